@@ -1,0 +1,149 @@
+"""Checks of arguments at the public boundary. Each returns the value in its canonical type."""
+
+import math
+import operator
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from palter._core.errors import InputError, listing, unknown
+
+T = TypeVar("T")
+
+#: How far from 1 a distribution may sum. Wide enough for float32; the rest is normalised away.
+_SUM_TOLERANCE = 1e-6
+
+
+def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite real number within [low, high]."""
+    try:
+        result = math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, RuntimeError):
+        result = math.nan
+    if not (math.isfinite(result) and low <= result <= high):
+        if math.isfinite(high):
+            wanted = f"a number in [{low:g}, {high:g}]"
+        else:
+            wanted = "a finite number" + (f" of at least {low:g}" if math.isfinite(low) else "")
+        raise InputError(f"{what} must be {wanted}, not {value!r}.")
+    return result
+
+
+def positive(value: Any, what: str) -> float:
+    """A finite real number above zero."""
+    result = number(value, what)
+    if result <= 0:
+        raise InputError(f"{what} must be above 0, not {value!r}.")
+    return result
+
+
+def probability(value: Any, what: str) -> float:
+    """A number in [0, 1]."""
+    return number(value, what, 0.0, 1.0)
+
+
+def whole(value: Any, what: str, low: int = 0) -> int:
+    """A whole number of at least `low`. A float such as 1e5 counts."""
+    try:
+        result = int(value) if isinstance(value, float) and value.is_integer() else value
+        if not isinstance(value, bool) and operator.index(result) >= low:
+            return operator.index(result)
+    except TypeError:
+        pass
+    raise InputError(f"{what} must be a whole number of at least {low}, not {value!r}.")
+
+
+def seed(value: Any) -> int:
+    """A seed. `None` draws a fresh one, so that it can still be recorded."""
+    result = secrets.randbits(32) if value is None else whole(value, "seed")
+    if result >= 2**63:
+        raise InputError(f"seed must be below 2**63, not {value!r}.")
+    return result
+
+
+def array(values: Any, what: str) -> NDArray[np.float64]:
+    """A float64 copy of anything that holds numbers."""
+    try:
+        return np.array(values.detach().numpy() if torch.is_tensor(values) else values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers: {error}") from None
+
+
+def distribution(values: Any, what: str) -> NDArray[np.float64]:
+    """A read-only array of probabilities whose last axis sums to 1."""
+    probs = np.atleast_1d(array(values, what))
+    outside = ~((probs >= 0) & (probs <= 1))
+    if outside.any():
+        raise InputError(f"{what} must lie in [0, 1], but one is {probs[outside][0]}.")
+    totals = probs.sum(-1, keepdims=True)
+    wrong = np.flatnonzero(abs(totals - 1) > _SUM_TOLERANCE)
+    if wrong.size:
+        where = f"row {wrong[0]} sums" if probs.ndim > 1 else "they sum"
+        raise InputError(
+            f"{what} must sum to 1, but {where} to {totals.flat[wrong[0]]:.8g}. "
+            "Divide them by their sum."
+        )
+    # Leaving rounding error alone makes this idempotent, so a saved noun loads equal.
+    probs /= np.where(abs(totals - 1) > 1e-13, totals, 1.0)
+    probs.flags.writeable = False
+    return probs
+
+
+def mapping(value: Any, what: str, example: str) -> dict[Any, Any]:
+    """A mapping or a Series, as a dict."""
+    if isinstance(value, pd.Series):
+        distinct(value.index, f"name in {what}")
+    elif not isinstance(value, Mapping):
+        raise InputError(f"{what} must be a mapping such as {example}, not {brief(value)}.")
+    return dict(value.items())
+
+
+def sequence(value: Any, what: str) -> tuple[Any, ...]:
+    """An ordered collection, as a tuple. A string or a set is almost surely a mistake."""
+    if isinstance(value, str | set | frozenset) or not isinstance(value, Iterable):
+        raise InputError(f"{what} must be a list, not {brief(value)}.")
+    return tuple(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def distinct(items: Iterable[T], kind: str) -> tuple[T, ...]:
+    """Hashable items of which no two are equal."""
+    items, seen = tuple(items), set[T]()
+    try:
+        repeated = [item for item in items if item in seen or seen.add(item)]  # type: ignore[func-returns-value]
+    except TypeError:
+        raise InputError(f"Each {kind} must be hashable: use a tuple for a list.") from None
+    if repeated:
+        raise InputError(f"Duplicate {kind} {listing(dict.fromkeys(repeated))}. Give each once.")
+    return items
+
+
+def choice(value: Any, kind: str, options: Iterable[str]) -> str:
+    """One of a few named options."""
+    options = list(options)
+    if not isinstance(value, str) or value not in options:
+        raise unknown(kind, value, options)
+    return value
+
+
+def instance(value: Any, kind: type, what: str, hint: str = "") -> None:
+    """Require an object of one of palter's types."""
+    if not isinstance(value, kind):
+        raise InputError(f"{what} must be a {kind.__name__}, not {brief(value)}. {hint}".strip())
+
+
+def function(value: T, what: str) -> T:
+    """Something that can be called."""
+    if not callable(value):
+        raise InputError(f"{what} must be a function, not {brief(value)}.")
+    return value
+
+
+def brief(value: object) -> str:
+    """A value as a message can quote it: its repr if that is short, or else its type."""
+    text = repr(value)
+    return text if len(text) <= 60 and "\n" not in text else f"a {type(value).__name__}"

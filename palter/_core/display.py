@@ -1,0 +1,54 @@
+"""Progress bars, and results shown as a title above a table."""
+
+import html
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+from tqdm import tqdm
+
+#: Called with the share of the whole job that has just been finished.
+Advance = Callable[[float], object]
+
+_QUIET_SECONDS = 2.0
+_MOST_ROWS = 24
+
+
+@contextmanager
+def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
+    """A bar on standard error that appears only once the work has proved to be long."""
+    with tqdm(
+        total=1.0,
+        desc=label,
+        delay=_QUIET_SECONDS,
+        disable=not show,
+        leave=False,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+    ) as bar:
+        yield lambda share: bar.update(min(share, 1.0 - bar.n))
+
+
+class Tabular(ABC):
+    """A result that prints as a table, in a terminal and in Jupyter."""
+
+    @abstractmethod
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        """A title and a table, from what is already known."""
+
+    def __repr__(self) -> str:
+        title, table = self._display()
+        return f"{title}\n{table.to_string(float_format=_digits, max_rows=_MOST_ROWS)}"
+
+    def _repr_html_(self) -> str:
+        title, table = self._display()
+        body = table.to_html(float_format=_digits, max_rows=_MOST_ROWS, border=0)
+        # These classes keep Jupyter from reading a "$" in a user's text as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{html.escape(title)}</strong></p>{body}</div>"
+        )
+
+
+def _digits(value: float) -> str:
+    return f"{round(value, 12) + 0.0:.4g}"

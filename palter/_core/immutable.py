@@ -1,0 +1,119 @@
+"""Immutable, picklable objects that compare and print by their public attributes."""
+
+import functools
+from abc import ABCMeta
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import numpy as np
+
+K = TypeVar("K")
+V = TypeVar("V")
+P = ParamSpec("P")
+
+
+class FrozenDict(Mapping[K, V]):
+    """A read-only dict that, unlike `MappingProxyType`, pickles."""
+
+    def __init__(self, items: Mapping[K, V] | Iterable[tuple[K, V]] = ()) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: K) -> V:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def memoised(method: Callable[Concatenate[K, P], V]) -> Callable[Concatenate[K, P], V]:
+    """Remember a method's results on its own object, so that they are freed with it."""
+
+    @functools.wraps(method)
+    def remembering(self: K, /, *args: P.args, **kwargs: P.kwargs) -> V:
+        memo: dict[Hashable, V] = vars(self).setdefault("_memo", {})
+        key = (method.__qualname__, args, tuple(kwargs.items()))
+        if key not in memo:
+            memo[key] = method(self, *args, **kwargs)
+        return memo[key]
+
+    return remembering
+
+
+class _SealAfterInit(ABCMeta):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        made = super().__call__(*args, **kwargs)
+        vars(made)["_sealed"] = True
+        return made
+
+
+class Immutable(metaclass=_SealAfterInit):
+    """An object whose attributes can be set only while it is being built."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self._refuse_change(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._refuse_change(name)
+        super().__delattr__(name)
+
+    def _refuse_change(self, name: str) -> None:
+        if "_sealed" in vars(self):
+            kind = type(self).__name__
+            raise AttributeError(f"A {kind} is immutable. Build a new one to change {name!r}.")
+
+    def _with(self, **changes: object) -> Self:
+        """A copy with some attributes replaced. The caller has checked them."""
+        copy = object.__new__(type(self))
+        vars(copy).update(self.__getstate__(), **changes)
+        return copy
+
+    def _fields(self) -> dict[str, Any]:
+        """What defines the object. By convention, the arguments that built it."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_memo"}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)) or type(other) is not type(self):
+            return False
+        return self is other or _same(self._fields(), other._fields())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        shown = (f"{k}={_short(v)}" for k, v in self._fields().items() if v is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, Mapping) and isinstance(right, Mapping):
+        return list(left) == list(right) and all(_same(left[key], right[key]) for key in left)
+    if hasattr(left, "shape") or hasattr(right, "shape"):
+        return np.array_equal(left, right)
+    return bool(left == right)
+
+
+def _short(value: Any, most: int = 6) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, np.ndarray):
+        return f"<{' × '.join(map(str, value.shape))} array>"
+    if isinstance(value, Mapping | tuple):
+        keyed = isinstance(value, Mapping)
+        items = [f"{k!r}: {_short(value[k])}" if keyed else _short(k) for k in list(value)[:most]]
+        if len(value) > most:
+            items.append(f"… {len(value) - most} more")
+        return ("{%s}" if keyed else "[%s]") % ", ".join(items)
+    return getattr(value, "__name__", None) or repr(value)

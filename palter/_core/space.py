@@ -1,0 +1,233 @@
+"""The feature space, and the coding of states as integers.
+
+Inside palter a state is an integer tensor `[..., feature]` of positions among each feature's
+values. In a flat table the first feature varies slowest.
+"""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.errors import InputError, listing, unknown
+from palter._core.immutable import FrozenDict
+from palter._core.limits import count, require_memory
+from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, plain
+
+#: A state as users write it and as their functions receive it.
+State = Mapping[str, Any]
+#: Features as users write them: the names of yes/no features, or `{name: values}`.
+Features = Iterable[str] | Mapping[str, Iterable[Hashable]]
+#: Positions of features, in increasing order.
+Scope = tuple[int, ...]
+
+#: The code of an omitted feature or an empty cell.
+OMITTED = -1
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A name and its possible values."""
+
+    name: str
+    values: tuple[Hashable, ...]
+
+    @property
+    def yes_no(self) -> bool:
+        return is_yes_no(self.values)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        spelled = {fold(value): i for i, value in enumerate(self.values)}
+        return {**spelled, **{value: i for i, value in enumerate(self.values)}}
+
+    def code(self, value: Any) -> int:
+        """The position of a value, or `OMITTED` for an empty one.
+
+        A tensor is taken to be a position already, as that is what Pyro's sites hold.
+        """
+        if isinstance(value, Tensor):
+            if value.numel() == 1 and value.item() in range(len(self.values)):
+                return int(value.item())
+        elif value is None or value is pd.NA:
+            return OMITTED
+        else:
+            exact = tuple(value) if isinstance(value, list) else plain(value)
+            for key in (exact, fold(value), as_yes_no(value) if self.yes_no else None):
+                if isinstance(key, Hashable) and key in self._positions:
+                    return self._positions[key]
+            if is_missing(value):
+                return OMITTED
+        raise unknown(f"value of {self.name!r}:", plain(value), self.values)
+
+    def required_code(self, value: Any, what: str) -> int:
+        """The position of a value that may not be empty."""
+        code = self.code(value)
+        if code == OMITTED:
+            raise InputError(f"{what} needs a value for {self.name!r}, not {value!r}.")
+        return code
+
+    def outcomes(self) -> dict[str, int]:
+        """The labelled values worth reporting: only "yes" of a yes/no feature, else all."""
+        if self.yes_no:
+            return {self.name: 1}
+        return {f"{self.name}={value}": i for i, value in enumerate(self.values)}
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """The ordered features of a problem."""
+
+    features: tuple[Feature, ...]
+
+    @classmethod
+    def of(cls, features: Features) -> "FeatureSpace":
+        """Check and read features as users write them."""
+        if isinstance(features, Mapping):
+            given = list(features.items())
+        else:
+            given = [(name, YES_NO) for name in checks.sequence(features, "features")]
+        if not given:
+            raise InputError("Give at least one feature.")
+        checks.distinct((name for name, _ in given), "feature")
+        return cls(tuple(_feature(name, values) for name, values in given))
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    def __getitem__(self, position: int) -> Feature:
+        return self.features[position]
+
+    @cached_property
+    def names(self) -> dict[str, int]:
+        """Each feature's position, by name."""
+        return {feature.name: i for i, feature in enumerate(self)}
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(feature.values) for feature in self)
+
+    @cached_property
+    def everything(self) -> Scope:
+        return tuple(range(len(self)))
+
+    def size(self, scope: Iterable[int] | None = None) -> int:
+        """The number of states, or of combinations of the features in `scope`."""
+        return math.prod(self.shape if scope is None else (self.shape[i] for i in scope))
+
+    def as_mapping(self) -> FrozenDict[str, tuple[Hashable, ...]]:
+        return FrozenDict((feature.name, feature.values) for feature in self)
+
+    def position(self, name: object) -> int:
+        if not isinstance(name, str) or name not in self.names:
+            raise unknown("feature", name, self.names)
+        return self.names[name]
+
+    def require_all(self, names: Iterable[object], what: str) -> None:
+        """Require that `names` covers every feature."""
+        given = set(names)
+        if absent := [name for name in self.names if name not in given]:
+            raise InputError(f"{what} is incomplete: give a value for {listing(absent)}.")
+
+    def require_table(self, copies: int = 1, what: str = "A table") -> None:
+        """Refuse `copies` tables over all states if they would not fit in memory."""
+        require_memory(
+            copies * self.size(),
+            f"{what} over the {count(self.size())} states of {len(self)} features",
+            "Use fewer features.",
+        )
+
+    def encode_partial(self, values: Any, what: str) -> list[int]:
+        """Code a mapping of some features, with `OMITTED` for the others."""
+        codes = [OMITTED] * len(self)
+        for name, value in checks.mapping(values, what, f"{{{self[0].name!r}: True}}").items():
+            position = self.position(name)
+            codes[position] = self[position].code(value)
+        return codes
+
+    def encode(self, state: Any) -> Tensor:
+        """Code a whole state as `[feature]`. A row of a table may carry other columns too."""
+        if isinstance(state, pd.Series):
+            state = state[state.index.isin(self.names)]
+        codes = self.encode_partial(state, "The state")
+        stated = (name for name, code in zip(self.names, codes, strict=True) if code != OMITTED)
+        self.require_all(stated, "The state")
+        return torch.tensor(codes)
+
+    def decode(self, codes: Sequence[int]) -> dict[str, Any]:
+        """The mapping for a row of codes, without the omitted features."""
+        return {f.name: f.values[c] for f, c in zip(self, codes, strict=True) if c != OMITTED}
+
+    def index(self, states: Tensor, scope: Scope | None = None) -> Tensor:
+        """The place of `[..., feature]` states in a flat table over `scope`, as `[...]`."""
+        scope = self.everything if scope is None else scope
+        if len(scope) == 1:
+            return states[..., scope[0]]
+        strides = torch.zeros(len(self), dtype=torch.long)
+        strides[list(scope)] = strides_of([self.shape[i] for i in scope])
+        return (states * strides).sum(-1)
+
+    def states(self, index: Tensor | None = None) -> Tensor:
+        """The `[..., feature]` states at places in a flat table; by default all of them."""
+        if index is None:
+            self.require_table(len(self))
+            index = torch.arange(self.size())
+        return unravel(index, self.shape)
+
+    def each_state(self) -> Iterator[dict[str, Any]]:
+        """Every state as a fresh dict, in table order."""
+        for values in itertools.product(*(feature.values for feature in self)):
+            yield dict(zip(self.names, values, strict=True))
+
+    def matching(self, other: "FeatureSpace", what: str) -> list[tuple[int, list[int]]]:
+        """For each feature here, its position in `other` and the positions there of its values."""
+        if differing := sorted(set(self.names) ^ set(other.names)):
+            raise InputError(
+                f"{what} and the listener's prior must have the same features, "
+                f"but only one of them has {listing(differing)}."
+            )
+        matches = []
+        for feature in self:
+            position = other.names[feature.name]
+            theirs = other[position].values
+            if set(theirs) != set(feature.values):
+                raise InputError(
+                    f"{what} gives {feature.name!r} the values {listing(theirs)}, "
+                    f"but the listener's prior gives it {listing(feature.values)}."
+                )
+            matches.append((position, [theirs.index(value) for value in feature.values]))
+        return matches
+
+
+def strides_of(shape: Sequence[int]) -> Tensor:
+    """How far apart neighbouring values of each axis lie in a flat table."""
+    return torch.tensor([math.prod(shape[i + 1 :]) for i in range(len(shape))], dtype=torch.long)
+
+
+def unravel(index: Tensor, shape: Sequence[int]) -> Tensor:
+    """Turn `[...]` places in a flat table into `[..., axis]` positions."""
+    return index[..., None] // strides_of(shape) % torch.tensor(shape)
+
+
+def _feature(name: object, values: Any) -> Feature:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"A feature's name must be non-empty text, not {name!r}.")
+    listed = map(plain, checks.sequence(values, f"The values of {name!r}"))
+    feature = Feature(str(name), checks.distinct(listed, f"value of {name!r}:"))
+    if len(feature.values) < 2:
+        raise InputError(f"Feature {name!r} needs at least two values, not {feature.values!r}.")
+    if any(is_missing(value) for value in feature.values if not isinstance(value, str)):
+        raise InputError(f"None and NaN mean an omission, so they cannot be values of {name!r}.")
+    if feature.yes_no and feature.values != YES_NO:
+        raise InputError(f"List the values of {name!r} as False, True: False always comes first.")
+    return feature

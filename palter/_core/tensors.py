@@ -1,0 +1,70 @@
+"""Small tensor routines that know nothing of features."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+#: The entries of a working array that stay in a processor's cache.
+BLOCK = 1 << 19
+
+
+def real(values: Any) -> Tensor:
+    """A float64 tensor, whatever torch's default dtype. Palter never writes to the result."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.as_tensor(values, dtype=torch.float64)
+
+
+def zeros(*shape: int) -> Tensor:
+    return torch.zeros(shape, dtype=torch.float64)
+
+
+def finite(logs: Tensor) -> Tensor:
+    """Replace −inf by 0, for a logarithm that is to be subtracted or weighted by zero."""
+    return torch.where(logs.isneginf(), 0.0, logs)
+
+
+def weighted_log(mass: Tensor, logs: Tensor) -> Tensor:
+    """mass · logs, with 0 · −inf = 0."""
+    return torch.where(mass > 0, mass * logs, 0.0)
+
+
+def cumulative(probs: Tensor) -> Tensor:
+    """Cumulative probabilities along the last axis, ending in exactly 1."""
+    totals = probs.cumsum(-1)
+    return totals / totals[..., -1:]
+
+
+def draw(cdf: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
+    """Invert `[row, outcome]` cumulative probabilities, at `[n]` rows and uniforms in [0, 1).
+
+    Inversion is what makes random numbers common: nearby distributions turn the same uniforms
+    into nearly the same draws. The search is binary, so no `[n, outcome]` table is gathered.
+    """
+    outcomes = cdf.shape[-1]
+    flat, first = cdf.reshape(-1), rows * outcomes
+    found = torch.zeros_like(rows)
+    for bit in reversed(range((outcomes - 1).bit_length())):
+        probe = (found + (1 << bit) - 1).clamp_(max=outcomes - 1)
+        found += (flat[first + probe] <= uniforms) * (1 << bit)
+    return found
+
+
+def distinct_rows(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """The sorted distinct rows of `[n, column]` codes ≥ −1, and each row's place among them.
+
+    The same as `torch.unique(dim=0)`, but far faster, by packing rows into single integers.
+    """
+    keys, span = torch.zeros(len(codes), dtype=torch.long), 1
+    radices = (codes.amax(0) + 2).tolist() if len(codes) else []
+    for column, radix in enumerate(radices):
+        if span * radix >= 2**62:
+            kept, keys = keys.unique(return_inverse=True)
+            span = len(kept)
+        keys = keys * radix + codes[:, column] + 1
+        span *= radix
+    kept, inverse = keys.unique(return_inverse=True)
+    example = torch.empty_like(kept).scatter_(0, inverse, torch.arange(len(codes)))
+    return codes[example], inverse

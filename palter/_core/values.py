@@ -1,0 +1,52 @@
+"""What one cell means, however it was typed."""
+
+import math
+import unicodedata
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+YES_NO = (False, True)
+
+_WORDS = dict.fromkeys(("yes", "y", "true", "t", "1", "1.0"), True)
+_WORDS |= dict.fromkeys(("no", "n", "false", "f", "0", "0.0"), False)
+# "none" is left out on purpose: it is a real answer in many columns.
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "--", "–", "—"})
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+
+
+def tidy(text: str) -> str:
+    """Text without stray or invisible spaces, in one Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def fold(value: object) -> str:
+    """A key that is equal for all spellings of a value."""
+    return tidy(str(value)).casefold()
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value that it stands for."""
+    return value.item() if isinstance(value, np.bool_ | np.number | np.str_) else value
+
+
+def is_missing(value: object) -> bool:
+    """Whether a cell is empty, or holds a usual mark for an empty cell."""
+    if isinstance(value, str):
+        return fold(value) in _MISSING
+    if isinstance(value, Real):
+        return math.isnan(value)
+    return value is None or value is pd.NA or value is pd.NaT
+
+
+def as_yes_no(value: object) -> bool | None:
+    """Read yes/no, true/false, Y/N, T/F or 1/0. Anything else gives `None`."""
+    return _WORDS.get(fold(value))
+
+
+def is_yes_no(values: tuple[Hashable, ...]) -> bool:
+    """Whether these are the values of a yes/no feature, as opposed to the numbers 0 and 1."""
+    return len(values) == 2 and all(isinstance(value, bool) for value in values)
