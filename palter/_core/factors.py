@@ -115,6 +115,11 @@ class Statistic:
         return len(self.terms[0].table)
 
     @cached_property
+    def magnitude(self) -> float:
+        """A bound on the size of any value."""
+        return sum(float(term.table.abs().max()) for term in self.terms)
+
+    @cached_property
     def table(self) -> Tensor:
         """`[row, state]`."""
         self.space.require_table(self.rows)

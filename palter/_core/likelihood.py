@@ -221,12 +221,42 @@ class Likelihood:
             yield rows, said
 
 
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """What was said at one point of `n` conversations, as `[n, slot]`, and how it is weighed.
+
+    The turns of a conversation share one speaker, whose weights are those of the first turn.
+    """
+
+    likelihood: Likelihood
+    said: Tensor
+
+    def part(self, rows: slice) -> "Turn":
+        return Turn(self.likelihood, self.said[rows])
+
+    def cell(self, number: int) -> "Turn":
+        channels = (replace(c, probs=c.probs[number, None]) for c in self.likelihood.channels)
+        return Turn(replace(self.likelihood, channels=tuple(channels)), self.said)
+
+    @property
+    def replicas(self) -> tuple["Turn", ...]:
+        return tuple(Turn(each, self.said) for each in self.likelihood.replicas)
+
+
+def member_factors(turns: Sequence[Turn]) -> list[Factor]:
+    """ln P(member, all that was said | s), as factors `[cell, member, n, ·]`."""
+    weights = turns[0].likelihood.weights
+    heard = (factor for turn in turns for factor in turn.likelihood.factors(turn.said))
+    return [Factor(weights.scope, weights.table[None, :, None]), *heard]
+
+
 def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
     """One likelihood whose members are those of all the `parts`, which have `[part]` weights."""
     language = parts[0].language
     layouts = {tuple((c.slots, c.scope, len(c.options)) for c in part.channels) for part in parts}
     columns = list(zip(*(part.channels for part in parts), strict=False))
-    if len(layouts) == 1 and all(torch.equal(c.options, cs[0].options) for cs in columns for c in cs):
+    alike = (torch.equal(c.options, cs[0].options) for cs in columns for c in cs)
+    if len(layouts) == 1 and all(alike):
         _require_members(len(parts), sum(cs[0].probs.numel() for cs in columns))
         channels = [replace(cs[0], probs=torch.cat([c.probs for c in cs], 1)) for cs in columns]
     else:

@@ -11,6 +11,8 @@ _VARIABLE = "PALTER_MEMORY_GB"
 
 #: The most calls of a user's Python function that one table may take.
 MAX_CALLS = 50_000_000
+#: The longest that one exact computation may be expected to take.
+MAX_SECONDS = 1800
 
 
 def memory_limit() -> float:
@@ -46,4 +48,15 @@ def require_calls(calls: int, what: str, instead: str = "Use fewer features.") -
         raise TooLargeError(
             f"{what} would be called {count(calls)} times, and the limit is "
             f"{count(MAX_CALLS)}. {instead}"
+        )
+
+
+def require_time(seconds: float, what: str, instead: str) -> None:
+    """Refuse work whose estimated time passes the limit."""
+    if seconds > MAX_SECONDS:
+        hours = seconds / 3600
+        estimate = f"{hours:.2g} hours" if hours < 100 else f"{hours / 24:.2g} days"
+        raise TooLargeError(
+            f"{what} would take about {estimate}, and the limit is {MAX_SECONDS // 60} minutes. "
+            f"{instead}"
         )

@@ -45,7 +45,7 @@ class Feature:
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
-        spelled = {fold(value): i for i, value in enumerate(self.values)}
+        spelled: dict[Hashable, int] = {fold(value): i for i, value in enumerate(self.values)}
         return {**spelled, **{value: i for i, value in enumerate(self.values)}}
 
     def code(self, value: Any) -> int:
@@ -73,6 +73,10 @@ class Feature:
         if code == OMITTED:
             raise InputError(f"{what} needs a value for {self.name!r}, not {value!r}.")
         return code
+
+    def by_value(self, probs: Sequence[float]) -> float | dict[Hashable, float]:
+        """A distribution as users write it: P(True), or `{value: probability}`."""
+        return probs[1] if self.yes_no else dict(zip(self.values, probs, strict=True))
 
     def outcomes(self) -> dict[str, int]:
         """The labelled values worth reporting: only "yes" of a yes/no feature, else all."""
@@ -128,6 +132,10 @@ class FeatureSpace:
     def as_mapping(self) -> FrozenDict[str, tuple[Hashable, ...]]:
         return FrozenDict((feature.name, feature.values) for feature in self)
 
+    def as_written(self) -> Features:
+        """The shortest way to write these features: just their names if all are yes/no."""
+        return tuple(self.names) if all(f.yes_no for f in self) else self.as_mapping()
+
     def position(self, name: object) -> int:
         if not isinstance(name, str) or name not in self.names:
             raise unknown("feature", name, self.names)
@@ -139,12 +147,14 @@ class FeatureSpace:
         if absent := [name for name in self.names if name not in given]:
             raise InputError(f"{what} is incomplete: give a value for {listing(absent)}.")
 
-    def require_table(self, copies: int = 1, what: str = "A table") -> None:
+    def require_table(
+        self, copies: int = 1, what: str = "A table", instead: str = "Use fewer features."
+    ) -> None:
         """Refuse `copies` tables over all states if they would not fit in memory."""
         require_memory(
             copies * self.size(),
             f"{what} over the {count(self.size())} states of {len(self)} features",
-            "Use fewer features.",
+            instead,
         )
 
     def encode_partial(self, values: Any, what: str) -> list[int]:
@@ -164,7 +174,7 @@ class FeatureSpace:
         self.require_all(stated, "The state")
         return torch.tensor(codes)
 
-    def decode(self, codes: Sequence[int]) -> dict[str, Any]:
+    def decode(self, codes: Iterable[int]) -> dict[str, Any]:
         """The mapping for a row of codes, without the omitted features."""
         return {f.name: f.values[c] for f, c in zip(self, codes, strict=True) if c != OMITTED}
 

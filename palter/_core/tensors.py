@@ -1,6 +1,8 @@
 """Small tensor routines that know nothing of features."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,6 +10,8 @@ from torch import Tensor
 
 #: The entries of a working array that stay in a processor's cache.
 BLOCK = 1 << 19
+#: Values this close are equally good.
+TIE = 1e-12
 
 
 def real(values: Any) -> Tensor:
@@ -19,6 +23,14 @@ def real(values: Any) -> Tensor:
 
 def zeros(*shape: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.float64)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator for a while, as Pyro draws from no other, and then restore it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def finite(logs: Tensor) -> Tensor:

@@ -1,0 +1,86 @@
+"""What a listener believes after a conversation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from torch import Tensor
+
+from palter._core import replicas
+from palter._core.display import Tabular
+from palter._core.errors import InputError
+from palter._core.factors import Factor, tabulate
+from palter._core.immutable import memoised
+from palter._core.joint import Joint
+from palter._core.likelihood import Likelihood, Turn, member_factors
+from palter._core.tensors import zeros
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+
+
+class Belief(Tabular, Prior):
+    """A posterior, as `posterior` returns it: a `Prior` that remembers how it came about.
+
+    `prior` is what was believed before, and `said` holds the utterances. A listener who starts
+    from this belief and assumes the same population goes on learning about the same speaker.
+    """
+
+    def __init__(
+        self, prior: Prior, joint: Joint, turns: Sequence[Turn], assumed: Speaker | None
+    ) -> None:
+        self.prior = prior
+        self._joint = joint
+        self._turns = tuple(turns)
+        self._assumed = assumed
+
+    @property
+    def said(self) -> tuple[Any, ...]:
+        return tuple(t.likelihood.language.decode(t.said[0].tolist()) for t in self._turns)
+
+    @property
+    @memoised
+    def speaker(self) -> Speaker:
+        """The assumed speaker, with a population's weights updated by what was said."""
+        if self._assumed is None:
+            raise InputError(
+                "An epsilon listener learns nothing about the speaker. To weigh speakers against "
+                "one another, give the listener assumes=SpeakerPopulation(...)."
+            )
+        if not self._turns or self._turns[0].likelihood.members == 1:
+            return self._assumed
+        return self._assumed._having_heard(self._who(self._turns).exp() @ self._joint.table)
+
+    def _who(self, turns: Sequence[Turn]) -> Tensor:
+        """ln P(member | state, all that was said), as `[member, state]`."""
+        self._space.require_table(2 * turns[0].likelihood.members, "A table of speakers")
+        logs = tabulate(member_factors(turns), self._space)[0, :, 0]
+        # In a state that has been ruled out, it no longer matters who is speaking.
+        return logs.where(logs.isfinite().any(0), zeros()).log_softmax(0)
+
+    def _knowing(self, speaker: Speaker, likelihood: Likelihood) -> Likelihood:
+        if likelihood.members == 1:
+            return likelihood
+        if not self._turns or self._assumed is None or speaker not in (self._assumed, self.speaker):
+            return self.prior._knowing(speaker, likelihood)
+
+        def informed(each: Likelihood, turns: Sequence[Turn]) -> Likelihood:
+            return replace(each, weights=Factor(self._space.everything, self._who(turns)))
+
+        others = (
+            informed(each, [replicas.replica(turn, number) for turn in self._turns])
+            for number, each in enumerate(likelihood.replicas)
+        )
+        return replace(informed(likelihood, self._turns), replicas=tuple(others))
+
+    def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
+        return self.prior._hidden(states, n, seed)
+
+    def _fields(self) -> dict[str, Any]:
+        return {"prior": self.prior, "said": self.said, "table": self._joint.log_table}
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = pd.DataFrame({"before": self.prior.marginals(), "after": self.marginals()})
+        heard = ", ".join(map(repr, self.said)) or "nothing"
+        heard = heard if len(heard) <= 120 else f"{len(self._turns)} utterance(s)"
+        return f"Belief after {heard}" + " (approximate, by particles)" * self.approximate, table

@@ -1,0 +1,171 @@
+"""Speakers who treat each feature separately."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict
+from palter._core.language import Language
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.space import Feature, FeatureSpace
+from palter._core.tensors import real, zeros
+from palter._core.values import YES_NO, is_yes_no, plain
+from palter.models.rates import Rate, per_slot, rate
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary, optional_vocabulary
+
+
+class NoisySpeaker(Speaker):
+    """Omits a feature with probability `omit`. What it states is false with probability `lie`.
+
+    A lie is spread evenly over the false values. Over a vocabulary the speaker is silent with
+    probability `omit`, and otherwise picks evenly among the false sentences (`lie`) or the true.
+    It tells the truth if no sentence is false, and stays silent in place of a truth it lacks.
+    """
+
+    def __init__(
+        self, *, lie: Rate = 0.0, omit: Rate = 0.0, vocabulary: Vocabulary | None = None
+    ) -> None:
+        self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
+        self.vocabulary = optional_vocabulary(vocabulary)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
+        channels = []
+        for slot, (lie, omit) in enumerate(zip(lies, omits, strict=True)):
+            truth = language.truth(slot)
+            true, false = truth.sum(0), (1 - truth).sum(0)
+            lying = real(false > 0) * lie
+            claims = truth * (1 - lying) / true.clamp(min=1)
+            claims = claims + (1 - truth) * lying / false.clamp(min=1)
+            silence = omit + (1 - omit) * (1 - lying) * (true == 0)
+            channels.append(Channel.of_slot(language, slot, silence, (1 - omit) * claims))
+        return Likelihood(tuple(channels))
+
+
+class SelfServingSpeaker(Speaker):
+    """Always states a feature that has the value it `prefers`.
+
+    Any other feature it omits with probability `omit`. If it does speak, it claims the preferred
+    value with probability `lie`. `prefers` is one value or `{name: value}`. A feature that is not
+    named has no preferred value, so it is omitted or stated truly.
+    """
+
+    def __init__(
+        self, *, prefers: Hashable | Mapping[str, Hashable], lie: Rate = 0.0, omit: Rate = 1.0
+    ) -> None:
+        by_name = isinstance(prefers, Mapping | pd.Series)
+        self.prefers = (
+            FrozenDict({n: plain(v) for n, v in checks.mapping(prefers, "prefers", "").items()})
+            if by_name
+            else plain(prefers)
+        )
+        self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        space = _stated_features(self, language)
+        by_name = isinstance(self.prefers, Mapping)
+        prefers = self.prefers if by_name else dict.fromkeys(space.names, self.prefers)
+        liked = [zeros(size) for size in space.shape]
+        for name, value in prefers.items():
+            position = space.position(name)
+            liked[position][space[position].required_code(value, "prefers")] = 1.0
+        lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
+        channels = []
+        for slot, (good, lie, omit) in enumerate(zip(liked, lies, omits, strict=True)):
+            lying = (1 - good) * good.sum() * lie
+            silence = (1 - good) * omit
+            claims = (torch.diag(1 - lying) + good.outer(lying)) * (1 - silence)
+            channels.append(Channel.of_slot(language, slot, silence, claims))
+        return Likelihood(tuple(channels))
+
+
+class ChannelSpeaker(Speaker):
+    """P(u | s) = Π P(uᵢ | sᵢ), for any table of each feature.
+
+    A table is `{true value: {said value: probability}}`, with `None` for an omission and zeros
+    left out. It can also be an array with a row for each true value, a column for each said value
+    and a last column for an omission.
+    """
+
+    def __init__(self, channels: Mapping[str, Mapping[Any, Mapping[Any, float]] | ArrayLike]):
+        given = checks.mapping(
+            channels, "channels", "{'large': {True: {True: 1}, False: {None: 1}}}"
+        )
+        self.channels = FrozenDict({name: _table(name, table) for name, table in given.items()})
+        if self._own_space is not None:
+            self._likelihood_on(self._own_space)
+
+    @property
+    def _own_space(self) -> FeatureSpace | None:
+        values = {}
+        for name, table in self.channels.items():
+            if not isinstance(table, Mapping):
+                return None
+            values[name] = YES_NO if is_yes_no(tuple(table)) else tuple(table)
+        return FeatureSpace.of(values)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        tables = self._likelihood_on(_stated_features(self, language))
+        return Likelihood(
+            tuple(Channel.of_slot(language, i, t[:, -1], t[:, :-1].T) for i, t in enumerate(tables))
+        )
+
+    def _likelihood_on(self, space: FeatureSpace) -> list[Tensor]:
+        for name in self.channels:
+            space.position(name)
+        space.require_all(self.channels, "The speaker's channels")
+        return [_matrix(feature, self.channels[feature.name]) for feature in space]
+
+
+def _stated_features(speaker: Speaker, language: Language) -> FeatureSpace:
+    if language.slots is not language.space:
+        raise InputError(
+            f"A {type(speaker).__name__} states features, but the listener hears a vocabulary. "
+            "For sentences use a NoisySpeaker, TableSpeaker, SoftmaxSpeaker or PyroSpeaker."
+        )
+    return language.space
+
+
+def _table(name: str, table: Any) -> Any:
+    """Check one feature's table, in either form."""
+    if not isinstance(table, Mapping):
+        probs = checks.distribution(table, f"The probabilities for {name!r}")
+        if probs.ndim != 2 or probs.shape[1] != probs.shape[0] + 1:
+            raise InputError(
+                f"The table for {name!r} needs a row for each true value, a column for each said "
+                f"value and a last column for an omission, but its shape is {probs.shape}."
+            )
+        return probs
+    rows = {}
+    for true, row in table.items():
+        what = f"The probabilities for {name!r} when it is {true!r}"
+        said = checks.mapping(row, what, "{True: 0.7, None: 0.3}")
+        probs = checks.distribution(list(said.values()), what)
+        rows[plain(true)] = FrozenDict(zip(map(plain, said), probs.tolist(), strict=True))
+    return FrozenDict(rows)
+
+
+def _matrix(feature: Feature, table: Any) -> Tensor:
+    """`[true, said]`, with the omission last."""
+    size = len(feature.values)
+    if len(table) != size:
+        raise InputError(
+            f"The table for {feature.name!r} needs a row for each of its {size} values, "
+            f"but has {len(table)}."
+        )
+    if not isinstance(table, Mapping):
+        return real(table)
+    matrix = np.zeros((size, size + 1))
+    rows = checks.distinct((feature.required_code(v, "A channel") for v in table), "true value")
+    for row, probs in zip(rows, table.values(), strict=True):
+        for said, prob in probs.items():
+            matrix[row, feature.code(said)] += prob
+    return real(matrix)

@@ -1,0 +1,148 @@
+"""The listener: a prior, a likelihood, and optionally a task."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.errors import InputError, unknown
+from palter._core.immutable import Immutable, memoised
+from palter._core.language import Language, Utterance
+from palter._core.likelihood import Channel, Likelihood, Turn
+from palter._core.space import FeatureSpace
+from palter._core.tensors import real
+from palter.models import programs
+from palter.models.policies import Policy, resolve_policy
+from palter.models.priors import Prior
+from palter.models.rates import Rate, per_slot, rate
+from palter.models.speakers import Speaker
+from palter.models.stakes import Stakes
+from palter.models.tasks import Task
+from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
+
+#: ε for a conversation: one for all of it, or one for each utterance.
+Epsilons = Rate | Iterable[Rate] | None
+
+
+class Listener(Immutable):
+    """b(s) ∝ prior(s) · Π L(uₜ | s).
+
+    The likelihood L is either a speaker that the listener `assumes`, or the paper's `epsilon`. With
+    ε a stated value weighs 1−ε and each other value ε/(n−1), a sentence weighs 1−ε where it is true
+    and ε where it is false, and silence says nothing.
+
+    `policy` is "best" for the best expected pay, "majority", a `SoftmaxPolicy`, or a function
+    `policy(belief)` or `policy(belief, said)` that returns an action or `{action: probability}`.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        *,
+        epsilon: Rate | None = None,
+        assumes: Speaker | None = None,
+        task: Task | None = None,
+        policy: str | Policy | Callable[..., Any] = "best",
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        checks.instance(prior, Prior, "prior", "Make one from a table with fit_prior.")
+        if (epsilon is None) == (assumes is None):
+            raise InputError("Give a listener exactly one of epsilon= and assumes=.")
+        if assumes is not None:
+            checks.instance(assumes, Speaker, "assumes")
+        if task is not None:
+            checks.instance(task, Task, "task")
+        self.prior = prior
+        self.epsilon = None if epsilon is None else rate(epsilon, "epsilon")
+        self.assumes = assumes
+        self.task = task
+        self.policy = policy
+        self.vocabulary = optional_vocabulary(vocabulary) or getattr(assumes, "vocabulary", None)
+        self._policy = resolve_policy(policy, task)
+        # Binding now reports a misspelt name here, and not at the first use.
+        self._likelihood()
+        self._stakes()
+
+    def replace(self, **changes: Any) -> "Listener":
+        """A listener with some arguments changed. Either of epsilon and assumes ousts the other."""
+        fields = super()._fields()
+        for name in changes:
+            if name not in fields:
+                raise unknown("argument", name, fields)
+        if {"epsilon", "assumes"} & set(changes):
+            fields |= {"epsilon": None, "assumes": None}
+        return Listener(**fields | changes)
+
+    def model(self, *utterances: Utterance, epsilon: Epsilons = None) -> dict[str, Tensor]:
+        """The Pyro program for a conversation, which returns the state.
+
+        Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
+        """
+        state = self.prior.model()
+        states = programs.stack_state(state, self._space)
+        turns, member = self._turns(utterances, epsilon), torch.tensor(0)
+        if self.assumes is not None:
+            likelihood, member = self.assumes._draw(self._language, self._likelihood(), states)
+            turns = [Turn(likelihood, turn.said) for turn in turns]
+        programs.hear([Turn(turn.likelihood, turn.said[0]) for turn in turns], states, member)
+        return state
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | ({"policy": None} if self.policy == "best" else {})
+
+    @property
+    def _space(self) -> FeatureSpace:
+        return self.prior._space
+
+    @property
+    @memoised
+    def _language(self) -> Language:
+        return language_of(self._space, self.vocabulary)
+
+    def _stakes(self) -> Stakes | None:
+        return None if self.task is None else self.task._bind(self._space)
+
+    @memoised
+    def _likelihood(self) -> Likelihood:
+        if self.assumes is None:
+            return self._likelihood_at([self.epsilon])
+        return self.prior._knowing(self.assumes, self.assumes._bind(self._language))
+
+    def _likelihood_at(self, epsilons: Sequence[Any]) -> Likelihood:
+        """The paper's likelihood, with a cell for each ε."""
+        if self.assumes is not None:
+            raise InputError(
+                "This listener assumes a speaker, so it has no ε to vary. Build it with epsilon=, "
+                "or vary the speaker that it assumes with sweep(setup=..., over=...)."
+            )
+        return epsilon_likelihood(self._language, [rate(each, "epsilon") for each in epsilons])
+
+    def _turns(self, utterances: Sequence[Utterance], epsilon: Epsilons = None) -> list[Turn]:
+        """One conversation."""
+        if epsilon is None:
+            likelihoods = [self._likelihood()] * len(utterances)
+        elif isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
+            likelihoods = [self._likelihood_at([epsilon])] * len(utterances)
+        else:
+            likelihoods = [self._likelihood_at([each]) for each in epsilon]
+        if len(likelihoods) != len(utterances):
+            raise InputError(
+                f"Give one epsilon for each of the {len(utterances)} utterances, "
+                f"not {len(likelihoods)}."
+            )
+        codes = (torch.tensor([self._language.encode(utterance)]) for utterance in utterances)
+        return [Turn(*each) for each in zip(likelihoods, codes, strict=True)]
+
+
+def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
+    """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
+    if not isinstance(epsilons, Tensor):
+        epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
+    channels = []
+    for slot in language.slots.everything:
+        truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
+        claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
+        channels.append(Channel.of_slot(language, slot, real([1.0]), claims))
+    return Likelihood(tuple(channels), normalised=False)

@@ -1,0 +1,91 @@
+"""How a listener turns a belief into a decision."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import Immutable
+from palter._core.tensors import real
+from palter.models.stakes import Outlook, Stakes
+from palter.models.tasks import AcceptTask, ChoiceTask, Task
+
+
+class Policy(Immutable):
+    """The base of the policies. `_tasks` are the kinds of task that one can decide."""
+
+    _tasks: ClassVar[tuple[type[Task], ...]] = (Task,)
+    #: Whether each decision takes a call of the user's function.
+    _calls: ClassVar[bool] = False
+
+    @abstractmethod
+    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor: ...
+
+
+class SoftmaxPolicy(Policy):
+    """P(action) ∝ exp(expected pay / temperature). Regret averages over the action."""
+
+    _tasks = (AcceptTask, ChoiceTask)
+
+    def __init__(self, temperature: float = 1.0) -> None:
+        self.temperature = checks.positive(temperature, "temperature")
+
+    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
+        return stakes.softmax(outlook, self.temperature)
+
+
+class _Best(Policy):
+    def _decide(self, stakes: Stakes, outlook: Outlook) -> Tensor:
+        return stakes.best(outlook)
+
+
+class _Majority(Policy):
+    _tasks = (AcceptTask,)
+
+    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
+        return stakes.majority(outlook)
+
+
+class _Own(Policy):
+    _calls = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        parameters = inspect.signature(function).parameters.values()
+        # A second parameter with a default is a setting, such as `cut=0.5`, unless it is `said`.
+        self.hears = any(
+            p.name == "said" or (i == 1 and p.default is p.empty and p.kind < p.VAR_POSITIONAL)
+            for i, p in enumerate(parameters)
+        )
+
+    def _decide(self, stakes: Stakes, outlook: Outlook) -> Tensor:
+        def answer(cell: int, i: int) -> Any:
+            said = [outlook.said(i)] if self.hears else []
+            return self.function(outlook.belief(cell, i), *said)
+
+        cells, n = outlook.shape
+        rows = [[stakes.encode(answer(cell, i)) for i in range(n)] for cell in range(cells)]
+        return real(rows).transpose(1, 2)
+
+
+_NAMED: dict[str, Policy] = {"best": _Best(), "majority": _Majority(), "softmax": SoftmaxPolicy()}
+
+
+def resolve_policy(policy: Any, task: Task | None) -> Policy:
+    """The policy for a `policy=` argument, once it is known to suit the task."""
+    if isinstance(policy, Policy):
+        found = policy
+    elif callable(policy):
+        found = _Own(policy)
+    else:
+        found = _NAMED[checks.choice(policy, "policy", _NAMED)]
+    if task is None and policy != "best":
+        raise InputError("A policy needs something to decide. Give the listener a task=.")
+    if task is not None and not isinstance(task, found._tasks):
+        kinds = " or ".join(kind.__name__ for kind in found._tasks)
+        raise InputError(f"The policy {policy!r} is for {kinds}, not {type(task).__name__}.")
+    return found

@@ -1,0 +1,169 @@
+"""A distribution over speakers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+from torch.distributions import Distribution
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.factors import Factor
+from palter._core.immutable import FrozenDict
+from palter._core.language import Language
+from palter._core.likelihood import Likelihood, mixture
+from palter._core.replicas import GROUPS, REPLICAS, group_weights, replica
+from palter._core.space import FeatureSpace
+from palter._core.tensors import real, seeded
+from palter.models.speakers import Speaker
+
+#: The group of a member that was listed, and so is no particle.
+_LISTED = -1
+_OVERSAMPLING = 50
+
+
+class SpeakerPopulation(Speaker):
+    """P(u₁, u₂, … | s) = Σ weight(speaker) · Π P(uₜ | s, speaker).
+
+    One speaker is drawn for a whole conversation, so a listener who assumes a population learns
+    who is speaking as well as what is true. `speakers` is a list or `{label: speaker}`. `weights`
+    are relative, and equal by default.
+    """
+
+    labels: tuple[str, ...]
+    speakers: tuple[Speaker, ...]
+    weights: NDArray[np.float64]
+    _groups: NDArray[np.int64]
+    _family: tuple[Callable[..., Speaker], Mapping[str, Any]] | None = None
+
+    def __init__(
+        self,
+        speakers: Iterable[Speaker] | Mapping[str, Speaker],
+        weights: ArrayLike | Mapping[str, float] | None = None,
+    ) -> None:
+        if not isinstance(speakers, Mapping):
+            speakers = {str(i): s for i, s in enumerate(checks.sequence(speakers, "speakers"))}
+        if not speakers:
+            raise InputError("A population needs at least one speaker.")
+        members: list[tuple[str, Speaker, float, int]] = []
+        for (label, speaker), share in zip(
+            speakers.items(), _shares(weights, speakers), strict=True
+        ):
+            checks.instance(speaker, Speaker, "Each member", "Give weights apart, as weights=.")
+            if isinstance(speaker, SpeakerPopulation):
+                labels = (f"{label}/{inner}" for inner in speaker.labels)
+                parts = (speaker.speakers, share * speaker.weights, speaker._groups)
+                members += zip(labels, *parts, strict=True)
+            else:
+                members.append((str(label), speaker, share, _LISTED))
+        self.labels, self.speakers, shares, groups = zip(*members, strict=True)
+        self.weights = checks.distribution(shares, "weights")
+        self._groups = np.array(groups)
+        self.vocabulary = next((s.vocabulary for s in self.speakers if s.vocabulary), None)
+
+    @classmethod
+    def from_family(
+        cls,
+        family: Callable[..., Speaker],
+        /,
+        *,
+        samples: int = 200,
+        seed: int | None = 0,
+        **parameters: Any,
+    ) -> "SpeakerPopulation":
+        """Speakers `family(**parameters)`, where a parameter may be a Pyro distribution.
+
+        The distributions are represented by `samples` stratified particles, whose error results
+        report as `inference_se`.
+        """
+        checks.function(family, "family")
+        samples = checks.whole(samples, "samples", GROUPS)
+        random = {name: p for name, p in parameters.items() if isinstance(p, Distribution)}
+        if not random:
+            raise InputError("Give a distribution for some parameter, such as lie=Beta(1, 9).")
+        groups = np.arange(samples) * GROUPS // samples
+        with seeded(checks.seed(seed)):
+            drawn = {
+                name: torch.cat([_stratified(p, size) for size in np.bincount(groups)]).tolist()
+                for name, p in random.items()
+            }
+        members = [
+            family(**parameters | {name: values[i] for name, values in drawn.items()})
+            for i in range(samples)
+        ]
+        return cls(members)._with(_groups=groups, _family=(family, FrozenDict(parameters)))
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each member, with its weight and its numeric parameters."""
+        rows = [
+            {"weight": weight} | {k: v for k, v in s._fields().items() if isinstance(v, Real)}
+            for s, weight in zip(self.speakers, self.weights, strict=True)
+        ]
+        return pd.DataFrame(rows, index=pd.Index(self.labels, name="speaker"))
+
+    def __repr__(self) -> str:
+        if len(self.speakers) > 4:
+            kinds = ", ".join(dict.fromkeys(type(speaker).__name__ for speaker in self.speakers))
+            return f"SpeakerPopulation({len(self.speakers):,} × {kinds})"
+        shown = (f"{w:.3g} × {s!r}" for s, w in zip(self.speakers, self.weights, strict=True))
+        return f"SpeakerPopulation({', '.join(shown)})"
+
+    @property
+    def _own_space(self) -> FeatureSpace | None:
+        return next((s._own_space for s in self.speakers if s._own_space is not None), None)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        likelihood = mixture([s._bind(language) for s in self.speakers], real(self.weights))
+        if (self._groups == _LISTED).all():
+            return likelihood
+        counted = torch.where(torch.tensor(self._groups < 0), 1.0, group_weights()[:, self._groups])
+        logs = (counted * real(self.weights)).log().log_softmax(-1)
+        replicas = (
+            replace(replica(likelihood, number), weights=Factor((), logs[number, :, None]))
+            for number in range(REPLICAS)
+        )
+        return replace(likelihood, replicas=tuple(replicas))
+
+    def _draw(
+        self, language: Language, likelihood: Likelihood, states: Tensor
+    ) -> tuple[Likelihood, Tensor]:
+        if self._family is None or likelihood.weights.scope:
+            return super()._draw(language, likelihood, states)
+        family, parameters = self._family
+        drawn = {
+            name: pyro.sample(f"speaker/{name}", p) if isinstance(p, Distribution) else p
+            for name, p in parameters.items()
+        }
+        speaker = family(**drawn)
+        return speaker._draw(language, speaker._bind(language), states)
+
+    def _having_heard(self, weights: Tensor) -> "SpeakerPopulation":
+        return self._with(weights=checks.distribution(weights, "weights"), _family=None)
+
+
+def _shares(weights: Any, speakers: Mapping[str, Speaker]) -> NDArray[np.float64]:
+    if isinstance(weights, Mapping):
+        if set(weights) != set(speakers):
+            raise InputError("Weights by label need the same labels as the speakers.")
+        weights = [weights[label] for label in speakers]
+    given = np.ones(len(speakers)) if weights is None else checks.array(weights, "weights")
+    if given.shape != (len(speakers),):
+        raise InputError(f"Give one weight for each of the {len(speakers)} speakers.")
+    if not ((given >= 0).all() and 0 < given.sum() < np.inf):
+        raise InputError(f"weights must be at least 0 and not all 0, not {given.tolist()}.")
+    return given / given.sum()
+
+
+def _stratified(distribution: Distribution, size: int) -> Tensor:
+    """Draws in random order, one from each of `size` equally likely ranges of a scalar."""
+    if distribution.batch_shape or distribution.event_shape:
+        return distribution.sample((size,))
+    ranges = distribution.sample((size * _OVERSAMPLING,)).sort().values.reshape(size, -1)
+    return ranges[torch.randperm(size), torch.randint(_OVERSAMPLING, (size,))]

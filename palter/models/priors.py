@@ -1,0 +1,181 @@
+"""Distributions over states: the real world, or a listener's belief about it."""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from palter._core import checks, replicas
+from palter._core.coding import decode_frame
+from palter._core.errors import InputError
+from palter._core.factors import Factor
+from palter._core.immutable import FrozenDict, Immutable
+from palter._core.joint import Joint
+from palter._core.likelihood import Likelihood
+from palter._core.limits import count, require_memory
+from palter._core.space import OMITTED, Features, FeatureSpace, State
+from palter._core.tensors import real
+from palter._core.values import YES_NO, is_yes_no, plain
+from palter.models import programs
+
+if TYPE_CHECKING:
+    from palter.models.speakers import Speaker
+
+
+class Prior(Immutable):
+    """A distribution over states. The base of every prior and of `Belief`."""
+
+    _joint: Joint
+
+    @property
+    def _space(self) -> FeatureSpace:
+        return self._joint.space
+
+    @property
+    def features(self) -> Mapping[str, tuple[Hashable, ...]]:
+        """Each feature's values, by name."""
+        return self._space.as_mapping()
+
+    @property
+    def approximate(self) -> bool:
+        """Whether particles stand behind the probabilities. `prob_se` gives their error."""
+        return bool(self._joint.replicas)
+
+    def prob(self, state: State) -> float:
+        """The probability of a whole or partial state."""
+        return float(self._joint.prob(self._stated(state)))
+
+    def prob_se(self, state: State) -> float:
+        """The particles' standard error of `prob(state)`, which is 0 for an exact prior."""
+        joint, stated = self._joint, self._stated(state)
+        error = replicas.standard_error(
+            joint.prob(stated), lambda number: replicas.replica(joint, number).prob(stated)
+        )
+        return float(error)
+
+    def marginals(self) -> pd.Series:
+        """P(True) of each yes/no feature, and the probability of each value of the others."""
+        probs = {
+            label: float(self._joint.marginal((position,))[code])
+            for position, feature in enumerate(self._space)
+            for label, code in feature.outcomes().items()
+        }
+        return pd.Series(probs, name="probability")
+
+    def correlations(self) -> pd.DataFrame:
+        """Pearson correlations between the outcomes in `marginals`; NaN for a certain one."""
+        codes = [list(feature.outcomes().values()) for feature in self._space]
+
+        def both(i: int, j: int) -> np.ndarray:
+            if i > j:
+                return both(j, i).T
+            if i == j:
+                return np.diag(self._joint.marginal((i,)).numpy()[codes[i]])
+            table = self._joint.marginal((i, j)).reshape(self._space.shape[i], -1)
+            return table.numpy()[np.ix_(codes[i], codes[j])]
+
+        means = self.marginals()
+        p, everything = means.to_numpy(), self._space.everything
+        covariance = np.block([[both(i, j) for j in everything] for i in everything])
+        spread = np.sqrt(np.where(p * (1 - p) > 1e-15, p * (1 - p), np.nan))
+        matrix = ((covariance - np.outer(p, p)) / np.outer(spread, spread)).clip(-1, 1)
+        return pd.DataFrame(matrix, index=means.index, columns=means.index)
+
+    def independent(self) -> "IndependentPrior":
+        """The prior with the same marginals and no correlation."""
+        joint = self._joint.uncorrelated()
+        probs = {
+            feature.name: feature.by_value(factor.table.softmax(-1).tolist())
+            for feature, factor in zip(self._space, joint.factors, strict=True)
+        }
+        return IndependentPrior(probs)._with(_joint=joint)
+
+    def table(self) -> pd.Series:
+        """The probability of every state, indexed by the features' values."""
+        probs = self._joint.table.numpy()
+        index = pd.MultiIndex.from_frame(decode_frame(self._space.states(), self._space))
+        return pd.Series(probs, index=index, name="probability", copy=True)
+
+    def sample(self, n: int, *, seed: int | None = 0) -> pd.DataFrame:
+        """A table of `n` simulated states."""
+        n, width = checks.whole(n, "n"), len(self._space)
+        require_memory(3 * n * width, f"A table of {count(n)} states", "Draw fewer.")
+        uniforms = np.random.default_rng(checks.seed(seed)).random((n, width))
+        return decode_frame(self._joint.sample(real(uniforms)), self._space)
+
+    def hidden(self, n: int = 4000, *, seed: int | None = 0) -> pd.DataFrame:
+        """`n` draws of the hidden sites of a `PyroPrior`, or of a belief that began as one."""
+        return self._hidden(self._joint, checks.whole(n, "n", 1), checks.seed(seed))
+
+    def model(self) -> dict[str, Tensor]:
+        """The Pyro program. Each feature is a site that holds the position of its value."""
+        return programs.draw_state(self._joint)
+
+    def _stated(self, state: State) -> dict[int, int]:
+        if isinstance(state, pd.Series) and set(self._space.names) <= set(state.index):
+            state = state[list(self._space.names)]
+        codes = self._space.encode_partial(state, "The state")
+        return {position: code for position, code in enumerate(codes) if code != OMITTED}
+
+    def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
+        """Draws of the hidden sites, when the states are distributed as `states`."""
+        raise InputError(f"A {type(self).__name__} has no hidden sites. A PyroPrior can have them.")
+
+    def _knowing(self, speaker: "Speaker", likelihood: Likelihood) -> Likelihood:
+        """The speaker's likelihood, given whatever this prior has learned about who it is."""
+        return likelihood
+
+
+class IndependentPrior(Prior):
+    """p(s) = Π p(sᵢ).
+
+    `probs` is `{name: P(True)}`, or `{name: {value: probability}}` for a feature with other values.
+    """
+
+    def __init__(self, probs: Mapping[str, float | Mapping[Any, float]]) -> None:
+        given = checks.mapping(probs, "probs", "{'large': 0.4}")
+        self.probs = FrozenDict({name: _marginal(name, each) for name, each in given.items()})
+        tables = {
+            name: each if isinstance(each, Mapping) else {False: 1 - each, True: each}
+            for name, each in self.probs.items()
+        }
+        factors = (
+            Factor((i,), real(list(table.values())).log())
+            for i, table in enumerate(tables.values())
+        )
+        self._joint = Joint(FeatureSpace.of(tables), tuple(factors))
+
+
+def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:
+    if not isinstance(given, Mapping | pd.Series):
+        return checks.probability(given, f"The probability of {name!r}")
+    by_value = {plain(value): p for value, p in given.items()}
+    values = YES_NO if is_yes_no(tuple(by_value)) else tuple(by_value)
+    probs = checks.distribution([by_value[v] for v in values], f"The probabilities of {name!r}")
+    return FrozenDict(zip(values, probs.tolist(), strict=True))
+
+
+class TablePrior(Prior):
+    """A full joint table.
+
+    `features` is a list of yes/no names or `{name: values}`. `probs` is flat or has an axis for
+    each feature. The first feature varies slowest, and False comes before True.
+    """
+
+    def __init__(self, features: Features, probs: ArrayLike) -> None:
+        space = FeatureSpace.of(features)
+        space.require_table(4)
+        table = checks.array(probs, "probs")
+        if table.shape not in {space.shape, (space.size(),)}:
+            raise InputError(
+                f"probs must hold one number for each of the {count(space.size())} states, flat or "
+                f"in the shape {space.shape}, but its shape is {table.shape}."
+            )
+        self.probs = checks.distribution(table.ravel(), "The probabilities")
+        self._joint = Joint.of_table(space, real(self.probs).log())
+
+    def _fields(self) -> dict[str, Any]:
+        return {"features": self._space.as_written(), "probs": self.probs}

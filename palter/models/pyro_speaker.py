@@ -1,0 +1,128 @@
+"""A speaker written as a Pyro program."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.calls import naming_features
+from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised
+from palter._core.language import Language, Utterance
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.limits import count, require_memory
+from palter._core.replicas import GROUPS
+from palter._core.space import Features, State
+from palter._core.tensors import seeded, zeros
+from palter.models.integration import MAX_RUNS, Integration, Paths, with_replicas
+from palter.models.speakers import Sampler, Speaker
+from palter.models.vocabulary import Vocabulary, optional_vocabulary
+
+_BATCH = 4000
+
+
+class PyroSpeaker(Speaker):
+    """P(u | s) as given by a Pyro program `model(state) -> utterance`.
+
+    The program gets a dict of plain values. Its sites are drawn afresh for each utterance, and
+    are summed out as for `PyroPrior`. If that would take too long, the speaker can still be the
+    real one under Monte Carlo, which just runs the program.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[State], Utterance],
+        *,
+        vocabulary: Vocabulary | None = None,
+        samples: int | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        self.program = checks.function(model, "model")
+        self.vocabulary = optional_vocabulary(vocabulary)
+        self.samples = None if samples is None else checks.whole(samples, "samples", 2 * GROUPS)
+        self.seed = checks.seed(seed)
+
+    def model(self, state: State, *, features: Features | None = None, turn: int = 0) -> Any:
+        """The user's own program, with what it says recorded as the site `said/<turn>`."""
+        language = self._language_for(state, features)
+        values = language.space.decode(language.space.encode(state).tolist())
+        codes = language.encode(self.program(values))
+        pyro.deterministic(f"said/{turn}", torch.tensor(codes))
+        return language.decode(codes)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        space = language.space
+        if space.size() > MAX_RUNS:
+            raise TooLargeError(
+                f"A PyroSpeaker cannot be tabulated over {count(space.size())} states. "
+                "It can still be the real speaker, with method='monte_carlo'."
+            )
+        # Each run gets its own copy of the state, as a program may well edit it and return it.
+        programs = [functools.partial(_run, self.program, state) for state in space.each_state()]
+        integration = Integration("the speaker's program", self.samples, _BATCH, self.seed)
+        with naming_features(space):
+            said, totals = integration.run(programs, lambda paths: _tabulate(paths, language))
+
+        def channels(table: Tensor) -> tuple[Channel]:
+            if not table.any(0).all():
+                raise InputError("In some state the speaker's observations have probability zero.")
+            return (Channel.of_table(language, said, table / table.sum(0)),)
+
+        table, replicas = with_replicas(totals)
+        return Likelihood(
+            channels(table), replicas=tuple(Likelihood(channels(t)) for t in replicas)
+        )
+
+    @memoised
+    def _sampler(self, language: Language) -> Sampler:
+        try:
+            return self._bind(language)
+        except TooLargeError:
+            return _Runner(self.program, language)
+
+
+def _run(program: Callable[[State], Utterance], state: State) -> Utterance:
+    return program(dict(state))
+
+
+def _tabulate(paths: Paths, language: Language) -> tuple[Tensor, Tensor]:
+    """The `[utterance, slot]` utterances made, and their weights `[group, utterance, state]`."""
+    states, groups = language.space.size(), 1
+    tables: dict[tuple[int, ...], dict[int, Tensor]] = defaultdict(dict)
+    for state, path in paths:
+        by_group = tables[tuple(language.encode(path.result))].setdefault(state, zeros(GROUPS))
+        by_group.index_add_(0, path.particles % GROUPS, path.log_weight.exp())
+        groups = GROUPS if path.particles[-1] else groups
+    require_memory(
+        3 * groups * len(tables) * states,
+        f"A table of {count(len(tables))} utterances by {count(states)} states",
+        "Use fewer features.",
+    )
+    totals = zeros(groups, len(tables), states)
+    for row, by_state in enumerate(tables.values()):
+        totals[:, row, list(by_state)] = torch.stack(list(by_state.values()), -1)[:groups]
+    return torch.tensor(list(tables)), totals
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """Draws each utterance by running the program, seeded by the first of its uniforms."""
+
+    program: Callable[[State], Utterance]
+    language: Language
+    replicas: tuple["_Runner", ...] = ()
+
+    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
+        space, said = self.language.space, []
+        with poutine.block(), seeded(0), naming_features(space), torch.no_grad():
+            for codes, uniform in zip(states.tolist(), uniforms[:, 0].tolist(), strict=True):
+                torch.default_generator.manual_seed(int(uniform * 2**32))
+                said.append(self.language.encode(self.program(space.decode(codes))))
+        return torch.tensor(said)

@@ -1,0 +1,34 @@
+"""Rates given as one number for all features, or as `{name: rate}`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict
+from palter._core.language import Language
+
+Rate = float | Mapping[str, float]
+
+
+def rate(value: Any, what: str) -> Rate:
+    """Check a rate."""
+    if not isinstance(value, Mapping | pd.Series):
+        return checks.probability(value, what)
+    given = checks.mapping(value, what, "{'large': 0.1}")
+    return FrozenDict({n: checks.probability(p, f"{what} for {n!r}") for n, p in given.items()})
+
+
+def per_slot(value: Rate, language: Language, what: str) -> list[float]:
+    """The rate for each slot of an utterance."""
+    slots = language.slots
+    if not isinstance(value, Mapping):
+        return [value] * len(slots)
+    if slots is not language.space:
+        raise InputError(f"With a vocabulary, {what} must be one number, not one for each feature.")
+    for name in value:
+        slots.position(name)
+    slots.require_all(value, what)
+    return [value[name] for name in slots.names]

@@ -1,0 +1,113 @@
+"""What all speakers share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
+
+import pyro
+import torch
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import Immutable, memoised
+from palter._core.language import Language, Utterance
+from palter._core.likelihood import Likelihood
+from palter._core.space import Features, FeatureSpace, State
+from palter._core.values import as_yes_no
+from palter.models import programs
+from palter.models.vocabulary import Vocabulary, language_of
+
+
+class Sampler(Protocol):
+    """All that Monte Carlo needs of a real speaker. A `Likelihood` is one."""
+
+    @property
+    def replicas(self) -> Sequence[Self]: ...
+
+    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor: ...
+
+
+class Speaker(Immutable):
+    """A distribution over utterances given the state: a real policy, or one that is assumed."""
+
+    vocabulary: Vocabulary | None = None
+
+    def model(self, state: State, *, features: Features | None = None, turn: int = 0) -> Any:
+        """The Pyro program, which samples the site `said/<turn>` and returns the utterance.
+
+        The site holds the position of each stated value or of the sentence, and −1 for an
+        omission. For a batch of states those codes are returned. `features` is needed only when
+        neither the speaker nor the state shows which values are possible.
+        """
+        language = self._language_for(state, features)
+        states = programs.stack_state(state, language.space)
+        likelihood, member = self._draw(language, self._bind(language), states)
+        said = pyro.sample(f"said/{turn}", programs.Speech(likelihood, states, member))
+        return language.decode(said.tolist()) if said.dim() == 1 else said
+
+    def prob(
+        self, state: State, utterance: Utterance, *, features: Features | None = None
+    ) -> float:
+        """P(utterance | state). `features` is as for `model`."""
+        language = self._language_for(state, features)
+        states, said = language.space.encode(state), torch.tensor(language.encode(utterance))
+        return float(self._bind(language).log_prob(states[None], said[None]).exp())
+
+    @property
+    def _own_space(self) -> FeatureSpace | None:
+        """The features, if the speaker was written for particular ones."""
+        return None
+
+    @abstractmethod
+    def _likelihood(self, language: Language) -> Likelihood: ...
+
+    @memoised
+    def _bind(self, language: Language) -> Likelihood:
+        """The speaker's distribution over the utterances of a listener's language."""
+        if self.vocabulary is not None:
+            _require_same(self.vocabulary._language(language.space), language)
+        return self._likelihood(language)
+
+    def _sampler(self, language: Language) -> Sampler:
+        return self._bind(language)
+
+    def _draw(
+        self, language: Language, likelihood: Likelihood, states: Tensor
+    ) -> tuple[Likelihood, Tensor]:
+        """The Pyro program for who is speaking: a likelihood, and which of its members."""
+        return likelihood, programs.draw_member(likelihood, states)
+
+    def _having_heard(self, weights: Tensor) -> "Speaker":
+        """The speaker with new `[member]` weights."""
+        return self
+
+    def _language_for(self, state: State, features: Features | None) -> Language:
+        space = self._own_space if features is None else FeatureSpace.of(features)
+        if space is None:
+            values = checks.mapping(state, "The state", "{'large': True}")
+            for name, value in values.items():
+                binary = (
+                    value.max() <= 1 if torch.is_tensor(value) else as_yes_no(value) is not None
+                )
+                if not binary:
+                    raise InputError(
+                        f"{name!r} is not a yes/no feature, so pass features=prior.features."
+                    )
+            space = FeatureSpace.of(list(values))
+        return language_of(space, self.vocabulary)
+
+
+def _require_same(spoken: Language, heard: Language) -> None:
+    if spoken is heard:
+        return
+    if set(spoken.slots[0].values) != set(heard.slots[0].values) or len(heard.slots) > 1:
+        raise InputError(
+            "The speaker and the listener have different sentences. Give both one vocabulary=."
+        )
+    order = [spoken.slots[0].code(sentence) for sentence in heard.slots[0].values]
+    if not torch.equal(spoken.truths[0].table[order], heard.truths[0].table):
+        raise InputError(
+            "The speaker and the listener disagree on when a sentence is true. "
+            "Give both one vocabulary=."
+        )

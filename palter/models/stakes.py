@@ -1,0 +1,136 @@
+"""A task bound to the features: what each decision pays.
+
+A decision is a tensor `[cell, ·, n]`, one for each belief in an outlook. Its pay in the state s is
+Σ_row weights(decision)[row] · payoffs[row, s], up to a term that no decision can change.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._core import checks
+from palter._core.errors import unknown
+from palter._core.factors import Statistic
+from palter._core.space import Scope
+from palter._core.tensors import TIE, real
+from palter.models.priors import Prior
+
+
+class Outlook(Protocol):
+    """What a listener believes in each cell of a grid, after each of `n` conversations."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def mean(self, statistic: Statistic) -> Tensor:
+        """The listener's expectations, as `[cell, row, n]`."""
+
+    def belief(self, cell: int, conversation: int) -> Prior: ...
+
+    def said(self, conversation: int) -> tuple[Any, ...]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Stakes(ABC):
+    """`relevant` lists the features that bear on the decision."""
+
+    payoffs: Statistic
+    relevant: Scope
+
+    @abstractmethod
+    def best(self, outlook: Outlook) -> Tensor:
+        """The decisions with the best expected pay."""
+
+    @abstractmethod
+    def weights(self, decision: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def encode(self, answer: Any) -> list[float]:
+        """One decision, from the answer of a user's policy."""
+
+    @abstractmethod
+    def decode(self, decision: list[float]) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Stakes):
+    """A decision is the probability of each action but the first, and pay is relative to that one.
+
+    Expected pays within `tie` of each other are equal, and the earliest such action is taken.
+    """
+
+    actions: tuple[Hashable, ...]
+    tie: float = TIE
+
+    def best(self, outlook: Outlook) -> Tensor:
+        gains = outlook.mean(self.payoffs)
+        if len(self.actions) == 2:
+            return real(gains > self.tie)
+        gains = pad(gains, (0, 0, 1, 0))
+        good = gains >= gains.amax(1, keepdim=True) - self.tie
+        return real(good & (good.cumsum(1) == 1))[:, 1:]
+
+    def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:
+        return (pad(outlook.mean(self.payoffs), (0, 0, 1, 0)) / temperature).softmax(1)[:, 1:]
+
+    def weights(self, decision: Tensor) -> Tensor:
+        return decision
+
+    def position(self, action: Any) -> int:
+        if not isinstance(action, Hashable) or action not in self.actions:
+            raise unknown("action", action, self.actions)
+        return self.actions.index(action)
+
+    def encode(self, answer: Any) -> list[float]:
+        shares = answer if isinstance(answer, Mapping) else {answer: 1.0}
+        probs = np.zeros(len(self.actions))
+        probs[[self.position(action) for action in shares]] = list(shares.values())
+        return checks.distribution(probs, "The policy's probabilities")[1:].tolist()
+
+    def decode(self, decision: list[float]) -> Any:
+        probs = dict(zip(self.actions, [1 - sum(decision), *decision], strict=True))
+        return next((action for action, prob in probs.items() if prob == 1), probs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Acceptance(Choice):
+    """Decline or accept. `matches` says whether each want is met, and `shares` weighs them."""
+
+    matches: Statistic
+    shares: Tensor
+
+    def majority(self, outlook: Outlook) -> Tensor:
+        likely = real(outlook.mean(self.matches) > 0.5 + TIE)
+        return real((likely * self.shares[:, None]).sum(1, keepdim=True) > 0.5 + TIE)
+
+    def position(self, action: Any) -> int:
+        return int(action) if isinstance(action, bool | np.bool_) else super().position(action)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Stakes):
+    """A decision is an estimate a of q, both less `centre`. It pays −a² + 2·a·q, less q².
+
+    Centring keeps the digits of a quantity such as a price, whose spread is small for its size.
+    """
+
+    quantity: Statistic
+    centre: float
+
+    def best(self, outlook: Outlook) -> Tensor:
+        return outlook.mean(self.quantity)
+
+    def weights(self, decision: Tensor) -> Tensor:
+        return torch.cat([-(decision**2), 2 * decision], 1)
+
+    def encode(self, answer: Any) -> list[float]:
+        return [checks.number(answer, "The policy's estimate") - self.centre]
+
+    def decode(self, decision: list[float]) -> float:
+        return decision[0] + self.centre

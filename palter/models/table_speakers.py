@@ -1,0 +1,143 @@
+"""Speakers whose whole utterance may depend on the whole state."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.calls import on_every_state
+from palter._core.errors import InputError
+from palter._core.factors import Factor
+from palter._core.immutable import FrozenDict
+from palter._core.language import Language, Utterance
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.limits import count, require_memory
+from palter._core.space import Features, FeatureSpace, State, unravel
+from palter._core.tensors import TIE, distinct_rows, finite, real
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
+
+
+class TableSpeaker(Speaker):
+    """Any P(u | s), as a table with a row for each state and a column for each utterance.
+
+    `features` and the order of the states are as for `TablePrior`.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        utterances: Iterable[Utterance],
+        probs: ArrayLike,
+        *,
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        self._space = FeatureSpace.of(features)
+        self.features = self._space.as_written()
+        self.utterances = _frozen(utterances)
+        self.probs = checks.distribution(probs, "Each state's probabilities")
+        self.vocabulary = optional_vocabulary(vocabulary)
+        shape = (self._space.size(), len(self.utterances))
+        if self.probs.shape != shape:
+            raise InputError(
+                f"probs needs a row for each state and a column for each utterance, so the shape "
+                f"{shape}, not {self.probs.shape}."
+            )
+        if vocabulary is not None or not any(isinstance(u, str) for u in self.utterances):
+            _encode(self.utterances, language_of(self._space, self.vocabulary))
+
+    @property
+    def _own_space(self) -> FeatureSpace:
+        return self._space
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        table = Factor(self._space.everything, real(self.probs).T.contiguous())
+        if language.space != self._space:
+            table = table.moved(self._space, language.space.matching(self._space, "The speaker"))
+        said = _encode(self.utterances, language)
+        return Likelihood((Channel.of_table(language, said, table.table),))
+
+
+class SoftmaxSpeaker(Speaker):
+    """P(u | s) ∝ exp(rationality · utility(s, u)).
+
+    The choice is among `utterances`; by default, among all that can be said, silence included. A
+    utility of −inf rules an utterance out. At `rationality=inf` the best utterances share equally.
+    """
+
+    def __init__(
+        self,
+        utility: Callable[[State, Any], float],
+        *,
+        rationality: float = 1.0,
+        utterances: Iterable[Utterance] | None = None,
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        self.utility = checks.function(utility, "utility")
+        endless = isinstance(rationality, float) and rationality == math.inf
+        self.rationality = math.inf if endless else checks.number(rationality, "rationality", 0)
+        self.utterances = None if utterances is None else _frozen(utterances)
+        self.vocabulary = optional_vocabulary(vocabulary)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        given = self.utterances
+        said = every_utterance(language) if given is None else _encode(given, language)
+        utilities = self._utilities(language, said)
+        return Likelihood((Channel.of_table(language, said, softmax(utilities, self.rationality)),))
+
+    def _utilities(self, language: Language, said: Tensor) -> Tensor:
+        """`[utterance, state]`."""
+        options = _frozen(map(language.decode, said.tolist()))
+
+        def row(state: State) -> np.ndarray:
+            utilities = checks.array([self.utility(state, u) for u in options], "The utilities")
+            if not np.isfinite(utilities.max()):
+                raise InputError(
+                    f"In the state {state}, the highest utility is {utilities.max()}. Utilities "
+                    "must be numbers or -inf, and every state needs one that is finite."
+                )
+            return utilities
+
+        return real(np.stack(on_every_state(row, language.space, "The utility", len(options)), -1))
+
+
+def softmax(utilities: Tensor, rationality: float | Tensor) -> Tensor:
+    """Choice probabilities along the last axis but one. −inf is never chosen."""
+    if rationality == math.inf:
+        best = real(utilities >= utilities.amax(-2, keepdim=True) - TIE)
+        return best / best.sum(-2, keepdim=True)
+    logits = rationality * finite(utilities)
+    return logits.masked_fill(utilities.isneginf(), -math.inf).softmax(-2)
+
+
+def every_utterance(language: Language) -> Tensor:
+    """All that can be said, as `[utterance, slot]`, for a table against all states."""
+    shape = [size + 1 for size in language.slots.shape]
+    total, states = math.prod(shape), language.space.size()
+    require_memory(
+        4 * total * states,
+        f"A table of {count(total)} utterances by {count(states)} states",
+        "Use fewer features or utterances, or a speaker that treats each feature separately.",
+    )
+    return unravel(torch.arange(total), shape) - 1
+
+
+def _frozen(utterances: Iterable[Utterance]) -> tuple[Utterance, ...]:
+    given = checks.sequence(utterances, "utterances")
+    if not given:
+        raise InputError("Give at least one utterance. Silence is {}.")
+    return tuple(FrozenDict(u) if isinstance(u, Mapping) else u for u in given)
+
+
+def _encode(utterances: tuple[Utterance, ...], language: Language) -> Tensor:
+    said = language.encode_all(utterances)
+    kept, place = distinct_rows(said)
+    if len(kept) < len(said):
+        repeated = language.decode(kept[place.bincount().argmax()].tolist())
+        raise InputError(f"Duplicate utterance {repeated!r}. Give each once.")
+    return said
