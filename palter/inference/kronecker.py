@@ -1,0 +1,266 @@
+"""The Kronecker engine: sums over states for all utterances at once.
+
+If each feature is spoken of separately, the likelihood is a Kronecker product of small matrices.
+Applying them one after another takes O(3^k) for k yes/no features, where the whole table has 6^k
+entries. Utterances come in blocks that share their first few slots, so that the working arrays
+stay in the cache and memory does not grow with 3^k.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import torch
+from torch import Tensor
+
+from palter._core.errors import TooLargeError
+from palter._core.factors import Statistic
+from palter._core.joint import Joint
+from palter._core.likelihood import Likelihood, Turn
+from palter._core.space import OMITTED, strides_of, unravel
+from palter._core.tensors import BLOCK, finite, real
+from palter.inference.engine import Engine, Job, Posteriors, Quote, Survey, Truth
+from palter.inference.exact import ExactEngine
+
+#: Neighbouring matrices are multiplied out up to this many rows, which suits a matrix product.
+_GROUP = 8
+#: Seconds for each entry of a block's result, for each entry of its input, and for each block.
+_OUTPUT, _INPUT, _BLOCK = 4e-9, 2e-10, 1e-3
+#: The least product of probabilities that is safe to form without logarithms.
+_LOG_TINY = -690.0
+
+
+class KroneckerEngine(Engine):
+    """Works for one utterance from a per-feature speaker. The real one may be a population."""
+
+    name = "kronecker"
+
+    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
+        if refusal := _refusal(job, truth):
+            return Quote(refusal=f"The Kronecker engine {refusal}. Use engine='auto'.")
+        space, copies = job.prior.space, float(job.assumed.cells)
+        if truth is not None:
+            copies += truth.speaker.members * (1 + job.assumed.cells / job.rows)
+        try:
+            space.require_table(4 * job.rows + 4 * int(copies), "The Kronecker engine")
+        except TooLargeError as error:
+            return Quote(refusal=str(error), too_large=True)
+        grid = _Grid.of(job.assumed, truth)
+        each = copies * job.rows * (grid.block * _OUTPUT + space.size() * _INPUT) + _BLOCK
+        return Quote(min(grid.blocks, job.n) * each)
+
+    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
+        (turn,) = turns
+        grid = _Grid.of(turn.likelihood)
+        listener = _Sums(prior.table, grid.matrices(turn.likelihood), grid)
+        index = ((turn.said - OMITTED) * strides_of(grid.shape)).sum(-1)
+        blocks, sizes = (index // grid.block).unique_consecutive(return_counts=True)
+        parts = (each.split(sizes.tolist()) for each in (turn.said, index % grid.block))
+        for block, said, chosen in zip(blocks.tolist(), *parts, strict=True):
+            yield _Posteriors(prior, Turn(turn.likelihood, said), listener, block, chosen)
+
+    def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
+        grid = _Grid.of(assumed, truth)
+        sides = _Sides(prior, assumed, truth, grid)
+        for block in range(grid.blocks):
+            turn = Turn(assumed, grid.utterances(block))
+            yield _Survey(sides, block, _Posteriors(prior, turn, sides.listener, block, None))
+
+
+def _refusal(job: Job, truth: Truth | None) -> str:
+    speakers = [job.assumed] if truth is None else [job.assumed, truth.speaker]
+    priors = [job.prior] if truth is None else [job.prior, truth.world]
+    if not all(speaker.per_feature for speaker in speakers):
+        return "needs speakers that treat each feature separately"
+    if job.assumed.members > 1:
+        return "cannot serve a listener who assumes a population"
+    if job.turns > 1:
+        return "takes one utterance at a time"
+    if len(job.prior.space) > 30:
+        return "takes at most 30 features"
+    tables = [channel.probs.log() for speaker in speakers for channel in speaker.channels]
+    least = sum(float(finite(table).min()) for table in tables)
+    for prior in priors:
+        spans = (factor.table[factor.table.isfinite()].aminmax() for factor in prior.factors)
+        least -= sum(float(high - low) for low, high in spans) + math.log(prior.space.size())
+    return "would underflow on probabilities this small" if least < _LOG_TINY else ""
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Every combination of each slot's `options`. The first `split` slots pick the block."""
+
+    options: tuple[Tensor, ...]
+    split: int
+
+    @classmethod
+    def of(cls, assumed: Likelihood, truth: Truth | None = None) -> "_Grid":
+        if truth is None:
+            options = [torch.arange(OMITTED, size) for size in assumed.language.slots.shape]
+        else:
+            options = [channel.options[:, 0] for channel in truth.speaker.channels]
+        copies = assumed.cells * (1 if truth is None else truth.speaker.members)
+        sizes, most = [len(each) for each in options], BLOCK // (4 * max(copies, 4))
+        split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
+        return cls(tuple(options), split)
+
+    @cached_property
+    def shape(self) -> list[int]:
+        return [len(each) for each in self.options]
+
+    @cached_property
+    def blocks(self) -> int:
+        return math.prod(self.shape[: self.split])
+
+    @cached_property
+    def block(self) -> int:
+        return math.prod(self.shape[self.split :])
+
+    def head(self, block: int) -> list[int]:
+        """The option that each of the first slots takes throughout a block."""
+        return unravel(torch.tensor(block), self.shape[: self.split]).tolist()
+
+    @cached_property
+    def tail(self) -> Tensor:
+        """The options of the other slots, as `[utterance, slot]`."""
+        return unravel(torch.arange(self.block), self.shape[self.split :])
+
+    def choices(self, block: int) -> list[Tensor]:
+        """For each slot, the option of each utterance in a block."""
+        head = (torch.tensor(option).expand(self.block) for option in self.head(block))
+        return [*head, *self.tail.T]
+
+    def utterances(self, block: int) -> Tensor:
+        pairs = zip(self.options, self.choices(block), strict=True)
+        return torch.stack([options[chosen] for options, chosen in pairs], -1)
+
+    def matrices(self, likelihood: Likelihood) -> list[Tensor]:
+        """Each feature's probabilities, as `[cell, member, value, option]`."""
+        width = len(self.options)
+        return [
+            channel.given(options[:, None].expand(-1, width)).transpose(2, 3)
+            for channel, options in zip(likelihood.channels, self.options, strict=True)
+        ]
+
+
+def _kron(left: Tensor, right: Tensor) -> Tensor:
+    product = left[..., :, None, :, None] * right[..., None, :, None, :]
+    return product.flatten(-4, -3).flatten(-2)
+
+
+class _Sums:
+    """Σ_member Σ_s weights(s) · statistic(s) · Π_i matrices[i](sᵢ, uᵢ), a block of u at a time."""
+
+    def __init__(
+        self, weights: Tensor, matrices: list[Tensor], grid: _Grid, shares: Tensor | None = None
+    ) -> None:
+        self._weights, self._grid = weights, grid
+        self._cells, self._members = matrices[0].shape[:2]
+        self._shares = real([1.0]) if shares is None else shares
+        self._head = matrices[: grid.split]
+        self._tables: dict[Statistic | None, Tensor] = {}
+        groups: list[Tensor] = []
+        for matrix in reversed(matrices[grid.split :]):
+            if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
+                matrix = _kron(matrix, groups.pop(0))
+            groups.insert(0, matrix.contiguous())
+        self._groups = groups
+
+    def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
+        """`[cell, row, utterance]`. Without a statistic there is one row, of plain sums."""
+        if statistic not in self._tables:
+            rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
+            self._tables[statistic] = rows.T.contiguous()
+        table = self._tables[statistic]
+        columns = (m[..., [o]] for m, o in zip(self._head, self._grid.head(block), strict=True))
+        start = self._shares.expand(self._cells, -1)[..., None, None]
+        head = reduce(_kron, columns, start).flatten(0, 1)[..., 0]
+        x = head @ table.reshape(head.shape[1], -1)
+        # Each product consumes the leading axis of states and appends an axis of utterances, so
+        # nothing is ever transposed in memory. The last one sums over the members as well.
+        for group in self._groups[:-1]:
+            x = torch.bmm(x.reshape(len(x), group.shape[2], -1).mT, group.flatten(0, 1))
+        last = self._groups[-1].flatten(1, 2)
+        x = torch.bmm(x.reshape(self._cells, last.shape[1], -1).mT, last)
+        return x.reshape(self._cells, table.shape[1], -1)
+
+
+class _Posteriors(Posteriors):
+    """The posteriors after the `chosen` utterances of a block, or after all of them."""
+
+    def __init__(
+        self, prior: Joint, turn: Turn, sums: _Sums, block: int, chosen: Tensor | None
+    ) -> None:
+        self.turns = (turn,)
+        self._prior, self._sums, self._block, self._chosen = prior, sums, block, chosen
+        evidence = self._sum()[:, 0]
+        self.impossible = evidence == 0
+        self.evidence = evidence.masked_fill_(self.impossible, 1.0)
+
+    def _sum(self, statistic: Statistic | None = None) -> Tensor:
+        sums = self._sums(self._block, statistic)
+        return sums if self._chosen is None else sums.index_select(2, self._chosen)
+
+    def mean(self, statistic: Statistic) -> Tensor:
+        return self._sum(statistic).div_(self.evidence[:, None])
+
+    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
+        likelihood = self.turns[0].likelihood.log_prob(states, self.turns[0].said[which])
+        before = self._prior.log_table[self._prior.space.index(states)]
+        return before + likelihood - self.evidence[:, which].log()
+
+    def joint(self, cell: int, conversation: int) -> Joint:
+        turn = self.turns[0].cell(cell).part(slice(conversation, conversation + 1))
+        return next(ExactEngine().update(self._prior, [turn])).joint(0, 0)
+
+
+class _Sides:
+    """The sums that the blocks of one survey share."""
+
+    def __init__(self, prior: Joint, assumed: Likelihood, truth: Truth, grid: _Grid) -> None:
+        self.grid, self.space = grid, prior.space
+        heard, spoken = grid.matrices(assumed), grid.matrices(truth.speaker)
+        shares, world = truth.speaker.weights.table[:, 0].exp(), truth.world.table
+        self.listener = _Sums(prior.table, heard, grid)
+        self.real = _Sums(world, spoken, grid, shares)
+        both = [left * right for left, right in zip(heard, spoken, strict=True)]
+        self.both = _Sums(world * prior.table, both, grid, shares)
+        self.allowed = _Sums(world * prior.log_table.isfinite(), spoken, grid, shares)
+        #: The log likelihood of each feature, as `[cell, value, option]`.
+        self.logs = [matrix[:, 0].log() for matrix in heard]
+
+    @cached_property
+    def values(self) -> Statistic:
+        """An indicator of each value of each feature."""
+        blocks = {i: real(torch.eye(size)) for i, size in enumerate(self.space.shape)}
+        return Statistic.per_feature(self.space, blocks)
+
+
+class _Survey(Survey):
+    posteriors: _Posteriors
+
+    def __init__(self, sides: _Sides, block: int, posteriors: _Posteriors) -> None:
+        self._sides, self._block, self.posteriors = sides, block, posteriors
+        self.mass = sides.real(block)[0, 0]
+
+    def total(self, statistic: Statistic) -> Tensor:
+        return self._sides.real(self._block, statistic)[0]
+
+    def total_prob(self) -> Tensor:
+        return self._sides.both(self._block)[:, 0].div_(self.posteriors.evidence)
+
+    def total_log_gain(self) -> Tensor:
+        """ln b − ln prior = Σᵢ ln L(uᵢ | sᵢ) − ln evidence, so each feature's marginal suffices."""
+        sides = self._sides
+        marginals = sides.allowed(self._block, sides.values)[0].split(sides.space.shape)
+        cells = []  # the mass on each (feature, value, option), as rows of `[·, utterance]`
+        for mass, chosen, size in zip(
+            marginals, sides.grid.choices(self._block), sides.grid.shape, strict=True
+        ):
+            cells.append((mass[:, None] * (chosen == torch.arange(size)[:, None])).flatten(0, 1))
+        masses, logs = torch.cat(cells), torch.cat([each.flatten(1) for each in sides.logs], 1)
+        total = finite(logs) @ masses - marginals[0].sum(0) * self.posteriors.evidence.log()
+        if (ruled_out := logs.isneginf()).any():
+            total.masked_fill_(real(ruled_out) @ masses > 0, -math.inf)
+        return total
