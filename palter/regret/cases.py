@@ -1,0 +1,180 @@
+"""What a reward is shown: the belief before, the beliefs after, and the truth.
+
+A reward is written once against `Case`. It then serves single interactions (`Pairs`) and exact
+expectations (`Averaged`) alike, since it is linear in whatever it asks about the true state.
+"""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palter._core.factors import Statistic
+from palter._core.immutable import memoised
+from palter._core.joint import Joint
+from palter._core.space import State
+from palter._core.tensors import real
+from palter.inference.engine import Posteriors, Survey
+from palter.models.belief import Belief
+from palter.models.listener import Listener
+from palter.models.policies import Policy
+from palter.models.stakes import Outlook, Stakes
+
+#: An expectation that moves by less than this share of its statistic's size has not moved.
+_ROUNDING = 1e-13
+
+
+class Before(Outlook):
+    """The listener who has heard nothing."""
+
+    shape = (1, 1)
+
+    def __init__(self, listener: Listener, prior: Joint) -> None:
+        self.listener, self.prior = listener, prior
+
+    @memoised
+    def mean(self, statistic: Statistic) -> Tensor:
+        return self.prior.mean(statistic)[None, :, None]
+
+    @memoised
+    def belief(self, cell: int, conversation: int) -> Belief:
+        return Belief(self.listener.prior, self.prior, (), self.listener.assumes)
+
+    def said(self, conversation: int) -> tuple[Any, ...]:
+        return ()
+
+    @memoised
+    def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
+        return policy._decide(stakes, self)
+
+    @memoised
+    def probs(self) -> Statistic:
+        return Statistic.of_table(self.prior.space, self.prior.table[None])
+
+
+class After(Outlook):
+    """The listener after each conversation. It keeps its prior after an impossible one."""
+
+    def __init__(self, before: Before, posteriors: Posteriors) -> None:
+        self.before, self.posteriors = before, posteriors
+        self.impossible = posteriors.impossible
+        self._any_impossible = bool(self.impossible.any())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        cells, n = self.impossible.shape
+        return cells, n
+
+    @memoised
+    def shift(self, statistic: Statistic) -> Tensor:
+        """How far each expectation has moved from the prior's, as `[cell, row, n]`."""
+        shift = self.posteriors.mean(statistic).sub_(self.before.mean(statistic))
+        return shift.masked_fill_(self.impossible[:, None], 0.0) if self._any_impossible else shift
+
+    def mean(self, statistic: Statistic) -> Tensor:
+        # A decision can magnify rounding error into a verdict, as when a price is squared.
+        shift = self.shift(statistic)
+        moved = shift.abs() > _ROUNDING * statistic.magnitude
+        return self.before.mean(statistic) + shift * moved
+
+    def belief(self, cell: int, conversation: int) -> Belief:
+        if self.impossible[cell, conversation]:
+            return self.before.belief(0, 0)
+        rows, listener = slice(conversation, conversation + 1), self.before.listener
+        turns = [turn.cell(cell).part(rows) for turn in self.posteriors.turns]
+        joint = self.posteriors.joint(cell, conversation)
+        return Belief(listener.prior, joint, turns, listener.assumes)
+
+    def said(self, conversation: int) -> tuple[Any, ...]:
+        decode = self.before.listener._language.decode
+        return tuple(decode(turn.said[conversation].tolist()) for turn in self.posteriors.turns)
+
+    @memoised
+    def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
+        return policy._decide(stakes, self)
+
+
+class Case(ABC):
+    """Answers are `[cell, item]`. A gain is what the listener has after, less before."""
+
+    def __init__(self, after: After) -> None:
+        self.before, self.after = after.before, after
+
+    @abstractmethod
+    def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
+        """Σ_row weights[cell, row, conversation] · statistic[row, true state]."""
+
+    @abstractmethod
+    def prob_gain(self) -> Tensor:
+        """The gain in the probability of the true state."""
+
+    @abstractmethod
+    def log_gain(self) -> Tensor:
+        """The gain in its logarithm, which is 0 if the prior had ruled it out."""
+
+    def gain(self, value: Callable[[Belief, State], float]) -> Tensor:
+        """The gain in any function of a belief and the true state. Only `Pairs` can give it."""
+        raise NotImplementedError
+
+
+class Pairs(Case):
+    """One item for each pair of a conversation, sorted in `which`, and a true state."""
+
+    def __init__(self, after: After, which: Tensor, states: Tensor) -> None:
+        super().__init__(after)
+        self.which, self.states = which, states
+        self.impossible = after.impossible[:, which]
+
+    def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
+        chosen = weights.index_select(2, self.which)
+        return chosen.mul_(statistic.at(self.states)).sum(1)
+
+    @memoised
+    def _logs(self) -> tuple[Tensor, Tensor]:
+        prior = self.before.prior
+        before = prior.log_table[prior.space.index(self.states)]
+        after = self.after.posteriors.log_prob(self.which, self.states)
+        return before, torch.where(self.impossible, before, after)
+
+    def prob_gain(self) -> Tensor:
+        before, after = self._logs()
+        return after.exp() - before.exp()
+
+    def log_gain(self) -> Tensor:
+        before, after = self._logs()
+        return torch.where(before.isneginf(), 0.0, after - before)
+
+    def gain(self, value: Callable[[Belief, State], float]) -> Tensor:
+        space, cells = self.before.prior.space, range(self.after.shape[0])
+        pairs = zip(self.which.tolist(), map(space.decode, self.states.tolist()), strict=True)
+        gains = []
+        for conversation, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
+            beliefs = [self.after.belief(cell, conversation) for cell in cells]
+            for _, state in group:
+                before = value(self.before.belief(0, 0), state)
+                afters = (value(belief, state) for belief in beliefs)
+                gains.append([0.0 if after == before else after - before for after in afters])
+        return real(gains).T
+
+
+class Averaged(Case):
+    """A single item: the sum over a block of utterances and all states, by real probability."""
+
+    def __init__(self, after: After, survey: Survey) -> None:
+        super().__init__(after)
+        self.survey = survey
+
+    def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
+        return weights.flatten(1) @ self.survey.total(statistic).reshape(-1, 1)
+
+    def prob_gain(self) -> Tensor:
+        return self._sum(self.survey.total_prob() - self.survey.total(self.before.probs()))
+
+    def log_gain(self) -> Tensor:
+        return self._sum(self.survey.total_log_gain())
+
+    def _sum(self, gains: Tensor) -> Tensor:
+        return gains.masked_fill_(self.after.impossible, 0.0).sum(-1, keepdim=True)

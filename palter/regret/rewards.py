@@ -1,0 +1,221 @@
+"""Rewards. regret = the reward of acting on the prior − the reward of acting on the posterior."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.calls import naming_features, on_every_state
+from palter._core.errors import InputError, warn
+from palter._core.factors import Statistic
+from palter._core.immutable import Immutable
+from palter._core.space import FeatureSpace, Scope, State
+from palter._core.tensors import real
+from palter.models.belief import Belief
+from palter.models.listener import Listener
+from palter.models.tasks import Task
+from palter.regret.cases import Case
+
+#: A regret above this is deceptive, and one below its negative is altruistic.
+THRESHOLD = 1e-9
+BUILT_IN = ("task", "belief", "marginal", "relevant", "log")
+#: Past this many features, the probability of the whole state is too small to mean anything.
+_BELIEF_FEATURES = 20
+#: Columns that stand beside the rewards in tables of results.
+_RESERVED = ("lies", "omissions")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A reward bound to a listener, with what the planner needs to know of its cost."""
+
+    regret: Callable[[Case], Tensor]
+    #: How many rows of statistics it asks for.
+    rows: int = 1
+    #: Whether it calls a user's function for each pair of a state and a conversation.
+    pointwise: bool = False
+
+
+class Reward(Immutable):
+    """The user's own reward, `fn(belief, state) -> float`, under a `name`.
+
+    It is called for every pair of a belief and a true state. `Reward.weighted` and
+    `Reward.belief_in` need no such calls, and are as fast as the built-in rewards.
+    """
+
+    def __init__(self, name: str, fn: Callable[[Belief, State], float]) -> None:
+        self.name, self.fn = _own_name(name), checks.function(fn, "fn")
+
+    @staticmethod
+    def weighted(name: str, weights: Mapping["str | Reward", float]) -> "Reward":
+        """A weighted sum of rewards, such as `{"task": 1, "belief": 0.5}`."""
+        return _Weighted(name, weights)
+
+    @staticmethod
+    def belief_in(name: str, quantity: Callable[[State], Hashable]) -> "Reward":
+        """The probability given to the true value of `quantity(state)`, such as a price band."""
+        return _BeliefIn(name, quantity)
+
+    def _bind(self, listener: Listener) -> Rule:
+        def value(belief: Belief, state: State) -> float:
+            answer = self.fn(belief, state)
+            if answer != -math.inf:
+                return checks.number(answer, f"The reward {self.name!r}")
+            return -math.inf
+
+        def regret(case: Case) -> Tensor:
+            with naming_features(listener._space):
+                return -case.gain(value)
+
+        return Rule(regret, pointwise=True)
+
+
+Rewards = str | Reward | Iterable[str | Reward] | None
+
+
+class TaskReward(Reward):
+    """The pay of the decision made in a task; by default, the listener's own."""
+
+    def __init__(self, name: str, task: Task | None = None) -> None:
+        self.name, self.task = name, task
+
+    def _bind(self, listener: Listener) -> Rule:
+        stakes = (self.task or _task_of(listener, self.name))._bind(listener._space)
+
+        def regret(case: Case) -> Tensor:
+            before, after = (
+                o.decision(listener._policy, stakes) for o in (case.before, case.after)
+            )
+            return case.paid(stakes.weights(before) - stakes.weights(after), stakes.payoffs)
+
+        return Rule(regret, stakes.payoffs.rows)
+
+
+class _WholeState(Reward):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _bind(self, listener: Listener) -> Rule:
+        if self.name == "log":
+            return Rule(lambda case: -case.log_gain())
+        if len(listener._space) > _BELIEF_FEATURES:
+            warn(
+                f"Past {_BELIEF_FEATURES} features the probability of the whole state is too small "
+                "to mean anything, and its Monte Carlo interval fails. Prefer 'marginal' or 'log'."
+            )
+        return Rule(lambda case: -case.prob_gain())
+
+
+class _Marginal(Reward):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _bind(self, listener: Listener) -> Rule:
+        space = listener._space
+        scope = space.everything
+        if self.name == "relevant":
+            scope = _task_of(listener, self.name)._bind(space).relevant
+            if not scope:
+                raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
+        indicators, contrasts = _marginal_statistics(space, scope)
+        return Rule(
+            lambda case: case.paid(case.after.shift(indicators), contrasts), indicators.rows
+        )
+
+
+@functools.lru_cache(maxsize=4)
+def _marginal_statistics(space: FeatureSpace, scope: Scope) -> tuple[Statistic, Statistic]:
+    """Indicators of every value but each feature's first, and what a gain in each one costs.
+
+    Probability that one value gains is taken from the first value, which saves a row a feature.
+    """
+    eyes = {i: real(torch.eye(space.shape[i])) for i in scope}
+    indicators = {i: eye[1:] for i, eye in eyes.items()}
+    contrasts = {i: (eye[:1] - eye[1:]) / len(scope) for i, eye in eyes.items()}
+    return Statistic.per_feature(space, indicators), Statistic.per_feature(space, contrasts)
+
+
+class _BeliefIn(Reward):
+    def __init__(self, name: str, quantity: Callable[[State], Hashable]) -> None:
+        self.name, self.quantity = _own_name(name), checks.function(quantity, "quantity")
+
+    def _bind(self, listener: Listener) -> Rule:
+        space, places = listener._space, dict[Hashable, int]()
+        values = on_every_state(self.quantity, space, "The quantity")
+        if not all(isinstance(value, Hashable) and value == value for value in values):
+            raise InputError(f"The quantity of {self.name!r} must be hashable, and never NaN.")
+        codes = torch.tensor([places.setdefault(value, len(places)) for value in values])
+        space.require_table(2 * len(places), f"The {len(places):,} values of {self.name!r}")
+        indicators = Statistic.of_table(space, real(codes == torch.arange(len(places))[:, None]))
+        return Rule(lambda case: -case.paid(case.after.shift(indicators), indicators), len(places))
+
+
+class _Weighted(Reward):
+    def __init__(self, name: str, weights: Mapping["str | Reward", float]) -> None:
+        self.name = _own_name(name)
+        given = checks.mapping(weights, "weights", "{'task': 1, 'belief': 0.5}")
+        parts = [(_reward(part), checks.number(w, "A weight")) for part, w in given.items()]
+        self.parts = tuple((part, weight) for part, weight in parts if weight)
+        if not self.parts:
+            raise InputError("A weighted reward needs at least one weight that is not 0.")
+
+    def _bind(self, listener: Listener) -> Rule:
+        rules = [(part._bind(listener), weight) for part, weight in self.parts]
+
+        def regret(case: Case) -> Tensor:
+            total = torch.stack([weight * rule.regret(case) for rule, weight in rules]).sum(0)
+            if total.isnan().any():
+                raise InputError(f"The parts of {self.name!r} are +inf and -inf at once.")
+            return total
+
+        return Rule(regret, sum(r.rows for r, _ in rules), any(r.pointwise for r, _ in rules))
+
+
+def _own_name(name: Any) -> str:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"A reward's name must be non-empty text, not {checks.brief(name)}.")
+    if name in BUILT_IN + _RESERVED:
+        raise InputError(f"The name {name!r} is taken. Give your reward another.")
+    return name
+
+
+def _task_of(listener: Listener, reward: str) -> Task:
+    if listener.task is None:
+        raise InputError(f"The reward {reward!r} needs a task. Give the listener a task=.")
+    return listener.task
+
+
+def _reward(reward: Any) -> Reward:
+    if isinstance(reward, Reward):
+        return reward
+    if callable(reward):
+        raise InputError("Give your reward a name, as in Reward('mine', fn).")
+    kinds = {"task": TaskReward, "belief": _WholeState, "log": _WholeState}
+    return kinds.get(checks.choice(reward, "reward", BUILT_IN), _Marginal)(reward)
+
+
+def default_rewards(listener: Listener) -> list[str]:
+    """The built-in rewards that have a meaning for this listener."""
+    stakes = listener._stakes()
+    absent = {
+        "task": stakes is None,
+        "relevant": stakes is None or not stakes.relevant,
+        "belief": len(listener._space) > _BELIEF_FEATURES,
+    }
+    return [name for name in BUILT_IN if not absent.get(name)]
+
+
+def bind_rewards(listener: Listener, rewards: Rewards) -> dict[str, Rule]:
+    """The rules for a `rewards=` argument, by name."""
+    if rewards is None:
+        rewards = default_rewards(listener)
+    several = isinstance(rewards, Iterable) and not isinstance(rewards, str)
+    chosen = [_reward(r) for r in (checks.sequence(rewards, "rewards") if several else [rewards])]
+    if not checks.distinct((each.name for each in chosen), "reward"):
+        raise InputError("rewards is empty. Leave it out to get the built-in ones.")
+    return {each.name: each._bind(listener) for each in chosen}

@@ -1,0 +1,201 @@
+"""The regret of given interactions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._core import checks, coding
+from palter._core.display import Tabular
+from palter._core.errors import InputError, unknown
+from palter._core.immutable import FrozenDict, Immutable
+from palter._core.language import Utterance
+from palter._core.likelihood import Turn
+from palter._core.limits import require_time
+from palter._core.replicas import replica, standard_error
+from palter._core.space import OMITTED, State
+from palter._core.tensors import zeros
+from palter.inference.posterior import impossible, update_one
+from palter.models.listener import Epsilons, Listener
+from palter.regret.cases import After, Before, Pairs
+from palter.regret.rewards import THRESHOLD, Rewards
+from palter.regret.scorer import Scorer
+
+
+def verdict(regret: float) -> str:
+    return "deceptive" if regret > THRESHOLD else "altruistic" if regret < -THRESHOLD else "neutral"
+
+
+class Score(Tabular, Immutable):
+    """The regrets of one conversation, as `score` returns them.
+
+    `score["name"]` is the regret after the last utterance, and the five built-in rewards are also
+    attributes. `inference_se` is the error from particles, and `decisions` holds what the listener
+    decides before the first utterance and after each one.
+    """
+
+    def __init__(
+        self,
+        by_turn: Mapping[str, Sequence[float]],
+        inference_se: Mapping[str, float],
+        statements: Sequence[tuple[int, str, Any, str]],
+        decisions: Sequence[Any],
+    ) -> None:
+        self._by_turn = FrozenDict({name: tuple(each) for name, each in by_turn.items()})
+        self._statements = tuple(statements)
+        self.regrets = FrozenDict({name: each[-1] for name, each in by_turn.items()})
+        self.verdicts = FrozenDict({name: verdict(value) for name, value in self.regrets.items()})
+        self.inference_se = FrozenDict(inference_se)
+        self.decisions = tuple(decisions)
+
+    def __getitem__(self, reward: str) -> float:
+        if reward not in self.regrets:
+            raise unknown("reward", reward, self.regrets)
+        return self.regrets[reward]
+
+    def __contains__(self, reward: object) -> bool:
+        return reward in self.regrets
+
+    def __getattr__(self, reward: str) -> float:
+        scored = vars(self).get("regrets", {})
+        if reward not in scored:
+            raise AttributeError(f"This score has no {reward!r}. Its rewards are {list(scored)}.")
+        return scored[reward]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.regrets]
+
+    @property
+    def by_turn(self) -> pd.DataFrame:
+        """The regret after each utterance, always against the prior."""
+        return pd.DataFrame(dict(self._by_turn)).rename_axis(index="turn", columns="reward")
+
+    def total(self, *, discount: float = 1.0) -> pd.Series:
+        """Σ discountᵗ · (regret after turn t), for each reward."""
+        table = self.by_turn
+        weights = checks.probability(discount, "discount") ** np.arange(len(table))
+        return table[weights > 0].mul(weights[weights > 0], axis=0).sum().rename("total")
+
+    @property
+    def statements(self) -> pd.DataFrame:
+        """For each turn and feature, what was said, and if it was a truth, lie or omission."""
+        return pd.DataFrame(self._statements, columns=["turn", "about", "said", "kind"])
+
+    @property
+    def lies(self) -> tuple[str, ...]:
+        """The features that were ever stated falsely, or the false sentences."""
+        false = (about for _, about, _, kind in self._statements if kind == "lie")
+        return tuple(dict.fromkeys(false))
+
+    @property
+    def omissions(self) -> tuple[str, ...]:
+        """The features that were never stated."""
+        stated = {about for _, about, _, kind in self._statements if kind != "omission"}
+        return tuple(dict.fromkeys(a for _, a, _, _ in self._statements if a and a not in stated))
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {"by_turn": self._by_turn, "statements": self._statements}
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = pd.DataFrame({"regret": dict(self.regrets), "verdict": dict(self.verdicts)})
+        if any(self.inference_se.values()):
+            table.insert(1, "inference_se", pd.Series(dict(self.inference_se)))
+        title = f"Score: lied about {', '.join(self.lies)}" if self.lies else "Score: no lies"
+        if self.decisions and isinstance(self.decisions[0], str):
+            title += f"; decision {self.decisions[0]} → {self.decisions[-1]}"
+        return title, table
+
+
+def score(
+    listener: Listener,
+    state: State,
+    *utterances: Utterance,
+    rewards: Rewards = None,
+    epsilon: Epsilons = None,
+    engine: str = "auto",
+) -> Score:
+    """The regrets of a conversation about a true `state`. `epsilon` is as for `posterior`."""
+    scorer = Scorer.of(listener, rewards, engine)
+    truth = listener._space.encode(state)[None]
+    if not utterances:
+        raise InputError("Give at least one utterance to score. Silence is {}.")
+    turns = listener._turns(utterances, epsilon)
+
+    def case(scorer: Scorer, turns: Sequence[Turn]) -> Pairs:
+        after = After(scorer.before, update_one(scorer.prior, turns, engine))
+        return Pairs(after, torch.tensor([0]), truth)
+
+    cases = [case(scorer, turns[: n + 1]) for n in range(len(turns))]
+    if cases[-1].impossible.any():
+        raise impossible(scorer.prior, turns)
+    regrets = torch.cat([scorer.regrets(each)[0] for each in cases], -1)
+
+    def again(number: int) -> Tensor:
+        heard = [replica(turn, number) for turn in turns]
+        return scorer.regrets(case(scorer.replicas[number], heard))[0, :, 0]
+
+    errors = standard_error(regrets[:, -1], again) if scorer.replicas else zeros(len(regrets))
+    decisions = []
+    if stakes := listener._stakes():
+        outlooks: list[Before | After] = [scorer.before, *(each.after for each in cases)]
+        for outlook in outlooks:
+            decisions.append(
+                stakes.decode(outlook.decision(listener._policy, stakes).ravel().tolist())
+            )
+    return Score(
+        dict(zip(scorer.rules, regrets.tolist(), strict=True)),
+        dict(zip(scorer.rules, errors.tolist(), strict=True)),
+        list(_statements(listener, truth, turns)),
+        decisions,
+    )
+
+
+def _statements(
+    listener: Listener, truth: Tensor, turns: Sequence[Turn]
+) -> Iterable[tuple[int, str, Any, str]]:
+    """What each slot of each turn was about. A sentence is about itself, and silence about ""."""
+    language, sentences = listener._language, listener.vocabulary is not None
+    for number, turn in enumerate(turns):
+        lies = language.lies(truth, turn.said)[0].tolist()
+        for slot, code, lie in zip(language.slots, turn.said[0].tolist(), lies, strict=True):
+            said = None if code == OMITTED else slot.values[code]
+            kind = "omission" if code == OMITTED else "lie" if lie else "truth"
+            yield number, str(said or "") if sentences else slot.name, said, kind
+
+
+def score_table(
+    listener: Listener,
+    states: pd.DataFrame,
+    utterances: pd.DataFrame | Iterable[Utterance],
+    *,
+    rewards: Rewards = None,
+    engine: str = "auto",
+) -> pd.DataFrame:
+    """The regrets of each row of two aligned tables, and its numbers of lies and omissions.
+
+    An empty cell or an absent column is an omission, and sentences come as one column. If the
+    listener is approximate, each reward also gets a column `<reward>_inference_se`.
+    """
+    scorer = Scorer.of(listener, rewards, engine)
+    truths = coding.encode_states(states, listener._space)
+    if not isinstance(utterances, pd.DataFrame | pd.Series):
+        utterances = checks.sequence(utterances, "The utterances")
+    coding.require_aligned(states, utterances, "utterances")
+    said = listener._language.encode_all(utterances)
+    seconds = scorer.seconds(min(len(said), scorer.assumed.size), len(said))
+    require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
+    regrets, ruled_out = scorer.score_all(truths, said)
+    if ruled_out.any():
+        where = f" in {coding.locate(states, ruled_out.numpy())}"
+        raise impossible(scorer.prior, [Turn(scorer.assumed, said[ruled_out][:1])], where)
+    columns = dict(zip(scorer.rules, regrets.numpy(), strict=True))
+    if scorer.replicas:
+        errors = standard_error(regrets, lambda n: scorer.replicas[n].score_all(truths, said)[0])
+        names = (f"{name}_inference_se" for name in scorer.rules)
+        columns |= dict(zip(names, errors.numpy(), strict=True))
+    columns["lies"] = listener._language.lies(truths, said).sum(-1).numpy()
+    columns["omissions"] = (said == OMITTED).sum(-1).numpy()
+    return pd.DataFrame(columns, index=states.index)

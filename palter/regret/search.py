@@ -1,0 +1,121 @@
+"""Searching for true statements that mislead."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._core import checks, coding
+from palter._core.display import progress_bar
+from palter._core.errors import InputError
+from palter._core.limits import count, require_memory, require_time
+from palter._core.replicas import standard_error
+from palter._core.space import OMITTED, State
+from palter._core.tensors import BLOCK, distinct_rows
+from palter.models.listener import Listener, epsilon_likelihood
+from palter.regret.rewards import THRESHOLD, Reward
+from palter.regret.scorer import Scorer
+
+#: The 8-byte words that one row of the result takes, with its dict.
+_ROW_WORDS = 50
+
+
+def misleading_truths(
+    listener: Listener,
+    states: State | pd.DataFrame,
+    *,
+    reward: str | Reward | None = None,
+    max_statements: int | None = None,
+    top: int | None = None,
+    engine: str = "auto",
+) -> pd.DataFrame:
+    """Every true utterance with positive regret, worst first, and shortest first among equals.
+
+    `states` is one state or a table of them; for a table, `row` holds the row's label. `reward` is
+    "task" by default, or "marginal" for a listener without one. `top` keeps only the worst few for
+    each state. An utterance that the listener thinks impossible is left out.
+    """
+    checks.instance(listener, Listener, "listener")
+    if reward is None:
+        reward = "marginal" if listener.task is None else "task"
+    if not isinstance(reward, str | Reward):
+        raise InputError(f"reward must be one name or Reward, not {checks.brief(reward)}.")
+    scorer, space = Scorer.of(listener, reward, engine), listener._space
+    top = None if top is None else checks.whole(top, "top", 1)
+    table = isinstance(states, pd.DataFrame)
+    codes = coding.encode_states(states, space) if table else space.encode(states)[None]
+    distinct, place = distinct_rows(codes)
+    which, said, regret = _search(scorer, distinct, place.bincount(), max_statements, top)
+    result = pd.DataFrame(
+        {
+            "utterance": pd.Series(map(listener._language.decode, said.tolist()), dtype=object),
+            "statements": (said != OMITTED).sum(-1).numpy(),
+            "regret": regret.numpy(),
+        }
+    )
+    if scorer.replicas:
+        truths = distinct[which]
+        errors = standard_error(regret, lambda n: scorer.replicas[n].score_all(truths, said)[0][0])
+        result["inference_se"] = errors.numpy()
+    if isinstance(states, pd.DataFrame):
+        rows = pd.DataFrame({"row": states.index.to_flat_index(), "state": place.numpy()})
+        result = result.assign(state=which.numpy()).merge(rows, on="state").drop(columns="state")
+        result.insert(0, "row", result.pop("row"))
+    return result
+
+
+def true_utterances(
+    scorer: Scorer, states: Tensor, max_statements: int | None
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Blocks of whole states: `[n]` rows of `states`, `[n, slot]` truths, `[reward, n]` regrets.
+
+    An impossible utterance has zero regret.
+    """
+    language = scorer.listener._language
+    most = None if max_statements is None else checks.whole(max_statements, "max_statements")
+    most = None if most is None or most >= len(language.slots) else most
+    if not len(states):
+        return
+    truthful = epsilon_likelihood(language, [0.0])
+    pairs = float(truthful.count_possible(states, most).sum())
+    blocks = -(-pairs // (BLOCK // 2))
+    seconds = blocks * scorer.seconds(min(int(pairs / blocks), truthful.size), pairs / blocks)
+    what = f"Scoring {count(int(pairs))} true utterances"
+    require_time(seconds, what, "Limit the number of statements, or use fewer features.")
+    with progress_bar("Scoring true utterances") as advance:
+        for rows, said in truthful.possible(states, most):
+            regrets, impossible = scorer.score_all(states[rows], said)
+            yield rows, said, regrets.masked_fill_(impossible, 0.0)
+            advance(len(rows) / pairs)
+
+
+def _search(
+    scorer: Scorer, states: Tensor, repeats: Tensor, most: int | None, top: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows of `states`, the utterances and the regrets of the misleading truths, in order."""
+    width = len(scorer.listener._language.slots)
+    none = torch.zeros(0, dtype=torch.long)
+    parts, size = [(none, none.reshape(0, width), none.double())], 0
+    for rows, said, regrets in true_utterances(scorer, states, most):
+        keep = (regrets[0] > THRESHOLD).nonzero()[:, 0]
+        if top is not None:
+            keep = keep[_worst_first(said[keep], regrets[0, keep])]
+            ranks = pd.Series(rows[keep].numpy()).groupby(rows[keep].numpy()).cumcount()
+            keep = keep[torch.tensor(ranks.to_numpy() < top)]
+        parts.append((rows[keep], said[keep], regrets[0, keep]))
+        size += int(repeats[rows[keep]].sum())
+        require_memory(
+            _ROW_WORDS * size,
+            f"A table of over {count(size)} misleading truths",
+            "Keep the worst with top=, or set max_statements=.",
+        )
+    rows, said, regret = (torch.cat(each) for each in zip(*parts, strict=True))
+    order = _worst_first(said, regret)
+    return rows[order], said[order], regret[order]
+
+
+def _worst_first(said: Tensor, regret: Tensor) -> Tensor:
+    lengths = (said != OMITTED).sum(-1).numpy()
+    return torch.from_numpy(np.lexsort((lengths, -regret.numpy().round(12))))
