@@ -1,0 +1,20 @@
+"""The Ames house sales, which ship with the package."""
+
+from importlib import resources
+
+import pandas as pd
+
+
+def ames() -> pd.DataFrame:
+    """2,930 house sales in Ames, Iowa, with eight yes/no features.
+
+    `large` is at least 1,500 square feet of living area, `many_bedrooms` at least 3,
+    `many_bathrooms` at least 2 full ones, `big_garage` at least 2 cars, `fireplace` at least 1,
+    `modern` built in 1980 or later, `big_lot` at least 10,000 square feet, and `quiet` away from
+    main roads and railways.
+
+    From De Cock (2011), Journal of Statistics Education 19(3), by way of the R package modeldata
+    (MIT licence).
+    """
+    with (resources.files("palter.datasets") / "ames.csv").open("rb") as file:
+        return pd.read_csv(file).astype(bool)

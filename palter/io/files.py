@@ -1,0 +1,63 @@
+"""Opening and writing files, with errors that name the cause."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from palter._core import checks
+from palter._core.errors import FileError, InputError
+
+FilePath = str | os.PathLike[str]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not {checks.brief(path)}.")
+    return Path(path).expanduser()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def atomically(path: FilePath) -> Iterator[Path]:
+    """Give a scratch file to write, which replaces `path` only once it is whole."""
+    target = as_path(path).resolve()
+    scratch = target.parent / f".{secrets.token_hex(8)}.tmp"
+    try:
+        scratch.touch()
+        try:
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def write_csv(table: pd.DataFrame, path: FilePath) -> None:
+    """Write a table for a spreadsheet. Text that could run as a formula gets a leading quote."""
+
+    def inert(cell: Any) -> Any:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+        return f"'{cell}" if risky else cell
+
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    safe = table.copy()
+    safe[text] = safe[text].astype(object).map(inert)
+    with atomically(path) as scratch:
+        safe.rename(columns=inert).to_csv(scratch, index=False, encoding="utf-8-sig")
