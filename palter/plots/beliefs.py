@@ -1,0 +1,64 @@
+"""Plots of priors and beliefs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from palter._core import checks
+from palter._core.space import State
+from palter.models.belief import Belief
+from palter.models.priors import Prior
+from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The most rows of a matrix whose cells can still carry their numbers.
+_ANNOTATED = 12
+
+
+def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    """Each feature's probability before and after, with the true state marked if it is given."""
+    checks.instance(belief, Belief, "belief", "Get one from posterior.")
+    codes = None if truth is None else belief._space.encode(truth).tolist()
+    before, after = belief.prior.marginals(), belief.marginals()
+    rows = np.arange(len(after))
+    ax = axes(ax, height=1.4 + 0.38 * len(rows))
+    handles: list[Any] = [
+        ax.barh(rows - 0.19, before, 0.36, color=GREY, label="before"),
+        ax.barh(rows + 0.19, after, 0.36, color=COLOURS[0], label="after"),
+    ]
+    if codes is not None:
+        true = [
+            float(value == code)
+            for feature, code in zip(belief._space, codes, strict=True)
+            for value in feature.outcomes().values()
+        ]
+        handles += ax.plot(
+            true, rows, "D", color=COLOURS[1], clip_on=False, label="truth", zorder=3
+        )
+    ax.set_yticks(rows, [text(label) for label in after.index])
+    ax.tick_params(axis="y", length=0, pad=8)
+    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="probability")
+    ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    open_frame(ax)
+    return ax
+
+
+def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
+    """The correlations between a prior's features."""
+    checks.instance(prior, Prior, "prior")
+    matrix = prior.correlations()
+    labels, size = [text(label) for label in matrix.index], len(matrix)
+    side = min(2.6 + 0.36 * size, 11.0)
+    ax = axes(ax, side + 1, side)
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    ax.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(size), labels)
+    for (row, column), value in np.ndenumerate(matrix.to_numpy()):
+        if size <= _ANNOTATED and row != column and not np.isnan(value):
+            colour = "white" if abs(value) > 0.6 else "black"
+            label = f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
+            ax.text(column, row, label, ha="center", va="center", color=colour, fontsize=8)
+    ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)
+    return ax
