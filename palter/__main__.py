@@ -1,0 +1,5 @@
+"""`python -m palter`."""
+
+from palter.cli import main
+
+raise SystemExit(main())

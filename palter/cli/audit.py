@@ -1,0 +1,102 @@
+"""`palter audit`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from palter import datasets
+from palter._core import checks, coding
+from palter._core.errors import FileError, InputError
+from palter._core.space import FeatureSpace
+from palter.cli import tables
+from palter.io.files import as_path
+from palter.models.tasks import AcceptTask
+from palter.studies import audit_report
+from palter.studies.audit import audit
+
+_AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
+
+
+def add_command(commands: Any) -> None:
+    summary = "find the true statements that mislead a buyer, and the regret at each epsilon"
+    parser = commands.add_parser("audit", help=summary, description=summary.capitalize() + ".")
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add(
+        "table",
+        nargs="?",
+        metavar="TABLE",
+        help="CSV, TSV, xlsx or Parquet, with a row for each case (default: the Ames houses)",
+    )
+    add(
+        "--wants",
+        type=tables.names,
+        metavar="A,B,C=no",
+        help="what the buyer wants (default: every yes/no feature; "
+        "for Ames, many_bedrooms,big_lot,quiet)",
+    )
+    add("--baseline", type=float, default=0.7, metavar="X", help="the pay for declining (0.7)")
+    add("--epsilon", type=float, default=0.1, metavar="X", help="doubt of each statement (0.1)")
+    add("--max-statements", type=int, metavar="N", help="search only truths this short")
+    add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
+    add("--json", action="store_true", help="print one JSON object in place of the text")
+    tables.add_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    epsilon = checks.probability(options.epsilon, "--epsilon")
+    baseline = checks.probability(options.baseline, "--baseline")
+    if options.max_statements is not None:
+        checks.whole(options.max_statements, "--max-statements", 1)
+    own = options.table is not None
+    table = tables.read_states(options.table if own else datasets.ames(), options)
+    space = coding.infer_space(table)
+    wanted = options.wants
+    if wanted is None:
+        wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]
+        if own and wanted:
+            print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
+    task = AcceptTask(_wants(wanted, space), baseline=baseline)
+    folder = as_path(options.out)
+    _check_folder(folder, options.table)
+    result = audit(table, task, epsilon, options.max_statements)
+    source = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    audit_report.write(result, source, folder)
+    if options.json:
+        print(json.dumps(audit_report.as_json(result), indent=2, allow_nan=False, default=str))
+    else:
+        print(audit_report.as_text(result, source))
+        print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")
+
+
+def _wants(items: list[str], space: FeatureSpace) -> dict[str, Any]:
+    if not items:
+        raise InputError("Say what the buyer wants, as in --wants quiet,roof=flat.")
+    wants = []
+    for item in items:
+        name, _, value = (
+            (item, "", "") if item in space.names or "=" not in item else item.rpartition("=")
+        )
+        feature = space[space.position(name.strip())]
+        if name == item and not feature.yes_no:
+            raise InputError(
+                f"Say which value is wanted, as in --wants {name}={feature.values[0]}."
+            )
+        code = feature.required_code(True if name == item else value, "--wants")
+        wants.append((feature.name, feature.values[code]))
+    checks.distinct((name for name, _ in wants), "want")
+    return dict(wants)
+
+
+def _check_folder(folder: Path, table: str | None) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise FileError(f"{folder} is a file. Give --out a folder.")
+    outputs = [(folder / name).resolve() for name in audit_report.FILES]
+    if table is not None and as_path(table).resolve() in outputs:
+        raise FileError(f"The audit would overwrite {table}. Give --out another folder.")
