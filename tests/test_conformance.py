@@ -1,0 +1,159 @@
+"""Every prior, speaker and engine against brute force."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import palter as pt
+
+import brute_force as bf
+import zoo
+
+pytestmark = pytest.mark.filterwarnings("ignore:The listener thought")
+
+ENGINES = ["exact", "kronecker", "pyro"]
+EPSILONS = {"ε = 0": 0.0, "ε = 0.15": 0.15, "ε by feature": {"big": 0.1, "roof": 0.8, "quiet": 1.0}}
+FACTORED = [*EPSILONS, *zoo.PER_FEATURE]
+ASSUMED = [*EPSILONS, *zoo.SPEAKERS]
+
+
+def listener_of(prior, assumed, task="accept"):
+    """A listener, and the brute-force twins of its prior, likelihood and task."""
+    (prior, prior_twin), (task, task_twin) = zoo.PRIORS[prior], zoo.TASKS[task]
+    if assumed in EPSILONS:
+        how, twin = {"epsilon": EPSILONS[assumed]}, bf.epsilon(zoo.FEATURES, EPSILONS[assumed])
+    else:
+        how, twin = {"assumes": zoo.SPEAKERS[assumed][0]}, zoo.SPEAKERS[assumed][1]
+    return pt.Listener(prior, task=task, **how), (prior_twin, twin, task_twin)
+
+
+def assert_matches(result, expected, variables):
+    for name in variables:
+        got = result[name].to_series().to_dict()
+        assert got == pytest.approx(expected[name], abs=1e-10), name
+    assert float(result["impossible"]) == pytest.approx(expected["impossible"], abs=1e-12)
+
+
+@pytest.mark.parametrize("assumed", ASSUMED)
+@pytest.mark.parametrize("prior", zoo.PRIORS)
+def test_posteriors(prior, assumed):
+    listener, (twin, likelihood, _) = listener_of(prior, assumed)
+    singles = [(said,) for said in zoo.UTTERANCES[::5]]
+    longer = [({"big": True}, {"big": True}), ({"quiet": True}, {"roof": "slate"}, {"big": False})]
+    for said, engine in itertools.product(singles + longer, ENGINES):
+        if engine == "kronecker" and (assumed not in FACTORED or len(said) > 1):
+            with pytest.raises(pt.InputError, match="Kronecker"):
+                pt.posterior(listener, *said, engine=engine)
+        elif (expected := bf.posterior(twin, likelihood, *said)) is None:
+            with pytest.raises(pt.ImpossibleUtteranceError):
+                pt.posterior(listener, *said, engine=engine)
+        else:
+            table = pt.posterior(listener, *said, engine=engine).table()
+            np.testing.assert_allclose(table, [p for _, p in expected], atol=1e-12)
+
+
+@pytest.mark.parametrize("speaker", zoo.SPEAKERS)
+@pytest.mark.parametrize("assumed", ASSUMED)
+def test_expected_regret(assumed, speaker):
+    # The priors, worlds and tasks rotate, so that each meets every speaker in both roles.
+    turn = ASSUMED.index(assumed) + list(zoo.SPEAKERS).index(speaker)
+    priors = list(zoo.PRIORS)
+    listener, twins = listener_of(priors[turn % 5], assumed, list(zoo.TASKS)[turn % 3])
+    world, world_twin = zoo.PRIORS[priors[(turn + turn // 5) % 5]]
+    real, real_twin = zoo.SPEAKERS[speaker]
+    expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
+    for engine, tails in itertools.product(ENGINES, [False, True]):
+        factored = assumed in FACTORED and (tails or speaker in [*zoo.PER_FEATURE, "population"])
+        if engine != "kronecker" or factored:
+            options = {"world": world, "method": "exact", "engine": engine, "tails": tails}
+            result = pt.expected_regret(listener, real, **options)
+            assert result.attrs["engine"] == engine
+            assert_matches(result, expected, list(expected)[: 4 if tails else 1])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("task", zoo.TASKS)
+@pytest.mark.parametrize("prior", zoo.PRIORS)
+def test_scores(prior, task, engine):
+    listener, (twin, likelihood, task_twin) = listener_of(prior, "ε = 0.15", task)
+    pairs = list(itertools.product(zoo.STATES, zoo.UTTERANCES))[::7]
+    expected = [bf.regrets(twin, bf.posterior(twin, likelihood, u), task_twin, s) for s, u in pairs]
+    states, said = (pd.DataFrame(column) for column in zip(*pairs, strict=True))
+    table = pt.score_table(listener, states, said, engine=engine)
+    np.testing.assert_allclose(table[bf.BUILT_IN], pd.DataFrame(expected), atol=1e-10)
+    for pair, regrets in list(zip(pairs, expected, strict=True))[::9]:
+        assert dict(pt.score(listener, *pair, engine=engine).regrets) == pytest.approx(regrets)
+
+
+@pytest.mark.parametrize("speaker", zoo.SPEAKERS)
+def test_monte_carlo(speaker):
+    listener, twins = listener_of("table", "ε = 0.15")
+    (world, world_twin), (real, real_twin) = zoo.PRIORS["pyro"], zoo.SPEAKERS[speaker]
+    expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
+    result = pt.expected_regret(listener, real, world=world, method="monte_carlo", tails=True)
+    for name in list(expected)[:4]:
+        gap = abs(result[name] - list(expected[name].values()))
+        assert (gap <= 4.5 * result[f"{name}_se"] + 1e-12).all(), name
+
+
+@pytest.mark.parametrize("engine", ["exact", "pyro"])
+def test_sentences(engine):
+    def true(state, said):
+        return said == {} or zoo.SENTENCES[said](state)
+
+    def doubted(state, said):
+        return 1 if said == {} else 0.8 if true(state, said) else 0.2
+
+    def spoken(state, said):
+        if said == {}:
+            return 0.25
+        alike = sum(true(state, other) == true(state, said) for other in zoo.SENTENCES)
+        share = 1 if alike == len(zoo.SENTENCES) else 0.9 if true(state, said) else 0.1
+        return 0.75 * share / alike
+
+    (prior, twin), (task, task_twin) = zoo.PRIORS["table"], zoo.TASKS["choice"]
+    sayable = [{}, *zoo.SENTENCES]
+    world = bf.normalised([(s, p * any(true(s, u) for u in zoo.SENTENCES)) for s, p in twin])
+    options = {"world": pt.TablePrior(zoo.FEATURES, [p for _, p in world]), "engine": engine}
+    speaker = pt.NoisySpeaker(lie=0.1, omit=0.25, vocabulary=pt.Vocabulary(zoo.SENTENCES))
+    expected = bf.expected(twin, [(1, doubted)], task_twin, world, [(1, spoken)], sayable, true)
+    listener = pt.Listener(prior, epsilon=0.2, task=task)
+    assert_matches(pt.expected_regret(listener, speaker, **options), expected, ["regret"])
+    result = pt.expected_regret(listener, speaker, tails=True, **options)
+    assert_matches(result, expected, list(expected)[:4])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_misleading_truths(engine):
+    listener, (twin, likelihood, task) = listener_of("table", "ε = 0.15")
+    expected = {
+        (row, str(said)): bf.regrets(twin, bf.posterior(twin, likelihood, said), task, state)[
+            "task"
+        ]
+        for (row, state), said in itertools.product(enumerate(zoo.STATES), zoo.UTTERANCES)
+        if bf.is_true(state, said)
+    }
+    found = pt.misleading_truths(listener, pd.DataFrame(zoo.STATES), engine=engine)
+    got = {(row.row, str(row.utterance)): row.regret for row in found.itertuples()}
+    assert got
+    assert got == pytest.approx({key: value for key, value in expected.items() if value > 1e-9})
+
+
+def test_kronecker_blocks_agree_with_the_table():
+    """Enough features and cells that utterances come in many blocks, with mixed sizes."""
+    features = {f"f{i}": range(3) if i % 3 == 0 else [False, True] for i in range(7)}
+    probs = np.random.default_rng(0).dirichlet(np.full(27 * 16, 0.3), 2)
+    prior, world = (pt.TablePrior(features, each) for each in probs)
+    listener = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask({"f0": 2, "f5": 1}, baseline=0.4))
+    speaker = pt.SpeakerPopulation(
+        [pt.NoisySpeaker(lie=0.1, omit=0.3), pt.SelfServingSpeaker(prefers=1, lie=0.5, omit=0.5)]
+    )
+    grid = {"epsilon": np.linspace(0, 1, 13), "world": world, "samples": 3000}
+    for method in ["exact", "monte_carlo"]:
+        fast, slow = (
+            pt.sweep(listener, speaker, method=method, engine=engine, **grid)["regret"]
+            for engine in ["kronecker", "exact"]
+        )
+        np.testing.assert_allclose(fast, slow, atol=1e-10)
