@@ -4,8 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
 from torch import Tensor
 
 from palter._core.factors import Statistic
@@ -51,6 +53,16 @@ class Posteriors(ABC):
     #: `[cell, n]`: whether the conversation had probability zero.
     impossible: Tensor
 
+    @cached_property
+    def cells_with_impossible(self) -> list[int]:
+        return np.flatnonzero(self.impossible.numpy().any(-1)).tolist()
+
+    def fill_impossible(self, values: Tensor, fill: float) -> Tensor:
+        """Overwrite `[cell, ..., n]` values where the conversation was impossible."""
+        for cell in self.cells_with_impossible:
+            values[cell].masked_fill_(self.impossible[cell], fill)
+        return values
+
     @abstractmethod
     def mean(self, statistic: Statistic) -> Tensor:
         """`[cell, row, n]`."""
@@ -83,7 +95,10 @@ class Survey(ABC):
 
     @abstractmethod
     def total_log_gain(self) -> Tensor:
-        """The sum of ln b(s) − ln prior(s) over the states the prior allows, as `[cell, n]`."""
+        """The sum of ln b(s) − ln prior(s), over possible utterances too, as `[cell]`.
+
+        A state that the prior rules out adds nothing.
+        """
 
 
 class Engine(ABC):

@@ -94,7 +94,7 @@ class TablePosteriors(Posteriors):
         self.impossible = peak.isneginf()[..., 0]
         self._logs = logs.sub_(finite(peak))
         self._weights = self._logs.exp()
-        self._sums = self._weights.sum(-1).masked_fill_(self.impossible, 1.0)
+        self._sums = self.fill_impossible(self._weights.sum(-1), 1.0)
 
     def mean(self, statistic: Statistic) -> Tensor:
         return (statistic.mean(self._weights) / self._sums[..., None]).transpose(1, 2)
@@ -132,4 +132,5 @@ class _TableSurvey(Survey):
         return self.posteriors.weighted_probs(self._joint)
 
     def total_log_gain(self) -> Tensor:
-        return self.posteriors.weighted_log_gains(self._joint)
+        gains = self.posteriors.weighted_log_gains(self._joint)
+        return self.posteriors.fill_impossible(gains, 0.0).sum(-1)

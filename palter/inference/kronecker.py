@@ -13,13 +13,14 @@ from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from palter._core.errors import TooLargeError
 from palter._core.factors import Statistic
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn
 from palter._core.space import OMITTED, strides_of, unravel
-from palter._core.tensors import BLOCK, finite, real
+from palter._core.tensors import BLOCK, finite, real, weighted_log
 from palter.inference.engine import Engine, Job, Posteriors, Quote, Survey, Truth
 from palter.inference.exact import ExactEngine
 
@@ -119,21 +120,32 @@ class _Grid:
 
     def head(self, block: int) -> list[int]:
         """The option that each of the first slots takes throughout a block."""
-        return unravel(torch.tensor(block), self.shape[: self.split]).tolist()
-
-    @cached_property
-    def tail(self) -> Tensor:
-        """The options of the other slots, as `[utterance, slot]`."""
-        return unravel(torch.arange(self.block), self.shape[self.split :])
-
-    def choices(self, block: int) -> list[Tensor]:
-        """For each slot, the option of each utterance in a block."""
-        head = (torch.tensor(option).expand(self.block) for option in self.head(block))
-        return [*head, *self.tail.T]
+        sizes = self.shape[: self.split]
+        return [block // math.prod(sizes[i + 1 :]) % size for i, size in enumerate(sizes)]
 
     def utterances(self, block: int) -> Tensor:
-        pairs = zip(self.options, self.choices(block), strict=True)
-        return torch.stack([options[chosen] for options, chosen in pairs], -1)
+        """`[utterance, slot]`."""
+        said = self._first_block.clone()
+        for slot, option in enumerate(self.head(block)):
+            said[:, slot] = self.options[slot][option]
+        return said
+
+    @cached_property
+    def _first_block(self) -> Tensor:
+        chosen = unravel(torch.arange(self.block), self.shape).T
+        return torch.stack([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
+
+    def by_option(self, block: int, values: Tensor) -> Tensor:
+        """Total `[row, utterance]` by each option of each slot, as `[row, slot and option]`."""
+        heads = zip(self.head(block), self.shape, strict=False)
+        chosen = real([option == taken for taken, size in heads for option in range(size)])
+        return torch.cat([values.sum(-1).outer(chosen), values @ self._tail_indicators], -1)
+
+    @cached_property
+    def _tail_indicators(self) -> Tensor:
+        sizes = self.shape[self.split :]
+        chosen = unravel(torch.arange(self.block), sizes).T
+        return real(torch.cat([one_hot(*each) for each in zip(chosen, sizes, strict=True)], -1))
 
     def matrices(self, likelihood: Likelihood) -> list[Tensor]:
         """Each feature's probabilities, as `[cell, member, value, option]`."""
@@ -159,6 +171,7 @@ class _Sums:
         self._cells, self._members = matrices[0].shape[:2]
         self._shares = real([1.0]) if shares is None else shares
         self._head = matrices[: grid.split]
+        self._latest = -1, self._shares
         self._tables: dict[Statistic | None, Tensor] = {}
         groups: list[Tensor] = []
         for matrix in reversed(matrices[grid.split :]):
@@ -173,9 +186,7 @@ class _Sums:
             rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
             self._tables[statistic] = rows.T.contiguous()
         table = self._tables[statistic]
-        columns = (m[..., [o]] for m, o in zip(self._head, self._grid.head(block), strict=True))
-        start = self._shares.expand(self._cells, -1)[..., None, None]
-        head = reduce(_kron, columns, start).flatten(0, 1)[..., 0]
+        head = self._head_of(block)
         x = head @ table.reshape(head.shape[1], -1)
         # Each product consumes the leading axis of states and appends an axis of utterances, so
         # nothing is ever transposed in memory. The last one sums over the members as well.
@@ -184,6 +195,17 @@ class _Sums:
         last = self._groups[-1].flatten(1, 2)
         x = torch.bmm(x.reshape(self._cells, last.shape[1], -1).mT, last)
         return x.reshape(self._cells, table.shape[1], -1)
+
+    def _head_of(self, block: int) -> Tensor:
+        """The first slots' part of the product, as `[cell × member, their states]`."""
+        if self._latest[0] != block:
+            chosen = zip(self._head, self._grid.head(block), strict=True)
+            start = self._shares.expand(self._cells, -1)[..., None, None]
+            product = reduce(
+                _kron, (matrix.narrow(3, option, 1) for matrix, option in chosen), start
+            )
+            self._latest = block, product.reshape(self._cells * self._members, -1)
+        return self._latest[1]
 
 
 class _Posteriors(Posteriors):
@@ -196,7 +218,7 @@ class _Posteriors(Posteriors):
         self._prior, self._sums, self._block, self._chosen = prior, sums, block, chosen
         evidence = self._sum()[:, 0]
         self.impossible = evidence == 0
-        self.evidence = evidence.masked_fill_(self.impossible, 1.0)
+        self.evidence = self.fill_impossible(evidence, 1.0)
 
     def _sum(self, statistic: Statistic | None = None) -> Tensor:
         sums = self._sums(self._block, statistic)
@@ -227,8 +249,10 @@ class _Sides:
         both = [left * right for left, right in zip(heard, spoken, strict=True)]
         self.both = _Sums(world * prior.table, both, grid, shares)
         self.allowed = _Sums(world * prior.log_table.isfinite(), spoken, grid, shares)
-        #: The log likelihood of each feature, as `[cell, value, option]`.
-        self.logs = [matrix[:, 0].log() for matrix in heard]
+        #: `[cell, feature and value, slot and option]`: the log likelihoods, block diagonal.
+        self.logs = torch.stack(
+            [torch.block_diag(*(m[cell, 0].log() for m in heard)) for cell in range(assumed.cells)]
+        )
 
     @cached_property
     def values(self) -> Statistic:
@@ -252,15 +276,11 @@ class _Survey(Survey):
 
     def total_log_gain(self) -> Tensor:
         """ln b − ln prior = Σᵢ ln L(uᵢ | sᵢ) − ln evidence, so each feature's marginal suffices."""
-        sides = self._sides
-        marginals = sides.allowed(self._block, sides.values)[0].split(sides.space.shape)
-        cells = []  # the mass on each (feature, value, option), as rows of `[·, utterance]`
-        for mass, chosen, size in zip(
-            marginals, sides.grid.choices(self._block), sides.grid.shape, strict=True
-        ):
-            cells.append((mass[:, None] * (chosen == torch.arange(size)[:, None])).flatten(0, 1))
-        masses, logs = torch.cat(cells), torch.cat([each.flatten(1) for each in sides.logs], 1)
-        total = finite(logs) @ masses - marginals[0].sum(0) * self.posteriors.evidence.log()
-        if (ruled_out := logs.isneginf()).any():
-            total.masked_fill_(real(ruled_out) @ masses > 0, -math.inf)
-        return total
+        sides, block, impossible = self._sides, self._block, self.posteriors.impossible
+        masses = sides.allowed(block, sides.values)[0]
+        joint = sides.grid.by_option(block, masses).repeat(len(impossible), 1, 1)
+        for cell in self.posteriors.cells_with_impossible:
+            joint[cell] = sides.grid.by_option(block, masses * ~impossible[cell])
+        # The evidence of an impossible utterance stands at 1, so it adds nothing here.
+        evidence = self.posteriors.evidence.log() @ masses[: sides.space.shape[0]].sum(0)
+        return weighted_log(joint, sides.logs).sum((1, 2)) - evidence

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import hardshrink
 
 from palter._core.factors import Statistic
 from palter._core.immutable import memoised
@@ -61,7 +62,6 @@ class After(Outlook):
     def __init__(self, before: Before, posteriors: Posteriors) -> None:
         self.before, self.posteriors = before, posteriors
         self.impossible = posteriors.impossible
-        self._any_impossible = bool(self.impossible.any())
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -72,13 +72,12 @@ class After(Outlook):
     def shift(self, statistic: Statistic) -> Tensor:
         """How far each expectation has moved from the prior's, as `[cell, row, n]`."""
         shift = self.posteriors.mean(statistic).sub_(self.before.mean(statistic))
-        return shift.masked_fill_(self.impossible[:, None], 0.0) if self._any_impossible else shift
+        return self.posteriors.fill_impossible(shift, 0.0)
 
     def mean(self, statistic: Statistic) -> Tensor:
         # A decision can magnify rounding error into a verdict, as when a price is squared.
-        shift = self.shift(statistic)
-        moved = shift.abs() > _ROUNDING * statistic.magnitude
-        return self.before.mean(statistic) + shift * moved
+        shift = hardshrink(self.shift(statistic), _ROUNDING * statistic.magnitude)
+        return shift.add_(self.before.mean(statistic))
 
     def belief(self, cell: int, conversation: int) -> Belief:
         if self.impossible[cell, conversation]:
@@ -171,10 +170,8 @@ class Averaged(Case):
         return weights.flatten(1) @ self.survey.total(statistic).reshape(-1, 1)
 
     def prob_gain(self) -> Tensor:
-        return self._sum(self.survey.total_prob() - self.survey.total(self.before.probs()))
+        gains = self.survey.total_prob().sub_(self.survey.total(self.before.probs()))
+        return self.after.posteriors.fill_impossible(gains, 0.0).sum(-1, keepdim=True)
 
     def log_gain(self) -> Tensor:
-        return self._sum(self.survey.total_log_gain())
-
-    def _sum(self, gains: Tensor) -> Tensor:
-        return gains.masked_fill_(self.after.impossible, 0.0).sum(-1, keepdim=True)
+        return self.survey.total_log_gain()[:, None]

@@ -132,7 +132,8 @@ class Exact(Method):
         if not self._by_pairs:
             for case in self.scorer.survey(Truth(self.world, speaker)):
                 tally.sums[0] += self.scorer.regrets(case)[..., 0]
-                tally.impossible += real(case.after.impossible) @ case.survey.mass
+                for cell in case.after.posteriors.cells_with_impossible:
+                    tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
                 advance(len(case.survey.mass) / speaker.size)
             return tally
         states = self._states()

@@ -104,7 +104,11 @@ def sweep(
     outcomes, inner = [], None
     with progress_bar("Expected regret", progress) as advance:
         for point in points:
-            given = {"listener": listener, "speaker": speakers, "world": world} | settings
+            given: dict[str, Any] = settings | {
+                "listener": listener,
+                "speaker": speakers,
+                "world": world,
+            }
             given |= {} if setup is None else _arguments(setup(**point), settings)
             options = Options.of(**{name: given[name] for name in settings})
             labels, cast = _cast(given["speaker"])
