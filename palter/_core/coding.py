@@ -14,7 +14,7 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
 from palter._core.space import OMITTED, Feature, FeatureSpace
-from palter._core.values import YES_NO, as_yes_no, fold, is_missing, plain, tidy
+from palter._core.values import YES_NO, as_number, as_yes_no, fold, is_missing, plain, tidy
 
 #: A column with more values than this is a feature only if the user declares it categorical.
 MAX_VALUES = 12
@@ -129,6 +129,9 @@ def _values_of(column: pd.Series) -> tuple[Hashable, ...] | str:
     if not numeric and (words or {as_yes_no(value) for value in values} >= {True, False}):
         where = locate(column, places == meant.index(others[0]))
         return f"mixes yes/no with {listing(others, 3)} ({where})"
+    texts = np.array([isinstance(as_number(value), str) for value in meant] + [False])[places]
+    if 0 < texts.sum() <= filled / 10:
+        return f"mixes numbers with {column[texts].iloc[0]!r} ({locate(column, texts)})"
     return tuple(sorted(values, key=None if numeric else fold))
 
 

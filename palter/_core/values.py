@@ -1,6 +1,7 @@
 """What one cell means, however it was typed."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Hashable
 from numbers import Real
@@ -15,6 +16,9 @@ _WORDS = dict.fromkeys(("yes", "y", "true", "t", "1", "1.0"), True)
 _WORDS |= dict.fromkeys(("no", "n", "false", "f", "0", "0.0"), False)
 # "none" is left out on purpose: it is a real answer in many columns.
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "--", "–", "—"})
+_MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+#: A comma is a decimal mark only where it could not be one between thousands.
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)([eE][+-]?\d{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -25,7 +29,7 @@ def tidy(text: str) -> str:
 
 def fold(value: object) -> str:
     """A key that is equal for all spellings of a value."""
-    return tidy(str(value)).casefold()
+    return tidy(unicodedata.normalize("NFKC", str(value))).casefold().removesuffix(".")
 
 
 def plain(value: Any) -> Any:
@@ -45,6 +49,14 @@ def is_missing(value: object) -> bool:
 def as_yes_no(value: object) -> bool | None:
     """Read yes/no, true/false, Y/N, T/F or 1/0. Anything else gives `None`."""
     return _WORDS.get(fold(value))
+
+
+def as_number(value: Any) -> Any:
+    """The number that a cell spells, `None` if it is empty, or else the cell."""
+    if isinstance(value, str) and _NUMBER.fullmatch(fold(value)):
+        value = float(fold(value).replace(",", "."))
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if whole else None if is_missing(value) else value
 
 
 def is_yes_no(values: tuple[Hashable, ...]) -> bool:

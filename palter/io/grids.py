@@ -93,8 +93,10 @@ def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
             if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
                 page.reset_dimensions()  # what some programs declare is wrong
                 rows = list(page.iter_rows(values_only=True))
-                require_size(len(rows) * max(map(len, rows), default=0), MAX_CELLS, "cells", path)
-                grids[page.title] = pd.DataFrame(rows, dtype=object)
+                width = max(map(len, rows), default=0)
+                require_size(len(rows) * width, MAX_CELLS, "cells", path)
+                padded = [[*row, *[None] * (width - len(row))] for row in rows]
+                grids[page.title] = pd.DataFrame(padded, dtype=object)
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as error:
         raise FileError(f"{path} is not a whole xlsx workbook: {error}.") from None
     filled = {name: grid for name, grid in grids.items() if grid.notna().any(axis=None)}

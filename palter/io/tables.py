@@ -1,6 +1,5 @@
 """The one reader of users' tables."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,12 @@ import pandas as pd
 
 from palter._core import checks, coding
 from palter._core.errors import FileError
-from palter._core.values import as_yes_no, fold, is_missing, tidy
+from palter._core.values import as_number, as_yes_no, fold, tidy
 from palter.io import grids
 from palter.io.files import FilePath, as_path, reading
 
 #: How far down the header may be.
 _HEAD_ROWS = 100
-#: A comma is a decimal mark only where it could not be one between thousands.
-_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)([eE][+-]?\d{1,2})?")
 
 
 def read_table(
@@ -110,7 +107,7 @@ def _header_row(rows: list[list[str]]) -> int | None:
     for i, (row, width) in enumerate(zip(rows, widths, strict=True)):
         values = sum(
             as_yes_no(cell) is not None
-            or bool(_NUMBER.fullmatch(cell))
+            or isinstance(as_number(cell), int | float)
             or any(later[j] == cell and later != row for later in rows[i + 1 :])
             for j, cell in enumerate(row)
             if cell
@@ -130,7 +127,7 @@ def _typed(column: pd.Series) -> Any:
         return column.array
     places, cells = coding.distinct_cells(column)
     meant = coding.spellings(places, cells)
-    numbers = [_number(value) for value in meant]
+    numbers = [as_number(value) for value in meant]
     given = [number for number, value in zip(numbers, meant, strict=True) if value is not None]
     if all(as_yes_no(number) is not None for number in given):
         values, kinds = [n if n is None else as_yes_no(n) for n in numbers], ("bool", "boolean")
@@ -141,11 +138,3 @@ def _typed(column: pd.Series) -> Any:
         values, kinds = meant, ("object", "object")
     typed = pd.Series([*values, None], dtype=kinds[1]).take(places)
     return typed.array if typed.hasnans else typed.to_numpy(kinds[0])
-
-
-def _number(value: Any) -> Any:
-    """The number that a cell spells, or else the cell."""
-    if isinstance(value, str) and _NUMBER.fullmatch(value):
-        value = float(value.replace(",", "."))
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return int(value) if whole else None if is_missing(value) else value

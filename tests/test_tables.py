@@ -1,0 +1,157 @@
+"""A table as people really save it reads like a clean one."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import palter as pt
+from palter.io import grids
+
+CLEAN = pd.DataFrame(
+    {
+        "large": [True, False, True, False, True],
+        "café": [False, False, True, True, False],
+        "roof": ["flat", "tile", "flat", "flat", "tile"],
+        "rooms": [1, 2, 3, 2, 1],
+    }
+)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+HEADER, BODY = TEXT.split("\n", 1)
+
+
+def spelled(yes, no):
+    return TEXT.replace("True", yes).replace("False", no)
+
+
+FILES = {
+    "clean": TEXT.encode(),
+    "yes and no": spelled("YES", "no").encode(),
+    "letters": spelled("y", "N").encode(),
+    "digits": spelled("1", "0").encode(),
+    "decimals": spelled("1.00", "0.00").encode(),
+    "spaces": TEXT.replace(",", " ,\u00a0 ").encode(),
+    "one odd spelling": TEXT.replace("flat", "FLAT", 1).replace("True", "yes", 1).encode(),
+    "full width and a full stop": TEXT.replace("2", "２", 1).replace("flat", "flat.", 1).encode(),
+    "semicolons": ("sep=;\n" + TEXT.replace(",", ";")).encode(),
+    "tabs in UTF-16": TEXT.replace(",", "\t").encode("utf-16"),
+    "pipes": TEXT.replace(",", "|").encode(),
+    "a byte order mark": TEXT.encode("utf-8-sig"),
+    "Windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac": TEXT.replace("\n", "\r").encode(),
+    "quotes": CLEAN.to_csv(index=False, quoting=1).encode(),
+    "blank rows": ("\n" + TEXT.replace("\n", "\n\n,,,\n")).encode(),
+    "empty columns": "".join(f",{line},,\n" for line in TEXT.splitlines()).encode(),
+    "a title": ("Houses, surveyed\nYear,2024\n\n" + TEXT).encode(),
+    "a padded title": ("Houses,,,\n" + TEXT).encode(),
+    "two files joined": TEXT.replace("\nFalse,True", f"\n{HEADER}\nFalse,True").encode(),
+}
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return pt.read_table(path, **options)
+
+
+def assert_clean(table):
+    pd.testing.assert_frame_equal(table, CLEAN, check_dtype=False)
+    assert pt.fit_prior(table) == pt.fit_prior(CLEAN)
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_text_files(tmp_path, kind):
+    assert_clean(read(tmp_path, FILES[kind]))
+
+
+def test_a_workbook_with_a_title_and_notes(tmp_path):
+    path = tmp_path / "table.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Notes": ["Surveyed in May"]}).to_excel(book, sheet_name="Notes", index=False)
+        CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "Houses"
+    assert_clean(pt.read_table(path))
+
+
+def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
+    path = tmp_path / "table.xlsx"
+    with pd.ExcelWriter(path) as book:
+        CLEAN[:2].to_excel(book, sheet_name="Old", index=False)
+        CLEAN.to_excel(book, sheet_name="New", index=False)
+    with pytest.raises(pt.FileError, match="'Old', 'New'"):
+        pt.read_table(path)
+    assert_clean(pt.read_table(path, sheet="New"))
+
+
+def test_parquet_and_its_missing_library(tmp_path, monkeypatch):
+    CLEAN.to_parquet(tmp_path / "table")
+    assert_clean(pt.read_table(tmp_path / "table"))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(pt.FileError, match="pip install pyarrow"):
+        pt.read_table(tmp_path / "table")
+
+
+def test_a_dataframe_is_cleaned_and_left_alone():
+    messy = CLEAN.assign(large=[" Yes", "n", "TRUE", 0, 1]).rename(columns={"roof": " roof"})
+    before = messy.copy()
+    assert_clean(pt.read_table(messy))
+    pd.testing.assert_frame_equal(messy, before)
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    table = read(tmp_path, "дом,сад\n1,0\n0,1\n".encode("cp1251"), encoding="cp1251")
+    assert list(table) == ["дом", "сад"]
+
+
+def test_empty_cells_stay_empty(tmp_path):
+    text = "a,b\nyes,\n\nN/A,no\n"
+    assert read(tmp_path, text).isna().to_numpy().tolist() == [[False, True], [True, False]]
+    assert len(read(tmp_path, text, keep_blank_rows=True)) == 3
+    with pytest.raises(pt.InputError, match="empty cells in 'a'"):
+        pt.fit_prior(read(tmp_path, text))
+
+
+@pytest.mark.parametrize(("cell", "message"), [("about 2", "mixes numbers"), ("#DIV/0!", "empty")])
+def test_a_stray_cell_does_not_become_a_value(tmp_path, cell, message):
+    with pytest.raises(pt.InputError, match=f"{message}.*row 20"):
+        pt.fit_prior(read(tmp_path, "rooms\n" + "2\n3\n" * 10 + cell))
+
+
+def test_columns_that_are_not_features_are_named(tmp_path):
+    table = CLEAN.assign(
+        price=np.linspace(1, 2, 5), owner=list("vwxyz"), quiet=[*"yny", "yse", "n"]
+    )
+    table = read(tmp_path, table.to_csv())
+    causes = "'Unnamed: 0' looks like an id; 'price' looks continuous.*'owner' has another.*'yse'"
+    with pytest.raises(pt.InputError, match=causes):
+        pt.fit_prior(table)
+    assert pt.fit_prior(table, columns=list(CLEAN)) == pt.fit_prior(CLEAN)
+    assert len(pt.fit_prior(table[["owner"]].astype("category")).features["owner"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (",,\n,,\n", "is empty"),
+        (BODY, "has no header"),
+        ("a,a\n1,0\n", "Duplicate column 'a'"),
+        ('a,b\n"1,0\n0,1\n', "Check its quotes"),
+        (b"PK\x03\x04 cut short", "not a whole xlsx"),
+        (b"PAR1 cut short", "not a whole Parquet"),
+        (b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
+        (bytes(range(256)) * 4, "not (a table|text)"),
+    ],
+)
+def test_unusable_files(tmp_path, content, message):
+    with pytest.raises(pt.PalterError, match=message):
+        read(tmp_path, content)
+
+
+def test_missing_and_oversized_files(tmp_path, monkeypatch):
+    with pytest.raises(pt.FileError, match="No such file"):
+        pt.read_table(tmp_path / "absent.csv")
+    monkeypatch.setattr(grids, "MAX_BYTES", 10)
+    with pytest.raises(pt.TooLargeError, match="the limit is 10"):
+        read(tmp_path, TEXT)
