@@ -62,3 +62,25 @@ def test_the_ninth_house():
     house, buyer = pt.datasets.ames().iloc[8], zoo.ames_buyer()
     assert pt.score(buyer, house, {"fireplace": True}).task == pytest.approx(0.7 - 1 / 3)
     assert len(pt.misleading_truths(buyer, house, reward="task")) == 62
+
+
+def test_exam_statements(exams):
+    (rows, listener), expected = exams, VALUES["exam_framing"]
+    scores = pt.score_table(listener, rows, rows["sentence"])
+    decisions = {
+        sentence: pt.score(listener, rows.iloc[0], sentence).decisions
+        for sentence in rows["sentence"].unique()
+    }
+    truth = rows["row_number"].map(sum) / 60
+    before, after = (rows["sentence"].map(lambda s, i=i: decisions[s][i]) - truth for i in (0, 1))
+    assert not scores["lies"].any()
+    by_condition = after.groupby(rows["condition"].astype(str)).mean().to_dict()
+    assert by_condition == pytest.approx(expected["mean_error_by_condition"], abs=1e-8)
+    got = {
+        "statements": len(scores),
+        "with_positive_task_regret": (scores["task"] > 1e-9).sum(),
+        "mean_task_regret": scores["task"].mean(),
+        "rmse_prior": (before**2).mean() ** 0.5,
+        "rmse_face_value": (after**2).mean() ** 0.5,
+    }
+    assert got == pytest.approx({name: expected[name] for name in got}, abs=1e-8)
