@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint notebooks refresh-notebooks wheel bench
+
+demo: $(READY)
+	$(BIN)/palter audit
+
+test: $(READY)
+	$(BIN)/pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Runs the notebooks and leaves their files alone. refresh-notebooks stores the new outputs.
+notebooks refresh-notebooks: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout=900 \
+		$(if $(findstring refresh,$@),--inplace) notebooks/*.ipynb
+
+# Builds the wheel, and runs the audit from it in a folder outside the checkout.
+wheel: $(READY)
+	rm -rf dist && $(BIN)/python -m build --wheel
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(PYTHON) -m venv "$$scratch/env" && \
+	"$$scratch/env/bin/pip" install -q -c constraints.txt dist/*.whl && \
+	(cd "$$scratch" && env/bin/palter audit && test -s palter-audit/report.html)
+
+bench: $(READY)
+	for each in benchmarks/*.py; do $(BIN)/python $$each || exit 1; done
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
