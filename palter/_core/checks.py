@@ -1,10 +1,13 @@
-"""Checks of arguments at the public boundary. Each returns the value in its canonical type."""
+"""Checks of arguments at the public boundary. Each returns the value in its canonical type.
+
+A tensor that a fit is differentiating is checked like any number, but returned as it is.
+"""
 
 import math
 import operator
 import secrets
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from palter._core.errors import InputError, listing, unknown
+from palter._core.tensors import tracked
 
 T = TypeVar("T")
 
@@ -21,6 +25,9 @@ _SUM_TOLERANCE = 1e-6
 
 def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite real number within [low, high]."""
+    if torch.is_tensor(value) and value.requires_grad:
+        number(value.detach(), what, low, high)
+        return cast(float, value.double().reshape(()))
     try:
         result = math.nan if isinstance(value, str | bytes) else float(value)
     except (TypeError, ValueError, RuntimeError):
@@ -74,8 +81,17 @@ def array(values: Any, what: str) -> NDArray[np.float64]:
         raise InputError(f"{what} must be an array of numbers: {error}") from None
 
 
+def tensor(values: Any, what: str) -> torch.Tensor:
+    """`array`, as a tensor."""
+    live = tracked(values)
+    return torch.from_numpy(array(values, what)) if live is None else live
+
+
 def distribution(values: Any, what: str) -> NDArray[np.float64]:
     """A read-only array of probabilities whose last axis sums to 1."""
+    if (live := tracked(values)) is not None:
+        distribution(live.detach(), what)
+        return cast(NDArray[np.float64], live)
     probs = np.atleast_1d(array(values, what))
     outside = ~((probs >= 0) & (probs <= 1))
     if outside.any():

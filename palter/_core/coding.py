@@ -168,15 +168,20 @@ def encode_states(frame: Any, space: FeatureSpace) -> Tensor:
     require_frame(frame, "The table of states")
     space.require_all(frame.columns, "The table of states")
     codes = encode_frame(frame, space)
-    empty = (codes == OMITTED).numpy()
-    if empty.any():
-        places = [
-            f"{feature.name!r} ({locate(frame, empty[:, position])})"
-            for position, feature in enumerate(space)
-            if empty[:, position].any()
-        ]
-        raise EmptyCellsError(f"There are empty cells in {'; '.join(places)}.", _EMPTY_FIX)
+    if found := empty_cells(frame, codes, space):
+        raise EmptyCellsError(found, _EMPTY_FIX)
     return codes
+
+
+def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:
+    """A sentence that says where the empty cells are, if there are any."""
+    empty = (codes == OMITTED).numpy()
+    places = [
+        f"{space[position].name!r} ({locate(frame, empty[:, position])})"
+        for position in np.flatnonzero(empty.any(0)).tolist()
+    ]
+    more = f"; and {len(places) - 8} more columns" * (len(places) > 8)
+    return f"There are empty cells in {'; '.join(places[:8])}{more}." if places else ""
 
 
 def decode_frame(codes: Tensor, features: Iterable[Feature]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
+from torch.distributions import Distribution
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -97,9 +98,16 @@ class Immutable(metaclass=_SealAfterInit):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def parameters_of(distribution: Distribution) -> dict[str, Any]:
+    """The tensors that define a distribution, such as a Beta's two concentrations."""
+    return {name: getattr(distribution, name) for name in distribution.arg_constraints}
+
+
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, Mapping) and isinstance(right, Mapping):
         return list(left) == list(right) and all(_same(left[key], right[key]) for key in left)
+    if isinstance(left, Distribution) and type(left) is type(right):
+        return repr(left) == repr(right) and _same(parameters_of(left), parameters_of(right))
     if hasattr(left, "shape") or hasattr(right, "shape"):
         return np.array_equal(left, right)
     return bool(left == right)

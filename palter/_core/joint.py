@@ -40,6 +40,10 @@ class Joint:
     def table(self) -> Tensor:
         return self.log_table.exp()
 
+    def log_weight(self, states: Tensor) -> Tensor:
+        """ln p of `[n, feature]` states, up to a constant."""
+        return sum((factor.at(states, self.space) for factor in self.factors), zeros(len(states)))
+
     @cached_property
     def _independent(self) -> list[Factor] | None:
         """Each feature's log marginal, if no factor ties two features together."""

@@ -19,7 +19,7 @@ from palter._core.language import Language
 from palter._core.limits import count, require_memory
 from palter._core.replicas import REPLICAS, replica
 from palter._core.space import OMITTED, Scope, strides_of, unravel
-from palter._core.tensors import BLOCK, cumulative, distinct_rows, draw, real, zeros
+from palter._core.tensors import BLOCK, cumulative, distinct_rows, draw, log_of, zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Likelihood:
 
     def factors(self, said: Tensor) -> list[Factor]:
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
-        return [Factor(channel.scope, channel.given(said).log()) for channel in self.channels]
+        return [Factor(channel.scope, log_of(channel.given(said))) for channel in self.channels]
 
     def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
@@ -138,7 +138,7 @@ class Likelihood:
         for channel in self.channels:
             option, listed = channel.find(said)
             column = self.language.space.index(states, channel.scope)
-            total = total + (channel.probs[:, member, option, column] * listed).log()
+            total = total + log_of(channel.probs[:, member, option, column] * listed)
         return total
 
     def log_prob(self, states: Tensor, said: Tensor) -> Tensor:
@@ -264,7 +264,7 @@ def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
         said = distinct_rows(torch.cat([part.utterances() for part in parts]))[0]
         tables = [tabulate(part.factors(said), language.space).exp() for part in parts]
         channels = [Channel.of_table(language, said, torch.cat(tables, 1))]
-    logs = [part.weights.table + w for part, w in zip(parts, real(weights).log(), strict=True)]
+    logs = [part.weights.table + w for part, w in zip(parts, log_of(weights), strict=True)]
     replicas = (
         mixture([replica(part, number) for part in parts], weights)
         for number in range(REPLICAS * any(part.replicas for part in parts))

@@ -33,6 +33,25 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def tracked(values: Any) -> Tensor | None:
+    """Nested lists as one tensor, if a fit is taking gradients through any of the numbers."""
+    if isinstance(values, Tensor):
+        return real(values) if values.requires_grad else None
+    if not isinstance(values, list | tuple) or not torch.is_grad_enabled():
+        return None
+    if all(type(value) is float for value in values):
+        return None
+    parts = [tracked(value) for value in values]
+    if all(part is None for part in parts):
+        return None
+    return torch.stack([real(v) if p is None else p for v, p in zip(values, parts, strict=True)])
+
+
+def log_of(probs: Tensor) -> Tensor:
+    """The logarithm. Under a gradient, 0 counts as a tiny number, or the gradient would be NaN."""
+    return (probs.clamp(min=1e-300) if probs.requires_grad else probs).log()
+
+
 def finite(logs: Tensor) -> Tensor:
     """Replace −inf by 0, for a logarithm that is to be subtracted or weighted by zero."""
     return torch.where(logs.isneginf(), 0.0, logs)

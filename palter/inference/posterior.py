@@ -25,7 +25,7 @@ def posterior(
     check_engine(engine)
     turns, joint = listener._turns(utterances, epsilon), listener.prior._joint
     if not turns:
-        return Belief(listener.prior, joint, turns, listener.assumes)
+        return Belief(listener.prior, joint, turns, listener._assumed)
     updated = update_one(joint, turns, engine)
     if updated.impossible.any():
         raise impossible(joint, turns)
@@ -38,7 +38,7 @@ def posterior(
     approximate = bool(joint.replicas or turns[0].replicas)
     others = tuple(again(number) for number in range(REPLICAS * approximate))
     believed = Joint(joint.space, updated.joint(0, 0).factors, others)
-    return Belief(listener.prior, believed, turns, listener.assumes)
+    return Belief(listener.prior, believed, turns, listener._assumed)
 
 
 def update_one(prior: Joint, turns: Sequence[Turn], engine: str) -> Posteriors:

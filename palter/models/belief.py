@@ -14,6 +14,7 @@ from palter._core.factors import Factor, tabulate
 from palter._core.immutable import memoised
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn, member_factors
+from palter._core.space import State
 from palter._core.tensors import zeros
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
@@ -42,14 +43,23 @@ class Belief(Tabular, Prior):
     @memoised
     def speaker(self) -> Speaker:
         """The assumed speaker, with a population's weights updated by what was said."""
+        return self.speaker_if({})
+
+    def speaker_if(self, state: State) -> Speaker:
+        """The same, were the listener also to find out this whole or partial state."""
         if self._assumed is None:
             raise InputError(
-                "An epsilon listener learns nothing about the speaker. To weigh speakers against "
-                "one another, give the listener assumes=SpeakerPopulation(...)."
+                "With a fixed epsilon, a listener learns nothing of the speaker. Give it a prior, "
+                "such as epsilon=Beta(1, 9), or assumes=SpeakerPopulation(...)."
             )
         if not self._turns or self._turns[0].likelihood.members == 1:
             return self._assumed
-        return self._assumed._having_heard(self._who(self._turns).exp() @ self._joint.table)
+        probs = self._joint.table
+        for position, code in self._stated(state).items():
+            probs = probs * (self._space.states()[:, position] == code)
+        if not probs.any():
+            raise InputError(f"The listener thinks that the state {dict(state)} is impossible.")
+        return self._assumed._having_heard(self._who(self._turns).exp() @ probs / probs.sum())
 
     def _who(self, turns: Sequence[Turn]) -> Tensor:
         """ln P(member | state, all that was said), as `[member, state]`."""

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
@@ -40,14 +39,23 @@ class NoisySpeaker(Speaker):
         lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
         channels = []
         for slot, (lie, omit) in enumerate(zip(lies, omits, strict=True)):
-            truth = language.truth(slot)
-            true, false = truth.sum(0), (1 - truth).sum(0)
-            lying = real(false > 0) * lie
-            claims = truth * (1 - lying) / true.clamp(min=1)
-            claims = claims + (1 - truth) * lying / false.clamp(min=1)
-            silence = omit + (1 - omit) * (1 - lying) * (true == 0)
-            channels.append(Channel.of_slot(language, slot, silence, (1 - omit) * claims))
+            table = noisy_mix(noisy_moves(language.truth(slot)), lie, omit)
+            channels.append(Channel.of_slot(language, slot, table[0], table[1:]))
         return Likelihood(tuple(channels))
+
+
+def noisy_moves(truth: Tensor) -> Tensor:
+    """How a noisy speaker omits, tells the truth and lies: `[3, option, combination]`."""
+    true, false = truth.sum(0, keepdim=True), (1 - truth).sum(0, keepdim=True)
+    omitting = torch.cat([torch.ones_like(true), torch.zeros_like(truth)])
+    telling = torch.cat([real(true == 0), truth / true.clamp(min=1)])
+    lying = torch.cat([torch.zeros_like(true), (1 - truth) / false.clamp(min=1)])
+    return torch.stack([omitting, telling, torch.where(false > 0, lying, telling)])
+
+
+def noisy_mix(moves: Tensor, lie: float | Tensor, omit: float | Tensor) -> Tensor:
+    """The three moves, each with its probability."""
+    return omit * moves[0] + (1 - omit) * ((1 - lie) * moves[1] + lie * moves[2])
 
 
 class SelfServingSpeaker(Speaker):
@@ -149,7 +157,7 @@ def _table(name: str, table: Any) -> Any:
         what = f"The probabilities for {name!r} when it is {true!r}"
         said = checks.mapping(row, what, "{True: 0.7, None: 0.3}")
         probs = checks.distribution(list(said.values()), what)
-        rows[plain(true)] = FrozenDict(zip(map(plain, said), probs.tolist(), strict=True))
+        rows[plain(true)] = FrozenDict(zip(map(plain, said), map(plain, probs), strict=True))
     return FrozenDict(rows)
 
 
@@ -163,9 +171,9 @@ def _matrix(feature: Feature, table: Any) -> Tensor:
         )
     if not isinstance(table, Mapping):
         return real(table)
-    matrix = np.zeros((size, size + 1))
+    matrix = zeros(size, size + 1)
     rows = checks.distinct((feature.required_code(v, "A channel") for v in table), "true value")
     for row, probs in zip(rows, table.values(), strict=True):
         for said, prob in probs.items():
             matrix[row, feature.code(said)] += prob
-    return real(matrix)
+    return matrix

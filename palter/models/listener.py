@@ -5,18 +5,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 from palter._core import checks
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import Immutable, memoised
 from palter._core.language import Language, Utterance
-from palter._core.likelihood import Channel, Likelihood, Turn
+from palter._core.likelihood import Likelihood, Turn
 from palter._core.space import FeatureSpace
-from palter._core.tensors import real
 from palter.models import programs
+from palter.models.epsilon import Doubt, epsilon_likelihood
 from palter.models.policies import Policy, resolve_policy
+from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
-from palter.models.rates import Rate, per_slot, rate
+from palter.models.rates import Rate, rate
 from palter.models.speakers import Speaker
 from palter.models.stakes import Stakes
 from palter.models.tasks import Task
@@ -31,7 +33,8 @@ class Listener(Immutable):
 
     The likelihood L is either a speaker that the listener `assumes`, or the paper's `epsilon`. With
     ε a stated value weighs 1−ε and each other value ε/(n−1), a sentence weighs 1−ε where it is true
-    and ε where it is false, and silence says nothing.
+    and ε where it is false, and silence says nothing. `epsilon` may be a Pyro distribution, in
+    which case the listener learns ε from the conversation, together with the state.
 
     `policy` is "best" for the best expected pay, "majority", a `SoftmaxPolicy`, or a function
     `policy(belief)` or `policy(belief, said)` that returns an action or `{action: probability}`.
@@ -41,7 +44,7 @@ class Listener(Immutable):
         self,
         prior: Prior,
         *,
-        epsilon: Rate | None = None,
+        epsilon: Rate | Distribution | None = None,
         assumes: Speaker | None = None,
         task: Task | None = None,
         policy: str | Policy | Callable[..., Any] = "best",
@@ -51,12 +54,16 @@ class Listener(Immutable):
         if (epsilon is None) == (assumes is None):
             raise InputError("Give a listener exactly one of epsilon= and assumes=.")
         if assumes is not None:
-            checks.instance(assumes, Speaker, "assumes")
+            checks.instance(assumes, Speaker, "assumes", "Of a fit, give fit.speaker.")
         if task is not None:
             checks.instance(task, Task, "task")
         self.prior = prior
-        self.epsilon = None if epsilon is None else rate(epsilon, "epsilon")
-        self.assumes = assumes
+        self.epsilon, self.assumes = epsilon, assumes
+        self._assumed = assumes
+        if isinstance(epsilon, Distribution):
+            self._assumed = SpeakerPopulation.from_family(Doubt, epsilon=epsilon)
+        elif epsilon is not None:
+            self.epsilon = rate(epsilon, "epsilon")
         self.task = task
         self.policy = policy
         self.vocabulary = optional_vocabulary(vocabulary) or getattr(assumes, "vocabulary", None)
@@ -83,8 +90,8 @@ class Listener(Immutable):
         state = self.prior.model()
         states = programs.stack_state(state, self._space)
         turns, member = self._turns(utterances, epsilon), torch.tensor(0)
-        if self.assumes is not None:
-            likelihood, member = self.assumes._draw(self._language, self._likelihood(), states)
+        if self._assumed is not None and epsilon is None:
+            likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
             turns = [Turn(likelihood, turn.said) for turn in turns]
         programs.hear([Turn(turn.likelihood, turn.said[0]) for turn in turns], states, member)
         return state
@@ -106,9 +113,9 @@ class Listener(Immutable):
 
     @memoised
     def _likelihood(self) -> Likelihood:
-        if self.assumes is None:
+        if self._assumed is None:
             return self._likelihood_at([self.epsilon])
-        return self.prior._knowing(self.assumes, self.assumes._bind(self._language))
+        return self.prior._knowing(self._assumed, self._assumed._bind(self._language))
 
     def _likelihood_at(self, epsilons: Sequence[Any]) -> Likelihood:
         """The paper's likelihood, with a cell for each ε."""
@@ -134,15 +141,3 @@ class Listener(Immutable):
             )
         codes = (torch.tensor([self._language.encode(utterance)]) for utterance in utterances)
         return [Turn(*each) for each in zip(likelihoods, codes, strict=True)]
-
-
-def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
-    """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
-    if not isinstance(epsilons, Tensor):
-        epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
-    channels = []
-    for slot in language.slots.everything:
-        truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
-        claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
-        channels.append(Channel.of_slot(language, slot, real([1.0]), claims))
-    return Likelihood(tuple(channels), normalised=False)

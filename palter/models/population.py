@@ -1,6 +1,6 @@
 """A distribution over speakers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -52,19 +52,19 @@ class SpeakerPopulation(Speaker):
             speakers = {str(i): s for i, s in enumerate(checks.sequence(speakers, "speakers"))}
         if not speakers:
             raise InputError("A population needs at least one speaker.")
-        members: list[tuple[str, Speaker, float, int]] = []
+        members: list[tuple[str, Speaker, Tensor, int]] = []
         for (label, speaker), share in zip(
             speakers.items(), _shares(weights, speakers), strict=True
         ):
             checks.instance(speaker, Speaker, "Each member", "Give weights apart, as weights=.")
             if isinstance(speaker, SpeakerPopulation):
                 labels = (f"{label}/{inner}" for inner in speaker.labels)
-                parts = (speaker.speakers, share * speaker.weights, speaker._groups)
+                parts = (speaker.speakers, share * real(speaker.weights), speaker._groups)
                 members += zip(labels, *parts, strict=True)
             else:
                 members.append((str(label), speaker, share, _LISTED))
         self.labels, self.speakers, shares, groups = zip(*members, strict=True)
-        self.weights = checks.distribution(shares, "weights")
+        self.weights = checks.distribution(torch.stack(shares), "weights")
         self._groups = np.array(groups)
         self.vocabulary = next((s.vocabulary for s in self.speakers if s.vocabulary), None)
 
@@ -88,7 +88,7 @@ class SpeakerPopulation(Speaker):
         random = {name: p for name, p in parameters.items() if isinstance(p, Distribution)}
         if not random:
             raise InputError("Give a distribution for some parameter, such as lie=Beta(1, 9).")
-        groups = np.arange(samples) * GROUPS // samples
+        groups = _grouped(samples)
         with seeded(checks.seed(seed)):
             drawn = {
                 name: torch.cat([_stratified(p, size) for size in np.bincount(groups)]).tolist()
@@ -98,7 +98,12 @@ class SpeakerPopulation(Speaker):
             family(**parameters | {name: values[i] for name, values in drawn.items()})
             for i in range(samples)
         ]
-        return cls(members)._with(_groups=groups, _family=(family, FrozenDict(parameters)))
+        return cls._of_particles(members)._with(_family=(family, FrozenDict(parameters)))
+
+    @classmethod
+    def _of_particles(cls, speakers: Sequence[Speaker]) -> "SpeakerPopulation":
+        """Equally likely draws, of which those far apart in the list are independent."""
+        return cls(speakers)._with(_groups=_grouped(len(speakers)))
 
     def summary(self) -> pd.DataFrame:
         """A row for each member, with its weight and its numeric parameters."""
@@ -148,12 +153,16 @@ class SpeakerPopulation(Speaker):
         return self._with(weights=checks.distribution(weights, "weights"), _family=None)
 
 
-def _shares(weights: Any, speakers: Mapping[str, Speaker]) -> NDArray[np.float64]:
+def _grouped(particles: int) -> NDArray[np.int64]:
+    return np.arange(particles) * GROUPS // particles
+
+
+def _shares(weights: Any, speakers: Mapping[str, Speaker]) -> Tensor:
     if isinstance(weights, Mapping):
         if set(weights) != set(speakers):
             raise InputError("Weights by label need the same labels as the speakers.")
         weights = [weights[label] for label in speakers]
-    given = np.ones(len(speakers)) if weights is None else checks.array(weights, "weights")
+    given = checks.tensor([1.0] * len(speakers) if weights is None else weights, "weights")
     if given.shape != (len(speakers),):
         raise InputError(f"Give one weight for each of the {len(speakers)} speakers.")
     if not ((given >= 0).all() and 0 < given.sum() < np.inf):

@@ -42,7 +42,7 @@ class Speaker(Immutable):
         """
         language = self._language_for(state, features)
         states = programs.stack_state(state, language.space)
-        likelihood, member = self._draw(language, self._bind(language), states)
+        likelihood, member = self._draw(language, self._speech(language), states)
         said = pyro.sample(f"said/{turn}", programs.Speech(likelihood, states, member))
         return language.decode(said.tolist()) if said.dim() == 1 else said
 
@@ -69,8 +69,18 @@ class Speaker(Immutable):
             _require_same(self.vocabulary._language(language.space), language)
         return self._likelihood(language)
 
+    def _speech(self, language: Language) -> Likelihood:
+        """The same, for the real speaker."""
+        likelihood = self._bind(language)
+        if not likelihood.normalised:
+            raise InputError(
+                "ε is only a likelihood, so it cannot speak. For a real speaker who lies at that "
+                "rate, use NoisySpeaker(lie=...)."
+            )
+        return likelihood
+
     def _sampler(self, language: Language) -> Sampler:
-        return self._bind(language)
+        return self._speech(language)
 
     def _draw(
         self, language: Language, likelihood: Likelihood, states: Tensor

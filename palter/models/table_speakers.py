@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -79,8 +78,7 @@ class SoftmaxSpeaker(Speaker):
         vocabulary: Vocabulary | None = None,
     ) -> None:
         self.utility = checks.function(utility, "utility")
-        endless = isinstance(rationality, float) and rationality == math.inf
-        self.rationality = math.inf if endless else checks.number(rationality, "rationality", 0)
+        self.rationality = check_rationality(rationality)
         self.utterances = None if utterances is None else _frozen(utterances)
         self.vocabulary = optional_vocabulary(vocabulary)
 
@@ -94,16 +92,21 @@ class SoftmaxSpeaker(Speaker):
         """`[utterance, state]`."""
         options = _frozen(map(language.decode, said.tolist()))
 
-        def row(state: State) -> np.ndarray:
-            utilities = checks.array([self.utility(state, u) for u in options], "The utilities")
-            if not np.isfinite(utilities.max()):
+        def row(state: State) -> Tensor:
+            utilities = checks.tensor([self.utility(state, u) for u in options], "The utilities")
+            if not math.isfinite(highest := float(utilities.detach().max())):
                 raise InputError(
-                    f"In the state {state}, the highest utility is {utilities.max()}. Utilities "
+                    f"In the state {state}, the highest utility is {highest}. Utilities "
                     "must be numbers or -inf, and every state needs one that is finite."
                 )
             return utilities
 
-        return real(np.stack(on_every_state(row, language.space, "The utility", len(options)), -1))
+        return torch.stack(on_every_state(row, language.space, "The utility", len(options)), -1)
+
+
+def check_rationality(rationality: Any) -> float:
+    endless = isinstance(rationality, float) and rationality == math.inf
+    return math.inf if endless else checks.number(rationality, "rationality", 0)
 
 
 def softmax(utilities: Tensor, rationality: float | Tensor) -> Tensor:

@@ -42,7 +42,7 @@ class Before(Outlook):
 
     @memoised
     def belief(self, cell: int, conversation: int) -> Belief:
-        return Belief(self.listener.prior, self.prior, (), self.listener.assumes)
+        return Belief(self.listener.prior, self.prior, (), self.listener._assumed)
 
     def said(self, conversation: int) -> tuple[Any, ...]:
         return ()
@@ -85,7 +85,7 @@ class After(Outlook):
         rows, listener = slice(conversation, conversation + 1), self.before.listener
         turns = [turn.cell(cell).part(rows) for turn in self.posteriors.turns]
         joint = self.posteriors.joint(cell, conversation)
-        return Belief(listener.prior, joint, turns, listener.assumes)
+        return Belief(listener.prior, joint, turns, listener._assumed)
 
     def said(self, conversation: int) -> tuple[Any, ...]:
         decode = self.before.listener._language.decode

@@ -91,7 +91,7 @@ def prepare(
     joint, language = world._joint.on(listener._space, "The world"), listener._language
 
     def exact() -> Method:
-        method = Exact(scorer, joint, speaker._bind(language), options.tails)
+        method = Exact(scorer, joint, speaker._speech(language), options.tails)
         require_time(method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
         return method
 

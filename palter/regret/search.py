@@ -14,7 +14,8 @@ from palter._core.limits import count, require_memory, require_time
 from palter._core.replicas import standard_error
 from palter._core.space import OMITTED, State
 from palter._core.tensors import BLOCK, distinct_rows
-from palter.models.listener import Listener, epsilon_likelihood
+from palter.models.epsilon import epsilon_likelihood
+from palter.models.listener import Listener
 from palter.regret.rewards import THRESHOLD, Reward
 from palter.regret.scorer import Scorer
 

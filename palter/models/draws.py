@@ -1,0 +1,32 @@
+"""Draws from a fit's posterior."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import Immutable
+
+T = TypeVar("T")
+
+
+class Draws(Immutable, Sequence[T], Generic[T]):
+    """Speakers, priors or listeners, of which one is right but it is not known which.
+
+    `expected_regret` and `sweep` take these in place of the one noun, and add a `draw` dimension.
+    Several `Draws` in one call are paired by position.
+    """
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self.items = checks.sequence(items, "The draws")
+        if not self.items:
+            raise InputError("Give at least one draw.")
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, which: Any) -> Any:
+        return Draws(self.items[which]) if isinstance(which, slice) else self.items[which]
+
+    def __repr__(self) -> str:
+        return f"Draws({len(self):,} × {type(self.items[0]).__name__})"

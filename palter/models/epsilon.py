@@ -1,0 +1,33 @@
+"""The paper's ε, which weighs states but is no distribution over utterances."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from palter._core.language import Language
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.tensors import real
+from palter.models.rates import Rate, per_slot, rate
+from palter.models.speakers import Speaker
+
+
+class Doubt(Speaker):
+    """One value of ε, as a member of the population that stands for a prior on ε."""
+
+    def __init__(self, epsilon: Rate) -> None:
+        self.epsilon = rate(epsilon, "epsilon")
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        return epsilon_likelihood(language, [self.epsilon])
+
+
+def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
+    """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
+    if not isinstance(epsilons, Tensor):
+        epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
+    channels = []
+    for slot in language.slots.everything:
+        truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
+        claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
+        channels.append(Channel.of_slot(language, slot, real([1.0]), claims))
+    return Likelihood(tuple(channels), normalised=False)

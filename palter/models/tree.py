@@ -1,0 +1,41 @@
+"""A prior in which each feature depends on at most one other."""
+
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+
+from palter._core import checks
+from palter._core.factors import Factor
+from palter._core.immutable import FrozenDict
+from palter._core.joint import Joint
+from palter._core.space import Features, FeatureSpace
+from palter._core.tensors import real
+from palter.models.priors import Prior
+
+
+class TreePrior(Prior):
+    """p(s) = Π p(sᵢ | its parent), as `fit_prior(family="tree")` finds it.
+
+    `parents` is `{child: parent}`. `probs[name]` has a row for each value of the parent, or a
+    single row for the root, and a column for each of the feature's own values.
+    """
+
+    def __init__(
+        self, features: Features, parents: Mapping[str, str], probs: Mapping[str, ArrayLike]
+    ) -> None:
+        space = FeatureSpace.of(features)
+        self.parents = FrozenDict(parents)
+        self.probs = FrozenDict(
+            (name, checks.distribution(probs[name], f"The probabilities of {name!r}"))
+            for name in space.names
+        )
+        factors = []
+        for name, child in space.names.items():
+            logs = real(self.probs[name]).log()
+            parent = space.position(parents.get(name, name))
+            scope = tuple(sorted({parent, child}))
+            factors.append(Factor(scope, (logs if parent < child else logs.T).flatten()))
+        self._joint = Joint(space, tuple(factors))
+
+    def _fields(self) -> dict[str, object]:
+        return {"features": self._space.as_written(), **super()._fields()}
