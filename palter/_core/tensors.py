@@ -16,6 +16,8 @@ TIE = 1e-12
 
 def real(values: Any) -> Tensor:
     """A float64 tensor, whatever torch's default dtype. Palter never writes to the result."""
+    if isinstance(values, Tensor):
+        return values.double()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.as_tensor(values, dtype=torch.float64)
@@ -23,6 +25,11 @@ def real(values: Any) -> Tensor:
 
 def zeros(*shape: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.float64)
+
+
+def normal(*shape: int) -> Tensor:
+    """Standard normal draws from torch's generator, for use under `seeded`."""
+    return torch.randn(shape, dtype=torch.float64)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import xarray as xr
 from palter._core import coding
 from palter._core.space import FeatureSpace
 from palter._core.tensors import distinct_rows, real, zeros
-from palter.inference.fit_prior import fit_prior
+from palter.inference.fitting.prior import fit_prior
 from palter.models.channel_speakers import NoisySpeaker, SelfServingSpeaker
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker

@@ -1,0 +1,170 @@
+"""What all fits share: posterior draws, their diagnostics, and the ArviZ container."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from palter._core import checks
+from palter._core.display import Tabular
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.tensors import real
+from palter._core.version import __version__
+from palter.inference import arviz_adapter
+from palter.inference.fitting.density import Sites
+from palter.inference.fitting.family import Variable
+from palter.inference.fitting.samplers import Sample, Settings
+
+#: A pointwise log-likelihood of up to this many numbers is computed with the container.
+_EAGER = 5_000_000
+_MOST_DIAGNOSED = 1000
+_REMEDY = (
+    "Raise warmup= and draws=. If that does not help, the data may leave some parameters "
+    "undetermined: see fit.summary(), and try a simpler family."
+)
+
+
+class Run(Immutable):
+    """What a sampler left: `sites` and `stats` as `[chain × draw, ...]`, and how it was run."""
+
+    def __init__(
+        self,
+        sites: Mapping[str, np.ndarray],
+        stats: Mapping[str, np.ndarray],
+        attrs: Mapping[str, Any],
+    ) -> None:
+        self.sites, self.stats, self.attrs = map(FrozenDict, (sites, stats, attrs))
+
+    @classmethod
+    def of(cls, sample: Sample, settings: Settings) -> "Run":
+        attrs = {"method": sample.method, "chains": settings.chains, "draws": settings.draws}
+        attrs |= {"seed": settings.seed, "version": __version__}
+        return cls({k: v.detach().numpy() for k, v in sample.sites.items()}, sample.stats, attrs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.attrs["chains"], self.attrs["draws"]
+
+    @property
+    def total(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def tensors(self) -> Sites:
+        return {name: real(values) for name, values in self.sites.items()}
+
+    def spaced(self, n: int) -> list[int]:
+        """`n` draws, spread evenly through all chains."""
+        if checks.whole(n, "n", 1) > self.total:
+            raise InputError(
+                f"The fit has {self.total:,} draws, not {n:,}. Fit again with more draws=."
+            )
+        return [(2 * i + 1) * self.total // (2 * int(n)) for i in range(int(n))]
+
+    def dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
+        """`(chain, draw, …)` variables, from `[chain × draw, ...]` values."""
+        arrays = {}
+        for name, (values, dims) in variables.items():
+            dims = dims or {
+                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[1:])
+            }
+            data = np.array(values).reshape(*self.shape, *values.shape[1:])
+            arrays[name] = xr.DataArray(data, self.coords | dims, ["chain", "draw", *dims])
+        return xr.Dataset(arrays, attrs={"inference_library": "pyro", **self.attrs})
+
+    @property
+    def coords(self) -> dict[str, list[Any]]:
+        return {"chain": list(range(self.shape[0])), "draw": list(range(self.shape[1]))}
+
+    def pointwise(
+        self, compute: arviz_adapter.Pointwise, dims: Mapping[str, Any], dtype: Any = float
+    ) -> xr.DataArray:
+        """A `(chain, draw, row, …)` variable. Unless it is small, it is computed when read."""
+        shape = (*self.shape, *map(len, dims.values()))
+        data = arviz_adapter.on_demand(compute, shape, dtype)
+        array = xr.DataArray(xr.Variable(["chain", "draw", *dims], data), self.coords | dict(dims))
+        return array.load() if dtype is float and array.size <= _EAGER else array
+
+
+class Fit(Tabular, Immutable):
+    """The base of the results of fitting."""
+
+    run: Run
+
+    @property
+    @memoised
+    def idata(self) -> Any:
+        """The installed ArviZ's own container: `InferenceData` in 0.23, `DataTree` in 1.x."""
+        return arviz_adapter.container(self._groups())
+
+    @property
+    def method(self) -> str:
+        """How the posterior was drawn: "nuts", "svi", "gibbs" or "exact"."""
+        return self.run.attrs["method"]
+
+    def summary(self) -> pd.DataFrame:
+        """Each number's posterior mean, sd and 95% interval, and for MCMC its `ess` and `r_hat`."""
+        return self._summary().join(self._convergence())
+
+    @abstractmethod
+    def _variables(self) -> dict[str, Variable]: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    def _watched(self) -> dict[str, Variable]:
+        """The variables whose mixing is checked."""
+        return self._variables()
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        groups = {"posterior": self.run.dataset(self._variables())}
+        if self.run.stats:
+            stats: dict[str, Any] = {name: (values, {}) for name, values in self.run.stats.items()}
+            groups["sample_stats"] = self.run.dataset(stats)
+        return groups
+
+    def _summary(self) -> pd.DataFrame:
+        draws = arviz_adapter.flat(self.run.dataset(self._variables()))
+        low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+        return pd.DataFrame({"mean": draws.mean(), "sd": draws.std(), "2.5%": low, "97.5%": high})
+
+    @memoised
+    def _convergence(self) -> pd.DataFrame:
+        if self.method in {"svi", "exact"}:
+            return pd.DataFrame()
+        watched = {
+            name: variable
+            for name, variable in self._watched().items()
+            if variable[0][0].numel() <= _MOST_DIAGNOSED or self.method == "nuts"
+        }
+        return arviz_adapter.convergence(self.run.dataset(watched))
+
+    def _check_mixing(self) -> None:
+        if len(table := self._convergence()):
+            divergences = int(np.sum(self.run.stats.get("diverging", 0)))
+            arviz_adapter.check_mixing(table, self.run.shape[0], divergences, _REMEDY)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        chains, draws = self.run.shape
+        return f"{self._title()} ({self.method}, {chains} × {draws:,} draws)", self._summary()
+
+
+def row_labels(index: pd.Index) -> np.ndarray | None:
+    """Labels that can be a coordinate and be saved, or `None` where positions must do."""
+    if not index.is_unique or index.equals(pd.RangeIndex(len(index))):
+        return None
+    if index.inferred_type == "string":
+        return index.to_numpy(str)
+    return index.to_numpy(np.int64) if index.inferred_type == "integer" else None
+
+
+def in_blocks(score: Any, sites: Sites, draws: np.ndarray) -> Any:
+    """Run a scorer on a few draws at a time, to bound its memory. Yields `[draw, case]`."""
+    start, step = 0, 1
+    while start < len(draws):
+        block = score({name: each[draws[start : start + step]] for name, each in sites.items()})
+        yield block
+        start, step = start + step, max(1, min(16, 30_000 // block.shape[1]))

@@ -1,0 +1,64 @@
+"""Whether a log with unknown states can tell the parameters apart, however long it were."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from palter._core.errors import warn
+from palter._core.factors import tabulate
+from palter._core.space import OMITTED
+from palter._core.tensors import normal, real, seeded, zeros
+from palter.inference.fitting.density import Density, Sites, unvalidated
+from palter.inference.fitting.family import Family, pick
+from palter.inference.fitting.log import Cases
+
+_MOST_PARAMETERS = 400
+_REMEDY = "Record the truth for some rows, or fit a simpler family."
+
+
+def check_identified(family: Family, cases: Cases, place: Tensor) -> None:
+    """Warn if they cannot. `place` gives each row's case."""
+    if not cases.latent.all():
+        return
+    with unvalidated(), seeded(0), torch.no_grad():
+        density = Density(family.problem(lambda sites: zeros(1)))
+        if density.size > _MOST_PARAMETERS or not family.peaked:
+            reason = "no row has its whole state known, and this family can mimic any prior"
+        elif flat := density.size - _rank(family, density, cases, place):
+            reason = f"{flat} of its {density.size} degrees of freedom change nothing that is seen"
+        elif _mirrored(cases):
+            reason = "under this prior, a speaker who says the opposite would sound the same"
+        else:
+            return
+    warn(
+        f"This log cannot identify the {family.name!r} family: {reason}. Part of the posterior "
+        f"only repeats the family's prior. {_REMEDY}"
+    )
+
+
+def _rank(family: Family, density: Density, cases: Cases, place: Tensor) -> int:
+    """The rank of the map from parameters to what is seen, at a point with nothing special."""
+    centre = density.point(family.start()) + 0.5 * normal(density.size)
+
+    def at(points: Tensor) -> Sites:
+        return {k: v[:, None] for k, v in density.values(points).items()}
+
+    rows = cases[place[torch.randint(len(place), (2000,))]]
+    rows = replace(rows, who=torch.zeros_like(rows.who))
+    uniforms = torch.rand(len(rows), 2 + rows.said.shape[1], dtype=torch.float64)
+    whole = replace(rows, states=rows.imagined(uniforms[:, 0]))
+    said = family.sample(pick(at(centre[None]), 0), whole, uniforms[:, 1:])
+    score = family.scorer(replace(rows, said=said).distinct()[0])
+    steps = 1e-4 * real(torch.eye(density.size))[:, None]
+    slopes = torch.cat([score(at(centre + step)) - score(at(centre - step)) for step in steps])
+    return int(torch.linalg.matrix_rank(slopes, rtol=1e-6))
+
+
+def _mirrored(cases: Cases) -> bool:
+    """Whether nothing is known, and the prior is the same with every feature's values reversed."""
+    assert cases.prior is not None
+    if (cases.states != OMITTED).any() or cases.language.slots is not cases.language.space:
+        return False
+    probs = tabulate(cases.prior.factors, cases.prior.space).softmax(0)
+    return set(cases.prior.space.shape) == {2} and bool((probs - probs.flip(0)).abs().sum() < 1e-3)

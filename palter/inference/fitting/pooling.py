@@ -1,0 +1,145 @@
+"""Partial pooling, for any family.
+
+Each person's parameter is the typical one plus a normal offset, on the unconstrained scale: the
+logit of a rate, the log ratios of probabilities, or the number itself. Each parameter has one
+`spread`, the standard deviation of its offsets.
+
+Offsets and spread make a funnel that NUTS cannot cross. So each offset is sampled in units of its
+approximate posterior given the spread, which changes the geometry and not the model.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import Transform
+
+from palter._core.tensors import real, seeded, zeros
+from palter.inference.fitting.density import (
+    Density,
+    Problem,
+    Sites,
+    latent_sites,
+    onto,
+    unvalidated,
+)
+from palter.inference.fitting.family import Family, Scorer
+from palter.inference.fitting.laplace import mode
+from palter.inference.fitting.samplers import Sample, Settings, sample
+
+PERSONAL, SPREAD, _OFFSET = "_by_speaker", "_spread", "_offset"
+_SPREAD_PRIOR = dist.HalfNormal(real(2.0))
+_MOST_TO_CURVE, _STEP = 200, 1e-5
+
+
+def sample_pooled(family: Family, total: Scorer, people: int, settings: Settings) -> Sample:
+    """The typical parameters, their spreads, and each person's, with one new person at the end."""
+    with unvalidated(), seeded(settings.seed), torch.enable_grad():
+        pooling = _Pooling.of(family, total, people)
+        if family.peaked and sum(s.numel() for _, s in pooling.pooled.values()) <= _MOST_TO_CURVE:
+            pooling = pooling.informed()
+    drawn = sample(pooling.problem(), settings)
+    sites = {name: each for name, each in drawn.sites.items() if not name.endswith(_OFFSET)}
+    with seeded(settings.seed + 1):
+        for name, free in pooling.free(drawn.sites).items():
+            transform, _ = pooling.pooled[name]
+            typical, spread = pooling.centre(name, drawn.sites)
+            stranger = typical + spread * torch.randn_like(typical)
+            sites[name + PERSONAL] = transform(torch.cat([free, stranger], 1))
+    return replace(drawn, sites=sites)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pooling:
+    family: Family
+    total: Scorer
+    people: int
+    names: tuple[str, ...]
+    #: For each personal site, the map from unconstrained values, and their shape.
+    pooled: dict[str, tuple[Transform, torch.Size]]
+    #: Each person's log likelihood near its peak, as pull·x − precision·x²/2.
+    precision: Sites = field(default_factory=dict)
+    pull: Sites = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, family: Family, total: Scorer, people: int) -> "_Pooling":
+        sites, pooled = latent_sites(family.prior), {}
+        for name in filter(family.personal, sites):
+            transform = onto(sites[name]["fn"].support)
+            pooled[name] = transform, transform.inv(sites[name]["value"]).shape
+        return cls(family, total, people, tuple(sites), pooled)
+
+    def problem(self) -> Problem:
+        def log_likelihood(sites: Sites) -> Tensor:
+            return self._total(sites, self.free(sites))
+
+        start = self.family.start() | self._spreads
+        return Problem(
+            self.prior, log_likelihood, start, self.family.peaked, self.family.broadcasts
+        )
+
+    def prior(self) -> None:
+        sites = self.family.prior()
+        for name, (_, shape) in self.pooled.items():
+            sites[name + SPREAD] = pyro.sample(name + SPREAD, _SPREAD_PRIOR)
+            typical, spread = self.centre(name, sites)
+            mean, scale = self._conditional(name, typical, spread)
+            offsets = dist.Normal((typical - mean) / scale, spread / scale)
+            pyro.sample(name + _OFFSET, offsets.to_event(1 + len(shape)))
+
+    def centre(self, name: str, sites: Sites) -> tuple[Tensor, Tensor]:
+        """The unconstrained typical value and the spread, each with a person axis of 1."""
+        (transform, shape), spread = self.pooled[name], sites[name + SPREAD]
+        typical = real(transform.inv(sites[name])).reshape(*spread.shape, 1, *shape)
+        return typical, spread.reshape(*spread.shape, *[1] * (1 + len(shape)))
+
+    def free(self, sites: Sites) -> Sites:
+        """The unconstrained personal parameters, as `[draw, person, ...]`."""
+        found = {}
+        for name in self.pooled:
+            mean, scale = self._conditional(name, *self.centre(name, sites))
+            found[name] = mean + scale * sites[name + _OFFSET]
+        return found
+
+    def informed(self) -> "_Pooling":
+        """The same model, with each person's likelihood approximated at the mode for spreads of 1.
+
+        People do not interact, so one step for each number gives that curvature for all of them.
+        """
+        density = Density(self.problem())
+        movable = density.point(self._spreads, math.nan).isnan()
+        sites = density.values(
+            mode(density, density.point(density.problem.start), movable)[1][None]
+        )
+        peak = self.free(sites)
+
+        def slope(name: str, step: Tensor) -> Tensor:
+            moved = (peak[name] + step).requires_grad_()
+            return torch.autograd.grad(self._total(sites, peak | {name: moved})[0], moved)[0][0]
+
+        precision, pull = {}, {}
+        for name, (_, shape) in self.pooled.items():
+            level = slope(name, zeros())
+            units = real(torch.eye(shape.numel())).reshape(-1, *shape)
+            bends = (unit * (level - slope(name, _STEP * unit)) / _STEP for unit in units)
+            precision[name] = sum(bends, zeros()).clamp(min=0)
+            pull[name] = level + precision[name] * peak[name][0]
+        return replace(self, precision=precision, pull=pull)
+
+    @property
+    def _spreads(self) -> Sites:
+        return {name + SPREAD: real(1.0) for name in self.pooled}
+
+    def _conditional(self, name: str, typical: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+        """The approximate posterior mean and sd of each person's value."""
+        nothing = zeros(self.people, *self.pooled[name][1])
+        precision, pull = self.precision.get(name, nothing), self.pull.get(name, nothing)
+        variance = 1 / (spread**-2 + precision)
+        return typical + variance * (pull - precision * typical), variance.sqrt()
+
+    def _total(self, sites: Sites, free: Sites) -> Tensor:
+        shared = {name: sites[name][:, None] for name in self.names}
+        return self.total(shared | {name: self.pooled[name][0](x) for name, x in free.items()})
