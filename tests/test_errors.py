@@ -115,7 +115,7 @@ test_mistakes_of_structure = refuses(
             HOUSES.assign(price=np.linspace(1, 2, 2930))
         ),
         r"empty cells in 'a' \(row 1\)": lambda: pt.fit_prior(
-            pd.DataFrame({"a": [True, None, False]})
+            pd.DataFrame({"a": [True, None, False]}), missing="refuse"
         ),
     },
 )

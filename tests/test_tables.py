@@ -109,13 +109,13 @@ def test_empty_cells_stay_empty(tmp_path):
     assert read(tmp_path, text).isna().to_numpy().tolist() == [[False, True], [True, False]]
     assert len(read(tmp_path, text, keep_blank_rows=True)) == 3
     with pytest.raises(pt.InputError, match="empty cells in 'a'"):
-        pt.fit_prior(read(tmp_path, text))
+        pt.fit_prior(read(tmp_path, text), missing="refuse")
 
 
 @pytest.mark.parametrize(("cell", "message"), [("about 2", "mixes numbers"), ("#DIV/0!", "empty")])
 def test_a_stray_cell_does_not_become_a_value(tmp_path, cell, message):
     with pytest.raises(pt.InputError, match=f"{message}.*row 20"):
-        pt.fit_prior(read(tmp_path, "rooms\n" + "2\n3\n" * 10 + cell))
+        pt.fit_prior(read(tmp_path, "rooms\n" + "2\n3\n" * 10 + cell), missing="refuse")
 
 
 def test_columns_that_are_not_features_are_named(tmp_path):

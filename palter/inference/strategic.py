@@ -63,7 +63,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         self.vocabulary, self.utterances = listener.vocabulary, None
         self._incentives = Incentives.of(listener, goal, self.ordered)
 
-    def utility(self, state: State, utterance: Utterance) -> float:  # type: ignore[override]
+    def utility(self, state: State, utterance: Utterance) -> float:
         """The utility of one utterance in one state."""
         language = self.listener._language
         said = torch.tensor([language.encode(utterance)])

@@ -1,36 +1,77 @@
 """Saving and loading, in versioned netCDF."""
 
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 import xarray as xr
 
 from palter._core import checks
-from palter._core.errors import FileError
+from palter._core.errors import FileError, InputError
+from palter._core.immutable import Immutable
+from palter._core.version import __version__
+from palter.io import recipes
 from palter.io.files import FilePath, as_path, atomically, reading
 
 #: The version of the format that is written. Every earlier one must still load.
 FORMAT_VERSION = 1
+#: The attribute that marks a noun or a fit, and the variable that holds its JSON.
+_RECIPE = "palter_recipe"
 
 
-def save(result: xr.Dataset, path: FilePath) -> None:
-    """Save the result of `sweep` or `expected_regret`. The write is atomic."""
-    checks.instance(result, xr.Dataset, "What is saved")
+def save(thing: Any, path: FilePath) -> None:
+    """Save a prior, speaker, listener, fit or sweep. The write is atomic.
+
+    Anything that holds one of your functions is refused, since no code is ever stored.
+    """
+    if isinstance(thing, Immutable):
+        tree, arrays = recipes.write(thing)
+        arrays[_RECIPE] = np.frombuffer(json.dumps(tree, allow_nan=False).encode(), np.uint8)
+        variables = {name: (f"{name}_place", values) for name, values in arrays.items()}
+        thing = xr.Dataset(variables, attrs={_RECIPE: type(thing).__name__, "version": __version__})
+    elif not isinstance(thing, xr.Dataset):
+        raise InputError(
+            "save(thing, path) takes a prior, speaker, listener, fit or the Dataset of a sweep, "
+            f"not {checks.brief(thing)}."
+        )
+    checksums = {
+        name: {"fletcher32": True, "zlib": True, "complevel": 1}
+        for name, variable in thing.data_vars.items()
+        if variable.ndim and variable.size and variable.dtype.kind in "biuf"
+    }
     with atomically(path) as scratch:
-        result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(scratch, engine="h5netcdf")
+        marked = thing.assign_attrs(format_version=FORMAT_VERSION)
+        marked.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
 
 
-def load(path: FilePath) -> xr.Dataset:
+def load(path: FilePath) -> Any:
     """Load what `save` wrote, with this or any earlier version of palter."""
     path = as_path(path)
-    with reading(path), path.open("rb") as file:
-        try:
-            result = xr.load_dataset(file, engine="h5netcdf")
-        except (OSError, ValueError) as error:
-            raise FileError(f"{path} is damaged, or is not a palter file: {error}") from None
-    version = result.attrs.pop("format_version", None)
-    if version is None:
+    saved = _open(path)
+    version = saved.attrs.pop("format_version", None)
+    if not isinstance(version, int | np.integer):
         raise FileError(f"{path} is netCDF, but palter did not save it. Open it with xarray.")
     if version > FORMAT_VERSION:
         raise FileError(
             f"{path} has format version {version}, and this palter reads up to {FORMAT_VERSION}. "
             "Upgrade palter."
         )
-    return result
+    if _RECIPE not in saved.attrs:
+        return saved
+    arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}
+    try:
+        return recipes.read(json.loads(arrays[_RECIPE].tobytes()), arrays)
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise FileError(
+            f"{path} is damaged, or holds something that this palter does not know: {error}. "
+            f"It was saved by palter {saved.attrs.get('version')}."
+        ) from error
+
+
+def _open(path: Path) -> xr.Dataset:
+    with reading(path), path.open("rb") as file:
+        try:
+            return xr.load_dataset(file, engine="h5netcdf")
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise FileError(f"{path} is damaged, or is not a palter file: {error}") from None

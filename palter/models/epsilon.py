@@ -31,3 +31,13 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
         channels.append(Channel.of_slot(language, slot, real([1.0]), claims))
     return Likelihood(tuple(channels), normalised=False)
+
+
+def epsilons_of(likelihood: Likelihood) -> dict[str, float]:
+    """Each feature's ε, from the likelihood of statements that it made."""
+    language = likelihood.language
+    false = (float(channel.probs[0, 0, 1, 1]) for channel in likelihood.channels)
+    return {
+        feature.name: min(weight / language.doubt(slot), 1.0)
+        for slot, (feature, weight) in enumerate(zip(language.slots, false, strict=True))
+    }

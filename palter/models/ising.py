@@ -69,7 +69,7 @@ class IsingPrior(Prior):
         target = [2 * value - 1 for value in p.values()]
         target += [_product_moment(pair, p, rho) for pair, rho in rhos.items()]
         products = spin_products(space, [_scope(pair, space) for pair in rhos])
-        solution = _match_moments(products, real(target)).tolist()
+        solution = match_moments(products, real(target)).tolist()
         fields, couplings = solution[: len(p)], solution[len(p) :]
         return cls(dict(zip(p, fields, strict=True)), dict(zip(rhos, couplings, strict=True)))
 
@@ -113,7 +113,7 @@ def _product_moment(pair: Pair, probs: Mapping[str, float], rho: float) -> float
     return 4 * rho * spread + (2 * p - 1) * (2 * q - 1)
 
 
-def _match_moments(products: Tensor, target: Tensor) -> Tensor:
+def match_moments(products: Tensor, target: Tensor) -> Tensor:
     """Minimise the convex ln Z(θ) − θ·target by Newton's method.
 
     At the solution that is the entropy. So a negative value proves that there is no solution.

@@ -34,7 +34,8 @@ def plot_sweep(
     """Regret against ε or another dimension `x`, with a line for each speaker.
 
     Bands are 95% intervals of the sampling and inference errors. An infinite value is marked at
-    the edge. `reward` is "task" by default, or else "marginal".
+    the edge. With a `draw` dimension the line is the posterior mean, its band is the 95% credible
+    interval, and those errors are bars. `reward` is "task" by default, or else "marginal".
     """
     data, label = _select(result, reward, variable)
     values = data[variable]
@@ -45,11 +46,13 @@ def plot_sweep(
     if len(others) > 1:
         raise InputError(f"There are lines for each of {listing(others)}. Pick one with .sel().")
     numeric = values[across].dtype.kind in "fiu"
-    data = data.assign(error=_error(data, variable))
     data = data.sortby(across) if numeric else data
     places = data[across].to_numpy() if numeric else np.arange(data.sizes[across])
     lines = [data.isel({dim: i}) for dim in others for i in range(data.sizes[dim])] or [data]
-    ax = axes(ax)
+    ax, credible = axes(ax), "low" in data
+    if credible:
+        bars = "; bars: Monte Carlo error" * bool(data["error"].any())
+        ax.set_title(f"bands: 95% credible{bars}", loc="right", fontsize="small", color="dimgrey")
     ax.axhline(0, color="black", linewidth=0.8)
     styles = itertools.cycle(itertools.product(["-", "--", ":"], COLOURS))
     handles = []
@@ -58,10 +61,13 @@ def plot_sweep(
         shown = np.where(np.isfinite(mean), mean, np.nan)
         marker = "o" if len(places) < 8 else ""
         handles += ax.plot(places, shown, color=colour, ls=dashes if numeric else "", marker=marker)
-        if spread.any() and numeric:
-            ax.fill_between(places, shown - spread, shown + spread, color=colour, alpha=0.2, lw=0)
-        elif not numeric:
-            ax.errorbar(places, shown, spread, fmt="o", color=colour)
+        band = (line["low"], line["high"]) if credible else (shown - spread, shown + spread)
+        if numeric and (credible or spread.any()):
+            ax.fill_between(places, *band, color=colour, alpha=0.2, lw=0)
+        elif credible:
+            ax.vlines(places, *band, color=colour, alpha=0.3, lw=8)
+        if not numeric or (credible and spread.any()):
+            ax.errorbar(places, shown, spread, fmt="none" if numeric else "o", color=colour, lw=1)
         _mark_infinite(ax, places, mean, colour)
     if others:
         names = [text(name) for name in data[others[0]].to_numpy().tolist()]
@@ -116,7 +122,7 @@ def plot_heatmap(
 
 
 def _select(result: xr.Dataset, reward: str | None, variable: str) -> tuple[xr.Dataset, str]:
-    """The result for one reward, and a label for the variable."""
+    """The variable for one reward, with its `error` and any credible interval, and its label."""
     checks.instance(result, xr.Dataset, "result", "Pass what sweep returned.")
     if variable not in result.data_vars:
         if variable in _LABELS:
@@ -127,6 +133,11 @@ def _select(result: xr.Dataset, reward: str | None, variable: str) -> tuple[xr.D
         reward = next((name for name in ("task", "marginal") if name in rewards), rewards[0])
     checks.choice(reward, "reward", rewards)
     data = result.sel(reward=reward) if "reward" in result.dims else result
+    data = xr.Dataset({variable: data[variable], "error": _error(data, variable)})
+    if "draw" in data.dims:
+        ends = data[variable].quantile([0.025, 0.975], "draw", method="nearest")
+        low, high = (ends.isel(quantile=i, drop=True) for i in range(2))
+        data = data.mean("draw").assign(low=low, high=high)
     return data, text(_LABELS[variable].format(reward) if variable in _LABELS else variable)
 
 

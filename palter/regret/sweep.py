@@ -1,5 +1,6 @@
 """Expected regret, at one point or over a grid."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
@@ -13,6 +14,7 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, listing, unknown, warn
 from palter._core.values import plain
 from palter._core.version import __version__
+from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
@@ -20,17 +22,17 @@ from palter.regret.expectation import Options, Outcome, evaluate, prepare
 from palter.regret.outer import QUANTITIES
 from palter.regret.rewards import Rewards
 
-Speakers = Speaker | Mapping[str, Speaker]
+Speakers = Speaker | Draws[Speaker] | Mapping[str, Speaker | Draws[Speaker]]
 Axes = dict[str, list[Any]]
 
 _NOUNS = ("listener", "speaker", "speakers", "world")
 
 
 def expected_regret(
-    listener: Listener,
-    speaker: Speaker,
+    listener: Listener | Draws[Listener],
+    speaker: Speaker | Draws[Speaker],
     *,
-    world: Prior | None = None,
+    world: Prior | Draws[Prior] | None = None,
     method: str = "auto",
     engine: str = "auto",
     rewards: Rewards = None,
@@ -49,7 +51,8 @@ def expected_regret(
 
     The result has `regret`, its sampling error `regret_se`, and the share of utterances that were
     `impossible` to the listener. `tails=True` adds `harm`, `p_deceptive` and `p_misleading_truth`.
-    If particles stand behind a prior or speaker, `inference_se` gives their error.
+    If particles stand behind a prior or speaker, `inference_se` gives their error. A fit's
+    `.draws(n)` in place of the listener, the speaker or the world adds a `draw` dimension.
     """
     if isinstance(speaker, Mapping):
         raise InputError("expected_regret takes one speaker. Give several to sweep.")
@@ -69,13 +72,13 @@ def expected_regret(
 
 
 def sweep(
-    listener: Listener | None = None,
+    listener: Listener | Draws[Listener] | None = None,
     speakers: Speakers | None = None,
     *,
     epsilon: Iterable[float] | None = None,
     setup: Callable[..., Mapping[str, Any]] | None = None,
     over: Mapping[str, Iterable[Any] | Mapping[Any, Any]] | None = None,
-    world: Prior | None = None,
+    world: Prior | Draws[Prior] | None = None,
     method: str = "auto",
     engine: str = "auto",
     rewards: Rewards = None,
@@ -90,7 +93,7 @@ def sweep(
     `speakers` is one speaker or `{label: speaker}`. `epsilon` lists values for the listener's ε.
     For any other grid, `over` is `{name: values}` or `{name: {label: value}}`, and `setup` takes
     one value for each name and returns arguments of `expected_regret`, to replace those given here.
-    The dimensions are those of `over`, then `speaker`, `epsilon` and `reward`.
+    The dimensions are those of `over`, then `speaker`, `draw`, `epsilon` and `reward`.
     """
     settings: dict[str, Any] = {"method": method, "engine": engine, "rewards": rewards}
     settings |= {
@@ -111,12 +114,18 @@ def sweep(
             }
             given |= {} if setup is None else _arguments(setup(**point), settings)
             options = Options.of(**{name: given[name] for name in settings})
-            labels, cast = _cast(given["speaker"])
+            labels, cast = _cast(given["listener"], given["speaker"], given["world"])
             if inner is not None and labels != inner:
-                raise InputError("setup must return the same speaker labels at every point.")
-            inner, share = labels, 1 / (len(points) * len(cast))
-            jobs = [prepare(given["listener"], s, given["world"], epsilons, options) for s in cast]
-            outcomes += [evaluate(job, options, advance, share) for job in jobs]
+                raise InputError("setup must return the same speaker labels and draws everywhere.")
+            distinct = {tuple(map(id, nouns)): nouns for nouns in cast}
+            inner, share = labels, 1 / (len(points) * len(distinct))
+            done = {}
+            for key, (hearer, speaker, truth) in distinct.items():
+                # The table that a draw binds is kept on it, so a copy lets that be freed.
+                speaker = copy.copy(speaker) if "draw" in labels else speaker
+                job = prepare(hearer, speaker, truth, epsilons, options)
+                done[key] = evaluate(job, options, advance, share)
+            outcomes += [done[tuple(map(id, nouns))] for nouns in cast]
     within = (inner or {}) | ({} if epsilons is None else {"epsilon": epsilons})
     if clash := set(axes) & set(within):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
@@ -168,12 +177,29 @@ def _arguments(returned: Any, settings: Iterable[str]) -> dict[str, Any]:
     return {name.replace("speakers", "speaker"): value for name, value in given.items()}
 
 
-def _cast(speakers: Any) -> tuple[Axes, list[Speaker]]:
-    """The `speaker` dimension if there is one, and the speakers."""
+def _cast(listener: Any, speakers: Any, world: Any) -> tuple[Axes, list[tuple[Any, Any, Any]]]:
+    """The `speaker` and `draw` dimensions, if any, and the three nouns at each place along them."""
+    axes: Axes = {}
     if isinstance(speakers, Mapping):
-        return {"speaker": _labels(list(speakers), "speaker")}, list(speakers.values())
-    checks.instance(speakers, Speaker, "speakers", "Label several, as in {'honest': ...}.")
-    return {}, [speakers]
+        axes["speaker"] = _labels(list(speakers), "speaker")
+    elif not isinstance(speakers, Draws):
+        hint = "Label several, as in {'honest': ...}. Of a fit, give fit.speaker or fit.draws(n)."
+        checks.instance(speakers, Speaker, "speakers", hint)
+    each = list(speakers.values()) if axes else [speakers]
+    lengths = {len(noun) for noun in (listener, world, *each) if isinstance(noun, Draws)}
+    if len(lengths) > 1:
+        raise InputError(f"Draws are paired, so take as many of each, not {sorted(lengths)}.")
+    if lengths:
+        axes["draw"] = list(range(*lengths))
+
+    def at(noun: Any, draw: int) -> Any:
+        return noun[draw] if isinstance(noun, Draws) else noun
+
+    return axes, [
+        (at(listener, draw), at(speaker, draw), at(world, draw))
+        for speaker in each
+        for draw in axes.get("draw", [0])
+    ]
 
 
 def _assemble(outcomes: Sequence[Outcome], axes: Axes) -> xr.Dataset:

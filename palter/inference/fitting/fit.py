@@ -71,7 +71,7 @@ class Run(Immutable):
             dims = dims or {
                 f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[1:])
             }
-            data = np.array(values).reshape(*self.shape, *values.shape[1:])
+            data = np.asarray(values).copy().reshape(*self.shape, *values.shape[1:])
             arrays[name] = xr.DataArray(data, self.coords | dims, ["chain", "draw", *dims])
         return xr.Dataset(arrays, attrs={"inference_library": "pyro", **self.attrs})
 

@@ -109,7 +109,7 @@ def _family(
         raise InputError("goal= is for family='strategic'.")
     if pseudocount is not None and kind is not TableFamily:
         raise InputError("pseudocount= is for family='table'.")
-    vocabulary = optional_vocabulary(vocabulary) or (listener and listener.vocabulary)
+    vocabulary = optional_vocabulary(vocabulary) or getattr(listener, "vocabulary", None)
     if kind is OwnFamily:
         vocabulary = vocabulary or example_speaker(family).vocabulary
     if vocabulary is None and _sentences(tables.utterances):
@@ -125,13 +125,9 @@ def _family(
     if features is None:
         known = listener or prior
         features = (known._space if known else _space_of(tables)).as_mapping()
-    extra = {"model": family} if kind is OwnFamily else {}
-    return kind(
-        features,
-        vocabulary,
-        **extra,
-        **({} if pseudocount is None else {"pseudocount": pseudocount}),
-    )
+    if kind is OwnFamily:
+        return OwnFamily(features, vocabulary, family)
+    return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
 
 
 def _sentences(utterances: Any) -> bool:

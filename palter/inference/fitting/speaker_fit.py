@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 
-Utterances = pd.DataFrame | Iterable[Utterance]
+Utterances: TypeAlias = pd.DataFrame | Iterable[Utterance]
 
 #: `.speaker` has as many members as this many probabilities allow, within these bounds.
 _ROOM, _FEWEST, _MOST = 20_000_000, 20, 200
@@ -113,7 +113,7 @@ class SpeakerFit(Fit):
     def _cases(self) -> Cases:
         language, patterns = self.family.language, torch.tensor(self.patterns).long()
         who, states, said = patterns.split([1, len(language.space), len(language.slots)], -1)
-        prior = self.prior and self.prior._joint.on(language.space, "The prior")
+        prior = None if self.prior is None else self.prior._joint.on(language.space, "The prior")
         return Cases(language, prior, who[:, 0], states, said)
 
     @property

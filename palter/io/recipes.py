@@ -1,0 +1,203 @@
+"""Nouns and fits as a JSON tree of the arguments that build them, with the arrays set apart.
+
+Nothing in a recipe is ever run. A kind is looked up in `_KINDS`, whose names and arguments are the
+file format: they may gain defaults, but never change.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyro.distributions
+import torch
+from torch.distributions import Distribution
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict, Immutable, parameters_of
+from palter._core.language import Sentences
+from palter._core.values import plain
+from palter.inference.fitting.fit import Run
+from palter.inference.fitting.listener import ListenerFit
+from palter.inference.fitting.prior_fit import PriorFit
+from palter.inference.fitting.speaker import FAMILIES
+from palter.inference.fitting.speaker_fit import SpeakerFit, SpeakerFits
+from palter.inference.posterior import posterior
+from palter.inference.strategic import StrategicSpeaker
+from palter.models.belief import Belief
+from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
+from palter.models.draws import Draws
+from palter.models.epsilon import Doubt, epsilons_of
+from palter.models.ising import IsingPrior
+from palter.models.listener import Listener
+from palter.models.neural import NeuralSpeaker
+from palter.models.policies import SoftmaxPolicy
+from palter.models.population import SpeakerPopulation
+from palter.models.priors import IndependentPrior, Prior, TablePrior
+from palter.models.speakers import Speaker
+from palter.models.table_speakers import TableSpeaker
+from palter.models.tasks import AcceptTask
+from palter.models.tree import TreePrior
+
+_KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        *(IndependentPrior, TablePrior, IsingPrior, TreePrior, Belief),
+        *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
+        *(StrategicSpeaker, Doubt, SpeakerPopulation),
+        *(Listener, AcceptTask, SoftmaxPolicy, Draws),
+        *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, *FAMILIES.values()),
+    )
+}
+_DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")
+_DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
+
+#: Each kind of number has one flat array, so that a thousand small tables cost no more than one.
+Arrays = dict[str, np.ndarray]
+
+
+def write(thing: Any) -> tuple[Any, Arrays]:
+    """The tree, and the arrays that it points into."""
+    writer = _Writer()
+    tree = writer.write(thing, type(thing).__name__)
+    return tree, {dtype: np.concatenate(parts) for dtype, parts in writer.parts.items()}
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.parts: dict[str, list[np.ndarray]] = {}
+        self._ends: dict[str, int] = {}
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def write(self, value: Any, where: str) -> Any:
+        value = plain(value)
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else {"number": str(value)}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if isinstance(value, Immutable):
+            return self._noun(value, where)
+        if isinstance(value, Mapping):
+            return {"mapping": [[self.write(x, where) for x in item] for item in value.items()]}
+        if isinstance(value, tuple | list):
+            return [self.write(item, where) for item in value]
+        if isinstance(value, Distribution) and type(value).__name__ in _DISTRIBUTIONS:
+            numbers = {name: each.numpy() for name, each in parameters_of(value).items()}
+            return {"distribution": type(value).__name__, "with": self.write(numbers, where)}
+        what = "a function" if callable(value) and not isinstance(value, Distribution) else None
+        raise InputError(
+            f"This cannot be saved, because {where} is {what or checks.brief(value)}, and palter's "
+            "files hold only numbers, text and its own nouns. Keep the code that builds it, and "
+            "save the results."
+        )
+
+    def _array(self, array: np.ndarray) -> Any:
+        if array.dtype.kind == "U":
+            return {"texts": array.tolist()}
+        dtype, start = array.dtype.name, self._ends.get(array.dtype.name, 0)
+        self.parts.setdefault(dtype, []).append(array.ravel())
+        self._ends[dtype] = start + array.size
+        return {"array": dtype, "start": start, "shape": array.shape}
+
+    def _noun(self, noun: Immutable, where: str) -> Any:
+        if id(noun) in self._seen:
+            return {"same_as": self._seen[id(noun)][0]}
+        arguments = {
+            name: self.write(value, f"{where}.{name}") for name, value in _arguments(noun).items()
+        }
+        if _KINDS.get(type(noun).__name__) is not type(noun):
+            raise InputError(f"A {type(noun).__name__} cannot be saved.")
+        self._seen[id(noun)] = len(self._seen), noun
+        return {"kind": type(noun).__name__, "with": arguments}
+
+
+def _arguments(noun: Immutable) -> dict[str, Any]:
+    if isinstance(noun, Belief):
+        languages = [turn.likelihood.language for turn in noun._turns]
+        if any(isinstance(language, Sentences) for language in languages):
+            raise InputError("This belief cannot be saved, because a Vocabulary holds functions.")
+        fixed = noun._turns and noun._turns[0].likelihood.members == 1 and noun._assumed is None
+        epsilons = [epsilons_of(turn.likelihood) for turn in noun._turns] if fixed else None
+        return {
+            "prior": noun.prior,
+            "assumes": noun._assumed,
+            "said": noun.said,
+            "epsilon": epsilons,
+        }
+    if isinstance(noun, Prior) and noun.approximate and type(noun).__name__ in _KINDS:
+        raise InputError(
+            "This prior cannot be saved, because its error comes from a Pyro program. Without "
+            "that error, it is IndependentPrior(prior.probs)."
+        )
+    if isinstance(noun, SpeakerPopulation):
+        family, parameters = noun._family or (None, {})
+        name = getattr(family, "__name__", "")
+        known = (
+            type(p).__name__ in _DISTRIBUTIONS
+            for p in parameters.values()
+            if isinstance(p, Distribution)
+        )
+        return {
+            "speakers": dict(zip(noun.labels, noun.speakers, strict=True)),
+            "weights": noun.weights,
+            "groups": noun._groups,
+            "family": (name, parameters)
+            if family and _KINDS.get(name) is family and all(known)
+            else None,
+        }
+    return {
+        name: value
+        for name, value in noun._fields().items()
+        if value is not None or name in {"prior", "rows"}
+    }
+
+
+def read(tree: Any, arrays: Arrays) -> Any:
+    """Build what `write` described. Every constructor checks its arguments again."""
+    nouns: list[Any] = []
+
+    def build(node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(build, node))
+        if not isinstance(node, dict):
+            return node
+        if "number" in node:
+            return float(node["number"])
+        if "texts" in node:
+            return np.array(node["texts"], dtype=str)
+        if "array" in node:
+            flat = arrays[node["array"]][node["start"] :]
+            return flat[: math.prod(node["shape"])].reshape(node["shape"]).copy()
+        if "mapping" in node:
+            return {build(key): build(value) for key, value in node["mapping"]}
+        if "distribution" in node:
+            name = _DISTRIBUTIONS[_DISTRIBUTIONS.index(node["distribution"])]
+            numbers = {key: torch.tensor(each) for key, each in build(node["with"]).items()}
+            return getattr(pyro.distributions, name)(**numbers)
+        if "same_as" in node:
+            return nouns[node["same_as"]]
+        kind = _KINDS[node["kind"]]
+        arguments = {name: build(value) for name, value in node["with"].items()}
+        nouns.append(_BUILDERS.get(kind, kind)(**arguments))
+        return nouns[-1]
+
+    return build(tree)
+
+
+def _belief(prior: Prior, assumes: Speaker | None, said: Any, epsilon: Any) -> Belief:
+    listener = Listener(prior, epsilon=0.5) if assumes is None else Listener(prior, assumes=assumes)
+    return posterior(listener, *said, epsilon=epsilon)
+
+
+def _population(speakers: Any, weights: np.ndarray, groups: np.ndarray, family: Any) -> Speaker:
+    return SpeakerPopulation(speakers, weights)._with(
+        weights=checks.distribution(weights, "weights"),
+        _groups=groups,
+        _family=family and (_KINDS[family[0]], FrozenDict(family[1])),
+    )
+
+
+_BUILDERS: dict[type, Callable[..., Any]] = {Belief: _belief, SpeakerPopulation: _population}

@@ -1,0 +1,77 @@
+"""Plots of a fitted speaker."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from palter._core import checks
+from palter.inference.fitting.habits import habits, predictive_check
+from palter.inference.fitting.speaker_fit import SpeakerFit
+from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HINT = "Get one from fit_speaker. Of a fit by condition, give fit[condition]."
+_MOST_ROWS = 60
+
+
+def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
+    """How often the fitted speaker tells the truth, lies and omits, with 95% credible intervals.
+
+    There is a row for each true value of each feature. Over a vocabulary there is one for each
+    sentence: how often it is said when it is true, and when it is false.
+    """
+    checks.instance(fit, SpeakerFit, "fit", _HINT)
+    table = habits(fit)
+    labels = table.index.get_level_values(0).unique()[:_MOST_ROWS]
+    kinds = table.index.get_level_values(1).unique()
+    ax = _rows(ax, labels)
+    for i, (kind, colour) in enumerate(zip(kinds, COLOURS, strict=False)):
+        part = table.xs(kind, level=1).reindex(labels)
+        places = np.arange(len(labels)) + 0.22 * (i - (len(kinds) - 1) / 2)
+        ax.hlines(places, part["2.5%"], part["97.5%"], color=colour, clip_on=False)
+        ax.plot(part["mean"], places, "o", color=colour, ms=4, label=kind, clip_on=False)
+    return _finish(ax, "probability")
+
+
+def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
+    """Shares of the log's rows, against the 95% range of logs that the fit would write.
+
+    A share far outside its range is a habit that the family cannot express.
+    """
+    checks.instance(fit, SpeakerFit, "fit", _HINT)
+    table = predictive_check(fit)
+    if len(table) > _MOST_ROWS:
+        table = table.loc[(table["observed"] - table["mean"]).abs().nlargest(_MOST_ROWS).index]
+    ax, places = _rows(ax, table.index), np.arange(len(table))
+    widths = table["97.5%"] - table["2.5%"]
+    ax.barh(places, widths, 0.6, table["2.5%"], color=GREY, ec=GREY, label="predicted (95%)")
+    inside = table["observed"].between(table["2.5%"], table["97.5%"]).to_numpy()
+    for chosen, colour, label in (
+        (inside, COLOURS[0], "observed"),
+        (~inside, COLOURS[1], "outside"),
+    ):
+        if chosen.any():
+            shares = table["observed"][chosen]
+            ax.plot(shares, places[chosen], "o", color=colour, ms=4, label=label, clip_on=False)
+    return _finish(ax, "share of rows")
+
+
+def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":
+    longest = min(max(map(len, labels)), 70)
+    ax = axes(ax, 5.2 + 0.07 * longest, 1.3 + 0.25 * len(labels))
+    ax.set_yticks(range(len(labels)), [text(label) for label in labels], fontsize=9)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.grid(axis="y", color="#EEEEEE")
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _finish(ax: "Axes", label: str) -> "Axes":
+    ax.tick_params(axis="y", length=0, pad=8)
+    ax.set(xlabel=label, xlim=(0, min(ax.get_xlim()[1], 1)))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    open_frame(ax)
+    return ax

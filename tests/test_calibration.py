@@ -1,0 +1,140 @@
+"""Whole fits at their default settings, on simulated logs and on real statements."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import palter as pt
+from palter.inference.arviz_adapter import flat
+
+from posteriors import assert_recovers
+
+pytestmark = pytest.mark.slow
+
+WORLD = pt.IsingPrior({"a": 0.3, "b": -0.2, "c": 0.1}, {("a", "b"): 0.6, ("b", "c"): 0.4})
+LISTENER = pt.Listener(WORLD, epsilon=0.1)
+
+
+def from_the_prior(family, random):
+    """A speaker, and its parameters under their names in a summary."""
+    if family == "noisy":
+        rates = {"lie": random.random(), "omit": random.random()}
+        return pt.NoisySpeaker(**rates), rates
+    tables = {name: random.dirichlet([1, 1, 1], 2) for name in WORLD.features}
+    names = {
+        "channel[a, True, False]": tables["a"][1, 0],
+        "channel[c, False, (omitted)]": tables["c"][0, 2],
+    }
+    return pt.ChannelSpeaker(tables), names
+
+
+@pytest.mark.filterwarnings("ignore:The sampler may not")
+@pytest.mark.parametrize("family", ["noisy", "channel"])
+def test_simulation_based_calibration(family):
+    """If the posterior is right, the truth's rank among its draws is uniform."""
+    random, ranks = np.random.default_rng(0), []
+    for seed in range(80):
+        speaker, truths = from_the_prior(family, random)
+        log = pt.simulate(WORLD, speaker, 30, seed=seed)
+        fit = pt.fit_speaker(*log, family, chains=8, draws=10, warmup=20, seed=seed)
+        draws = flat(fit.idata["posterior"])[1::2]
+        ranks.append([(draws[name] < truth).sum() for name, truth in truths.items()])
+    for uniform in ((np.array(ranks) + random.random((80, 2))) / 41).T:
+        assert stats.kstest(uniform, "uniform").pvalue > 0.002
+        assert stats.kstest(abs(2 * uniform - 1), "uniform").pvalue > 0.002
+
+
+def if_a_then_hush(state, said):
+    """A habit that spans features: with `a`, speak of `b` and hide `c`; without it, the reverse."""
+    told, hidden = ("b", "c") if state["a"] else ("c", "b")
+    return 2 * ((told in said) - (hidden in said)) - 3 * sum(state[n] != v for n, v in said.items())
+
+
+SPEAKERS = {
+    "noisy": pt.NoisySpeaker(lie=0.15, omit=0.3),
+    "channel": pt.SelfServingSpeaker(prefers={"a": True, "b": False}, lie=0.3, omit=0.6),
+    "strategic": pt.StrategicSpeaker(
+        LISTENER, goal="b", rationality=6, direction=-1, lie_cost=0.4, length_cost=0.05
+    ),
+    "neural": pt.SoftmaxSpeaker(if_a_then_hush),
+}
+
+
+def fitted(log, family, **options):
+    strategy = {"listener": LISTENER, "goal": "b"} if family == "strategic" else {}
+    return pt.fit_speaker(*log, family, **strategy, **options)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("truth", SPEAKERS)
+def test_loo_picks_the_family_that_made_the_data(truth):
+    log = pt.simulate(WORLD, SPEAKERS[truth], 1500)
+    fits = {family: fitted(log, family) for family in SPEAKERS}
+    assert az.compare({name: fit.idata for name, fit in fits.items()}).index[0] == truth
+    if truth == "noisy":
+        assert_recovers(fits[truth], lie=0.15, omit=0.3)
+    if truth == "channel":
+        assert_recovers(fits[truth], **{"channel[a, False, True]": 0.12})
+    if truth == "strategic":
+        assert_recovers(fits[truth], rationality=6, lie_cost=0.4, length_cost=0.05)
+        assert fits[truth].summary()["mean"]["direction"] == -1
+
+
+@pytest.mark.parametrize("family", ["table", "neural"])
+def test_flexible_families_recover_the_likelihood(family):
+    """With d free parameters and n rows, the expected divergence from the truth is about d / 2n."""
+    speaker, n = SPEAKERS["neural"], 20_000
+    fit = fitted(pt.simulate(WORLD, speaker, n), family)
+    states, said = pt.simulate(WORLD, speaker, 20_000, seed=1)
+    pairs = zip(states.to_dict("records"), said.to_dict("records"), strict=True)
+    gaps = np.log([speaker.prob(*pair) for pair in pairs]) - fit.log_likelihood(states, said)
+    assert gaps.mean() < 8 * 26 / (2 * n) + 4 * gaps.sem()
+
+
+@pytest.mark.parametrize("family", ["channel", "strategic"])
+def test_recovery_when_most_truths_are_unknown(family):
+    states, said = pt.simulate(WORLD, SPEAKERS[family], 3000)
+    states = states.astype("boolean")
+    states.iloc[200:] = pd.NA
+    fit = fitted((states, said), family, prior=WORLD)
+    truths = {"channel": {"channel[a, False, True]": 0.12}, "strategic": {"rationality": 6}}
+    assert_recovers(fit, **truths[family])
+
+
+@pytest.mark.parametrize("family", ["channel", "table", "neural"])
+@pytest.mark.filterwarnings("ignore:The sampler may not")
+def test_pooling_tells_people_apart(family):
+    world, lies = pt.IndependentPrior({"a": 0.5}), [0.05, 0.1, 0.5, 0.6]
+    logs = [
+        pt.simulate(world, pt.NoisySpeaker(lie=lie, omit=0.2), 400, seed=i)
+        for i, lie in enumerate(lies)
+    ]
+    log = [pd.concat(each, ignore_index=True) for each in zip(*logs, strict=True)]
+    fit = fitted(log, family, speaker_id=np.repeat(range(4), 400))
+    for person, lie in enumerate(lies):
+        found = fit.speaker_of(person).prob({"a": True}, {"a": False})
+        assert found == pytest.approx(0.8 * lie, abs=4 * np.sqrt(0.8 * lie * (1 - 0.8 * lie) / 200))
+
+
+def test_a_learned_listener_reads_exam_statements_of_unseen_speakers(exams):
+    rows, listener = exams
+    errors = []
+    for fold in range(5):
+        held = rows["id"] % 5 == fold
+        train = rows[~held]
+        fit = pt.fit_speaker(
+            train[["row_number"]],
+            train["sentence"],
+            "table",
+            listener=listener,
+            by=train["condition"],
+        )
+        for (condition, sentence), part in rows[held].groupby(["condition", "sentence"]):
+            learned = listener.replace(assumes=fit[condition].speaker)
+            state = {"row_number": part["row_number"].iloc[0]}
+            estimate = pt.score(learned, state, sentence, rewards="task").decisions[-1]
+            errors += list(part["row_number"].map(sum) / 60 - estimate)
+    assert len(errors) == 1472
+    assert np.sqrt(np.mean(np.square(errors))) <= 0.15
