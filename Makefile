@@ -1,15 +1,25 @@
 PYTHON ?= python3
+PYTHON312 ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint notebooks refresh-notebooks wheel bench
+.PHONY: demo test test-slow test-arviz1 lint notebooks refresh-notebooks wheel bench
 
 demo: $(READY)
 	$(BIN)/palter audit
 
 test: $(READY)
 	$(BIN)/pytest -q
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -m slow
+
+# ArviZ 1.x needs Python 3.12, so it gets an environment of its own.
+test-arviz1:
+	test -x .venv312/bin/pip || $(PYTHON312) -m venv .venv312
+	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest scipy
+	.venv312/bin/pytest -q tests/test_arviz.py tests/test_saving.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
