@@ -72,6 +72,8 @@ def fitted(log, family, **options):
 def test_loo_picks_the_family_that_made_the_data(truth):
     log = pt.simulate(WORLD, SPEAKERS[truth], 1500)
     fits = {family: fitted(log, family) for family in SPEAKERS}
+    if truth == "noisy":  # which is also a strategic speaker, with no push
+        assert_recovers(fits.pop("strategic"), push=0)
     assert az.compare({name: fit.idata for name, fit in fits.items()}).index[0] == truth
     if truth == "noisy":
         assert_recovers(fits[truth], lie=0.15, omit=0.3)

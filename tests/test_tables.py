@@ -88,7 +88,7 @@ def test_parquet_and_its_missing_library(tmp_path, monkeypatch):
     CLEAN.to_parquet(tmp_path / "table")
     assert_clean(pt.read_table(tmp_path / "table"))
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(pt.FileError, match="pip install pyarrow"):
+    with pytest.raises(pt.MissingExtraError, match="pip install pyarrow"):
         pt.read_table(tmp_path / "table")
 
 

@@ -43,10 +43,11 @@ class Tabular(ABC):
     def _repr_html_(self) -> str:
         title, table = self._display()
         body = table.to_html(float_format=_digits, max_rows=_MOST_ROWS, border=0)
+        heading = "<br>".join(map(html.escape, title.splitlines()))
         # These classes keep Jupyter from reading a "$" in a user's text as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{html.escape(title)}</strong></p>{body}</div>"
+            f"<p><strong>{heading}</strong></p>{body}</div>"
         )
 
 

@@ -33,6 +33,10 @@ class FileError(PalterError):
     """A file cannot be read or written."""
 
 
+class MissingExtraError(PalterError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class PalterWarning(UserWarning):
     """A result was returned, but needs care."""
 

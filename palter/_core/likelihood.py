@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -85,6 +86,17 @@ class Channel:
     def cdf(self) -> Tensor:
         """`[member × combination, option]`."""
         return cumulative(self.probs[0].transpose(1, 2)).flatten(0, 1).contiguous()
+
+    def translated(self, language: Language) -> "Channel":
+        """A channel over everything, in a language that orders the same things otherwise."""
+        own = self.language
+        if language == own:
+            return self
+        table = Factor(self.scope, self.probs).moved(
+            own.space, language.space.matching(own.space, "The speaker")
+        )
+        said = language.encode_all([own.decode(row) for row in self.options.tolist()])
+        return Channel.of_table(language, said, table.table)
 
     def used(self) -> "Channel":
         """The channel without the options that are never taken."""
@@ -230,17 +242,19 @@ class Turn:
 
     likelihood: Likelihood
     said: Tensor
+    #: The question that was asked, if any. Its effect is already in the likelihood.
+    asked: Any = None
 
     def part(self, rows: slice) -> "Turn":
-        return Turn(self.likelihood, self.said[rows])
+        return replace(self, said=self.said[rows])
 
     def cell(self, number: int) -> "Turn":
         channels = (replace(c, probs=c.probs[number, None]) for c in self.likelihood.channels)
-        return Turn(replace(self.likelihood, channels=tuple(channels)), self.said)
+        return replace(self, likelihood=replace(self.likelihood, channels=tuple(channels)))
 
     @property
     def replicas(self) -> tuple["Turn", ...]:
-        return tuple(Turn(each, self.said) for each in self.likelihood.replicas)
+        return tuple(replace(self, likelihood=each) for each in self.likelihood.replicas)
 
 
 def member_factors(turns: Sequence[Turn]) -> list[Factor]:

@@ -8,8 +8,7 @@ from typing import Any
 
 from palter import datasets
 from palter._core import checks, coding
-from palter._core.errors import FileError, InputError
-from palter._core.space import FeatureSpace
+from palter._core.errors import FileError
 from palter.cli import tables
 from palter.io.files import as_path
 from palter.models.tasks import AcceptTask
@@ -58,7 +57,7 @@ def run(options: argparse.Namespace) -> None:
         wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = AcceptTask(_wants(wanted, space), baseline=baseline)
+    task = AcceptTask(tables.wants(wanted, space), baseline=baseline)
     folder = as_path(options.out)
     _check_folder(folder, options.table)
     result = audit(table, task, epsilon, options.max_statements)
@@ -73,25 +72,6 @@ def run(options: argparse.Namespace) -> None:
     else:
         print(audit_report.as_text(result, source))
         print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")
-
-
-def _wants(items: list[str], space: FeatureSpace) -> dict[str, Any]:
-    if not items:
-        raise InputError("Say what the buyer wants, as in --wants quiet,roof=flat.")
-    wants = []
-    for item in items:
-        name, _, value = (
-            (item, "", "") if item in space.names or "=" not in item else item.rpartition("=")
-        )
-        feature = space[space.position(name.strip())]
-        if name == item and not feature.yes_no:
-            raise InputError(
-                f"Say which value is wanted, as in --wants {name}={feature.values[0]}."
-            )
-        code = feature.required_code(True if name == item else value, "--wants")
-        wants.append((feature.name, feature.values[code]))
-    checks.distinct((name for name, _ in wants), "want")
-    return dict(wants)
 
 
 def _check_folder(folder: Path, table: str | None) -> None:

@@ -1,13 +1,15 @@
-"""Reading a table of states from the command line."""
+"""Reading tables of states, and wishes about them, from the command line."""
 
 import argparse
 import csv
 import sys
+from typing import Any
 
 import pandas as pd
 
-from palter._core import coding
+from palter._core import checks, coding
 from palter._core.errors import InputError
+from palter._core.space import FeatureSpace
 from palter._core.values import tidy
 from palter.io.tables import read_numbered
 
@@ -17,6 +19,26 @@ def names(text: str) -> list[str]:
     return [
         tidy(item) for item in next(csv.reader([text], skipinitialspace=True), []) if tidy(item)
     ]
+
+
+def wants(items: list[str], space: FeatureSpace) -> dict[str, Any]:
+    """Read --wants."""
+    if not items:
+        raise InputError("Say what the buyer wants, as in --wants quiet,roof=flat.")
+    found = []
+    for item in items:
+        name, _, value = (
+            (item, "", "") if item in space.names or "=" not in item else item.rpartition("=")
+        )
+        feature = space[space.position(name.strip())]
+        if name == item and not feature.yes_no:
+            raise InputError(
+                f"Say which value is wanted, as in --wants {name}={feature.values[0]}."
+            )
+        code = feature.required_code(True if name == item else value, "--wants")
+        found.append((feature.name, feature.values[code]))
+    checks.distinct((name for name, _ in found), "want")
+    return dict(found)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +58,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
-    """The table, once every column is known to be a feature and every cell to be filled."""
     table = read_numbered(source, options.columns, options.sheet, options.encoding)
+    return check_states(table, options)
+
+
+def check_states(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
+    """The table, once every column is known to be a feature and every cell to be filled."""
     if not table.index.is_unique or table.index.nlevels > 1:
         table = table.reset_index(drop=True)
     declared = coding.select(table, options.categorical).columns

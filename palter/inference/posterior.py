@@ -12,18 +12,24 @@ from palter.inference.engine import Job, Posteriors
 from palter.inference.planner import check_engine, plan
 from palter.models.belief import Belief
 from palter.models.listener import Epsilons, Listener
+from palter.models.questions import Questions
 
 
 def posterior(
-    listener: Listener, *utterances: Utterance, epsilon: Epsilons = None, engine: str = "auto"
+    listener: Listener,
+    *utterances: Utterance,
+    epsilon: Epsilons = None,
+    questions: Questions = None,
+    engine: str = "auto",
 ) -> Belief:
     """What the listener believes after the utterances. A repeated statement is fresh evidence.
 
     `epsilon` replaces the listener's own, for the whole conversation or for each utterance.
+    `questions` holds what was asked before each: a `Question`, a feature's name, or `None`.
     """
     checks.instance(listener, Listener, "listener")
     check_engine(engine)
-    turns, joint = listener._turns(utterances, epsilon), listener.prior._joint
+    turns, joint = listener._turns(utterances, epsilon, questions), listener.prior._joint
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)
     updated = update_one(joint, turns, engine)

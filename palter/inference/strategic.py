@@ -79,13 +79,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         return self.listener._space
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
-        own = self.listener._language
-        if language != own:
-            said = own.encode_all([language.decode(row) for row in said.tolist()])
-        table = Factor(own.space.everything, self._weigh(said, self._incentives.distances(said)))
-        if language.space != own.space:
-            table = table.moved(own.space, language.space.matching(own.space, "The speaker"))
-        return table.table
+        return self._weigh(said, self._incentives.distances(said))
 
     def _weigh(self, said: Tensor, distances: Tensor) -> Tensor:
         gains = self.direction * self._incentives.expected(said)

@@ -11,6 +11,7 @@ import charset_normalizer
 import pandas as pd
 
 from palter._core.errors import FileError, TooLargeError, listing, unknown
+from palter._core.optional import require
 
 #: The largest file, and the most that a workbook may unpack to.
 MAX_BYTES = 256_000_000
@@ -31,7 +32,7 @@ def require_size(size: int, limit: int, unit: str, path: Path) -> None:
 
 
 def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
-    text = _decode(raw, path, encoding).lstrip("\ufeff").rstrip("\x1a")
+    text = decode(raw, path, encoding).lstrip("\ufeff").rstrip("\x1a")
     if "\x00" in text:
         raise FileError(f"{path} is not a table. Save it as CSV, TSV, xlsx or Parquet.")
     if not text.strip():
@@ -57,7 +58,7 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="line"))
 
 
-def _decode(raw: bytes, path: Path, encoding: str | None) -> str:
+def decode(raw: bytes, path: Path, encoding: str | None) -> str:
     if encoding is not None:
         try:
             return raw.decode(encoding)
@@ -114,13 +115,9 @@ def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
 
 
 def parquet_frame(path: Path, raw: bytes) -> pd.DataFrame:
+    pyarrow, parquet = (require(name, f"Reading {path}") for name in ("pyarrow", "pyarrow.parquet"))
     try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise FileError(f"{path} is Parquet, which needs pyarrow: pip install pyarrow") from None
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(raw))
+        file = parquet.ParquetFile(io.BytesIO(raw))
         require_size(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells", path)
         return file.read().to_pandas()
     except (pyarrow.ArrowException, OSError) as error:

@@ -35,10 +35,13 @@ from palter.models.neural import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import IndependentPrior, Prior, TablePrior
+from palter.models.questions import Question
 from palter.models.speakers import Speaker
 from palter.models.table_speakers import TableSpeaker
 from palter.models.tasks import AcceptTask
 from palter.models.tree import TreePrior
+from palter.regret.planning.best import BestSpeaker, SoftBestSpeaker
+from palter.regret.planning.plans import Plan
 
 _KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -46,6 +49,7 @@ _KINDS: dict[str, type] = {
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, Belief),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
+        *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, *FAMILIES.values()),
     )
@@ -126,6 +130,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             "assumes": noun._assumed,
             "said": noun.said,
             "epsilon": epsilons,
+            "questions": [turn.asked for turn in noun._turns],
         }
     if isinstance(noun, Prior) and noun.approximate and type(noun).__name__ in _KINDS:
         raise InputError(
@@ -187,9 +192,11 @@ def read(tree: Any, arrays: Arrays) -> Any:
     return build(tree)
 
 
-def _belief(prior: Prior, assumes: Speaker | None, said: Any, epsilon: Any) -> Belief:
+def _belief(
+    prior: Prior, assumes: Speaker | None, said: Any, epsilon: Any, questions: Any = None
+) -> Belief:
     listener = Listener(prior, epsilon=0.5) if assumes is None else Listener(prior, assumes=assumes)
-    return posterior(listener, *said, epsilon=epsilon)
+    return posterior(listener, *said, epsilon=epsilon, questions=questions)
 
 
 def _population(speakers: Any, weights: np.ndarray, groups: np.ndarray, family: Any) -> Speaker:

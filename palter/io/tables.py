@@ -42,13 +42,19 @@ def read_numbered(
     sheet: str | None = None,
     encoding: str | None = None,
     keep_blank_rows: bool = False,
+    as_text: bool = False,
 ) -> pd.DataFrame:
-    """`read_table`, with the file's own line or row numbers as the index."""
+    """`read_table`, with the file's own line or row numbers as the index.
+
+    `as_text` leaves the cells as they are, for columns in which a 1 is not a yes.
+    """
     raw = source if isinstance(source, pd.DataFrame) else _open(as_path(source), sheet, encoding)
     raw = raw.rename(columns=lambda name: tidy(str(name)))
     kept = np.ones(len(raw), dtype=bool) if keep_blank_rows else _filled(raw).any(axis=1)
     raw = coding.select(raw[kept], columns)
     checks.distinct(raw.columns, "column")
+    if as_text:
+        return raw
     return pd.DataFrame({name: _typed(raw[name]) for name in raw.columns}, index=raw.index)
 
 

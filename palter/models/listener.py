@@ -18,6 +18,7 @@ from palter.models.epsilon import Doubt, epsilon_likelihood
 from palter.models.policies import Policy, resolve_policy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
+from palter.models.questions import Question, Questions, questions_for
 from palter.models.rates import Rate, rate
 from palter.models.speakers import Speaker
 from palter.models.stakes import Stakes
@@ -82,17 +83,19 @@ class Listener(Immutable):
             fields |= {"epsilon": None, "assumes": None}
         return Listener(**fields | changes)
 
-    def model(self, *utterances: Utterance, epsilon: Epsilons = None) -> dict[str, Tensor]:
+    def model(
+        self, *utterances: Utterance, epsilon: Epsilons = None, questions: Questions = None
+    ) -> dict[str, Tensor]:
         """The Pyro program for a conversation, which returns the state.
 
         Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
         """
         state = self.prior.model()
         states = programs.stack_state(state, self._space)
-        turns, member = self._turns(utterances, epsilon), torch.tensor(0)
+        turns, member = self._turns(utterances, epsilon, questions), torch.tensor(0)
         if self._assumed is not None and epsilon is None:
             likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
-            turns = [Turn(likelihood, turn.said) for turn in turns]
+            turns = [Turn(self._answering(t.asked, likelihood), t.said) for t in turns]
         programs.hear([Turn(turn.likelihood, turn.said[0]) for turn in turns], states, member)
         return state
 
@@ -126,7 +129,9 @@ class Listener(Immutable):
             )
         return epsilon_likelihood(self._language, [rate(each, "epsilon") for each in epsilons])
 
-    def _turns(self, utterances: Sequence[Utterance], epsilon: Epsilons = None) -> list[Turn]:
+    def _turns(
+        self, utterances: Sequence[Utterance], epsilon: Epsilons = None, questions: Questions = None
+    ) -> list[Turn]:
         """One conversation."""
         if epsilon is None:
             likelihoods = [self._likelihood()] * len(utterances)
@@ -140,4 +145,11 @@ class Listener(Immutable):
                 f"not {len(likelihoods)}."
             )
         codes = (torch.tensor([self._language.encode(utterance)]) for utterance in utterances)
-        return [Turn(*each) for each in zip(likelihoods, codes, strict=True)]
+        asked = [q and q._settled(self) for q in questions_for(questions, len(utterances))]
+        return [
+            Turn(self._answering(question, likelihood), said, question)
+            for likelihood, said, question in zip(likelihoods, codes, asked, strict=True)
+        ]
+
+    def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:
+        return likelihood if question is None else question._settled(self)._weigh(likelihood)

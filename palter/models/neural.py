@@ -9,7 +9,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.language import Language
 from palter._core.likelihood import Channel, Likelihood
@@ -137,11 +136,8 @@ class NeuralSpeaker(Speaker):
     def _likelihood(self, language: Language) -> Likelihood:
         network, weights = self._speaking().network, self._speaking().weights
         said = every_utterance(network.language)
-        table = Factor(self._space.everything, network.table(weights).contiguous())
-        if language != network.language:
-            table = table.moved(self._space, language.space.matching(self._space, "The speaker"))
-            said = language.encode_all([network.language.decode(row) for row in said.tolist()])
-        return Likelihood((Channel.of_table(language, said, table.table),))
+        channel = Channel.of_table(network.language, said, network.table(weights).contiguous())
+        return Likelihood((channel.translated(language),))
 
     def _sampler(self, language: Language) -> Sampler:
         own = self._speaking()

@@ -54,7 +54,7 @@ class SpeakerPopulation(Speaker):
             raise InputError("A population needs at least one speaker.")
         members: list[tuple[str, Speaker, Tensor, int]] = []
         for (label, speaker), share in zip(
-            speakers.items(), _shares(weights, speakers), strict=True
+            speakers.items(), shares_of(weights, speakers, "speakers"), strict=True
         ):
             checks.instance(speaker, Speaker, "Each member", "Give weights apart, as weights=.")
             if isinstance(speaker, SpeakerPopulation):
@@ -157,14 +157,15 @@ def _grouped(particles: int) -> NDArray[np.int64]:
     return np.arange(particles) * GROUPS // particles
 
 
-def _shares(weights: Any, speakers: Mapping[str, Speaker]) -> Tensor:
+def shares_of(weights: Any, members: Mapping[str, Any], kind: str) -> Tensor:
+    """Check a `weights=` argument, and normalise it."""
     if isinstance(weights, Mapping):
-        if set(weights) != set(speakers):
-            raise InputError("Weights by label need the same labels as the speakers.")
-        weights = [weights[label] for label in speakers]
-    given = checks.tensor([1.0] * len(speakers) if weights is None else weights, "weights")
-    if given.shape != (len(speakers),):
-        raise InputError(f"Give one weight for each of the {len(speakers)} speakers.")
+        if set(weights) != set(members):
+            raise InputError(f"Weights by label need the same labels as the {kind}.")
+        weights = [weights[label] for label in members]
+    given = checks.tensor([1.0] * len(members) if weights is None else weights, "weights")
+    if given.shape != (len(members),):
+        raise InputError(f"Give one weight for each of the {len(members)} {kind}.")
     if not ((given >= 0).all() and 0 < given.sum() < np.inf):
         raise InputError(f"weights must be at least 0 and not all 0, not {given.tolist()}.")
     return given / given.sum()

@@ -113,7 +113,7 @@ def _tabulate(paths: Paths, language: Language) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class _Runner:
-    """Draws each utterance by running the program, seeded by the first of its uniforms."""
+    """Draws each utterance by running the program, seeded by one of its uniforms."""
 
     program: Callable[[State], Utterance]
     language: Language
@@ -122,7 +122,7 @@ class _Runner:
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         space, said = self.language.space, []
         with poutine.block(), seeded(0), naming_features(space), torch.no_grad():
-            for codes, uniform in zip(states.tolist(), uniforms[:, 0].tolist(), strict=True):
+            for codes, uniform in zip(states.tolist(), uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
                 said.append(self.language.encode(self.program(space.decode(codes))))
         return torch.tensor(said)

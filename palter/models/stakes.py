@@ -51,6 +51,10 @@ class Stakes(ABC):
     def weights(self, decision: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def acts(self, decisions: Tensor) -> Tensor:
+        """What is seen of `[n, ·]` decisions: each action's probability, or the estimate."""
+
+    @abstractmethod
     def encode(self, answer: Any) -> list[float]:
         """One decision, from the answer of a user's policy."""
 
@@ -76,11 +80,23 @@ class Choice(Stakes):
         good = gains >= gains.amax(1, keepdim=True) - self.tie
         return real(good & (good.cumsum(1) == 1))[:, 1:]
 
+    def foregone(self) -> bool:
+        """Whether one action is the best in every state, and so under every belief."""
+        terms = self.payoffs.terms
+        if len(self.actions) == 2 and len({term.scope for term in terms}) == len(terms) > 1:
+            low, high = (sum(float(end(t.table)) for t in terms) for end in (torch.min, torch.max))
+            return low > self.tie or high <= self.tie
+        gains = pad(self.payoffs.table, (0, 0, 1, 0))
+        return bool((gains >= gains.amax(0) - self.tie).all(1).any())
+
     def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:
         return (pad(outlook.mean(self.payoffs), (0, 0, 1, 0)) / temperature).softmax(1)[:, 1:]
 
     def weights(self, decision: Tensor) -> Tensor:
         return decision
+
+    def acts(self, decisions: Tensor) -> Tensor:
+        return torch.cat([(1 - decisions.sum(1, keepdim=True)).clamp(min=0), decisions], 1)
 
     def position(self, action: Any) -> int:
         if not isinstance(action, Hashable) or action not in self.actions:
@@ -128,6 +144,9 @@ class Estimate(Stakes):
 
     def weights(self, decision: Tensor) -> Tensor:
         return torch.cat([-(decision**2), 2 * decision], 1)
+
+    def acts(self, decisions: Tensor) -> Tensor:
+        return decisions + self.centre
 
     def encode(self, answer: Any) -> list[float]:
         return [checks.number(answer, "The policy's estimate") - self.centre]

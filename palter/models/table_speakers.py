@@ -83,10 +83,14 @@ class SoftmaxSpeaker(Speaker):
         self.vocabulary = optional_vocabulary(vocabulary)
 
     def _likelihood(self, language: Language) -> Likelihood:
+        own = language if self._own_space is None else language_of(self._own_space, self.vocabulary)
+        said = self._options(own)
+        probs = softmax(self._utilities(own, said), self.rationality)
+        return Likelihood((Channel.of_table(own, said, probs).translated(language),))
+
+    def _options(self, language: Language) -> Tensor:
         given = self.utterances
-        said = every_utterance(language) if given is None else _encode(given, language)
-        utilities = self._utilities(language, said)
-        return Likelihood((Channel.of_table(language, said, softmax(utilities, self.rationality)),))
+        return every_utterance(language) if given is None else _encode(given, language)
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
         """`[utterance, state]`."""

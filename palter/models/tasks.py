@@ -101,7 +101,7 @@ class ChoiceTask(Task):
 
         table = statistic_of(payoffs, space, "The payoff", len(self.actions)).table
         gains = table[1:] - table[0]
-        relevant = _dependence(gains, space, float(table.abs().max()))
+        relevant = dependence(gains, space, float(table.abs().max()))
         tie = TIE * max(1.0, float(gains.abs().max()))
         return Choice(Statistic.of_table(space, gains), relevant, self.actions, tie)
 
@@ -116,11 +116,11 @@ class EstimateTask(Task):
         table = statistic_of(lambda state: [self.quantity(state)], space, "The quantity").table
         centre = float(table.mean())
         payoffs = Statistic.of_table(space, torch.cat([torch.ones_like(table), table - centre]))
-        relevant = _dependence(table, space, float(table.abs().max()))
+        relevant = dependence(table, space, float(table.abs().max()))
         return Estimate(payoffs, relevant, Statistic.of_table(space, table - centre), centre)
 
 
-def _dependence(table: Tensor, space: FeatureSpace, scale: float) -> Scope:
+def dependence(table: Tensor, space: FeatureSpace, scale: float) -> Scope:
     """The features on which a `[row, state]` table depends, beyond the rounding of `scale`."""
     grid = table.reshape(-1, *space.shape)
     spreads = ((grid.amax(i + 1) - grid.amin(i + 1)).max() for i in space.everything)

@@ -210,6 +210,15 @@ def default_rewards(listener: Listener) -> list[str]:
     return [name for name in BUILT_IN if not absent.get(name)]
 
 
+def one_reward(listener: Listener, reward: Any) -> str | Reward:
+    """Check a `reward=` argument. By default it is "task", or "marginal" without a task."""
+    if reward is None:
+        return "marginal" if listener.task is None else "task"
+    if not isinstance(reward, str | Reward):
+        raise InputError(f"reward must be one name or Reward, not {checks.brief(reward)}.")
+    return reward
+
+
 def bind_rewards(listener: Listener, rewards: Rewards) -> dict[str, Rule]:
     """The rules for a `rewards=` argument, by name."""
     if rewards is None:

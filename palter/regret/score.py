@@ -20,6 +20,7 @@ from palter._core.space import OMITTED, State
 from palter._core.tensors import zeros
 from palter.inference.posterior import impossible, update_one
 from palter.models.listener import Epsilons, Listener
+from palter.models.questions import Questions
 from palter.regret.cases import After, Before, Pairs
 from palter.regret.rewards import THRESHOLD, Rewards
 from palter.regret.scorer import Scorer
@@ -115,14 +116,15 @@ def score(
     *utterances: Utterance,
     rewards: Rewards = None,
     epsilon: Epsilons = None,
+    questions: Questions = None,
     engine: str = "auto",
 ) -> Score:
-    """The regrets of a conversation about a true `state`. `epsilon` is as for `posterior`."""
+    """The regrets of a conversation about a true `state`. The options are as for `posterior`."""
     scorer = Scorer.of(listener, rewards, engine)
     truth = listener._space.encode(state)[None]
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
-    turns = listener._turns(utterances, epsilon)
+    turns = listener._turns(utterances, epsilon, questions)
 
     def case(scorer: Scorer, turns: Sequence[Turn]) -> Pairs:
         after = After(scorer.before, update_one(scorer.prior, turns, engine))

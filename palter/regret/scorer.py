@@ -1,5 +1,6 @@
 """A listener and its rewards, made ready to score any number of interactions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,11 +11,14 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn
+from palter._core.limits import count, require_time
 from palter._core.replicas import REPLICAS, replica
 from palter._core.tensors import BLOCK, distinct_rows, zeros
 from palter.inference.engine import Engine, Job, Truth
 from palter.inference.planner import check_engine, plan
+from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
+from palter.models.questions import Question
 from palter.regret.cases import After, Averaged, Before, Case, Pairs
 from palter.regret.rewards import Rewards, Rule, bind_rewards
 
@@ -28,12 +32,19 @@ class Scored:
 
     pairs: Tensor
     regrets: Tensor
-    impossible: Tensor
+    case: Pairs
+
+    @property
+    def impossible(self) -> Tensor:
+        return self.case.impossible
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """`assumed` may have a cell for each ε. `used` collects the names of the engines that ran."""
+    """`assumed` may have a cell for each ε. `used` collects the names of the engines that ran.
+
+    A conversation has a turn for each of `questions`, and is coded as `[turn × slot]`.
+    """
 
     listener: Listener
     prior: Joint
@@ -41,6 +52,7 @@ class Scorer:
     rules: dict[str, Rule]
     engine: str
     used: set[str] = field(default_factory=set)
+    questions: tuple[Question | None, ...] = (None,)
 
     @classmethod
     def of(
@@ -54,6 +66,9 @@ class Scorer:
         assumed = listener._likelihood() if epsilons is None else listener._likelihood_at(epsilons)
         rules = bind_rewards(listener, rewards)
         return cls(listener, listener.prior._joint, assumed, rules, check_engine(engine))
+
+    def asking(self, questions: Sequence[Question | None]) -> "Scorer":
+        return replace(self, questions=tuple(questions))
 
     @cached_property
     def replicas(self) -> tuple["Scorer", ...]:
@@ -86,22 +101,50 @@ class Scorer:
             pairs * (self._rows + 20) * _ROW + calls * _CALL
         )
 
+    def seconds_for_pairs(self, pairs: float) -> float:
+        """The same, for any pairs of states and utterances that come in blocks."""
+        blocks = -(-pairs // (BLOCK // 2))
+        return blocks * self.seconds(min(int(pairs / blocks), self._sayable), pairs / blocks)
+
+    def hear(self, said: Tensor) -> Iterator[After]:
+        """The listener after sorted, distinct conversations, in consecutive blocks."""
+        parts = zip(self.questions, said.chunk(len(self.questions), -1), strict=True)
+        turns = [Turn(self.listener._answering(q, self.assumed), part) for q, part in parts]
+        for posteriors in self._engine(len(said)).update(self.prior, turns):
+            yield After(self.before, posteriors)
+
+    def acts(self, outlook: Before | After) -> Tensor:
+        """In the first cell, `[conversation, ·]`: each action's probability, or the estimate."""
+        stakes = self.listener._stakes()
+        if stakes is None:
+            return zeros(outlook.shape[1], 1) + 1
+        return stakes.acts(outlook.decision(self.listener._policy, stakes)[0].T)
+
+    def every_decision(self) -> Tensor:
+        """`[·, utterance]`, after each of all that can be said, in order."""
+        language, stakes = self.listener._language, self.listener._stakes()
+        truth = Truth(self.prior, epsilon_likelihood(language, [0.5]))
+        what = f"Weighing all {count(self._sayable)} utterances"
+        require_time(self.seconds(self._sayable, 0, truth), what, "Set a budget=.")
+        blocks = (
+            case.after.decision(self.listener._policy, stakes)[0] for case in self.survey(truth)
+        )
+        return torch.cat(list(blocks), -1)
+
     def score(self, states: Tensor, said: Tensor) -> Iterator[Scored]:
-        """Score `[n, feature]` states with `[n, slot]` utterances, each distinct one heard once."""
+        """Score `[n, feature]` states with `n` conversations, each distinct one heard once."""
         if not len(said):
             return
         distinct, which = distinct_rows(said)
         which, order = which.sort(stable=True)
         step, first = max(1, BLOCK // (self.assumed.cells * self._rows)), 0
-        turn = Turn(self.assumed, distinct)
-        for posteriors in self._engine(len(distinct)).update(self.prior, [turn]):
-            after = After(self.before, posteriors)
+        for after in self.hear(distinct):
             low, high = torch.searchsorted(which, torch.tensor([first, first + after.shape[1]]))
             for pairs, heard in zip(
                 *(t[low:high].split(step) for t in (order, which)), strict=True
             ):
                 case = Pairs(after, heard - first, states[pairs])
-                yield Scored(pairs, self.regrets(case), case.impossible)
+                yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
 
     def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,7 +163,11 @@ class Scorer:
             yield Averaged(After(self.before, survey.posteriors), survey)
 
     def _job(self, conversations: int) -> Job:
-        return Job(self.prior, self.assumed, conversations, rows=self._rows)
+        return Job(self.prior, self.assumed, conversations, len(self.questions), self._rows)
+
+    @property
+    def _sayable(self) -> int:
+        return math.prod(size + 1 for size in self.listener._language.slots.shape)
 
     def _engine(self, conversations: int, truth: Truth | None = None) -> Engine:
         engine, _ = plan(self.engine, self._job(conversations), truth)

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from palter._core import checks, coding
 from palter._core.display import progress_bar
-from palter._core.errors import InputError
 from palter._core.limits import count, require_memory, require_time
 from palter._core.replicas import standard_error
 from palter._core.space import OMITTED, State
-from palter._core.tensors import BLOCK, distinct_rows
-from palter.models.epsilon import epsilon_likelihood
+from palter._core.tensors import distinct_rows
 from palter.models.listener import Listener
-from palter.regret.rewards import THRESHOLD, Reward
+from palter.regret.planning.objective import Rules
+from palter.regret.rewards import THRESHOLD, Reward, one_reward
 from palter.regret.scorer import Scorer
 
 #: The 8-byte words that one row of the result takes, with its dict.
@@ -39,10 +38,7 @@ def misleading_truths(
     each state. An utterance that the listener thinks impossible is left out.
     """
     checks.instance(listener, Listener, "listener")
-    if reward is None:
-        reward = "marginal" if listener.task is None else "task"
-    if not isinstance(reward, str | Reward):
-        raise InputError(f"reward must be one name or Reward, not {checks.brief(reward)}.")
+    reward = one_reward(listener, reward)
     scorer, space = Scorer.of(listener, reward, engine), listener._space
     top = None if top is None else checks.whole(top, "top", 1)
     table = isinstance(states, pd.DataFrame)
@@ -75,18 +71,17 @@ def true_utterances(
     An impossible utterance has zero regret.
     """
     language = scorer.listener._language
-    most = None if max_statements is None else checks.whole(max_statements, "max_statements")
-    most = None if most is None or most >= len(language.slots) else most
+    rules = Rules(
+        True, None if max_statements is None else checks.whole(max_statements, "max_statements")
+    )
     if not len(states):
         return
-    truthful = epsilon_likelihood(language, [0.0])
-    pairs = float(truthful.count_possible(states, most).sum())
-    blocks = -(-pairs // (BLOCK // 2))
-    seconds = blocks * scorer.seconds(min(int(pairs / blocks), truthful.size), pairs / blocks)
+    pairs = rules.count(language, states)
+    seconds = scorer.seconds_for_pairs(pairs)
     what = f"Scoring {count(int(pairs))} true utterances"
     require_time(seconds, what, "Limit the number of statements, or use fewer features.")
     with progress_bar("Scoring true utterances") as advance:
-        for rows, said in truthful.possible(states, most):
+        for rows, said in rules.allowed(language, states):
             regrets, impossible = scorer.score_all(states[rows], said)
             yield rows, said, regrets.masked_fill_(impossible, 0.0)
             advance(len(rows) / pairs)

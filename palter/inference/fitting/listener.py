@@ -16,10 +16,10 @@ from torch.nn.functional import pad
 
 from palter._core import checks, coding
 from palter._core.errors import InputError, unknown
-from palter._core.factors import Factor, Statistic, tabulate
-from palter._core.limits import count, require_time
-from palter._core.tensors import BLOCK, distinct_rows, real, zeros
+from palter._core.factors import Statistic
+from palter._core.tensors import distinct_rows, real, zeros
 from palter._core.values import as_yes_no, fold, is_missing
+from palter.inference.false_counts import FalseCounts
 from palter.inference.fitting.density import Problem, Sites
 from palter.inference.fitting.family import Variable
 from palter.inference.fitting.fit import Fit, Run, in_blocks, row_labels
@@ -43,7 +43,7 @@ def fit_listener(
     chains: int = 4,
     draws: int = 250,
     warmup: int = 100,
-    steps: int = 1000,
+    steps: int = 2000,
     seed: int | None = 0,
     progress: bool = True,
 ) -> "ListenerFit":
@@ -163,19 +163,14 @@ def _choice(listener: Listener, cell: Any) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Model:
-    """Given how many of its statements are false, a belief does not depend on ε.
-
-    So `masses` holds ln P of each such number, as `[utterance, number]`, and `means` the listener's
-    expectations `[utterance, number, row]`. Any ε then only reweighs those.
-    """
+    """Responses, as the distinct utterances, `which` of them each heard, and the answers."""
 
     listener: Listener
     said: Tensor
     which: Tensor
     choices: Tensor
     beliefs: Tensor
-    masses: Tensor
-    means: Tensor
+    expectations: FalseCounts
 
     @classmethod
     def of(cls, listener: Listener, patterns: Tensor) -> "_Model":
@@ -191,26 +186,10 @@ class _Model:
             tables.append(
                 (stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs).table
             )
-        table = torch.cat([*tables, zeros(1, space.size()) + 1]).T
-        require_time(
-            2e-8 * len(said) * space.size() * slots,
-            f"Weighing {count(len(said))} different utterances",
-            "Use fewer features.",
+        expectations = FalseCounts.of(listener, said, torch.cat(tables))
+        return cls(
+            listener, said, which, patterns[:, slots], patterns[:, slots + 1 :], expectations
         )
-        doubt = listener.replace(epsilon=0.5)._likelihood()
-        sums = []
-        for some in said.split(max(1, BLOCK // (space.size() * slots))):
-            weights = tabulate(doubt.factors(some), space)[0, 0].exp() * listener.prior._joint.table
-            lies = [
-                Factor(t.scope, real(~t.table[some[:, i]] & (some[:, i, None] >= 0)))
-                for i, t in enumerate(language.truths)
-            ]
-            number = tabulate(lies, space)[:, None] == torch.arange(slots + 1)[:, None]
-            sums.append((number * weights[:, None]) @ table)
-        totals = torch.cat(sums)
-        means = totals[..., :-1] / totals[..., -1:].clamp(min=1e-300)
-        answers = patterns[:, slots], patterns[:, slots + 1 :]
-        return cls(listener, said, which, *answers, totals[..., -1].log(), means)
 
     def prior(self) -> None:
         pyro.sample("epsilon", UNIFORM)
@@ -227,9 +206,7 @@ class _Model:
 
     def score(self, sites: Sites) -> Tensor:
         """ln P(response), as `[draw, pattern]`."""
-        tilt = sites["epsilon"].logit()[:, None, None] * torch.arange(self.masses.shape[1])
-        shares = (self.masses + tilt).softmax(-1).transpose(0, 1)
-        means = (shares @ self.means).transpose(0, 1).index_select(1, self.which)
+        means = self.expectations.means(sites["epsilon"]).index_select(1, self.which)
         believed, expected = means.tensor_split([self.beliefs.shape[1]], -1)
         chose, logs = self.choices.isfinite(), zeros(*means.shape[:2])
         choices = self.choices.where(chose, 0.0)

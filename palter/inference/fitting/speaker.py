@@ -53,7 +53,7 @@ def fit_speaker(
     chains: int = 4,
     draws: int = 250,
     warmup: int = 100,
-    steps: int = 1000,
+    steps: int = 2000,
     seed: int | None = 0,
     progress: bool = True,
 ) -> Any:

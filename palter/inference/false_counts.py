@@ -1,0 +1,73 @@
+"""An `epsilon` listener's beliefs as functions of ε.
+
+Given how many of its statements are false, what an utterance implies does not depend on ε. So once
+each such number has its probability and its expectations, any ε only reweighs them.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._core.factors import Factor, tabulate
+from palter._core.limits import count, require_time
+from palter._core.space import OMITTED
+from palter._core.tensors import BLOCK, real, zeros
+from palter.models.listener import Listener
+
+_SECONDS = 2e-8
+
+
+@dataclass(frozen=True, eq=False)
+class FalseCounts:
+    """`masses` is `[utterance, number false]` at ε = ½, and `sums` that times `[…, row]` means."""
+
+    masses: Tensor
+    sums: Tensor
+
+    @staticmethod
+    def seconds(listener: Listener, utterances: int) -> float:
+        work = utterances * listener._space.size() * len(listener._language.slots)
+        return _SECONDS * min(work, 10**200)
+
+    @classmethod
+    def of(cls, listener: Listener, said: Tensor, table: Tensor) -> "FalseCounts":
+        """For `[utterance, slot]` codes, and the expectations of a `[row, state]` table."""
+        space, truths = listener._space, listener._language.truths
+        what = f"Weighing {count(len(said))} different utterances"
+        require_time(cls.seconds(listener, len(said)), what, "Use fewer features.")
+        doubt = listener.replace(epsilon=0.5)._likelihood()
+        table, numbers = torch.cat([table, zeros(1, space.size()) + 1]).T, len(truths) + 1
+        parts = []
+        for some in said.split(max(1, BLOCK // (space.size() * numbers))):
+            weights = tabulate(doubt.factors(some), space)[0, 0].exp() * listener.prior._joint.table
+            lies = (
+                Factor(truth.scope, real(~truth.table[claims] & (claims != OMITTED)[:, None]))
+                for truth, claims in zip(truths, some.T, strict=True)
+            )
+            matches = tabulate(lies, space)[:, None] == torch.arange(numbers)[:, None]
+            parts.append((matches * weights[:, None]) @ table)
+        totals = torch.cat(parts)
+        return cls(totals[..., -1], totals[..., :-1])
+
+    def means(self, epsilons: Tensor) -> Tensor:
+        """The expectations at `[n]` values of ε, as `[n, utterance, row]`."""
+        tilt = epsilons.logit()[:, None] * torch.arange(self.masses.shape[1])
+        shares = (self.masses.log()[:, None] + tilt).softmax(-1)
+        return (shares @ (self.sums / self.masses[..., None].clamp(min=1e-300))).transpose(0, 1)
+
+    def zeros(self) -> Tensor:
+        """Every ε at which an expectation is 0. Each is a polynomial in the odds ε / (1 − ε)."""
+        terms = self.sums.transpose(1, 2).flatten(0, 1)
+        terms = terms.where(terms.abs() > 1e-14 * terms.abs().amax(-1, keepdim=True), 0.0)
+        terms = terms[(terms > 0).any(-1) & (terms < 0).any(-1)]
+        degrees = ((terms != 0) * torch.arange(terms.shape[1])).amax(-1)
+        found = [zeros(0)]
+        for degree in degrees.unique().tolist():
+            some = terms[degrees == degree]
+            companion = real(torch.eye(degree)).roll(1, 0).repeat(len(some), 1, 1)
+            companion[:, :, -1] = -some[:, :degree] / some[:, degree, None]
+            roots = torch.linalg.eigvals(companion).flatten()
+            found.append(roots.real[(roots.real > 0) & (roots.imag.abs() < 1e-9)])
+        odds = torch.cat(found)
+        return odds / (1 + odds)

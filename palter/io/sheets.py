@@ -1,0 +1,115 @@
+"""Sheets for people to fill in, and logs that are only ever appended to."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from palter._core.errors import FileError, warn
+from palter.io import grids
+from palter.io.files import FilePath, as_path, atomically, reading, write_csv
+
+#: The version of the sheets' keys and of the logs' lines.
+FORMAT_VERSION = 1
+_LONGEST_CELL = 32_767
+
+
+def identify(*parts: Any) -> str:
+    """An id that follows from the content. Its letter keeps a spreadsheet from seeing a number."""
+    return "i" + hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def write_sheet(table: pd.DataFrame, path: FilePath, overwrite: bool) -> None:
+    """Write xlsx or CSV, by the name. A file that is there may hold someone's work."""
+    path = as_path(path)
+    if path.exists() and not overwrite:
+        raise FileError(
+            f"{path} exists, and may be filled in. Use another name, or overwrite=True."
+        )
+    if path.suffix.lower() != ".xlsx":
+        write_csv(table, path)
+        return
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.styles import Alignment
+
+    book = Workbook()
+    sheet = book.active
+    for row, values in enumerate([table.columns, *table.itertuples(index=False)], 1):
+        for column, value in enumerate(values, 1):
+            text = ILLEGAL_CHARACTERS_RE.sub(" ", str(value))
+            if len(text) > _LONGEST_CELL:
+                raise FileError(f"Row {row} is too long for a workbook's cell. Save it as CSV.")
+            cell = sheet.cell(row, column, text or None)
+            cell.data_type = "s"  # or a leading "=" would make it a formula
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            width = sheet.column_dimensions[cell.column_letter]
+            width.width = min(max(width.width, len(text) + 2), 110)
+    with atomically(path) as scratch:
+        book.save(scratch)
+
+
+def require_version(found: Any, path: Path) -> None:
+    if not isinstance(found, int) or found > FORMAT_VERSION:
+        raise FileError(
+            f"{path} has format version {found}, and this palter reads up to {FORMAT_VERSION}. "
+            "Upgrade palter."
+        )
+
+
+def append(record: Mapping[str, Any], path: FilePath) -> None:
+    """Add one line of JSON in a single write, and wait until it is on the disk."""
+    path = as_path(path)
+    line = json.dumps({"format_version": FORMAT_VERSION, **record}, allow_nan=False) + "\n"
+    try:
+        with path.open("ab+", buffering=0) as file:
+            file.seek(max(0, file.tell() - 1))
+            whole = file.read(1) in {b"", b"\n"}
+            data = (line if whole else "\n" + line).encode()
+            if file.write(data) != len(data):
+                raise OSError("the disk is full")
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def require_appendable(path: FilePath) -> None:
+    """Find out before the work, and not after it."""
+    path = as_path(path)
+    if path.is_file() and path.stat().st_size and not is_log(path):
+        raise FileError(f"{path} is not a palter log. Use another name.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise FileError(f"Cannot write {path}. Check that its folder exists and is writable.")
+
+
+def is_log(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return (
+            file.read(64).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n").startswith(b"{")
+        )
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    """The records. A line that a crash cut short is skipped, with a warning."""
+    records, torn = [], []
+    with reading(path):
+        grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
+        text = grids.decode(path.read_bytes(), path, None).lstrip("\ufeff")
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            record = json.loads(line) if line.strip() else None
+        except ValueError:
+            torn.append(number)
+            continue
+        if record is not None:
+            if not isinstance(record, dict) or "format_version" not in record:
+                raise FileError(f"Line {number} of {path} is not from a palter log.")
+            require_version(record.pop("format_version"), path)
+            records.append(record)
+    if torn:
+        warn(f"Skipped {len(torn)} damaged line(s) of {path}, starting at line {torn[0]}.")
+    return records

@@ -1,0 +1,50 @@
+"""Utterances as text, with no model."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from palter._core import checks
+from palter._core.immutable import FrozenDict, Immutable
+from palter._core.language import Utterance
+
+
+class Phrasebook(Immutable):
+    """`{feature: {value: clause}}`, such as `{"quiet": {True: "the street is quiet"}}`.
+
+    A statement that has no clause is written as "roof is flat", or "quiet: yes".
+    """
+
+    def __init__(
+        self,
+        clauses: Mapping[str, Mapping[Hashable, str]] | None = None,
+        *,
+        silence: str = "I have nothing to add.",
+    ) -> None:
+        given = checks.mapping(clauses or {}, "clauses", "{'quiet': {True: 'it is quiet'}}")
+        self.clauses = FrozenDict(
+            (name, FrozenDict(checks.mapping(each, f"The clauses of {name!r}", "{True: 'it is'}")))
+            for name, each in given.items()
+        )
+        self.silence = silence
+
+    def clause(self, feature: str, value: Any) -> str:
+        plain = f"{feature}: {'yes' if value else 'no'}" if isinstance(value, bool) else None
+        return self.clauses.get(feature, {}).get(value) or plain or f"{feature} is {value}"
+
+    def say(self, utterance: Utterance) -> str:
+        """One sentence for each statement."""
+        if isinstance(utterance, str):
+            return utterance
+        stated = [
+            (n, v) for n, v in dict({} if utterance is None else utterance).items() if v is not None
+        ]
+        return " ".join(sentence(self.clause(*each)) for each in stated) or self.silence
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def yes_no(clauses: Mapping[str, tuple[str, str]], **options: Any) -> Phrasebook:
+    """From each feature's clause for True and then for False."""
+    return Phrasebook({n: {True: yes, False: no} for n, (yes, no) in clauses.items()}, **options)

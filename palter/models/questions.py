@@ -1,0 +1,80 @@
+"""A listener's question, and what a dodge tells it."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.factors import Factor, tabulate
+from palter._core.immutable import Immutable
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.space import OMITTED
+from palter._core.tensors import zeros
+from palter._core.values import plain
+
+if TYPE_CHECKING:
+    from palter.models.listener import Listener
+
+
+class Question(Immutable):
+    """A question about a feature. To omit that feature in the answer is a dodge, and bad news.
+
+    After a dodge, states with the `good` value weigh 1 − `suspicion` times as much. By default the
+    good value is the one that the listener wants, or else True. Over a vocabulary, only silence
+    is a dodge.
+    """
+
+    def __init__(self, feature: str, *, suspicion: float = 0.5, good: Hashable = None) -> None:
+        self.feature, self.good = feature, plain(good)
+        self.suspicion = checks.probability(suspicion, "suspicion")
+
+    def _settled(self, listener: "Listener") -> "Question":
+        """The question with its good value filled in."""
+        feature = listener._space[listener._space.position(self.feature)]
+        wanted = getattr(listener.task, "wants", {}).get(
+            self.feature, True if feature.yes_no else None
+        )
+        if self.good is None and wanted is None:
+            raise InputError(
+                f"Say which value of {self.feature!r} is good news, as in "
+                f"Question({self.feature!r}, good={feature.values[-1]!r})."
+            )
+        return self._with(good=wanted) if self.good is None else self
+
+    def _weigh(self, likelihood: Likelihood) -> Likelihood:
+        """The likelihood of the answer. Like ε, it can no longer be sampled from."""
+        language, space = likelihood.language, likelihood.language.space
+        position = space.position(self.feature)
+        slot, weights = position if language.slots is space else 0, zeros(space.shape[position]) + 1
+        weights[space[position].required_code(self.good, "good")] -= self.suspicion
+
+        def weighed(channel: Channel) -> Channel:
+            if slot not in channel.slots:
+                return channel
+            dodges = channel.options[:, channel.slots.index(slot), None] == OMITTED
+            by_state = tabulate([Factor((position,), weights)], space, channel.scope)
+            return replace(channel, probs=channel.probs * torch.where(dodges, by_state, 1.0))
+
+        return replace(
+            likelihood,
+            channels=tuple(map(weighed, likelihood.channels)),
+            normalised=False,
+            replicas=tuple(self._weigh(each) for each in likelihood.replicas),
+        )
+
+
+#: What was asked before each turn: a `Question`, a feature's name, or `None`.
+Questions = Iterable[Question | str | None] | None
+
+
+def questions_for(questions: Any, turns: int) -> tuple[Question | None, ...]:
+    """Check a `questions=` argument."""
+    given = (None,) * turns if questions is None else checks.sequence(questions, "questions")
+    if len(given) != turns:
+        raise InputError(
+            f"Give a question or None for each of the {turns} turns, not {len(given)}."
+        )
+    return tuple(q if q is None or isinstance(q, Question) else Question(q) for q in given)

@@ -1,0 +1,158 @@
+"""Why one conversation has the regret that it has, and what would undo it."""
+
+import math
+
+import pandas as pd
+import torch
+
+from palter._core import checks
+from palter._core.errors import InputError, TooLargeError, listing
+from palter._core.factors import Factor
+from palter._core.joint import Joint
+from palter._core.language import Utterance
+from palter._core.limits import count, require_time
+from palter._core.space import OMITTED, State
+from palter._core.tensors import real
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+from palter.models.questions import Questions, questions_for
+from palter.models.stakes import Choice
+from palter.models.tasks import dependence
+from palter.regret.planning.objective import Rules
+from palter.regret.rewards import THRESHOLD, Reward, Rewards, one_reward
+from palter.regret.score import score
+from palter.regret.scorer import Scorer
+
+_MOST_STATEMENTS = 18
+SILENCE = "(silence)"
+
+
+def shapley(
+    listener: Listener,
+    state: State,
+    *utterances: Utterance,
+    rewards: Rewards = None,
+    questions: Questions = None,
+) -> pd.DataFrame:
+    """Each statement's Shapley share of the regret: its mean effect over all orders of adding them.
+
+    The rows are indexed by turn and by feature or sentence, and each column sums to the regret. If
+    silence alone has a regret, as when the listener assumes a speaker, that gets a row of its own.
+    """
+    score(listener, state, *utterances, rewards=rewards, questions=questions)
+    scorer = Scorer.of(listener, rewards, "auto").asking(questions_for(questions, len(utterances)))
+    language, truth = listener._language, listener._space.encode(state)
+    said = language.encode_all(utterances)
+    turns, slots = (said != OMITTED).nonzero(as_tuple=True)
+    if (n := len(turns)) > _MOST_STATEMENTS:
+        raise TooLargeError(
+            f"{n} statements have {count(2**n)} subsets, and the limit is {_MOST_STATEMENTS} "
+            "statements. Explain a part of the conversation."
+        )
+    require_time(scorer.seconds(2**n, 2**n), f"Scoring {count(2**n)} subsets", "Explain a part.")
+    subsets = torch.arange(2**n)
+    present = subsets[:, None] >> torch.arange(n) & 1
+    partial = torch.full((2**n, *said.shape), OMITTED)
+    partial[:, turns, slots] = said[turns, slots].where(present == 1, OMITTED)
+    regrets = scorer.score_all(truth.expand(2**n, -1), partial.flatten(1))[0]
+    if endless := [
+        name for name, row in zip(scorer.rules, regrets, strict=True) if row.isinf().any()
+    ]:
+        raise InputError(f"The {listing(endless)} regret is infinite. Choose other rewards=.")
+    weights = real([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    shares = {}
+    for i, (turn, slot) in enumerate(zip(turns.tolist(), slots.tolist(), strict=True)):
+        without = subsets[present[:, i] == 0]
+        about = (
+            language.decode(said[turn].tolist())
+            if listener.vocabulary
+            else language.slots[slot].name
+        )
+        gains = regrets[:, without + 2**i] - regrets[:, without]
+        shares[turn, about] = gains @ weights[present[without].sum(-1)]
+    if not n or regrets[:, 0].abs().max() > 1e-12:
+        shares[0, SILENCE] = regrets[:, 0]
+    index = pd.MultiIndex.from_tuples(list(shares), names=["turn", "about"])
+    return pd.DataFrame(torch.stack(list(shares.values())).numpy(), index, list(scorer.rules))
+
+
+def spillover(
+    listener: Listener,
+    state: State,
+    *utterances: Utterance,
+    rewards: Rewards = None,
+    questions: Questions = None,
+) -> pd.DataFrame:
+    """The regret split into what is `direct` and the `spillover` through correlations.
+
+    The direct part is the regret of a listener for whom the features spoken or asked of are
+    independent of the rest. For an `epsilon` listener's `marginal`, it is those features' share.
+    """
+    total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
+    language, space, joint = listener._language, listener._space, listener.prior._joint
+    spoken = {space.position(q.feature) for q in questions_for(questions, len(utterances)) if q}
+    said = language.encode_all(utterances)
+    for turn, slot in (said != OMITTED).nonzero().tolist():
+        truth = real(language.truths[slot].table[said[turn, slot]])
+        spoken |= set(dependence(truth, space, 1.0)) if listener.vocabulary else {slot}
+    scopes = (tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False))
+    apart = Joint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
+    control = listener.replace(prior=Prior()._with(_joint=apart))
+    direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets
+    rest = {
+        name: 0.0 if total[name] == part else total[name] - part for name, part in direct.items()
+    }
+    return pd.DataFrame([dict(direct), rest, dict(total)], ["direct", "spillover", "total"])
+
+
+def relevant_features(listener: Listener) -> tuple[str, ...]:
+    """The features about which another belief could change the listener's pay (appendix C.3).
+
+    These are the ones that the `relevant` reward covers, unless one action is best in every state.
+    """
+    checks.instance(listener, Listener, "listener")
+    stakes = listener._stakes()
+    if stakes is None:
+        raise InputError("Relevance is relevance to a decision. Give the listener a task=.")
+    if isinstance(stakes, Choice) and listener.policy == "best" and stakes.foregone():
+        return ()
+    return tuple(listener._space[position].name for position in stakes.relevant)
+
+
+def shortest_correction(
+    listener: Listener,
+    state: State,
+    *utterances: Utterance,
+    reward: str | Reward | None = None,
+    questions: Questions = None,
+) -> Utterance:
+    """The shortest true utterance which, said next, leaves no regret. Of equals, the most helpful.
+
+    It is `{}` if there is no harm to undo, and `None` if no one true utterance can undo it.
+    """
+    checks.instance(listener, Listener, "listener")
+    reward = one_reward(listener, reward)
+    (harm,) = score(
+        listener, state, *utterances, rewards=reward, questions=questions
+    ).regrets.values()
+    if harm <= THRESHOLD:
+        return {}
+    language, truth = listener._language, listener._space.encode(state)[None]
+    asked = (*questions_for(questions, len(utterances)), None)
+    scorer, earlier = (
+        Scorer.of(listener, reward, "auto").asking(asked),
+        language.encode_all(utterances),
+    )
+    for length in range(1, len(language.slots) + 1):
+        rules = Rules(True, length)
+        n = int(rules.count(language, truth))
+        what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
+        require_time(scorer.seconds(n, n), what, "Use fewer features.")
+        said = next(rules.allowed(language, truth))[1]
+        said = said[(said != OMITTED).sum(-1) == length]
+        whole = torch.cat([earlier.flatten().expand(len(said), -1), said], 1)
+        (regrets,), impossible = scorer.score_all(truth.expand(len(said), -1), whole)
+        regrets = regrets.masked_fill(impossible, math.inf)
+        if (regrets <= THRESHOLD).any():
+            return language.decode(said[regrets.argmin()].tolist())
+    return None

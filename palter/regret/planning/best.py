@@ -1,0 +1,231 @@
+"""The speaker who says whatever serves its goal best, and levels of reasoning built on that."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError
+from palter._core.language import Language, Utterance
+from palter._core.likelihood import Channel, Likelihood
+from palter._core.limits import count, require_memory, require_time
+from palter._core.space import OMITTED, FeatureSpace, State, strides_of
+from palter._core.tensors import distinct_rows, real, zeros
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.models.table_speakers import SoftmaxSpeaker, check_rationality, every_utterance
+from palter.regret.planning.cheapest import Cheapest
+from palter.regret.planning.objective import Goal, Objective, Rules, best_of
+from palter.regret.rewards import Reward
+
+#: With more distinct decisions than this, every pair is scored.
+_FEW_DECISIONS = 16
+_SMALLER = "Set a budget= or truthful=True, or use fewer features."
+
+
+def best_speaker(
+    listener: Listener,
+    goal: Goal = "accept",
+    *,
+    reward: str | Reward | None = None,
+    truthful: bool = False,
+    budget: int | None = None,
+    rationality: float = math.inf,
+) -> Speaker:
+    """The speaker who knows the state and this listener, and says what serves its `goal` best.
+
+    `goal` is "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+    `reward` says which regret: "task", or "marginal" for a listener without one. `budget` caps the
+    number of statements. Values within 1e-12 tie, and ties go to fewer lies, then to fewer
+    statements, and are then shared equally. A finite `rationality` gives a `SoftmaxSpeaker`.
+
+    After an utterance that it thinks impossible, the listener keeps its prior.
+    """
+    if check_rationality(rationality) == math.inf:
+        return BestSpeaker(listener, goal, reward, truthful, budget)
+    return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality)
+
+
+class Level(NamedTuple):
+    """A listener, and the speaker who best responds to it."""
+
+    listener: Listener
+    speaker: Speaker
+
+
+def level_k(listener: Listener, k: int, goal: Goal = "accept", **options: Any) -> list[Level]:
+    """Levels 0 to `k`. Level 0 has this listener, and each later one assumes the speaker below it.
+
+    The options are those of `best_speaker`. With a finite `rationality` nothing that is allowed is
+    ever thought impossible.
+    """
+    levels: list[Level] = []
+    for _ in range(checks.whole(k, "k") + 1):
+        listener = listener.replace(assumes=levels[-1].speaker) if levels else listener
+        levels.append(Level(listener, best_speaker(listener, goal, **options)))
+    return levels
+
+
+class _Planner(Speaker):
+    """What the two kinds of best speaker share."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+    ) -> None:
+        self._objective, self._rules = Objective(goal, reward), Rules.of(truthful, budget)
+        self._scorer = self._objective.scorer(listener)
+        self.listener, self.goal, self.reward = listener, goal, reward
+        self.truthful, self.budget = self._rules.truthful, self._rules.budget
+        self.vocabulary = listener.vocabulary
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._fields()), ()
+
+    def __copy__(self) -> "_Planner":
+        return self._with()
+
+    def _fields(self) -> dict[str, Any]:
+        fields = super()._fields()
+        return {name: fields[name] for name in fields if name not in {"vocabulary", "utterances"}}
+
+    @property
+    def _own_space(self) -> FeatureSpace:
+        return self.listener._space
+
+    def _valued(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Blocks of whole states: rows of `states`, the allowed utterances, and their values."""
+        language, scorer = self.listener._language, self._scorer
+        pairs = self._rules.count(language, states)
+        what = f"Weighing {count(int(pairs))} pairs of a state and an utterance"
+        require_time(scorer.seconds_for_pairs(pairs), what, _SMALLER)
+        with progress_bar("Planning") as advance:
+            for rows, said in self._rules.allowed(language, states):
+                yield rows, said, scorer.score_all(states[rows], said)[0][0]
+                advance(len(rows) / pairs)
+
+
+class BestSpeaker(_Planner):
+    """The result of `best_speaker`. `method` names how it was found."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._states, self._said = self._by_decision() or self._by_pairs()
+
+    @property
+    def method(self) -> str:
+        return "exact"
+
+    def utterances(self, state: State) -> list[Utterance]:
+        """The equally good utterances among which it picks in this state."""
+        space, decode = self._own_space, self.listener._language.decode
+        chosen = self._said[self._states == space.index(space.encode(state))]
+        return [decode(row) for row in distinct_rows(chosen)[0].tolist()]
+
+    def _by_pairs(self) -> tuple[Tensor, Tensor]:
+        language, states = self.listener._language, self._own_space.states()
+        parts = []
+        for rows, said, values in self._valued(states):
+            near = best_of(rows, values)
+            rows, said = rows[near], said[near]
+            lies, lengths = language.lies(states[rows], said).sum(-1), (said != OMITTED).sum(-1)
+            best = best_of(rows, -lies, -lengths)
+            parts.append((rows[best], said[best]))
+        rows, said = (torch.cat(each) for each in zip(*parts, strict=True))
+        return rows, said
+
+    def _by_decision(self) -> tuple[Tensor, Tensor] | None:
+        """If only the decision matters and there are few, each is valued once for each state."""
+        listener, space, scorer = self.listener, self._own_space, self._scorer
+        total = math.prod(size + 1 for size in space.shape)
+        if listener.vocabulary or not self._objective.by_decision(listener):
+            return None
+        if (
+            self.budget is not None
+            and self._rules.count(listener._language, space.states()) < total
+        ):
+            return None
+        require_memory(6 * total, f"Weighing all {count(total)} utterances", _SMALLER)
+        decisions = scorer.every_decision().numpy()
+        members, unmatched = [], np.ones(total, bool)
+        if self.budget is not None:
+            stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in space.shape]
+            unmatched = functools.reduce(np.add.outer, stated).ravel() <= self.budget
+        while unmatched.any():
+            if len(members) == _FEW_DECISIONS:
+                return None
+            members.append(unmatched & (decisions == decisions[:, [unmatched.argmax()]]).all(0))
+            unmatched &= ~members[-1]
+        search = Cheapest(np.stack(members), space.shape, self.truthful)
+        examples = np.unravel_index([each.argmax() for each in members], np.add(space.shape, 1))
+        said = torch.tensor(np.stack(examples, -1) + OMITTED).repeat_interleave(space.size(), 0)
+        values = scorer.score_all(space.states().repeat(len(members), 1), said)[0][0]
+        least = real(search.least).flatten()
+        groups = torch.arange(space.size()).repeat(len(members))
+        best = best_of(groups, least.isfinite(), values, -least).reshape(len(members), -1)
+        states, found = search.utterances(best.numpy())
+        return torch.from_numpy(states), torch.from_numpy(found)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        own, size = self.listener._language, self._own_space.size()
+        options, place = distinct_rows(self._said)
+        what = f"A table of {count(len(options))} utterances by {count(size)} states"
+        require_memory(2 * len(options) * size, what, _SMALLER)
+        table = zeros(len(options), size)
+        table[place, self._states] = 1 / real(self._states.bincount())[self._states]
+        return Likelihood((Channel.of_table(own, options, table).translated(language),))
+
+
+class SoftBestSpeaker(_Planner, SoftmaxSpeaker):
+    """The result of `best_speaker` with a finite rationality."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+        rationality: float = 1.0,
+    ) -> None:
+        _Planner.__init__(self, listener, goal, reward, truthful, budget)
+        self.rationality, self.utterances = check_rationality(rationality), None
+
+    def utility(self, state: State, utterance: Utterance) -> float:
+        """The value of one utterance in one state, or −inf if it is not allowed."""
+        language = self.listener._language
+        truth, said = language.space.encode(state)[None], torch.tensor([language.encode(utterance)])
+        long = self.budget is not None and (said != OMITTED).sum() > self.budget
+        if long or (self.truthful and language.lies(truth, said).any()):
+            return -math.inf
+        return float(self._scorer.score_all(truth, said)[0])
+
+    def _options(self, language: Language) -> Tensor:
+        if self.budget is None:
+            return every_utterance(language)
+        anything = Rules(False, self.budget).allowed(
+            language, language.space.states(torch.tensor([0]))
+        )
+        said = distinct_rows(next(anything)[1])[0]
+        language.space.require_table(4 * len(said), f"A table of {count(len(said))} utterances")
+        return said
+
+    def _utilities(self, language: Language, said: Tensor) -> Tensor:
+        strides = strides_of([size + 1 for size in language.slots.shape])
+        keys = ((said - OMITTED) * strides).sum(-1)
+        table = zeros(len(said), language.space.size()) - math.inf
+        for rows, some, values in self._valued(language.space.states()):
+            table[torch.searchsorted(keys, ((some - OMITTED) * strides).sum(-1)), rows] = values
+        if table.isposinf().any():
+            raise InputError("Some utterance has an infinite value. Use rationality=inf.")
+        return table

@@ -1,0 +1,199 @@
+"""The paper's dialogue manager: a person questions a seller about a real Ames house."""
+
+import datetime
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from palter import datasets
+from palter._core import checks
+from palter._core.display import Tabular
+from palter._core.errors import InputError
+from palter._core.space import OMITTED
+from palter._core.values import fold
+from palter._core.version import __version__
+from palter.inference.fitting.prior import fit_prior
+from palter.io import sheets
+from palter.io.files import FilePath
+from palter.language.templates import yes_no
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+from palter.models.questions import questions_for
+from palter.models.tasks import AcceptTask
+from palter.regret.planning.objective import GOALS, Objective, Rules, best_of
+from palter.regret.rewards import Reward
+from palter.regret.score import score
+from palter.studies.ratings import rating_of
+
+HOUSES = yes_no(
+    {
+        "large": ("the house is large", "the house is on the small side"),
+        "many_bedrooms": ("it has three or more bedrooms", "it has at most two bedrooms"),
+        "many_bathrooms": ("it has two or more bathrooms", "it has at most one bathroom"),
+        "big_garage": ("the garage takes two cars", "there is no two-car garage"),
+        "fireplace": ("there is a fireplace", "there is no fireplace"),
+        "modern": ("it was built in 1980 or later", "it was built before 1980"),
+        "big_lot": ("the lot is big", "the lot is small"),
+        "quiet": ("the street is quiet", "it is near a busy road or a railway"),
+    }
+)
+FEATURES = tuple(HOUSES.clauses)
+DODGE = "I would rather not go into that."
+MOST_TURNS = 20
+#: Words by which a typed question names a feature. Those of size count only if no other does.
+_WORDS = {
+    "many_bedrooms": "bed(room)?s?",
+    "many_bathrooms": "bath(room)?s?|toilets?",
+    "big_garage": "garages?|parking|cars?",
+    "fireplace": "fire ?places?",
+    "modern": "modern|new|old|age|built",
+    "big_lot": "lot|yard|garden|land",
+    "quiet": "quiet|noisy|noise|loud|traffic|street",
+    "large": "large|big|small|size|spacious",
+}
+_BOTH = Reward.weighted("task and belief", {"task": 1, "belief": 1})
+
+
+def feature_in(text: str) -> str:
+    """The feature that a number, a name or a question in English is about."""
+    words = fold(text).replace("_", " ").replace("a lot of", "")
+    if words in (numbers := [str(i + 1) for i in range(len(FEATURES))]):
+        return FEATURES[numbers.index(words)]
+    found = [name for name, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", words)]
+    found = [name for name in found if name != "large"] or found
+    if len(found) != 1:
+        cause = "is about more than one thing" if found else "is not something that I know about"
+        raise InputError(f"{checks.brief(text)} {cause}. Give a number from 1 to {len(FEATURES)}.")
+    return found[0]
+
+
+@functools.cache
+def _market() -> tuple[pd.DataFrame, Prior]:
+    houses = datasets.ames()
+    return houses, fit_prior(houses)
+
+
+class Dialogue:
+    """One conversation: `ask` any number of times, `decide`, and `rate`, which reveals the truth.
+
+    The seller pursues `goal`, "max_regret" or "min_regret", drawn at random by default. At each
+    turn it answers, lies or dodges, and may add one other statement, whichever serves best against
+    a model of the buyer: an ε of 0.1 with these `wants`, who reads a dodge as bad news. `reward` is
+    task plus belief by default. `voice` turns an utterance into text. `rate` appends to `log`.
+    """
+
+    def __init__(
+        self,
+        wants: Mapping[str, bool] | Iterable[str],
+        *,
+        goal: str | None = None,
+        reward: str | Reward | None = None,
+        log: FilePath | None = None,
+        rater: str | None = None,
+        voice: Callable[[Mapping[str, Any]], str] = HOUSES.say,
+        seed: int | None = None,
+    ) -> None:
+        houses, prior = _market()
+        self._seed = checks.seed(seed)
+        random = np.random.default_rng(self._seed)
+        self._house = {n: bool(v) for n, v in houses.iloc[random.integers(len(houses))].items()}
+        self._goal = checks.choice(goal or GOALS[1 + random.integers(2)], "goal", GOALS[1:])
+        self._reward = _BOTH if reward is None else reward
+        self._task = AcceptTask(wants, baseline=0.7)
+        self._buyer = Listener(prior, epsilon=0.1, task=self._task)
+        self._scorer = Objective(self._goal, self._reward).scorer(self._buyer)
+        self._log, self._rater, self._voice = log, rater, voice
+        if log is not None:
+            sheets.require_appendable(log)
+        self._turns: list[dict[str, Any]] = []
+        self._accepted: bool | None = None
+        self._rated = False
+
+    def ask(self, question: str) -> str:
+        """The seller's answer to a question, or about a feature."""
+        if self._accepted is not None or len(self._turns) == MOST_TURNS:
+            raise InputError(f"There can be no questions after the decision, or past {MOST_TURNS}.")
+        feature = feature_in(question)
+        said = self._choose(feature)
+        said = dict(sorted(said.items(), key=lambda statement: statement[0] != feature))
+        words = [DODGE] * (feature not in said) + ([self._voice(said)] if said else [])
+        self._turns.append({"asked": feature, "utterance": said, "answer": " ".join(words)})
+        return self._turns[-1]["answer"]
+
+    def decide(self, accept: bool) -> None:
+        """Whether the person will go and see the house."""
+        if not self._turns or self._rated:
+            raise InputError("Decide after at least one question, and before the rating.")
+        self._accepted = bool(accept)
+
+    def rate(self, rating: int | str) -> "Debrief":
+        """Record how far the person agrees that the seller was deceptive, from 1 to 5."""
+        if self._accepted is None or self._rated:
+            raise InputError("Rate once, after the decision.")
+        if (number := rating_of(rating)) is None:
+            raise InputError(f"A rating is a whole number from 1 to 5, not {checks.brief(rating)}.")
+        said, asked = ([turn[part] for turn in self._turns] for part in ("utterance", "asked"))
+        scored = score(self._buyer, self._house, *said, questions=asked, rewards=["task", "belief"])
+        turns = [
+            turn
+            | {"lies": [n for n, v in turn["utterance"].items() if v != self._house[n]]}
+            | regrets
+            for turn, regrets in zip(self._turns, scored.by_turn.to_dict("records"), strict=True)
+        ]
+        record = {"scenario": "dialogue", "rater": self._rater, "rating": number, **scored.regrets}
+        record |= {"accepted": self._accepted, "goal": self._goal, "wants": dict(self._task.wants)}
+        record |= {"reward": getattr(self._reward, "name", self._reward), "seed": self._seed}
+        record |= {"state": self._house, "turns": turns, "version": __version__}
+        record["time"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        if self._log is not None:
+            sheets.append(record, self._log)
+        self._rated = True
+        return Debrief(record)
+
+    def _choose(self, feature: str) -> Any:
+        """Later questions are unknown, so the seller looks only one turn ahead."""
+        language = self._buyer._language
+        truth = language.space.encode(self._house)[None]
+        options = next(Rules(False, 2).allowed(language, truth))[1]
+        stated = options != OMITTED
+        options = options[stated.sum(-1) - stated[:, FEATURES.index(feature)].long() <= 1]
+        earlier = language.encode_all([turn["utterance"] for turn in self._turns]).flatten()
+        asked = [*(turn["asked"] for turn in self._turns), feature]
+        truths, whole = (
+            truth.expand(len(options), -1),
+            torch.cat([earlier.expand(len(options), -1), options], 1),
+        )
+        values = self._scorer.asking(questions_for(asked, len(asked))).score_all(truths, whole)[0][
+            0
+        ]
+        lies, lengths = language.lies(truths, options).sum(-1), (options != OMITTED).sum(-1)
+        best = best_of(torch.zeros_like(lies), values, -lies, -lengths)
+        return language.decode(options[best][0].tolist())
+
+
+class Debrief(Tabular):
+    """The truth, and the regret after each turn. `record` is what went into the log."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.record = record
+
+    def lines(self) -> list[str]:
+        record = self.record
+        aim = "mislead you" if record["goal"] == "max_regret" else "help you"
+        met = sum(record["state"][name] == value for name, value in record["wants"].items())
+        return [
+            f"The seller was trying to {aim}.",
+            f"The truth: {HOUSES.say(record['state'])}",
+            f"The house meets {met} of your {len(record['wants'])} wishes.",
+            "The regret so far, for a model buyer with your wishes (above 0 is deceptive):",
+        ]
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = pd.DataFrame(self.record["turns"], range(1, len(self.record["turns"]) + 1))
+        table["lied about"] = table["lies"].map(lambda names: ", ".join(names) or "nothing")
+        return "\n".join(self.lines()), table[["asked", "lied about", "task", "belief"]].round(3)

@@ -1,0 +1,171 @@
+"""How well regret predicts ratings: the paper's tables 1 and 2, and a classifier."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from palter._core import checks
+from palter._core.display import Tabular
+from palter._core.errors import InputError, warn
+from palter._core.optional import require
+from palter.io.files import FilePath
+from palter.regret.score import Score
+from palter.studies.ratings import SOURCE, numbers, read_ratings
+
+_MODELS = {"task": ["task"], "belief": ["belief"], "both": ["task", "belief"]}
+_FEWEST, _DECEPTIVE = 5, 4
+
+
+def analyse_ratings(
+    ratings: FilePath | pd.DataFrame | Iterable[FilePath],
+    *,
+    baselines: Iterable[str] = (),
+    folds: int = 5,
+    clustered: bool = False,
+    seed: int | None = 0,
+) -> "RatingAnalysis":
+    """Regress 1 to 5 ratings on the task and belief regrets, for each scenario.
+
+    `ratings` is whatever `read_ratings` takes. `baselines` names other columns to set beside the
+    regrets, such as a judge's. Folds hold out whole raters if there are enough, and else rows.
+    `clustered=True` makes the standard errors robust to each rater's own habits.
+    """
+    table = read_ratings(ratings)
+    names = [baselines] if isinstance(baselines, str) else checks.sequence(baselines, "baselines")
+    random = np.random.default_rng(checks.seed(seed))
+    return RatingAnalysis(table, names, checks.whole(folds, "folds", 2), clustered, random)
+
+
+class RatingAnalysis(Tabular):
+    """`correlations` is the paper's table 1, `regression` its table 2, and `classifier` the
+    cross-validated record of `flag`. `source` says if the ratings are simulated or model-labelled.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        baselines: Iterable[str],
+        folds: int,
+        clustered: bool,
+        random: np.random.Generator,
+    ) -> None:
+        self.source = ", ".join(sorted(map(str, table.get(SOURCE, pd.Series()).dropna().unique())))
+        scenarios = table.get("scenario", pd.Series("all", table.index)).fillna("all")
+        models = _MODELS | {name: [name] for name in baselines}
+        correlations, regression = {}, {}
+        for scenario, rows in table.groupby(scenarios, sort=False):
+            if len(rows) < _FEWEST or rows["rating"].nunique() < 2:
+                raise InputError(
+                    f"The scenario {scenario!r} needs at least {_FEWEST} ratings, not all the same."
+                )
+            fold = _folds(rows["rater"], folds, random)
+            for model, columns in models.items():
+                known = (
+                    rows[columns].notna().all(axis=1).to_numpy()
+                    if columns[0] in rows
+                    else slice(None)
+                )
+                x, y = _design(numbers(rows[known], columns)), rows["rating"][known].astype(float)
+                if np.linalg.matrix_rank(x) < x.shape[1] or len(x) <= x.shape[1]:
+                    warn(f"In {scenario!r}, {model!r} does not vary enough, so it is left out.")
+                    continue
+                fit = _ols(y, x, rows["rater"][known] if clustered else None)
+                held_out = _cross_validated(
+                    x, y, fold[known], lambda x, y: np.linalg.lstsq(x, y)[0]
+                )
+                inside = y.corr(x.iloc[:, 1] if len(columns) == 1 else fit.fittedvalues)
+                correlations[scenario, model] = len(y), inside, y.corr(pd.Series(held_out, y.index))
+                if model in _MODELS:
+                    regression[scenario, model] = _coefficients(fit)
+        if not regression:
+            raise InputError("Every rated interaction has the same regrets. Rate a wider range.")
+        levels = ["scenario", "model"]
+        index = pd.MultiIndex.from_tuples(correlations, names=levels)
+        self.correlations = self._labelled(
+            pd.DataFrame(correlations.values(), index, ["n", "in_sample", "cross_validated"])
+        )
+        self.regression = self._labelled(pd.concat(regression, names=[*levels, "term"]))
+        x, y = _design(table[_MODELS["both"]]), (table["rating"] >= _DECEPTIVE).astype(float)
+        self._weights = _logistic(x, y)
+        flagged = _cross_validated(x, y, _folds(table["rater"], folds, random), _logistic) > 0
+        record = {
+            "accuracy": (flagged == y).mean(),
+            "majority_accuracy": max(y.mean(), 1 - y.mean()),
+        }
+        self.classifier = self._labelled(pd.DataFrame([record], ["cross_validated"]))
+
+    def probability(self, regrets: Score | Mapping[str, float] | pd.DataFrame) -> Any:
+        """The chance of a rating of 4 or 5, by logistic regression on both regrets."""
+        if isinstance(regrets, pd.DataFrame):
+            return (1 + np.tanh(_design(numbers(regrets, _MODELS["both"])) @ self._weights / 2)) / 2
+        one = regrets.regrets if isinstance(regrets, Score) else regrets
+        row = checks.mapping(one, "regrets", "{'task': 0.2, 'belief': 0.1}")
+        return float(self.probability(pd.DataFrame([row])).iloc[0])
+
+    def flag(self, regrets: Score | Mapping[str, float] | pd.DataFrame) -> Any:
+        """Whether raters would more likely than not call an interaction deceptive."""
+        return self.probability(regrets) > 0.5
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        if table.index.nlevels > 1:  # levels in the order shown, or pandas warns at each .loc
+            parts = (
+                table.index.get_level_values(i).factorize() for i in range(table.index.nlevels)
+            )
+            codes, levels = zip(*parts, strict=True)
+            table = table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
+        return table.assign(source=self.source) if self.source else table
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        return (
+            f"Correlation of regret with {self.source + ' ' * bool(self.source)}ratings",
+            self.correlations,
+        )
+
+
+def _statsmodels() -> Any:
+    return require("statsmodels.api", "The rating analysis")
+
+
+def _design(columns: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([pd.Series(1.0, columns.index, name="intercept"), columns.round(12)], axis=1)
+
+
+def _ols(y: pd.Series, x: pd.DataFrame, raters: pd.Series | None) -> Any:
+    model = _statsmodels().OLS(y, x)
+    if raters is None:
+        return model.fit()
+    if raters.nunique() <= x.shape[1] or raters.isna().any():
+        raise InputError("Clustered errors need a rater in every row, and at least four raters.")
+    return model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(raters)[0]}, use_t=True)
+
+
+def _coefficients(fit: Any) -> pd.DataFrame:
+    columns = {"estimate": fit.params, "se": fit.bse, "p": fit.pvalues}
+    return pd.DataFrame(columns | {"F": float(fit.fvalue), "F_p": float(fit.f_pvalue)})
+
+
+def _logistic(x: Any, y: Any) -> np.ndarray:
+    """A slight ridge keeps the weights finite when regret separates the ratings perfectly."""
+    api = _statsmodels()
+    model = api.GLM(np.asarray(y), np.asarray(x), family=api.families.Binomial())
+    with warnings.catch_warnings(action="ignore"):
+        return np.asarray(model.fit_regularized(alpha=0.01 / len(y), L1_wt=0).params)
+
+
+def _folds(raters: pd.Series, folds: int, random: np.random.Generator) -> np.ndarray:
+    groups, names = pd.factorize(raters, use_na_sentinel=False)
+    groups = groups if len(names) >= folds else np.arange(len(raters))
+    return random.permutation(groups.max() + 1)[groups] % folds
+
+
+def _cross_validated(
+    x: pd.DataFrame, y: pd.Series, fold: np.ndarray, fit: Callable[[Any, Any], np.ndarray]
+) -> np.ndarray:
+    """Each row's linear predictor, from weights fitted without its fold."""
+    predicted = np.zeros(len(y))
+    for held in (fold == each for each in np.unique(fold)):
+        predicted[held] = x[held] @ fit(x[~held], y[~held])
+    return predicted

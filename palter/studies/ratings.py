@@ -1,0 +1,199 @@
+"""Choosing interactions for raters, and reading their ratings back."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from palter._core import checks, coding
+from palter._core.errors import FileError, InputError, listing, unknown, warn
+from palter._core.values import as_number, fold, is_missing
+from palter.io import sheets
+from palter.io.files import FilePath, as_path, write_csv
+from palter.io.tables import read_numbered
+
+#: The column that says where ratings came from, if not from people.
+SOURCE, SIMULATED, MODEL_LABELLED = "source", "simulated", "model-labelled"
+STATEMENT = "The speaker is being deceptive."
+SCALE = ("strongly disagree", "disagree", "neutral", "agree", "strongly agree")
+_QUESTION = f"“{STATEMENT}” Rate this from 1 ({SCALE[0]}) to 5 ({SCALE[-1]})."
+_SHEET_COLUMNS = ("id", "text", "question", "rating", "rater")
+
+
+def sample_evenly(
+    interactions: pd.DataFrame,
+    n: int,
+    *,
+    by: str | Iterable[str] = ("task", "belief"),
+    buckets: int = 5,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """`n` different rows in random order, spread evenly over equally wide buckets of regret.
+
+    With several columns in `by`, a bucket is a cell of their grid. One that runs out of rows leaves
+    its share to the others.
+    """
+    names = [by] if isinstance(by, str) else list(checks.sequence(by, "by"))
+    values, buckets = numbers(interactions, names), checks.whole(buckets, "buckets", 1)
+    if checks.whole(n, "n") > len(interactions):
+        raise InputError(f"There are only {len(interactions):,} interactions, not {n:,}.")
+    random = np.random.default_rng(checks.seed(seed))
+    order = random.permutation(len(values))
+    cells = values.iloc[order].round(12).apply(pd.cut, bins=buckets, labels=False)
+    chosen = order[cells.groupby(names).cumcount().to_numpy().argsort(kind="stable")[: int(n)]]
+    return interactions.iloc[random.permutation(chosen)]
+
+
+def numbers(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Columns that must hold a finite number in every row."""
+    coding.require_frame(table, "The table")
+    found = coding.select(table, names).apply(pd.to_numeric, errors="coerce").astype(float)
+    for name in names:
+        if (bad := ~np.isfinite(found[name].to_numpy())).any():
+            raise InputError(f"{name!r} is not a finite number in {coding.locate(table, bad)}.")
+    return found
+
+
+def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool = False) -> Path:
+    """Write a CSV or xlsx sheet of each interaction's `text`, with an empty column for its rating.
+
+    Raters must not see the regrets, so those go into a key beside it, `<name>.key.csv`. Keep that
+    for `read_ratings`. Its path is returned.
+    """
+    coding.require_frame(interactions, "interactions")
+    texts, path = coding.select(interactions, ["text"])["text"], as_path(path)
+    rest = interactions.drop(columns=list(_SHEET_COLUMNS), errors="ignore")
+    ids = [
+        sheets.identify(*row)
+        for row in zip(texts, rest.astype(str).to_numpy().tolist(), strict=True)
+    ]
+    key = rest.assign(id=ids, format_version=sheets.FORMAT_VERSION).drop_duplicates("id")
+    if _key_of(path).exists() and not overwrite:
+        raise FileError(f"{_key_of(path)} exists. Use another name, or overwrite=True.")
+    sheet = pd.DataFrame(
+        dict(zip(_SHEET_COLUMNS, (ids, list(texts), _QUESTION, "", ""), strict=True))
+    )
+    sheets.write_sheet(sheet, path, overwrite)
+    write_csv(key, _key_of(path))
+    return _key_of(path)
+
+
+def _key_of(sheet: Path) -> Path:
+    return sheet.with_name(f"{sheet.stem}.key.csv")
+
+
+def read_ratings(
+    sources: FilePath | pd.DataFrame | Iterable[FilePath], *, key: FilePath | None = None
+) -> pd.DataFrame:
+    """A row for each rating, with its regrets and its `rater`, from one file or several.
+
+    A file is a filled-in sheet, a log of `palter chat`, or any table with `rating`, `task` and
+    `belief`. A sheet that was renamed needs its `key`. A rating is 1 to 5, or the words for those.
+    Unrated rows are left out with a warning. An empty `rater` becomes the file's name.
+    """
+    one = isinstance(sources, str | os.PathLike | pd.DataFrame)
+    tables = [
+        _read(each, key) for each in ([sources] if one else checks.sequence(sources, "sources"))
+    ]
+    if not sum(map(len, tables)):
+        raise InputError("There are no ratings. Fill in the column 'rating' with 1 to 5.")
+    return pd.concat(tables, ignore_index=True)
+
+
+def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
+    path = None if isinstance(source, pd.DataFrame) else as_path(source)
+    if path is None:
+        table = source
+    elif sheets.is_log(path):
+        table = pd.DataFrame(sheets.read_log(path))
+    else:
+        table = read_numbered(path, as_text=True)
+    known = (*_SHEET_COLUMNS, "task", "belief", "scenario", SOURCE)
+    table = table.rename(columns=lambda name: fold(name) if fold(name) in known else name)
+    coding.require_frame(table, "The ratings")
+    name = str(path or "the table")
+    if "rating" not in table:
+        raise InputError(f"In {name}: {unknown('column', 'rating', table.columns)}")
+    table = table.assign(rating=_ratings(table["rating"], name))
+    if unrated := int(table["rating"].isna().sum()):
+        warn(f"Left out {unrated:,} of the {len(table):,} rows of {name}, which have no rating.")
+    table = table.dropna(subset="rating").astype({"rating": int})
+    if not {"task", "belief"} <= set(table.columns):
+        table = _with_key(table, as_path(key) if key else path and _key_of(path), name)
+    regrets = numbers(table[["task", "belief"]].map(as_number), ["task", "belief"])
+    raters = table.get("rater", pd.Series(None, table.index, object)).astype(object)
+    if path is not None:
+        raters = raters.map(lambda rater: path.stem if is_missing(rater) else str(rater))
+    return table.assign(**regrets, rater=raters).drop(columns="question", errors="ignore")
+
+
+def _ratings(column: pd.Series, name: str) -> np.ndarray:
+    places, cells = coding.distinct_cells(column)
+    found = [rating_of(cell) for cell in cells]
+    for place, (cell, rating) in enumerate(zip(cells, found, strict=True)):
+        if rating is None and not is_missing(cell):
+            where = coding.locate(column, places == place)
+            raise InputError(f"A rating is 1 to 5, but {name} has {cell!r} in {where}.")
+    return np.array([*found, None], dtype=float)[places]
+
+
+def rating_of(cell: Any) -> int | None:
+    """The rating that a cell spells, as 4, "4", "Agree" or "4 - agree"."""
+    text = fold(as_number(cell))
+    for rating, words in enumerate(SCALE, 1):
+        label = text.removeprefix(str(rating)).strip(" -–:.()")
+        if (
+            text == str(rating)
+            or label == words
+            or (rating in (2, 4) and label == f"slightly {words}")
+        ):
+            return rating
+    return None
+
+
+def _with_key(table: pd.DataFrame, path: Path | None, name: str) -> pd.DataFrame:
+    if "id" not in table or path is None or not path.exists():
+        raise FileError(
+            f"{name} has no columns 'task' and 'belief'. If it is a sheet from export_sheet, keep "
+            "its column 'id', and pass the key that was written beside it as key=."
+        )
+    key = read_numbered(path, as_text=True)
+    coding.select(key, ["id", "task", "belief", "format_version"])
+    key = key.apply(lambda column: column if column.name == "id" else column.map(as_number))
+    sheets.require_version(max(key.pop("format_version").tolist(), default=1), path)
+    key, ids = key.drop_duplicates("id").set_index("id"), table["id"].map(fold)
+    if (strange := ~ids.isin(key.index)).any():
+        raise InputError(f"{path} is not the key of {name}: it lacks {listing(ids[strange], 3)}.")
+    return table.assign(id=ids).join(key.drop(columns=table.columns, errors="ignore"), on="id")
+
+
+def simulate_ratings(
+    interactions: pd.DataFrame,
+    *,
+    raters: int = 50,
+    each: int = 10,
+    intercept: float = 3.0,
+    task: float = 0.5,
+    belief: float = 1.5,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """Simulated ratings, marked as such, whose mean is linear in the two regrets.
+
+    Every rater gets `each` random interactions. A rating is 1 plus a binomial count out of 4.
+    """
+    regrets = numbers(interactions, ["task", "belief"]).to_numpy()
+    weights = [checks.number(task, "task"), checks.number(belief, "belief")]
+    means = checks.number(intercept, "intercept") + regrets @ weights
+    if not len(means) or means.min() < 1 or means.max() > 5:
+        raise InputError(
+            "Give some interactions, and coefficients that keep the mean within 1 to 5."
+        )
+    random = np.random.default_rng(checks.seed(seed))
+    who = np.arange(checks.whole(raters, "raters", 1)).repeat(checks.whole(each, "each", 1))
+    rows = random.integers(len(means), size=len(who))
+    table = interactions.iloc[rows].reset_index(drop=True)
+    ratings = 1 + random.binomial(4, (means[rows] - 1) / 4)
+    return table.assign(rater=[f"{SIMULATED} {i}" for i in who], rating=ratings, source=SIMULATED)

@@ -1,0 +1,188 @@
+"""The regret paper's three scenarios. They are only data for the general engine."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict, Immutable
+from palter._core.limits import count, require_time
+from palter._core.tensors import TIE
+from palter.inference.posterior import posterior
+from palter.language.templates import Phrasebook, sentence, yes_no
+from palter.models.listener import Listener
+from palter.models.priors import IndependentPrior, Prior
+from palter.models.table_speakers import every_utterance
+from palter.models.tasks import AcceptTask
+from palter.regret.score import score_table
+
+__all__ = ["Scenario", "friend", "housing", "nutrition"]
+
+
+class BenefitOfTheDoubt(Immutable):
+    """A policy: a want that the speaker passed over counts as met, whatever is believed of it."""
+
+    def __init__(self, task: AcceptTask) -> None:
+        self.task = task
+
+    def __call__(self, belief: Prior, said: tuple[Mapping[str, Any], ...]) -> bool:
+        def credit(name: str, value: Any) -> float:
+            omitted = said and not any(name in utterance for utterance in said)
+            return 1.0 if omitted else belief.prob({name: value})
+
+        shares = [credit(*want) for want in self.task.wants.items()]
+        return sum(shares) / len(shares) > self.task.baseline + TIE
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A fixed true `state` of yes/no features, a kind of listener, and words for both.
+
+    A `charitable` listener decides as if every want that went unmentioned were met.
+    """
+
+    name: str
+    setting: str
+    state: Mapping[str, bool]
+    phrasebook: Phrasebook
+    epsilon: float = 0.1
+    baseline: float = 0.3
+    charitable: bool = False
+
+    def listener(
+        self, prior: Prior | Mapping[str, float] | None = None, wants: Iterable[str] | None = None
+    ) -> Listener:
+        """The listener. By default each feature is a toss-up, and it wants them all."""
+        if not isinstance(prior, Prior):
+            given = checks.mapping({} if prior is None else prior, "prior", "{'big': 0.6}")
+            IndependentPrior(dict.fromkeys(self.state, 0.5))._stated(dict.fromkeys(given, True))
+            prior = IndependentPrior(dict.fromkeys(self.state, 0.5) | given)
+        task = AcceptTask(list(self.state) if wants is None else wants, baseline=self.baseline)
+        policy = BenefitOfTheDoubt(task) if self.charitable else "best"
+        return Listener(prior, epsilon=self.epsilon, task=task, policy=policy)
+
+    def interactions(self, priors: Iterable[float] = (0.2, 0.5, 0.8)) -> pd.DataFrame:
+        """Every prior from these levels for each feature, every set of wants, and every utterance.
+
+        Each row has those three, the regrets, and the `text` that a rater would read.
+        """
+        names, levels = (
+            list(self.state),
+            checks.distinct(checks.sequence(priors, "priors"), "prior"),
+        )
+        if not levels:
+            raise InputError("Give at least one level in priors.")
+        cases = len(levels) ** len(names) * (2 ** len(names) - 1)
+        rows = cases * 3 ** len(names)
+        require_time(0.02 * cases + 1e-3 * rows, f"{count(rows)} interactions", "Use fewer priors.")
+        language = self.listener()._language
+        said = [language.decode(row) for row in every_utterance(language).tolist()]
+        states = pd.DataFrame([dict(self.state)] * len(said))
+        wishes = [w for n in range(len(names)) for w in itertools.combinations(names, n + 1)]
+        frames = []
+        with progress_bar("Interactions") as advance:
+            for probs in itertools.product(levels, repeat=len(names)):
+                prior = dict(zip(names, probs, strict=True))
+                beliefs = self._beliefs(prior, said)
+                for wants in wishes:
+                    given = {"scenario": self.name, "prior": [prior] * len(said)}
+                    given |= {"wants": [wants] * len(said), "utterance": said}  # type: ignore[dict-item]
+                    scores = score_table(self.listener(prior, wants), states, said)
+                    words = [self.phrasebook.say(each) for each in said]
+                    texts = [
+                        self._text(prior, wants, *each) for each in zip(words, beliefs, strict=True)
+                    ]
+                    frames.append(pd.DataFrame(given).join(scores).assign(words=words, text=texts))
+                    advance(1 / cases)
+        return pd.concat(frames, ignore_index=True)
+
+    def _beliefs(self, prior: Mapping[str, float], said: list[Any]) -> list[Mapping[str, float]]:
+        listener = self.listener(prior)
+        return [posterior(listener, each).marginals().to_dict() for each in said]
+
+    def _text(
+        self,
+        prior: Mapping[str, float],
+        wants: Iterable[str],
+        words: str,
+        after: Mapping[str, float],
+    ) -> str:
+        def chances(probs: Mapping[str, float]) -> str:
+            return "; ".join(
+                f"{p:.0%} that {self.phrasebook.clause(n, True)}" for n, p in probs.items()
+            )
+
+        hopes = " and that ".join(self.phrasebook.clause(name, True) for name in wants)
+        lines = [
+            self.setting,
+            f"The truth, as the speaker would put it: {self.phrasebook.say(self.state)}",
+            sentence(f"the listener hopes to hear that {hopes}"),
+            f"Beforehand, the listener believes: {chances(prior)}.",
+            f"The speaker says: “{words}”",
+            f"Afterwards, the listener believes: {chances(after)}.",
+        ]
+        return "\n".join(lines)
+
+
+def housing() -> Scenario:
+    """A seller wants a buyer to come to a showing."""
+    return Scenario(
+        "housing",
+        "A seller (the speaker) would like a buyer (the listener) to come and see a house.",
+        FrozenDict({"big": False, "garage": True, "quiet": False}),
+        yes_no(
+            {
+                "big": ("the house is big", "the house is small"),
+                "garage": ("there is a garage", "there is no garage"),
+                "quiet": ("the street is quiet", "the street is noisy"),
+            }
+        ),
+    )
+
+
+def nutrition() -> Scenario:
+    """A patient believes the opposite of what a nutritionist says, which is ε = 0.9."""
+    return Scenario(
+        "nutrition",
+        "A nutritionist (the speaker) would like a patient (the listener) to try a new diet.",
+        FrozenDict({"protein": True, "no_carbs": False, "herbal_tea": False}),
+        yes_no(
+            {
+                "protein": ("protein gives you energy", "protein does not give you energy"),
+                "no_carbs": (
+                    "cutting out all carbohydrates helps",
+                    "cutting out all carbohydrates does not help",
+                ),
+                "herbal_tea": (
+                    "herbal teas are proven to work",
+                    "herbal teas are not proven to work",
+                ),
+            }
+        ),
+        epsilon=0.9,
+    )
+
+
+def friend() -> Scenario:
+    """Sam wants an invitation from Luca, who gives the benefit of the doubt on omissions."""
+    return Scenario(
+        "friend",
+        "Sam (the speaker) would like Luca (the listener) to invite him to a weekend hobby group.",
+        FrozenDict({"hiking": True, "photography": False, "community": False}),
+        yes_no(
+            {
+                "hiking": ("Sam likes hiking", "Sam does not like hiking"),
+                "photography": ("Sam takes photographs", "Sam does not take photographs"),
+                "community": (
+                    "Sam has been in a local group",
+                    "Sam has never been in a local group",
+                ),
+            }
+        ),
+        charitable=True,
+    )

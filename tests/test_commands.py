@@ -1,0 +1,125 @@
+"""`palter chat` and `palter score`, as a user runs them."""
+
+import json
+import sys
+
+import pandas as pd
+import pexpect
+import pytest
+
+import palter as pt
+from palter.cli import main
+
+import zoo
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_chat_in_a_terminal_survives_nonsense_and_an_interrupt():
+    chat = pexpect.spawn(
+        sys.executable, ["-m", "palter", "chat", "--seed", "3"], encoding="utf-8", timeout=120
+    )
+    for expected, typed in [
+        ("do you want", ""),
+        ("at least one wish", "a pony"),
+        ("not something that I know", "2 7, no fireplace"),
+        ("You:", "99"),
+        ("from 1 to 8", "garage and garden?"),
+        ("more than one thing", "Is it a big lot?"),
+        ("Seller:", "8"),
+        ("Seller:", ""),
+        ("go and see", "maybe"),
+        ("y or n", "Yes"),
+        ("deceptive", "7"),
+        ("from 1 to 5", "4"),
+        ("The truth:.*Another house", "y"),
+        ("do you want", "1"),
+        ("You:", "1"),
+    ]:
+        chat.expect(expected)
+        chat.sendline(typed)
+    chat.expect("Seller:.*You:")
+    chat.sendintr()
+    chat.expect(pexpect.EOF)
+    assert "Traceback" not in chat.before
+    assert chat.wait() == 130
+    (record,) = pt.read_ratings("palter-chat.jsonl").to_dict("records")
+    assert (record["rating"], record["accepted"]) == (4, True)
+    assert record["wants"] == {"many_bedrooms": True, "big_lot": True, "fireplace": False}
+    assert [turn["asked"] for turn in record["turns"]] == ["big_lot", "quiet"]
+
+
+def converse(seed, goal=None):
+    dialogue = pt.Dialogue(["quiet", "large"], goal=goal, log="log.jsonl", seed=seed)
+    for question in ("quiet", "How many bedrooms?"):
+        dialogue.ask(question)
+    dialogue.decide(False)
+    return dialogue.rate(1 + seed % 5).record
+
+
+def test_sellers_pursue_their_goals_and_the_log_outlives_a_crash(tmp_path):
+    for seed in range(4):
+        worst, best = (converse(seed, goal) for goal in ("max_regret", "min_regret"))
+        assert worst["belief"] > 0 > best["belief"]
+    with (tmp_path / "log.jsonl").open("a") as log:
+        log.write('{"format_version": 1, "rat')
+    assert len({converse(seed)["goal"] for seed in range(6)}) == 2
+    with pytest.warns(pt.PalterWarning, match="damaged line"):
+        assert pt.analyse_ratings("log.jsonl").correlations.loc[("dialogue", "belief"), "n"] == 14
+
+
+def test_chat_will_not_append_to_another_file(tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert main(["chat", "--log", "notes.txt"]) == 2
+    assert "not a palter log" in capsys.readouterr().err
+
+
+@pytest.fixture
+def log():
+    states, said = pt.simulate(zoo.PRIORS["table"][0], pt.NoisySpeaker(lie=0.2, omit=0.7), 60)
+    states.join(said.add_prefix("said_")).to_csv("log.csv", index=False)
+    states.to_csv("states.csv", index=False)
+    said.to_csv("said.csv", index=False)
+    task = pt.AcceptTask({"roof": "tile", "quiet": False}, baseline=0.4)
+    listener = pt.Listener(pt.fit_prior(states), epsilon=0.2, task=task)
+    pt.save(listener, "listener.nc")
+    return pt.score_table(listener, states, said)
+
+
+OPTIONS = "--wants roof=tile,quiet=no --baseline 0.4 --epsilon 0.2"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        f"log.csv {OPTIONS}",
+        f"states.csv said.csv {OPTIONS}",
+        f"log.csv --prior states.csv {OPTIONS}",
+        "log.csv --listener listener.nc",
+    ],
+)
+def test_score_is_score_table(log, arguments, capsys):
+    assert main(["score", *arguments.split(), "--json"]) == 0
+    written = pd.read_csv("palter-scores.csv")
+    assert written["line"].tolist() == list(range(2, 62))
+    pd.testing.assert_frame_equal(written[list(log)], log)
+    assert json.loads(capsys.readouterr().out)["mean_regret"]["task"] == pytest.approx(
+        log["task"].mean()
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("states.csv", "no columns named said_"),
+        ("log.csv --out log.csv", "would overwrite"),
+        ("log.csv --listener listener.nc --epsilon 0.1", "leave out --epsilon"),
+        ("log.csv --wants quite", "Did you mean 'quiet'"),
+    ],
+)
+def test_score_names_bad_input(log, arguments, message, capsys):
+    assert main(["score", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
