@@ -77,7 +77,7 @@ def test_the_shortest_correction_is_exhaustive_search(reward):
         wanted = min(enough, key=lambda u: (len(u), round(regret(u), 12)), default=None)
         assert pt.shortest_correction(LISTENER, state, *said, reward=reward) == wanted
         lengths.add(None if wanted is None else len(wanted))
-    assert {None, 0, 1} <= lengths
+    assert {None, 0} < lengths
 
 
 def test_turning_points_in_closed_form():

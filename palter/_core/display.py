@@ -1,6 +1,7 @@
 """Progress bars, and results shown as a title above a table."""
 
 import html
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,6 +45,7 @@ class Tabular(ABC):
         title, table = self._display()
         body = table.to_html(float_format=_digits, max_rows=_MOST_ROWS, border=0)
         heading = "<br>".join(map(html.escape, title.splitlines()))
+        body = re.sub("<(t[dh])([ >])", r'<\1 style="padding: 0.2em 0.6em"\2', body)  # for widgets
         # These classes keep Jupyter from reading a "$" in a user's text as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'

@@ -132,7 +132,13 @@ class Likelihood:
     def members(self) -> int:
         return len(self.weights.table)
 
-    @property
+    @cached_property
+    def least_log(self) -> float:
+        """A bound on the logarithm of any probability that is not 0."""
+        tables = (channel.probs.numpy(force=True) for channel in self.channels)
+        return sum(math.log(table.min(initial=1.0, where=table > 0)) for table in tables)
+
+    @cached_property
     def per_feature(self) -> bool:
         """Whether what is said in slot i depends on feature i alone, for every i."""
         layout = [(channel.slots, channel.scope) for channel in self.channels]

@@ -60,6 +60,8 @@ class Feature:
             return OMITTED
         else:
             exact = tuple(value) if isinstance(value, list) else plain(value)
+            if isinstance(exact, bool) and self.yes_no:
+                return int(exact)
             for key in (exact, fold(value), as_yes_no(value) if self.yes_no else None):
                 if isinstance(key, Hashable) and key in self._positions:
                     return self._positions[key]

@@ -20,7 +20,7 @@ from palter._core.factors import Statistic
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn
 from palter._core.space import OMITTED, strides_of, unravel
-from palter._core.tensors import BLOCK, finite, real, weighted_log
+from palter._core.tensors import BLOCK, real, weighted_log
 from palter.inference.engine import Engine, Job, Posteriors, Quote, Survey, Truth
 from palter.inference.exact import ExactEngine
 
@@ -57,16 +57,15 @@ class KroneckerEngine(Engine):
         listener = _Sums(prior.table, grid.matrices(turn.likelihood), grid)
         index = ((turn.said - OMITTED) * strides_of(grid.shape)).sum(-1)
         blocks, sizes = (index // grid.block).unique_consecutive(return_counts=True)
-        parts = (each.split(sizes.tolist()) for each in (turn.said, index % grid.block))
-        for block, said, chosen in zip(blocks.tolist(), *parts, strict=True):
-            yield _Posteriors(prior, Turn(turn.likelihood, said), listener, block, chosen)
+        parts = (index % grid.block).split(sizes.tolist())
+        for block, chosen in zip(blocks.tolist(), parts, strict=True):
+            yield _Posteriors(prior, turn.likelihood, listener, block, chosen)
 
     def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
         grid = _Grid.of(assumed, truth)
         sides = _Sides(prior, assumed, truth, grid)
         for block in range(grid.blocks):
-            turn = Turn(assumed, grid.utterances(block))
-            yield _Survey(sides, block, _Posteriors(prior, turn, sides.listener, block, None))
+            yield _Survey(sides, block, _Posteriors(prior, assumed, sides.listener, block, None))
 
 
 def _refusal(job: Job, truth: Truth | None) -> str:
@@ -80,8 +79,7 @@ def _refusal(job: Job, truth: Truth | None) -> str:
         return "takes one utterance at a time"
     if len(job.prior.space) > 30:
         return "takes at most 30 features"
-    tables = [channel.probs.log() for speaker in speakers for channel in speaker.channels]
-    least = sum(float(finite(table).min()) for table in tables)
+    least = sum(speaker.least_log for speaker in speakers)
     for prior in priors:
         spans = (factor.table[factor.table.isfinite()].aminmax() for factor in prior.factors)
         least -= sum(float(high - low) for low, high in spans) + math.log(prior.space.size())
@@ -123,16 +121,9 @@ class _Grid:
         sizes = self.shape[: self.split]
         return [block // math.prod(sizes[i + 1 :]) % size for i, size in enumerate(sizes)]
 
-    def utterances(self, block: int) -> Tensor:
+    def utterances(self, places: Tensor) -> Tensor:
         """`[utterance, slot]`."""
-        said = self._first_block.clone()
-        for slot, option in enumerate(self.head(block)):
-            said[:, slot] = self.options[slot][option]
-        return said
-
-    @cached_property
-    def _first_block(self) -> Tensor:
-        chosen = unravel(torch.arange(self.block), self.shape).T
+        chosen = unravel(places, self.shape).T
         return torch.stack([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
 
     def by_option(self, block: int, values: Tensor) -> Tensor:
@@ -151,7 +142,11 @@ class _Grid:
         """Each feature's probabilities, as `[cell, member, value, option]`."""
         width = len(self.options)
         return [
-            channel.given(options[:, None].expand(-1, width)).transpose(2, 3)
+            (
+                channel.probs
+                if torch.equal(channel.options[:, 0], options)
+                else channel.given(options[:, None].expand(-1, width))
+            ).transpose(2, 3)
             for channel, options in zip(likelihood.channels, self.options, strict=True)
         ]
 
@@ -167,7 +162,7 @@ class _Sums:
     def __init__(
         self, weights: Tensor, matrices: list[Tensor], grid: _Grid, shares: Tensor | None = None
     ) -> None:
-        self._weights, self._grid = weights, grid
+        self._weights, self.grid = weights, grid
         self._cells, self._members = matrices[0].shape[:2]
         self._shares = real([1.0]) if shares is None else shares
         self._head = matrices[: grid.split]
@@ -199,7 +194,7 @@ class _Sums:
     def _head_of(self, block: int) -> Tensor:
         """The first slots' part of the product, as `[cell × member, their states]`."""
         if self._latest[0] != block:
-            chosen = zip(self._head, self._grid.head(block), strict=True)
+            chosen = zip(self._head, self.grid.head(block), strict=True)
             start = self._shares.expand(self._cells, -1)[..., None, None]
             product = reduce(
                 _kron, (matrix.narrow(3, option, 1) for matrix, option in chosen), start
@@ -212,13 +207,19 @@ class _Posteriors(Posteriors):
     """The posteriors after the `chosen` utterances of a block, or after all of them."""
 
     def __init__(
-        self, prior: Joint, turn: Turn, sums: _Sums, block: int, chosen: Tensor | None
+        self, prior: Joint, assumed: Likelihood, sums: _Sums, block: int, chosen: Tensor | None
     ) -> None:
-        self.turns = (turn,)
+        self._assumed = assumed
         self._prior, self._sums, self._block, self._chosen = prior, sums, block, chosen
         evidence = self._sum()[:, 0]
         self.impossible = evidence == 0
         self.evidence = self.fill_impossible(evidence, 1.0)
+
+    @cached_property
+    def turns(self) -> Sequence[Turn]:  # type: ignore[override]
+        grid = self._sums.grid
+        places = torch.arange(grid.block) if self._chosen is None else self._chosen
+        return (Turn(self._assumed, grid.utterances(self._block * grid.block + places)),)
 
     def _sum(self, statistic: Statistic | None = None) -> Tensor:
         sums = self._sums(self._block, statistic)
@@ -238,21 +239,36 @@ class _Posteriors(Posteriors):
 
 
 class _Sides:
-    """The sums that the blocks of one survey share."""
+    """The sums that the blocks of one survey share. Each is set up only if a reward needs it."""
 
     def __init__(self, prior: Joint, assumed: Likelihood, truth: Truth, grid: _Grid) -> None:
-        self.grid, self.space = grid, prior.space
-        heard, spoken = grid.matrices(assumed), grid.matrices(truth.speaker)
-        shares, world = truth.speaker.weights.table[:, 0].exp(), truth.world.table
-        self.listener = _Sums(prior.table, heard, grid)
-        self.real = _Sums(world, spoken, grid, shares)
-        both = [left * right for left, right in zip(heard, spoken, strict=True)]
-        self.both = _Sums(world * prior.table, both, grid, shares)
-        self.allowed = _Sums(world * prior.log_table.isfinite(), spoken, grid, shares)
-        #: `[cell, feature and value, slot and option]`: the log likelihoods, block diagonal.
-        self.logs = torch.stack(
-            [torch.block_diag(*(m[cell, 0].log() for m in heard)) for cell in range(assumed.cells)]
-        )
+        self.grid, self.space, self._prior, self._truth = grid, prior.space, prior, truth
+        self._heard = grid.matrices(assumed)
+        self.listener = _Sums(prior.table, self._heard, grid)
+
+    @cached_property
+    def real(self) -> _Sums:
+        return self._spoken(1.0, self.grid.matrices(self._truth.speaker))
+
+    @cached_property
+    def both(self) -> _Sums:
+        pairs = zip(self._heard, self.grid.matrices(self._truth.speaker), strict=True)
+        return self._spoken(self._prior.table, [heard * spoken for heard, spoken in pairs])
+
+    @cached_property
+    def allowed(self) -> _Sums:
+        matrices = self.grid.matrices(self._truth.speaker)
+        return self._spoken(self._prior.log_table.isfinite(), matrices)
+
+    def _spoken(self, weights: Tensor | float, matrices: list[Tensor]) -> _Sums:
+        shares = self._truth.speaker.weights.table[:, 0].exp()
+        return _Sums(self._truth.world.table * weights, matrices, self.grid, shares)
+
+    @cached_property
+    def logs(self) -> Tensor:
+        """`[cell, feature and value, slot and option]`: the log likelihoods, block diagonal."""
+        cells = zip(*(matrix[:, 0].log() for matrix in self._heard), strict=True)
+        return torch.stack([torch.block_diag(*blocks) for blocks in cells])
 
     @cached_property
     def values(self) -> Statistic:
@@ -266,7 +282,10 @@ class _Survey(Survey):
 
     def __init__(self, sides: _Sides, block: int, posteriors: _Posteriors) -> None:
         self._sides, self._block, self.posteriors = sides, block, posteriors
-        self.mass = sides.real(block)[0, 0]
+
+    @cached_property
+    def mass(self) -> Tensor:  # type: ignore[override]
+        return self._sides.real(self._block)[0, 0]
 
     def total(self, statistic: Statistic) -> Tensor:
         return self._sides.real(self._block, statistic)[0]

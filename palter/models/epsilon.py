@@ -1,6 +1,7 @@
 """The paper's ε, which weighs states but is no distribution over utterances."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -25,8 +26,12 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
     """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
     if not isinstance(epsilons, Tensor):
         epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
-    channels = []
+    channels: list[Channel] = []
+    rates, sizes = epsilons.T.tolist(), language.slots.shape
     for slot in language.slots.everything:
+        if slot and (rates[slot], sizes[slot]) == (rates[slot - 1], sizes[slot - 1]):
+            channels.append(replace(channels[-1], slots=(slot,), scope=(slot,)))
+            continue
         truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
         channels.append(Channel.of_slot(language, slot, real([1.0]), claims))

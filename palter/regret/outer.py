@@ -134,7 +134,7 @@ class Exact(Method):
                 tally.sums[0] += self.scorer.regrets(case)[..., 0]
                 for cell in case.after.posteriors.cells_with_impossible:
                     tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
-                advance(len(case.survey.mass) / speaker.size)
+                advance(case.after.shape[1] / speaker.size)
             return tally
         states = self._states()
         probs = self.world.table[self.world.space.index(states)]

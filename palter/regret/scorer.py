@@ -123,6 +123,7 @@ class Scorer:
     def every_decision(self) -> Tensor:
         """`[·, utterance]`, after each of all that can be said, in order."""
         language, stakes = self.listener._language, self.listener._stakes()
+        assert stakes is not None
         truth = Truth(self.prior, epsilon_likelihood(language, [0.5]))
         what = f"Weighing all {count(self._sayable)} utterances"
         require_time(self.seconds(self._sayable, 0, truth), what, "Set a budget=.")

@@ -145,7 +145,8 @@ class Dialogue:
             | regrets
             for turn, regrets in zip(self._turns, scored.by_turn.to_dict("records"), strict=True)
         ]
-        record = {"scenario": "dialogue", "rater": self._rater, "rating": number, **scored.regrets}
+        record: dict[str, Any] = {"scenario": "dialogue", "rater": self._rater, "rating": number}
+        record |= scored.regrets
         record |= {"accepted": self._accepted, "goal": self._goal, "wants": dict(self._task.wants)}
         record |= {"reward": getattr(self._reward, "name", self._reward), "seed": self._seed}
         record |= {"state": self._house, "turns": turns, "version": __version__}

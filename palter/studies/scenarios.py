@@ -91,7 +91,7 @@ class Scenario:
                 beliefs = self._beliefs(prior, said)
                 for wants in wishes:
                     given = {"scenario": self.name, "prior": [prior] * len(said)}
-                    given |= {"wants": [wants] * len(said), "utterance": said}  # type: ignore[dict-item]
+                    given |= {"wants": [wants] * len(said), "utterance": said}
                     scores = score_table(self.listener(prior, wants), states, said)
                     words = [self.phrasebook.say(each) for each in said]
                     texts = [

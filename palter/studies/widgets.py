@@ -98,7 +98,7 @@ def explore_widget(
 
 def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> Any:
     """`palter chat` in a notebook. The options are those of `Dialogue`."""
-    Dialogue(FEATURES, log=log, **options)
+    Dialogue(FEATURES, log=log, **options)  # reports a bad option now
     return _Chat(_widgets(), {"log": log, **options}).box
 
 
@@ -123,7 +123,8 @@ class _Chat:
                 raise InputError("Tick at least one wish.")
             seed = self.options.get("seed")
             seed = None if seed is None else seed + self.started
-            self.dialogue = Dialogue(wants, **self.options | {"seed": seed})
+            options: dict[str, Any] = self.options | {"seed": seed}
+            self.dialogue = Dialogue(wants, **options)
             self.started += 1
             self.questions()
 

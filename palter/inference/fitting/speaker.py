@@ -104,7 +104,9 @@ def _family(
     goal: Goal,
     pseudocount: float | None,
 ) -> Family:
-    kind = OwnFamily if callable(family) else FAMILIES[checks.choice(family, "family", FAMILIES)]
+    kind: Any = (
+        OwnFamily if callable(family) else FAMILIES[checks.choice(family, "family", FAMILIES)]
+    )
     if goal is not None and kind is not StrategicFamily:
         raise InputError("goal= is for family='strategic'.")
     if pseudocount is not None and kind is not TableFamily:
@@ -125,7 +127,7 @@ def _family(
     if features is None:
         known = listener or prior
         features = (known._space if known else _space_of(tables)).as_mapping()
-    if kind is OwnFamily:
+    if callable(family):
         return OwnFamily(features, vocabulary, family)
     return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
 

@@ -157,7 +157,8 @@ class BestSpeaker(_Planner):
             return None
         require_memory(6 * total, f"Weighing all {count(total)} utterances", _SMALLER)
         decisions = scorer.every_decision().numpy()
-        members, unmatched = [], np.ones(total, bool)
+        members: list[np.ndarray] = []
+        unmatched = np.ones(total, bool)
         if self.budget is not None:
             stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in space.shape]
             unmatched = functools.reduce(np.add.outer, stated).ravel() <= self.budget
