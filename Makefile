@@ -40,8 +40,15 @@ wheel: $(READY)
 	"$$scratch/env/bin/pip" install -q -c constraints.txt dist/*.whl && \
 	(cd "$$scratch" && env/bin/palter audit && test -s palter-audit/report.html)
 
-bench: $(READY)
-	for each in benchmarks/*.py; do $(BIN)/python $$each || exit 1; done
+# Runs every benchmark, and fails at the end if any missed its target.
+bench: $(READY) .venv-pyro-ppl/.ready .venv-pgmpy/.ready .venv-memo-lang/.ready
+	status=0; for each in benchmarks/*.py; do $(BIN)/python $$each || status=1; done; exit $$status
+
+# Each peer has an environment of its own. memo needs Python 3.12.
+.venv-%/.ready:
+	$(if $(findstring memo,$*),$(PYTHON312),$(PYTHON)) -m venv .venv-$*
+	.venv-$*/bin/pip install -q -c constraints.txt $* numpy
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

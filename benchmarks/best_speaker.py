@@ -1,15 +1,16 @@
 """The best speaker for every state at k = 10, against the dense state-by-utterance table.
 
-Both sides get one thread, start from the prior's table, and end with P(utterance | state).
+Both sides get one thread, start from the prior's table, and end with the best utterances of every
+state, which are checked to agree.
 """
 
 import functools
 import itertools
 import sys
-import time
 
 import numpy as np
 import torch
+from peers.job import timed
 
 import palter as pt
 
@@ -22,7 +23,7 @@ STATES = np.array(list(itertools.product([False, True], repeat=K)))
 def with_palter():
     task = pt.AcceptTask(NAMES[:WANTS], baseline=BASELINE)
     speaker = pt.best_speaker(pt.Listener(pt.TablePrior(NAMES, PRIOR), epsilon=EPSILON, task=task))
-    speaker.prob(dict.fromkeys(NAMES, True), {})
+    speaker.utterances(dict.fromkeys(NAMES, True))
     return speaker
 
 
@@ -38,17 +39,7 @@ def with_a_table():
     for _ in range(K):
         costs = (each[:, None, :, None] + costs[:, None]).reshape(3 * len(costs), -1)
     costs[~accepts] += 1000
-    best = costs == costs.min(0)
-    return best / best.sum(0)
-
-
-def timed(job, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = job()
-        times.append(time.process_time() - start)
-    return min(times), result
+    return costs == costs.min(0)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import palter as pt
-from palter.inference.arviz_adapter import flat
+from palter._core.arviz_adapter import flat
 
 from posteriors import assert_recovers
 

@@ -13,7 +13,7 @@ import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore:The listener thought")
 
-ENGINES = ["exact", "kronecker", "pyro"]
+ENGINES = ["exact", "kronecker", "elimination", "pyro"]
 EPSILONS = {"ε = 0": 0.0, "ε = 0.15": 0.15, "ε by feature": {"big": 0.1, "roof": 0.8, "quiet": 1.0}}
 FACTORED = [*EPSILONS, *zoo.PER_FEATURE]
 ASSUMED = [*EPSILONS, *zoo.SPEAKERS]
@@ -46,6 +46,9 @@ def test_posteriors(prior, assumed):
         if engine == "kronecker" and (assumed not in FACTORED or len(said) > 1):
             with pytest.raises(pt.InputError, match="Kronecker"):
                 pt.posterior(listener, *said, engine=engine)
+        elif engine == "elimination" and assumed not in [*FACTORED, "population"]:
+            with pytest.raises(pt.InputError, match="per-feature"):
+                pt.posterior(listener, *said, engine=engine)
         elif (expected := bf.posterior(twin, likelihood, *said)) is None:
             with pytest.raises(pt.ImpossibleUtteranceError):
                 pt.posterior(listener, *said, engine=engine)
@@ -66,7 +69,8 @@ def test_expected_regret(assumed, speaker):
     expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
     for engine, tails in itertools.product(ENGINES, [False, True]):
         factored = assumed in FACTORED and (tails or speaker in [*zoo.PER_FEATURE, "population"])
-        if engine != "kronecker" or factored:
+        able = {"kronecker": factored, "elimination": assumed in [*FACTORED, "population"]}
+        if able.get(engine, True):
             options = {"world": world, "method": "exact", "engine": engine, "tails": tails}
             result = pt.expected_regret(listener, real, **options)
             assert result.attrs["engine"] == engine

@@ -132,9 +132,9 @@ test_impossible_utterances = refuses(
 test_work_past_the_limits = refuses(
     pt.TooLargeError,
     {
-        "GB.*family='independent'": lambda: pt.fit_prior(pd.DataFrame(np.eye(40)).add_prefix("f")),
-        "states of 60 features needs about": lambda: pt.posterior(wide(60), {}),
-        "states of 2000 features": lambda: pt.expected_regret(wide(2000), HONEST),
+        "GB.*family='tree'": lambda: pt.fit_prior(pd.DataFrame(np.eye(40)).add_prefix("f")),
+        "states of 60 features needs about": lambda: pt.posterior(wide(60), {}, engine="exact"),
+        "states of 2000 features": lambda: pt.expected_regret(wide(2000), HONEST, method="exact"),
         "days.*method='monte_carlo'": lambda: pt.expected_regret(
             wide(21), HONEST, method="exact", engine="exact"
         ),
@@ -143,7 +143,7 @@ test_work_past_the_limits = refuses(
         ),
         "would be called": lambda: wide(30).replace(task=pt.EstimateTask(len)),
         "Limit the number of statements": lambda: pt.misleading_truths(
-            wide(22), wide(22).prior.sample(500)
+            wide(22), wide(22).prior.sample(5000), method="exact"
         ),
     },
 )

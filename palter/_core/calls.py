@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from palter._core import checks
 from palter._core.errors import unknown
-from palter._core.factors import Statistic
 from palter._core.limits import require_calls
 from palter._core.space import FeatureSpace, State
+from palter._core.statistics import Statistic
 from palter._core.tensors import real
 
 T = TypeVar("T")

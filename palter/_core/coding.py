@@ -156,11 +156,15 @@ def encode_column(column: pd.Series, feature: Feature) -> Tensor:
 
 def encode_frame(frame: pd.DataFrame, space: FeatureSpace) -> Tensor:
     """`[row, feature]` codes. An empty cell or an absent column is `OMITTED`."""
-    codes = torch.full((len(frame), len(space)), OMITTED)
-    for position, feature in enumerate(space):
-        if feature.name in frame.columns:
-            codes[:, position] = encode_column(frame[feature.name], feature)
-    return codes
+    codes = np.full((len(space), len(frame)), OMITTED, np.int32)
+    for name, column in frame.items():
+        if (position := space.names.get(name)) is None:
+            continue
+        if space[position].yes_no and column.dtype.name in {"bool", "boolean"}:
+            codes[position] = column.array.to_numpy(np.int8, na_value=OMITTED)
+        else:
+            codes[position] = encode_column(column, space[position]).numpy()
+    return torch.from_numpy(codes.T.astype(np.int64, order="C"))
 
 
 def encode_states(frame: Any, space: FeatureSpace) -> Tensor:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from palter._core.space import FeatureSpace, Scope
-from palter._core.tensors import BLOCK, finite, zeros
+from palter._core.tensors import finite, zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +43,10 @@ class Factor:
 def tabulate(factors: Iterable[Factor], space: FeatureSpace, scope: Scope | None = None) -> Tensor:
     """The sum of factors as one table `[*batch, combination]`; by default over all states."""
     scope = space.everything if scope is None else scope
-    total = zeros(*[1] * len(scope))
     # Growing from the last feature keeps the innermost loop long and contiguous.
-    for factor in sorted(factors, key=lambda f: -min(f.scope, default=len(space))):
+    factors = sorted(factors, key=lambda f: -min(f.scope, default=len(space)))
+    total = zeros(*[1] * len(scope)).to(factors[0].table.device if factors else "cpu")
+    for factor in factors:
         total = total + factor.spread(space, scope)
     batch = total.shape[: total.dim() - len(scope)]
     return total.expand(*batch, *(space.shape[i] for i in scope)).reshape(*batch, -1)
@@ -61,6 +61,16 @@ def marginalise(probs: Tensor, space: FeatureSpace, scope: Scope) -> Tensor:
         else:
             probs = probs.reshape(*batch, kept, size, -1).sum(-2)
     return probs.reshape(*batch, kept)
+
+
+def all_marginals(probs: Tensor, space: FeatureSpace) -> Tensor:
+    """Sum `[*batch, state]` down to `[feature, value, *batch]`, with zeros for absent values."""
+    found = probs.new_zeros(len(space), max(space.shape), *probs.shape[:-1])
+    for position, size in enumerate(space.shape):
+        probs = probs.unflatten(-1, (size, -1))
+        found[position, :size] = probs.sum(-1).movedim(-1, 0)
+        probs = probs.sum(-2)
+    return found
 
 
 def halves(space: FeatureSpace) -> tuple[Scope, Scope]:
@@ -82,62 +92,3 @@ def mix_by_halves(factors: Sequence[Factor], space: FeatureSpace) -> Tensor:
     shift = finite(left.amax(1, keepdim=True))
     product = (left - shift).exp_().permute(0, 2, 3, 1) @ right.exp_().permute(0, 2, 1, 3)
     return (product.log_() + shift[:, 0, :, :, None]).flatten(-2)
-
-
-@dataclass(frozen=True, eq=False)
-class Statistic:
-    """A few functions of the state: a sum of factors whose one batch axis is `row`.
-
-    This is the query that rewards put to engines: "what do you expect these to be?"
-    """
-
-    space: FeatureSpace
-    terms: tuple[Factor, ...]
-
-    @classmethod
-    def of_table(cls, space: FeatureSpace, table: Tensor) -> "Statistic":
-        return cls(space, (Factor(space.everything, table),))
-
-    @classmethod
-    def per_feature(cls, space: FeatureSpace, blocks: dict[int, Tensor]) -> "Statistic":
-        """Stack `[row, value]` blocks, each of which is a function of one feature."""
-        rows = sum(len(block) for block in blocks.values())
-        terms, start = [], 0
-        for position, block in blocks.items():
-            table = zeros(rows, space.shape[position])
-            table[start : start + len(block)] = block
-            terms.append(Factor((position,), table))
-            start += len(block)
-        return cls(space, tuple(terms))
-
-    @property
-    def rows(self) -> int:
-        return len(self.terms[0].table)
-
-    @cached_property
-    def magnitude(self) -> float:
-        """A bound on the size of any value."""
-        return sum(float(term.table.abs().max()) for term in self.terms)
-
-    @cached_property
-    def table(self) -> Tensor:
-        """`[row, state]`."""
-        self.space.require_table(self.rows)
-        return tabulate(self.terms, self.space)
-
-    @property
-    def _small(self) -> bool:
-        return self.rows * self.space.size() <= 4 * BLOCK
-
-    def at(self, states: Tensor) -> Tensor:
-        """The values at `[n, feature]` states, as `[row, n]`."""
-        if self._small:
-            return self.table.index_select(1, self.space.index(states))
-        return sum((term.at(states, self.space) for term in self.terms), zeros(1))
-
-    def mean(self, probs: Tensor) -> Tensor:
-        """Sum over states with the weights `[*batch, state]`, to give `[*batch, row]`."""
-        if self._small:
-            return probs @ self.table.T
-        parts = (marginalise(probs, self.space, t.scope) @ t.table.T for t in self.terms)
-        return sum(parts, zeros(1))

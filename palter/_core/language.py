@@ -86,8 +86,8 @@ class Statements(Language):
 
     @cached_property
     def truths(self) -> Sequence[Factor]:
-        sizes = enumerate(self.space.shape)
-        return [Factor((i,), torch.eye(size, dtype=torch.bool)) for i, size in sizes]
+        eyes = {size: torch.eye(size, dtype=torch.bool) for size in set(self.space.shape)}
+        return [Factor((i,), eyes[size]) for i, size in enumerate(self.space.shape)]
 
     def encode(self, utterance: Any) -> list[int]:
         if isinstance(utterance, str):
@@ -102,6 +102,9 @@ class Statements(Language):
 
     def doubt(self, slot: int) -> float:
         return 1 / (self.space.shape[slot] - 1)
+
+    def lies(self, states: Tensor, said: Tensor) -> Tensor:
+        return (said != states) & (said != OMITTED)
 
     def _encode_frame(self, frame: pd.DataFrame) -> Tensor:
         for name in frame.columns:

@@ -6,7 +6,7 @@ axis carries a grid of ε through inference in one pass.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,10 @@ from palter._core.language import Language
 from palter._core.limits import count, require_memory
 from palter._core.replicas import REPLICAS, replica
 from palter._core.space import OMITTED, Scope, strides_of, unravel
-from palter._core.tensors import BLOCK, cumulative, distinct_rows, draw, log_of, zeros
+from palter._core.tensors import BLOCK, cumulative, distinct_rows, draw, log_of, padded, zeros
+
+#: Below this many rows, calls cost more than arithmetic, so all features are drawn in one.
+_FEW_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +153,30 @@ class Likelihood:
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
         return [Factor(channel.scope, log_of(channel.given(said))) for channel in self.channels]
 
+    @cached_property
+    def _stacked(self) -> Tensor:
+        """A per-feature speaker's channels as `[cell, member, feature, option, value]`."""
+        most = max(self.language.space.shape)
+        tables = [
+            c.probs
+            if len(c.options) > c.probs.shape[-1]
+            else c.given(
+                torch.arange(OMITTED, c.probs.shape[-1])[:, None].expand(-1, len(self.channels))
+            )
+            for c in self.channels
+        ]
+        return torch.stack(padded(tables, most + 1, most), 2)
+
+    def evidence(self, said: Tensor) -> Tensor:
+        """`factors` of a per-feature speaker in one piece: `[feature, value, cell, member, n]`."""
+        logs = self._stacked.log().permute(2, 4, 0, 1, 3)
+        options = (said.T - OMITTED).contiguous()[:, None, None, None]
+        return logs.gather(4, options.expand(*logs.shape[:4], -1))
+
+    @cached_property
+    def _stacked_cdf(self) -> Tensor:
+        return cumulative(self._stacked[0].transpose(2, 3)).flatten(0, 2).contiguous()
+
     def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
         total = zeros()
@@ -180,6 +207,10 @@ class Likelihood:
 
     def member_sample(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
         """Draw `[n, slot]` utterances from given members, with `[n, slot]` uniforms."""
+        if self.per_feature and len(states) < _FEW_ROWS:
+            width, values = len(self.channels), self._stacked.shape[-1]
+            rows = (member[:, None] * width + torch.arange(width)) * values + states
+            return draw(self._stacked_cdf, rows, uniforms) + OMITTED
         said = torch.empty(uniforms.shape, dtype=torch.long)
         for channel in self.channels:
             column = self.language.space.index(states, channel.scope)
@@ -261,6 +292,18 @@ class Turn:
     @property
     def replicas(self) -> tuple["Turn", ...]:
         return tuple(replace(self, likelihood=each) for each in self.likelihood.replicas)
+
+
+def slot_by_slot(make: Callable[[int], Channel], settings: Iterable[Any]) -> tuple[Channel, ...]:
+    """A channel for each slot. Features with equal settings share one table."""
+    made: dict[Any, Channel] = {}
+    channels = []
+    for slot, key in enumerate(settings):
+        if (twin := made.get(key)) is None:
+            channels.append(made.setdefault(key, make(slot)))
+        else:
+            channels.append(Channel(twin.language, (slot,), (slot,), twin.options, twin.probs))
+    return tuple(channels)
 
 
 def member_factors(turns: Sequence[Turn]) -> list[Factor]:

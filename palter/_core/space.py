@@ -39,7 +39,7 @@ class Feature:
     name: str
     values: tuple[Hashable, ...]
 
-    @property
+    @cached_property
     def yes_no(self) -> bool:
         return is_yes_no(self.values)
 
@@ -107,6 +107,9 @@ class FeatureSpace:
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def __hash__(self) -> int:
+        return hash((len(self), self[0].name, self[-1].name))
 
     def __iter__(self) -> Iterator[Feature]:
         return iter(self.features)
@@ -185,9 +188,8 @@ class FeatureSpace:
         scope = self.everything if scope is None else scope
         if len(scope) == 1:
             return states[..., scope[0]]
-        strides = torch.zeros(len(self), dtype=torch.long)
-        strides[list(scope)] = strides_of([self.shape[i] for i in scope])
-        return (states * strides).sum(-1)
+        chosen = states if len(scope) == len(self) else states[..., list(scope)]
+        return (chosen * strides_of([self.shape[i] for i in scope])).sum(-1)
 
     def states(self, index: Tensor | None = None) -> Tensor:
         """The `[..., feature]` states at places in a flat table; by default all of them."""

@@ -1,12 +1,13 @@
 """Small tensor routines that know nothing of features."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 #: The entries of a working array that stay in a processor's cache.
 BLOCK = 1 << 19
@@ -25,6 +26,16 @@ def real(values: Any) -> Tensor:
 
 def zeros(*shape: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.float64)
+
+
+def padded(tables: Sequence[Tensor], *shape: int) -> list[Tensor]:
+    """The tables with their last axes filled out to `shape` by zeros."""
+
+    def filled(table: Tensor) -> Tensor:
+        lacking = [want - has for want, has in zip(shape[::-1], table.shape[::-1], strict=False)]
+        return pad(table, [n for each in lacking for n in (0, each)]) if any(lacking) else table
+
+    return [filled(table) for table in tables]
 
 
 def normal(*shape: int) -> Tensor:
@@ -82,6 +93,8 @@ def draw(cdf: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
     into nearly the same draws. The search is binary, so no `[n, outcome]` table is gathered.
     """
     outcomes = cdf.shape[-1]
+    if outcomes == 2:
+        return (cdf[:, 0][rows] <= uniforms).long()
     flat, first = cdf.reshape(-1), rows * outcomes
     found = torch.zeros_like(rows)
     for bit in reversed(range((outcomes - 1).bit_length())):
@@ -95,14 +108,18 @@ def distinct_rows(codes: Tensor) -> tuple[Tensor, Tensor]:
 
     The same as `torch.unique(dim=0)`, but far faster, by packing rows into single integers.
     """
-    keys, span = torch.zeros(len(codes), dtype=torch.long), 1
-    radices = (codes.amax(0) + 2).tolist() if len(codes) else []
-    for column, radix in enumerate(radices):
-        if span * radix >= 2**62:
-            kept, keys = keys.unique(return_inverse=True)
-            span = len(kept)
-        keys = keys * radix + codes[:, column] + 1
-        span *= radix
-    kept, inverse = keys.unique(return_inverse=True)
-    example = torch.empty_like(kept).scatter_(0, inverse, torch.arange(len(codes)))
-    return codes[example], inverse
+    if not codes.numel():
+        return codes[:1], torch.zeros(len(codes), dtype=torch.long)
+    bits = (int(codes.max()) + 1).bit_length() or 1
+    room = (63 - len(codes).bit_length()) // bits  # leaving space for the places found so far
+    place = None
+    for part in codes.split(max(1, room if codes.shape[1] * bits > 62 else 62), 1):
+        shifts = torch.arange(part.shape[1] - 1, -1, -1) * bits
+        keys = torch.mv(part, 1 << shifts) + (1 << shifts).sum()
+        keys = keys if place is None else keys + (place << part.shape[1] * bits)
+        kept, place = keys.unique(return_inverse=True)
+        if len(kept) == len(codes):
+            break
+    assert place is not None
+    example = torch.empty_like(kept).scatter_(0, place, torch.arange(len(codes)))
+    return codes[example], place

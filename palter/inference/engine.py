@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from palter._core.factors import Statistic
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn
+from palter._core.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Survey(ABC):
 
     @abstractmethod
     def total_prob(self) -> Tensor:
-        """The sum of b(s), as `[cell, n]`."""
+        """The sum of b(s), over possible utterances too, as `[cell]`."""
 
     @abstractmethod
     def total_log_gain(self) -> Tensor:
@@ -102,9 +103,14 @@ class Survey(ABC):
 
 
 class Engine(ABC):
-    """A way to compute posteriors."""
+    """A way to compute posteriors. Its sums run on `device`, and its answers come to the CPU."""
 
     name: ClassVar[str]
+    #: Whether it can sum over all utterances.
+    surveys: ClassVar[bool] = True
+
+    def __init__(self, device: torch.device | str = "cpu") -> None:
+        self.device = torch.device(device)
 
     @abstractmethod
     def quote(self, job: Job, truth: Truth | None = None) -> Quote:
@@ -114,6 +120,6 @@ class Engine(ABC):
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         """The posteriors of sorted, distinct conversations, in consecutive blocks."""
 
-    @abstractmethod
     def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
         """Every utterance that the real speaker lists, in blocks."""
+        raise NotImplementedError

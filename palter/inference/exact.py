@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from palter._core.errors import TooLargeError
-from palter._core.factors import Statistic, mix_by_halves, tabulate
+from palter._core.factors import Factor, mix_by_halves, tabulate
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn, member_factors
 from palter._core.space import FeatureSpace
+from palter._core.statistics import Statistic
 from palter._core.tensors import BLOCK, finite, weighted_log
 from palter.inference.engine import Engine, Job, Posteriors, Quote, Survey, Truth
 
@@ -44,13 +45,13 @@ class ExactEngine(Engine):
         for start in range(0, truth.speaker.size, step):
             said = truth.speaker.utterances(start, start + step)
             turns = [Turn(assumed, said)]
-            real = log_likelihood([Turn(truth.speaker, said)], prior.space)[0]
+            real = log_likelihood([Turn(truth.speaker, said)], prior.space, self.device)[0]
             posteriors = TablePosteriors(prior, turns, self._log_joint(prior, turns))
-            yield _TableSurvey(posteriors, real + truth.world.log_table)
+            yield _TableSurvey(posteriors, real + truth.world.log_table.to(self.device))
 
     def _log_joint(self, prior: Joint, turns: Sequence[Turn]) -> Tensor:
         """The log posteriors `[cell, n, state]`, each up to a constant."""
-        return log_likelihood(turns, prior.space) + prior.log_table
+        return log_likelihood(turns, prior.space, self.device) + prior.log_table.to(self.device)
 
     def _width(self, likelihood: Likelihood, turns: int) -> int:
         """How many tables over the states one conversation needs at once, in each cell."""
@@ -75,9 +76,9 @@ def _mixing(likelihood: Likelihood, turns: int) -> float:
     )
 
 
-def log_likelihood(turns: Sequence[Turn], space: FeatureSpace) -> Tensor:
+def log_likelihood(turns: Sequence[Turn], space: FeatureSpace, device: torch.device) -> Tensor:
     """ln P(all that was said | state), as `[cell, n, state]`."""
-    factors = member_factors(turns)
+    factors = [Factor(each.scope, each.table.to(device)) for each in member_factors(turns)]
     if _by_halves(turns[0].likelihood, len(turns)):
         return mix_by_halves(factors, space)
     if turns[0].likelihood.members == 1:
@@ -91,30 +92,32 @@ class TablePosteriors(Posteriors):
     def __init__(self, prior: Joint, turns: Sequence[Turn], logs: Tensor) -> None:
         self.prior, self.turns = prior, turns
         peak = logs.amax(-1, keepdim=True)
-        self.impossible = peak.isneginf()[..., 0]
+        self.impossible = peak.isneginf()[..., 0].cpu()
         self._logs = logs.sub_(finite(peak))
         self._weights = self._logs.exp()
-        self._sums = self.fill_impossible(self._weights.sum(-1), 1.0)
+        self._sums = self.fill_impossible(self._weights.sum(-1).cpu(), 1.0)
 
     def mean(self, statistic: Statistic) -> Tensor:
-        return (statistic.mean(self._weights) / self._sums[..., None]).transpose(1, 2)
+        return (statistic.mean(self._weights).cpu() / self._sums[..., None]).transpose(1, 2)
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        return self._logs[:, which, self.prior.space.index(states)] - self._sums.log()[:, which]
+        return (
+            self._logs[:, which, self.prior.space.index(states)].cpu() - self._sums.log()[:, which]
+        )
 
     def joint(self, cell: int, conversation: int) -> Joint:
-        return Joint.of_table(self.prior.space, self._logs[cell, conversation].clone())
+        return Joint.of_table(self.prior.space, self._logs[cell, conversation].cpu().clone())
 
     def weighted_probs(self, weights: Tensor) -> Tensor:
         """Σ_s weights[n, s] · b(s), as `[cell, n]`."""
-        return torch.einsum("cns,ns->cn", self._weights, weights) / self._sums
+        return torch.einsum("cns,ns->cn", self._weights, weights).cpu() / self._sums
 
     def weighted_log_gains(self, weights: Tensor) -> Tensor:
         """Σ_s weights[n, s] · (ln b(s) − ln prior(s)), over the states that the prior allows."""
-        weights = weights * self.prior.log_table.isfinite()
-        before = weights @ finite(self.prior.log_table)
-        after = weighted_log(weights, self._logs).sum(-1) - weights.sum(-1) * self._sums.log()
-        return after - before
+        prior = self.prior.log_table.to(weights.device)
+        weights = weights * prior.isfinite()
+        gains = weighted_log(weights, self._logs).sum(-1) - weights @ finite(prior)
+        return gains.cpu() - weights.sum(-1).cpu() * self._sums.log()
 
 
 class _TableSurvey(Survey):
@@ -123,13 +126,14 @@ class _TableSurvey(Survey):
     def __init__(self, posteriors: TablePosteriors, log_joint: Tensor) -> None:
         self.posteriors = posteriors
         self._joint = log_joint.exp_()
-        self.mass = self._joint.sum(-1)
+        self.mass = self._joint.sum(-1).cpu()
 
     def total(self, statistic: Statistic) -> Tensor:
-        return statistic.mean(self._joint).T
+        return statistic.mean(self._joint).cpu().T
 
     def total_prob(self) -> Tensor:
-        return self.posteriors.weighted_probs(self._joint)
+        probs = self.posteriors.weighted_probs(self._joint)
+        return self.posteriors.fill_impossible(probs, 0.0).sum(-1)
 
     def total_log_gain(self) -> Tensor:
         gains = self.posteriors.weighted_log_gains(self._joint)

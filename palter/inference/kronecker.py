@@ -16,10 +16,10 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from palter._core.errors import TooLargeError
-from palter._core.factors import Statistic
 from palter._core.joint import Joint
 from palter._core.likelihood import Likelihood, Turn
 from palter._core.space import OMITTED, strides_of, unravel
+from palter._core.statistics import Statistic
 from palter._core.tensors import BLOCK, real, weighted_log
 from palter.inference.engine import Engine, Job, Posteriors, Quote, Survey, Truth
 from palter.inference.exact import ExactEngine
@@ -30,6 +30,7 @@ _GROUP = 8
 _OUTPUT, _INPUT, _BLOCK = 4e-9, 2e-10, 1e-3
 #: The least product of probabilities that is safe to form without logarithms.
 _LOG_TINY = -690.0
+_NONE = torch.tensor(False)
 
 
 class KroneckerEngine(Engine):
@@ -47,13 +48,13 @@ class KroneckerEngine(Engine):
             space.require_table(4 * job.rows + 4 * int(copies), "The Kronecker engine")
         except TooLargeError as error:
             return Quote(refusal=str(error), too_large=True)
-        grid = _Grid.of(job.assumed, truth)
+        grid = _Grid.of(job.assumed, self.device, truth)
         each = copies * job.rows * (grid.block * _OUTPUT + space.size() * _INPUT) + _BLOCK
         return Quote(min(grid.blocks, job.n) * each)
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         (turn,) = turns
-        grid = _Grid.of(turn.likelihood)
+        grid = _Grid.of(turn.likelihood, self.device)
         listener = _Sums(prior.table, grid.matrices(turn.likelihood), grid)
         index = ((turn.said - OMITTED) * strides_of(grid.shape)).sum(-1)
         blocks, sizes = (index // grid.block).unique_consecutive(return_counts=True)
@@ -62,7 +63,7 @@ class KroneckerEngine(Engine):
             yield _Posteriors(prior, turn.likelihood, listener, block, chosen)
 
     def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
-        grid = _Grid.of(assumed, truth)
+        grid = _Grid.of(assumed, self.device, truth)
         sides = _Sides(prior, assumed, truth, grid)
         for block in range(grid.blocks):
             yield _Survey(sides, block, _Posteriors(prior, assumed, sides.listener, block, None))
@@ -92,9 +93,10 @@ class _Grid:
 
     options: tuple[Tensor, ...]
     split: int
+    device: torch.device
 
     @classmethod
-    def of(cls, assumed: Likelihood, truth: Truth | None = None) -> "_Grid":
+    def of(cls, assumed: Likelihood, device: torch.device, truth: Truth | None = None) -> "_Grid":
         if truth is None:
             options = [torch.arange(OMITTED, size) for size in assumed.language.slots.shape]
         else:
@@ -102,7 +104,7 @@ class _Grid:
         copies = assumed.cells * (1 if truth is None else truth.speaker.members)
         sizes, most = [len(each) for each in options], BLOCK // (4 * max(copies, 4))
         split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
-        return cls(tuple(options), split)
+        return cls(tuple(options), split, device)
 
     @cached_property
     def shape(self) -> list[int]:
@@ -163,8 +165,10 @@ class _Sums:
         self, weights: Tensor, matrices: list[Tensor], grid: _Grid, shares: Tensor | None = None
     ) -> None:
         self._weights, self.grid = weights, grid
+        self._matrices = matrices
+        matrices = [matrix.to(grid.device) for matrix in matrices]
         self._cells, self._members = matrices[0].shape[:2]
-        self._shares = real([1.0]) if shares is None else shares
+        self._shares = (real([1.0]) if shares is None else shares).to(grid.device)
         self._head = matrices[: grid.split]
         self._latest = -1, self._shares
         self._tables: dict[Statistic | None, Tensor] = {}
@@ -179,7 +183,7 @@ class _Sums:
         """`[cell, row, utterance]`. Without a statistic there is one row, of plain sums."""
         if statistic not in self._tables:
             rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
-            self._tables[statistic] = rows.T.contiguous()
+            self._tables[statistic] = rows.T.contiguous().to(self.grid.device)
         table = self._tables[statistic]
         head = self._head_of(block)
         x = head @ table.reshape(head.shape[1], -1)
@@ -189,7 +193,12 @@ class _Sums:
             x = torch.bmm(x.reshape(len(x), group.shape[2], -1).mT, group.flatten(0, 1))
         last = self._groups[-1].flatten(1, 2)
         x = torch.bmm(x.reshape(self._cells, last.shape[1], -1).mT, last)
-        return x.reshape(self._cells, table.shape[1], -1)
+        return x.reshape(self._cells, table.shape[1], -1).cpu()
+
+    @cached_property
+    def positive(self) -> bool:
+        """Whether no plain sum can be 0, which saves looking at each."""
+        return bool(self._weights.min() > 0) and all(m.amax(2).min() > 0 for m in self._matrices)
 
     def _head_of(self, block: int) -> Tensor:
         """The first slots' part of the product, as `[cell × member, their states]`."""
@@ -212,7 +221,10 @@ class _Posteriors(Posteriors):
         self._assumed = assumed
         self._prior, self._sums, self._block, self._chosen = prior, sums, block, chosen
         evidence = self._sum()[:, 0]
-        self.impossible = evidence == 0
+        if sums.positive:
+            self.impossible, self.cells_with_impossible = _NONE.expand(evidence.shape), []
+        else:
+            self.impossible = evidence == 0
         self.evidence = self.fill_impossible(evidence, 1.0)
 
     @cached_property
@@ -291,7 +303,8 @@ class _Survey(Survey):
         return self._sides.real(self._block, statistic)[0]
 
     def total_prob(self) -> Tensor:
-        return self._sides.both(self._block)[:, 0].div_(self.posteriors.evidence)
+        """Where the evidence is 0 so is the numerator, so impossible utterances add nothing."""
+        return self._sides.both(self._block)[:, 0].div_(self.posteriors.evidence).sum(-1)
 
     def total_log_gain(self) -> Tensor:
         """ln b − ln prior = Σᵢ ln L(uᵢ | sᵢ) − ln evidence, so each feature's marginal suffices."""

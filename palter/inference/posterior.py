@@ -1,6 +1,7 @@
 """Bayes' rule over a conversation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from palter._core import checks
 from palter._core.errors import ImpossibleUtteranceError
@@ -9,7 +10,7 @@ from palter._core.language import Utterance
 from palter._core.likelihood import Turn
 from palter._core.replicas import REPLICAS, replica
 from palter.inference.engine import Job, Posteriors
-from palter.inference.planner import check_engine, plan
+from palter.inference.planner import Device, EngineChoice, Planner
 from palter.models.belief import Belief
 from palter.models.listener import Epsilons, Listener
 from palter.models.questions import Questions
@@ -20,7 +21,8 @@ def posterior(
     *utterances: Utterance,
     epsilon: Epsilons = None,
     questions: Questions = None,
-    engine: str = "auto",
+    engine: EngineChoice = "auto",
+    device: Device = "cpu",
 ) -> Belief:
     """What the listener believes after the utterances. A repeated statement is fresh evidence.
 
@@ -28,28 +30,33 @@ def posterior(
     `questions` holds what was asked before each: a `Question`, a feature's name, or `None`.
     """
     checks.instance(listener, Listener, "listener")
-    check_engine(engine)
-    turns, joint = listener._turns(utterances, epsilon, questions), listener.prior._joint
+    planner = Planner.of(engine, device)
+    turns, joint = (
+        listener._turns(utterances, epsilon, questions),
+        planner.prior(listener.prior._joint),
+    )
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)
-    updated = update_one(joint, turns, engine)
+    updated = update_one(joint, turns, planner)
     if updated.impossible.any():
         raise impossible(joint, turns)
 
     def again(number: int) -> Joint:
         prior = replica(joint, number)
-        redone = update_one(prior, [replica(turn, number) for turn in turns], engine)
+        redone = update_one(prior, [replica(turn, number) for turn in turns], planner)
         return prior if redone.impossible.any() else redone.joint(0, 0)
 
-    approximate = bool(joint.replicas or turns[0].replicas)
-    others = tuple(again(number) for number in range(REPLICAS * approximate))
-    believed = Joint(joint.space, updated.joint(0, 0).factors, others)
+    believed = updated.joint(0, 0)
+    if not believed.replicas and (joint.replicas or turns[0].replicas):
+        believed = replace(believed, replicas=tuple(map(again, range(REPLICAS))))
+    if believed.replicas:
+        _ = believed.marginals  # so that a sampler runs, and warns, here
     return Belief(listener.prior, believed, turns, listener._assumed)
 
 
-def update_one(prior: Joint, turns: Sequence[Turn], engine: str) -> Posteriors:
+def update_one(prior: Joint, turns: Sequence[Turn], planner: Planner) -> Posteriors:
     """The posterior after a single conversation."""
-    chosen, _ = plan(engine, Job(prior, turns[0].likelihood, 1, len(turns)))
+    chosen, _ = planner(Job(prior, turns[0].likelihood, 1, len(turns)))
     return next(chosen.update(prior, turns))
 
 
@@ -59,7 +66,7 @@ def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> Impossib
         (
             n
             for n in range(len(turns))
-            if update_one(prior, turns[: n + 1], "auto").impossible.any()
+            if update_one(prior, turns[: n + 1], Planner()).impossible.any()
         ),
         len(turns) - 1,
     )

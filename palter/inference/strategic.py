@@ -14,15 +14,16 @@ from torch.nn.functional import pad
 from palter._core import checks
 from palter._core.calls import statistic_of
 from palter._core.errors import InputError
-from palter._core.factors import Factor, Statistic, tabulate
+from palter._core.factors import Factor, tabulate
 from palter._core.immutable import memoised
 from palter._core.language import Language, Utterance
 from palter._core.likelihood import Turn
 from palter._core.limits import count, require_memory
 from palter._core.space import OMITTED, FeatureSpace, State, strides_of, unravel
+from palter._core.statistics import Statistic
 from palter._core.tensors import real
 from palter.inference.engine import Job
-from palter.inference.planner import plan
+from palter.inference.planner import Planner
 from palter.models.listener import Listener
 from palter.models.stakes import Estimate
 from palter.models.table_speakers import SoftmaxSpeaker, check_rationality
@@ -121,7 +122,7 @@ class Incentives:
             3 * total * len(shape), f"Weighing {count(total)} utterances", "Use fewer features."
         )
         turn = Turn(assumed, unravel(torch.arange(total), shape) + OMITTED)
-        engine, _ = plan("auto", Job(prior, assumed, total))
+        engine, _ = Planner()(Job(prior, assumed, total))
         blocks = engine.update(prior, [turn])
         shifts = [each.fill_impossible(each.mean(self.goal) - self.before, 0.0) for each in blocks]
         return torch.cat(shifts, -1).reshape(shape)

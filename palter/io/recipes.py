@@ -132,9 +132,9 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             "epsilon": epsilons,
             "questions": [turn.asked for turn in noun._turns],
         }
-    if isinstance(noun, Prior) and noun.approximate and type(noun).__name__ in _KINDS:
+    if isinstance(noun, IndependentPrior) and noun.approximate:
         raise InputError(
-            "This prior cannot be saved, because its error comes from a Pyro program. Without "
+            "This prior cannot be saved, because it carries the error of a sampler. Without "
             "that error, it is IndependentPrior(prior.probs)."
         )
     if isinstance(noun, SpeakerPopulation):

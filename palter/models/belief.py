@@ -87,10 +87,10 @@ class Belief(Tabular, Prior):
         return self.prior._hidden(states, n, seed)
 
     def _fields(self) -> dict[str, Any]:
-        return {"prior": self.prior, "said": self.said, "table": self._joint.log_table}
+        return {"prior": self.prior, "said": self.said, "marginals": self._joint.marginals}
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = pd.DataFrame({"before": self.prior.marginals(), "after": self.marginals()})
         heard = ", ".join(map(repr, self.said)) or "nothing"
         heard = heard if len(heard) <= 120 else f"{len(self._turns)} utterance(s)"
-        return f"Belief after {heard}" + " (approximate, by particles)" * self.approximate, table
+        return f"Belief after {heard}" + " (approximate)" * self.approximate, table

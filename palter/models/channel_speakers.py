@@ -12,7 +12,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter._core.language import Language
-from palter._core.likelihood import Channel, Likelihood
+from palter._core.likelihood import Channel, Likelihood, slot_by_slot
 from palter._core.space import Feature, FeatureSpace
 from palter._core.tensors import real, zeros
 from palter._core.values import YES_NO, is_yes_no, plain
@@ -37,11 +37,14 @@ class NoisySpeaker(Speaker):
 
     def _likelihood(self, language: Language) -> Likelihood:
         lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
-        channels = []
-        for slot, (lie, omit) in enumerate(zip(lies, omits, strict=True)):
-            table = noisy_mix(noisy_moves(language.truth(slot)), lie, omit)
-            channels.append(Channel.of_slot(language, slot, table[0], table[1:]))
-        return Likelihood(tuple(channels))
+
+        def channel(slot: int) -> Channel:
+            table = noisy_mix(noisy_moves(language.truth(slot)), lies[slot], omits[slot])
+            return Channel.of_slot(language, slot, table[0], table[1:])
+
+        return Likelihood(
+            slot_by_slot(channel, zip(language.slots.shape, lies, omits, strict=True))
+        )
 
 
 def noisy_moves(truth: Tensor) -> Tensor:

@@ -1,12 +1,11 @@
 """The paper's ε, which weighs states but is no distribution over utterances."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from torch import Tensor
 
 from palter._core.language import Language
-from palter._core.likelihood import Channel, Likelihood
+from palter._core.likelihood import Channel, Likelihood, slot_by_slot
 from palter._core.tensors import real
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
@@ -26,16 +25,14 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
     """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
     if not isinstance(epsilons, Tensor):
         epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
-    channels: list[Channel] = []
-    rates, sizes = epsilons.T.tolist(), language.slots.shape
-    for slot in language.slots.everything:
-        if slot and (rates[slot], sizes[slot]) == (rates[slot - 1], sizes[slot - 1]):
-            channels.append(replace(channels[-1], slots=(slot,), scope=(slot,)))
-            continue
+
+    def channel(slot: int) -> Channel:
         truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
-        channels.append(Channel.of_slot(language, slot, real([1.0]), claims))
-    return Likelihood(tuple(channels), normalised=False)
+        return Channel.of_slot(language, slot, real([1.0]), claims)
+
+    settings = zip(language.slots.shape, map(tuple, epsilons.T.tolist()), strict=True)
+    return Likelihood(slot_by_slot(channel, settings), normalised=False)
 
 
 def epsilons_of(likelihood: Likelihood) -> dict[str, float]:

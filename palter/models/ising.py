@@ -11,7 +11,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.joint import Joint
+from palter._core.large import joint_of
 from palter._core.space import FeatureSpace, Scope
 from palter._core.tensors import real, zeros
 from palter.models.priors import Prior
@@ -38,13 +38,12 @@ class IsingPrior(Prior):
         )
         self.couplings = _by_pair(couplings, space, "coupling", math.inf)
         spin = real([-1, 1])
-        factors = [Factor((i,), h * spin) for i, h in enumerate(self.fields.values())]
-        factors += [
-            Factor(_scope(pair, space), strength * spin.outer(spin).flatten())
-            for pair, strength in self.couplings.items()
-            if strength
-        ]
-        self._joint = Joint(space, tuple(factors))
+        pairs = {_scope(pair, space): j for pair, j in self.couplings.items() if j}
+        singles = real(list(self.fields.values())).outer(spin)
+        doubles = real(list(pairs.values())).outer(spin.outer(spin).flatten())
+        factors = [Factor((i,), table) for i, table in enumerate(singles.unbind())]
+        factors += map(Factor, pairs, doubles.unbind())
+        self._joint = joint_of(space, factors)
 
     @classmethod
     def from_moments(

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._core import checks, replicas
+from palter._core import arviz_adapter, checks, replicas
 from palter._core.coding import decode_frame
 from palter._core.errors import InputError
 from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.joint import Joint
+from palter._core.large import SampledJoint, joint_of, uncorrelated
 from palter._core.likelihood import Likelihood
 from palter._core.limits import count, require_memory
 from palter._core.space import OMITTED, Features, FeatureSpace, State
@@ -41,7 +43,7 @@ class Prior(Immutable):
 
     @property
     def approximate(self) -> bool:
-        """Whether particles stand behind the probabilities. `prob_se` gives their error."""
+        """Whether particles or MCMC stand behind the probabilities. `prob_se` gives their error."""
         return bool(self._joint.replicas)
 
     def prob(self, state: State) -> float:
@@ -59,34 +61,32 @@ class Prior(Immutable):
     def marginals(self) -> pd.Series:
         """P(True) of each yes/no feature, and the probability of each value of the others."""
         probs = {
-            label: float(self._joint.marginal((position,))[code])
-            for position, feature in enumerate(self._space)
+            label: row[code]
+            for feature, row in zip(self._space, self._joint.marginals.tolist(), strict=True)
             for label, code in feature.outcomes().items()
         }
         return pd.Series(probs, name="probability")
 
     def correlations(self) -> pd.DataFrame:
         """Pearson correlations between the outcomes in `marginals`; NaN for a certain one."""
-        codes = [list(feature.outcomes().values()) for feature in self._space]
-
-        def both(i: int, j: int) -> np.ndarray:
-            if i > j:
-                return both(j, i).T
-            if i == j:
-                return np.diag(self._joint.marginal((i,)).numpy()[codes[i]])
-            table = self._joint.marginal((i, j)).reshape(self._space.shape[i], -1)
-            return table.numpy()[np.ix_(codes[i], codes[j])]
-
-        means = self.marginals()
-        p, everything = means.to_numpy(), self._space.everything
-        covariance = np.block([[both(i, j) for j in everything] for i in everything])
+        means, (features, values) = self.marginals(), self._joint.marginals.shape
+        require_memory(
+            3 * (features * values) ** 2, "The table of all pairs", "Use fewer features."
+        )
+        cells = [
+            i * values + code for i, f in enumerate(self._space) for code in f.outcomes().values()
+        ]
+        covariance = (
+            self._joint.pairs().numpy().reshape(features * values, -1)[np.ix_(cells, cells)]
+        )
+        p = covariance.diagonal()
         spread = np.sqrt(np.where(p * (1 - p) > 1e-15, p * (1 - p), np.nan))
         matrix = ((covariance - np.outer(p, p)) / np.outer(spread, spread)).clip(-1, 1)
         return pd.DataFrame(matrix, index=means.index, columns=means.index)
 
     def independent(self) -> "IndependentPrior":
         """The prior with the same marginals and no correlation."""
-        joint = self._joint.uncorrelated()
+        joint = uncorrelated(self._joint)
         probs = {
             feature.name: feature.by_value(factor.table.softmax(-1).tolist())
             for feature, factor in zip(self._space, joint.factors, strict=True)
@@ -105,6 +105,25 @@ class Prior(Immutable):
         require_memory(3 * n * width, f"A table of {count(n)} states", "Draw fewer.")
         uniforms = np.random.default_rng(checks.seed(seed)).random((n, width))
         return decode_frame(self._joint.sample(real(uniforms)), self._space)
+
+    def to_arviz(self, n: int = 4000, *, seed: int | None = 0) -> Any:
+        """Draws as ArviZ's container, in which `state` holds the position of each feature's value.
+
+        They are `n` independent draws in four chains, or under MCMC the sampler's own chains.
+        """
+        width = len(self._space)
+        if isinstance(self._joint, SampledJoint):
+            states = self._joint.draws()
+        else:
+            each = -(-checks.whole(n, "n", 1) // 4)
+            require_memory(12 * each * width, f"{count(n)} draws", "Draw fewer.")
+            uniforms = np.random.default_rng(checks.seed(seed)).random((4 * each, width))
+            states = self._joint.sample(real(uniforms)).reshape(4, each, width)
+        coords = {"chain": range(len(states)), "draw": range(states.shape[1])}
+        array = xr.DataArray(
+            states.int().numpy(), [*coords.items(), ("feature", list(self._space.names))]
+        )
+        return arviz_adapter.container({"posterior": xr.Dataset({"state": array})})
 
     def hidden(self, n: int = 4000, *, seed: int | None = 0) -> pd.DataFrame:
         """`n` draws of the hidden sites of a `PyroPrior`, or of a belief that began as one."""
@@ -146,7 +165,7 @@ class IndependentPrior(Prior):
             Factor((i,), real(list(table.values())).log())
             for i, table in enumerate(tables.values())
         )
-        self._joint = Joint(FeatureSpace.of(tables), tuple(factors))
+        self._joint = joint_of(FeatureSpace.of(tables), tuple(factors))
 
 
 def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:

@@ -19,14 +19,14 @@ from palter._core.space import FeatureSpace
 
 def draw_state(joint: Joint) -> dict[str, Tensor]:
     """Sample one site for each feature, by the chain rule."""
-    state: dict[str, Tensor] = {}
-    row = torch.tensor(0)
-    for feature, (parents, logits) in zip(joint.space, joint.conditionals, strict=True):
-        row = row if parents else torch.tensor(0)
-        value = pyro.sample(feature.name, dist.Categorical(logits=logits[row]))
-        state[feature.name] = value
-        row = row * len(feature.values) + torch.as_tensor(value).long()
-    return state
+    values: dict[int, Tensor] = {}
+    for position, given, logits in joint.conditionals:
+        row = torch.tensor(0)
+        for parent in given:
+            row = row * joint.space.shape[parent] + torch.as_tensor(values[parent]).long()
+        name = joint.space[position].name
+        values[position] = pyro.sample(name, dist.Categorical(logits=logits[row]))
+    return {name: values[position] for name, position in joint.space.names.items()}
 
 
 def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:

@@ -16,8 +16,8 @@ from torch.nn.functional import pad
 
 from palter._core import checks
 from palter._core.errors import unknown
-from palter._core.factors import Statistic
 from palter._core.space import Scope
+from palter._core.statistics import Statistic
 from palter._core.tensors import TIE, real
 from palter.models.priors import Prior
 
@@ -82,10 +82,9 @@ class Choice(Stakes):
 
     def foregone(self) -> bool:
         """Whether one action is the best in every state, and so under every belief."""
-        terms = self.payoffs.terms
-        if len(self.actions) == 2 and len({term.scope for term in terms}) == len(terms) > 1:
-            low, high = (sum(float(end(t.table)) for t in terms) for end in (torch.min, torch.max))
-            return low > self.tie or high <= self.tie
+        if len(self.actions) == 2:
+            low, high = self.payoffs.bounds()
+            return bool(low > self.tie or high <= self.tie)
         gains = pad(self.payoffs.table, (0, 0, 1, 0))
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 

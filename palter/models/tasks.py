@@ -11,9 +11,9 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.calls import statistic_of
 from palter._core.errors import InputError, unknown
-from palter._core.factors import Factor, Statistic
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.space import FeatureSpace, Scope, State
+from palter._core.statistics import Statistic
 from palter._core.tensors import TIE, real, zeros
 from palter._core.values import plain
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
@@ -73,12 +73,12 @@ class AcceptTask(Task):
                 met[position] = row
                 weights.append(weight)
         shares = real(weights) / sum(weights)
-        terms = (
-            Factor((position,), share * (row - self.baseline))
-            for (position, row), share in zip(met.items(), shares, strict=True)
-        )
+        gains = {
+            i: share * (row - self.baseline)
+            for (i, row), share in zip(met.items(), shares, strict=True)
+        }
         return Acceptance(
-            Statistic(space, tuple(terms)),
+            Statistic.per_feature(space, gains).summed(),
             tuple(sorted(met)),
             ("decline", "accept"),
             matches=Statistic.per_feature(space, met),

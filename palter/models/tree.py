@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from palter._core import checks
 from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.joint import Joint
+from palter._core.large import joint_of
 from palter._core.space import Features, FeatureSpace
 from palter._core.tensors import real
 from palter.models.priors import Prior
@@ -35,7 +35,7 @@ class TreePrior(Prior):
             parent = space.position(parents.get(name, name))
             scope = tuple(sorted({parent, child}))
             factors.append(Factor(scope, (logs if parent < child else logs.T).flatten()))
-        self._joint = Joint(space, tuple(factors))
+        self._joint = joint_of(space, factors)
 
     def _fields(self) -> dict[str, object]:
         return {"features": self._space.as_written(), **super()._fields()}

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
-from palter._core.factors import Statistic
 from palter._core.immutable import memoised
 from palter._core.joint import Joint
 from palter._core.space import State
+from palter._core.statistics import Statistic
 from palter._core.tensors import real
 from palter.inference.engine import Posteriors, Survey
 from palter.models.belief import Belief
@@ -133,8 +133,7 @@ class Pairs(Case):
 
     @memoised
     def _logs(self) -> tuple[Tensor, Tensor]:
-        prior = self.before.prior
-        before = prior.log_table[prior.space.index(self.states)]
+        before = self.before.prior.log_prob(self.states)
         after = self.after.posteriors.log_prob(self.which, self.states)
         return before, torch.where(self.impossible, before, after)
 
@@ -170,8 +169,11 @@ class Averaged(Case):
         return weights.flatten(1) @ self.survey.total(statistic).reshape(-1, 1)
 
     def prob_gain(self) -> Tensor:
-        gains = self.survey.total_prob().sub_(self.survey.total(self.before.probs()))
-        return self.after.posteriors.fill_impossible(gains, 0.0).sum(-1, keepdim=True)
+        (before,) = self.survey.total(self.before.probs())
+        gains = self.survey.total_prob() - before.sum()
+        for cell in self.after.posteriors.cells_with_impossible:
+            gains[cell] += before[self.after.impossible[cell]].sum()
+        return gains[:, None]
 
     def log_gain(self) -> Tensor:
         return self.survey.total_log_gain()[:, None]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.limits import require_time
 from palter._core.replicas import REPLICAS, standard_error
-from palter.inference.planner import check_engine
+from palter.inference.planner import Device, EngineChoice, Planner
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
@@ -19,7 +19,8 @@ from palter.regret.outer import QUANTITIES, Exact, Method, MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 
-_SAMPLES = 100_000
+#: Unless told, Monte Carlo draws this many, or fewer by tens if that would take too long.
+_SAMPLES, _FEWEST, _LONG_SECONDS = 100_000, 100, 120.0
 _MOST_SAMPLES_FOR_A_TARGET = 10_000_000
 #: `method="auto"` is exact whenever that is expected to take less than this.
 _PATIENCE_SECONDS = 20.0
@@ -30,34 +31,36 @@ class Options:
     """The options that `expected_regret` and `sweep` share, checked."""
 
     method: str
-    engine: str
+    engine: EngineChoice
     rewards: Rewards
     tails: bool
-    samples: int
+    samples: int | None
     seed: int
     target_se: float | None
+    device: str
 
     @classmethod
     def of(
         cls,
         method: str = "auto",
-        engine: str = "auto",
+        engine: EngineChoice = "auto",
         rewards: Rewards = None,
         tails: bool = False,
         samples: int | None = None,
         seed: int | None = 0,
         target_se: float | None = None,
+        device: Device = "cpu",
     ) -> "Options":
-        if samples is None:
-            samples = _SAMPLES if target_se is None else _MOST_SAMPLES_FOR_A_TARGET
+        planner = Planner.of(engine, device)
         return cls(
             checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
-            check_engine(engine),
+            engine,
             rewards,
             bool(tails),
-            checks.whole(samples, "samples", 2),
+            None if samples is None else checks.whole(samples, "samples", 2),
             checks.seed(seed),
             None if target_se is None else checks.positive(target_se, "target_se"),
+            str(planner.device),
         )
 
 
@@ -68,9 +71,10 @@ class Outcome:
     variables: dict[str, np.ndarray]
     rewards: tuple[str, ...]
     method: str
-    engines: set[str]
+    engines: tuple[str, ...]
     samples: int
     off_target: bool
+    warnings: tuple[str, ...] = ()
 
 
 def prepare(
@@ -87,17 +91,26 @@ def prepare(
     checks.instance(world, Prior, "world")
     if listener.vocabulary is None and speaker.vocabulary is not None:
         listener = listener.replace(vocabulary=speaker.vocabulary)
-    scorer = Scorer.of(listener, options.rewards, options.engine, epsilons)
+    scorer = Scorer.of(listener, options.rewards, options.engine, epsilons, options.device)
     joint, language = world._joint.on(listener._space, "The world"), listener._language
 
     def exact() -> Method:
+        joint.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
         method = Exact(scorer, joint, speaker._speech(language), options.tails)
         require_time(method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
         return method
 
     def sampled() -> Method:
-        settings = (options.tails, options.samples, options.seed, options.target_se)
+        usual = _SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
+        settings = (options.tails, options.samples or usual, options.seed, options.target_se)
         method = MonteCarlo(scorer, joint, speaker._sampler(language), *settings)
+        while method.samples > _FEWEST and not (options.samples or options.target_se):
+            if (
+                replace(method, samples=_FEWEST).seconds() * method.samples / _FEWEST
+                < _LONG_SECONDS
+            ):
+                break
+            method = replace(method, samples=method.samples // 10)
         require_time(method.seconds(), "Monte Carlo", "Use fewer samples or fewer features.")
         return method
 
@@ -138,5 +151,10 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
     off_target = float(error[0].max()) > (options.target_se or math.inf)
     scorer = method.scorer
     return Outcome(
-        variables, tuple(scorer.rules), method.name, scorer.used, tally.samples, off_target
+        variables,
+        tuple(scorer.rules),
+        method.name,
+        tuple(sorted(scorer.used)),
+        tally.samples,
+        off_target,
     )

@@ -111,7 +111,7 @@ class Exact(Method):
 
     @property
     def _by_pairs(self) -> bool:
-        return self.tails or self.scorer.pointwise
+        return self.tails or self.scorer.pointwise or not self.scorer.planner.surveys
 
     def _states(self) -> Tensor:
         space = self.world.space
@@ -164,11 +164,12 @@ class MonteCarlo(Method):
         samples = self.samples if self.target_se is None else _FIRST_BATCH
         batch = min(samples, self._batch)
         distinct = min(batch, math.prod(n + 1 for n in self.scorer.listener._language.slots.shape))
-        return samples / batch * self.scorer.seconds(distinct, batch)
+        speaking = getattr(self.speaker, "seconds", 0.0)
+        return samples * (speaking + self.scorer.seconds(distinct, batch) / batch)
 
     @property
     def _batch(self) -> int:
-        return _BATCH_ENTRIES // (2 * len(self.world.space) + 1)
+        return max(_BATCH_ENTRIES // (2 * len(self.world.space) + 1), 1024)
 
     def run(self, advance: Advance) -> Tally:
         tally = Tally(self.scorer, self.tails)

@@ -12,9 +12,9 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.calls import naming_features, on_every_state
 from palter._core.errors import InputError, warn
-from palter._core.factors import Statistic
 from palter._core.immutable import Immutable
 from palter._core.space import FeatureSpace, Scope, State
+from palter._core.statistics import Statistic
 from palter._core.tensors import real
 from palter.models.belief import Belief
 from palter.models.listener import Listener
@@ -134,9 +134,9 @@ def _marginal_statistics(space: FeatureSpace, scope: Scope) -> tuple[Statistic, 
 
     Probability that one value gains is taken from the first value, which saves a row a feature.
     """
-    eyes = {i: real(torch.eye(space.shape[i])) for i in scope}
-    indicators = {i: eye[1:] for i, eye in eyes.items()}
-    contrasts = {i: (eye[:1] - eye[1:]) / len(scope) for i, eye in eyes.items()}
+    eyes = {size: real(torch.eye(size)) for size in set(space.shape)}
+    blocks = {size: (eye[1:], (eye[:1] - eye[1:]) / len(scope)) for size, eye in eyes.items()}
+    indicators, contrasts = ({i: blocks[space.shape[i]][n] for i in scope} for n in range(2))
     return Statistic.per_feature(space, indicators), Statistic.per_feature(space, contrasts)
 
 

@@ -18,6 +18,7 @@ from palter._core.limits import require_time
 from palter._core.replicas import replica, standard_error
 from palter._core.space import OMITTED, State
 from palter._core.tensors import zeros
+from palter.inference.planner import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
 from palter.models.listener import Epsilons, Listener
 from palter.models.questions import Questions
@@ -117,17 +118,18 @@ def score(
     rewards: Rewards = None,
     epsilon: Epsilons = None,
     questions: Questions = None,
-    engine: str = "auto",
+    engine: EngineChoice = "auto",
+    device: Device = "cpu",
 ) -> Score:
     """The regrets of a conversation about a true `state`. The options are as for `posterior`."""
-    scorer = Scorer.of(listener, rewards, engine)
+    scorer = Scorer.of(listener, rewards, engine, device=device)
     truth = listener._space.encode(state)[None]
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
     turns = listener._turns(utterances, epsilon, questions)
 
     def case(scorer: Scorer, turns: Sequence[Turn]) -> Pairs:
-        after = After(scorer.before, update_one(scorer.prior, turns, engine))
+        after = After(scorer.before, update_one(scorer.prior, turns, scorer.planner))
         return Pairs(after, torch.tensor([0]), truth)
 
     cases = [case(scorer, turns[: n + 1]) for n in range(len(turns))]
@@ -174,14 +176,15 @@ def score_table(
     utterances: pd.DataFrame | Iterable[Utterance],
     *,
     rewards: Rewards = None,
-    engine: str = "auto",
+    engine: EngineChoice = "auto",
+    device: Device = "cpu",
 ) -> pd.DataFrame:
     """The regrets of each row of two aligned tables, and its numbers of lies and omissions.
 
     An empty cell or an absent column is an omission, and sentences come as one column. If the
     listener is approximate, each reward also gets a column `<reward>_inference_se`.
     """
-    scorer = Scorer.of(listener, rewards, engine)
+    scorer = Scorer.of(listener, rewards, engine, device=device)
     truths = coding.encode_states(states, listener._space)
     if not isinstance(utterances, pd.DataFrame | pd.Series):
         utterances = checks.sequence(utterances, "The utterances")

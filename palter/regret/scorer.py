@@ -15,7 +15,7 @@ from palter._core.limits import count, require_time
 from palter._core.replicas import REPLICAS, replica
 from palter._core.tensors import BLOCK, distinct_rows, zeros
 from palter.inference.engine import Engine, Job, Truth
-from palter.inference.planner import check_engine, plan
+from palter.inference.planner import Device, EngineChoice, Planner
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
 from palter.models.questions import Question
@@ -50,7 +50,7 @@ class Scorer:
     prior: Joint
     assumed: Likelihood
     rules: dict[str, Rule]
-    engine: str
+    planner: Planner
     used: set[str] = field(default_factory=set)
     questions: tuple[Question | None, ...] = (None,)
 
@@ -59,13 +59,15 @@ class Scorer:
         cls,
         listener: Listener,
         rewards: Rewards,
-        engine: str,
+        engine: EngineChoice,
         epsilons: Sequence[float] | None = None,
+        device: Device = "cpu",
     ) -> "Scorer":
         checks.instance(listener, Listener, "listener")
         assumed = listener._likelihood() if epsilons is None else listener._likelihood_at(epsilons)
         rules = bind_rewards(listener, rewards)
-        return cls(listener, listener.prior._joint, assumed, rules, check_engine(engine))
+        planner = Planner.of(engine, device)
+        return cls(listener, planner.prior(listener.prior._joint), assumed, rules, planner)
 
     def asking(self, questions: Sequence[Question | None]) -> "Scorer":
         return replace(self, questions=tuple(questions))
@@ -95,7 +97,7 @@ class Scorer:
 
     def seconds(self, conversations: int, pairs: float, truth: Truth | None = None) -> float:
         """Roughly how long `score` would take, or with the truth `survey`."""
-        _, quote = plan(self.engine, self._job(conversations), truth)
+        _, quote = self.planner(self._job(conversations), truth)
         calls = pairs * self.pointwise + min(conversations, 10**100) * self.listener._policy._calls
         return quote.seconds + self.assumed.cells * (
             pairs * (self._rows + 20) * _ROW + calls * _CALL
@@ -171,6 +173,6 @@ class Scorer:
         return math.prod(size + 1 for size in self.listener._language.slots.shape)
 
     def _engine(self, conversations: int, truth: Truth | None = None) -> Engine:
-        engine, _ = plan(self.engine, self._job(conversations), truth)
+        engine, _ = self.planner(self._job(conversations), truth)
         self.used.add(engine.name)
         return engine

@@ -13,8 +13,10 @@ from palter._core.limits import count, require_memory, require_time
 from palter._core.replicas import standard_error
 from palter._core.space import OMITTED, State
 from palter._core.tensors import distinct_rows
+from palter.inference.planner import EngineChoice
 from palter.models.listener import Listener
-from palter.regret.planning.objective import Rules
+from palter.regret.planning.beam import METHODS, Beam, choose_method
+from palter.regret.planning.objective import Objective, Rules
 from palter.regret.rewards import THRESHOLD, Reward, one_reward
 from palter.regret.scorer import Scorer
 
@@ -29,13 +31,17 @@ def misleading_truths(
     reward: str | Reward | None = None,
     max_statements: int | None = None,
     top: int | None = None,
-    engine: str = "auto",
+    method: str = "auto",
+    engine: EngineChoice = "auto",
 ) -> pd.DataFrame:
     """Every true utterance with positive regret, worst first, and shortest first among equals.
 
     `states` is one state or a table of them; for a table, `row` holds the row's label. `reward` is
     "task" by default, or "marginal" for a listener without one. `top` keeps only the worst few for
     each state. An utterance that the listener thinks impossible is left out.
+
+    `method` is "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
+    many utterances. A beam gives those that it came across. `.attrs["method"]` says which ran.
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)
@@ -44,7 +50,14 @@ def misleading_truths(
     table = isinstance(states, pd.DataFrame)
     codes = coding.encode_states(states, space) if table else space.encode(states)[None]
     distinct, place = distinct_rows(codes)
-    which, said, regret = _search(scorer, distinct, place.bincount(), max_statements, top)
+    rules = _rules(max_statements)
+    method = checks.choice(method, "method", METHODS)
+    method = choose_method(method, lambda: _exact_seconds(scorer, distinct, rules), scorer)
+    if method == "beam":
+        blocks = _by_beam(Beam(scorer, Objective("max_regret", reward), rules), distinct)
+    else:
+        blocks = true_utterances(scorer, distinct, max_statements)
+    which, said, regret = _worst(blocks, len(listener._language.slots), place.bincount(), top)
     result = pd.DataFrame(
         {
             "utterance": pd.Series(map(listener._language.decode, said.tolist()), dtype=object),
@@ -60,7 +73,31 @@ def misleading_truths(
         rows = pd.DataFrame({"row": states.index.to_flat_index(), "state": place.numpy()})
         result = result.assign(state=which.numpy()).merge(rows, on="state").drop(columns="state")
         result.insert(0, "row", result.pop("row"))
+    result.attrs["method"] = method
     return result
+
+
+def _rules(most: int | None) -> Rules:
+    return Rules(True, None if most is None else checks.whole(most, "max_statements"))
+
+
+def _exact_seconds(scorer: Scorer, states: Tensor, rules: Rules) -> float:
+    if not len(states):
+        return 0.0
+    pairs = rules.count(scorer.listener._language, states)
+    words = 4 * states.shape[1] * int(pairs / len(states))
+    require_memory(words, "Listing the true utterances", "Limit the number of statements.")
+    return scorer.seconds_for_pairs(pairs)
+
+
+def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    what = f"A beam search in {len(states):,} states"
+    require_time(len(states) * beam.seconds(), what, "Search fewer at a time.")
+    with progress_bar("Beam search") as advance:
+        for row, truth in enumerate(states):
+            said, regrets, impossible = beam.search(truth)
+            yield torch.full((len(said),), row), said, regrets.masked_fill(impossible, 0.0)[None]
+            advance(1 / len(states))
 
 
 def true_utterances(
@@ -71,9 +108,7 @@ def true_utterances(
     An impossible utterance has zero regret.
     """
     language = scorer.listener._language
-    rules = Rules(
-        True, None if max_statements is None else checks.whole(max_statements, "max_statements")
-    )
+    rules = _rules(max_statements)
     if not len(states):
         return
     pairs = rules.count(language, states)
@@ -87,14 +122,13 @@ def true_utterances(
             advance(len(rows) / pairs)
 
 
-def _search(
-    scorer: Scorer, states: Tensor, repeats: Tensor, most: int | None, top: int | None
+def _worst(
+    blocks: Iterator[tuple[Tensor, Tensor, Tensor]], width: int, repeats: Tensor, top: int | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The rows of `states`, the utterances and the regrets of the misleading truths, in order."""
-    width = len(scorer.listener._language.slots)
     none = torch.zeros(0, dtype=torch.long)
     parts, size = [(none, none.reshape(0, width), none.double())], 0
-    for rows, said, regrets in true_utterances(scorer, states, most):
+    for rows, said, regrets in blocks:
         keep = (regrets[0] > THRESHOLD).nonzero()[:, 0]
         if top is not None:
             keep = keep[_worst_first(said[keep], regrets[0, keep])]
@@ -103,7 +137,7 @@ def _search(
         parts.append((rows[keep], said[keep], regrets[0, keep]))
         size += int(repeats[rows[keep]].sum())
         require_memory(
-            _ROW_WORDS * size,
+            (_ROW_WORDS + 4 * width) * size,
             f"A table of over {count(size)} misleading truths",
             "Keep the worst with top=, or set max_statements=.",
         )

@@ -1,7 +1,7 @@
 """Expected regret, at one point or over a grid."""
 
-import copy
 import itertools
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -14,11 +14,13 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, listing, unknown, warn
 from palter._core.values import plain
 from palter._core.version import __version__
+from palter.inference.planner import Device, EngineChoice
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Options, Outcome, evaluate, prepare
+from palter.regret.cells import Cell, run_cells
+from palter.regret.expectation import Options, Outcome
 from palter.regret.outer import QUANTITIES
 from palter.regret.rewards import Rewards
 
@@ -34,18 +36,20 @@ def expected_regret(
     *,
     world: Prior | Draws[Prior] | None = None,
     method: str = "auto",
-    engine: str = "auto",
+    engine: EngineChoice = "auto",
     rewards: Rewards = None,
     tails: bool = False,
     samples: int | None = None,
     seed: int | None = 0,
     target_se: float | None = None,
+    device: Device = "cpu",
     progress: bool = True,
 ) -> xr.Dataset:
     """The listener's regret, averaged over the `world`'s states and the speaker's utterances.
 
     `world` is the listener's prior by default. `method` is "exact", "monte_carlo", or "auto" for
-    exact whenever that is quick. Monte Carlo draws `samples` conversations (100,000 by default).
+    exact whenever that is quick. Monte Carlo draws `samples` conversations (by default
+    100,000, or fewer if that would take minutes).
     With `target_se` it stops as soon as every `regret_se` is that small, and `samples` is the most
     it may draw (10 million by default). `engine` chooses how posteriors are computed.
 
@@ -67,6 +71,7 @@ def expected_regret(
         samples=samples,
         seed=seed,
         target_se=target_se,
+        device=device,
         progress=progress,
     )
 
@@ -80,12 +85,15 @@ def sweep(
     over: Mapping[str, Iterable[Any] | Mapping[Any, Any]] | None = None,
     world: Prior | Draws[Prior] | None = None,
     method: str = "auto",
-    engine: str = "auto",
+    engine: EngineChoice = "auto",
     rewards: Rewards = None,
     tails: bool = False,
     samples: int | None = None,
     seed: int | None = 0,
     target_se: float | None = None,
+    device: Device = "cpu",
+    client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """`expected_regret` over a grid, with the same random numbers in every cell.
@@ -94,6 +102,9 @@ def sweep(
     For any other grid, `over` is `{name: values}` or `{name: {label: value}}`, and `setup` takes
     one value for each name and returns arguments of `expected_regret`, to replace those given here.
     The dimensions are those of `over`, then `speaker`, `draw`, `epsilon` and `reward`.
+
+    `client` is a `dask.distributed.Client` to run the cells on. `checkpoint` is a file that keeps
+    each finished cell, so that the same call resumes where it stopped.
     """
     settings: dict[str, Any] = {"method": method, "engine": engine, "rewards": rewards}
     settings |= {
@@ -101,34 +112,37 @@ def sweep(
         "samples": samples,
         "seed": checks.seed(seed),
         "target_se": target_se,
+        "device": device,
     }
     epsilons = None if epsilon is None else _epsilons(epsilon)
     axes, points = _grid(setup, over)
-    outcomes, inner = [], None
-    with progress_bar("Expected regret", progress) as advance:
-        for point in points:
-            given: dict[str, Any] = settings | {
-                "listener": listener,
-                "speaker": speakers,
-                "world": world,
-            }
-            given |= {} if setup is None else _arguments(setup(**point), settings)
-            options = Options.of(**{name: given[name] for name in settings})
-            labels, cast = _cast(given["listener"], given["speaker"], given["world"])
-            if inner is not None and labels != inner:
-                raise InputError("setup must return the same speaker labels and draws everywhere.")
-            distinct = {tuple(map(id, nouns)): nouns for nouns in cast}
-            inner, share = labels, 1 / (len(points) * len(distinct))
-            done = {}
-            for key, (hearer, speaker, truth) in distinct.items():
-                # The table that a draw binds is kept on it, so a copy lets that be freed.
-                speaker = copy.copy(speaker) if "draw" in labels else speaker
-                job = prepare(hearer, speaker, truth, epsilons, options)
-                done[key] = evaluate(job, options, advance, share)
-            outcomes += [done[tuple(map(id, nouns))] for nouns in cast]
+    if checkpoint is not None and seed is None:
+        raise InputError("A sweep with a checkpoint needs a fixed seed, or it could never resume.")
+    cells: dict[tuple[int, ...], Cell] = {}
+    places, inner = [], None
+    for number, point in enumerate(points):
+        given: dict[str, Any] = settings | {
+            "listener": listener,
+            "speaker": speakers,
+            "world": world,
+        }
+        given |= {} if setup is None else _arguments(setup(**point), settings)
+        options = Options.of(**{name: given[name] for name in settings})
+        labels, cast = _cast(given["listener"], given["speaker"], given["world"])
+        if inner is not None and labels != inner:
+            raise InputError("setup must return the same speaker labels and draws everywhere.")
+        inner = labels
+        for nouns in cast:
+            places.append((number, *map(id, nouns)))
+            cells[places[-1]] = Cell(*nouns, epsilons, options)
     within = (inner or {}) | ({} if epsilons is None else {"epsilon": epsilons})
     if clash := set(axes) & set(within):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
+    with progress_bar("Expected regret", progress) as advance:
+        done = dict(
+            zip(cells, run_cells(list(cells.values()), client, checkpoint, advance), strict=True)
+        )
+    outcomes = [done[place] for place in places]
     result = _assemble(outcomes, axes | within)
     result.attrs = _provenance(outcomes, options.seed)
     _warn(result, outcomes)
@@ -231,6 +245,9 @@ def _provenance(outcomes: Sequence[Outcome], seed: int) -> dict[str, Any]:
 
 
 def _warn(result: xr.Dataset, outcomes: Sequence[Outcome]) -> None:
+    kinds = {text.partition(":")[0]: text for outcome in outcomes for text in outcome.warnings}
+    for message in kinds.values():
+        warn(message)
     if most := float(result["impossible"].max()):
         warn(
             f"The listener thought up to {100 * most:.3g}% of the utterances impossible, and kept "

@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from palter._core import checks
+from palter._core import arviz_adapter, checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.tensors import real
 from palter._core.version import __version__
-from palter.inference import arviz_adapter
 from palter.inference.fitting.density import Sites
 from palter.inference.fitting.family import Variable
 from palter.inference.fitting.samplers import Sample, Settings
 
 #: A pointwise log-likelihood of up to this many numbers is computed with the container.
 _EAGER = 5_000_000
-_MOST_DIAGNOSED = 1000
+_MOST_DIAGNOSED, _FEW_PER_CHAIN = 1000, 50
 _REMEDY = (
     "Raise warmup= and draws=. If that does not help, the data may leave some parameters "
     "undetermined: see fit.summary(), and try a simpler family."
@@ -145,7 +144,9 @@ class Fit(Tabular, Immutable):
     def _check_mixing(self) -> None:
         if len(table := self._convergence()):
             divergences = int(np.sum(self.run.stats.get("diverging", 0)))
-            arviz_adapter.check_mixing(table, self.run.shape[0], divergences, _REMEDY)
+            arviz_adapter.check_mixing(
+                table, _FEW_PER_CHAIN * self.run.shape[0], divergences, _REMEDY
+            )
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         chains, draws = self.run.shape

@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 
 from palter._core import checks, coding
 from palter._core.errors import InputError, unknown
-from palter._core.factors import Statistic
+from palter._core.statistics import Statistic
 from palter._core.tensors import distinct_rows, real, zeros
 from palter._core.values import as_yes_no, fold, is_missing
 from palter.inference.false_counts import FalseCounts

@@ -11,12 +11,12 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from palter._core import arviz_adapter
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.language import Utterance
 from palter._core.tensors import real, zeros
-from palter.inference import arviz_adapter
 from palter.inference.fitting.density import Sites
 from palter.inference.fitting.family import Family, Variable, pick
 from palter.inference.fitting.fit import Fit, Run, in_blocks

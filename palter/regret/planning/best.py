@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,17 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.display import progress_bar
-from palter._core.errors import InputError
+from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised
 from palter._core.language import Language, Utterance
 from palter._core.likelihood import Channel, Likelihood
 from palter._core.limits import count, require_memory, require_time
 from palter._core.space import OMITTED, FeatureSpace, State, strides_of
 from palter._core.tensors import distinct_rows, real, zeros
 from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.speakers import Sampler, Speaker
 from palter.models.table_speakers import SoftmaxSpeaker, check_rationality, every_utterance
+from palter.regret.planning.beam import METHODS, Beam, choose_method
 from palter.regret.planning.cheapest import Cheapest
 from palter.regret.planning.objective import Goal, Objective, Rules, best_of
 from palter.regret.rewards import Reward
@@ -37,6 +40,7 @@ def best_speaker(
     truthful: bool = False,
     budget: int | None = None,
     rationality: float = math.inf,
+    method: str = "auto",
 ) -> Speaker:
     """The speaker who knows the state and this listener, and says what serves its `goal` best.
 
@@ -45,10 +49,13 @@ def best_speaker(
     number of statements. Values within 1e-12 tie, and ties go to fewer lies, then to fewer
     statements, and are then shared equally. A finite `rationality` gives a `SoftmaxSpeaker`.
 
-    After an utterance that it thinks impossible, the listener keeps its prior.
+    After an utterance that it thinks impossible, the listener keeps its prior. `method` is "exact",
+    "beam", or "auto" for a beam search, with a warning, only if there are too many utterances.
     """
     if check_rationality(rationality) == math.inf:
-        return BestSpeaker(listener, goal, reward, truthful, budget)
+        return BestSpeaker(listener, goal, reward, truthful, budget, method=method)
+    if checks.choice(method, "method", METHODS) == "beam":
+        raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
     return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality)
 
 
@@ -118,31 +125,75 @@ class _Planner(Speaker):
 class BestSpeaker(_Planner):
     """The result of `best_speaker`. `method` names how it was found."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: Any, method: str = "auto", **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._states, self._said = self._by_decision() or self._by_pairs()
-
-    @property
-    def method(self) -> str:
-        return "exact"
+        method, self._table = checks.choice(method, "method", METHODS), None
+        if method != "beam":
+            try:
+                self._table = self._by_decision()
+            except TooLargeError:
+                if method == "exact":
+                    raise
+        self.method = "exact" if self._table else choose_method(method, self._seconds, self._scorer)
+        if self.method == "exact":
+            self._table = self._table or self._by_pairs()
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
-        space, decode = self._own_space, self.listener._language.decode
-        chosen = self._said[self._states == space.index(space.encode(state))]
-        return [decode(row) for row in distinct_rows(chosen)[0].tolist()]
+        chosen = self._best(tuple(self._own_space.encode(state).tolist()))
+        return [self.listener._language.decode(row) for row in chosen.tolist()]
+
+    def prob(self, state: State, utterance: Utterance, *, features: Any = None) -> float:
+        chosen = self._best(tuple(self._own_space.encode(state).tolist())).tolist()
+        return (self.listener._language.encode(utterance) in chosen) / len(chosen)
+
+    @memoised
+    def _best(self, codes: tuple[int, ...]) -> Tensor:
+        truth = torch.tensor([codes])
+        if self._table:
+            states, said = self._table
+            return distinct_rows(said[states == self._own_space.index(truth)])[0]
+        said, values, _ = self._beam().search(truth[0])
+        return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
+
+    @memoised
+    def _beam(self) -> Beam:
+        return Beam(self._scorer, self._objective, self._rules)
+
+    def _sampler(self, language: Language) -> Sampler:
+        if self._table or language != self.listener._language:
+            return super()._sampler(language)
+        return _Searching(self._best, self._beam().seconds())
+
+    def _seconds(self) -> float:
+        pairs = self._rules.count(self.listener._language, self._own_space.states())
+        return self._scorer.seconds_for_pairs(pairs)
+
+    def _winners(
+        self, states: Tensor, rows: Tensor, said: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        near = best_of(rows, values)
+        rows, said = rows[near], said[near]
+        lies = self.listener._language.lies(states[rows], said).sum(-1)
+        best = best_of(rows, -lies, -(said != OMITTED).sum(-1))
+        return rows[best], said[best]
 
     def _by_pairs(self) -> tuple[Tensor, Tensor]:
-        language, states = self.listener._language, self._own_space.states()
-        parts = []
-        for rows, said, values in self._valued(states):
-            near = best_of(rows, values)
-            rows, said = rows[near], said[near]
-            lies, lengths = language.lies(states[rows], said).sum(-1), (said != OMITTED).sum(-1)
-            best = best_of(rows, -lies, -lengths)
-            parts.append((rows[best], said[best]))
+        states = self._own_space.states()
+        parts = [self._winners(states, *block) for block in self._valued(states)]
         rows, said = (torch.cat(each) for each in zip(*parts, strict=True))
         return rows, said
+
+    def _every_state(self) -> tuple[Tensor, Tensor]:
+        if self._table:
+            return self._table
+        states = self._own_space.states()
+        what = f"A beam search in each of {count(len(states))} states"
+        require_time(len(states) * self._beam().seconds(), what, "Use method='monte_carlo'.")
+        found = [self._best(tuple(codes)) for codes in states.tolist()]
+        return torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(
+            found
+        )
 
     def _by_decision(self) -> tuple[Tensor, Tensor] | None:
         """If only the decision matters and there are few, each is valued once for each state."""
@@ -179,12 +230,27 @@ class BestSpeaker(_Planner):
 
     def _likelihood(self, language: Language) -> Likelihood:
         own, size = self.listener._language, self._own_space.size()
-        options, place = distinct_rows(self._said)
+        states, said = self._every_state()
+        options, place = distinct_rows(said)
         what = f"A table of {count(len(options))} utterances by {count(size)} states"
         require_memory(2 * len(options) * size, what, _SMALLER)
         table = zeros(len(options), size)
-        table[place, self._states] = 1 / real(self._states.bincount())[self._states]
+        table[place, states] = 1 / real(states.bincount())[states]
         return Likelihood((Channel.of_table(own, options, table).translated(language),))
+
+
+@dataclass(frozen=True)
+class _Searching:
+    """Searches only in the states that Monte Carlo draws, at `seconds` each."""
+
+    best: Callable[[tuple[int, ...]], Tensor]
+    seconds: float
+    replicas: tuple["_Searching", ...] = ()
+
+    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
+        found = (self.best(tuple(codes)) for codes in states.tolist())
+        picks = zip(found, uniforms[:, 1].tolist(), strict=True)
+        return torch.stack([said[int(uniform * len(said))] for said, uniform in picks])
 
 
 class SoftBestSpeaker(_Planner, SoftmaxSpeaker):

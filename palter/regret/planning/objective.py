@@ -101,7 +101,8 @@ class Rules:
 
     def count(self, language: Language, states: Tensor) -> float:
         """How many pairs of these states and an allowed utterance there are."""
-        return float(self._support(language).count_possible(states, self._most(language)).sum())
+        ways = self._support(language).count_possible(states, self._most(language))
+        return float(ways.sum().nan_to_num(1e300).clamp(max=1e300))
 
     def allowed(self, language: Language, states: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Those pairs, in blocks of whole states: rows of `states`, and utterances."""

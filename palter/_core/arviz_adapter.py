@@ -15,7 +15,6 @@ from palter._core.errors import warn
 from palter._core.limits import count, require_memory
 
 _HIGH_R_HAT = 1.05
-_FEW_PER_CHAIN = 50
 
 #: Gives `[draw, row, ...]` values, for draws numbered through all chains and for some rows.
 Pointwise = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -51,6 +50,8 @@ def convergence(draws: xr.Dataset) -> pd.DataFrame:
     """The bulk `ess` and the `r_hat` of each number that varies."""
     table = flat(draws)
     table = table.loc[:, table.nunique() > 1]
+    if table.empty:
+        return pd.DataFrame({"ess": [], "r_hat": []})
     values = table.to_numpy().reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
     numbers, arviz = xr.Dataset({"x": (("chain", "draw", "number"), values)}), _arviz()
     with np.errstate(all="ignore"):
@@ -58,18 +59,19 @@ def convergence(draws: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(found, index=table.columns)
 
 
-def check_mixing(table: pd.DataFrame, chains: int, divergences: int, remedy: str) -> None:
-    """Warn once, from what `convergence` found, if the draws cannot be trusted."""
+def check_mixing(table: pd.DataFrame, enough: int, divergences: int, remedy: str) -> bool:
+    """Warn if `convergence` found that the draws cannot be trusted, and return whether it did."""
     signs = []
     if table["r_hat"].max() > _HIGH_R_HAT:
         signs.append(f"R-hat is {table['r_hat'].max():.2f} for {table['r_hat'].idxmax()}")
-    if table["ess"].min() < _FEW_PER_CHAIN * chains:
+    if table["ess"].min() < enough:
         worst = table["ess"].idxmin()
         signs.append(f"the effective sample size is only {table['ess'].min():.0f} for {worst}")
     if divergences:
         signs.append(f"{divergences:,} of the draws diverged")
     if signs:
         warn(f"The sampler may not have explored the posterior: {'; '.join(signs)}. {remedy}")
+    return bool(signs)
 
 
 def on_demand(compute: Pointwise, shape: tuple[int, ...], dtype: Any) -> Any:
