@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def chain(k):
     fields, couplings, truths, said = job.chain(k)
     states = pd.DataFrame(truths == 1, columns=names)
     said = pd.DataFrame(said == 1, columns=names).astype("boolean").mask(said < 0)
-    links = dict(zip(zip(names, names[1:], strict=False), couplings, strict=True))
+    links = dict(zip(pairwise(names), couplings, strict=True))
     prior = pt.IsingPrior(dict(zip(names, fields, strict=True)), links)
     listener = pt.Listener(prior, epsilon=job.CHAIN_EPSILON)
     return job.timed(

@@ -73,6 +73,5 @@ class Checkpoint:
 
 def _outcome(fields: dict[str, Any]) -> Outcome:
     variables = {name: np.array(values, float) for name, values in fields.pop("variables").items()}
-    return Outcome(
-        variables, **{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-    )
+    fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
+    return Outcome(variables, **fields)
