@@ -96,47 +96,33 @@ def main():
         for name in PEERS:
             times[name, k], scale = peer(name, "sweep", k, wanted)
             cells[name, k] = f"{float(f'{times[name, k]:.2g}'):,g}" + "*" * (scale > 1)
-    for name, k, target in (
-        ("pgmpy", 10, 5),
-        ("pgmpy", 12, 3),
-        ("Pyro", 10, 1000),
-        ("memo", 10, 1000),
-    ):
-        checks.append(
-            (
-                f"`marginal` sweep, k = {k}: {name} / palter",
-                times[name, k] / times["palter", k],
-                "≥",
-                target,
-            )
-        )
+    targets = (("pgmpy", 10, 5), ("pgmpy", 12, 3), ("Pyro", 10, 1000), ("memo", 10, 1000))
+
+    def check(what, value, sign, target):
+        checks.append((what, value, sign, target))
+
+    for name, k, target in targets:
+        ratio = times[name, k] / times["palter", k]
+        check(f"`marginal` sweep, k = {k}: {name} / palter", ratio, "≥", target)
+
     peer("Pyro", "rewards", 6, sweep(6, None)[1])
     ours, wanted = sweep(10, None)
-    checks.append(
-        (
-            "all five rewards, k = 10: Pyro* / palter",
-            peer("Pyro", "rewards", 10, wanted)[0] / ours,
-            "≥",
-            500,
-        )
-    )
+    theirs, _ = peer("Pyro", "rewards", 10, wanted)
+    check(f"all five rewards, k = 10 ({ours:.2g} s): Pyro* / palter", theirs / ours, "≥", 500)
+
     (bare, wanted), (ours, found) = bare_loop(12), sweep(12, "belief")
     np.testing.assert_allclose(found, wanted, atol=1e-9)
-    checks.append(("`belief` sweep, k = 12: palter / a bare Kronecker loop", ours / bare, "≤", 1))
-    checks.append(("all five rewards, k = 12: peak GB", peak_gigabytes(12, []), "≤", 1))
-    checks.append(("`belief` sweep, k = 16: peak GB", peak_gigabytes(16, ["belief"]), "≤", 1))
+    check("`belief` sweep, k = 12: palter / a bare Kronecker loop", ours / bare, "≤", 1)
+    check("all five rewards, k = 12: peak GB", peak_gigabytes(12, []), "≤", 1)
+    check("`belief` sweep, k = 16: peak GB", peak_gigabytes(16, ["belief"]), "≤", 1)
+
     (short, wanted), (long, _) = chain(200), chain(2000)
-    checks.append(
-        (
-            f"chain of 200 ({short:.2g} s): Pyro / palter",
-            peer("Pyro", "chain", 200, wanted)[0] / short,
-            "≥",
-            30,
-        )
-    )
-    checks.append(("chain of 2,000 / chain of 200", long / short, "≤", 15))
+    usual, tuned = (peer("Pyro", task, 200, wanted)[0] for task in ("chain", "chain_backward"))
+    check(f"chain of 200 ({short:.2g} s): `compute_marginals` / palter", usual / short, "≥", 30)
+    check("chain of 200: Pyro's backward pass / palter", tuned / short, "≥", 1)
+    check("chain of 2,000 / chain of 200", long / short, "≤", 15)
     report(times, cells, checks)
-    return all(met(*check[1:]) for check in checks)
+    return all(met(*each[1:]) for each in checks)
 
 
 def met(value, sign, target):

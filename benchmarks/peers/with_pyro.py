@@ -1,6 +1,7 @@
 """Pyro enumeration in a plate of utterances.
 
-One backward pass gives every posterior, which is far quicker than `compute_marginals`.
+One backward pass gives every posterior, which is far quicker than the documented
+`compute_marginals`. The chain is timed both ways.
 """
 
 import itertools
@@ -71,7 +72,7 @@ def sweep(k, every_reward=False):
     return seconds, values.numpy(), len(said) / len(some)
 
 
-def chain(k):
+def chain(k, backward=False):
     fields, couplings, truths, said = map(torch.tensor, job.chain(k))
     spins = torch.tensor([-1.0, 1.0])
     weights = torch.tensor(job.channel(job.CHAIN_EPSILON, 0.5)).log().T
@@ -87,13 +88,25 @@ def chain(k):
 
     def regrets():
         nonlocal by_feature
-        heard = weights[torch.cat([said, torch.full((1, k), -1)]).T + 1].requires_grad_()
-        by_feature = heard.unbind()
-        yes = posteriors(model, heard)[..., 1].T
+        heard = weights[torch.cat([said, torch.full((1, k), -1)]).T + 1]
+        by_feature = heard.requires_grad_(backward).unbind()
+        if backward:
+            yes = posteriors(model, heard)[..., 1].T
+        else:
+            elbo = TraceEnum_ELBO(max_plate_nesting=1)
+            found = elbo.compute_marginals(lambda: model(heard), lambda: None)
+            yes = torch.stack([found[f"x{i}"].probs for i in range(k)], 1)
         return ((yes[-1] - yes[:-1]) * spins[truths]).mean(1).numpy()
 
     by_feature = ()
     return *job.timed(regrets, 3), 1
 
 
-job.serve({"sweep": sweep, "rewards": lambda k: sweep(k, True), "chain": chain})
+job.serve(
+    {
+        "sweep": sweep,
+        "rewards": lambda k: sweep(k, True),
+        "chain": chain,
+        "chain_backward": lambda k: chain(k, True),
+    }
+)

@@ -9,7 +9,7 @@ stay in the cache and memory does not grow with 3^k.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -120,8 +120,12 @@ class _Grid:
 
     def head(self, block: int) -> list[int]:
         """The option that each of the first slots takes throughout a block."""
+        return [block // stride % size for stride, size in self._places]
+
+    @cached_property
+    def _places(self) -> list[tuple[int, int]]:
         sizes = self.shape[: self.split]
-        return [block // math.prod(sizes[i + 1 :]) % size for i, size in enumerate(sizes)]
+        return [(math.prod(sizes[i + 1 :]), size) for i, size in enumerate(sizes)]
 
     def utterances(self, places: Tensor) -> Tensor:
         """`[utterance, slot]`."""
@@ -168,16 +172,20 @@ class _Sums:
         self._matrices = matrices
         matrices = [matrix.to(grid.device) for matrix in matrices]
         self._cells, self._members = matrices[0].shape[:2]
-        self._shares = (real([1.0]) if shares is None else shares).to(grid.device)
-        self._head = matrices[: grid.split]
-        self._latest = -1, self._shares
+        shares = (real([1.0]) if shares is None else shares).to(grid.device)
+        self._columns = [
+            matrix.flatten(0, 1)[:, None].unbind(3) for matrix in matrices[: grid.split]
+        ]
+        #: The latest block's options, each with the product of the slots up to it.
+        self._path = [(-1, shares.repeat(self._cells)[:, None])]
         self._tables: dict[Statistic | None, Tensor] = {}
         groups: list[Tensor] = []
         for matrix in reversed(matrices[grid.split :]):
             if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
                 matrix = _kron(matrix, groups.pop(0))
             groups.insert(0, matrix.contiguous())
-        self._groups = groups
+        self._groups = [group.flatten(0, 1) for group in groups[:-1]]
+        self._groups.append(groups[-1].flatten(1, 2))
 
     def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
         """`[cell, row, utterance]`. Without a statistic there is one row, of plain sums."""
@@ -189,10 +197,8 @@ class _Sums:
         x = head @ table.reshape(head.shape[1], -1)
         # Each product consumes the leading axis of states and appends an axis of utterances, so
         # nothing is ever transposed in memory. The last one sums over the members as well.
-        for group in self._groups[:-1]:
-            x = torch.bmm(x.reshape(len(x), group.shape[2], -1).mT, group.flatten(0, 1))
-        last = self._groups[-1].flatten(1, 2)
-        x = torch.bmm(x.reshape(self._cells, last.shape[1], -1).mT, last)
+        for group in self._groups:
+            x = torch.bmm(x.reshape(*group.shape[:2], -1).mT, group)
         return x.reshape(self._cells, table.shape[1], -1).cpu()
 
     @cached_property
@@ -201,15 +207,16 @@ class _Sums:
         return bool(self._weights.min() > 0) and all(m.amax(2).min() > 0 for m in self._matrices)
 
     def _head_of(self, block: int) -> Tensor:
-        """The first slots' part of the product, as `[cell × member, their states]`."""
-        if self._latest[0] != block:
-            chosen = zip(self._head, self.grid.head(block), strict=True)
-            start = self._shares.expand(self._cells, -1)[..., None, None]
-            product = reduce(
-                _kron, (matrix.narrow(3, option, 1) for matrix, option in chosen), start
-            )
-            self._latest = block, product.reshape(self._cells * self._members, -1)
-        return self._latest[1]
+        """The first slots' part of the product, as `[cell × member, their states]`.
+
+        Consecutive blocks differ mostly in the last of those slots, so the rest is reused.
+        """
+        path = self._path
+        for slot, option in enumerate(self.grid.head(block)):
+            if slot + 1 == len(path) or path[slot + 1][0] != option:
+                product = path[slot][1].unsqueeze(2) * self._columns[slot][option]
+                path[slot + 1 :] = [(option, product.flatten(1))]
+        return path[-1][1]
 
 
 class _Posteriors(Posteriors):

@@ -130,11 +130,12 @@ class Exact(Method):
     def run(self, advance: Advance) -> Tally:
         tally, speaker = Tally(self.scorer, self.tails), self.speaker.used()
         if not self._by_pairs:
+            utterances = speaker.size
             for case in self.scorer.survey(Truth(self.world, speaker)):
                 tally.sums[0] += self.scorer.regrets(case)[..., 0]
                 for cell in case.after.posteriors.cells_with_impossible:
                     tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
-                advance(case.after.shape[1] / speaker.size)
+                advance(case.after.shape[1] / utterances)
             return tally
         states = self._states()
         probs = self.world.table[self.world.space.index(states)]
