@@ -33,7 +33,9 @@ def run(reward=None, **options):
 
 def finished(path):
     with closing(sqlite3.connect(path)) as database:
-        return database.execute("SELECT count(*) FROM cells").fetchone()[0]
+        return database.execute("SELECT count(*) FROM entries WHERE key != 'settings'").fetchone()[
+            0
+        ]
 
 
 def test_a_long_cell_is_cut_without_changing_a_number(monkeypatch, tmp_path):

@@ -67,7 +67,7 @@ def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -
                 number, cell, 1 / len(cells), uses[id(cell.speaker)] == 1 and len(cells) > 8
             ):
                 keys[number].append(piece.key)
-                if piece.key in checkpoint.done:
+                if piece.key in checkpoint:
                     advance(piece.share)
                 else:
                     yield piece
@@ -80,7 +80,7 @@ def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -
         for piece, outcome in _on_cluster(client, remaining()):
             checkpoint.add(piece.key, outcome)
             advance(piece.share)
-    return [_joined([checkpoint.done[key] for key in each]) for each in keys]
+    return [_joined([checkpoint[key] for key in each]) for each in keys]
 
 
 def _pieces(number: int, cell: Cell, share: float, frugal: bool) -> Iterator[_Piece]:
