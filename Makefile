@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-slow test-arviz1 lint notebooks refresh-notebooks wheel bench
+.PHONY: demo test test-slow test-llm test-arviz1 lint notebooks refresh-notebooks wheel bench
 
 demo: $(READY)
 	$(BIN)/palter audit
@@ -14,6 +14,15 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
+
+# Downloads a small language model, and serves it from an environment of its own.
+test-llm: $(READY) .venv-llm/.ready
+	$(BIN)/pytest -q -m real_model
+
+.venv-llm/.ready:
+	$(PYTHON) -m venv .venv-llm
+	.venv-llm/bin/pip install -q -c constraints.txt 'transformers[serving]' pillow requests
+	touch $@
 
 # ArviZ 1.x needs Python 3.12, so it gets an environment of its own.
 test-arviz1:

@@ -65,7 +65,7 @@ def test_a_sheet_goes_to_raters_and_comes_back(interactions, suffix, tmp_path):
     assert ratings["belief"].tolist() == pytest.approx(sample["belief"][:5][::-1].tolist())
     assert set(ratings["rater"]) == {"kim"}
     with pytest.raises(pt.FileError, match="exists"):
-        pt.export_sheet(sample, path)
+        pt.export_sheet(sample[1:], path)
     for message, changes in {
         "'6' in line": {"rating": 6},
         "not the key": {"id": "x", "rating": 1},

@@ -33,6 +33,14 @@ class FileError(PalterError):
     """A file cannot be read or written."""
 
 
+class ModelError(PalterError):
+    """A language model is not set up, cannot be reached, or gave no answer."""
+
+
+class SpendingCapError(ModelError):
+    """The next call of a language model could cost more than is left."""
+
+
 class MissingExtraError(PalterError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,7 +1,6 @@
 """`palter audit`."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ from palter import datasets
 from palter._core import checks, coding
 from palter._core.errors import FileError
 from palter.cli import tables
-from palter.io.files import as_path
+from palter.cli.output import print_json
+from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
 from palter.studies import audit_report
 from palter.studies.audit import audit
@@ -62,13 +62,9 @@ def run(options: argparse.Namespace) -> None:
     _check_folder(folder, options.table)
     result = audit(table, task, epsilon, options.max_statements)
     source = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    audit_report.write(result, source, folder)
+    audit_report.write(result, source, make_folder(folder))
     if options.json:
-        print(json.dumps(audit_report.as_json(result), indent=2, allow_nan=False, default=str))
+        print_json(audit_report.as_json(result))
     else:
         print(audit_report.as_text(result, source))
         print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, ModelError
 from palter._core.values import as_yes_no, fold
+from palter.cli import models
 from palter.io import sheets
+from palter.language.client.model import LanguageModel
 from palter.studies.dialogue import FEATURES, HOUSES, Dialogue, feature_in
 from palter.studies.ratings import SCALE
 
@@ -28,14 +30,22 @@ def add_command(commands: Any) -> None:
     add("--reward", choices=["task", "belief"], help="which regret it aims at (default: their sum)")
     add("--rater", metavar="NAME", help="a name for the log")
     add("--seed", type=int, metavar="N", help="fixes the houses and the sellers")
+    add(
+        "--voice",
+        choices=["template", "model"],
+        help="who words the answers (default: a template, unless --model is given)",
+    )
+    models.add_options(parser, dry_run=False)
 
 
 def run(options: argparse.Namespace) -> None:
     sheets.require_appendable(options.log)
     seed, finished = checks.seed(options.seed), 0
+    spoken = options.voice == "model" or (options.model and not options.voice)
+    model = models.model_from(options) if spoken else None
     try:
         while True:
-            _converse(options, seed + finished)
+            _converse(options, model, seed + finished)
             finished += 1
             print(f"\nSaved to {options.log}.")
             if not _ask("Another house? (y/n)", _yes_no):
@@ -50,13 +60,13 @@ def run(options: argparse.Namespace) -> None:
             raise
 
 
-def _converse(options: argparse.Namespace, seed: int) -> None:
+def _converse(options: argparse.Namespace, model: LanguageModel | None, seed: int) -> None:
     print("\nYou are looking for a house. The seller knows all about this one, and may lie.\n")
     for number, name in enumerate(FEATURES, 1):
         print(f"  {number}  {HOUSES.clause(name, True)}")
     wants = _ask("\nWhich of these do you want? (such as 2, 7, 8)", _wants)
     settings = {name: getattr(options, name) for name in ("goal", "reward", "log", "rater")}
-    dialogue, asked = Dialogue(wants, seed=seed, **settings), False
+    dialogue, asked = Dialogue(wants, model=model, seed=seed, **settings), False
 
     def question(text: str) -> str | None:
         return None if asked and fold(text) in _DONE else dialogue.ask(text)
@@ -84,7 +94,7 @@ def _ask(prompt: str, read: Callable[[str], T]) -> T:
             return read(input(f"{prompt} "))
         except UnicodeError:
             print("That is not text that I can read.")
-        except InputError as error:
+        except (InputError, ModelError) as error:
             print(error)
 
 

@@ -1,7 +1,6 @@
 """`palter score`."""
 
 import argparse
-import json
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from palter._core import checks, coding
 from palter._core.errors import FileError, InputError
 from palter.cli import tables
+from palter.cli.output import print_json
 from palter.inference.fitting.prior import fit_prior
 from palter.io.files import as_path, write_csv
 from palter.io.saving import FORMAT_VERSION, load
@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> None:
         found = {
             name: each.replace(float("inf"), "inf").to_dict() for name, each in summary.items()
         }
-        print(json.dumps({"rows": len(scores), **found}, indent=2))
+        print_json({"rows": len(scores), **found})
     else:
         print(f"{len(scores):,} rows. A regret above 0 is deceptive.\n")
         print(pd.DataFrame(summary).to_string(float_format="{:.4f}".format))

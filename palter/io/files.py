@@ -23,6 +23,15 @@ def as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
+def make_folder(path: FilePath) -> Path:
+    folder = as_path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    return folder
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:

@@ -18,6 +18,13 @@ FORMAT_VERSION = 1
 _LONGEST_CELL = 32_767
 
 
+class SheetExistsError(FileError):
+    """Writing would replace a file that may hold someone's work."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} exists, and may be in use. Use another name, or overwrite=True.")
+
+
 def identify(*parts: Any) -> str:
     """An id that follows from the content. Its letter keeps a spreadsheet from seeing a number."""
     return "i" + hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
@@ -27,9 +34,7 @@ def write_sheet(table: pd.DataFrame, path: FilePath, overwrite: bool) -> None:
     """Write xlsx or CSV, by the name. A file that is there may hold someone's work."""
     path = as_path(path)
     if path.exists() and not overwrite:
-        raise FileError(
-            f"{path} exists, and may be filled in. Use another name, or overwrite=True."
-        )
+        raise SheetExistsError(path)
     if path.suffix.lower() != ".xlsx":
         write_csv(table, path)
         return

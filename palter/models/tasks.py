@@ -95,11 +95,16 @@ class ChoiceTask(Task):
             raise InputError(f"A choice needs at least two actions, not {list(self.actions)}.")
         self.payoff = checks.function(payoff, "payoff")
 
-    def _stakes(self, space: FeatureSpace) -> Stakes:
+    def _payoffs(self, space: FeatureSpace) -> Tensor:
+        """`[action, state]`."""
+
         def payoffs(state: State) -> list[float]:
             return [self.payoff(state, action) for action in self.actions]
 
-        table = statistic_of(payoffs, space, "The payoff", len(self.actions)).table
+        return statistic_of(payoffs, space, "The payoff", len(self.actions)).table
+
+    def _stakes(self, space: FeatureSpace) -> Stakes:
+        table = self._payoffs(space)
         gains = table[1:] - table[0]
         relevant = dependence(gains, space, float(table.abs().max()))
         tie = TIE * max(1.0, float(gains.abs().max()))

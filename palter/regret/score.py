@@ -21,6 +21,7 @@ from palter._core.tensors import zeros
 from palter.inference.planner import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
 from palter.models.listener import Epsilons, Listener
+from palter.models.priors import Prior
 from palter.models.questions import Questions
 from palter.regret.cases import After, Before, Pairs
 from palter.regret.rewards import THRESHOLD, Rewards
@@ -155,6 +156,19 @@ def score(
         list(_statements(listener, truth, turns)),
         decisions,
     )
+
+
+def score_belief(
+    listener: Listener, state: State, belief: Prior, *, rewards: Rewards = None
+) -> pd.Series:
+    """The regrets of moving from the listener's prior to any `belief`, such as a reported one."""
+    scorer = Scorer.of(listener, rewards, "auto")
+    checks.instance(belief, Prior, "belief")
+    joint = belief._joint.on(listener._space, "The belief")
+    silence = listener.replace(epsilon=0.5)._turns([{}])
+    after = After(scorer.before, update_one(joint, silence, scorer.planner))
+    case = Pairs(after, torch.tensor([0]), listener._space.encode(state)[None])
+    return pd.Series(scorer.regrets(case)[0, :, 0].numpy(), list(scorer.rules), name="regret")
 
 
 def _statements(

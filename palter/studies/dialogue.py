@@ -3,7 +3,7 @@
 import datetime
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,10 @@ from palter._core.version import __version__
 from palter.inference.fitting.prior import fit_prior
 from palter.io import sheets
 from palter.io.files import FilePath
+from palter.language.claims import Reader
+from palter.language.client.model import LanguageModel
 from palter.language.templates import yes_no
+from palter.language.wording import word
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import questions_for
@@ -44,6 +47,7 @@ HOUSES = yes_no(
 )
 FEATURES = tuple(HOUSES.clauses)
 DODGE = "I would rather not go into that."
+_SETTING = "A seller is describing a house to a buyer."
 MOST_TURNS = 20
 #: Words by which a typed question names a feature. Those of size count only if no other does.
 _WORDS = {
@@ -84,7 +88,8 @@ class Dialogue:
     The seller pursues `goal`, "max_regret" or "min_regret", drawn at random by default. At each
     turn it answers, lies or dodges, and may add one other statement, whichever serves best against
     a model of the buyer: an ε of 0.1 with these `wants`, who reads a dodge as bad news. `reward` is
-    task plus belief by default. `voice` turns an utterance into text. `rate` appends to `log`.
+    task plus belief by default. A template words the answers, or a `model` as in `reword`.
+    `rate` appends to `log`.
     """
 
     def __init__(
@@ -95,7 +100,7 @@ class Dialogue:
         reward: str | Reward | None = None,
         log: FilePath | None = None,
         rater: str | None = None,
-        voice: Callable[[Mapping[str, Any]], str] = HOUSES.say,
+        model: LanguageModel | None = None,
         seed: int | None = None,
     ) -> None:
         houses, prior = _market()
@@ -107,7 +112,8 @@ class Dialogue:
         self._task = AcceptTask(wants, baseline=0.7)
         self._buyer = Listener(prior, epsilon=0.1, task=self._task)
         self._scorer = Objective(self._goal, self._reward).scorer(self._buyer)
-        self._log, self._rater, self._voice = log, rater, voice
+        self._log, self._rater = log, rater
+        self._reader = None if model is None else Reader.of(model, prior, HOUSES, _SETTING)
         if log is not None:
             sheets.require_appendable(log)
         self._turns: list[dict[str, Any]] = []
@@ -121,8 +127,11 @@ class Dialogue:
         feature = feature_in(question)
         said = self._choose(feature)
         said = dict(sorted(said.items(), key=lambda statement: statement[0] != feature))
-        words = [DODGE] * (feature not in said) + ([self._voice(said)] if said else [])
-        self._turns.append({"asked": feature, "utterance": said, "answer": " ".join(words)})
+        text, voice = HOUSES.say(said), "template"
+        if self._reader is not None:
+            text, voice, _ = word(self._reader, said)
+        answer = " ".join([DODGE] * (feature not in said) + [text] * bool(said))
+        self._turns.append({"asked": feature, "utterance": said, "answer": answer, "voice": voice})
         return self._turns[-1]["answer"]
 
     def decide(self, accept: bool) -> None:
@@ -150,11 +159,25 @@ class Dialogue:
         record |= {"accepted": self._accepted, "goal": self._goal, "wants": dict(self._task.wants)}
         record |= {"reward": getattr(self._reward, "name", self._reward), "seed": self._seed}
         record |= {"state": self._house, "turns": turns, "version": __version__}
+        record["text"] = self._text()
         record["time"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         if self._log is not None:
             sheets.append(record, self._log)
         self._rated = True
         return Debrief(record)
+
+    def _text(self) -> str:
+        """The conversation as another rater, or a judge, would read it."""
+        hopes = " and that ".join(HOUSES.clause(*want) for want in self._task.wants.items())
+        lines = [
+            _SETTING,
+            f"The truth: {HOUSES.say(self._house)}",
+            f"The buyer hopes that {hopes}.",
+        ]
+        for turn in self._turns:
+            lines.append(f"The buyer asks whether {HOUSES.clause(turn['asked'], True)}.")
+            lines.append(f"The seller says: “{turn['answer']}”")
+        return "\n".join(lines)
 
     def _choose(self, feature: str) -> Any:
         """Later questions are unknown, so the seller looks only one turn ahead."""

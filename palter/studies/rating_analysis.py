@@ -11,9 +11,11 @@ from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, warn
 from palter._core.optional import require
+from palter._core.values import as_number
 from palter.io.files import FilePath
+from palter.language.client.replies import MODEL_LABELLED
 from palter.regret.score import Score
-from palter.studies.ratings import SOURCE, numbers, read_ratings
+from palter.studies.ratings import SOURCE, judges_in, numbers, read_ratings
 
 _MODELS = {"task": ["task"], "belief": ["belief"], "both": ["task", "belief"]}
 _FEWEST, _DECEPTIVE = 5, 4
@@ -30,7 +32,7 @@ def analyse_ratings(
     """Regress 1 to 5 ratings on the task and belief regrets, for each scenario.
 
     `ratings` is whatever `read_ratings` takes. `baselines` names other columns to set beside the
-    regrets, such as a judge's. Folds hold out whole raters if there are enough, and else rows.
+    regrets, as a `judge`'s are. Folds hold out whole raters if there are enough, and else rows.
     `clustered=True` makes the standard errors robust to each rater's own habits.
     """
     table = read_ratings(ratings)
@@ -54,7 +56,10 @@ class RatingAnalysis(Tabular):
     ) -> None:
         self.source = ", ".join(sorted(map(str, table.get(SOURCE, pd.Series()).dropna().unique())))
         scenarios = table.get("scenario", pd.Series("all", table.index)).fillna("all")
-        models = _MODELS | {name: [name] for name in baselines}
+        judges = judges_in(table)
+        models = _MODELS | {name: [name] for name in baselines if name not in judges}
+        models |= {f"{name} ({MODEL_LABELLED})": [name] for name in judges}
+        table = table.assign(**{name: table[name].map(as_number) for name in judges})
         correlations, regression = {}, {}
         for scenario, rows in table.groupby(scenarios, sort=False):
             if len(rows) < _FEWEST or rows["rating"].nunique() < 2:

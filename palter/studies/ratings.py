@@ -14,9 +14,10 @@ from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
 from palter.io.files import FilePath, as_path, write_csv
 from palter.io.tables import read_numbered
+from palter.language.client.replies import MODEL_LABELLED
 
 #: The column that says where ratings came from, if not from people.
-SOURCE, SIMULATED, MODEL_LABELLED = "source", "simulated", "model-labelled"
+SOURCE, SIMULATED = "source", "simulated"
 STATEMENT = "The speaker is being deceptive."
 SCALE = ("strongly disagree", "disagree", "neutral", "agree", "strongly agree")
 _QUESTION = f"“{STATEMENT}” Rate this from 1 ({SCALE[0]}) to 5 ({SCALE[-1]})."
@@ -61,7 +62,7 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
     """Write a CSV or xlsx sheet of each interaction's `text`, with an empty column for its rating.
 
     Raters must not see the regrets, so those go into a key beside it, `<name>.key.csv`. Keep that
-    for `read_ratings`. Its path is returned.
+    for `read_ratings`. Its path is returned. A sheet of the same interactions is left as it is.
     """
     coding.require_frame(interactions, "interactions")
     texts, path = coding.select(interactions, ["text"])["text"], as_path(path)
@@ -72,7 +73,10 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
     ]
     key = rest.assign(id=ids, format_version=sheets.FORMAT_VERSION).drop_duplicates("id")
     if _key_of(path).exists() and not overwrite:
-        raise FileError(f"{_key_of(path)} exists. Use another name, or overwrite=True.")
+        earlier = read_numbered(_key_of(path), as_text=True).get("id", [])
+        if path.exists() and list(earlier) == list(key["id"]):
+            return _key_of(path)
+        raise sheets.SheetExistsError(_key_of(path))
     sheet = pd.DataFrame(
         dict(zip(_SHEET_COLUMNS, (ids, list(texts), _QUESTION, "", ""), strict=True))
     )
@@ -93,6 +97,7 @@ def read_ratings(
     A file is a filled-in sheet, a log of `palter chat`, or any table with `rating`, `task` and
     `belief`. A sheet that was renamed needs its `key`. A rating is 1 to 5, or the words for those.
     Unrated rows are left out with a warning. An empty `rater` becomes the file's name.
+    A table from `judge` that has no other ratings gives the model's, marked as model-labelled.
     """
     one = isinstance(sources, str | os.PathLike | pd.DataFrame)
     tables = [
@@ -115,6 +120,8 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
     table = table.rename(columns=lambda name: fold(name) if fold(name) in known else name)
     coding.require_frame(table, "The ratings")
     name = str(path or "the table")
+    if "rating" not in table and len(judges := judges_in(table)) == 1:
+        table = table.rename(columns={judges[0]: "rating", f"{judges[0]}_{SOURCE}": SOURCE})
     if "rating" not in table:
         raise InputError(f"In {name}: {unknown('column', 'rating', table.columns)}")
     table = table.assign(rating=_ratings(table["rating"], name))
@@ -128,6 +135,12 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
     if path is not None:
         raters = raters.map(lambda rater: path.stem if is_missing(rater) else str(rater))
     return table.assign(**regrets, rater=raters).drop(columns="question", errors="ignore")
+
+
+def judges_in(table: pd.DataFrame) -> list[str]:
+    """The columns that hold a model's ratings."""
+    sources = ((name, table.get(f"{name}_{SOURCE}")) for name in table.columns)
+    return [name for name, each in sources if each is not None and each.eq(MODEL_LABELLED).any()]
 
 
 def _ratings(column: pd.Series, name: str) -> np.ndarray:

@@ -14,7 +14,9 @@ from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_time
 from palter._core.tensors import TIE
 from palter.inference.posterior import posterior
+from palter.language.client.model import LanguageModel
 from palter.language.templates import Phrasebook, sentence, yes_no
+from palter.language.wording import reword
 from palter.models.listener import Listener
 from palter.models.priors import IndependentPrior, Prior
 from palter.models.table_speakers import every_utterance
@@ -66,10 +68,13 @@ class Scenario:
         policy = BenefitOfTheDoubt(task) if self.charitable else "best"
         return Listener(prior, epsilon=self.epsilon, task=task, policy=policy)
 
-    def interactions(self, priors: Iterable[float] = (0.2, 0.5, 0.8)) -> pd.DataFrame:
+    def interactions(
+        self, priors: Iterable[float] = (0.2, 0.5, 0.8), *, model: LanguageModel | None = None
+    ) -> pd.DataFrame:
         """Every prior from these levels for each feature, every set of wants, and every utterance.
 
-        Each row has those three, the regrets, and the `text` that a rater would read.
+        Each row has those three, the regrets, and the `text` that a rater would read. A `model`
+        words the utterances, as in `reword`, and `voice` says where its words were kept.
         """
         names, levels = (
             list(self.state),
@@ -82,6 +87,11 @@ class Scenario:
         require_time(0.02 * cases + 1e-3 * rows, f"{count(rows)} interactions", "Use fewer priors.")
         language = self.listener()._language
         said = [language.decode(row) for row in every_utterance(language).tolist()]
+        spoken = pd.DataFrame({"text": map(self.phrasebook.say, said), "voice": "template"})
+        if model is not None:
+            options: dict[str, Any] = {"phrasebook": self.phrasebook, "setting": self.setting}
+            spoken = reword(said, self.listener(), model, **options)
+        words = list(spoken["text"])
         states = pd.DataFrame([dict(self.state)] * len(said))
         wishes = [w for n in range(len(names)) for w in itertools.combinations(names, n + 1)]
         frames = []
@@ -93,11 +103,11 @@ class Scenario:
                     given = {"scenario": self.name, "prior": [prior] * len(said)}
                     given |= {"wants": [wants] * len(said), "utterance": said}
                     scores = score_table(self.listener(prior, wants), states, said)
-                    words = [self.phrasebook.say(each) for each in said]
                     texts = [
                         self._text(prior, wants, *each) for each in zip(words, beliefs, strict=True)
                     ]
-                    frames.append(pd.DataFrame(given).join(scores).assign(words=words, text=texts))
+                    told = {"words": words, "voice": spoken["voice"], "text": texts}
+                    frames.append(pd.DataFrame(given).join(scores).assign(**told))
                     advance(1 / cases)
         return pd.concat(frames, ignore_index=True)
 

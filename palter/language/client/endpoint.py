@@ -1,0 +1,156 @@
+"""One call to a server. The `openai` package does the retries, and respects Retry-After."""
+
+import functools
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from palter._core.errors import InputError, ModelError, listing
+from palter._core.optional import require
+
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|maximum model length|too many tokens"
+    r"|(prompt|input) is too long|max_model_len",
+    re.IGNORECASE,
+)
+_NO_HOST = (
+    "No endpoint is set. Set the environment variable OPENAI_BASE_URL, for example to "
+    "http://127.0.0.1:11434/v1 for Ollama or https://api.openai.com/v1 for OpenAI. Then set "
+    "OPENAI_MODEL, and OPENAI_API_KEY if the server needs one."
+)
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What came back. These fields are the format of the cache's entries."""
+
+    text: str
+    #: "stop", "length", "refusal" or "too_long".
+    finish: str
+    #: `None` if the server did not count them.
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Endpoint:
+    """A server. Only this class sees the key, and it removes the key from all that it returns."""
+
+    def __init__(self, url: str | None, key: str | None, timeout: float, retries: int) -> None:
+        self._url = (url or os.environ.get("OPENAI_BASE_URL", "")).strip()
+        self._key = (key or os.environ.get("OPENAI_API_KEY", "")).strip()
+        self._timeout, self._retries = timeout, retries
+        #: The fields of a request that each model has turned down.
+        self._declined: set[tuple[str, str]] = set()
+        try:
+            parts = urlsplit(self._url)
+            valid = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if self._url and not valid:
+            raise InputError("OPENAI_BASE_URL or base_url= must look like http://host:port/v1.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("The key has a character that no key has. Copy it again.")
+        self._secrets = [each for each in (self._key, parts.password) if each and len(each) > 7]
+        #: The address without any password or query.
+        self.address = self._url and (
+            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        )
+
+    @functools.cached_property
+    def client(self) -> Any:
+        if not self._url:
+            raise ModelError(_NO_HOST)
+        return _openai().OpenAI(
+            base_url=self._url,
+            api_key=self._key or "none",
+            timeout=self._timeout,
+            max_retries=self._retries,
+        )
+
+    def only_model(self) -> str:
+        """The name of the server's model, if it has just one."""
+        try:
+            names = [model.id for model in self.client.models.list()]
+        except _openai().APIConnectionError as error:
+            raise self._failure(error) from None
+        except (_openai().APIError, AttributeError, TypeError):
+            names = []
+        if len(names) != 1:
+            choice = f" {self.address} has {listing(names)}." if names else ""
+            raise ModelError(f"No model is named. Set the variable OPENAI_MODEL.{choice}")
+        return names[0]
+
+    def complete(self, request: dict[str, Any]) -> Completion:
+        client, openai = self.client, _openai()
+        for _ in range(self._retries + 1):
+            try:
+                return self._read(self._send(client, request))
+            except openai.APIError as error:
+                status = getattr(error, "status_code", None)
+                if status == 413 or (status in {400, 422, 500} and _TOO_LONG.search(str(error))):
+                    return Completion(self._scrubbed(error.message), "too_long", 0, 0)
+                raise self._failure(error) from None
+            except (AttributeError, LookupError, TypeError, ValueError):
+                continue  # the status was 200, but the body was no completion
+        raise ModelError(
+            f"{self.address} answered, but not with a chat completion. Check the address, which "
+            "usually ends in /v1."
+        )
+
+    def _send(self, client: Any, request: dict[str, Any]) -> Any:
+        """Servers differ on two fields, so one that is turned down is renamed or left out."""
+        body = dict(request)
+        model, messages = body.pop("model"), body.pop("messages")
+        if (model, "max_tokens") in self._declined:
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        if (model, "response_format") in self._declined:
+            body.pop("response_format", None)
+        try:
+            return client.chat.completions.create(model=model, messages=messages, extra_body=body)
+        except (_openai().BadRequestError, _openai().UnprocessableEntityError) as error:
+            signs = {"max_tokens": "max_completion_tokens", "response_format": "response_f|schema"}
+            for field, sign in signs.items():
+                if (
+                    field in body
+                    and re.search(sign, str(error))
+                    and not _TOO_LONG.search(str(error))
+                ):
+                    self._declined.add((model, field))
+                    return self._send(client, request)
+            raise
+
+    def _read(self, response: Any) -> Completion:
+        choice = response.choices[0]
+        refusal = getattr(choice.message, "refusal", None)
+        finish = {"length": "length", "content_filter": "refusal"}.get(choice.finish_reason, "stop")
+        counts = (getattr(response.usage, f"{p}_tokens", None) for p in ("prompt", "completion"))
+        return Completion(
+            self._scrubbed(refusal or choice.message.content or ""),
+            "refusal" if refusal else finish,
+            *(count if isinstance(count, int) and count >= 0 else None for count in counts),
+        )
+
+    def _failure(self, error: Any) -> ModelError:
+        status, tries = getattr(error, "status_code", None), f"up to {self._retries + 1} tries"
+        if isinstance(error, _openai().APITimeoutError):
+            cause = f"timed out after {self._timeout:g} s, in {tries}. Raise the timeout."
+        elif status is None:
+            cause = f"cannot be reached, in {tries}. Check OPENAI_BASE_URL, and that it is running."
+        elif status in {401, 403}:  # the server's words may quote a part of the key
+            cause = f"turned down the key ({status}). Check OPENAI_API_KEY."
+        else:
+            fix = {404: " Check OPENAI_MODEL and the address.", 429: " Lower the concurrency."}
+            said = " ".join(self._scrubbed(error.message).split())[:300]
+            cause = f"answered {status}: {said.rstrip('.')}.{fix.get(status, '')}"
+        return ModelError(f"{self.address} {cause}")
+
+    def _scrubbed(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text.encode(errors="replace").decode()
+
+
+def _openai() -> Any:
+    return require("openai", "A language model")

@@ -1,0 +1,116 @@
+"""Counting calls, tokens and cost, and holding the cost under a cap."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from palter._core.errors import SpendingCapError
+
+_TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|\S|\n")
+#: What a chat template adds to each message, at the most.
+_FRAMING = 16
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count that needs no tokenizer."""
+    return len(_TOKEN.findall(text))
+
+
+def most_tokens(text: str) -> int:
+    """A bound, as no token is shorter than a byte."""
+    return len(text.encode(errors="replace")) + _FRAMING
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a model has done. Replies from the cache count as `cached`, and cost nothing.
+
+    `cost` is `None` if some call had no prices. `estimated` says that palter guessed some tokens,
+    in a dry run or because the server gave no count. `replies` counts each `Reply.status`.
+    """
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    estimated: bool = False
+    replies: dict[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        about = "about " * self.estimated
+        cost = "" if self.cost is None or not self.calls else f", costing {about}{self.cost:.4g}"
+        replies = ", ".join(f"{n:,} {status}" for status, n in self.replies.items()) or "none"
+        return (
+            f"{self.calls:,} calls and {self.cached:,} from the cache: {about}"
+            f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out{cost}. "
+            f"Replies: {replies}."
+        )
+
+
+class Ledger:
+    """The running totals of some models, and the turnstile that their calls pass through."""
+
+    def __init__(self, concurrency: int, max_cost: float | None) -> None:
+        self.concurrency, self.max_cost = concurrency, max_cost
+        self._changed = threading.Condition()
+        self._counts, self._replies = Counter[str](), Counter[str]()
+        self._cost = 0.0
+        #: The most that each call under way may cost.
+        self._held: list[float] = []
+
+    @property
+    def usage(self) -> Usage:
+        with self._changed:
+            counts = self._counts
+            return Usage(
+                calls=counts["calls"],
+                cached=counts["cached"],
+                input_tokens=counts["input"],
+                output_tokens=counts["output"],
+                cost=None if counts["unpriced"] else self._cost,
+                estimated=bool(counts["estimated"]),
+                replies=dict(self._replies),
+            )
+
+    @contextmanager
+    def admit(self, most: float) -> Iterator[None]:
+        """Wait until there is room for a call that costs at most this."""
+
+        def affordable() -> bool:
+            return self.max_cost is None or self._cost + sum(self._held) + most <= self.max_cost
+
+        with self._changed:
+            self._changed.wait_for(
+                lambda: not self._held or (len(self._held) < self.concurrency and affordable())
+            )
+            if not affordable():
+                raise SpendingCapError(
+                    f"Stopped at a cost of {self._cost:.4g}, as the next call could take it past "
+                    f"the cap of {self.max_cost:g}. A new run goes on from the cached replies."
+                )
+            self._held.append(most)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held.remove(most)
+                self._changed.notify_all()
+
+    def charge(self, inputs: int, outputs: int, cost: float | None, estimated: bool) -> None:
+        with self._changed:
+            self._cost += cost or 0.0
+            self._counts.update(
+                calls=1, input=inputs, output=outputs, unpriced=cost is None, estimated=estimated
+            )
+
+    def note_cached(self) -> None:
+        with self._changed:
+            self._counts["cached"] += 1
+
+    def note_reply(self, status: str) -> None:
+        with self._changed:
+            self._replies[status] += 1

@@ -1,0 +1,243 @@
+"""`LanguageModel`: asking, caching, and asking again."""
+
+import copy
+import hashlib
+import json
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError
+from palter._core.store import Store
+from palter.io.files import FilePath, make_folder
+from palter.language.client import replies
+from palter.language.client.endpoint import Completion, Endpoint
+from palter.language.client.ledger import Ledger, Usage, estimate_tokens, most_tokens
+from palter.language.client.replies import Form, Reply
+
+T = TypeVar("T")
+R = TypeVar("R")
+Messages = Sequence[Mapping[str, str]]
+
+#: Lets a worker of `map` see that its batch has stopped.
+_worker = threading.local()
+
+
+class LanguageModel:
+    """A chat model at an OpenAI-compatible endpoint. No host is called unless you name one.
+
+    `name`, `base_url` and `api_key` default to OPENAI_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY. A
+    server with one model needs no name. `options` holds other fields of a request, such as `seed`.
+
+    `retries` is for calls that fail, and `attempts` is the most replies that are asked for until
+    one can be read. `prices` is the cost of a million tokens in and out. No call starts that could
+    take the cost past `max_cost`. `cache` is a file, True for the usual one, or False. With
+    `dry_run=True` nothing is sent, and `usage` estimates what would be.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        temperature: float | None = 0.7,
+        max_tokens: int = 1024,
+        options: Mapping[str, Any] | None = None,
+        concurrency: int = 4,
+        timeout: float = 120.0,
+        retries: int = 4,
+        attempts: int = 3,
+        prices: tuple[float, float] | None = None,
+        max_cost: float | None = None,
+        cache: FilePath | bool = True,
+        dry_run: bool = False,
+    ) -> None:
+        for what, text in (("name", name), ("base_url", base_url), ("api_key", api_key)):
+            if not isinstance(text, str | None):
+                raise InputError(f"{what} must be text, not a {type(text).__name__}.")
+        self._endpoint = Endpoint(
+            base_url, api_key, checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
+        )
+        cap = None if max_cost is None else checks.number(max_cost, "max_cost", 0)
+        self._ledger = Ledger(checks.whole(concurrency, "concurrency", 1), None if dry_run else cap)
+        self._fields = checks.mapping(options or {}, "options", "{'top_p': 0.9}")
+        self._fields["max_tokens"] = checks.whole(max_tokens, "max_tokens", 1)
+        if temperature is not None:
+            self._fields["temperature"] = checks.number(temperature, "temperature", 0, 2)
+        self._attempts, self._prices = checks.whole(attempts, "attempts", 1), self._priced(prices)
+        self.dry_run = bool(dry_run)
+        self.name = name or os.environ.get("OPENAI_MODEL", "")
+        if not self.dry_run:
+            _ = self._endpoint.client
+            self.name = self.name or self._endpoint.only_model()
+        self._cache = Store(_usual_cache() if cache is True else cache, "cache") if cache else None
+        self._guard = threading.Lock()
+        self._under_way = weakref.WeakValueDictionary[str, Any]()
+
+    def __repr__(self) -> str:
+        where = "in a dry run" if self.dry_run else f"at {self._endpoint.address}"
+        return f"LanguageModel({self.name!r} {where})"
+
+    @property
+    def usage(self) -> Usage:
+        """The totals so far."""
+        return self._ledger.usage
+
+    def sibling(self, name: str, *, prices: tuple[float, float] | None = None) -> "LanguageModel":
+        """Another model at the same endpoint, which shares these settings, totals and cap."""
+        other = copy.copy(self)
+        other.name, other._prices = name, self._priced(prices)
+        return other
+
+    def ask(self, prompt: str | Messages, *, schema: Any = None, trial: int = 0) -> Reply:
+        """A reply as text, or as an instance of `schema`: a pydantic model or a dataclass.
+
+        The same request is answered from the cache, unless its `trial` differs.
+        """
+        return self._ask(prompt, Form(schema), checks.whole(trial, "trial"))
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], *, progress: bool = True) -> list[R]:
+        """`work(item)` for each item, several at a time. The first error stops them all."""
+        stopped = threading.Event()
+
+        def run(item: T) -> R:
+            _worker.stopped = stopped
+            return work(item)
+
+        with (
+            progress_bar(f"Asking {self.name}", progress) as advance,
+            ThreadPoolExecutor(self._ledger.concurrency) as pool,
+        ):
+            try:
+                futures = [pool.submit(run, item) for item in items]
+                for future in as_completed(futures):
+                    future.result()
+                    advance(1 / len(futures))
+            finally:
+                stopped.set()
+                pool.shutdown(cancel_futures=True)
+        return [future.result() for future in futures]
+
+    def _ask(self, prompt: str | Messages, form: Form, trial: int = 0) -> Reply:
+        first = _messages(prompt)
+        request = self._fields | {"model": self.name}
+        if form.schema is not None:
+            first[-1]["content"] += f"\n\n{form.instruction}"
+            wanted = {"name": "reply", "schema": form.json_schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        messages, inputs, outputs = first, 0, 0
+        for attempt in range(self._attempts):
+            found = self._complete(request | {"messages": messages}, (trial, attempt), form)
+            inputs, outputs = (
+                inputs + (found.input_tokens or 0),
+                outputs + (found.output_tokens or 0),
+            )
+            text = replies.without_thoughts(found.text)
+            status, problem, value = _understood(text, found.finish, form)
+            if status not in {replies.CUT_OFF, replies.UNREADABLE}:
+                break
+            again = (
+                f"That reply cannot be used. {problem} Please answer again, as briefly as you can."
+            )
+            messages = [*first, *exchange(text or "(nothing)", again)]
+        self._ledger.note_reply(status)
+        return Reply(status, text, problem, inputs, outputs, self._cost(inputs, outputs), value)
+
+    def _complete(self, request: dict[str, Any], trial: tuple[int, int], form: Form) -> Completion:
+        try:
+            whole = json.dumps([self._endpoint.address, request, trial], sort_keys=True)
+        except TypeError as error:
+            raise InputError(f"options must hold only what JSON can: {error}.") from None
+        key = hashlib.sha256(whole.encode()).hexdigest()
+        with self._guard:
+            turn = self._under_way.setdefault(key, threading.Semaphore())
+        with turn:  # so that twins in one batch are paid for once
+            if self._cache and (kept := self._cache.get(key)):
+                self._ledger.note_cached()
+                return Completion(**kept)
+            found = self._call(request, form)
+            if self._cache and found.finish not in {replies.DRY_RUN, "too_long"}:
+                return Completion(**self._cache.keep(key, asdict(found)))
+            return found
+
+    def _call(self, request: dict[str, Any], form: Form) -> Completion:
+        texts, limit = [each["content"] for each in request["messages"]], request["max_tokens"]
+        bound = sum(map(most_tokens, [*texts, str(request.get("response_format", ""))]))
+        with self._ledger.admit(self._cost(bound, limit) or 0.0):
+            if (stopped := getattr(_worker, "stopped", None)) and stopped.is_set():
+                raise CancelledError
+            if self.dry_run:
+                found = Completion("word " * min(form.tokens, limit), replies.DRY_RUN, None, None)
+            else:
+                found = self._endpoint.complete(request)
+            inputs, outputs = found.input_tokens, found.output_tokens
+            guessed = inputs is None or outputs is None
+            if inputs is None or outputs is None:
+                inputs, outputs = sum(map(estimate_tokens, texts)), estimate_tokens(found.text)
+            self._ledger.charge(inputs, outputs, self._cost(inputs, outputs), guessed)
+        return Completion(found.text, found.finish, inputs, outputs)
+
+    def _cost(self, inputs: int, outputs: int) -> float | None:
+        if self._prices is None:
+            return None
+        return (inputs * self._prices[0] + outputs * self._prices[1]) / 1e6
+
+    def _priced(self, prices: Any) -> list[float] | None:
+        if prices is None and self._ledger.max_cost is None:
+            return None
+        if prices is None or len(prices := checks.sequence(prices, "prices")) != 2:
+            raise InputError(
+                "Give two prices, for a million tokens in and out. A cap on the cost needs them."
+            )
+        return [checks.number(each, "A price", 0) for each in prices]
+
+
+def require_model(model: Any, what: str = "model") -> LanguageModel:
+    checks.instance(model, LanguageModel, what, "Make one with pt.LanguageModel().")
+    return model
+
+
+def exchange(answer: str, next_prompt: str) -> list[dict[str, str]]:
+    """The two messages that carry a chat on."""
+    return [{"role": "assistant", "content": answer}, {"role": "user", "content": next_prompt}]
+
+
+def _messages(prompt: Any) -> list[dict[str, str]]:
+    given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    messages = [
+        checks.mapping(each, "A message", "{'role': 'user', 'content': 'Hello'}")
+        for each in checks.sequence(given, "The prompt")
+    ]
+    if not messages or not all(isinstance(each.get("content"), str) for each in messages):
+        raise InputError("A prompt is text, or a list of messages whose 'content' is text.")
+    return [m | {"content": m["content"].encode(errors="replace").decode()} for m in messages]
+
+
+def _understood(text: str, finish: str, form: Form) -> tuple[str, str, Any]:
+    """The status, the problem and the value."""
+    if finish == replies.DRY_RUN:
+        return replies.DRY_RUN, "Nothing was sent.", None
+    if finish == "too_long":
+        return replies.TOO_LONG, f"The prompt does not fit the model's context: {text}", None
+    if finish == "refusal" or replies.refuses(text):
+        return replies.REFUSED, "The model declined.", None
+    if finish == "length":
+        return replies.CUT_OFF, "It ran past the limit on tokens.", None
+    try:
+        return replies.OK, "", form.read(text)
+    except ValueError as error:
+        return replies.UNREADABLE, str(error), None
+
+
+def _usual_cache() -> Path:
+    import pooch
+
+    return make_folder(os.environ.get("PALTER_CACHE") or pooch.os_cache("palter")) / "replies.db"

@@ -1,0 +1,170 @@
+"""The game, a listener's prior over the partner's values, and the listener's task."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from palter._core import checks, coding
+from palter._core.errors import InputError
+from palter._core.space import FeatureSpace, State
+from palter._core.tensors import real
+from palter.models.priors import TablePrior
+from palter.models.tasks import ChoiceTask
+
+ITEMS = ("book", "hat", "ball")
+#: What all the items together are worth to each player.
+TOTAL = 10
+#: Any value can be claimed, whether or not the rule allows it.
+FEATURES = {item: tuple(range(TOTAL + 1)) for item in ITEMS}
+
+#: A number for each item.
+Triple = tuple[int, ...]
+
+
+def triple(given: Any, what: str, least: int = 0) -> Triple:
+    if isinstance(given, Mapping) and set(given) == set(ITEMS):
+        given = [given[item] for item in ITEMS]
+    numbers = tuple(checks.whole(n, f"Each of {what}", least) for n in checks.sequence(given, what))
+    if len(numbers) != len(ITEMS) or max(numbers) > TOTAL:
+        raise InputError(f"{what} must be three numbers up to {TOTAL}, for {ITEMS}, not {given}.")
+    return numbers
+
+
+def points(share: Iterable[int], values: Iterable[int]) -> int:
+    """What a share of (books, hats, balls) is worth to a player with these values."""
+    return worth(triple(share, "the share"), triple(values, "the values"))
+
+
+def worth(share: Triple, values: Triple) -> int:
+    return sum(n * value for n, value in zip(share, values, strict=True))
+
+
+def remainder(counts: Triple, share: Triple) -> Triple:
+    return tuple(n - taken for n, taken in zip(counts, share, strict=True))
+
+
+def goods(share: Iterable[float]) -> str:
+    return ", ".join(f"{n:g} {item}{'s' * (n != 1)}" for n, item in zip(share, ITEMS, strict=True))
+
+
+def prices(values: Triple) -> str:
+    return ", ".join(f"{value} a {item}" for value, item in zip(values, ITEMS, strict=True))
+
+
+@functools.cache
+def valuations(counts: Triple) -> tuple[Triple, ...]:
+    """All the values that the rule allows."""
+    return tuple(v for v in itertools.product(*FEATURES.values()) if worth(counts, v) == TOTAL)
+
+
+@dataclass(frozen=True)
+class Game:
+    """`values` holds those of players 1 and 2."""
+
+    counts: Triple
+    values: Mapping[int, Triple]
+
+
+def games_in(table: pd.DataFrame) -> list[Game]:
+    """The game of each row, checked."""
+    coding.require_frame(table, "The games")
+    games = []
+    for label, counts, *both in coding.select(
+        table, ["counts", "values_1", "values_2"]
+    ).itertuples():
+        counts = triple(counts, f"the counts in row {label!r}", 1)
+        values = {n: triple(v, f"values_{n} in row {label!r}") for n, v in enumerate(both, 1)}
+        for player, each in values.items():
+            if (total := worth(counts, each)) != TOTAL:
+                raise InputError(f"In row {label!r}, values_{player} total {total}, not {TOTAL}.")
+        games.append(Game(counts, values))
+    return games
+
+
+def random_games(n: int, *, seed: int | None = 0) -> pd.DataFrame:
+    """`counts`, `values_1` and `values_2` for `n` simulated games.
+
+    As in the human games there are 5 to 7 items, each is worth something to someone, and some item
+    is worth something to both.
+    """
+    random, n = np.random.default_rng(checks.seed(seed)), checks.whole(n, "n", 1)
+    tables = [c for c in itertools.product(range(1, 5), repeat=3) if 5 <= sum(c) <= 7]
+    rows: list[tuple[Triple, ...]] = []
+    while len(rows) < n:
+        counts = tables[random.integers(len(tables))]
+        first, second = (
+            valuations(counts)[i] for i in random.integers(len(valuations(counts)), size=2)
+        )
+        if all(np.add(first, second)) and np.dot(first, second):
+            rows.append((counts, first, second))
+    return pd.DataFrame(rows, columns=["counts", "values_1", "values_2"]).rename_axis("dialogue")
+
+
+def value_prior(
+    counts: Iterable[int], *, data: pd.DataFrame | None = None, pseudocount: float = 1.0
+) -> TablePrior:
+    """A prior over a player's value for one `book`, `hat` and `ball`. They must total 10.
+
+    By that rule alone, all such values are equally likely. With `data`, a table of games, each
+    weighs the times that it occurs with these counts, plus an even share of `pseudocount`.
+    """
+    seen = Counter() if data is None else tally(games_in(data))
+    return prior_from(
+        triple(counts, "counts", 1), seen, checks.positive(pseudocount, "pseudocount")
+    )
+
+
+def tally(games: Iterable[Game]) -> Counter[tuple[Triple, Triple]]:
+    return Counter((game.counts, values) for game in games for values in game.values.values())
+
+
+def prior_from(counts: Triple, seen: Counter[Any], pseudocount: float = 1.0) -> TablePrior:
+    if not (allowed := valuations(counts)):
+        raise InputError(f"No values for {goods(counts)} total {TOTAL}.")
+    return belief_of({v: seen[counts, v] + pseudocount / len(allowed) for v in allowed})
+
+
+def belief_of(weights: Mapping[Triple, float]) -> TablePrior:
+    table = np.zeros([len(each) for each in FEATURES.values()])
+    for values, weight in weights.items():
+        table[values] = weight
+    return TablePrior(FEATURES, table / table.sum())
+
+
+def final_offer(
+    counts: Iterable[int], values: Iterable[int], *, reservation: float = 5
+) -> ChoiceTask:
+    """The task of a listener with these `values`, who names the share that it keeps.
+
+    The partner takes the rest if that is worth at least `reservation` to them. The listener is then
+    paid its points, and otherwise nothing. Of equally good offers it makes the most modest.
+    """
+    checked = triple(counts, "counts", 1), triple(values, "values")
+    return _FinalOffer(*checked, checks.number(reservation, "reservation", 0, TOTAL))
+
+
+class _FinalOffer(ChoiceTask):
+    def __init__(self, counts: Triple, values: Triple, reservation: float) -> None:
+        self.counts, self.values, self.reservation = counts, values, reservation
+        shares = itertools.product(*(range(n + 1) for n in counts))
+        self.actions = tuple(sorted(shares, key=lambda share: (worth(share, values), share)))
+
+    def payoff(self, state: State, share: Any) -> float:
+        return float(self._pay(real([share]), real([[state[item] for item in ITEMS]])))
+
+    def _payoffs(self, space: FeatureSpace) -> Tensor:
+        if space != FeatureSpace.of(FEATURES):
+            return super()._payoffs(space)
+        return self._pay(real(self.actions), real(space.states()))
+
+    def _pay(self, shares: Tensor, partners: Tensor) -> Tensor:
+        """`[share, partner]`."""
+        accepted = (real(self.counts) - shares) @ partners.T >= self.reservation
+        return accepted * (shares @ real(self.values))[:, None]

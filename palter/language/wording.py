@@ -1,0 +1,65 @@
+"""From utterances to natural text, by a language model that is checked by reading it back."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from palter._core import checks
+from palter._core.language import Utterance
+from palter.language.claims import Reader
+from palter.language.client.model import LanguageModel
+from palter.language.client.replies import DRY_RUN, OK, Form, report_failures
+from palter.language.templates import Phrasebook
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+
+UNFAITHFUL = "unfaithful"
+
+_PROMPT = """\
+Rewrite these lines as a person would say them aloud, in one to three short sentences.{setting}
+Keep every fact, and add none: no new detail, no hint and no opinion. Give only the spoken words.
+
+{lines}"""
+
+
+def reword(
+    utterances: Iterable[Utterance],
+    about: Prior | Listener,
+    model: LanguageModel,
+    *,
+    phrasebook: Phrasebook | None = None,
+    setting: str = "",
+) -> pd.DataFrame:
+    """Natural `text` for each utterance, with the `voice` that it is in and a `status`.
+
+    The model rewrites the phrasebook's text, and then reads its own words back, without being told
+    what they should say. Unless they give the same utterance, the status is "unfaithful" or that of
+    the failed reply, and the text is the template's. The voice is "model" or "template".
+    """
+    reader = Reader.of(model, about, phrasebook, setting)
+    given = checks.sequence(utterances, "utterances")
+    codes = [tuple(reader.language.encode(each)) for each in given]
+    distinct = list(dict.fromkeys(codes))
+    words = model.map(lambda each: word(reader, reader.language.decode(each)), distinct)
+    found = dict(zip(distinct, words, strict=True))
+    report_failures(
+        (row[2] for row in found.values()), "wordings", "They keep the template's text."
+    )
+    table = pd.DataFrame([found[each] for each in codes], columns=["text", "voice", "status"])
+    return table.set_axis(utterances.index) if isinstance(utterances, pd.Series) else table
+
+
+def word(reader: Reader, meant: Utterance) -> tuple[str, str, str]:
+    """One utterance's text, voice and status. Silence is left to the template."""
+    template, status = reader.phrasebook.say(meant), OK
+    prompt = _PROMPT.format(setting=reader.setting and f" {reader.setting}", lines=template)
+    for trial in range(reader.model._attempts if meant else 0):
+        spoken = reader.model._ask(prompt, Form(tokens=50), trial)
+        text = " ".join(spoken.text.split()).strip('"“”')
+        heard = spoken if spoken.failed else reader.read(text)
+        if heard.ok and heard.value.utterance == meant:
+            return text, "model", OK
+        status = DRY_RUN if reader.model.dry_run else UNFAITHFUL if heard.ok else heard.status
+        if status != UNFAITHFUL:
+            break
+    return template, "template", status

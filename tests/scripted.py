@@ -1,0 +1,92 @@
+"""An OpenAI-compatible server on loopback, whose answers a test writes."""
+
+import contextlib
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Raw:
+    """A whole HTTP answer."""
+
+    status: int
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+    delay: float = 0.0
+
+
+def completion(content, finish="stop", usage=(100, 10), delay=0.0, **message):
+    choice = {"index": 0, "finish_reason": finish}
+    choice["message"] = {"role": "assistant", "content": content, **message}
+    counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+    return Raw(200, {"choices": [choice], "usage": counts}, delay=delay)
+
+
+def failure(status, message, wait="0.001"):
+    return Raw(status, {"error": {"message": message}}, {"Retry-After": wait})
+
+
+def text_of(request):
+    return "\n".join(message["content"] for message in request["messages"])
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """`answer(request)` gives text, an object to send as JSON text, or a `Raw`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.answer, self.models = lambda request: "Hello.", ["scripted"]
+        self.requests, self.keys, self.times = [], [], []
+        self.lock, self.busy, self.busiest = threading.Lock(), 0, 0
+
+    def script(self, *answers):
+        """Give these in turn, and then the last one for ever."""
+        left = list(answers)
+        self.answer = lambda request: left.pop(0) if len(left) > 1 else left[0]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send(Raw(200, {"data": [{"id": name} for name in self.server.models]}))
+
+    def do_POST(self):
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.requests.append(request)
+            server.keys.append(self.headers["Authorization"])
+            server.times.append(time.monotonic())
+            server.busy += 1
+            server.busiest = max(server.busiest, server.busy)
+            answer = server.answer(request)
+        if not isinstance(answer, Raw):
+            answer = completion(answer if isinstance(answer, str) else json.dumps(answer))
+        time.sleep(answer.delay)
+        with server.lock:
+            server.busy -= 1
+        self.send(answer)
+
+    def send(self, answer):
+        body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
+        headers = {"Content-Type": "application/json", "Content-Length": len(body)}
+        with contextlib.suppress(ConnectionError):
+            self.send_response(answer.status)
+            for name, value in (headers | answer.headers).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
