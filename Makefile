@@ -27,7 +27,7 @@ test-llm: $(READY) .venv-llm/.ready
 # ArviZ 1.x needs Python 3.12, so it gets an environment of its own.
 test-arviz1:
 	test -x .venv312/bin/pip || $(PYTHON312) -m venv .venv312
-	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest scipy
+	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest
 	.venv312/bin/pytest -q tests/test_arviz.py tests/test_saving.py
 
 lint: $(READY)

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -20,7 +21,8 @@ MAX_CELLS = 100_000_000
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = ",;\t|"
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
+_QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n])"(?:[^"]++|"")*+"(?![^{_SEPARATORS}\r\n])')
 
 
 def require_size(size: int, limit: int, unit: str, path: Path) -> None:
@@ -37,7 +39,8 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
         raise FileError(f"{path} is not a table. Save it as CSV, TSV, xlsx or Parquet.")
     if not text.strip():
         raise FileError(f"{path} is empty.")
-    lines = list(itertools.islice(io.StringIO(text, newline=None), _SAMPLE_LINES))
+    sample = _QUOTED.sub("cell", text[:_SAMPLE_CHARACTERS])  # whose lines are no rows
+    lines = list(itertools.islice(io.StringIO(sample, newline=None), _SAMPLE_LINES))
     try:
         widths = {
             sep: [len(row) for row in csv.reader(lines, delimiter=sep)] for sep in _SEPARATORS

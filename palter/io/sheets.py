@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,23 +99,28 @@ def is_log(path: Path) -> bool:
         )
 
 
+def numbered_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """The lines of a file of JSON lines that are not blank."""
+    with reading(path):
+        grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
+        text = grids.decode(path.read_bytes(), path, encoding).lstrip("\ufeff")
+    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    return ((number, line) for number, line in lines if line.strip())
+
+
 def read_log(path: Path) -> list[dict[str, Any]]:
     """The records. A line that a crash cut short is skipped, with a warning."""
     records, torn = [], []
-    with reading(path):
-        grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
-        text = grids.decode(path.read_bytes(), path, None).lstrip("\ufeff")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in numbered_lines(path):
         try:
-            record = json.loads(line) if line.strip() else None
+            record = json.loads(line)
         except ValueError:
             torn.append(number)
             continue
-        if record is not None:
-            if not isinstance(record, dict) or "format_version" not in record:
-                raise FileError(f"Line {number} of {path} is not from a palter log.")
-            require_version(record.pop("format_version"), path)
-            records.append(record)
+        if not isinstance(record, dict) or "format_version" not in record:
+            raise FileError(f"Line {number} of {path} is not from a palter log.")
+        require_version(record.pop("format_version"), path)
+        records.append(record)
     if torn:
         warn(f"Skipped {len(torn)} damaged line(s) of {path}, starting at line {torn[0]}.")
     return records

@@ -10,6 +10,7 @@ approximate posterior given the spread, which changes the geometry and not the m
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Protocol
 
 import pyro
 import pyro.distributions as dist
@@ -26,7 +27,7 @@ from palter.inference.fitting.density import (
     onto,
     unvalidated,
 )
-from palter.inference.fitting.family import Family, Scorer
+from palter.inference.fitting.family import Scorer
 from palter.inference.fitting.laplace import mode
 from palter.inference.fitting.samplers import Sample, Settings, sample
 
@@ -35,7 +36,20 @@ _SPREAD_PRIOR = dist.HalfNormal(real(2.0))
 _MOST_TO_CURVE, _STEP = 200, 1e-5
 
 
-def sample_pooled(family: Family, total: Scorer, people: int, settings: Settings) -> Sample:
+class Poolable(Protocol):
+    """What pooling needs of a `Family`."""
+
+    peaked: ClassVar[bool]
+    broadcasts: ClassVar[bool]
+
+    def prior(self) -> Sites: ...
+
+    def start(self) -> Sites: ...
+
+    def personal(self, site: str) -> bool: ...
+
+
+def sample_pooled(family: Poolable, total: Scorer, people: int, settings: Settings) -> Sample:
     """The typical parameters, their spreads, and each person's, with one new person at the end."""
     with unvalidated(), seeded(settings.seed), torch.enable_grad():
         pooling = _Pooling.of(family, total, people)
@@ -54,7 +68,7 @@ def sample_pooled(family: Family, total: Scorer, people: int, settings: Settings
 
 @dataclass(frozen=True, eq=False)
 class _Pooling:
-    family: Family
+    family: Poolable
     total: Scorer
     people: int
     names: tuple[str, ...]
@@ -65,7 +79,7 @@ class _Pooling:
     pull: Sites = field(default_factory=dict)
 
     @classmethod
-    def of(cls, family: Family, total: Scorer, people: int) -> "_Pooling":
+    def of(cls, family: Poolable, total: Scorer, people: int) -> "_Pooling":
         sites, pooled = latent_sites(family.prior), {}
         for name in filter(family.personal, sites):
             transform = onto(sites[name]["fn"].support)
