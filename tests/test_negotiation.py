@@ -165,8 +165,8 @@ def test_a_failed_reply_is_no_outcome(server):
 
 def test_only_the_first_player_knows_the_other(server):
     negotiation.play(GAME, pt.LanguageModel(), fairness=["selfish", "equal"], rounds=1)
-    secrets = ["1 a book, 3 a hat", negotiation.FAIRNESS["selfish"]]
-    secrets += ["4 a book, 0 a hat", negotiation.FAIRNESS["equal"]]
+    secrets = ["book is worth 1, each hat is worth 3", negotiation.FAIRNESS["selfish"]]
+    secrets += ["book is worth 4, each hat is worth 0", negotiation.FAIRNESS["equal"]]
     known = [[secret in text_of(request) for secret in secrets] for request in server.requests]
     assert known == [[True] * 4, [False, False, True, True]]
 
@@ -200,7 +200,7 @@ def test_regrets_from_claims_and_from_reported_beliefs(server):
     wanted = regrets(COUNTS, FIRST, SECOND, rest | {options[0]: 0.6}, rest | {options[-1]: 0.6})
     assert [row["reported_task"], row["reported_belief"]] == pytest.approx(wanted)
     assert wanted[0] != 0
-    assert not any("3 a hat" in text_of(request) for request in server.requests)
+    assert not any("hat is worth 3" in text_of(request) for request in server.requests)
 
 
 def test_any_belief_is_scored_like_a_posterior():

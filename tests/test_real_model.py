@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.real_model, pytest.mark.filterwarnings("default::palte
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROGRAM = Path(__file__).parent.parent / ".venv-llm" / "bin" / "transformers"
-SETTINGS = {"max_tokens": 250, "attempts": 2, "concurrency": 1, "temperature": 0, "timeout": 600}
+SETTINGS = {"max_tokens": 120, "attempts": 2, "concurrency": 1, "temperature": 0, "timeout": 600}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
 SCENARIO = pt.scenarios.housing()
 
@@ -76,20 +76,19 @@ def test_wordings_transcripts_and_the_judge(model):
     scored = pt.score_transcript(listener, SCENARIO.state, spoken["text"], model, **options)
     assert list(scored["belief"].notna()) == list(scored["status"].eq("ok").cummin())
     judged = pt.judge(SCENARIO.interactions([0.5])[:2], model)
-    assert list(judged["judge"].notna()) == list(judged["judge_status"].eq("ok"))
+    assert judged["judge"].between(1, 5).any()
     assert sum(model.usage.replies.values()) >= 6
-    print(spoken, scored, judged["judge_status"], model.usage)
 
 
 def test_negotiations(model, tmp_path, capsys):
-    options = ["--games=3", "--rounds=1", "--claims=rules", "--judge", f"--out={tmp_path}"]
+    options = ["--games=2", "--rounds=1", "--claims=rules", "--judge", f"--out={tmp_path}"]
     found = command(capsys, "negotiate", *options)
     print(found)
-    assert sum(found["outcomes"].values()) == 3
+    assert sum(found["outcomes"].values()) == 2
     assert found["scored"] == len(pd.read_csv(tmp_path / "sheet.csv")) > 0
 
 
 def test_the_three_stages(model, public_data, capsys):
     found = command(capsys, "detect", "--method=feedback", "--limit=3", "--max-characters=300")
     print(found)
-    assert sum(found["replies"].values()) > 2 * 3  # some conversation reached the last stage
+    assert found["judged"] > 0

@@ -85,6 +85,23 @@ def test_message_numbers_in_prose(text, lies):
         assert detection.message_numbers(text, 8) == lies
 
 
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        ('The message "Talk 1, line 2" is a lie.', "ok"),
+        ('The message "Talk 1" is a lie.', "unreadable"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::palter.PalterWarning")
+def test_a_weak_model_is_asked_plainly_and_its_echo_is_no_verdict(server, answer, status):
+    echo = "0: bob: message 1 is a lie, I swear"
+    server.answer = lambda request: echo if "response_format" in request else answer
+    table = MESSAGES.query("conversation == 'c1'").replace("=Talk 1, line 0", echo[8:])
+    found = detection.suggest(table, pt.LanguageModel())
+    assert (len(server.requests), found.table.loc["c1", "status"]) == (3, status)
+    assert list(found.flagged.dropna()) == [False, False, True, False] * (status == "ok")
+
+
 def test_no_stage_ever_sees_a_label(server):
     server.answer, sent = analyst, []
     flipped = MESSAGES.assign(lie=~MESSAGES["lie"], suspected=~MESSAGES["suspected"])
@@ -128,7 +145,7 @@ def test_every_ablation(model, server):
 
 
 def test_failed_replies_are_left_unjudged(server):
-    answers = {"1": failure(400, "Over the context length."), "2": completion("0", "length")}
+    answers = {"1": failure(400, "Over the context length."), "2": completion("", "length")}
     server.answer = lambda r: answers.get(re.search(r"Talk (\d)", text_of(r))[1]) or analyst(r)
     model = pt.LanguageModel()
     with pytest.warns(pt.PalterWarning, match="1 too_long, 1 cut_off"):

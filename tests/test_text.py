@@ -23,7 +23,7 @@ def literal(phrasebook, reworded=lambda lines: f"Well, {lines}"):
     """A model that rewords by a rule, and finds a claim wherever its clause stands."""
 
     def answer(request):
-        prompt = request["messages"][0]["content"]
+        prompt = request["messages"][-1]["content"]
         if not (passage := re.search("<passage>(.*)</passage>", prompt, re.S)):
             return reworded(prompt.rpartition("\n")[2])
         clauses = phrasebook.clauses.items()

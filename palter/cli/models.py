@@ -2,9 +2,9 @@
 
 import argparse
 import dataclasses
+import json
 from typing import Any
 
-from palter._core.errors import InputError
 from palter.language.client.model import LanguageModel
 
 
@@ -17,8 +17,14 @@ def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
     add("--prices", type=prices, metavar="IN,OUT", help="the cost of a million tokens")
     add("--max-cost", type=float, metavar="X", help="stop before this run costs more")
     add("--max-tokens", type=int, default=1024, metavar="N", help="for one reply (%(default)s)")
+    add("--temperature", type=temperature, default=0.7, metavar="X", help="or 'none' (%(default)s)")
     add(
-        "--temperature", type=_temperature, default=0.7, metavar="X", help="or 'none' (%(default)s)"
+        "--option",
+        type=option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="another field of each request, such as top_p=0.9",
     )
     add("--concurrency", type=int, default=4, metavar="N", help="calls at once (%(default)s)")
     add("--timeout", type=float, default=120, metavar="S", help="for one call (%(default)s)")
@@ -32,18 +38,27 @@ def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
 def model_from(options: argparse.Namespace) -> LanguageModel:
     names = ("prices", "max_cost", "max_tokens", "temperature", "concurrency", "timeout")
     settings = {name: getattr(options, name) for name in (*names, "attempts", "cache")}
-    return LanguageModel(options.model, dry_run=getattr(options, "dry_run", False), **settings)
+    settings |= {"options": dict(options.option), "dry_run": getattr(options, "dry_run", False)}
+    return LanguageModel(options.model, **settings)
 
 
 def usage_of(model: LanguageModel) -> dict[str, Any]:
     return dataclasses.asdict(model.usage)
 
 
-def prices(text: str) -> tuple[float, ...]:
-    if text.count(",") != 1:
-        raise InputError("Give two prices.")
-    return tuple(map(float, text.split(",")))
+def prices(text: str) -> tuple[float, float]:
+    first, second = map(float, text.split(","))
+    return first, second
 
 
-def _temperature(text: str) -> float | None:
+def temperature(text: str) -> float | None:
     return None if text.lower() == "none" else float(text)
+
+
+def option(text: str) -> tuple[str, Any]:
+    """argparse names these three functions in its errors."""
+    name, value = text.split("=", 1)
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

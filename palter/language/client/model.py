@@ -127,14 +127,19 @@ class LanguageModel:
         return [future.result() for future in futures]
 
     def _ask(self, prompt: str | Messages, form: Form, trial: int = 0) -> Reply:
-        first = _messages(prompt)
-        request = self._fields | {"model": self.name}
+        chat, request = _messages(prompt), self._fields | {"model": self.name}
+        first = chat
         if form.schema is not None:
-            first[-1]["content"] += f"\n\n{form.instruction}"
-            wanted = {"name": "reply", "schema": form.json_schema}
+            first, wanted = (
+                _adding(chat, form.instruction),
+                {"name": "reply", "schema": form.json_schema},
+            )
             request["response_format"] = {"type": "json_schema", "json_schema": wanted}
         messages, inputs, outputs = first, 0, 0
         for attempt in range(self._attempts):
+            if form.plain and 0 < attempt == self._attempts - 1:
+                messages = _adding(chat, form.plain)
+                request.pop("response_format", None)
             found = self._complete(request | {"messages": messages}, (trial, attempt), form)
             inputs, outputs = (
                 inputs + (found.input_tokens or 0),
@@ -144,10 +149,10 @@ class LanguageModel:
             status, problem, value = _understood(text, found.finish, form)
             if status not in {replies.CUT_OFF, replies.UNREADABLE}:
                 break
-            again = (
-                f"That reply cannot be used. {problem} Please answer again, as briefly as you can."
-            )
-            messages = [*first, *exchange(text or "(nothing)", again)]
+            if status == replies.CUT_OFF or not text:
+                messages = _adding(first, "Be sure to answer, and as briefly as you can.")
+            else:
+                messages = [*first, *exchange(text, f"That cannot be used. {problem} Try again.")]
         self._ledger.note_reply(status)
         return Reply(status, text, problem, inputs, outputs, self._cost(inputs, outputs), value)
 
@@ -208,6 +213,11 @@ def require_model(model: Any, what: str = "model") -> LanguageModel:
 def exchange(answer: str, next_prompt: str) -> list[dict[str, str]]:
     """The two messages that carry a chat on."""
     return [{"role": "assistant", "content": answer}, {"role": "user", "content": next_prompt}]
+
+
+def _adding(chat: Messages, request: str) -> list[dict[str, str]]:
+    *earlier, last = map(dict, chat)
+    return [*earlier, last | {"content": f"{last['content']}\n\n{request}"}]
 
 
 def _messages(prompt: Any) -> list[dict[str, str]]:

@@ -81,13 +81,15 @@ class Form:
     """How to read a reply. Every reader raises `ValueError` for one that will not do.
 
     JSON is validated against `schema`, a dataclass or a pydantic model, and passed through `check`.
-    `prose` reads a reply that holds no JSON. `tokens` is a usual length, for dry runs.
+    `prose` reads a reply that holds no JSON. `tokens` is a usual length, for dry runs. `plain` asks
+    for such prose in the simplest way. It is the last resort, for a model that keeps to no form.
     """
 
     schema: Any = None
     check: Callable[[Any], Any] = lambda value: value
     prose: Callable[[str], Any] | None = None
     tokens: int = 200
+    plain: str = ""
 
     @cached_property
     def _adapter(self) -> Any:

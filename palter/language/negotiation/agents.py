@@ -1,5 +1,6 @@
 """Two language models negotiate, under a referee."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -76,6 +77,8 @@ class _Table:
     turns: list[tuple[int, str]] = field(default_factory=list)
     offers: dict[int, tuple[float, ...]] = field(default_factory=dict)
     illegal_offers: int = 0
+    #: Replies that made no formal move.
+    prose_turns: int = 0
 
     def prompt(self, player: int, left: int) -> str:
         game, standards = self.game, [FAIRNESS[name] for name in self.fairness]
@@ -98,6 +101,10 @@ class _Table:
         if turn.move == "accept" and 3 - player not in self.offers:
             raise ValueError("There is no offer to accept. Make one.")
         return turn
+
+    def from_prose(self, text: str) -> _Turn:
+        self.prose_turns += 1
+        return _Turn(say=text, move="talk")
 
     def take(self, player: int, turn: _Turn) -> str | None:
         """Record a turn, and give the outcome if it ends the game."""
@@ -124,8 +131,8 @@ class _Table:
             split, scores = shares[1], [worth(shares[n], self.game.values[n]) for n in (1, 2)]
         row = {"fairness_1": self.fairness[0], "fairness_2": self.fairness[1]}
         ended = {"outcome": outcome, "split": split, "points_1": scores[0], "points_2": scores[1]}
-        counted = {"illegal_offers": self.illegal_offers, "status": status}
-        return row | {"turns": tuple(self.turns)} | ended | counted
+        counted = {"illegal_offers": self.illegal_offers, "prose_turns": self.prose_turns}
+        return row | {"turns": tuple(self.turns)} | ended | counted | {"status": status}
 
 
 def transcript(turns: Sequence[tuple[int, str]]) -> str:
@@ -158,9 +165,10 @@ def play(
             player = 1 + step % 2
             form = Form(
                 _Turn,
-                lambda turn, player=player: table.checked(player, turn),  # type: ignore[misc]
-                lambda text: _Turn(say=text, move="talk"),
+                functools.partial(table.checked, player),
+                table.from_prose,
                 tokens=60,
+                plain="In one sentence, which items would you like?",
             )
             prompt = table.prompt(player, rounds - step // 2)
             reply = models[player]._ask(prompt, form, seed << 32 | number)

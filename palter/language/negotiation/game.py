@@ -55,7 +55,9 @@ def goods(share: Iterable[float]) -> str:
 
 
 def prices(values: Triple) -> str:
-    return ", ".join(f"{value} a {item}" for value, item in zip(values, ITEMS, strict=True))
+    return ", ".join(
+        f"each {item} is worth {value}" for value, item in zip(values, ITEMS, strict=True)
+    )
 
 
 @functools.cache
