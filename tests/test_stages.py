@@ -234,3 +234,12 @@ def test_the_command_says_what_is_wrong(tmp_path, capsys):
     ):
         assert main(["detect", str(path), *options]) == 2
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{"lines": True}, {"indent": 2}])
+def test_messages_as_json(tmp_path, options):
+    MESSAGES.to_json(path := tmp_path / "talk.json", orient="records", **options)
+    assert detection.read_messages(path).to_dict() == MESSAGES.to_dict()
+    MESSAGES.drop(columns="text").to_json(path, orient="records", **options)
+    with pytest.raises(pt.FileError, match=r"Line 1 .* lacks 'text'"):
+        detection.read_messages(path)

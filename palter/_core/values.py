@@ -53,8 +53,8 @@ def as_yes_no(value: object) -> bool | None:
 
 def as_number(value: Any) -> Any:
     """The number that a cell spells, `None` if it is empty, or else the cell."""
-    if isinstance(value, str) and _NUMBER.fullmatch(fold(value)):
-        value = float(fold(value).replace(",", "."))
+    if isinstance(value, str) and _NUMBER.fullmatch(text := fold(value).replace("−", "-")):
+        value = float(text.replace(",", "."))
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     return int(value) if whole else None if is_missing(value) else value
 

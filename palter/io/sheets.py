@@ -92,11 +92,14 @@ def require_appendable(path: FilePath) -> None:
         raise FileError(f"Cannot write {path}. Check that its folder exists and is writable.")
 
 
-def is_log(path: Path) -> bool:
+def opening(path: Path) -> bytes:
+    """A file's first characters, whatever its encoding, and without spaces."""
     with reading(path), path.open("rb") as file:
-        return (
-            file.read(64).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n").startswith(b"{")
-        )
+        return file.read(64).translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
+
+
+def is_log(path: Path) -> bool:
+    return opening(path).startswith(b"{")
 
 
 def numbered_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
