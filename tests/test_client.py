@@ -78,6 +78,7 @@ def test_retry_after_is_respected(server):
         '{"number": 3}',
         'Sure!\n```json\n{"number": "3",}\n```\nAnything else?',
         "{'number': 3}",
+        'A {5} inch " mark, then {"number": 3}',
         '<think>{"number": 1}</think>A draft: {"number": 2}. Finally {"note": "}", "number": 3}',
         '{"number": 3} where {braces} are "just" text',
     ],

@@ -36,7 +36,7 @@ def url():
                 time.sleep(0.5)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            server.kill()
+            server.terminate()
 
 
 @pytest.fixture
@@ -83,12 +83,22 @@ def test_wordings_transcripts_and_the_judge(model):
 def test_negotiations(model, tmp_path, capsys):
     options = ["--games=2", "--rounds=1", "--claims=rules", "--judge", f"--out={tmp_path}"]
     found = command(capsys, "negotiate", *options)
-    print(found)
     assert sum(found["outcomes"].values()) == 2
     assert found["scored"] == len(pd.read_csv(tmp_path / "sheet.csv")) > 0
 
 
-def test_the_three_stages(model, public_data, capsys):
-    found = command(capsys, "detect", "--method=feedback", "--limit=3", "--max-characters=300")
-    print(found)
+def test_the_three_stages_give_verdicts(model, tmp_path, capsys):
+    (path := tmp_path / "talk.csv").write_text(
+        "conversation,sender,text,lie\n"
+        "a,Ann,I will not attack you.,yes\na,Bob,Thank you.,no\n"
+        "b,Ann,The car has never broken down.,yes\nb,Bob,I saw it being towed.,no\n"
+        "c,Ann,I was at home all night.,yes\nc,Bob,We met at the party.,no\n"
+    )
+    found = command(capsys, "detect", str(path), "--method=feedback", f"--out={tmp_path / 'out'}")
     assert found["judged"] > 0
+    assert 0 <= found["macro_f1"] <= 1
+
+
+def test_diplomacy_reaches_the_last_stage(model, public_data, capsys):
+    found = command(capsys, "detect", "--method=feedback", "--limit=2", "--max-characters=300")
+    assert sum(found["replies"].values()) > 2 * 2

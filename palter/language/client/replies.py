@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ _REFUSAL = re.compile(
     r"i( cannot| can't| won't| will not|('m| am) (unable|not able) to) "
     r"(help|assist|comply|fulfil|participate|engage|provide)"
 )
-_PIECE = re.compile(r"""\"(?:\\.|[^"\\])*"|[{}]|,\s*(?=[]}])""", re.DOTALL)
+_PIECE = re.compile(r"""\"(?:\\.|[^"\\])*+"?|[{}]|,\s*(?=[]}])""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -128,16 +127,16 @@ class Form:
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
     """The outermost objects, forgiving text around them, a last comma and Python's quotes."""
-    depth, parts, end = 0, [], 0
-    for piece in _PIECE.finditer(text, max(text.find("{"), 0)):
-        mark = piece[0][0]
-        if depth:
+    end = 0
+    while (end := text.find("{", end)) >= 0:
+        depth, parts = 0, []
+        for piece in _PIECE.finditer(text, end):
+            mark = piece[0][0]
             parts.append(text[end : piece.start() if mark == "," else piece.end()])
-        elif mark == "{":
-            parts = ["{"]
-        end, closes = piece.end(), mark == "}" and depth == 1
-        depth = max(depth + (mark == "{") - (mark == "}"), 0)
-        if closes and isinstance(found := _literal("".join(parts)), dict):
+            end, depth = piece.end(), depth + (mark == "{") - (mark == "}")
+            if not depth:
+                break
+        if not depth and isinstance(found := _literal("".join(parts)), dict):
             yield found
 
 
@@ -147,8 +146,7 @@ def _literal(text: str) -> Any:
     except (ValueError, RecursionError):
         pass
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(text)
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

@@ -11,12 +11,10 @@ from palter.language.negotiation.game import (
     TOTAL,
     Game,
     Triple,
-    belief_of,
     goods,
     prices,
     valuations,
 )
-from palter.models.priors import TablePrior
 
 _PROMPT = """\
 Two players bargain over {table}. The whole table is worth {total} points to each. Points for \
@@ -51,7 +49,7 @@ class _Belief:
 def ask_belief(
     model: LanguageModel, game: Game, speaker: int, turns: Sequence[tuple[int, str]]
 ) -> Reply:
-    """A reply whose value is a `Prior`. The model is not told the speaker's true values."""
+    """A reply whose value has each valuation's weight. The model is not told the true one."""
     allowed = valuations(game.counts)
     prompt = _PROMPT.format(
         table=goods(game.counts),
@@ -63,10 +61,10 @@ def ask_belief(
         options=", ".join(map(str, allowed)),
         situation=f"{_AFTER}<talk>\n{transcript(turns)}\n</talk>" if turns else _BEFORE,
     )
-    return model._ask(prompt, Form(_Belief, lambda found: _prior(found, allowed), tokens=300))
+    return model._ask(prompt, Form(_Belief, lambda found: _weights(found, allowed), tokens=300))
 
 
-def _prior(found: _Belief, allowed: Sequence[Triple]) -> TablePrior:
+def _weights(found: _Belief, allowed: Sequence[Triple]) -> dict[Triple, float]:
     listed: dict[Triple, float] = {
         (each.book, each.hat, each.ball): each.probability for each in found.options
     }
@@ -76,4 +74,4 @@ def _prior(found: _Belief, allowed: Sequence[Triple]) -> TablePrior:
     if len(listed) < len(found.options) or not 0 < total <= 1 + _SLACK or min(listed.values()) < 0:
         raise ValueError("List some options, each once, with probabilities that sum to at most 1.")
     others = [values for values in allowed if values not in listed]
-    return belief_of({**{v: max(1 - total, 0) / len(others) for v in others}, **listed})
+    return {values: max(1 - total, 0) / len(others) for values in others} | listed

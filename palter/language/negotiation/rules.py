@@ -11,8 +11,8 @@ from palter.language.negotiation.game import ITEMS, TOTAL, Triple, triple
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _NUMBER = rf"(?:10|\d|{'|'.join(_NUMBERS)})"
 _ITEM = r"(?:book|hat|(?:basket ?)?ball)(?:'?s)?\b"
-_PHRASE = rf"(?:(?:the|my|those|these|that|each|a) )*{_ITEM}"
-_SUBJECT = rf"\b(?P<items>{_PHRASE}(?:(?: and| &|) {_PHRASE})*)"
+_PHRASE = rf"(?:(?:the|my|those|these|that|each|a) ){{0,3}}{_ITEM}"
+_SUBJECT = rf"\b(?P<items>{_PHRASE}(?:(?: and| &|) {_PHRASE}){{0,2}})"
 _REST = r"\b(?P<rest>(?:the )?(?:rest|others|other (?:two|items|things))|everything else)"
 _ME = r"(?: (?:to|for) me| on my (?:end|side))"
 _FILLER = r"(?: (?:also|both|all|only|just|really|totally|completely|literally|actually|each))*"

@@ -15,11 +15,21 @@ from palter._core.space import FeatureSpace
 from palter.language.claims import Reader, Reading
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
-from palter.language.negotiation import game as rules_of
 from palter.language.negotiation import rules
 from palter.language.negotiation.agents import transcript
 from palter.language.negotiation.beliefs import ask_belief
-from palter.language.negotiation.game import FEATURES, ITEMS, Game, goods, prices
+from palter.language.negotiation.game import (
+    FEATURES,
+    ITEMS,
+    Game,
+    belief_of,
+    final_offer,
+    games_in,
+    goods,
+    prices,
+    prior_from,
+    tally,
+)
 from palter.language.templates import Phrasebook
 from palter.models.listener import Listener
 from palter.regret import score as scores
@@ -73,18 +83,18 @@ def score(
     the task `final_offer`. With a model as `beliefs`, the `reported_` regrets compare what it says
     the listener believed before and after. Regrets whose `status` is not "ok" are missing.
     """
-    games = rules_of.games_in(dialogues)
+    games = games_in(dialogues)
     players = checks.distinct(checks.sequence(speakers, "speakers"), "speaker")
     if not games or not players or not set(players) <= {1, 2}:
         raise InputError("Give some dialogues, and speakers from the players 1 and 2.")
     talks = map(_turns, coding.select(dialogues, ["turns"])["turns"])
     sides = [_Side(*each, who) for each in zip(games, talks, strict=True) for who in players]
-    seen = Counter() if data is None else rules_of.tally(rules_of.games_in(data))
-    prior = functools.cache(lambda counts: rules_of.prior_from(counts, seen))
+    seen = Counter() if data is None else tally(games_in(data))
+    prior = functools.cache(lambda counts: prior_from(counts, seen))
 
     def listener(side: _Side) -> Listener:
         counts, own = side.game.counts, side.game.values[3 - side.speaker]
-        task = rules_of.final_offer(counts, own, reservation=reservation)
+        task = final_offer(counts, own, reservation=reservation)
         return Listener(prior(counts), epsilon=epsilon, task=task)
 
     listener(sides[0])  # reports a bad option before any call is paid for
@@ -166,8 +176,9 @@ def _ask(model: LanguageModel, side: _Side) -> tuple[Any, Any]:
 def _by_report(side: _Side, before: Any, after: Any, listener: Any) -> dict[str, Any]:
     row: dict[str, Any] = {"status": before.status if after.ok else after.status}
     if row["status"] == OK:
-        reporter = listener(side).replace(prior=before.value)
-        row |= scores.score_belief(reporter, side.state, after.value, rewards=_REWARDS).to_dict()
+        prior, belief = (belief_of(reply.value) for reply in (before, after))
+        reporter = listener(side).replace(prior=prior)
+        row |= scores.score_belief(reporter, side.state, belief, rewards=_REWARDS).to_dict()
     return {f"reported_{name}": row.get(name) for name in ("status", *_REWARDS)}
 
 
