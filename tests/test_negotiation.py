@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -225,6 +226,9 @@ def test_the_command_from_dry_run_to_ratings(server, tmp_path, capsys):
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     assert run("--judge")["usage"]["calls"] == 0
     assert main(["negotiate", "--games", "3", "--out", str(tmp_path)]) == 2
+    server.script("")  # nor does a batch with nothing to rate replace the first
+    with warnings.catch_warnings(action="ignore"):
+        assert main(["negotiate", "--games", "1", "--seed", "5", "--out", str(tmp_path)]) == 2
     with pytest.warns(pt.PalterWarning, match="judge.*does not vary"):
         analysis = pt.analyse_ratings(tmp_path / "sheet.csv", baselines=["reported_belief"])
     wanted = pd.read_csv(tmp_path / "scores.csv")["reported_belief"].corr(sheet["rating"])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import palter as pt
+from palter.cli import main
 from palter.studies.dialogue import HOUSES
 
 from scripted import completion, text_of
@@ -155,3 +156,12 @@ def test_the_judge_stands_beside_the_regrets(server, tmp_path):
     assert row["n"] == 29
     assert row["in_sample"] == pytest.approx(ratings[1:].corr(sample["lies"][1:]))
     assert pt.analyse_ratings(judged[1:]).source == "model-labelled"
+
+
+def test_the_chat_command_speaks_through_a_model(server, monkeypatch, tmp_path, capsys):
+    server.answer, typed = literal(HOUSES), iter(["8", "quiet", "", "y", "3", "n"])
+    monkeypatch.setattr("builtins.input", lambda prompt: next(typed))
+    options = ["--voice=model", "--seed=1", "--goal=min_regret", f"--log={tmp_path / 'log'}"]
+    assert main(["chat", *options]) == 0
+    assert "Seller: Well, " in capsys.readouterr().out
+    assert "Well, " in pt.read_ratings(tmp_path / "log").loc[0, "text"]

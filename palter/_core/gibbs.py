@@ -40,10 +40,8 @@ class MCMC(Immutable):
         self, *, chains: int = 20, draws: int = 100, warmup: int = 100, seed: int | None = 0
     ) -> None:
         self.chains = -(-checks.whole(chains, "chains", GROUPS) // GROUPS) * GROUPS
-        self.draws, self.warmup = (
-            checks.whole(draws, "draws", 20),
-            checks.whole(warmup, "warmup", 20),
-        )
+        self.draws = checks.whole(draws, "draws", 20)
+        self.warmup = checks.whole(warmup, "warmup", 20)
         self.seed = checks.seed(seed)
 
 

@@ -1,6 +1,7 @@
 """`palter negotiate`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ from palter.io import sheets
 from palter.io.files import make_folder, write_csv
 from palter.io.sheets import SheetExistsError
 from palter.language import negotiation
+from palter.language.client.model import LanguageModel
 from palter.language.client.replies import OK
 from palter.studies.judge import judge
 from palter.studies.ratings import export_sheet
@@ -49,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
     settings = {name: getattr(options, name) for name in ("fairness", "rounds", "seed")}
     played = negotiation.play(games, model, **settings)
     finished = played if model.dry_run else played[played["status"] == OK]
-    scored = pd.DataFrame(columns=["dialogue", "status", "lies", "task", "belief"])
+    scored = pd.DataFrame(columns=["dialogue", "status", "lies", "task", "belief", "text"])
     if len(finished):
         reader = model if options.claims == "model" else None
         scored = negotiation.score(
@@ -57,17 +59,11 @@ def run(options: argparse.Namespace) -> None:
         )
         scored = judge(scored, model) if options.judge else scored
     if folder is None:
-        _show({"games": len(games), "dry_run": True}, [], model, options)
+        lines = ["A dry run, in which every game goes to its last round."]
+        _show({"games": len(games), "dry_run": True}, lines, model, options.json)
         return
     rated = scored[scored["status"] == OK]
-    if len(rated):
-        try:
-            export_sheet(rated, folder / "sheet.csv")
-        except SheetExistsError:
-            raise FileError(
-                f"{folder} holds another batch, whose sheet may be filled in. Run again with "
-                "another --out: the replies are cached."
-            ) from None
+    _write_sheet(rated, folder)
     for name, table in (("dialogues", played.reset_index()), ("scores", scored)):
         write_csv(table.assign(format_version=sheets.FORMAT_VERSION), folder / f"{name}.csv")
     regrets = rated.filter(regex="^(reported_)?(task|belief)$").astype(float).mean().dropna()
@@ -86,17 +82,23 @@ def run(options: argparse.Namespace) -> None:
         *(f"Mean {name} regret: {value:+.4f}" for name, value in regrets.items()),
         f"The results are in {folder}." + " Give sheet.csv to raters." * bool(len(rated)),
     ]
-    _show(summary, lines, model, options)
+    _show(summary, lines, model, options.json)
 
 
-def _show(
-    summary: dict[str, Any], lines: list[str], model: Any, options: argparse.Namespace
-) -> None:
-    if options.json:
+def _write_sheet(rated: pd.DataFrame, folder: Path) -> None:
+    sheet = folder / "sheet.csv"
+    try:
+        if len(rated) or sheet.exists():
+            export_sheet(rated, sheet)
+    except SheetExistsError:
+        raise FileError(
+            f"{folder} holds another batch, whose sheet may be filled in. Run again with another "
+            "--out: the replies are cached."
+        ) from None
+
+
+def _show(summary: dict[str, Any], lines: list[str], model: LanguageModel, as_json: bool) -> None:
+    if as_json:
         print_json(summary | {"usage": models.usage_of(model)})
     else:
-        print(
-            *lines or ["A dry run, in which every game goes to its last round."],
-            model.usage,
-            sep="\n",
-        )
+        print(*lines, model.usage, sep="\n")

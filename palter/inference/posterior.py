@@ -31,10 +31,8 @@ def posterior(
     """
     checks.instance(listener, Listener, "listener")
     planner = Planner.of(engine, device)
-    turns, joint = (
-        listener._turns(utterances, epsilon, questions),
-        planner.prior(listener.prior._joint),
-    )
+    turns = listener._turns(utterances, epsilon, questions)
+    joint = planner.prior(listener.prior._joint)
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)
     updated = update_one(joint, turns, planner)

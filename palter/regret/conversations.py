@@ -51,10 +51,8 @@ def conversation_regret(
     to the listener's actions, and brings its own turns and questions.
     """
     stage = _Stage.of(listeners, speaker, turns, questions, weights, world, rewards, seed)
-    samples, discount = (
-        checks.whole(samples, "samples", 2),
-        checks.probability(discount, "discount"),
-    )
+    samples = checks.whole(samples, "samples", 2)
+    discount = checks.probability(discount, "discount")
     worth = discount ** real(range(len(stage.questions)))
 
     def moments(stage: _Stage) -> tuple[Tensor, Tensor, Tensor]:

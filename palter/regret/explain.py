@@ -139,10 +139,8 @@ def shortest_correction(
         return {}
     language, truth = listener._language, listener._space.encode(state)[None]
     asked = (*questions_for(questions, len(utterances)), None)
-    scorer, earlier = (
-        Scorer.of(listener, reward, "auto").asking(asked),
-        language.encode_all(utterances),
-    )
+    scorer = Scorer.of(listener, reward, "auto").asking(asked)
+    earlier = language.encode_all(utterances)
     for length in range(1, len(language.slots) + 1):
         rules = Rules(True, length)
         n = int(rules.count(language, truth))

@@ -188,10 +188,8 @@ class Dialogue:
         options = options[stated.sum(-1) - stated[:, FEATURES.index(feature)].long() <= 1]
         earlier = language.encode_all([turn["utterance"] for turn in self._turns]).flatten()
         asked = [*(turn["asked"] for turn in self._turns), feature]
-        truths, whole = (
-            truth.expand(len(options), -1),
-            torch.cat([earlier.expand(len(options), -1), options], 1),
-        )
+        truths = truth.expand(len(options), -1)
+        whole = torch.cat([earlier.expand(len(options), -1), options], 1)
         values = self._scorer.asking(questions_for(asked, len(asked))).score_all(truths, whole)[0][
             0
         ]

@@ -76,10 +76,8 @@ class Scenario:
         Each row has those three, the regrets, and the `text` that a rater would read. A `model`
         words the utterances, as in `reword`, and `voice` says where its words were kept.
         """
-        names, levels = (
-            list(self.state),
-            checks.distinct(checks.sequence(priors, "priors"), "prior"),
-        )
+        names = list(self.state)
+        levels = checks.distinct(checks.sequence(priors, "priors"), "prior")
         if not levels:
             raise InputError("Give at least one level in priors.")
         cases = len(levels) ** len(names) * (2 ** len(names) - 1)

@@ -130,10 +130,8 @@ class LanguageModel:
         chat, request = _messages(prompt), self._fields | {"model": self.name}
         first = chat
         if form.schema is not None:
-            first, wanted = (
-                _adding(chat, form.instruction),
-                {"name": "reply", "schema": form.json_schema},
-            )
+            first = _adding(chat, form.instruction)
+            wanted = {"name": "reply", "schema": form.json_schema}
             request["response_format"] = {"type": "json_schema", "json_schema": wanted}
         messages, inputs, outputs = first, 0, 0
         for attempt in range(self._attempts):
@@ -141,10 +139,8 @@ class LanguageModel:
                 messages = _adding(chat, form.plain)
                 request.pop("response_format", None)
             found = self._complete(request | {"messages": messages}, (trial, attempt), form)
-            inputs, outputs = (
-                inputs + (found.input_tokens or 0),
-                outputs + (found.output_tokens or 0),
-            )
+            inputs = inputs + (found.input_tokens or 0)
+            outputs = outputs + (found.output_tokens or 0)
             text = replies.without_thoughts(found.text)
             status, problem, value = _understood(text, found.finish, form)
             if status not in {replies.CUT_OFF, replies.UNREADABLE}:

@@ -174,10 +174,8 @@ def play(
             reply = models[player]._ask(prompt, form, seed << 32 | number)
             if reply.failed:
                 return table.row("unfinished", reply.status)
-            turn, status = (
-                reply.value if reply.ok else _Turn(say=reply.text, move="talk"),
-                reply.status,
-            )
+            turn = reply.value if reply.ok else _Turn(say=reply.text, move="talk")
+            status = reply.status
             if outcome := table.take(player, turn):
                 return table.row(outcome, status)
         return table.row("no_agreement" if status == OK else "unfinished", status)

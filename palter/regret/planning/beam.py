@@ -51,11 +51,9 @@ class Beam:
         if isinstance(stakes, Choice) and objective.by_decision(listener):
             soft = listener.replace(policy=SoftmaxPolicy(stakes.payoffs.magnitude / 4 or 1.0))
             found["guide"] = objective._bind(soft)
-        self.scorer, self.rules, self.language = (
-            replace(scorer, rules=found),
-            rules,
-            listener._language,
-        )
+        self.scorer = replace(scorer, rules=found)
+        self.rules = rules
+        self.language = listener._language
         sizes = torch.tensor(self.language.slots.shape)
         self._slots = torch.repeat_interleave(sizes + 1)
         self._options = torch.cat([torch.arange(OMITTED, size) for size in sizes.tolist()])

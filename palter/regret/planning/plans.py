@@ -103,10 +103,8 @@ class Plan(Immutable):
         summed: bool = True,
     ) -> None:
         self._audience, self._rules = Audience.of(listeners, weights), Rules.of(truthful, budget)
-        self.listeners, self.weights = (
-            FrozenDict(listeners),
-            checks.distribution(weights, "weights"),
-        )
+        self.listeners = FrozenDict(listeners)
+        self.weights = checks.distribution(weights, "weights")
         self.goal, self.reward = goal, reward
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
         self.questions, self.summed = tuple(questions), bool(summed)
