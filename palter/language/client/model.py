@@ -139,8 +139,8 @@ class LanguageModel:
                 messages = _adding(chat, form.plain)
                 request.pop("response_format", None)
             found = self._complete(request | {"messages": messages}, (trial, attempt), form)
-            inputs = inputs + (found.input_tokens or 0)
-            outputs = outputs + (found.output_tokens or 0)
+            inputs += found.input_tokens or 0
+            outputs += found.output_tokens or 0
             text = replies.without_thoughts(found.text)
             status, problem, value = _understood(text, found.finish, form)
             if status not in {replies.CUT_OFF, replies.UNREADABLE}:
