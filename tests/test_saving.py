@@ -2,6 +2,7 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 import pyro.distributions as dist
 import pytest
 import xarray as xr
@@ -58,7 +59,7 @@ def fingerprint(thing):
     if isinstance(thing, pt.Draws):
         return sum(map(fingerprint, thing))
     if hasattr(thing, "idata"):
-        return float(thing.idata["log_likelihood"].to_array().mean())
+        return float(np.mean([each.mean() for each in thing.idata["log_likelihood"].values()]))
     if isinstance(thing, pt.Prior):
         return float((thing.table() ** 2).sum())
     listener, speaker = LISTENER, pt.NoisySpeaker(lie=0.1)
