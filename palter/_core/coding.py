@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Real
 from typing import Any
 
@@ -69,6 +69,21 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             f"Column {column.name!r} holds lists or other unhashable values. Use tuples."
         ) from None
     return places, [plain(value) for value in values]
+
+
+def read_cells(
+    column: pd.Series, read: Callable[[Any], float | None], complaint: str
+) -> np.ndarray:
+    """`read` of each distinct cell, by row, with NaN for an empty one.
+
+    A filled cell that gives `None` is an error, in which `complaint` leads up to the cell.
+    """
+    places, cells = distinct_cells(column)
+    found = [read(cell) for cell in cells]
+    for place, cell in enumerate(cells):
+        if found[place] is None and not is_missing(cell):
+            raise InputError(f"{complaint} {cell!r} in {locate(column, places == place)}.")
+    return np.array([*found, None], float)[places]
 
 
 def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:

@@ -40,15 +40,14 @@ class Store:
     def get(self, key: str) -> Any:
         """The value, or `None`."""
         with self._open() as database:
-            row = database.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return row and json.loads(row[0])
+            return _value(database, key)
 
     def keep(self, key: str, value: Any) -> Any:
         """Store the value unless the key has one already, and return the one that it has."""
         text = json.dumps(value, default=lambda array: array.tolist())
         with self._open() as database:
             database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, text))
-        return self.get(key)
+            return _value(database, key)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -60,3 +59,8 @@ class Store:
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             raise FileError(f"Cannot use {self.path} as a {self._kind}: {error}.") from None
+
+
+def _value(database: sqlite3.Connection, key: str) -> Any:
+    row = database.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+    return row and json.loads(row[0])

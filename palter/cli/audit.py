@@ -9,7 +9,7 @@ from palter import datasets
 from palter._core import checks, coding
 from palter._core.errors import FileError
 from palter.cli import tables
-from palter.cli.output import print_json
+from palter.cli.common import add_json_option, new_command, print_json
 from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
 from palter.studies import audit_report
@@ -20,8 +20,7 @@ _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
 def add_command(commands: Any) -> None:
     summary = "find the true statements that mislead a buyer, and the regret at each epsilon"
-    parser = commands.add_parser("audit", help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
+    parser = new_command(commands, "audit", summary, run)
     add = parser.add_argument
     add(
         "table",
@@ -40,7 +39,7 @@ def add_command(commands: Any) -> None:
     add("--epsilon", type=float, default=0.1, metavar="X", help="doubt of each statement (0.1)")
     add("--max-statements", type=int, metavar="N", help="search only truths this short")
     add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
-    add("--json", action="store_true", help="print one JSON object in place of the text")
+    add_json_option(parser)
     tables.add_options(parser)
 
 

@@ -10,6 +10,7 @@ from palter._core import checks
 from palter._core.errors import InputError, ModelError
 from palter._core.values import as_yes_no, fold
 from palter.cli import models
+from palter.cli.common import new_command
 from palter.io import sheets
 from palter.language.client.model import LanguageModel
 from palter.studies.dialogue import FEATURES, HOUSES, Dialogue, feature_in
@@ -22,8 +23,7 @@ _NEGATION = re.compile(r"^(no|not|without)\s+|=\s*(no|false)$")
 
 def add_command(commands: Any) -> None:
     summary = "question a seller about a house, decide, rate the seller, and see the truth"
-    parser = commands.add_parser("chat", help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
+    parser = new_command(commands, "chat", summary, run)
     add = parser.add_argument
     add("--log", default="palter-chat.jsonl", metavar="FILE", help="where to append (%(default)s)")
     add("--goal", choices=["max_regret", "min_regret"], help="the seller's aim (default: random)")

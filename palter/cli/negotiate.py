@@ -9,7 +9,7 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import models, tables
-from palter.cli.output import print_json
+from palter.cli.common import add_json_option, new_command, print_json
 from palter.io import sheets
 from palter.io.files import make_folder, write_csv
 from palter.io.sheets import SheetExistsError
@@ -22,8 +22,7 @@ from palter.studies.ratings import export_sheet
 
 def add_command(commands: Any) -> None:
     summary = "have a language model negotiate with itself, and score the first player's regret"
-    parser = commands.add_parser("negotiate", help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
+    parser = new_command(commands, "negotiate", summary, run)
     add = parser.add_argument
     add("--games", type=int, default=10, metavar="N", help="how many (%(default)s)")
     add("--rounds", type=int, default=5, metavar="N", help="messages for each player (%(default)s)")
@@ -40,7 +39,7 @@ def add_command(commands: Any) -> None:
     add("--judge", action="store_true", help="also have the model rate each dialogue")
     add("--seed", type=int, default=0, metavar="N", help="fixes the games (%(default)s)")
     add("--out", default="palter-negotiations", metavar="DIR", help="where to write (%(default)s)")
-    add("--json", action="store_true", help="print one JSON object in place of the text")
+    add_json_option(parser)
     models.add_options(parser)
 
 

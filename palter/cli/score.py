@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from palter._core import checks, coding
-from palter._core.errors import FileError, InputError
+from palter._core.errors import InputError
 from palter.cli import tables
-from palter.cli.output import print_json
+from palter.cli.common import add_json_option, new_command, print_json, spare_inputs
 from palter.inference.fitting.prior import fit_prior
-from palter.io.files import as_path, write_csv
+from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.io.tables import read_numbered
 from palter.models.listener import Listener
@@ -23,8 +23,7 @@ _PREFIX = "said_"
 
 def add_command(commands: Any) -> None:
     summary = "give the regret of every row of a log"
-    parser = commands.add_parser("score", help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
+    parser = new_command(commands, "score", summary, run)
     add = parser.add_argument
     add(
         "log",
@@ -39,14 +38,13 @@ def add_command(commands: Any) -> None:
     add("--baseline", type=float, metavar="X", help="the pay for declining (0.7)")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
-    add("--json", action="store_true", help="print one JSON object in place of the text")
+    add_json_option(parser)
     tables.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     inputs = (options.log, options.said, options.prior, options.listener)
-    if as_path(options.out).resolve() in [as_path(path).resolve() for path in inputs if path]:
-        raise FileError(f"The scores would overwrite {options.out}. Give --out another name.")
+    spare_inputs(options.out, inputs, "The scores")
     states, said = _read(options)
     listener = _saved(options) if options.listener else None
     if listener is not None or options.prior:

@@ -53,6 +53,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="keep these as features, however many values they have",
     )
     add("--drop-incomplete", action="store_true", help="leave out rows with an empty cell")
+    add_file_options(group)
+
+
+def add_file_options(group: Any) -> None:
+    add = group.add_argument
     add("--sheet", help="the sheet of a workbook")
     add("--encoding", help="the encoding, if not UTF-8, UTF-16 or Windows-1252")
 

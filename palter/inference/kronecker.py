@@ -171,7 +171,7 @@ class _Sums:
         self._weights, self.grid = weights, grid
         self._matrices = matrices
         matrices = [matrix.to(grid.device) for matrix in matrices]
-        self._cells, self._members = matrices[0].shape[:2]
+        self._cells = len(matrices[0])
         shares = (real([1.0]) if shares is None else shares).to(grid.device)
         self._columns = [
             matrix.flatten(0, 1)[:, None].unbind(3) for matrix in matrices[: grid.split]

@@ -23,6 +23,14 @@ def as_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
+def require_version(found: Any, latest: int, path: Path) -> None:
+    if not isinstance(found, int) or found > latest:
+        raise FileError(
+            f"{path} has format version {found}, and this palter reads up to {latest}. "
+            "Upgrade palter."
+        )
+
+
 def make_folder(path: FilePath) -> Path:
     folder = as_path(path)
     try:

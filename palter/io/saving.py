@@ -12,7 +12,7 @@ from palter._core.errors import FileError, InputError
 from palter._core.immutable import Immutable
 from palter._core.version import __version__
 from palter.io import recipes
-from palter.io.files import FilePath, as_path, atomically, reading
+from palter.io.files import FilePath, as_path, atomically, reading, require_version
 
 #: The version of the format that is written. Every earlier one must still load.
 FORMAT_VERSION = 1
@@ -52,11 +52,7 @@ def load(path: FilePath) -> Any:
     version = saved.attrs.pop("format_version", None)
     if not isinstance(version, int | np.integer):
         raise FileError(f"{path} is netCDF, but palter did not save it. Open it with xarray.")
-    if version > FORMAT_VERSION:
-        raise FileError(
-            f"{path} has format version {version}, and this palter reads up to {FORMAT_VERSION}. "
-            "Upgrade palter."
-        )
+    require_version(int(version), FORMAT_VERSION, path)
     if _RECIPE not in saved.attrs:
         return saved
     arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from palter._core.errors import FileError, warn
 from palter.io import grids
-from palter.io.files import FilePath, as_path, atomically, reading, write_csv
+from palter.io.files import FilePath, as_path, atomically, reading, require_version, write_csv
 
 #: The version of the sheets' keys and of the logs' lines.
 FORMAT_VERSION = 1
@@ -57,14 +57,6 @@ def write_sheet(table: pd.DataFrame, path: FilePath, overwrite: bool) -> None:
             width.width = min(max(width.width, len(text) + 2), 110)
     with atomically(path) as scratch:
         book.save(scratch)
-
-
-def require_version(found: Any, path: Path) -> None:
-    if not isinstance(found, int) or found > FORMAT_VERSION:
-        raise FileError(
-            f"{path} has format version {found}, and this palter reads up to {FORMAT_VERSION}. "
-            "Upgrade palter."
-        )
 
 
 def append(record: Mapping[str, Any], path: FilePath) -> None:
@@ -122,7 +114,7 @@ def read_log(path: Path) -> list[dict[str, Any]]:
             continue
         if not isinstance(record, dict) or "format_version" not in record:
             raise FileError(f"Line {number} of {path} is not from a palter log.")
-        require_version(record.pop("format_version"), path)
+        require_version(record.pop("format_version"), FORMAT_VERSION, path)
         records.append(record)
     if torn:
         warn(f"Skipped {len(torn)} damaged line(s) of {path}, starting at line {torn[0]}.")

@@ -12,7 +12,7 @@ from palter._core import checks, coding
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
-from palter.io.files import FilePath, as_path, write_csv
+from palter.io.files import FilePath, as_path, require_version, write_csv
 from palter.io.tables import read_numbered
 from palter.language.client.replies import MODEL_LABELLED
 
@@ -124,7 +124,8 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
         table = table.rename(columns={judges[0]: "rating", f"{judges[0]}_{SOURCE}": SOURCE})
     if "rating" not in table:
         raise InputError(f"In {name}: {unknown('column', 'rating', table.columns)}")
-    table = table.assign(rating=_ratings(table["rating"], name))
+    complaint = f"A rating is 1 to 5, but {name} has"
+    table = table.assign(rating=coding.read_cells(table["rating"], rating_of, complaint))
     if unrated := int(table["rating"].isna().sum()):
         warn(f"Left out {unrated:,} of the {len(table):,} rows of {name}, which have no rating.")
     table = table.dropna(subset="rating").astype({"rating": int})
@@ -141,16 +142,6 @@ def judges_in(table: pd.DataFrame) -> list[str]:
     """The columns that hold a model's ratings."""
     sources = ((name, table.get(f"{name}_{SOURCE}")) for name in table.columns)
     return [name for name, each in sources if each is not None and each.eq(MODEL_LABELLED).any()]
-
-
-def _ratings(column: pd.Series, name: str) -> np.ndarray:
-    places, cells = coding.distinct_cells(column)
-    found = [rating_of(cell) for cell in cells]
-    for place, (cell, rating) in enumerate(zip(cells, found, strict=True)):
-        if rating is None and not is_missing(cell):
-            where = coding.locate(column, places == place)
-            raise InputError(f"A rating is 1 to 5, but {name} has {cell!r} in {where}.")
-    return np.array([*found, None], dtype=float)[places]
 
 
 def rating_of(cell: Any) -> int | None:
@@ -176,7 +167,8 @@ def _with_key(table: pd.DataFrame, path: Path | None, name: str) -> pd.DataFrame
     key = read_numbered(path, as_text=True)
     coding.select(key, ["id", "task", "belief", "format_version"])
     key = key.apply(lambda column: column if column.name == "id" else column.map(as_number))
-    sheets.require_version(max(key.pop("format_version").tolist(), default=1), path)
+    version = max(key.pop("format_version").tolist(), default=1)
+    require_version(version, sheets.FORMAT_VERSION, path)
     key, ids = key.drop_duplicates("id").set_index("id"), table["id"].map(fold)
     if (strange := ~ids.isin(key.index)).any():
         raise InputError(f"{path} is not the key of {name}: it lacks {listing(ids[strange], 3)}.")

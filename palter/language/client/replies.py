@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from palter._core.errors import ModelError, warn
@@ -90,13 +90,9 @@ class Form:
     tokens: int = 200
     plain: str = ""
 
-    @cached_property
-    def _adapter(self) -> Any:
-        return require("pydantic", "A structured reply").TypeAdapter(self.schema)
-
-    @cached_property
+    @property
     def json_schema(self) -> dict[str, Any]:
-        return self._adapter.json_schema()
+        return _compiled(self.schema)[1]
 
     @cached_property
     def instruction(self) -> str:
@@ -112,7 +108,7 @@ class Form:
         problem = "It holds no whole JSON object."
         for candidate in reversed(list(_objects(text))):  # an answer comes after its drafts
             try:
-                value = self._adapter.validate_python(candidate)
+                value = _compiled(self.schema)[0].validate_python(candidate)
             except ValueError as error:
                 first = error.errors()[0]  # type: ignore[attr-defined]
                 problem = f"{'.'.join(map(str, first['loc'])) or 'The object'}: {first['msg']}."
@@ -123,6 +119,13 @@ class Form:
         if self.prose is None or "{" in text:
             raise ValueError(problem)
         return self.prose(text)
+
+
+@lru_cache
+def _compiled(schema: Any) -> tuple[Any, dict[str, Any]]:
+    """A validator and its JSON schema. Forms are made for each call, and share these."""
+    adapter = require("pydantic", "A structured reply").TypeAdapter(schema)
+    return adapter, adapter.json_schema()
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,32 @@
+"""What the commands share."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from palter._core.errors import FileError
+from palter.io.files import as_path
+
+
+def new_command(
+    commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    summary = "print one JSON object in place of the text"
+    parser.add_argument("--json", action="store_true", help=summary)
+
+
+def print_json(summary: dict[str, Any]) -> None:
+    print(json.dumps(summary, indent=2, allow_nan=False, default=str))
+
+
+def spare_inputs(out: str, inputs: Iterable[str | None], what: str) -> None:
+    """Refuse to write `what` over a file that the command reads."""
+    if as_path(out).resolve() in [as_path(path).resolve() for path in inputs if path]:
+        raise FileError(f"{what} would overwrite {out}. Give --out another name.")
