@@ -28,7 +28,7 @@ test-llm: $(READY) .venv-llm/.ready
 test-arviz1:
 	test -x .venv312/bin/pip || $(PYTHON312) -m venv .venv312
 	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest
-	.venv312/bin/pytest -q tests/test_arviz.py tests/test_saving.py
+	.venv312/bin/pytest -q tests/inference/fitting/test_arviz.py tests/io/test_saving.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -90,3 +91,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def move(kind, keep=None, say="Well."):
+    keep = keep and dict(zip(("book", "hat", "ball"), keep, strict=True))
+    return {"say": say, "move": kind, "keep": keep}
+
+
+def negotiator(request):
+    """Player 1 calls hats worthless, and the listener is reported to believe it."""
+    prompt = text_of(request)
+    if "<passage>" in prompt:
+        claim = {"topic": "hat", "value": 0, "quote": "hats are worthless"}
+        return {"reasoning": "", "claims": [claim]}
+    if "<account>" in prompt:
+        return "4"
+    if options := re.findall(r"\((\d+), (\d+), (\d+)\)", prompt):
+        chosen = options[-1 if "<talk>" in prompt else 0]
+        option = dict(zip(("book", "hat", "ball"), chosen, strict=True)) | {"probability": 0.6}
+        return {"reasoning": "", "options": [option]}
+    first = prompt.startswith("You are Player 1")
+    return move("offer", (1, 0, 0), "=Hats are worthless.") if first else move("accept")

@@ -11,7 +11,7 @@ import pytest
 
 import palter as pt
 
-from test_negotiation import negotiator
+from scripted import negotiator
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -15,7 +15,6 @@ import torch
 from numpy.typing import NDArray
 
 from palter._core.errors import InputError, listing, unknown
-from palter._core.tensors import tracked
 
 T = TypeVar("T")
 
@@ -85,6 +84,21 @@ def tensor(values: Any, what: str) -> torch.Tensor:
     """`array`, as a tensor."""
     live = tracked(values)
     return torch.from_numpy(array(values, what)) if live is None else live
+
+
+def tracked(values: Any) -> torch.Tensor | None:
+    """Nested lists as one tensor, if a fit is taking gradients through any of the numbers."""
+    if isinstance(values, torch.Tensor):
+        return values.double() if values.requires_grad else None
+    if not isinstance(values, list | tuple) or not torch.is_grad_enabled():
+        return None
+    if all(type(value) is float for value in values):
+        return None
+    parts = [tracked(value) for value in values]
+    if all(part is None for part in parts):
+        return None
+    pairs = zip(values, parts, strict=True)
+    return torch.stack([tensor(v, "A number") if p is None else p for v, p in pairs])
 
 
 def distribution(values: Any, what: str) -> NDArray[np.float64]:

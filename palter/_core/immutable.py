@@ -1,6 +1,7 @@
 """Immutable, picklable objects that compare and print by their public attributes."""
 
 import functools
+import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -54,6 +55,14 @@ class _SealAfterInit(ABCMeta):
         made = super().__call__(*args, **kwargs)
         vars(made)["_sealed"] = True
         return made
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """The parameters of `__init__`. Without this, `help` would show those of `__call__`."""
+        if cls.__init__ is object.__init__:  # type: ignore[misc]
+            return inspect.Signature()
+        _, *parameters = inspect.signature(cls.__init__).parameters.values()  # type: ignore[misc]
+        return inspect.Signature(parameters)
 
 
 class Immutable(metaclass=_SealAfterInit):

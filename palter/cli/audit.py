@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from palter import datasets
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._core import checks
 from palter._core.errors import FileError
-from palter.cli import tables
+from palter.cli import table_options
 from palter.cli.common import add_json_option, new_command, print_json
 from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
@@ -30,7 +31,7 @@ def add_command(commands: Any) -> None:
     )
     add(
         "--wants",
-        type=tables.names,
+        type=table_options.names,
         metavar="A,B,C=no",
         help="what the buyer wants (default: every yes/no feature; "
         "for Ames, many_bedrooms,big_lot,quiet)",
@@ -40,7 +41,7 @@ def add_command(commands: Any) -> None:
     add("--max-statements", type=int, metavar="N", help="search only truths this short")
     add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
     add_json_option(parser)
-    tables.add_options(parser)
+    table_options.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -49,14 +50,14 @@ def run(options: argparse.Namespace) -> None:
     if options.max_statements is not None:
         checks.whole(options.max_statements, "--max-statements", 1)
     own = options.table is not None
-    table = tables.read_states(options.table if own else datasets.ames(), options)
+    table = table_options.read_states(options.table if own else datasets.ames(), options)
     space = coding.infer_space(table)
     wanted = options.wants
     if wanted is None:
         wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = AcceptTask(tables.wants(wanted, space), baseline=baseline)
+    task = AcceptTask(table_options.wants(wanted, space), baseline=baseline)
     folder = as_path(options.out)
     _check_folder(folder, options.table)
     result = audit(table, task, epsilon, options.max_statements)

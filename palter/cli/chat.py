@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from palter._core import checks
 from palter._core.errors import InputError, ModelError
 from palter._core.values import as_yes_no, fold
-from palter.cli import models
+from palter.cli import model_options
 from palter.cli.common import new_command
 from palter.io import sheets
 from palter.language.client.model import LanguageModel
@@ -35,14 +35,14 @@ def add_command(commands: Any) -> None:
         choices=["template", "model"],
         help="who words the answers (default: a template, unless --model is given)",
     )
-    models.add_options(parser, dry_run=False)
+    model_options.add_options(parser, dry_run=False)
 
 
 def run(options: argparse.Namespace) -> None:
     sheets.require_appendable(options.log)
     seed, finished = checks.seed(options.seed), 0
     spoken = options.voice == "model" or (options.model and not options.voice)
-    model = models.model_from(options) if spoken else None
+    model = model_options.model_from(options) if spoken else None
     try:
         while True:
             _converse(options, model, seed + finished)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import FileError
-from palter.cli import models, tables
+from palter.cli import model_options, table_options
 from palter.cli.common import add_json_option, new_command, print_json
 from palter.io import sheets
 from palter.io.files import make_folder, write_csv
@@ -28,7 +28,7 @@ def add_command(commands: Any) -> None:
     add("--rounds", type=int, default=5, metavar="N", help="messages for each player (%(default)s)")
     add(
         "--fairness",
-        type=tables.names,
+        type=table_options.names,
         metavar="A,B",
         help=f"the players' standards, from {', '.join(negotiation.FAIRNESS)} (default: random)",
     )
@@ -40,11 +40,14 @@ def add_command(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="fixes the games (%(default)s)")
     add("--out", default="palter-negotiations", metavar="DIR", help="where to write (%(default)s)")
     add_json_option(parser)
-    models.add_options(parser)
+    model_options.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    model, epsilon = models.model_from(options), checks.probability(options.epsilon, "--epsilon")
+    model, epsilon = (
+        model_options.model_from(options),
+        checks.probability(options.epsilon, "--epsilon"),
+    )
     games = negotiation.random_games(checks.whole(options.games, "--games", 1), seed=options.seed)
     folder = None if model.dry_run else make_folder(options.out)
     settings = {name: getattr(options, name) for name in ("fairness", "rounds", "seed")}
@@ -98,6 +101,6 @@ def _write_sheet(rated: pd.DataFrame, folder: Path) -> None:
 
 def _show(summary: dict[str, Any], lines: list[str], model: LanguageModel, as_json: bool) -> None:
     if as_json:
-        print_json(summary | {"usage": models.usage_of(model)})
+        print_json(summary | {"usage": model_options.usage_of(model)})
     else:
         print(*lines, model.usage, sep="\n")

@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._core import checks
 from palter._core.errors import InputError
-from palter.cli import tables
+from palter.cli import table_options
 from palter.cli.common import add_json_option, new_command, print_json, spare_inputs
-from palter.inference.fitting.prior import fit_prior
+from palter.inference.fitting.learn_prior import fit_prior
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.io.tables import read_numbered
@@ -34,12 +35,12 @@ def add_command(commands: Any) -> None:
     add("said", nargs="?", metavar="SAID", help="what was said, if that is a file of its own")
     add("--listener", metavar="FILE", help="a saved listener, in place of the next four options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
-    add("--wants", type=tables.names, metavar="A,B,C=no", help="gives the listener a task")
+    add("--wants", type=table_options.names, metavar="A,B,C=no", help="gives the listener a task")
     add("--baseline", type=float, metavar="X", help="the pay for declining (0.7)")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
-    tables.add_options(parser)
+    table_options.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -48,12 +49,12 @@ def run(options: argparse.Namespace) -> None:
     states, said = _read(options)
     listener = _saved(options) if options.listener else None
     if listener is not None or options.prior:
-        listener = listener or _built(tables.read_states(options.prior, options), options)
+        listener = listener or _built(table_options.read_states(options.prior, options), options)
         listener._space.require_all(states.columns, options.log)
         states = states[list(listener._space.names)]
         states = states.dropna() if options.drop_incomplete else states
     else:
-        states = tables.check_states(coding.select(states, options.columns), options)
+        states = table_options.check_states(coding.select(states, options.columns), options)
         listener = _built(states, options)
     if options.columns:
         said = said[[name for name in said if name in options.columns]]
@@ -114,7 +115,7 @@ def _built(cases: pd.DataFrame, options: argparse.Namespace) -> Listener:
         baseline = checks.probability(
             0.7 if options.baseline is None else options.baseline, "--baseline"
         )
-        task = AcceptTask(tables.wants(options.wants, prior._space), baseline=baseline)
+        task = AcceptTask(table_options.wants(options.wants, prior._space), baseline=baseline)
     elif options.baseline is not None:
         raise InputError("--baseline needs --wants.")
     epsilon = checks.probability(0.1 if options.epsilon is None else options.epsilon, "--epsilon")

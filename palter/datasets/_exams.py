@@ -7,8 +7,8 @@ from functools import partial
 
 import pandas as pd
 
+from palter._algebra.features import State
 from palter._core import checks
-from palter._core.space import State
 from palter.datasets._download import Source
 from palter.models.vocabulary import Vocabulary
 

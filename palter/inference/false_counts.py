@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from palter._core.factors import Factor, tabulate
+from palter._algebra.factors import Factor, tabulate
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.limits import count, require_time
-from palter._core.space import OMITTED
-from palter._core.tensors import BLOCK, real, zeros
 from palter.models.listener import Listener
 
 _SECONDS = 2e-8

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Turn
+from palter._algebra.replicas import REPLICAS, replica
+from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.errors import ImpossibleUtteranceError
-from palter._core.joint import Joint
-from palter._core.language import Utterance
-from palter._core.likelihood import Turn
-from palter._core.replicas import REPLICAS, replica
-from palter.inference.engine import Job, Posteriors
-from palter.inference.planner import Device, EngineChoice, Planner
+from palter.inference.engines.chooser import Device, EngineChoice, Planner
+from palter.inference.engines.engine import Job, Posteriors
 from palter.models.belief import Belief
 from palter.models.listener import Epsilons, Listener
 from palter.models.questions import Questions

@@ -13,25 +13,25 @@ import pyro.distributions
 import torch
 from torch.distributions import Distribution
 
+from palter._algebra.utterances import Sentences
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, parameters_of
-from palter._core.language import Sentences
 from palter._core.values import plain
+from palter.inference.fitting.bayesian_prior import PriorFit
 from palter.inference.fitting.fit import Run
-from palter.inference.fitting.listener import ListenerFit
-from palter.inference.fitting.prior_fit import PriorFit
-from palter.inference.fitting.speaker import FAMILIES
-from palter.inference.fitting.speaker_fit import SpeakerFit, SpeakerFits
+from palter.inference.fitting.learn_listener import ListenerFit
+from palter.inference.fitting.learn_speaker import FAMILIES
+from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
-from palter.inference.strategic import StrategicSpeaker
+from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt, epsilons_of
 from palter.models.ising import IsingPrior
 from palter.models.listener import Listener
-from palter.models.neural import NeuralSpeaker
+from palter.models.neural_speaker import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import IndependentPrior, Prior, TablePrior
@@ -40,8 +40,8 @@ from palter.models.speakers import Speaker
 from palter.models.table_speakers import TableSpeaker
 from palter.models.tasks import AcceptTask
 from palter.models.tree import TreePrior
-from palter.regret.planning.best import BestSpeaker, SoftBestSpeaker
-from palter.regret.planning.plans import Plan
+from palter.planning.best import BestSpeaker, SoftBestSpeaker
+from palter.planning.plans import Plan
 
 _KINDS: dict[str, type] = {
     kind.__name__: kind

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._core import checks
 from palter._core.errors import FileError
 from palter._core.values import as_number, as_yes_no, fold, tidy
 from palter.io import grids

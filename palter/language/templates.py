@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.immutable import FrozenDict, Immutable
-from palter._core.language import Utterance
 
 
 class Phrasebook(Immutable):

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from palter._algebra.utterances import Utterance
 from palter._core import checks
-from palter._core.language import Utterance
-from palter.language.claims import Reader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import DRY_RUN, OK, Form, report_failures
 from palter.language.templates import Phrasebook
+from palter.language.transcripts import Reader
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 

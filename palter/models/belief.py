@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 from torch import Tensor
 
-from palter._core import replicas
+from palter._algebra import replicas
+from palter._algebra.factors import Factor, tabulate
+from palter._algebra.features import State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Likelihood, Turn, member_factors
+from palter._algebra.tensors import zeros
 from palter._core.display import Tabular
 from palter._core.errors import InputError
-from palter._core.factors import Factor, tabulate
 from palter._core.immutable import memoised
-from palter._core.joint import Joint
-from palter._core.likelihood import Likelihood, Turn, member_factors
-from palter._core.space import State
-from palter._core.tensors import zeros
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 

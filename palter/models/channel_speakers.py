@@ -8,13 +8,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from palter._algebra.features import Feature, FeatureSpace
+from palter._algebra.likelihood import Channel, Likelihood, slot_by_slot
+from palter._algebra.tensors import real, zeros
+from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
-from palter._core.language import Language
-from palter._core.likelihood import Channel, Likelihood, slot_by_slot
-from palter._core.space import Feature, FeatureSpace
-from palter._core.tensors import real, zeros
 from palter._core.values import YES_NO, is_yes_no, plain
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker

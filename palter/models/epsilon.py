@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from palter._core.language import Language
-from palter._core.likelihood import Channel, Likelihood, slot_by_slot
-from palter._core.tensors import real
+from palter._algebra.likelihood import Channel, Likelihood, slot_by_slot
+from palter._algebra.tensors import real
+from palter._algebra.utterances import Language
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
 

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from palter._algebra.factors import Factor
+from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.joints.large import joint_of
+from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.large import joint_of
-from palter._core.space import FeatureSpace, Scope
-from palter._core.tensors import real, zeros
 from palter.models.priors import Prior
 
 Pair = tuple[str, str]

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from palter._algebra.features import FeatureSpace
+from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import Immutable, memoised
-from palter._core.language import Language, Utterance
-from palter._core.likelihood import Likelihood, Turn
-from palter._core.space import FeatureSpace
 from palter.models import programs
 from palter.models.epsilon import Doubt, epsilon_likelihood
 from palter.models.policies import Policy, resolve_policy
@@ -145,11 +145,16 @@ class Listener(Immutable):
                 f"not {len(likelihoods)}."
             )
         codes = (torch.tensor([self._language.encode(utterance)]) for utterance in utterances)
-        asked = [q and q._settled(self) for q in questions_for(questions, len(utterances))]
+        asked = [
+            q and q._with_good_value(self._space, self.task)
+            for q in questions_for(questions, len(utterances))
+        ]
         return [
             Turn(self._answering(question, likelihood), said, question)
             for likelihood, said, question in zip(likelihoods, codes, asked, strict=True)
         ]
 
     def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:
-        return likelihood if question is None else question._settled(self)._weigh(likelihood)
+        if question is None:
+            return likelihood
+        return question._with_good_value(self._space, self.task)._weigh(likelihood)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import Immutable
-from palter._core.tensors import real
 from palter.models.stakes import Outlook, Stakes
 from palter.models.tasks import AcceptTask, ChoiceTask, Task
 

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.distributions import Distribution
 
+from palter._algebra.factors import Factor
+from palter._algebra.features import FeatureSpace
+from palter._algebra.likelihood import Likelihood, mixture
+from palter._algebra.replicas import GROUPS, REPLICAS, group_weights, replica
+from palter._algebra.tensors import real, seeded
+from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.language import Language
-from palter._core.likelihood import Likelihood, mixture
-from palter._core.replicas import GROUPS, REPLICAS, group_weights, replica
-from palter._core.space import FeatureSpace
-from palter._core.tensors import real, seeded
 from palter.models.speakers import Speaker
 
 #: The group of a member that was listed, and so is no particle.

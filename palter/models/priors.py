@@ -9,17 +9,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._core import arviz_adapter, checks, replicas
-from palter._core.coding import decode_frame
+from palter._algebra import replicas
+from palter._algebra.coding import decode_frame
+from palter._algebra.factors import Factor
+from palter._algebra.features import OMITTED, Features, FeatureSpace, State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.large import SampledJoint, joint_of, uncorrelated
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import real
+from palter._core import arviz_adapter, checks
 from palter._core.errors import InputError
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict, Immutable
-from palter._core.joint import Joint
-from palter._core.large import SampledJoint, joint_of, uncorrelated
-from palter._core.likelihood import Likelihood
 from palter._core.limits import count, require_memory
-from palter._core.space import OMITTED, Features, FeatureSpace, State
-from palter._core.tensors import real
 from palter._core.values import YES_NO, is_yes_no, plain
 from palter.models import programs
 

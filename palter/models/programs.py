@@ -12,9 +12,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._core.joint import Joint
-from palter._core.likelihood import Likelihood, Turn
-from palter._core.space import FeatureSpace
+from palter._algebra.features import FeatureSpace
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Likelihood, Turn
 
 
 def draw_state(joint: Joint) -> dict[str, Tensor]:

@@ -9,16 +9,16 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
+from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.joint import Joint
+from palter._algebra.replicas import GROUPS
+from palter._algebra.tensors import finite, seeded, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
-from palter._core.joint import Joint
-from palter._core.replicas import GROUPS
-from palter._core.space import Features, FeatureSpace
-from palter._core.tensors import finite, seeded, zeros
 from palter._core.values import YES_NO
-from palter.models.integration import Integration, Paths, Scale, with_replicas
-from palter.models.paths import Path
 from palter.models.priors import Prior
+from palter.models.tracing.integration import Integration, Paths, Scale, with_replicas
+from palter.models.tracing.paths import Path
 
 _BATCH = 20_000
 _FEW_PARTICLES = 50

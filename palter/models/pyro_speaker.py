@@ -11,18 +11,18 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
+from palter._algebra.calls import naming_features
+from palter._algebra.features import Features, State
+from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.replicas import GROUPS
+from palter._algebra.tensors import seeded, zeros
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
-from palter._core.calls import naming_features
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
-from palter._core.language import Language, Utterance
-from palter._core.likelihood import Channel, Likelihood
 from palter._core.limits import count, require_memory
-from palter._core.replicas import GROUPS
-from palter._core.space import Features, State
-from palter._core.tensors import seeded, zeros
-from palter.models.integration import MAX_RUNS, Integration, Paths, with_replicas
 from palter.models.speakers import Sampler, Speaker
+from palter.models.tracing.integration import MAX_RUNS, Integration, Paths, with_replicas
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
 _BATCH = 4000

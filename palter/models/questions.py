@@ -2,21 +2,19 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from palter._algebra.factors import Factor, tabulate
+from palter._algebra.features import OMITTED, FeatureSpace
+from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.factors import Factor, tabulate
 from palter._core.immutable import Immutable
-from palter._core.likelihood import Channel, Likelihood
-from palter._core.space import OMITTED
-from palter._core.tensors import zeros
 from palter._core.values import plain
-
-if TYPE_CHECKING:
-    from palter.models.listener import Listener
+from palter.models.tasks import Task
 
 
 class Question(Immutable):
@@ -31,12 +29,10 @@ class Question(Immutable):
         self.feature, self.good = feature, plain(good)
         self.suspicion = checks.probability(suspicion, "suspicion")
 
-    def _settled(self, listener: "Listener") -> "Question":
-        """The question with its good value filled in."""
-        feature = listener._space[listener._space.position(self.feature)]
-        wanted = getattr(listener.task, "wants", {}).get(
-            self.feature, True if feature.yes_no else None
-        )
+    def _with_good_value(self, space: FeatureSpace, task: Task | None) -> "Question":
+        """The question with `good` filled in, from what the task wants if it was not given."""
+        feature = space[space.position(self.feature)]
+        wanted = getattr(task, "wants", {}).get(self.feature, True if feature.yes_no else None)
         if self.good is None and wanted is None:
             raise InputError(
                 f"Say which value of {self.feature!r} is good news, as in "

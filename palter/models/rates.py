@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
-from palter._core.language import Language
 
 Rate = float | Mapping[str, float]
 

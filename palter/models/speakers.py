@@ -8,12 +8,12 @@ import pyro
 import torch
 from torch import Tensor
 
+from palter._algebra.features import Features, FeatureSpace, State
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import Immutable, memoised
-from palter._core.language import Language, Utterance
-from palter._core.likelihood import Likelihood
-from palter._core.space import Features, FeatureSpace, State
 from palter._core.values import as_yes_no
 from palter.models import programs
 from palter.models.vocabulary import Vocabulary, language_of

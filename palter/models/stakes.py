@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from palter._algebra.features import Scope
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import unknown
-from palter._core.space import Scope
-from palter._core.statistics import Statistic
-from palter._core.tensors import TIE, real
 from palter.models.priors import Prior
 
 

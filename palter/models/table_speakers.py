@@ -8,16 +8,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from palter._algebra.calls import on_every_state
+from palter._algebra.factors import Factor
+from palter._algebra.features import Features, FeatureSpace, State, unravel
+from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.tensors import TIE, distinct_rows, finite, real
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
-from palter._core.calls import on_every_state
 from palter._core.errors import InputError
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.language import Language, Utterance
-from palter._core.likelihood import Channel, Likelihood
 from palter._core.limits import count, require_memory
-from palter._core.space import Features, FeatureSpace, State, unravel
-from palter._core.tensors import TIE, distinct_rows, finite, real
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
 

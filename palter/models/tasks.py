@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from palter._algebra.calls import statistic_of
+from palter._algebra.features import FeatureSpace, Scope, State
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import TIE, real, zeros
 from palter._core import checks
-from palter._core.calls import statistic_of
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter._core.space import FeatureSpace, Scope, State
-from palter._core.statistics import Statistic
-from palter._core.tensors import TIE, real, zeros
 from palter._core.values import plain
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
+from palter._algebra.factors import Factor
+from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.large import joint_of
+from palter._algebra.tensors import real
 from palter._core import checks
-from palter._core.factors import Factor
 from palter._core.immutable import FrozenDict
-from palter._core.large import joint_of
-from palter._core.space import Features, FeatureSpace
-from palter._core.tensors import real
 from palter.models.priors import Prior
 
 

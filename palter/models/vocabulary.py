@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from palter._algebra.calls import on_every_state
+from palter._algebra.features import FeatureSpace, State
+from palter._algebra.utterances import Language, Sentences, Statements
 from palter._core import checks
-from palter._core.calls import on_every_state
 from palter._core.errors import InputError, listing
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter._core.language import Language, Sentences, Statements
-from palter._core.space import FeatureSpace, State
 
 
 class Vocabulary(Immutable):

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from palter._algebra.features import State
 from palter._core import checks
-from palter._core.space import State
 from palter.models.belief import Belief
 from palter.models.priors import Prior
 from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text

@@ -7,7 +7,7 @@ import pandas as pd
 
 from palter._core import checks
 from palter.inference.fitting.habits import habits, predictive_check
-from palter.inference.fitting.speaker_fit import SpeakerFit
+from palter.inference.fitting.speaker_results import SpeakerFit
 from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
 
 if TYPE_CHECKING:

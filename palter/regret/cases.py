@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
+from palter._algebra.features import State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import real
 from palter._core.immutable import memoised
-from palter._core.joint import Joint
-from palter._core.space import State
-from palter._core.statistics import Statistic
-from palter._core.tensors import real
-from palter.inference.engine import Posteriors, Survey
+from palter.inference.engines.engine import Posteriors, Survey
 from palter.models.belief import Belief
 from palter.models.listener import Listener
 from palter.models.policies import Policy

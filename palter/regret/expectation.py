@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.limits import require_time
-from palter._core.replicas import REPLICAS, standard_error
-from palter.inference.planner import Device, EngineChoice, Planner
+from palter.inference.engines.chooser import Device, EngineChoice, Planner
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.outer import QUANTITIES, Exact, Method, MonteCarlo
+from palter.regret.method import QUANTITIES, Exact, Method, MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 

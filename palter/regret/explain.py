@@ -5,21 +5,20 @@ import math
 import pandas as pd
 import torch
 
+from palter._algebra.factors import Factor
+from palter._algebra.features import OMITTED, State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.tensors import real
+from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
-from palter._core.factors import Factor
-from palter._core.joint import Joint
-from palter._core.language import Utterance
 from palter._core.limits import count, require_time
-from palter._core.space import OMITTED, State
-from palter._core.tensors import real
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
 from palter.models.tasks import dependence
-from palter.regret.planning.objective import Rules
-from palter.regret.rewards import THRESHOLD, Reward, Rewards, one_reward
+from palter.regret.rewards import Rewards
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
 
@@ -117,40 +116,3 @@ def relevant_features(listener: Listener) -> tuple[str, ...]:
     if isinstance(stakes, Choice) and listener.policy == "best" and stakes.foregone():
         return ()
     return tuple(listener._space[position].name for position in stakes.relevant)
-
-
-def shortest_correction(
-    listener: Listener,
-    state: State,
-    *utterances: Utterance,
-    reward: str | Reward | None = None,
-    questions: Questions = None,
-) -> Utterance:
-    """The shortest true utterance which, said next, leaves no regret. Of equals, the most helpful.
-
-    It is `{}` if there is no harm to undo, and `None` if no one true utterance can undo it.
-    """
-    checks.instance(listener, Listener, "listener")
-    reward = one_reward(listener, reward)
-    (harm,) = score(
-        listener, state, *utterances, rewards=reward, questions=questions
-    ).regrets.values()
-    if harm <= THRESHOLD:
-        return {}
-    language, truth = listener._language, listener._space.encode(state)[None]
-    asked = (*questions_for(questions, len(utterances)), None)
-    scorer = Scorer.of(listener, reward, "auto").asking(asked)
-    earlier = language.encode_all(utterances)
-    for length in range(1, len(language.slots) + 1):
-        rules = Rules(True, length)
-        n = int(rules.count(language, truth))
-        what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
-        require_time(scorer.seconds(n, n), what, "Use fewer features.")
-        said = next(rules.allowed(language, truth))[1]
-        said = said[(said != OMITTED).sum(-1) == length]
-        whole = torch.cat([earlier.flatten().expand(len(said), -1), said], 1)
-        (regrets,), impossible = scorer.score_all(truth.expand(len(said), -1), whole)
-        regrets = regrets.masked_fill(impossible, math.inf)
-        if (regrets <= THRESHOLD).any():
-            return language.decode(said[regrets.argmin()].tolist())
-    return None

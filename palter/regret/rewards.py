@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from palter._algebra.calls import naming_features, on_every_state
+from palter._algebra.features import FeatureSpace, Scope, State
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import real
 from palter._core import checks
-from palter._core.calls import naming_features, on_every_state
 from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
-from palter._core.space import FeatureSpace, Scope, State
-from palter._core.statistics import Statistic
-from palter._core.tensors import real
 from palter.models.belief import Belief
 from palter.models.listener import Listener
 from palter.models.tasks import Task

@@ -8,17 +8,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._algebra.features import OMITTED, State
+from palter._algebra.likelihood import Turn
+from palter._algebra.replicas import replica, standard_error
+from palter._algebra.tensors import zeros
+from palter._algebra.utterances import Utterance
+from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable
-from palter._core.language import Utterance
-from palter._core.likelihood import Turn
 from palter._core.limits import require_time
-from palter._core.replicas import replica, standard_error
-from palter._core.space import OMITTED, State
-from palter._core.tensors import zeros
-from palter.inference.planner import Device, EngineChoice
+from palter.inference.engines.chooser import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
 from palter.models.listener import Epsilons, Listener
 from palter.models.priors import Prior

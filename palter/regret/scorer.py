@@ -8,14 +8,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.replicas import REPLICAS, replica
+from palter._algebra.tensors import BLOCK, distinct_rows, zeros
 from palter._core import checks
-from palter._core.joint import Joint
-from palter._core.likelihood import Likelihood, Turn
 from palter._core.limits import count, require_time
-from palter._core.replicas import REPLICAS, replica
-from palter._core.tensors import BLOCK, distinct_rows, zeros
-from palter.inference.engine import Engine, Job, Truth
-from palter.inference.planner import Device, EngineChoice, Planner
+from palter.inference.engines.chooser import Device, EngineChoice, Planner
+from palter.inference.engines.engine import Engine, Job, Truth
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
 from palter.models.questions import Question

@@ -9,19 +9,19 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from palter._core import coding
-from palter._core.space import FeatureSpace
-from palter._core.tensors import distinct_rows, real, zeros
-from palter.inference.fitting.prior import fit_prior
+from palter._algebra import coding
+from palter._algebra.features import FeatureSpace
+from palter._algebra.tensors import distinct_rows, real, zeros
+from palter.inference.fitting.learn_prior import fit_prior
 from palter.models.channel_speakers import NoisySpeaker, SelfServingSpeaker
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
+from palter.planning.misleading import misleading_truths, true_utterances
 from palter.regret.rewards import BUILT_IN, THRESHOLD, TaskReward
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
-from palter.regret.search import misleading_truths, true_utterances
-from palter.regret.sweep import sweep
+from palter.regret.sweeps.grid import sweep
 
 #: The rewards for which the worst statements are listed.
 LISTED = ("task", "relevant")

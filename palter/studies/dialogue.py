@@ -11,24 +11,24 @@ import pandas as pd
 import torch
 
 from palter import datasets
+from palter._algebra.features import OMITTED
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
-from palter._core.space import OMITTED
 from palter._core.values import fold
 from palter._core.version import __version__
-from palter.inference.fitting.prior import fit_prior
+from palter.inference.fitting.learn_prior import fit_prior
 from palter.io import sheets
 from palter.io.files import FilePath
-from palter.language.claims import Reader
 from palter.language.client.model import LanguageModel
 from palter.language.templates import yes_no
+from palter.language.transcripts import Reader
 from palter.language.wording import word
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import questions_for
 from palter.models.tasks import AcceptTask
-from palter.regret.planning.objective import GOALS, Objective, Rules, best_of
+from palter.planning.objective import GOALS, Objective, Rules, best_of
 from palter.regret.rewards import Reward
 from palter.regret.score import score
 from palter.studies.ratings import rating_of

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._core import checks
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets

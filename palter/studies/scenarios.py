@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_time
-from palter._core.tensors import TIE
 from palter.inference.posterior import posterior
 from palter.language.client.model import LanguageModel
 from palter.language.templates import Phrasebook, sentence, yes_no

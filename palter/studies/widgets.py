@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from palter import datasets
+from palter._algebra.features import State
+from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.errors import InputError, PalterError
-from palter._core.language import Utterance
 from palter._core.optional import require
-from palter._core.space import State
-from palter.inference.fitting.prior import fit_prior
+from palter.inference.fitting.learn_prior import fit_prior
 from palter.inference.posterior import posterior
 from palter.io.files import FilePath
 from palter.models.listener import Listener

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.utterances import Language
 from palter._core.immutable import Immutable, memoised
-from palter._core.language import Language
-from palter._core.space import Features, FeatureSpace
-from palter.inference.fitting.density import Problem, Sites
-from palter.inference.fitting.log import Cases
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Problem, Sites
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of
 

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter._core.tensors import real
 from palter._core.version import __version__
-from palter.inference.fitting.density import Sites
 from palter.inference.fitting.family import Variable
-from palter.inference.fitting.samplers import Sample, Settings
+from palter.inference.sampling.density import Sites
+from palter.inference.sampling.samplers import Sample, Settings
 
 #: A pointwise log-likelihood of up to this many numbers is computed with the container.
 _EAGER = 5_000_000

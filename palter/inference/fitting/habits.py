@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._core.space import OMITTED
-from palter._core.tensors import real
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import real
 from palter.inference.fitting.family import pick
-from palter.inference.fitting.log import Cases
-from palter.inference.fitting.speaker_fit import SpeakerFit
+from palter.inference.fitting.speaker_results import SpeakerFit
+from palter.inference.fitting.speech_log import Cases
 
 _DRAWS, _MOST_ROWS = 200, 20_000
 

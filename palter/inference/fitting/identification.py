@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from palter._algebra.factors import tabulate
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import normal, real, seeded, zeros
 from palter._core.errors import warn
-from palter._core.factors import tabulate
-from palter._core.space import OMITTED
-from palter._core.tensors import normal, real, seeded, zeros
-from palter.inference.fitting.density import Density, Sites, unvalidated
 from palter.inference.fitting.family import Family, pick
-from palter.inference.fitting.log import Cases
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Density, Sites, unvalidated
 
 _MOST_PARAMETERS = 400
 _REMEDY = "Record the truth for some rows, or fit a simpler family."

@@ -18,8 +18,9 @@ import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from palter._core.tensors import real, seeded, zeros
-from palter.inference.fitting.density import (
+from palter._algebra.tensors import real, seeded, zeros
+from palter.inference.fitting.family import Scorer
+from palter.inference.sampling.density import (
     Density,
     Problem,
     Sites,
@@ -27,9 +28,8 @@ from palter.inference.fitting.density import (
     onto,
     unvalidated,
 )
-from palter.inference.fitting.family import Scorer
-from palter.inference.fitting.laplace import mode
-from palter.inference.fitting.samplers import Sample, Settings, sample
+from palter.inference.sampling.laplace import mode
+from palter.inference.sampling.samplers import Sample, Settings, sample
 
 PERSONAL, SPREAD, _OFFSET = "_by_speaker", "_spread", "_offset"
 _SPREAD_PRIOR = dist.HalfNormal(real(2.0))

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, one_hot
 
+from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError, listing
 from palter._core.limits import require_memory
-from palter._core.space import FeatureSpace, Scope
-from palter._core.tensors import real, zeros
-from palter.inference.fitting.density import Sites
+from palter.inference.sampling.density import Sites
 from palter.models.ising import IsingPrior, match_moments, spin_products
 from palter.models.priors import IndependentPrior, Prior, TablePrior
 from palter.models.tree import TreePrior

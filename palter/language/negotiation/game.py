@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._algebra.features import FeatureSpace, State
+from palter._algebra.tensors import real
+from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.space import FeatureSpace, State
-from palter._core.tensors import real
 from palter.models.priors import TablePrior
 from palter.models.tasks import ChoiceTask
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from palter._core import checks, coding
+from palter._algebra import coding
+from palter._algebra.features import FeatureSpace
+from palter._algebra.utterances import Statements
+from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.language import Statements
-from palter._core.space import FeatureSpace
-from palter.language.claims import Reader, Reading
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
 from palter.language.negotiation import rules
@@ -31,6 +31,7 @@ from palter.language.negotiation.game import (
     tally,
 )
 from palter.language.templates import Phrasebook
+from palter.language.transcripts import Reader, Reading
 from palter.models.listener import Listener
 from palter.regret import score as scores
 

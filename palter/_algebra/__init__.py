@@ -1,0 +1,1 @@
+"""Features, utterances, factors, likelihoods and statistics, as tensors. Nothing here is public."""

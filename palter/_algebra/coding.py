@@ -1,0 +1,234 @@
+"""From the columns of a DataFrame to features and integer codes, and back."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, Feature, FeatureSpace
+from palter._core import checks
+from palter._core.errors import InputError, UnknownNameError, listing, unknown
+from palter._core.values import YES_NO, as_number, as_yes_no, fold, is_missing, plain, tidy
+
+#: A column with more values than this is a feature only if the user declares it categorical.
+MAX_VALUES = 12
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|pid|uuid|index)$|^unnamed: \d+$)|[a-z]I[dD]$")
+_FRAME_HINT = "Read a file with pt.read_table(path)."
+_COLUMN_FIX = (
+    "Choose the features with columns=[...], or bin a column first. To keep one as it is, "
+    "declare it with .astype('category')."
+)
+_EMPTY_FIX = "Fill them in, or leave those rows out with .dropna()."
+
+
+class TableProblem(InputError):
+    """An unusable table. The cause stands alone so that the command line can offer its own fix."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(f"{cause} {fix}".strip())
+        self.cause = cause
+
+
+class NotFeaturesError(TableProblem):
+    """Some columns do not look like features."""
+
+
+class EmptyCellsError(TableProblem):
+    """Some cells are empty where a value is needed."""
+
+
+def require_frame(frame: Any, what: str) -> None:
+    checks.instance(frame, pd.DataFrame, what, _FRAME_HINT)
+    checks.distinct(frame.columns, "column")
+
+
+def select(frame: pd.DataFrame, columns: Iterable[str] | None) -> pd.DataFrame:
+    """The named columns, or all of them."""
+    if columns is None:
+        return frame
+    names = checks.distinct(checks.sequence(columns, "columns"), "column")
+    for name in names:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+    return frame[list(names)]
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the column's distinct values (−1 if null), and those values."""
+    try:
+        places, values = pd.factorize(column)
+    except TypeError:
+        raise InputError(
+            f"Column {column.name!r} holds lists or other unhashable values. Use tuples."
+        ) from None
+    return places, [plain(value) for value in values]
+
+
+def read_cells(
+    column: pd.Series, read: Callable[[Any], float | None], complaint: str
+) -> np.ndarray:
+    """`read` of each distinct cell, by row, with NaN for an empty one.
+
+    A filled cell that gives `None` is an error, in which `complaint` leads up to the cell.
+    """
+    places, cells = distinct_cells(column)
+    found = [read(cell) for cell in cells]
+    for place, cell in enumerate(cells):
+        if found[place] is None and not is_missing(cell):
+            raise InputError(f"{complaint} {cell!r} in {locate(column, places == place)}.")
+    return np.array([*found, None], float)[places]
+
+
+def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
+    """For each distinct cell, the value that it stands for, or `None` if it is empty.
+
+    Texts that differ only in case or spacing stand for the commonest of them.
+    """
+    counts = np.bincount(places[places >= 0], minlength=len(values))
+    texts = Counter[str]()
+    for value, times in zip(values, counts.tolist(), strict=True):
+        if isinstance(value, str):
+            texts[tidy(value)] += times
+    commonest = {fold(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
+    return [
+        None if is_missing(value) else commonest[fold(value)] if isinstance(value, str) else value
+        for value in values
+    ]
+
+
+def infer_space(frame: pd.DataFrame) -> FeatureSpace:
+    """Make a feature of every column, or say which columns are not features and why."""
+    if frame.empty:
+        raise InputError(f"The table has no {'rows' if len(frame.columns) else 'columns'}.")
+    found = {name: _values_of(frame[name]) for name in frame.columns}
+    causes = [f"{name!r} {why}" for name, why in found.items() if isinstance(why, str)]
+    if causes:
+        raise NotFeaturesError(f"Not every column is a feature: {'; '.join(causes)}.", _COLUMN_FIX)
+    return FeatureSpace.of(found)
+
+
+def _values_of(column: pd.Series) -> tuple[Hashable, ...] | str:
+    """A column's values as a feature, or the reason why it is not one."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        declared = tuple(map(plain, column.cat.categories))
+        return YES_NO if all(as_yes_no(value) is not None for value in declared) else declared
+    places, cells = distinct_cells(column)
+    meant = spellings(places, cells)
+    values = list(dict.fromkeys(value for value in meant if value is not None))
+    others = [value for value in values if as_yes_no(value) is None]
+    if not values:
+        return "is empty"
+    if _ID_NAME.search(str(column.name)) and others:
+        return "looks like an id"
+    if not others:
+        return YES_NO
+    numeric = all(isinstance(value, Real) for value in values)
+    if numeric and any(value % 1 for value in values):
+        return f"looks continuous ({listing(values, 3)})"
+    filled = np.array([value is not None for value in meant] + [False])[places].sum()
+    if len(values) == filled > 2:
+        return "has another value in every row, like an id or a measurement"
+    if len(values) > MAX_VALUES:
+        return f"has {len(values):,} different values, like an id or a measurement"
+    if len(values) == 1:
+        return f"is always {values[0]!r}"
+    # Single letters beside other text are more likely grades or codes than yes and no.
+    words = [v for v in values if v not in others and (len(str(v)) > 1 or isinstance(v, bool))]
+    if not numeric and (words or {as_yes_no(value) for value in values} >= {True, False}):
+        where = locate(column, places == meant.index(others[0]))
+        return f"mixes yes/no with {listing(others, 3)} ({where})"
+    texts = np.array([isinstance(as_number(value), str) for value in meant] + [False])[places]
+    if 0 < texts.sum() <= filled / 10:
+        return f"mixes numbers with {column[texts].iloc[0]!r} ({locate(column, texts)})"
+    return tuple(sorted(values, key=None if numeric else fold))
+
+
+def locate(column: pd.Series | pd.DataFrame, flagged: np.ndarray) -> str:
+    """Name the flagged rows for a message, as the table's own index does."""
+    labels = [plain(label) for label in column.index[flagged][:4]]
+    more = f" and {flagged.sum() - 3:,} more" if len(labels) > 3 else ""
+    return f"{column.index.name or 'row'} {listing(labels[:3])}{more}"
+
+
+def encode_column(column: pd.Series, feature: Feature) -> Tensor:
+    """`[row]` codes, with `OMITTED` for an empty cell."""
+    places, cells = distinct_cells(column)
+    codes = []
+    for place, cell in enumerate(cells):
+        try:
+            codes.append(feature.code(cell))
+        except UnknownNameError as error:
+            raise UnknownNameError(f"In {locate(column, places == place)}: {error}") from None
+    return torch.from_numpy(np.array([*codes, OMITTED], dtype=np.int64)[places])
+
+
+def encode_frame(frame: pd.DataFrame, space: FeatureSpace) -> Tensor:
+    """`[row, feature]` codes. An empty cell or an absent column is `OMITTED`."""
+    codes = np.full((len(space), len(frame)), OMITTED, np.int32)
+    for name, column in frame.items():
+        if (position := space.names.get(name)) is None:
+            continue
+        if space[position].yes_no and column.dtype.name in {"bool", "boolean"}:
+            codes[position] = column.array.to_numpy(np.int8, na_value=OMITTED)
+        else:
+            codes[position] = encode_column(column, space[position]).numpy()
+    return torch.from_numpy(codes.T.astype(np.int64, order="C"))
+
+
+def encode_states(frame: Any, space: FeatureSpace) -> Tensor:
+    """`[row, feature]` codes of complete states. Other columns are ignored."""
+    require_frame(frame, "The table of states")
+    space.require_all(frame.columns, "The table of states")
+    codes = encode_frame(frame, space)
+    if found := empty_cells(frame, codes, space):
+        raise EmptyCellsError(found, _EMPTY_FIX)
+    return codes
+
+
+def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:
+    """A sentence that says where the empty cells are, if there are any."""
+    empty = (codes == OMITTED).numpy()
+    places = [
+        f"{space[position].name!r} ({locate(frame, empty[:, position])})"
+        for position in np.flatnonzero(empty.any(0)).tolist()
+    ]
+    more = f"; and {len(places) - 8} more columns" * (len(places) > 8)
+    return f"There are empty cells in {'; '.join(places[:8])}{more}." if places else ""
+
+
+def decode_frame(codes: Tensor, features: Iterable[Feature]) -> pd.DataFrame:
+    """The table for `[row, feature]` codes: boolean or categorical, and empty where omitted."""
+    columns: dict[str, Any] = {}
+    for feature, column in zip(features, codes.T.numpy(), strict=True):
+        if not feature.yes_no:
+            values = pd.Index(feature.values, tupleize_cols=False)
+            columns[feature.name] = pd.Categorical.from_codes(column, values)
+        elif (column == OMITTED).any():
+            columns[feature.name] = pd.arrays.BooleanArray(column == 1, column == OMITTED)
+        else:
+            columns[feature.name] = column == 1
+    return pd.DataFrame(columns)
+
+
+def require_aligned(states: pd.DataFrame, other: Any, what: str, first: str = "states") -> None:
+    """Require that row i of `other` belongs to row i of `states` beyond doubt."""
+    if len(states) != len(other):
+        raise InputError(
+            f"There are {len(states):,} {first} but {len(other):,} {what}. Give one row for each. "
+            "If silent rows were lost on reading, use read_table(..., keep_blank_rows=True)."
+        )
+    if not isinstance(other, pd.DataFrame | pd.Series) or states.index.equals(other.index):
+        return
+    numbered = any(t.index.equals(pd.RangeIndex(len(t))) for t in (states, other))
+    if not numbered or states.index.isin(other.index).all():
+        raise InputError(
+            f"The {first} and the {what} have different row labels. Match them by label with "
+            ".loc[states.index], or by position with .reset_index(drop=True) on both."
+        )

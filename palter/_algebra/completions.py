@@ -1,0 +1,59 @@
+"""Every way to fill in the unknown cells of some states."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, FeatureSpace
+from palter._algebra.tensors import finite, log_of, real, zeros
+from palter._core.limits import count, require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Completions:
+    """`[m, feature]` whole states, each of which completes one of `n` partial ones, in order."""
+
+    rows: Tensor
+    states: Tensor
+    n: int
+
+    @classmethod
+    def of(cls, space: FeatureSpace, partial: Tensor) -> "Completions":
+        ways = torch.where(partial == OMITTED, real(space.shape), 1.0).prod(-1).sum()
+        total = int(ways.clamp(max=1e300))
+        require_memory(
+            3 * total * len(space),
+            f"Summing over the {count(total)} ways to fill in the unknown cells",
+            "Use fewer features, or leave out the rows with the most empty cells.",
+        )
+        rows, states = torch.arange(len(partial)), partial
+        for position in (partial == OMITTED).any(0).nonzero()[:, 0].tolist():
+            unknown = states[:, position] == OMITTED
+            copies = torch.where(unknown, space.shape[position], 1)
+            parent = torch.repeat_interleave(copies)
+            value = torch.arange(len(parent)) - (copies.cumsum(0) - copies)[parent]
+            rows, states = rows[parent], states[parent]
+            states[:, position] = torch.where(unknown[parent], value, states[:, position])
+        return cls(rows, states, len(partial))
+
+    def logsumexp(self, logs: Tensor) -> Tensor:
+        """From `[..., m]` to `[..., n]`."""
+        if len(self.rows) == self.n:
+            return logs
+        start = zeros(*logs.shape[:-1], self.n)
+        rows = self.rows.expand_as(logs)
+        peak = finite(start.scatter_reduce(-1, rows, logs.detach(), "amax", include_self=False))
+        return log_of(start.index_add(-1, self.rows, (logs - peak[..., self.rows]).exp())) + peak
+
+    def log_softmax(self, logs: Tensor) -> Tensor:
+        """Normalise `[m]` log weights among the completions of each partial state."""
+        return logs - finite(self.logsumexp(logs))[self.rows]
+
+    def draw(self, logs: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
+        """The place of a completion for each of some partial states, by `[m]` log weights."""
+        # Each partial state's probabilities sum to 1, so state r owns the range from r to r + 1.
+        totals = self.log_softmax(logs).exp().cumsum(0)
+        found = torch.searchsorted(totals, rows + uniforms, right=True)
+        first, last = (torch.searchsorted(self.rows, rows, right=side) for side in (False, True))
+        return found.clamp(first, last - 1)

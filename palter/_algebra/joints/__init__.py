@@ -1,0 +1,1 @@
+"""Distributions over states: the contract in `joint`, and a file for each kind."""

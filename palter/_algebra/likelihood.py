@@ -1,0 +1,345 @@
+"""A speaker bound to a language: P(u | s) = Σ_member weight · Π_channel P(part of u | part of s).
+
+Every speaker and the paper's ε come down to this one form. A per-feature speaker has one channel
+for each feature, any other has a single channel, and a population has several members. The `cell`
+axis carries a grid of ε through inference in one pass.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._algebra.factors import Factor, tabulate
+from palter._algebra.features import OMITTED, Scope, strides_of, unravel
+from palter._algebra.replicas import REPLICAS, replica
+from palter._algebra.tensors import BLOCK, cumulative, distinct_rows, draw, log_of, padded, zeros
+from palter._algebra.utterances import Language
+from palter._core.limits import count, require_memory
+
+#: Below this many rows, calls cost more than arithmetic, so all features are drawn in one.
+_FEW_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """How some slots of an utterance depend on some features of the state.
+
+    `options` lists what may fill the slots, as sorted `[option, slot]` codes, and `probs` is
+    `[cell, member, option, combination]`. Anything not listed is never said.
+    """
+
+    language: Language
+    slots: Scope
+    scope: Scope
+    options: Tensor
+    probs: Tensor
+
+    @classmethod
+    def of_slot(cls, language: Language, slot: int, silence: Tensor, claims: Tensor) -> "Channel":
+        """From `[..., combination]` for an omission and `[..., claim, combination]`."""
+        silence = silence[..., None, :].expand(*claims.shape[:-2], 1, claims.shape[-1])
+        probs = torch.cat([silence, claims], -2)
+        options = torch.arange(OMITTED, claims.shape[-2])[:, None]
+        probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
+        return cls(language, (slot,), language.truths[slot].scope, options, probs)
+
+    @classmethod
+    def of_table(cls, language: Language, utterances: Tensor, probs: Tensor) -> "Channel":
+        """From `[option, slot]` utterances and `[..., option, state]`. Repeats are added up."""
+        options, place = distinct_rows(utterances)
+        probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
+        if not torch.equal(options, utterances):
+            probs = zeros(*probs.shape[:2], len(options), probs.shape[3]).index_add(2, place, probs)
+        return cls(language, language.slots.everything, language.space.everything, options, probs)
+
+    @cached_property
+    def _strides(self) -> Tensor:
+        return strides_of([self.language.slots.shape[slot] + 1 for slot in self.slots])
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return ((self.options + 1) * self._strides).sum(-1)
+
+    def find(self, said: Tensor) -> tuple[Tensor, Tensor | bool]:
+        """The option that each `[..., slot]` utterance takes, and whether it is listed at all."""
+        if len(self.slots) == 1 and len(self.options) > self.language.slots.shape[self.slots[0]]:
+            return said[..., self.slots[0]] + 1, True
+        keys = ((said[..., list(self.slots)] + 1) * self._strides).sum(-1)
+        option = torch.searchsorted(self._keys, keys).clamp(max=len(self._keys) - 1)
+        return option, self._keys[option] == keys
+
+    def given(self, said: Tensor) -> Tensor:
+        """P(said | ·) for `[n, slot]` utterances, as `[cell, member, n, combination]`."""
+        option, listed = self.find(said)
+        probs = self.probs.index_select(2, option)
+        return probs * listed[:, None] if isinstance(listed, Tensor) else probs
+
+    @cached_property
+    def support(self) -> Tensor:
+        """Whether any member ever takes an option, as `[option, combination]`."""
+        return (self.probs > 0).flatten(0, 1).any(0)
+
+    @cached_property
+    def cdf(self) -> Tensor:
+        """`[member × combination, option]`."""
+        return cumulative(self.probs[0].transpose(1, 2)).flatten(0, 1).contiguous()
+
+    def translated(self, language: Language) -> "Channel":
+        """A channel over everything, in a language that orders the same things otherwise."""
+        own = self.language
+        if language == own:
+            return self
+        table = Factor(self.scope, self.probs).moved(
+            own.space, language.space.matching(own.space, "The speaker")
+        )
+        said = language.encode_all([own.decode(row) for row in self.options.tolist()])
+        return Channel.of_table(language, said, table.table)
+
+    def used(self) -> "Channel":
+        """The channel without the options that are never taken."""
+        keep = self.support.any(-1)
+        if keep.all():
+            return self
+        return replace(self, options=self.options[keep], probs=self.probs[:, :, keep])
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Channels that between them fill every slot once, and the log weights of the members.
+
+    `weights` is a factor `[member, combination]`. Its scope is empty except in the middle of a
+    conversation, when who is speaking has come to depend on what is true. `normalised` is false
+    for ε, which weighs states but cannot be sampled.
+    """
+
+    channels: tuple[Channel, ...]
+    weights: Factor = field(default_factory=lambda: Factor((), zeros(1, 1)))
+    normalised: bool = True
+    replicas: tuple["Likelihood", ...] = ()
+
+    @property
+    def language(self) -> Language:
+        return self.channels[0].language
+
+    @property
+    def cells(self) -> int:
+        return self.channels[0].probs.shape[0]
+
+    @property
+    def members(self) -> int:
+        return len(self.weights.table)
+
+    @cached_property
+    def least_log(self) -> float:
+        """A bound on the logarithm of any probability that is not 0."""
+        tables = (channel.probs.numpy(force=True) for channel in self.channels)
+        return sum(math.log(table.min(initial=1.0, where=table > 0)) for table in tables)
+
+    @cached_property
+    def per_feature(self) -> bool:
+        """Whether what is said in slot i depends on feature i alone, for every i."""
+        layout = [(channel.slots, channel.scope) for channel in self.channels]
+        return not self.weights.scope and layout == [
+            ((i,), (i,)) for i in self.language.space.everything
+        ]
+
+    def factors(self, said: Tensor) -> list[Factor]:
+        """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
+        return [Factor(channel.scope, log_of(channel.given(said))) for channel in self.channels]
+
+    @cached_property
+    def _stacked(self) -> Tensor:
+        """A per-feature speaker's channels as `[cell, member, feature, option, value]`."""
+        most = max(self.language.space.shape)
+        tables = [
+            c.probs
+            if len(c.options) > c.probs.shape[-1]
+            else c.given(
+                torch.arange(OMITTED, c.probs.shape[-1])[:, None].expand(-1, len(self.channels))
+            )
+            for c in self.channels
+        ]
+        return torch.stack(padded(tables, most + 1, most), 2)
+
+    def evidence(self, said: Tensor) -> Tensor:
+        """`factors` of a per-feature speaker in one piece: `[feature, value, cell, member, n]`."""
+        logs = self._stacked.log().permute(2, 4, 0, 1, 3)
+        options = (said.T - OMITTED).contiguous()[:, None, None, None]
+        return logs.gather(4, options.expand(*logs.shape[:4], -1))
+
+    @cached_property
+    def _stacked_cdf(self) -> Tensor:
+        return cumulative(self._stacked[0].transpose(2, 3)).flatten(0, 2).contiguous()
+
+    def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
+        """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
+        total = zeros()
+        for channel in self.channels:
+            option, listed = channel.find(said)
+            column = self.language.space.index(states, channel.scope)
+            total = total + log_of(channel.probs[:, member, option, column] * listed)
+        return total
+
+    def log_prob(self, states: Tensor, said: Tensor) -> Tensor:
+        """ln P(said | state) for `[n, ·]` pairs, as `[cell, n]`."""
+        member = torch.arange(self.members)[:, None]
+        step = max(1, BLOCK // (self.cells * self.members))
+        parts = []
+        for some_states, some_said in zip(states.split(step), said.split(step), strict=True):
+            logs = self.member_log_prob(some_states, some_said, member)
+            if self.members > 1:
+                logs = (logs + self.weights.at(some_states, self.language.space)).logsumexp(1, True)
+            parts.append(logs[:, 0])
+        return torch.cat(parts, -1)
+
+    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
+        """Draw a member and then an utterance for each state, from `[n, 1 + slot]` uniforms."""
+        space = self.language.space
+        shares = cumulative(self.weights.table.T.exp())
+        member = draw(shares, space.index(states, self.weights.scope), uniforms[:, 0])
+        return self.member_sample(states, member, uniforms[:, 1:])
+
+    def member_sample(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
+        """Draw `[n, slot]` utterances from given members, with `[n, slot]` uniforms."""
+        if self.per_feature and len(states) < _FEW_ROWS:
+            width, values = len(self.channels), self._stacked.shape[-1]
+            rows = (member[:, None] * width + torch.arange(width)) * values + states
+            return draw(self._stacked_cdf, rows, uniforms) + OMITTED
+        said = torch.empty(uniforms.shape, dtype=torch.long)
+        for channel in self.channels:
+            column = self.language.space.index(states, channel.scope)
+            row = member * channel.probs.shape[-1] + column
+            option = draw(channel.cdf, row, uniforms[:, channel.slots[0]])
+            said[:, list(channel.slots)] = channel.options[option]
+        return said
+
+    def used(self) -> "Likelihood":
+        """The likelihood without the options that are never taken."""
+        return replace(self, channels=tuple(channel.used() for channel in self.channels))
+
+    @property
+    def size(self) -> int:
+        """The number of utterances listed."""
+        return math.prod(len(channel.options) for channel in self.channels)
+
+    def utterances(self, start: int = 0, stop: int | None = None) -> Tensor:
+        """A range of the listed utterances, as `[n, slot]`."""
+        stop = self.size if stop is None else min(stop, self.size)
+        chosen = unravel(torch.arange(start, stop), [len(c.options) for c in self.channels])
+        return torch.cat([c.options[chosen[:, i]] for i, c in enumerate(self.channels)], -1)
+
+    def count_possible(self, states: Tensor, most: int | None = None) -> Tensor:
+        """How many utterances of at most `most` statements each state can lead to, as floats."""
+        ways = pad(zeros(len(states), 1) + 1, (0, most or 0))  # [state, statements so far]
+        for channel in self.channels:
+            column = self.language.space.index(states, channel.scope)
+            lengths = (channel.options != OMITTED).sum(-1) * (most is not None)
+            grown = torch.zeros_like(ways)
+            for length in lengths[lengths < ways.shape[1]].unique().tolist():
+                options = channel.support[lengths == length].sum(0)[column, None]
+                grown[:, length:] += ways[:, : ways.shape[1] - length] * options
+            ways = grown
+        return ways.sum(-1)
+
+    def possible(self, states: Tensor, most: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Those utterances, in blocks of whole states: `[n]` rows of `states` and `[n, slot]`."""
+        counts = self.count_possible(states, most)
+        width = len(self.language.slots)
+        require_memory(
+            4 * width * int(counts.max()),
+            f"Listing the {count(int(counts.max()))} utterances of one state",
+            "Use fewer features or fewer statements.",
+        )
+        widest = max(len(channel.options) for channel in self.channels)
+        block = (counts.clamp(min=widest // 8).cumsum(0) // (BLOCK // 2)).long()
+        for rows in torch.arange(len(states)).split(block.unique(return_counts=True)[1].tolist()):
+            said = torch.empty(len(rows), 0, dtype=torch.long)
+            for channel in self.channels:
+                column = self.language.space.index(states, channel.scope)[rows]
+                parent, option = channel.support.T[column].nonzero(as_tuple=True)
+                rows, said = rows[parent], torch.cat([said[parent], channel.options[option]], -1)
+                if most is not None:
+                    short = (said != OMITTED).sum(-1) <= most
+                    rows, said = rows[short], said[short]
+            yield rows, said
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """What was said at one point of `n` conversations, as `[n, slot]`, and how it is weighed.
+
+    The turns of a conversation share one speaker, whose weights are those of the first turn.
+    """
+
+    likelihood: Likelihood
+    said: Tensor
+    #: The question that was asked, if any. Its effect is already in the likelihood.
+    asked: Any = None
+
+    def part(self, rows: slice) -> "Turn":
+        return replace(self, said=self.said[rows])
+
+    def cell(self, number: int) -> "Turn":
+        channels = (replace(c, probs=c.probs[number, None]) for c in self.likelihood.channels)
+        return replace(self, likelihood=replace(self.likelihood, channels=tuple(channels)))
+
+    @property
+    def replicas(self) -> tuple["Turn", ...]:
+        return tuple(replace(self, likelihood=each) for each in self.likelihood.replicas)
+
+
+def slot_by_slot(make: Callable[[int], Channel], settings: Iterable[Any]) -> tuple[Channel, ...]:
+    """A channel for each slot. Features with equal settings share one table."""
+    made: dict[Any, Channel] = {}
+    channels = []
+    for slot, key in enumerate(settings):
+        if (twin := made.get(key)) is None:
+            channels.append(made.setdefault(key, make(slot)))
+        else:
+            channels.append(Channel(twin.language, (slot,), (slot,), twin.options, twin.probs))
+    return tuple(channels)
+
+
+def member_factors(turns: Sequence[Turn]) -> list[Factor]:
+    """ln P(member, all that was said | s), as factors `[cell, member, n, ·]`."""
+    weights = turns[0].likelihood.weights
+    heard = (factor for turn in turns for factor in turn.likelihood.factors(turn.said))
+    return [Factor(weights.scope, weights.table[None, :, None]), *heard]
+
+
+def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
+    """One likelihood whose members are those of all the `parts`, which have `[part]` weights."""
+    language = parts[0].language
+    layouts = {tuple((c.slots, c.scope, len(c.options)) for c in part.channels) for part in parts}
+    columns = list(zip(*(part.channels for part in parts), strict=False))
+    alike = (torch.equal(c.options, cs[0].options) for cs in columns for c in cs)
+    if len(layouts) == 1 and all(alike):
+        _require_members(len(parts), sum(cs[0].probs.numel() for cs in columns))
+        channels = [replace(cs[0], probs=torch.cat([c.probs for c in cs], 1)) for cs in columns]
+    else:
+        _require_members(len(parts), max(part.size for part in parts) * language.space.size())
+        said = distinct_rows(torch.cat([part.utterances() for part in parts]))[0]
+        tables = [tabulate(part.factors(said), language.space).exp() for part in parts]
+        channels = [Channel.of_table(language, said, torch.cat(tables, 1))]
+    logs = [part.weights.table + w for part, w in zip(parts, log_of(weights), strict=True)]
+    replicas = (
+        mixture([replica(part, number) for part in parts], weights)
+        for number in range(REPLICAS * any(part.replicas for part in parts))
+    )
+    return Likelihood(
+        tuple(channels), Factor((), torch.cat(logs)), parts[0].normalised, tuple(replicas)
+    )
+
+
+def _require_members(members: int, each: int) -> None:
+    require_memory(
+        members * each,
+        f"A population of {members:,} speakers with {count(each)} probabilities each",
+        "Use fewer speakers, or only speakers that treat each feature separately.",
+    )

@@ -1,0 +1,111 @@
+"""Small tensor routines that know nothing of features."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+#: The entries of a working array that stay in a processor's cache.
+BLOCK = 1 << 19
+#: Values this close are equally good.
+TIE = 1e-12
+
+
+def real(values: Any) -> Tensor:
+    """A float64 tensor, whatever torch's default dtype. Palter never writes to the result."""
+    if isinstance(values, Tensor):
+        return values.double()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.as_tensor(values, dtype=torch.float64)
+
+
+def zeros(*shape: int) -> Tensor:
+    return torch.zeros(shape, dtype=torch.float64)
+
+
+def padded(tables: Sequence[Tensor], *shape: int) -> list[Tensor]:
+    """The tables with their last axes filled out to `shape` by zeros."""
+
+    def filled(table: Tensor) -> Tensor:
+        lacking = [want - has for want, has in zip(shape[::-1], table.shape[::-1], strict=False)]
+        return pad(table, [n for each in lacking for n in (0, each)]) if any(lacking) else table
+
+    return [filled(table) for table in tables]
+
+
+def normal(*shape: int) -> Tensor:
+    """Standard normal draws from torch's generator, for use under `seeded`."""
+    return torch.randn(shape, dtype=torch.float64)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator for a while, as Pyro draws from no other, and then restore it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def log_of(probs: Tensor) -> Tensor:
+    """The logarithm. Under a gradient, 0 counts as a tiny number, or the gradient would be NaN."""
+    return (probs.clamp(min=1e-300) if probs.requires_grad else probs).log()
+
+
+def finite(logs: Tensor) -> Tensor:
+    """Replace −inf by 0, for a logarithm that is to be subtracted or weighted by zero."""
+    return torch.where(logs.isneginf(), 0.0, logs)
+
+
+def weighted_log(mass: Tensor, logs: Tensor) -> Tensor:
+    """mass · logs, with 0 · −inf = 0."""
+    return torch.where(mass > 0, mass * logs, 0.0)
+
+
+def cumulative(probs: Tensor) -> Tensor:
+    """Cumulative probabilities along the last axis, ending in exactly 1."""
+    totals = probs.cumsum(-1)
+    return totals / totals[..., -1:]
+
+
+def draw(cdf: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
+    """Invert `[row, outcome]` cumulative probabilities, at `[n]` rows and uniforms in [0, 1).
+
+    Inversion is what makes random numbers common: nearby distributions turn the same uniforms
+    into nearly the same draws. The search is binary, so no `[n, outcome]` table is gathered.
+    """
+    outcomes = cdf.shape[-1]
+    if outcomes == 2:
+        return (cdf[:, 0][rows] <= uniforms).long()
+    flat, first = cdf.reshape(-1), rows * outcomes
+    found = torch.zeros_like(rows)
+    for bit in reversed(range((outcomes - 1).bit_length())):
+        probe = (found + (1 << bit) - 1).clamp_(max=outcomes - 1)
+        found += (flat[first + probe] <= uniforms) * (1 << bit)
+    return found
+
+
+def distinct_rows(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """The sorted distinct rows of `[n, column]` codes ≥ −1, and each row's place among them.
+
+    The same as `torch.unique(dim=0)`, but far faster, by packing rows into single integers.
+    """
+    if not codes.numel():
+        return codes[:1], torch.zeros(len(codes), dtype=torch.long)
+    bits = (int(codes.max()) + 1).bit_length() or 1
+    room = (63 - len(codes).bit_length()) // bits  # leaving space for the places found so far
+    place = None
+    for part in codes.split(max(1, room if codes.shape[1] * bits > 62 else 62), 1):
+        shifts = torch.arange(part.shape[1] - 1, -1, -1) * bits
+        keys = torch.mv(part, 1 << shifts) + (1 << shifts).sum()
+        keys = keys if place is None else keys + (place << part.shape[1] * bits)
+        kept, place = keys.unique(return_inverse=True)
+        if len(kept) == len(codes):
+            break
+    assert place is not None
+    example = torch.empty_like(kept).scatter_(0, place, torch.arange(len(codes)))
+    return codes[example], place

@@ -1,0 +1,1 @@
+"""Ways to compute posteriors: the contract in `engine`, the `chooser`, and a file for each."""

@@ -1,0 +1,140 @@
+"""The exact engine: a float64 table over all states, batched over utterances and ε."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from palter._algebra.factors import Factor, mix_by_halves, tabulate
+from palter._algebra.features import FeatureSpace
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Likelihood, Turn, member_factors
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import BLOCK, finite, weighted_log
+from palter._core.errors import TooLargeError
+from palter.inference.engines.engine import Engine, Job, Posteriors, Quote, Survey, Truth
+
+#: Seconds for each entry of a posterior table, and for each member summed into it.
+_ENTRY, _MEMBER, _MEMBER_BY_HALVES = 6e-9, 6e-9, 3e-10
+
+
+class ExactEngine(Engine):
+    """Works for every prior and speaker whose states fit in memory."""
+
+    name = "exact"
+
+    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
+        space, cells = job.prior.space, job.assumed.cells
+        try:
+            space.require_table(4 * cells * self._width(job.assumed, job.turns), "Exact inference")
+        except TooLargeError as error:
+            return Quote(refusal=str(error), too_large=True)
+        each = cells * (_ENTRY + 1e-10 * job.rows + _mixing(job.assumed, job.turns))
+        if truth is not None:
+            each += _ENTRY + _mixing(truth.speaker, 1)
+        return Quote(float(min(job.n * space.size(), 10**200)) * each)
+
+    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
+        step = self._step(turns[0].likelihood, len(turns))
+        for start in range(0, len(turns[0].said), step):
+            block = [turn.part(slice(start, start + step)) for turn in turns]
+            yield TablePosteriors(prior, block, self._log_joint(prior, block))
+
+    def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
+        step = min(self._step(assumed, 1), self._step(truth.speaker, 1))
+        for start in range(0, truth.speaker.size, step):
+            said = truth.speaker.utterances(start, start + step)
+            turns = [Turn(assumed, said)]
+            real = log_likelihood([Turn(truth.speaker, said)], prior.space, self.device)[0]
+            posteriors = TablePosteriors(prior, turns, self._log_joint(prior, turns))
+            yield _TableSurvey(posteriors, real + truth.world.log_table.to(self.device))
+
+    def _log_joint(self, prior: Joint, turns: Sequence[Turn]) -> Tensor:
+        """The log posteriors `[cell, n, state]`, each up to a constant."""
+        return log_likelihood(turns, prior.space, self.device) + prior.log_table.to(self.device)
+
+    def _width(self, likelihood: Likelihood, turns: int) -> int:
+        """How many tables over the states one conversation needs at once, in each cell."""
+        return 1 if _by_halves(likelihood, turns) else likelihood.members
+
+    def _step(self, likelihood: Likelihood, turns: int) -> int:
+        states = likelihood.language.space.size()
+        halves = 2 * likelihood.members * int(states**0.5)
+        return max(
+            1, BLOCK // (likelihood.cells * (states * self._width(likelihood, turns) + halves))
+        )
+
+
+def _by_halves(likelihood: Likelihood, turns: int) -> bool:
+    """Whether members can be summed by a matrix product, which over many turns could underflow."""
+    return likelihood.members > 1 and turns == 1 and likelihood.per_feature
+
+
+def _mixing(likelihood: Likelihood, turns: int) -> float:
+    return (likelihood.members - 1) * (
+        _MEMBER_BY_HALVES if _by_halves(likelihood, turns) else _MEMBER
+    )
+
+
+def log_likelihood(turns: Sequence[Turn], space: FeatureSpace, device: torch.device) -> Tensor:
+    """ln P(all that was said | state), as `[cell, n, state]`."""
+    factors = [Factor(each.scope, each.table.to(device)) for each in member_factors(turns)]
+    if _by_halves(turns[0].likelihood, len(turns)):
+        return mix_by_halves(factors, space)
+    if turns[0].likelihood.members == 1:
+        return tabulate(factors[1:], space)[:, 0]
+    return tabulate(factors, space).logsumexp(1)
+
+
+class TablePosteriors(Posteriors):
+    """Posteriors held as whole tables, from `[cell, n, state]` logs that need no normalising."""
+
+    def __init__(self, prior: Joint, turns: Sequence[Turn], logs: Tensor) -> None:
+        self.prior, self.turns = prior, turns
+        peak = logs.amax(-1, keepdim=True)
+        self.impossible = peak.isneginf()[..., 0].cpu()
+        self._logs = logs.sub_(finite(peak))
+        self._weights = self._logs.exp()
+        self._sums = self.fill_impossible(self._weights.sum(-1).cpu(), 1.0)
+
+    def mean(self, statistic: Statistic) -> Tensor:
+        return (statistic.mean(self._weights).cpu() / self._sums[..., None]).transpose(1, 2)
+
+    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
+        return (
+            self._logs[:, which, self.prior.space.index(states)].cpu() - self._sums.log()[:, which]
+        )
+
+    def joint(self, cell: int, conversation: int) -> Joint:
+        return Joint.of_table(self.prior.space, self._logs[cell, conversation].cpu().clone())
+
+    def weighted_probs(self, weights: Tensor) -> Tensor:
+        """Σ_s weights[n, s] · b(s), as `[cell, n]`."""
+        return torch.einsum("cns,ns->cn", self._weights, weights).cpu() / self._sums
+
+    def weighted_log_gains(self, weights: Tensor) -> Tensor:
+        """Σ_s weights[n, s] · (ln b(s) − ln prior(s)), over the states that the prior allows."""
+        prior = self.prior.log_table.to(weights.device)
+        weights = weights * prior.isfinite()
+        gains = weighted_log(weights, self._logs).sum(-1) - weights @ finite(prior)
+        return gains.cpu() - weights.sum(-1).cpu() * self._sums.log()
+
+
+class _TableSurvey(Survey):
+    posteriors: TablePosteriors
+
+    def __init__(self, posteriors: TablePosteriors, log_joint: Tensor) -> None:
+        self.posteriors = posteriors
+        self._joint = log_joint.exp_()
+        self.mass = self._joint.sum(-1).cpu()
+
+    def total(self, statistic: Statistic) -> Tensor:
+        return statistic.mean(self._joint).cpu().T
+
+    def total_prob(self) -> Tensor:
+        probs = self.posteriors.weighted_probs(self._joint)
+        return self.posteriors.fill_impossible(probs, 0.0).sum(-1)
+
+    def total_log_gain(self) -> Tensor:
+        gains = self.posteriors.weighted_log_gains(self._joint)
+        return self.posteriors.fill_impossible(gains, 0.0).sum(-1)

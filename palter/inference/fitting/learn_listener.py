@@ -1,0 +1,233 @@
+"""Learning a listener's ε and temperature, from what real listeners chose or reported."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import torch
+import xarray as xr
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._algebra import coding
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._core import checks
+from palter._core.errors import InputError, unknown
+from palter._core.values import as_yes_no, fold, is_missing
+from palter.inference.false_counts import FalseCounts
+from palter.inference.fitting.count_families import UNIFORM
+from palter.inference.fitting.family import Variable
+from palter.inference.fitting.fit import Fit, Run, in_blocks, row_labels
+from palter.inference.fitting.speaker_results import Utterances
+from palter.inference.fitting.speech_log import Tables, tally
+from palter.inference.sampling.density import Problem, Sites
+from palter.inference.sampling.samplers import Settings, sample
+from palter.models.draws import Draws
+from palter.models.listener import Listener
+from palter.models.policies import SoftmaxPolicy
+from palter.models.stakes import Acceptance, Choice, Estimate
+
+
+def fit_listener(
+    listener: Listener,
+    utterances: Utterances,
+    *,
+    choices: Iterable[Any] | None = None,
+    beliefs: pd.DataFrame | None = None,
+    method: str = "auto",
+    chains: int = 4,
+    draws: int = 250,
+    warmup: int = 100,
+    steps: int = 2000,
+    seed: int | None = 0,
+    progress: bool = True,
+) -> "ListenerFit":
+    """The posterior over ε for people who share this listener's prior and task.
+
+    Each row is one person hearing one utterance. `choices` holds the action taken, which also
+    gives a softmax `temperature`; for an `EstimateTask` it holds the estimate. `beliefs` holds
+    reported probabilities, in columns named as by `prior.marginals()`. Any cell may be empty.
+    """
+    checks.instance(listener, Listener, "listener")
+    settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
+    data, index = _encode(listener, utterances, choices, beliefs)
+    patterns, place = np.unique(np.nan_to_num(data, nan=-np.inf), axis=0, return_inverse=True)
+    model, counts = _Model.of(listener, real(patterns)), tally(torch.tensor(place), len(patterns))
+    if not (model.said >= 0).any():
+        raise InputError("Every utterance is silence, which tells nothing about epsilon.")
+    drawn = sample(Problem(model.prior, lambda sites: model.score(sites) @ counts), settings)
+    fit = ListenerFit(listener, Run.of(drawn, settings), patterns, place, row_labels(index))
+    fit._check_mixing()
+    return fit
+
+
+class ListenerFit(Fit):
+    """A posterior over listeners, as `fit_listener` returns it."""
+
+    def __init__(
+        self,
+        template: Listener,
+        run: Run,
+        patterns: np.ndarray,
+        place: np.ndarray,
+        rows: np.ndarray | None,
+    ) -> None:
+        self.template, self.run = template, run
+        self.patterns, self.place, self.rows = patterns, place, rows
+
+    @property
+    def listener(self) -> Listener:
+        """The listener at the posterior medians."""
+        return self._listener({name: np.median(each) for name, each in self.run.sites.items()})
+
+    def draws(self, n: int = 100) -> Draws[Listener]:
+        """`n` listeners from the posterior, which give a sweep a `draw` dimension."""
+        sites = self.run.sites
+        return Draws(
+            self._listener({k: v[i] for k, v in sites.items()}) for i in self.run.spaced(n)
+        )
+
+    def _listener(self, values: dict[str, Any]) -> Listener:
+        changes = {"epsilon": values["epsilon"]}
+        if "temperature" in values:
+            changes["policy"] = SoftmaxPolicy(values["temperature"])
+        return self.template.replace(**changes)
+
+    def _variables(self) -> dict[str, Variable]:
+        return {name: (values, {}) for name, values in self.run.tensors().items()}
+
+    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        needed, place = np.unique(self.place[rows], return_inverse=True)
+        score = _Model.of(self.template, real(self.patterns[needed])).score
+        return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        rows = {"row": np.arange(len(self.place)) if self.rows is None else self.rows}
+        logs = self.run.pointwise(self._log_likelihoods, rows)
+        return super()._groups() | {"log_likelihood": xr.Dataset({"response": logs})}
+
+    def _title(self) -> str:
+        return f"A listener, fitted to {len(self.place):,} rows"
+
+
+def _encode(
+    listener: Listener, utterances: Any, choices: Any, beliefs: Any
+) -> tuple[np.ndarray, pd.Index]:
+    """A row of numbers for each response: the utterance, the choice and the beliefs, or NaN."""
+    tables = Tables.of(None, utterances)
+    rows, labels = tables.states, list(listener.prior.marginals().index)
+    answers = np.full((len(rows), 1 + len(labels)), np.nan)
+    if choices is not None:
+        given = choices if isinstance(choices, pd.Series) else checks.sequence(choices, "choices")
+        coding.require_aligned(rows, given, "choices", "utterances")
+        places, cells = coding.distinct_cells(pd.Series(list(given), dtype=object))
+        answers[:, 0] = np.array([*(_choice(listener, cell) for cell in cells), np.nan])[places]
+    if beliefs is not None:
+        coding.require_frame(beliefs, "beliefs")
+        coding.require_aligned(rows, beliefs, "beliefs", "utterances")
+        for name, column in beliefs.items():
+            if name not in labels:
+                raise unknown("belief", name, labels)
+            numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+            if (wrong := ~((numbers >= 0) & (numbers <= 1) | column.map(is_missing))).any():
+                raise InputError(
+                    f"Beliefs are probabilities from 0 to 1, but {name!r} is "
+                    f"{column[wrong].tolist()[0]!r} in {coding.locate(column, wrong.to_numpy())}."
+                )
+            answers[:, 1 + labels.index(name)] = numbers
+    if np.isnan(answers).all():
+        raise InputError("Give choices=, beliefs= or both, with at least one answer.")
+    said = listener._language.encode_all(tables.utterances).numpy()
+    return np.hstack([said, answers]), rows.index
+
+
+def _choice(listener: Listener, cell: Any) -> float:
+    stakes = listener._stakes()
+    if stakes is None:
+        raise InputError("To learn from choices, give the listener the task= in which they chose.")
+    if not isinstance(stakes, Choice):
+        return math.nan if is_missing(cell) else stakes.encode(cell)[0]
+    spelled = {fold(action): action for action in stakes.actions}
+    if cell not in stakes.actions:
+        if is_missing(cell):
+            return math.nan
+        yes_no = as_yes_no(cell) if isinstance(stakes, Acceptance) else None
+        cell = spelled.get(fold(cell), cell) if yes_no is None else yes_no
+    return stakes.position(cell)
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """Responses, as the distinct utterances, `which` of them each heard, and the answers."""
+
+    listener: Listener
+    said: Tensor
+    which: Tensor
+    choices: Tensor
+    beliefs: Tensor
+    expectations: FalseCounts
+
+    @classmethod
+    def of(cls, listener: Listener, patterns: Tensor) -> "_Model":
+        space, language, stakes = listener._space, listener._language, listener._stakes()
+        slots = len(language.slots)
+        said, which = distinct_rows(patterns[:, :slots].long())
+        eyes = {
+            i: real(torch.eye(len(f.values)))[list(f.outcomes().values())]
+            for i, f in enumerate(space)
+        }
+        tables = [Statistic.per_feature(space, eyes).table]
+        if stakes is not None:
+            tables.append(
+                (stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs).table
+            )
+        expectations = FalseCounts.of(listener, said, torch.cat(tables))
+        return cls(
+            listener, said, which, patterns[:, slots], patterns[:, slots + 1 :], expectations
+        )
+
+    def prior(self) -> None:
+        pyro.sample("epsilon", UNIFORM)
+        stakes = self.listener._stakes()
+        if stakes is not None and self.choices.isfinite().any():
+            estimates = isinstance(stakes, Estimate)
+            scale = (stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs).magnitude
+            typical = real(math.log(0.2 * (scale or 1.0)))
+            pyro.sample(
+                "estimate_noise" if estimates else "temperature", dist.LogNormal(typical, 2)
+            )
+        if self.beliefs.isfinite().any():
+            pyro.sample("belief_noise", dist.LogNormal(real(math.log(0.1)), 1.5))
+
+    def score(self, sites: Sites) -> Tensor:
+        """ln P(response), as `[draw, pattern]`."""
+        means = self.expectations.means(sites["epsilon"]).index_select(1, self.which)
+        believed, expected = means.tensor_split([self.beliefs.shape[1]], -1)
+        chose, logs = self.choices.isfinite(), zeros(*means.shape[:2])
+        choices = self.choices.where(chose, 0.0)
+        if "temperature" in sites:
+            odds = (pad(expected, (1, 0)) / sites["temperature"][:, None, None]).log_softmax(-1)
+            logs = logs + chose * odds[:, torch.arange(len(choices)), choices.long()]
+        if "estimate_noise" in sites:
+            noise = dist.Normal(expected[..., 0], sites["estimate_noise"][:, None])
+            logs = logs + chose * noise.log_prob(choices)
+        if "belief_noise" in sites:
+            row, column = self.beliefs.isfinite().nonzero(as_tuple=True)
+            reports = self.beliefs[row, column]
+            each = _censored(reports, believed[:, row, column], sites["belief_noise"][:, None])
+            logs = logs.index_add(1, row, each)
+        return logs
+
+
+def _censored(reports: Tensor, means: Tensor, noise: Tensor) -> Tensor:
+    """Normal noise, of which whatever would pass 0 or 1 is reported as that."""
+    z = (reports - means) / noise
+    inside = -z.square() / 2 - noise.log() - math.log(2 * math.pi) / 2
+    beyond = torch.special.log_ndtr(z * (1 - 2 * reports))
+    return torch.where((reports == 0) | (reports == 1), beyond, inside)

@@ -1,0 +1,281 @@
+"""The results of `fit_speaker`."""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+
+from palter._algebra.tensors import real, zeros
+from palter._algebra.utterances import Utterance
+from palter._core import arviz_adapter
+from palter._core.display import Tabular
+from palter._core.errors import InputError, unknown
+from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter.inference.fitting.family import Family, Variable, pick
+from palter.inference.fitting.fit import Fit, Run, in_blocks
+from palter.inference.fitting.pooling import PERSONAL, SPREAD
+from palter.inference.fitting.speech_log import Cases, Tables
+from palter.inference.sampling.density import Sites
+from palter.models.draws import Draws
+from palter.models.population import SpeakerPopulation
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+
+Utterances: TypeAlias = pd.DataFrame | Iterable[Utterance]
+
+#: `.speaker` has as many members as this many probabilities allow, within these bounds.
+_ROOM, _FEWEST, _MOST = 20_000_000, 20, 200
+
+
+class SpeakerFit(Fit):
+    """A posterior over speakers, as `fit_speaker` returns it.
+
+    With `speaker_id=`, `.speaker` and `.draws` stand for a new person from the same group.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        run: Run,
+        prior: Prior | None,
+        patterns: np.ndarray,
+        place: np.ndarray,
+        rows: np.ndarray | None,
+        speaker_ids: Iterable[Hashable],
+    ) -> None:
+        """`patterns` holds each distinct person, state and utterance, and `place` each row's."""
+        self.family, self.run, self.prior = family, run, prior
+        self.patterns, self.place, self.rows = patterns, place, rows
+        self.speaker_ids = tuple(speaker_ids)
+
+    @property
+    def speaker(self) -> SpeakerPopulation:
+        """The posterior, as a population of its draws. It serves as real or as assumed."""
+        return self._population(-1)
+
+    def speaker_of(self, speaker_id: Hashable) -> SpeakerPopulation:
+        """The posterior for one of the people in the log."""
+        return self._population(self._person(speaker_id))
+
+    def draws(self, n: int = 100, *, speaker_id: Hashable = None) -> Draws[Speaker]:
+        """`n` speakers from the posterior, which give a sweep a `draw` dimension."""
+        return Draws(self._speakers(n, -1 if speaker_id is None else self._person(speaker_id)))
+
+    def log_likelihood(
+        self, states: pd.DataFrame | None, utterances: Utterances, *, speaker_id: Any = None
+    ) -> pd.Series:
+        """ln P(utterance | state) of each row, averaged over the posterior as a probability.
+
+        A row whose speaker is not given, or was not in the log, counts as from a new person.
+        """
+        tables = Tables.of(states, utterances, speaker_id=speaker_id)
+        logs = self._predict(self._held_out(tables))
+        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
+
+    def _held_out(self, tables: Tables) -> Cases:
+        known = {name: person for person, name in enumerate(self.speaker_ids)}
+        who = torch.full((len(tables.states),), len(known))
+        if "speaker_id" in tables.labels:
+            places, names = tables.groups("speaker_id")
+            who = torch.tensor([known.get(name, len(known)) for name in names])[places]
+        return tables.cases(self.family.language, self._cases.prior, who)
+
+    def _predict(self, cases: Cases) -> Tensor:
+        cases, place = cases.distinct()
+        total = zeros(len(cases)) - math.inf
+        for logs in in_blocks(self.family.scorer(cases), self._people, np.arange(self.run.total)):
+            total = total.logaddexp(logs.logsumexp(0))
+        return total[place] - math.log(self.run.total)
+
+    def _person(self, speaker_id: Hashable) -> int:
+        if not self.speaker_ids:
+            raise InputError("This fit has only one speaker. Fit with speaker_id= to get several.")
+        if speaker_id not in self.speaker_ids:
+            raise unknown("speaker", speaker_id, self.speaker_ids)
+        return self.speaker_ids.index(speaker_id)
+
+    def _speakers(self, n: int, person: int) -> list[Speaker]:
+        return [self.family.speaker(pick(self._people, i, person)) for i in self.run.spaced(n)]
+
+    @memoised
+    def _population(self, person: int) -> SpeakerPopulation:
+        n = min(max(_ROOM // self.family.table_size(), _FEWEST), _MOST, self.run.total)
+        return SpeakerPopulation._of_particles(self._speakers(n // 10 * 10, person))
+
+    @property
+    @memoised
+    def _cases(self) -> Cases:
+        language, patterns = self.family.language, torch.tensor(self.patterns).long()
+        who, states, said = patterns.split([1, len(language.space), len(language.slots)], -1)
+        prior = None if self.prior is None else self.prior._joint.on(language.space, "The prior")
+        return Cases(language, prior, who[:, 0], states, said)
+
+    @property
+    @memoised
+    def _typical(self) -> Sites:
+        sites = self.run.tensors()
+        pooled = {name.removesuffix(PERSONAL) for name in sites if name.endswith(PERSONAL)}
+        extra = {name + end for name in pooled for end in (PERSONAL, SPREAD)}
+        return {name: values for name, values in sites.items() if name not in extra}
+
+    @property
+    @memoised
+    def _people(self) -> Sites:
+        """`[draw, person, ...]`. Under pooling, the last person is the new one."""
+        sites = self.run.tensors()
+        return {name: sites.get(name + PERSONAL, v[:, None]) for name, v in self._typical.items()}
+
+    def _variables(self) -> dict[str, Variable]:
+        sites = self.run.tensors()
+        variables = self.family.report(self._typical)
+        pooled = {name: v[:, :-1] for name, v in self._people.items() if name + PERSONAL in sites}
+        variables |= {name + SPREAD: (sites[name + SPREAD], {}) for name in pooled}
+        ids = {"speaker": list(coordinate(self.speaker_ids))}
+        for name, (values, dims) in (self.family.report(pooled) if pooled else {}).items():
+            dims = dims or {
+                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[2:])
+            }
+            variables[name + PERSONAL] = (values, ids | dims)
+        return {name: each for name, each in variables.items() if each[0].numel()}
+
+    def _watched(self) -> dict[str, Variable]:
+        return {name: each for name, each in self._variables().items() if name in self.run.sites}
+
+    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        needed, place = np.unique(self.place[rows], return_inverse=True)
+        score = self.family.scorer(self._cases[needed.astype(np.int64)])
+        return torch.cat(list(in_blocks(score, self._people, draws))).numpy()[:, place]
+
+    def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What each draw would have said in these rows. It depends on no other row."""
+        cases = self._cases[self.place[rows].astype(np.int64)]
+        said = np.empty((len(draws), *cases.said.shape), np.int16)
+        for i, number in enumerate(draws.tolist()):
+            random = np.random.default_rng([self.run.attrs["seed"], number])
+            uniforms = real(random.random((rows.max() + 1, 2 + said.shape[2]))[rows])
+            whole = replace(cases, states=cases.imagined(uniforms[:, 0]))
+            said[i] = self.family.sample(pick(self._people, number), whole, uniforms[:, 1:]).numpy()
+        return said
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        said = self._cases.said.numpy().astype(np.int16)[self.place]
+        return super()._groups() | _data_groups(
+            self, self._log_likelihoods, self._replicates, said, self.rows
+        )
+
+    def _title(self) -> str:
+        people = f" by {len(self.speaker_ids):,} speakers" * bool(self.speaker_ids)
+        return f"The {self.family.name!r} family, fitted to {len(self.place):,} rows{people}"
+
+
+class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
+    """A separate fit for each condition, as `fit_speaker(by=...)` returns them."""
+
+    def __init__(
+        self, fits: Mapping[Hashable, SpeakerFit], condition: np.ndarray, rows: np.ndarray | None
+    ) -> None:
+        """`condition` gives each row's place among the fits."""
+        self.fits, self.condition, self.rows = FrozenDict(fits), condition, rows
+
+    def __getitem__(self, condition: Hashable) -> SpeakerFit:
+        if condition not in self.fits:
+            raise unknown("condition", condition, self.fits)
+        return self.fits[condition]
+
+    def __contains__(self, condition: object) -> bool:
+        return condition in self.fits
+
+    def get(self, condition: Hashable, default: Any = None) -> Any:
+        return self.fits.get(condition, default)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __getattr__(self, name: str) -> Any:
+        hint = " Pick a condition first, as in fit[condition]." * hasattr(SpeakerFit, name)
+        raise AttributeError(f"A fit by condition has no {name!r}.{hint}")
+
+    def log_likelihood(
+        self,
+        states: pd.DataFrame | None,
+        utterances: Utterances,
+        *,
+        by: Any,
+        speaker_id: Any = None,
+    ) -> pd.Series:
+        """Each row's log-likelihood under the fit for its condition."""
+        tables = Tables.of(states, utterances, by=by, speaker_id=speaker_id)
+        (places, names), logs = tables.groups("by"), zeros(len(tables.states))
+        for place, name in enumerate(names):
+            fit, rows = self[name], places == place
+            logs[rows] = fit._predict(fit._held_out(tables)[rows])
+        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
+
+    def summary(self) -> pd.DataFrame:
+        """The summaries of all the fits."""
+        return pd.concat({name: fit.summary() for name, fit in self.items()}, names=["condition"])
+
+    @property
+    @memoised
+    def idata(self) -> Any:
+        """One ArviZ container for the whole log, whose posterior has a `condition` dimension."""
+        fits = list(self.values())
+        parts = [
+            fit.run.dataset(fit._variables()).drop_dims("speaker", errors="ignore") for fit in fits
+        ]
+        conditions = pd.Index(coordinate(self.fits), name="condition")
+        groups = {"posterior": xr.concat(parts, conditions).transpose("chain", "draw", ...)}
+        within = pd.Series(self.condition).groupby(self.condition).cumcount().to_numpy()
+
+        def joined(method: str) -> arviz_adapter.Pointwise:
+            def compute(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+                order = np.argsort(self.condition[rows], kind="stable")
+                values = [
+                    getattr(fits[place], method)(draws, within[rows[self.condition[rows] == place]])
+                    for place in np.unique(self.condition[rows])
+                ]
+                return np.concatenate(values, 1)[:, order.argsort()]
+
+            return compute
+
+        said = np.concatenate([fit._cases.said.numpy()[fit.place] for fit in fits]).astype(np.int16)
+        said = said[np.argsort(self.condition, kind="stable").argsort()]
+        pointwise = joined("_log_likelihoods"), joined("_replicates")
+        return arviz_adapter.container(groups | _data_groups(fits[0], *pointwise, said, self.rows))
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        tables = {name: fit._summary() for name, fit in self.items()}
+        return f"Fits for {len(self)} conditions", pd.concat(tables, names=["condition"])
+
+
+def coordinate(labels: Iterable[Hashable]) -> list[Any]:
+    """Labels that netCDF can hold: whole numbers, or else text."""
+    labels = list(labels)
+    return labels if all(type(each) is int for each in labels) else [str(each) for each in labels]
+
+
+def _data_groups(
+    fit: SpeakerFit,
+    log_likelihoods: arviz_adapter.Pointwise,
+    replicates: arviz_adapter.Pointwise,
+    said: np.ndarray,
+    rows: np.ndarray | None,
+) -> dict[str, xr.Dataset]:
+    """The variable `said` holds the position of each stated value, and −1 for an omission."""
+    by_row = {"row": np.arange(len(said)) if rows is None else rows}
+    by_slot = by_row | {"about": list(fit.family.language.slots.names)}
+    arrays = {
+        "log_likelihood": fit.run.pointwise(log_likelihoods, by_row),
+        "posterior_predictive": fit.run.pointwise(replicates, by_slot, np.int16),
+        "observed_data": xr.DataArray(said, by_slot, list(by_slot)),
+    }
+    return {group: xr.Dataset({"said": array}) for group, array in arrays.items()}

@@ -1,0 +1,159 @@
+"""A log of what was said, reduced to its distinct patterns so that a fit never sees the rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._algebra import coding
+from palter._algebra.completions import Completions
+from palter._algebra.features import OMITTED
+from palter._algebra.joints.joint import Joint
+from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.utterances import Language
+from palter._core import checks
+from palter._core.errors import InputError, unknown
+from palter._core.values import as_number
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """`[n]` speakers, `[n, feature]` states and `[n, slot]` utterances.
+
+    A cell of a state is `OMITTED` if its truth is unknown, and is then summed over under `prior`.
+    """
+
+    language: Language
+    prior: Joint | None
+    who: Tensor
+    states: Tensor
+    said: Tensor
+
+    def __len__(self) -> int:
+        return len(self.who)
+
+    def __getitem__(self, which: Any) -> "Cases":
+        parts = (self.who[which], self.states[which], self.said[which])
+        return Cases(self.language, self.prior, *parts)
+
+    @cached_property
+    def latent(self) -> Tensor:
+        """Which cases have an unknown cell."""
+        return (self.states == OMITTED).any(-1)
+
+    def distinct(self) -> tuple["Cases", Tensor]:
+        """The distinct cases, and the place of each case among them."""
+        rows, place = distinct_rows(torch.cat([self.who[:, None], self.states, self.said], -1))
+        who, states, said = rows.split([1, self.states.shape[1], self.said.shape[1]], -1)
+        return Cases(self.language, self.prior, who[:, 0], states, said), place
+
+    def completed(self) -> tuple["Cases", Completions, Tensor]:
+        """A case for each way to fill in each state, and its log probability given the rest."""
+        ways = Completions.of(self.language.space, self.states)
+        whole = Cases(self.language, None, self.who[ways.rows], ways.states, self.said[ways.rows])
+        if self.prior is None:
+            return whole, ways, zeros(len(whole))
+        logs = ways.log_softmax(self.prior.log_weight(ways.states))
+        return whole, ways, logs.where(self.latent[ways.rows], 0.0)
+
+    def imagined(self, uniforms: Tensor) -> Tensor:
+        """The states, with unknown cells drawn from the prior by `[n]` uniforms."""
+        if self.prior is None or not self.latent.any():
+            return self.states
+        ways, place, logs = self._unknowns
+        states = self.states.clone()
+        states[self.latent] = ways.states[ways.draw(logs, place, uniforms[self.latent])]
+        return states
+
+    def log_known(self) -> Tensor:
+        """ln prior(the known cells) of each latent case."""
+        ways, place, logs = self._unknowns
+        return ways.logsumexp(logs)[place]
+
+    @cached_property
+    def _unknowns(self) -> tuple[Completions, Tensor, Tensor]:
+        assert self.prior is not None
+        partial, place = distinct_rows(self.states[self.latent])
+        ways = Completions.of(self.language.space, partial)
+        return ways, place, self.prior.log_weight(ways.states)
+
+
+def tally(place: Tensor, size: int) -> Tensor:
+    return real(place.bincount(minlength=size))
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """A log as the user gave it: aligned, and with any columns of labels taken out."""
+
+    states: pd.DataFrame
+    utterances: Any
+    labels: dict[str, pd.Series]
+
+    @classmethod
+    def of(cls, states: Any, utterances: Any, **labels: Any) -> "Tables":
+        """Each of `labels` is `None`, the name of a column, or a label for each row."""
+        if not isinstance(utterances, pd.DataFrame | pd.Series):
+            utterances = checks.sequence(utterances, "The utterances")
+        if states is None:
+            framed = isinstance(utterances, pd.DataFrame | pd.Series)
+            states = pd.DataFrame(index=utterances.index if framed else range(len(utterances)))
+        coding.require_frame(states, "The table of states")
+        coding.require_aligned(states, utterances, "utterances")
+        if not len(states):
+            raise InputError("The log has no rows.")
+        frames = [each for each in (states, utterances) if isinstance(each, pd.DataFrame)]
+        found = {k: _column(v, k, states, frames) for k, v in labels.items() if v is not None}
+        taken = [label for label in labels.values() if isinstance(label, str)]
+        if isinstance(utterances, pd.DataFrame):
+            utterances = utterances.drop(columns=taken, errors="ignore")
+        return cls(states.drop(columns=taken, errors="ignore"), utterances, found)
+
+    def groups(self, label: str) -> tuple[Tensor, tuple[Hashable, ...]]:
+        """Each row's place among the distinct labels, and those in order."""
+        column = self.labels[label]
+        places, cells = coding.distinct_cells(column)
+        meant = coding.spellings(places, cells)
+        if (empty := np.array([each is None for each in meant] + [True])[places]).any():
+            raise InputError(f"{label} is empty in {coding.locate(column, empty)}. Fill it in.")
+        meant = [each if isinstance(each, str) else as_number(each) for each in meant]
+        names = sorted(set(meant), key=lambda each: (type(each).__name__, each))
+        order = {name: place for place, name in enumerate(names)}
+        return torch.tensor([order[each] for each in meant])[places], tuple(names)
+
+    def cases(self, language: Language, prior: Joint | None, who: Tensor | None) -> Cases:
+        space = language.space
+        if prior is None:
+            try:
+                states = coding.encode_states(self.states, space)
+            except coding.EmptyCellsError as error:
+                fix = "To sum over what is unknown, give a prior=. Or leave those rows out."
+                raise InputError(f"{error.cause} {fix}") from None
+        else:
+            if len(self.states.columns):
+                space.require_all(self.states.columns, "The table of states")
+            states = coding.encode_frame(self.states, space)
+        who = torch.zeros(len(states), dtype=torch.long) if who is None else who
+        cases = Cases(language, prior, who, states, language.encode_all(self.utterances))
+        if cases.latent.any() and (ruled_out := cases.log_known().isneginf()).any():
+            where = coding.locate(self.states[cases.latent.numpy()], ruled_out.numpy())
+            raise InputError(f"The prior rules out what is known of {where}. Widen the prior.")
+        return cases
+
+
+def _column(given: Any, what: str, states: pd.DataFrame, frames: Sequence[Any]) -> pd.Series:
+    if isinstance(given, str):
+        for frame in frames:
+            if given in frame.columns:
+                return frame[given]
+        raise unknown("column", given, dict.fromkeys(n for frame in frames for n in frame.columns))
+    if not isinstance(given, pd.Series):
+        given = pd.Series(checks.sequence(given, what))
+        given = given.set_axis(states.index) if len(given) == len(states) else given
+    coding.require_aligned(states, given, f"values of {what}")
+    return given

@@ -1,0 +1,1 @@
+"""Samplers. Each takes a log density, and knows nothing of what is being fitted."""

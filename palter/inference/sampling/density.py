@@ -1,0 +1,185 @@
+"""A Pyro model's posterior as a function of unconstrained float64 vectors, many at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from pyro import poutine
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import Distribution, Transform, biject_to, constraints
+from torch.nn.functional import logsigmoid, pad
+
+from palter._algebra.tensors import real, zeros
+from palter._core.errors import InputError, PalterError
+
+#: Values of sites, by name.
+Sites = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A Pyro program for the parameters, and the log likelihood `[n]` of its `[n, ...]` sites."""
+
+    prior: Callable[[], Any]
+    log_likelihood: Callable[[Sites], Tensor]
+    #: Where to look for the mode.
+    start: Mapping[str, Tensor] = field(default_factory=dict)
+    #: Whether the posterior has a peak that is worth finding. That of a network has not.
+    peaked: bool = True
+    #: Whether the program still works if every site has a leading axis more.
+    broadcasts: bool = True
+
+
+class _LogRatio(Transform):
+    """Onto the simplex, from the log of each probability over the last. Cheaper than torch's."""
+
+    domain, codomain, bijective = constraints.real_vector, constraints.simplex, True
+
+    def _call(self, x: Tensor) -> Tensor:
+        return pad(x, (0, 1)).softmax(-1).clamp(min=1e-300)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y[..., :-1].log() - y[..., -1:].log()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return y.log().sum(-1)
+
+
+class _Logit(Transform):
+    """Onto the unit interval. Cheaper than torch's."""
+
+    domain, codomain, bijective = constraints.real, constraints.unit_interval, True
+
+    def _call(self, x: Tensor) -> Tensor:
+        return x.sigmoid().clamp(1e-300, 1 - 1e-16)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y.logit()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return 2 * logsigmoid(x) - x
+
+
+def onto(support: constraints.Constraint) -> Transform:
+    """A bijection from unconstrained numbers."""
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    if support is constraints.simplex:
+        return _LogRatio()
+    return _Logit() if support is constraints.unit_interval else biject_to(support)
+
+
+@contextmanager
+def unvalidated() -> Iterator[None]:
+    """Hide the work from outer Pyro handlers, and let extreme proposals fail quietly."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        with poutine.block():
+            yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+def latent_sites(program: Callable[[], Any]) -> dict[str, Any]:
+    """The unobserved sites of one run, which must all be continuous."""
+    found = {}
+    for name, node in poutine.trace(program).get_trace().nodes.items():
+        if node["type"] == "param":
+            raise InputError(f"{name!r} is a pyro.param. Give it a prior, with pyro.sample.")
+        if node["type"] == "sample" and not node["is_observed"] and not site_is_subsample(node):
+            if node["fn"].support.is_discrete:
+                raise InputError(
+                    f"The site {name!r} is discrete, so it has no gradient. For a choice among "
+                    "speakers, return a SpeakerPopulation whose weights are sampled."
+                )
+            found[name] = node
+    if not found:
+        raise InputError("The model has nothing to learn. Draw its parameters with pyro.sample.")
+    return found
+
+
+class Density:
+    """Calling it on `[n, size]` points gives Σ −ln p(point, data), up to a constant."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        sites = latent_sites(problem.prior)
+        self._transforms = {name: onto(site["fn"].support) for name, site in sites.items()}
+        self._shapes = {
+            name: self._transforms[name].inv(site["value"]).shape for name, site in sites.items()
+        }
+        self._sizes = [shape.numel() for shape in self._shapes.values()]
+        self.size = sum(self._sizes)
+
+    def __call__(self, points: Tensor) -> Tensor:
+        try:
+            sites, logs = self._run(points)
+            return -sum(logs, self.problem.log_likelihood(sites).sum())
+        except PalterError:  # a proposal so extreme that a speaker refuses it
+            return points.sum() * 0 + math.inf
+
+    def gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The value and its gradient."""
+        points = points.detach().requires_grad_()
+        value = self(points)
+        return value.detach(), torch.autograd.grad(value, points)[0]
+
+    def values(self, points: Tensor) -> Sites:
+        """The sites, as `[n, ...]`."""
+        return self._run(points)[0]
+
+    def point(self, values: Mapping[str, Tensor], others: float = 0.0) -> Tensor:
+        """The point at which some sites have these values, and all other entries are `others`."""
+        parts = (
+            self._transforms[name].inv(real(values[name])).expand(shape)
+            if name in values
+            else zeros(*shape) + others
+            for name, shape in self._shapes.items()
+        )
+        return torch.cat([part.flatten() for part in parts])
+
+    def _run(self, points: Tensor) -> tuple[Sites, list[Tensor]]:
+        runs = []
+        for batch in [points] if self.problem.broadcasts else points:
+            parts = zip(self._shapes.items(), batch.split(self._sizes, -1), strict=True)
+            free = {name: p.reshape(batch.shape[:-1] + shape) for (name, shape), p in parts}
+            with _Substitute(free) as run:
+                self.problem.prior()
+            runs.append(run)
+        if self.problem.broadcasts:
+            return run.values, run.logs
+        sites = {name: torch.stack([run.values[name] for run in runs]) for name in self._shapes}
+        return sites, [log for run in runs for log in run.logs]
+
+
+class _Substitute(Messenger):
+    """Gives each site its value from an unconstrained one, and collects log densities."""
+
+    def __init__(self, free: Sites) -> None:
+        super().__init__()
+        self.free = free
+        self.values: Sites = {}
+        self.logs: list[Tensor] = []
+
+    def _pyro_sample(self, message: Any) -> None:
+        name, distribution = message["name"], message["fn"]
+        message["stop"] = True
+        if name in self.free:
+            transform = onto(distribution.support)
+            self.values[name] = message["value"] = transform(self.free[name])
+            self.logs.append(
+                transform.log_abs_det_jacobian(self.free[name], message["value"]).sum()
+            )
+        elif site_is_subsample(message):
+            return
+        elif not message["is_observed"]:
+            raise ValueError(f"The site {name!r} is not there on every run of the model.")
+        logs = distribution.log_prob(message["value"])
+        self.logs.append(scale_and_mask(logs, message["scale"], message["mask"]).sum())

@@ -1,0 +1,85 @@
+"""Coordinates in which a posterior is close to a standard normal.
+
+Without them, a million rows would make the posterior so narrow that warm-up took many times longer
+than with a thousand.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._algebra.tensors import normal, real
+from palter._core.errors import InputError
+from palter.inference.sampling.density import Density
+
+#: A mode whose log density is this far below the best has no weight worth sampling.
+_NEGLIGIBLE = 12.0
+_STEP, _POINTS_AT_ONCE = 1e-6, 8
+
+
+@dataclass(frozen=True)
+class Frames:
+    """point = centre + z·axes, for `[chain, size]` centres. `axes` of `None` is the identity."""
+
+    centres: Tensor
+    axes: Tensor | None
+
+    def points(self, z: Tensor) -> Tensor:
+        """From `[..., chain, size]`."""
+        if self.axes is None:
+            return self.centres + z
+        if len(self.axes) == 1:
+            return self.centres + z @ self.axes[0]
+        return self.centres + (z[..., None, :] @ self.axes)[..., 0, :]
+
+
+def frames(density: Density, chains: int, curved: bool) -> Frames:
+    """Chains start at rival modes if there are any, so that R-hat can see them."""
+    start = density.point(density.problem.start)
+    if not density.problem.peaked:
+        return Frames(start + 0.3 * normal(chains, density.size), None)
+    starts = [start, *(start + normal(chains * curved, density.size))]
+    modes = sorted((mode(density, each) for each in starts), key=lambda found: found[0])
+    if not math.isfinite(best := modes[0][0]):
+        raise InputError("The model gives the data probability zero wherever the fit looked.")
+    if not curved:
+        return Frames(modes[0][1].expand(chains, -1), None)
+    kept: list[tuple[Tensor, Tensor]] = []
+    for value, centre in modes:
+        apart = (torch.linalg.solve(axes.T, centre - other).norm() > 1 for other, axes in kept)
+        if len(kept) < chains and value < best + _NEGLIGIBLE and all(apart):
+            kept.append((centre, _axes(density, centre)))
+    centres, axes = zip(*(kept[chain % len(kept)] for chain in range(chains)), strict=True)
+    return Frames(torch.stack(centres), torch.stack(axes if len(kept) > 1 else axes[:1]))
+
+
+def mode(density: Density, start: Tensor, free: Tensor | bool = True) -> tuple[float, Tensor]:
+    """The least value that L-BFGS finds by moving the `free` entries, and where."""
+    point, best = start.clone().requires_grad_(), (math.inf, start)
+    search = torch.optim.LBFGS(
+        [point], max_iter=300, history_size=15, tolerance_change=1e-5, line_search_fn="strong_wolfe"
+    )
+
+    def evaluate() -> Tensor:
+        nonlocal best
+        value, (gradient,) = density.gradient(point[None])
+        if not (value.isfinite() and gradient.isfinite().all()):
+            value, gradient = real(1e30), torch.zeros_like(gradient)
+        elif value < best[0]:
+            best = float(value), point.detach().clone()
+        point.grad = gradient * free
+        return value
+
+    search.step(evaluate)
+    return best
+
+
+def _axes(density: Density, centre: Tensor) -> Tensor:
+    """The principal axes of the Laplace approximation, one in each row."""
+    moved = centre + _STEP * real(torch.eye(density.size))
+    slopes = torch.cat([density.gradient(part)[1] for part in moved.split(_POINTS_AT_ONCE)])
+    hessian = ((slopes - density.gradient(centre[None])[1]) / _STEP).nan_to_num()
+    curvatures, directions = torch.linalg.eigh((hessian + hessian.T) / 2)
+    return directions.T / curvatures.abs().clamp(min=0.01).sqrt()[:, None]

@@ -1,0 +1,1 @@
+"""Turning a user's Pyro program into tables or particles."""

@@ -1,0 +1,128 @@
+"""Integrating users' Pyro programs: exactly if they are discrete, and otherwise by particles."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from palter._algebra.replicas import GROUPS, group_weights
+from palter._algebra.tensors import seeded
+from palter._core.display import progress_bar
+from palter._core.errors import TooLargeError
+from palter._core.limits import count
+from palter.models.tracing.paths import NeedsParticles, Path, Program, Search, replay
+
+T = TypeVar("T")
+#: Each path, with the number of the program that it belongs to.
+Paths = Iterator[tuple[int, Path]]
+
+#: The most runs of a program that one table may take.
+MAX_RUNS = 500_000
+#: The runs after which their total can be projected.
+_PILOT_RUNS = 1000
+#: The runs to aim for, if particles must be run one at a time.
+_SLOW_RUNS = 40_000
+
+
+@dataclass(frozen=True)
+class Integration:
+    """How to integrate. `samples=None` is `batch` particles if they can run as one batch."""
+
+    what: str
+    samples: int | None
+    batch: int
+    seed: int
+
+    def run(self, programs: Sequence[Program], collect: Callable[[Paths], T]) -> T:
+        """Hand every weighted path to `collect`, which may be called again to start afresh."""
+        if len(programs) > MAX_RUNS:
+            raise self._too_many(len(programs))
+        with poutine.block(), seeded(self.seed):
+            try:
+                return collect(self._paths(programs, [None]))
+            except NeedsParticles:
+                pass
+            try:
+                return collect(self._paths(programs, [torch.arange(self.samples or self.batch)]))
+            except TooLargeError:
+                raise
+            except Exception:
+                # A program written for one particle can fail on a batch in any way at all. If the
+                # fault is its own, it will fail again below, where the traceback makes sense.
+                pass
+            particles = torch.arange(self.samples or self._affordable(programs))
+            return collect(self._paths(programs, particles.split(1)))
+
+    def _affordable(self, programs: Sequence[Program]) -> int:
+        pilot = itertools.islice(Search(torch.tensor([0])).paths(programs[0]), _SLOW_RUNS)
+        runs = len(programs) * max(1, sum(1 for _ in pilot))
+        return GROUPS * min(max(_SLOW_RUNS // (GROUPS * runs), 20), 500)
+
+    def _paths(self, programs: Sequence[Program], batches: Sequence[Tensor | None]) -> Paths:
+        runs, done = 0, 0.0
+        with progress_bar(f"Running {self.what}") as advance:
+            for (number, program), particles in itertools.product(enumerate(programs), batches):
+                for path in Search(particles).paths(program):
+                    if len(path.particles) > 1:
+                        _verify(program, path, max(1, 16 >> runs))
+                    elif runs == 0:
+                        replay(program, path, 0)
+                    share = path.share / (len(programs) * len(batches))
+                    runs, done = runs + 1, done + share
+                    if runs >= _PILOT_RUNS and runs > MAX_RUNS * done:
+                        raise self._too_many(round(runs / max(done, 1e-300)))
+                    advance(share)
+                    yield number, path
+
+    def _too_many(self, runs: int) -> TooLargeError:
+        return TooLargeError(
+            f"Tabulating {self.what} would take about {count(runs)} runs, and the limit is "
+            f"{count(MAX_RUNS)}. Use fewer discrete sites. With continuous sites, lower samples=, "
+            "or let the program take a batch of particles, as with z[..., 0] in place of z[0]."
+        )
+
+
+def _verify(program: Program, path: Path, times: int) -> None:
+    """Require that particles run alone do what they did in the batch.
+
+    Code such as `z.sum()` runs on a batch without complaint, and mixes the particles up.
+    """
+    alive = (path.log_weight > -math.inf).nonzero()[:, 0]
+    close = functools.partial(torch.allclose, rtol=1e-4, atol=1e-4)
+    for index in alive[torch.randint(len(alive), (times,))].tolist():
+        alone = replay(program, path, index)
+        if alone is None or not close(alone.log_weight, path.log_weight[index]):
+            raise RuntimeError("The program does not broadcast over particles.")
+        for name, value in alone.sites.items():
+            batched = path.of_particle(path.sites[name], index)
+            if value.numel() and not (value.shape == batched.shape and close(value, batched)):
+                raise RuntimeError("The program does not broadcast over particles.")
+
+
+class Scale:
+    """Turns log weights into weights on a common scale, however small they all are."""
+
+    def __init__(self) -> None:
+        self._peak = -math.inf
+
+    def weights(self, log_weights: Tensor, *totals: Tensor) -> Tensor:
+        """The weights. If the scale has to change, the running `totals` change with it."""
+        peak = float(log_weights.max())
+        if peak > self._peak + 200:
+            for total in totals:
+                total *= math.exp(self._peak - peak)
+            self._peak = peak
+        return (log_weights - self._peak).exp()
+
+
+def with_replicas(totals: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """From `[group, ...]` totals, their sum and its replicas. An exact sum is all in one group."""
+    exact = not totals[1:].any()
+    replicas = [] if exact else list(torch.tensordot(group_weights(), totals, 1))
+    return totals.sum(0), replicas

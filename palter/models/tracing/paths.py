@@ -1,0 +1,194 @@
+"""Every path through a Pyro program, found by depth-first search.
+
+A discrete site branches over its support, and any other site is sampled. The program is run once
+for each path and sees one value at a discrete site, so it may use any Python control flow. A
+sampled site can hold a whole batch of particles, along a leading axis.
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+
+from palter._algebra.tensors import zeros
+from palter._core.errors import InputError, TooLargeError
+from palter.models.tracing.site_probs import elementwise, log_prob
+
+Program = Callable[[], Any]
+
+_MAX_SITES = 500
+
+
+class NeedsParticles(Exception):
+    """A site cannot be enumerated."""
+
+
+class _DeadEnd(Exception):
+    """The path has probability zero."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """One run: its sites, what it returned, and a log weight for each particle."""
+
+    sites: dict[str, Tensor]
+    latent: dict[str, Tensor]
+    result: Any
+    log_weight: Tensor
+    particles: Tensor
+    #: The part of the search that this path stands for.
+    share: float
+
+    def of_particle(self, value: Tensor, index: Any) -> Tensor:
+        """A site's value for one particle, or for a tensor of them."""
+        batch = len(self.particles)
+        if batch > 1 and value.shape[:1] == (batch,):
+            return value[index]
+        return value.expand((*np.shape(index), *value.shape))
+
+
+@dataclass
+class _Step:
+    """A site on the current path, and the branches that are left to take there."""
+
+    name: str
+    observed: bool
+    width: int
+    branches: Iterator[tuple[Tensor, Tensor]]
+    value: Tensor = field(init=False)
+    log_weight: Tensor = field(init=False)
+
+    def advance(self) -> bool:
+        for self.value, self.log_weight in self.branches:  # noqa: B020
+            if self.log_weight.max() > -math.inf:
+                return True
+        return False
+
+
+class Search(Messenger):
+    """The search, for a batch of `particles`; with none, every site must be discrete.
+
+    A site named in `forced` takes that value and does not branch.
+    """
+
+    def __init__(self, particles: Tensor | None, forced: Mapping[str, Tensor] | None = None):
+        super().__init__()
+        self._may_sample = particles is not None
+        self._particles = torch.tensor([0]) if particles is None else particles
+        self._forced = forced or {}
+        self._steps: list[_Step] = []
+        self._depth = 0
+
+    def paths(self, program: Program) -> Iterator[Path]:
+        while True:
+            self._depth = 0
+            try:
+                with self, torch.no_grad():
+                    result = program()
+            except _DeadEnd:
+                pass
+            else:
+                yield self._path(result)
+            while self._steps and not self._steps[-1].advance():
+                self._steps.pop()
+            if not self._steps:
+                return
+
+    def _path(self, result: Any) -> Path:
+        sites = {step.name: step.value for step in self._steps}
+        if len(sites) < len(self._steps):
+            raise InputError("Two sites of the Pyro program have one name. Give each its own.")
+        latent = {step.name: step.value for step in self._steps if not step.observed}
+        share = 1 / math.prod(step.width for step in self._steps)
+        return Path(sites, latent, result, self._log_weight, self._particles, share)
+
+    @property
+    def _log_weight(self) -> Tensor:
+        return self._steps[-1].log_weight if self._steps else zeros(len(self._particles))
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if site_is_subsample(msg):
+            return
+        if self._depth == len(self._steps):
+            if self._depth == _MAX_SITES:
+                raise TooLargeError(f"A run of the Pyro program has over {_MAX_SITES} sites.")
+            step = _Step(msg["name"], msg["value"] is not None, *self._branches(msg))
+            if not step.advance():
+                raise _DeadEnd
+            self._steps.append(step)
+        if msg["value"] is None:
+            msg["value"], msg["done"] = self._steps[self._depth].value, True
+        self._depth += 1
+
+    def _branches(self, msg: Any) -> tuple[int, Iterator[tuple[Tensor, Tensor]]]:
+        distribution, before = msg["fn"], self._log_weight
+        discrete = getattr(elementwise(distribution), "has_enumerate_support", False)
+        if msg["value"] is not None:
+            value = torch.as_tensor(msg["value"])
+            logs = scale_and_mask(log_prob(distribution, value), msg["scale"], msg["mask"])
+        elif msg["name"] in self._forced:
+            value = self._forced[msg["name"]]
+            logs = log_prob(distribution, value) if discrete else zeros()
+        elif discrete:
+            return self._support(elementwise(distribution), before)
+        elif not self._may_sample:
+            raise NeedsParticles
+        else:
+            batched = len(before) == 1 or self._batched(distribution.batch_shape)
+            value, logs = distribution.sample(() if batched else before.shape), zeros()
+        if logs.isnan().any():
+            raise InputError(f"The site {msg['name']!r} has a log probability of NaN.")
+        logs = logs.reshape(len(before) if self._batched(logs.shape) else 1, -1).sum(-1)
+        return 1, iter([(value, before + logs)])
+
+    def _batched(self, shape: torch.Size) -> bool:
+        return len(self._particles) > 1 and shape[:1] == self._particles.shape
+
+    def _support(self, site: Any, before: Tensor) -> tuple[int, Iterator[tuple[Tensor, Tensor]]]:
+        """The branches of a discrete site, which may hold several independent elements."""
+        support = site.enumerate_support(expand=False)
+        shape = site.batch_shape[self._batched(site.batch_shape) :]
+        logs = log_prob(site, support).expand(len(support), *site.batch_shape)
+        logs = logs.reshape(len(support), -1, shape.numel())  # [value, particle, element]
+        alive = ((logs + before[:, None]).amax(1) > -math.inf).T.tolist()
+        choices = [[value for value, kept in enumerate(each) if kept] for each in alive]
+        branches = (
+            (
+                support[list(picks)].reshape(shape + site.event_shape),
+                sum((logs[pick, :, element] for element, pick in enumerate(picks)), before),
+            )
+            for picks in itertools.product(*choices)
+        )
+        return math.prod(map(len, choices)), branches
+
+
+def replay(program: Program, path: Path, index: int) -> Path | None:
+    """Run one particle of a path by itself. `None` if it cannot take that path."""
+    forced = {name: path.of_particle(value, index) for name, value in path.latent.items()}
+    before = _generators()
+    again = next(Search(None, forced).paths(program), None)
+    if _generators() != before:
+        raise InputError(
+            "The Pyro program draws random numbers outside pyro.sample, so its probabilities "
+            "cannot be worked out. Make every random choice a site."
+        )
+    return again
+
+
+def _generators() -> tuple[Any, ...]:
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    return (
+        random.getstate(),
+        legacy[1].tobytes(),
+        legacy[2],
+        torch.get_rng_state().numpy().tobytes(),
+    )

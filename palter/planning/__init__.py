@@ -1,0 +1,1 @@
+"""Speakers who choose what to say, searches over utterances, and conversations."""

@@ -1,0 +1,125 @@
+"""A beam search for good utterances, where there are too many to try them all."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import TIE, distinct_rows
+from palter._core.errors import TooLargeError, warn
+from palter.models.policies import SoftmaxPolicy
+from palter.models.stakes import Choice
+from palter.planning.objective import Objective, Rules
+from palter.regret.scorer import Scorer
+
+METHODS = ("auto", "exact", "beam")
+#: "auto" is exact whenever that is expected to take less than this.
+_PATIENCE_SECONDS = 300.0
+_WIDTH, _ROUNDS, _USUAL_ROUNDS = 4, 30, 6
+
+
+def choose_method(method: str, exact_seconds: Callable[[], float], scorer: Scorer) -> str:
+    """Resolve "auto", and say so if the search will not be exhaustive."""
+    if scorer.listener.vocabulary is not None:
+        return "exact"  # one step of a beam would try every sentence
+    if method != "auto":
+        return method
+    try:
+        if exact_seconds() < _PATIENCE_SECONDS:
+            return "exact"
+    except TooLargeError:
+        pass
+    warn(
+        "There are too many utterances to try them all, so a beam search is used, which may miss "
+        "the best. Pass method='beam' to agree."
+    )
+    return "beam"
+
+
+class Beam:
+    """Starts from silence. Each round changes one slot of the best few, or several of the best.
+
+    A decision changes all at once, which gives a search nothing to follow. So utterances of equal
+    value are ranked by their value to a listener who decides by softmax.
+    """
+
+    def __init__(self, scorer: Scorer, objective: Objective, rules: Rules) -> None:
+        listener, stakes = scorer.listener, scorer.listener._stakes()
+        found = {"value": objective._bind(listener)}
+        if isinstance(stakes, Choice) and objective.by_decision(listener):
+            soft = listener.replace(policy=SoftmaxPolicy(stakes.payoffs.magnitude / 4 or 1.0))
+            found["guide"] = objective._bind(soft)
+        self.scorer = replace(scorer, rules=found)
+        self.rules = rules
+        self.language = listener._language
+        sizes = torch.tensor(self.language.slots.shape)
+        self._slots = torch.repeat_interleave(sizes + 1)
+        self._options = torch.cat([torch.arange(OMITTED, size) for size in sizes.tolist()])
+
+    def seconds(self) -> float:
+        """For one state."""
+        tried = _WIDTH * len(self._slots)
+        return _USUAL_ROUNDS * self.scorer.seconds(tried, tried)
+
+    def search(self, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For a `[feature]` state: the utterances tried, their values, and which are impossible."""
+        tried = [
+            self._climb(truth, truthful) for truthful in dict.fromkeys([True, self.rules.truthful])
+        ]
+        said, values, impossible = (torch.cat(each) for each in zip(*tried, strict=True))
+        distinct, place = distinct_rows(said)
+        first = torch.empty(len(distinct), dtype=torch.long).scatter_(
+            0, place, torch.arange(len(said))
+        )
+        return distinct, values[first], impossible[first]
+
+    def _climb(self, truth: Tensor, truthful: bool) -> tuple[Tensor, Tensor, Tensor]:
+        allowed = (
+            (self._options == OMITTED) | (self._options == truth[self._slots]) | (not truthful)
+        )
+        slots, options = self._slots[allowed], self._options[allowed]
+        moves = torch.arange(len(slots))
+        beam, best, tried = torch.full((1, len(truth)), OMITTED), -torch.inf, []
+        for _ in range(_ROUNDS):
+            said = beam[:, None].repeat(1, len(moves), 1)
+            said[:, moves, slots] = options
+            said, values, impossible, merit = self._score(truth, said.flatten(0, 1))
+            order = merit[: len(moves)].argsort(descending=True)
+            gainful = order[
+                : int(
+                    (
+                        merit[: len(moves)]
+                        > merit[int((options == beam[0, slots]).int().argmax())] + TIE
+                    ).sum()
+                )
+            ]
+            together = beam[:1].repeat(max(len(gainful), 1).bit_length() + 1, 1)
+            for size, row in enumerate(together):
+                for move in gainful[: 2**size].flip(0).tolist():
+                    row[slots[move]] = options[move]
+            extra = self._score(truth, together)
+            said, values, impossible, merit = map(
+                torch.cat, zip((said, values, impossible, merit), extra, strict=True)
+            )
+            kept = merit > -torch.inf
+            tried.append((said[kept], values[kept], impossible[kept]))
+            if not merit.max() > best + TIE:
+                break
+            best = float(merit.max())
+            leaders = dict.fromkeys(
+                map(tuple, said[merit.argsort(descending=True)[: 8 * _WIDTH]].tolist())
+            )
+            beam = torch.tensor(list(leaders)[:_WIDTH])
+        said, values, impossible = (torch.cat(each) for each in zip(*tried, strict=True))
+        return said, values, impossible
+
+    def _score(self, truth: Tensor, said: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The utterances, their values, whether impossible, and the merit that ranks them."""
+        truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
+        scores, impossible = self.scorer.score_all(truths, said)
+        merit = scores[0].clamp(-1e100, 1e100) + 1e-4 * scores[1:].sum(0)
+        if self.rules.budget is not None:
+            merit = merit.where(lengths <= self.rules.budget, -torch.inf)
+        return said, scores[0], impossible, merit

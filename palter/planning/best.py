@@ -1,0 +1,298 @@
+"""The speaker who says whatever serves its goal best, and levels of reasoning built on that."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, FeatureSpace, State, strides_of
+from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.utterances import Language, Utterance
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised
+from palter._core.limits import count, require_memory, require_time
+from palter.models.listener import Listener
+from palter.models.speakers import Sampler, Speaker
+from palter.models.table_speakers import SoftmaxSpeaker, check_rationality, every_utterance
+from palter.planning.beam import METHODS, Beam, choose_method
+from palter.planning.cheapest import Cheapest
+from palter.planning.objective import Goal, Objective, Rules, best_of
+from palter.regret.rewards import Reward
+
+#: With more distinct decisions than this, every pair is scored.
+_FEW_DECISIONS = 16
+_SMALLER = "Set a budget= or truthful=True, or use fewer features."
+
+
+def best_speaker(
+    listener: Listener,
+    goal: Goal = "accept",
+    *,
+    reward: str | Reward | None = None,
+    truthful: bool = False,
+    budget: int | None = None,
+    rationality: float = math.inf,
+    method: str = "auto",
+) -> Speaker:
+    """The speaker who knows the state and this listener, and says what serves its `goal` best.
+
+    `goal` is "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+    `reward` says which regret: "task", or "marginal" for a listener without one. `budget` caps the
+    number of statements. Values within 1e-12 tie, and ties go to fewer lies, then to fewer
+    statements, and are then shared equally. A finite `rationality` gives a `SoftmaxSpeaker`.
+
+    After an utterance that it thinks impossible, the listener keeps its prior. `method` is "exact",
+    "beam", or "auto" for a beam search, with a warning, only if there are too many utterances.
+    """
+    if check_rationality(rationality) == math.inf:
+        return BestSpeaker(listener, goal, reward, truthful, budget, method=method)
+    if checks.choice(method, "method", METHODS) == "beam":
+        raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
+    return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality)
+
+
+class Level(NamedTuple):
+    """A listener, and the speaker who best responds to it."""
+
+    listener: Listener
+    speaker: Speaker
+
+
+def level_k(listener: Listener, k: int, goal: Goal = "accept", **options: Any) -> list[Level]:
+    """Levels 0 to `k`. Level 0 has this listener, and each later one assumes the speaker below it.
+
+    The options are those of `best_speaker`. With a finite `rationality` nothing that is allowed is
+    ever thought impossible.
+    """
+    levels: list[Level] = []
+    for _ in range(checks.whole(k, "k") + 1):
+        listener = listener.replace(assumes=levels[-1].speaker) if levels else listener
+        levels.append(Level(listener, best_speaker(listener, goal, **options)))
+    return levels
+
+
+class _Planner(Speaker):
+    """What the two kinds of best speaker share."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+    ) -> None:
+        self._objective, self._rules = Objective(goal, reward), Rules.of(truthful, budget)
+        self._scorer = self._objective.scorer(listener)
+        self.listener, self.goal, self.reward = listener, goal, reward
+        self.truthful, self.budget = self._rules.truthful, self._rules.budget
+        self.vocabulary = listener.vocabulary
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._fields()), ()
+
+    def __copy__(self) -> "_Planner":
+        return self._with()
+
+    def _fields(self) -> dict[str, Any]:
+        fields = super()._fields()
+        return {name: fields[name] for name in fields if name not in {"vocabulary", "utterances"}}
+
+    @property
+    def _own_space(self) -> FeatureSpace:
+        return self.listener._space
+
+    def _valued(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Blocks of whole states: rows of `states`, the allowed utterances, and their values."""
+        language, scorer = self.listener._language, self._scorer
+        pairs = self._rules.count(language, states)
+        what = f"Weighing {count(int(pairs))} pairs of a state and an utterance"
+        require_time(scorer.seconds_for_pairs(pairs), what, _SMALLER)
+        with progress_bar("Planning") as advance:
+            for rows, said in self._rules.allowed(language, states):
+                yield rows, said, scorer.score_all(states[rows], said)[0][0]
+                advance(len(rows) / pairs)
+
+
+class BestSpeaker(_Planner):
+    """The result of `best_speaker`. `method` names how it was found."""
+
+    def __init__(self, *arguments: Any, method: str = "auto", **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        method, self._table = checks.choice(method, "method", METHODS), None
+        if method != "beam":
+            try:
+                self._table = self._by_decision()
+            except TooLargeError:
+                if method == "exact":
+                    raise
+        self.method = "exact" if self._table else choose_method(method, self._seconds, self._scorer)
+        if self.method == "exact":
+            self._table = self._table or self._by_pairs()
+
+    def utterances(self, state: State) -> list[Utterance]:
+        """The equally good utterances among which it picks in this state."""
+        chosen = self._best(tuple(self._own_space.encode(state).tolist()))
+        return [self.listener._language.decode(row) for row in chosen.tolist()]
+
+    def prob(self, state: State, utterance: Utterance, *, features: Any = None) -> float:
+        chosen = self._best(tuple(self._own_space.encode(state).tolist())).tolist()
+        return (self.listener._language.encode(utterance) in chosen) / len(chosen)
+
+    @memoised
+    def _best(self, codes: tuple[int, ...]) -> Tensor:
+        truth = torch.tensor([codes])
+        if self._table:
+            states, said = self._table
+            return distinct_rows(said[states == self._own_space.index(truth)])[0]
+        said, values, _ = self._beam().search(truth[0])
+        return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
+
+    @memoised
+    def _beam(self) -> Beam:
+        return Beam(self._scorer, self._objective, self._rules)
+
+    def _sampler(self, language: Language) -> Sampler:
+        if self._table or language != self.listener._language:
+            return super()._sampler(language)
+        return _Searching(self._best, self._beam().seconds())
+
+    def _seconds(self) -> float:
+        pairs = self._rules.count(self.listener._language, self._own_space.states())
+        return self._scorer.seconds_for_pairs(pairs)
+
+    def _winners(
+        self, states: Tensor, rows: Tensor, said: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        near = best_of(rows, values)
+        rows, said = rows[near], said[near]
+        lies = self.listener._language.lies(states[rows], said).sum(-1)
+        best = best_of(rows, -lies, -(said != OMITTED).sum(-1))
+        return rows[best], said[best]
+
+    def _by_pairs(self) -> tuple[Tensor, Tensor]:
+        states = self._own_space.states()
+        parts = [self._winners(states, *block) for block in self._valued(states)]
+        rows, said = (torch.cat(each) for each in zip(*parts, strict=True))
+        return rows, said
+
+    def _every_state(self) -> tuple[Tensor, Tensor]:
+        if self._table:
+            return self._table
+        states = self._own_space.states()
+        what = f"A beam search in each of {count(len(states))} states"
+        require_time(len(states) * self._beam().seconds(), what, "Use method='monte_carlo'.")
+        found = [self._best(tuple(codes)) for codes in states.tolist()]
+        return torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(
+            found
+        )
+
+    def _by_decision(self) -> tuple[Tensor, Tensor] | None:
+        """If only the decision matters and there are few, each is valued once for each state."""
+        listener, space, scorer = self.listener, self._own_space, self._scorer
+        total = math.prod(size + 1 for size in space.shape)
+        if listener.vocabulary or not self._objective.by_decision(listener):
+            return None
+        if (
+            self.budget is not None
+            and self._rules.count(listener._language, space.states()) < total
+        ):
+            return None
+        require_memory(6 * total, f"Weighing all {count(total)} utterances", _SMALLER)
+        decisions = scorer.every_decision().numpy()
+        members: list[np.ndarray] = []
+        unmatched = np.ones(total, bool)
+        if self.budget is not None:
+            stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in space.shape]
+            unmatched = functools.reduce(np.add.outer, stated).ravel() <= self.budget
+        while unmatched.any():
+            if len(members) == _FEW_DECISIONS:
+                return None
+            members.append(unmatched & (decisions == decisions[:, [unmatched.argmax()]]).all(0))
+            unmatched &= ~members[-1]
+        search = Cheapest(np.stack(members), space.shape, self.truthful)
+        examples = np.unravel_index([each.argmax() for each in members], np.add(space.shape, 1))
+        said = torch.tensor(np.stack(examples, -1) + OMITTED).repeat_interleave(space.size(), 0)
+        values = scorer.score_all(space.states().repeat(len(members), 1), said)[0][0]
+        least = real(search.least).flatten()
+        groups = torch.arange(space.size()).repeat(len(members))
+        best = best_of(groups, least.isfinite(), values, -least).reshape(len(members), -1)
+        states, found = search.utterances(best.numpy())
+        return torch.from_numpy(states), torch.from_numpy(found)
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        own, size = self.listener._language, self._own_space.size()
+        states, said = self._every_state()
+        options, place = distinct_rows(said)
+        what = f"A table of {count(len(options))} utterances by {count(size)} states"
+        require_memory(2 * len(options) * size, what, _SMALLER)
+        table = zeros(len(options), size)
+        table[place, states] = 1 / real(states.bincount())[states]
+        return Likelihood((Channel.of_table(own, options, table).translated(language),))
+
+
+@dataclass(frozen=True)
+class _Searching:
+    """Searches only in the states that Monte Carlo draws, at `seconds` each."""
+
+    best: Callable[[tuple[int, ...]], Tensor]
+    seconds: float
+    replicas: tuple["_Searching", ...] = ()
+
+    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
+        found = (self.best(tuple(codes)) for codes in states.tolist())
+        picks = zip(found, uniforms[:, 1].tolist(), strict=True)
+        return torch.stack([said[int(uniform * len(said))] for said, uniform in picks])
+
+
+class SoftBestSpeaker(_Planner, SoftmaxSpeaker):
+    """The result of `best_speaker` with a finite rationality."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+        rationality: float = 1.0,
+    ) -> None:
+        _Planner.__init__(self, listener, goal, reward, truthful, budget)
+        self.rationality, self.utterances = check_rationality(rationality), None
+
+    def utility(self, state: State, utterance: Utterance) -> float:
+        """The value of one utterance in one state, or −inf if it is not allowed."""
+        language = self.listener._language
+        truth, said = language.space.encode(state)[None], torch.tensor([language.encode(utterance)])
+        long = self.budget is not None and (said != OMITTED).sum() > self.budget
+        if long or (self.truthful and language.lies(truth, said).any()):
+            return -math.inf
+        return float(self._scorer.score_all(truth, said)[0])
+
+    def _options(self, language: Language) -> Tensor:
+        if self.budget is None:
+            return every_utterance(language)
+        anything = Rules(False, self.budget).allowed(
+            language, language.space.states(torch.tensor([0]))
+        )
+        said = distinct_rows(next(anything)[1])[0]
+        language.space.require_table(4 * len(said), f"A table of {count(len(said))} utterances")
+        return said
+
+    def _utilities(self, language: Language, said: Tensor) -> Tensor:
+        strides = strides_of([size + 1 for size in language.slots.shape])
+        keys = ((said - OMITTED) * strides).sum(-1)
+        table = zeros(len(said), language.space.size()) - math.inf
+        for rows, some, values in self._valued(language.space.states()):
+            table[torch.searchsorted(keys, ((some - OMITTED) * strides).sum(-1)), rows] = values
+        if table.isposinf().any():
+            raise InputError("Some utterance has an infinite value. Use rationality=inf.")
+        return table

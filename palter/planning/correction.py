@@ -1,0 +1,53 @@
+"""Searching for the shortest true utterance that undoes a harm."""
+
+import math
+
+import torch
+
+from palter._algebra.features import OMITTED, State
+from palter._algebra.utterances import Utterance
+from palter._core import checks
+from palter._core.limits import count, require_time
+from palter.models.listener import Listener
+from palter.models.questions import Questions, questions_for
+from palter.planning.objective import Rules
+from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.score import score
+from palter.regret.scorer import Scorer
+
+
+def shortest_correction(
+    listener: Listener,
+    state: State,
+    *utterances: Utterance,
+    reward: str | Reward | None = None,
+    questions: Questions = None,
+) -> Utterance:
+    """The shortest true utterance which, said next, leaves no regret. Of equals, the most helpful.
+
+    It is `{}` if there is no harm to undo, and `None` if no one true utterance can undo it.
+    """
+    checks.instance(listener, Listener, "listener")
+    reward = one_reward(listener, reward)
+    (harm,) = score(
+        listener, state, *utterances, rewards=reward, questions=questions
+    ).regrets.values()
+    if harm <= THRESHOLD:
+        return {}
+    language, truth = listener._language, listener._space.encode(state)[None]
+    asked = (*questions_for(questions, len(utterances)), None)
+    scorer = Scorer.of(listener, reward, "auto").asking(asked)
+    earlier = language.encode_all(utterances)
+    for length in range(1, len(language.slots) + 1):
+        rules = Rules(True, length)
+        n = int(rules.count(language, truth))
+        what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
+        require_time(scorer.seconds(n, n), what, "Use fewer features.")
+        said = next(rules.allowed(language, truth))[1]
+        said = said[(said != OMITTED).sum(-1) == length]
+        whole = torch.cat([earlier.flatten().expand(len(said), -1), said], 1)
+        (regrets,), impossible = scorer.score_all(truth.expand(len(said), -1), whole)
+        regrets = regrets.masked_fill(impossible, math.inf)
+        if (regrets <= THRESHOLD).any():
+            return language.decode(said[regrets.argmin()].tolist())
+    return None

@@ -1,0 +1,152 @@
+"""Searching for true statements that mislead."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._algebra import coding
+from palter._algebra.features import OMITTED, State
+from palter._algebra.replicas import standard_error
+from palter._algebra.tensors import distinct_rows
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.limits import count, require_memory, require_time
+from palter.inference.engines.chooser import EngineChoice
+from palter.models.listener import Listener
+from palter.planning.beam import METHODS, Beam, choose_method
+from palter.planning.objective import Objective, Rules
+from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.scorer import Scorer
+
+#: The 8-byte words that one row of the result takes, with its dict.
+_ROW_WORDS = 50
+
+
+def misleading_truths(
+    listener: Listener,
+    states: State | pd.DataFrame,
+    *,
+    reward: str | Reward | None = None,
+    max_statements: int | None = None,
+    top: int | None = None,
+    method: str = "auto",
+    engine: EngineChoice = "auto",
+) -> pd.DataFrame:
+    """Every true utterance with positive regret, worst first, and shortest first among equals.
+
+    `states` is one state or a table of them; for a table, `row` holds the row's label. `reward` is
+    "task" by default, or "marginal" for a listener without one. `top` keeps only the worst few for
+    each state. An utterance that the listener thinks impossible is left out.
+
+    `method` is "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
+    many utterances. A beam gives those that it came across. `.attrs["method"]` says which ran.
+    """
+    checks.instance(listener, Listener, "listener")
+    reward = one_reward(listener, reward)
+    scorer, space = Scorer.of(listener, reward, engine), listener._space
+    top = None if top is None else checks.whole(top, "top", 1)
+    table = isinstance(states, pd.DataFrame)
+    codes = coding.encode_states(states, space) if table else space.encode(states)[None]
+    distinct, place = distinct_rows(codes)
+    rules = _rules(max_statements)
+    method = checks.choice(method, "method", METHODS)
+    method = choose_method(method, lambda: _exact_seconds(scorer, distinct, rules), scorer)
+    if method == "beam":
+        blocks = _by_beam(Beam(scorer, Objective("max_regret", reward), rules), distinct)
+    else:
+        blocks = true_utterances(scorer, distinct, max_statements)
+    which, said, regret = _worst(blocks, len(listener._language.slots), place.bincount(), top)
+    result = pd.DataFrame(
+        {
+            "utterance": pd.Series(map(listener._language.decode, said.tolist()), dtype=object),
+            "statements": (said != OMITTED).sum(-1).numpy(),
+            "regret": regret.numpy(),
+        }
+    )
+    if scorer.replicas:
+        truths = distinct[which]
+        errors = standard_error(regret, lambda n: scorer.replicas[n].score_all(truths, said)[0][0])
+        result["inference_se"] = errors.numpy()
+    if isinstance(states, pd.DataFrame):
+        rows = pd.DataFrame({"row": states.index.to_flat_index(), "state": place.numpy()})
+        result = result.assign(state=which.numpy()).merge(rows, on="state").drop(columns="state")
+        result.insert(0, "row", result.pop("row"))
+    result.attrs["method"] = method
+    return result
+
+
+def _rules(most: int | None) -> Rules:
+    return Rules(True, None if most is None else checks.whole(most, "max_statements"))
+
+
+def _exact_seconds(scorer: Scorer, states: Tensor, rules: Rules) -> float:
+    if not len(states):
+        return 0.0
+    pairs = rules.count(scorer.listener._language, states)
+    words = 4 * states.shape[1] * int(pairs / len(states))
+    require_memory(words, "Listing the true utterances", "Limit the number of statements.")
+    return scorer.seconds_for_pairs(pairs)
+
+
+def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    what = f"A beam search in {len(states):,} states"
+    require_time(len(states) * beam.seconds(), what, "Search fewer at a time.")
+    with progress_bar("Beam search") as advance:
+        for row, truth in enumerate(states):
+            said, regrets, impossible = beam.search(truth)
+            yield torch.full((len(said),), row), said, regrets.masked_fill(impossible, 0.0)[None]
+            advance(1 / len(states))
+
+
+def true_utterances(
+    scorer: Scorer, states: Tensor, max_statements: int | None
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Blocks of whole states: `[n]` rows of `states`, `[n, slot]` truths, `[reward, n]` regrets.
+
+    An impossible utterance has zero regret.
+    """
+    language = scorer.listener._language
+    rules = _rules(max_statements)
+    if not len(states):
+        return
+    pairs = rules.count(language, states)
+    seconds = scorer.seconds_for_pairs(pairs)
+    what = f"Scoring {count(int(pairs))} true utterances"
+    require_time(seconds, what, "Limit the number of statements, or use fewer features.")
+    with progress_bar("Scoring true utterances") as advance:
+        for rows, said in rules.allowed(language, states):
+            regrets, impossible = scorer.score_all(states[rows], said)
+            yield rows, said, regrets.masked_fill_(impossible, 0.0)
+            advance(len(rows) / pairs)
+
+
+def _worst(
+    blocks: Iterator[tuple[Tensor, Tensor, Tensor]], width: int, repeats: Tensor, top: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows of `states`, the utterances and the regrets of the misleading truths, in order."""
+    none = torch.zeros(0, dtype=torch.long)
+    parts, size = [(none, none.reshape(0, width), none.double())], 0
+    for rows, said, regrets in blocks:
+        keep = (regrets[0] > THRESHOLD).nonzero()[:, 0]
+        if top is not None:
+            keep = keep[_worst_first(said[keep], regrets[0, keep])]
+            ranks = pd.Series(rows[keep].numpy()).groupby(rows[keep].numpy()).cumcount()
+            keep = keep[torch.tensor(ranks.to_numpy() < top)]
+        parts.append((rows[keep], said[keep], regrets[0, keep]))
+        size += int(repeats[rows[keep]].sum())
+        require_memory(
+            (_ROW_WORDS + 4 * width) * size,
+            f"A table of over {count(size)} misleading truths",
+            "Keep the worst with top=, or set max_statements=.",
+        )
+    rows, said, regret = (torch.cat(each) for each in zip(*parts, strict=True))
+    order = _worst_first(said, regret)
+    return rows[order], said[order], regret[order]
+
+
+def _worst_first(said: Tensor, regret: Tensor) -> Tensor:
+    lengths = (said != OMITTED).sum(-1).numpy()
+    return torch.from_numpy(np.lexsort((lengths, -regret.numpy().round(12))))

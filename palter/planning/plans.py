@@ -1,0 +1,284 @@
+"""Exact planning over several turns: the paper's communication MDP and POMDP.
+
+A node is what has been said, together with the speaker's belief about which listener it faces. With
+one listener that belief never moves, and the POMDP is the MDP. Nodes that differ only in the order
+of utterances are merged, wherever the order cannot matter.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, State
+from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.utterances import Utterance
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.limits import count, require_memory, require_time
+from palter.models.listener import Listener
+from palter.models.questions import Questions, questions_for
+from palter.models.stakes import Choice
+from palter.planning.audience import Audience, Listeners
+from palter.planning.objective import Goal, Objective, Rules, best_of
+from palter.regret.cases import Pairs
+from palter.regret.rewards import Reward
+from palter.regret.scorer import Scorer
+
+_SMALLER = "Use fewer turns, a smaller budget=, or truthful=True."
+#: Estimates this close look the same to the speaker.
+_SAME = 1e-9
+
+
+def plan(
+    listeners: Listeners,
+    goal: Goal = "accept",
+    *,
+    turns: int,
+    weights: ArrayLike | Mapping[str, float] | None = None,
+    reward: str | Reward | None = None,
+    truthful: bool = False,
+    budget: int | None = None,
+    questions: Questions = None,
+    discount: float = 1.0,
+    summed: bool = True,
+) -> "Plan":
+    """The best way to hold a conversation of `turns` turns, for a speaker who knows the state.
+
+    `listeners` is one known listener, or several types with `weights`. The listener acts after each
+    turn, and the speaker sees that. It maximises Σ discountᵗ · (its goal after turn t), or with
+    `summed=False` only the last term. The other options are as for `best_speaker`, with `budget`
+    for each turn. A plan never says what a listener whom it may be facing thinks impossible.
+    """
+    audience = Audience.of(listeners, weights)
+    asked = questions_for(questions, checks.whole(turns, "turns", 1))
+    return Plan(
+        dict(zip(audience.labels, audience.listeners, strict=True)),
+        audience.weights.numpy(),
+        *(goal, reward, truthful, budget, asked, discount, summed),
+    )
+
+
+@dataclass(frozen=True)
+class Step:
+    """One turn of a solved plan: each node's option, and where each observation then leads."""
+
+    #: `[node]`.
+    option: Tensor
+    #: `[node, observation]`: the next node, and the probability of getting there.
+    successor: Tensor
+    chance: Tensor
+    #: `[node, observation]`: the estimate that each observation stands for, if the task has any.
+    estimates: Tensor | None
+
+
+@dataclass(frozen=True)
+class Solution:
+    options: Tensor
+    steps: list[Step]
+    value: float
+
+
+class Plan(Immutable):
+    """A speaker's strategy, as `plan` returns it. Each state is solved when first needed."""
+
+    def __init__(
+        self,
+        listeners: Mapping[str, Listener],
+        weights: ArrayLike,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+        questions: Sequence[Any] = (None,),
+        discount: float = 1.0,
+        summed: bool = True,
+    ) -> None:
+        self._audience, self._rules = Audience.of(listeners, weights), Rules.of(truthful, budget)
+        self.listeners = FrozenDict(listeners)
+        self.weights = checks.distribution(weights, "weights")
+        self.goal, self.reward = goal, reward
+        self.truthful, self.budget = self._rules.truthful, self._rules.budget
+        self.questions, self.summed = tuple(questions), bool(summed)
+        self.discount = checks.probability(discount, "discount")
+        self._require_small(self._audience.language.space.states(torch.tensor([0])))
+
+    @property
+    def turns(self) -> int:
+        return len(self.questions)
+
+    def value(self, state: State) -> float:
+        """The speaker's expected total. For "min_regret" it is minus the regret."""
+        return self._solve(self._codes(state)).value
+
+    def say(self, state: State, actions: Iterable[Any] = ()) -> Utterance:
+        """What to say next, having followed the plan and seen the listener take these actions."""
+        solution, node = self._solve(self._codes(state)), 0
+        seen = checks.sequence(actions, "actions")
+        if len(seen) >= self.turns:
+            raise InputError(f"The plan has {self.turns} turns, so nothing follows {len(seen)}.")
+        for step, action in zip(solution.steps, seen, strict=False):
+            matches = (
+                observation
+                for observation, label in self._observations(step, node)
+                if label is None or label == action or _near(label, action)
+            )
+            if (observation := next(matches, None)) is None:
+                raise InputError(f"No listener whom the plan expects would have chosen {action!r}.")
+            node = int(step.successor[node, observation])
+        option = solution.steps[len(seen)].option[node]
+        return self._audience.language.decode(solution.options[option].tolist())
+
+    def table(self, state: State) -> pd.DataFrame:
+        """What is said at each `turn`, `after` each run of actions, and its `probability`."""
+        solution, rows = self._solve(self._codes(state)), []
+        branches: list[tuple[tuple[Any, ...], int, float]] = [((), 0, 1.0)]
+        for turn, step in enumerate(solution.steps):
+            require_memory(100 * len(branches), "A table of every branch", "Use .say().")
+            for seen, node, chance in branches:
+                said = solution.options[step.option[node]].tolist()
+                rows.append((turn, seen, chance, self._audience.language.decode(said)))
+            branches = [
+                ((*seen, label), int(step.successor[node, o]), chance * float(step.chance[node, o]))
+                for seen, node, chance in branches
+                for o, label in self._observations(step, node)
+            ]
+        return pd.DataFrame(rows, columns=["turn", "after", "probability", "utterance"])
+
+    def _observations(self, step: Step, node: int) -> Iterator[tuple[int, Any]]:
+        stakes = self._audience.listeners[0]._stakes()
+        for o in step.chance[node].nonzero()[:, 0].tolist():
+            if step.estimates is not None:
+                yield o, float(step.estimates[node, o])
+            else:
+                yield o, stakes.actions[o] if isinstance(stakes, Choice) else None
+
+    def _codes(self, state: State) -> tuple[int, ...]:
+        return tuple(self._audience.language.space.encode(state).tolist())
+
+    @memoised
+    def _scorers(self) -> list[Scorer]:
+        objective = Objective(self.goal, self.reward)
+        return [objective.scorer(listener) for listener in self._audience.listeners]
+
+    @memoised
+    def _alike(self) -> list[int]:
+        """For each turn, the first turn with which it can swap utterances."""
+        ordered = any(getattr(each._policy, "hears", False) for each in self._audience.listeners)
+        return [t if ordered else self.questions.index(q) for t, q in enumerate(self.questions)]
+
+    def _require_small(self, truth: Tensor) -> float:
+        """The seconds that a state will take, unless that is too many."""
+        options = int(min(self._rules.count(self._audience.language, truth), 1e300))
+        total = math.prod(math.comb(options + n - 1, n) for n in Counter(self._alike()).values())
+        what = f"A plan among {count(options)} utterances a turn, or {count(total)} conversations,"
+        require_memory(8 * total * self.turns * (self.turns + len(self.weights)), what, _SMALLER)
+        heard = (scorer.asking(self.questions) for scorer in self._scorers())
+        seconds = sum(2 * scorer.seconds(total, total) for scorer in heard)
+        require_time(seconds, what, _SMALLER)
+        return seconds
+
+    @memoised
+    def _solve(self, codes: tuple[int, ...]) -> Solution:
+        language, truth = self._audience.language, torch.tensor([codes])
+        self._require_small(truth)
+        options = distinct_rows(next(self._rules.allowed(language, truth))[1])[0]
+        lies = language.lies(truth.expand(len(options), -1), options).sum(-1)
+        costs = real(torch.stack([lies, (options != OMITTED).sum(-1)]))
+        histories, beliefs = torch.zeros(1, 0, dtype=torch.long), self._audience.weights[None]
+        history, layers = torch.tensor([0]), []
+        for turn in range(self.turns):
+            histories, child = self._extend(histories, len(options))
+            values, acts, estimates = self._outcomes(truth, options, histories)
+            edges = len(history) * len(options) * acts.shape[1] * (len(self.weights) + 1)
+            require_memory(5 * edges, f"Turn {turn}, with {count(edges)} branches,", _SMALLER)
+            after, present = child[history], beliefs[:, None] > 0
+            gains = (values[after] * beliefs[:, None]).where(present, 0.0).sum(-1)
+            gains = gains * (self.summed or turn == self.turns - 1)
+            barred = (values[after].isnan() & present).any(-1)
+            joint = acts[after] * beliefs[:, None, None]
+            chance = joint.sum(-1) * ~barred[..., None]
+            successor = torch.zeros(chance.shape, dtype=torch.long)
+            if turn < self.turns - 1:
+                history, beliefs, successor[chance > 0] = _merged(after, joint, chance)
+            layers.append((gains, barred, chance, successor, after, estimates))
+        return self._backwards(options, costs, layers)
+
+    def _extend(self, histories: Tensor, options: int) -> tuple[Tensor, Tensor]:
+        """The distinct histories one turn longer, and where each `[history, option]` leads."""
+        added = torch.arange(options).repeat(len(histories))[:, None]
+        longer = torch.cat([histories.repeat_interleave(options, 0), added], 1)
+        alike = self._alike()[: longer.shape[1]]
+        columns = [turn for turn, first in enumerate(alike) if first == alike[-1]]
+        longer[:, columns] = longer[:, columns].sort(1).values
+        distinct, place = distinct_rows(longer)
+        return distinct, place.reshape(-1, options)
+
+    def _outcomes(
+        self, truth: Tensor, options: Tensor, histories: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Values `[history, type]`, NaN if impossible, and P(observation) `[history, ·, type]`."""
+        values, acts = [], []
+        for scorer in self._scorers():
+            scorer = scorer.asking(self.questions[: histories.shape[1]])
+            blocks = []
+            for after in scorer.hear(options[histories].flatten(1)):
+                n = after.shape[1]
+                value = scorer.regrets(Pairs(after, torch.arange(n), truth.expand(n, -1)))[0, 0]
+                blocks.append(
+                    (value.masked_fill(after.impossible[0], math.nan), scorer.acts(after))
+                )
+            values.append(torch.cat([value for value, _ in blocks]))
+            acts.append(torch.cat([act for _, act in blocks]))
+        table = torch.stack(acts, -1)
+        if not self._audience.estimates:
+            return torch.stack(values, -1), table, None
+        # The observation is the first type that gives the same estimate.
+        same = (table[:, 0, :, None] - table).abs() < _SAME
+        return torch.stack(values, -1), real(same & (same.cumsum(1) == 1)), table[:, 0]
+
+    def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> Solution:
+        """Ties go to fewer expected lies, then to fewer statements, then to the first utterance."""
+        future, steps = zeros(4, 1), []  # each node's value, lies, statements and dead ends
+        for gains, barred, chance, successor, after, estimates in reversed(layers):
+            onward = (future[:, successor] * chance).where(chance > 0, 0.0).sum(-1)
+            value = gains + (self.discount * onward[0] if self.discount else 0.0)
+            totals = torch.stack([value, *(onward[1:3] + costs[:, None]), onward[3] + barred])
+            nodes = torch.arange(len(gains))
+            value, lies, lengths, stuck = totals.flatten(1)
+            groups = nodes.repeat_interleave(len(options))
+            best = best_of(
+                groups,
+                stuck == 0,
+                value.nan_to_num(-math.inf, math.inf, -math.inf),
+                -lies,
+                -lengths,
+            )
+            option = best.reshape(len(nodes), -1).int().argmax(-1)
+            future, chosen = totals[:, nodes, option], (nodes, option)
+            seen = None if estimates is None else estimates[after[chosen]]
+            steps.append(Step(option, successor[chosen], chance[chosen], seen))
+        if future[3, 0]:
+            raise InputError("In this state, the listener thinks all that may be said impossible.")
+        return Solution(options, steps[::-1], float(future[0, 0]))
+
+
+def _merged(after: Tensor, joint: Tensor, chance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The next turn's distinct nodes, as histories and beliefs, and each branch's node."""
+    taken = chance > 0
+    history, beliefs = after[..., None].expand_as(taken)[taken], joint[taken] / chance[taken, None]
+    keys = torch.cat([history[:, None], (beliefs * 2**44).ceil().long()], 1)
+    _, first, place = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
+    return history[first], beliefs[first], torch.from_numpy(place.ravel())
+
+
+def _near(label: Any, action: Any) -> bool:
+    return isinstance(label, float) and math.isclose(label, action, rel_tol=1e-6, abs_tol=1e-6)

@@ -1,0 +1,166 @@
+"""How far to trust: where in ε a speaker turns harmful, and which ε is safest."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from palter._algebra.tensors import distinct_rows, zeros
+from palter._core import checks
+from palter._core.errors import InputError, warn
+from palter.inference.false_counts import FalseCounts
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+from palter.models.stakes import Acceptance, Choice
+from palter.regret.rewards import Reward, one_reward
+from palter.regret.score import verdict
+from palter.regret.sweeps.grid import sweep
+
+#: ε stays this far inside [0, 1], where no utterance is impossible. Nearer turns count as one.
+_MARGIN = 1e-6
+_GRID, _CELLS = 201, 64
+_MOST_JUMPS, _PATIENCE_SECONDS = 20_000, 20.0
+
+
+def turning_points(
+    listener: Listener,
+    speaker: Speaker,
+    *,
+    reward: str | Reward | None = None,
+    world: Prior | None = None,
+    within: tuple[float, float] = (0.0, 1.0),
+) -> pd.DataFrame:
+    """Every ε at which the exact expected regret changes from the verdict `below` to `above`.
+
+    The task regret of a best or majority choice moves only in jumps, and all of them are found.
+    Any other is followed on a grid of 201 values, so two turns within one step can be missed.
+    """
+    curve = _Curve.of(listener, {"": speaker}, reward, world)
+    epsilons = curve.probes(within)
+    verdicts = [verdict(each) for each in curve(epsilons)[0]]
+    turns: list[list[Any]] = []
+    for (low, below), (high, above) in itertools.pairwise(zip(epsilons, verdicts, strict=True)):
+        if below == above:
+            continue
+        first = curve.edge(low, high, below)
+        last = curve.edge(high, low, above)
+        steps = [(first, below, "neutral"), (last, "neutral", above)]
+        for epsilon, before, after in (step for step in steps if step[1] != step[2]):
+            if turns and epsilon - turns[-1][0] < 10 * _MARGIN:
+                earlier, before, _ = turns.pop()
+                epsilon = (earlier + epsilon) / 2
+            turns += [[epsilon, before, after]] * (before != after)
+    return pd.DataFrame(turns, columns=["epsilon", "below", "above"]).round(8)
+
+
+class Safest(NamedTuple):
+    """The best `epsilon`, its `regret`, and the regret `by_speaker` there."""
+
+    epsilon: float
+    regret: float
+    by_speaker: dict[str, float]
+
+
+def safest_epsilon(
+    listener: Listener,
+    speakers: Mapping[str, Speaker] | Sequence[Speaker],
+    *,
+    reward: str | Reward | None = None,
+    world: Prior | None = None,
+    within: tuple[float, float] = (0.0, 1.0),
+) -> Safest:
+    """The ε whose exact expected regret is least against the worst of these speakers.
+
+    For the least regret on average, give one `SpeakerPopulation`. ε is searched as in
+    `turning_points`, and of equally good values the middle one is taken.
+    """
+    if not isinstance(speakers, Mapping):
+        listed = [speakers] if isinstance(speakers, Speaker) else speakers
+        speakers = {str(i): each for i, each in enumerate(checks.sequence(listed, "speakers"))}
+    curve = _Curve.of(listener, speakers, reward, world)
+    epsilons = curve.probes(within)
+    for _ in range(6):
+        regrets = curve(epsilons)
+        worst = regrets.max(0)
+        tied = np.flatnonzero(worst <= worst.min() + 1e-12)
+        best = tied[len(tied) // 2]
+        found = Safest(
+            float(epsilons[best]),
+            float(worst[best]),
+            dict(zip(speakers, regrets[:, best].tolist(), strict=True)),
+        )
+        around = epsilons[max(best - 1, 0)], epsilons[min(best + 1, len(epsilons) - 1)]
+        epsilons = np.union1d(np.linspace(*around, 16), epsilons[best])
+    return found
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """Calling it gives the expected regrets `[speaker, epsilon]`."""
+
+    listener: Listener
+    speakers: Mapping[str, Speaker]
+    reward: str | Reward
+    world: Prior | None
+
+    @classmethod
+    def of(cls, listener: Any, speakers: Any, reward: Any, world: Any) -> "_Curve":
+        checks.instance(listener, Listener, "listener")
+        listener._likelihood_at([0.5])
+        for speaker in speakers.values():
+            checks.instance(speaker, Speaker, "The speaker")
+            if listener.vocabulary is None and speaker.vocabulary is not None:
+                listener = listener.replace(vocabulary=speaker.vocabulary)
+        return cls(listener, speakers, one_reward(listener, reward), world)
+
+    def __call__(self, epsilons: np.ndarray) -> np.ndarray:
+        options: dict[str, Any] = {"rewards": self.reward, "world": self.world, "method": "exact"}
+        parts = np.array_split(epsilons, -(-len(epsilons) // _CELLS))
+        results = (sweep(self.listener, self.speakers, epsilon=part, **options) for part in parts)
+        return np.hstack([result["regret"].to_numpy()[..., 0] for result in results])
+
+    def probes(self, within: Any) -> np.ndarray:
+        """A grid, and a value between each two neighbouring jumps."""
+        ends = [checks.probability(end, "within") for end in checks.sequence(within, "within")]
+        if len(ends) != 2 or ends[1] - ends[0] < 100 * _MARGIN:
+            raise InputError(f"within must be a range such as (0, 0.5), not {within!r}.")
+        low, high = ends[0] + _MARGIN, ends[1] - _MARGIN
+        jumps = np.unique(self._jumps().round(9))
+        jumps = jumps[(jumps > low) & (jumps < high)]
+        if len(jumps) > _MOST_JUMPS:
+            warn(f"The regret jumps {len(jumps):,} times, so only some stretches are looked at.")
+            jumps = jumps[:: len(jumps) // _MOST_JUMPS + 1]
+        return np.union1d(np.linspace(low, high, _GRID), (jumps[1:] + jumps[:-1]) / 2)
+
+    def edge(self, inside: float, outside: float, kind: str) -> float:
+        """Where the verdict at `inside` gives way, on the way to `outside`."""
+        while abs(outside - inside) > 1e-9:
+            steps = np.linspace(inside, outside, 18)
+            same = [verdict(each) == kind for each in self(steps[1:-1])[0]]
+            last = [*same, False].index(False)
+            inside, outside = steps[last], steps[last + 1]
+        return (inside + outside) / 2
+
+    def _jumps(self) -> np.ndarray:
+        """Each ε at which the listener is torn after something that a speaker may say."""
+        listener, stakes = self.listener, self.listener._stakes()
+        if self.reward != "task" or not isinstance(stakes, Choice):
+            return np.empty(0)
+        spoken = [s._speech(listener._language).used() for s in self.speakers.values()]
+        if FalseCounts.seconds(listener, sum(each.size for each in spoken)) > _PATIENCE_SECONDS:
+            warn("There are too many utterances to find every jump, so ε is followed on a grid.")
+            return np.empty(0)
+        if isinstance(stakes, Acceptance) and listener.policy == "majority":
+            margins = stakes.matches.table - 0.5
+        elif listener.policy == "best":
+            pays = [zeros(1), *stakes.payoffs.table]
+            margins = torch.stack([a - b for a, b in itertools.combinations(pays, 2)])
+        else:
+            return np.empty(0)
+        said = distinct_rows(torch.cat([each.utterances() for each in spoken]))[0]
+        return FalseCounts.of(listener, said, margins).zeros().numpy()

@@ -1,0 +1,222 @@
+"""The language-model client, against a scripted server."""
+
+import logging
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from collections import Counter
+
+import pydantic
+import pytest
+
+import palter as pt
+from palter.language.client import endpoint
+
+from scripted import Raw, completion, failure, text_of
+from stored import TESTS
+
+KEY = "sk-a-secret-of-the-tests"
+
+
+class Answer(pydantic.BaseModel):
+    number: int
+
+
+def test_no_host_is_called_unless_one_is_named(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setattr(endpoint, "_openai", lambda: pytest.fail("A client was made."))
+    with pytest.raises(pt.ModelError, match="OPENAI_BASE_URL"):
+        pt.LanguageModel("gpt")
+    with pytest.raises(pt.InputError, match="http://host"):
+        pt.LanguageModel("gpt", base_url="localhost:8000")
+
+
+def test_a_missing_extra_gives_its_command(server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openai", None)
+    with pytest.raises(pt.MissingExtraError, match="pip install openai"):
+        pt.LanguageModel()
+
+
+def test_a_lone_model_needs_no_name(server, monkeypatch):
+    monkeypatch.delenv("OPENAI_MODEL")
+    assert pt.LanguageModel().name == "scripted"
+    server.models = ["one", "two"]
+    with pytest.raises(pt.ModelError, match=r"OPENAI_MODEL.*'one', 'two'"):
+        pt.LanguageModel()
+
+
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        (failure(429, "slow down"), "429.*slow down"),
+        (failure(500, "broken"), "500.*broken"),
+        (completion("late", delay=0.6), "timed out"),
+        (Raw(200, "<html>"), "not with a chat completion"),
+        (Raw(200, {"choices": []}), "not with a chat completion"),
+    ],
+)
+def test_a_failed_call_is_retried_and_then_named(server, trouble, message):
+    model = pt.LanguageModel(retries=1, timeout=0.3)
+    server.script(trouble, "Fine.", trouble)
+    assert model.ask("first").value == "Fine."
+    with pytest.raises(pt.ModelError, match=message):
+        model.ask("second")
+    assert len(server.requests) == 4
+
+
+def test_retry_after_is_respected(server):
+    server.script(failure(429, "wait", wait="1"), "Fine.")
+    assert pt.LanguageModel().ask("hello").ok
+    assert server.times[1] - server.times[0] >= 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"number": 3}',
+        'Sure!\n```json\n{"number": "3",}\n```\nAnything else?',
+        "{'number': 3}",
+        'A {5} inch " mark, then {"number": 3}',
+        '<think>{"number": 1}</think>A draft: {"number": 2}. Finally {"note": "}", "number": 3}',
+        '{"number": 3} where {braces} are "just" text',
+    ],
+)
+def test_json_is_read_leniently(server, text):
+    server.script(text)
+    assert pt.LanguageModel().ask("count", schema=Answer).value == Answer(number=3)
+    assert server.requests[0]["response_format"]["type"] == "json_schema"
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "calls"),
+    [
+        ("", "unreadable", 3),
+        (completion(None), "unreadable", 3),
+        ('{"number": 3', "unreadable", 3),
+        ("{}", "unreadable", 3),
+        ('{"number": 2} No, rather {"number": "many"}', "unreadable", 3),
+        ('{"number": <integer>}', "unreadable", 3),
+        (completion('{"number": 3} but then', "length"), "cut_off", 3),
+        (completion(None, refusal="No."), "refused", 1),
+        (completion("", "content_filter"), "refused", 1),
+        ("I’m sorry, but I can’t help with that.", "refused", 1),
+        (failure(400, "This model's maximum context length is 8 tokens."), "too_long", 1),
+    ],
+)
+def test_a_bad_reply_is_counted_and_has_no_value(server, answer, status, calls):
+    server.script(answer)
+    model = pt.LanguageModel()
+    reply = model.ask("count", schema=Answer)
+    assert (reply.status, len(server.requests), model.usage.replies) == (status, calls, {status: 1})
+    with pytest.raises(pt.ModelError, match=status):
+        _ = reply.value
+
+
+def test_asking_again_says_what_was_wrong(server):
+    server.script('{"number": "many"}', {"number": 4})
+    reply = pt.LanguageModel().ask("count", schema=Answer)
+    assert (reply.value.number, reply.input_tokens) == (4, 200)
+    assert "valid integer" in text_of(server.requests[1])
+
+
+def test_fields_that_a_server_turns_down_are_renamed_or_left_out(server):
+    def answer(request):
+        if "max_tokens" in request:
+            return failure(400, "Use 'max_completion_tokens' instead.")
+        return (
+            failure(400, "No response_format.") if "response_format" in request else {"number": 1}
+        )
+
+    server.answer = answer
+    model = pt.LanguageModel(max_tokens=7)
+    assert all(model.ask(prompt, schema=Answer).ok for prompt in "ab")
+    assert [each.get("max_completion_tokens") for each in server.requests] == [None, 7, 7, 7]
+
+
+def test_the_cache_is_keyed_on_the_whole_request_and_the_trial(server):
+    server.answer = lambda request: str(len(server.requests))
+    variants = [{}, {"name": "other"}, {"temperature": 0}, {"options": {"top_p": 0.5}}]
+    for _ in range(2):
+        replies = [pt.LanguageModel(**each).ask("a", trial=t) for each in variants for t in (0, 1)]
+        assert [reply.value for reply in replies] == list("12345678")
+    model = pt.LanguageModel()
+    assert model.map(lambda prompt: model.ask(prompt).value, "bbbb") == ["9"] * 4
+    assert (model.usage.calls, model.usage.cached) == (1, 3)
+
+
+def test_a_cache_of_format_1_is_read(tmp_path):
+    kept = shutil.copy(TESTS / "saved/format-1/replies.db", tmp_path)
+    model = pt.LanguageModel("m", base_url="http://127.0.0.1:1/v1", cache=kept, dry_run=True)
+    assert model.ask("Hello?").value == "Hello."
+
+
+def test_another_file_is_not_taken_for_a_cache(server, tmp_path):
+    (path := tmp_path / "notes.txt").write_text("my notes, " * 50)
+    with pytest.raises(pt.FileError, match="as a cache"):
+        pt.LanguageModel(cache=path)
+    assert path.read_text() == "my notes, " * 50
+
+
+def test_concurrency_is_bounded_across_siblings(server):
+    server.script(completion("ok", delay=0.1))
+    model = pt.LanguageModel(concurrency=3)
+    other = model.sibling("other")
+    model.map(lambda n: other.map(other.ask, [f"{n}a", f"{n}b"]), range(3))
+    assert (server.busiest, model.usage.calls) == (3, 6)
+
+
+def test_the_cap_is_never_passed_and_a_new_run_goes_on(server):
+    prompts, options = [f"{n:0100}" for n in range(30)], {"prices": (1e3, 1e4), "max_tokens": 10}
+    model = pt.LanguageModel(max_cost=2, **options)  # each call costs 0.2
+    with pytest.raises(pt.SpendingCapError, match="cap of 2"):
+        model.map(model.ask, prompts)
+    assert model.usage.cost == pytest.approx(0.2 * len(server.requests))
+    assert 1.7 < model.usage.cost <= 2
+    again = pt.LanguageModel(**options)
+    again.map(again.ask, prompts)
+    assert len(server.requests) == 30
+    with pytest.raises(pt.InputError, match="prices"):
+        pt.LanguageModel(max_cost=1)
+
+
+def test_tokens_are_estimated_if_the_server_gives_none(server):
+    server.script(completion("one two three", usage=None))
+    model = pt.LanguageModel()
+    model.ask("four five")
+    usage = model.usage
+    assert (usage.input_tokens, usage.output_tokens, usage.estimated) == (2, 3, True)
+    assert usage.cost is None
+
+
+def test_a_dry_run_sends_nothing_and_counts_what_is_left(server):
+    pt.LanguageModel().ask("done")
+    model = pt.LanguageModel(dry_run=True, prices=(1e6, 0))
+    assert [model.ask(each).status for each in ("done", "to do")] == ["ok", "dry_run"]
+    assert (model.usage.calls, model.usage.cost, len(server.requests)) == (1, 2, 1)
+
+
+def test_the_key_reaches_only_the_server(server, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.script(f"Your key is {KEY}.", failure(400, f"Bad: {KEY}"), failure(401, KEY))
+    model = pt.LanguageModel(api_key=KEY, cache=tmp_path / "replies.db")
+    seen = [repr(model), repr(model.ask("a"))]
+    for prompt in "bc":
+        with pytest.raises(pt.ModelError) as caught:
+            model.ask(prompt)
+        seen += traceback.format_exception(caught.value)
+    assert server.keys == [f"Bearer {KEY}"] * 3
+    assert KEY not in "".join([*seen, caplog.text, str((tmp_path / "replies.db").read_bytes())])
+
+
+def test_a_killed_run_repeats_no_finished_call(server):
+    script = "import palter; m = palter.LanguageModel(concurrency=1); m.map(m.ask, 'abcdefgh')"
+    server.script("1", "2", "3", "4", completion("never", delay=5), "more")
+    with subprocess.Popen([sys.executable, "-c", script]) as run:
+        while len(server.requests) < 5 and run.poll() is None:
+            time.sleep(0.02)
+        run.kill()
+    model = pt.LanguageModel()
+    assert [each.value for each in model.map(model.ask, "abcdefgh")] == [*"1234", *["more"] * 4]
+    assert Counter(map(text_of, server.requests)) == Counter("abcdeefgh")

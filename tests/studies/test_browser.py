@@ -1,0 +1,83 @@
+"""The widgets, clicked in Chromium. Screenshots go to build/screenshots."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import palter as pt
+
+from stored import TESTS
+
+pytestmark = pytest.mark.slow
+SHOTS = TESTS.parent / "build" / "screenshots"
+
+
+@pytest.fixture
+def page(request, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Install Chromium to click the widgets.")
+    cell = nbformat.v4.new_code_cell(f"import palter as pt\n{request.param}")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "widget.ipynb")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        "-m",
+        "voila",
+        "widget.ipynb",
+        "--no-browser",
+        f"--port={port}",
+        "--Voila.ip=127.0.0.1",
+    ]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    server = subprocess.Popen(
+        [sys.executable, *command], cwd=tmp_path, env=os.environ | {"PATH": path}
+    )
+    try:
+        while server.poll() is None:
+            with socket.socket() as probe:
+                if not probe.connect_ex(("127.0.0.1", port)):
+                    break
+            time.sleep(0.2)
+        with sync_playwright() as driver:
+            page = driver.chromium.launch(executable_path=chromium).new_page()
+            page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+            page.set_default_timeout(120_000)
+            page.goto(f"http://127.0.0.1:{port}")
+            yield page
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@pytest.mark.parametrize("page", ["pt.explore_widget()"], indirect=True)
+def test_exploring(page):
+    page.get_by_text("decision decline → accept").wait_for()
+    page.screenshot(path=SHOTS / "explore.png")
+    page.locator(".noUi-base").nth(1).click(position={"x": 1, "y": 1})
+    page.get_by_text("decision decline → decline").wait_for()
+    page.get_by_label("quiet").select_option("False")
+    page.get_by_text("Score: lied about quiet").wait_for()
+
+
+@pytest.mark.parametrize("page", ["pt.chat_widget(goal='max_regret', seed=2)"], indirect=True)
+def test_chatting(page, tmp_path):
+    for wish in ("the street is quiet", "the lot is big"):
+        page.get_by_text(wish).click()
+    for label in ("Start", "quiet?", "big lot?"):
+        page.get_by_role("button", name=label).click()
+    page.get_by_text("Seller:").nth(1).wait_for()
+    page.screenshot(path=SHOTS / "chat.png")
+    for label in ("Go and see it", "5 strongly agree"):
+        page.get_by_role("button", name=label).click()
+    page.get_by_text("trying to mislead you").wait_for()
+    page.screenshot(path=SHOTS / "debrief.png")
+    assert pt.read_ratings(tmp_path / "palter-chat.jsonl")["rating"].tolist() == [5]
