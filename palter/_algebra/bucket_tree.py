@@ -15,6 +15,7 @@ from torch import Tensor
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.networks import Conditional
 from palter._algebra.tensors import zeros
 
 #: The most entries that the tables of one elimination may have in all.
@@ -46,7 +47,7 @@ class Elimination:
 
     @classmethod
     def of(cls, space: FeatureSpace, factors: Sequence[Factor]) -> "Elimination | None":
-        """`None` if the prior is too dense."""
+        """Plan the elimination of a product of factors. Gives `None` if it would not fit."""
         found = _order(space, {factor.scope for factor in factors})
         if found is None:
             return None
@@ -108,6 +109,14 @@ class Elimination:
                 out=found[step.feature, : len(table)],
             )
         return found
+
+    def network(self) -> list[Conditional]:
+        """The prior as a Bayesian network, whose parents come first."""
+        network = []
+        for step, table in zip(self.steps, self.forward(self.nothing())[1], strict=True):
+            logs = table.reshape(len(table), -1).T.nan_to_num(0.0, neginf=-torch.inf)
+            network.append((step.feature, step.given, logs.log_softmax(-1)))
+        return network[::-1]
 
     def nothing(self, batch: int = 1) -> Tensor:
         """Evidence that says nothing."""

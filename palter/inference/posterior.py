@@ -1,7 +1,6 @@
 """Bayes' rule over a conversation."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Turn
@@ -9,7 +8,7 @@ from palter._algebra.replicas import REPLICAS, replica
 from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.errors import ImpossibleUtteranceError
-from palter.inference.engines.chooser import Device, EngineChoice, Planner
+from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Job, Posteriors
 from palter.models.belief import Belief
 from palter.models.listener import Epsilons, Listener
@@ -30,31 +29,31 @@ def posterior(
     `questions` holds what was asked before each: a `Question`, a feature's name, or `None`.
     """
     checks.instance(listener, Listener, "listener")
-    planner = Planner.of(engine, device)
+    chooser = Chooser.of(engine, device)
     turns = listener._turns(utterances, epsilon, questions)
-    joint = planner.prior(listener.prior._joint)
+    joint = chooser.prior(listener.prior._joint)
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)
-    updated = update_one(joint, turns, planner)
+    updated = update_one(joint, turns, chooser)
     if updated.impossible.any():
         raise impossible(joint, turns)
 
     def again(number: int) -> Joint:
         prior = replica(joint, number)
-        redone = update_one(prior, [replica(turn, number) for turn in turns], planner)
+        redone = update_one(prior, [replica(turn, number) for turn in turns], chooser)
         return prior if redone.impossible.any() else redone.joint(0, 0)
 
     believed = updated.joint(0, 0)
     if not believed.replicas and (joint.replicas or turns[0].replicas):
-        believed = replace(believed, replicas=tuple(map(again, range(REPLICAS))))
+        believed = believed.with_replicas(map(again, range(REPLICAS)))
     if believed.replicas:
         _ = believed.marginals  # so that a sampler runs, and warns, here
     return Belief(listener.prior, believed, turns, listener._assumed)
 
 
-def update_one(prior: Joint, turns: Sequence[Turn], planner: Planner) -> Posteriors:
+def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteriors:
     """The posterior after a single conversation."""
-    chosen, _ = planner(Job(prior, turns[0].likelihood, 1, len(turns)))
+    chosen, _ = chooser.choose(Job(prior, turns[0].likelihood, 1, len(turns)))
     return next(chosen.update(prior, turns))
 
 
@@ -64,7 +63,7 @@ def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> Impossib
         (
             n
             for n in range(len(turns))
-            if update_one(prior, turns[: n + 1], Planner()).impossible.any()
+            if update_one(prior, turns[: n + 1], Chooser()).impossible.any()
         ),
         len(turns) - 1,
     )

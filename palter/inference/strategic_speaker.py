@@ -22,7 +22,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter.inference.engines.chooser import Planner
+from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
 from palter.models.stakes import Estimate
@@ -122,7 +122,7 @@ class Incentives:
             3 * total * len(shape), f"Weighing {count(total)} utterances", "Use fewer features."
         )
         turn = Turn(assumed, unravel(torch.arange(total), shape) + OMITTED)
-        engine, _ = Planner()(Job(prior, assumed, total))
+        engine, _ = Chooser().choose(Job(prior, assumed, total))
         blocks = engine.update(prior, [turn])
         shifts = [each.fill_impossible(each.mean(self.goal) - self.before, 0.0) for each in blocks]
         return torch.cat(shifts, -1).reshape(shape)

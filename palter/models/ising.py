@@ -9,7 +9,7 @@ from torch import Tensor
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, Scope
-from palter._algebra.joints.large import joint_of
+from palter._algebra.joints.building import joint_of
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError

@@ -13,8 +13,10 @@ from palter._algebra import replicas
 from palter._algebra.coding import decode_frame
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Features, FeatureSpace, State
+from palter._algebra.joints.building import joint_of, uncorrelated
 from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.large import SampledJoint, joint_of, uncorrelated
+from palter._algebra.joints.sampled import SampledJoint
+from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
@@ -195,7 +197,7 @@ class TablePrior(Prior):
                 f"in the shape {space.shape}, but its shape is {table.shape}."
             )
         self.probs = checks.distribution(table.ravel(), "The probabilities")
-        self._joint = Joint.of_table(space, real(self.probs).log())
+        self._joint = TableJoint.of_table(space, real(self.probs).log())
 
     def _fields(self) -> dict[str, Any]:
         return {"features": self._space.as_written(), "probs": self.probs}

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.table import TableJoint
 from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import finite, seeded, zeros
 from palter._core import checks
@@ -49,8 +50,8 @@ class PyroPrior(Prior):
         table, replicas = with_replicas(totals)
         if not table.any():
             raise InputError("The Pyro program gives its own observations probability zero.")
-        others = tuple(Joint.of_table(space, each.log()) for each in replicas)
-        self._joint = Joint.of_table(space, table.log(), others)
+        others = tuple(TableJoint.of_table(space, each.log()) for each in replicas)
+        self._joint = TableJoint.of_table(space, table.log(), others)
 
     def model(self) -> dict[str, Tensor]:
         """The user's own program, hidden sites and all. It returns the features' sites."""

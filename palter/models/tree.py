@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace
-from palter._algebra.joints.large import joint_of
+from palter._algebra.joints.building import joint_of
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.immutable import FrozenDict

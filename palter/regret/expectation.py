@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from palter._algebra.joints.joint import Joint
 from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.limits import require_time
-from palter.inference.engines.chooser import Device, EngineChoice, Planner
+from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.method import QUANTITIES, Exact, Method, MonteCarlo
+from palter.regret.exact import Exact
+from palter.regret.method import QUANTITIES, Method
+from palter.regret.monte_carlo import MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 
@@ -51,7 +54,7 @@ class Options:
         target_se: float | None = None,
         device: Device = "cpu",
     ) -> "Options":
-        planner = Planner.of(engine, device)
+        chooser = Chooser.of(engine, device)
         return cls(
             checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
             engine,
@@ -60,7 +63,7 @@ class Options:
             None if samples is None else checks.whole(samples, "samples", 2),
             checks.seed(seed),
             None if target_se is None else checks.positive(target_se, "target_se"),
-            str(planner.device),
+            str(chooser.device),
         )
 
 
@@ -77,58 +80,67 @@ class Outcome:
     warnings: tuple[str, ...] = ()
 
 
-def prepare(
-    listener: Listener,
-    speaker: Speaker,
-    world: Prior | None,
-    epsilons: Sequence[float] | None,
-    options: Options,
-) -> Method:
-    """Check one job and choose its method, without yet doing the work."""
-    checks.instance(listener, Listener, "listener")
-    checks.instance(speaker, Speaker, "speaker")
-    world = listener.prior if world is None else world
-    checks.instance(world, Prior, "world")
-    if listener.vocabulary is None and speaker.vocabulary is not None:
-        listener = listener.replace(vocabulary=speaker.vocabulary)
-    scorer = Scorer.of(listener, options.rewards, options.engine, epsilons, options.device)
-    joint, language = world._joint.on(listener._space, "The world"), listener._language
+@dataclass(frozen=True)
+class Cell:
+    """One expected regret to compute, at each of some values of ε or at the listener's own."""
 
-    def exact() -> Method:
-        joint.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
-        method = Exact(scorer, joint, speaker._speech(language), options.tails)
-        require_time(method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
-        return method
+    listener: Listener
+    speaker: Speaker
+    world: Prior | None
+    epsilons: Sequence[float] | None
+    options: Options
 
-    def sampled() -> Method:
-        usual = _SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
-        settings = (options.tails, options.samples or usual, options.seed, options.target_se)
-        method = MonteCarlo(scorer, joint, speaker._sampler(language), *settings)
-        while method.samples > _FEWEST and not (options.samples or options.target_se):
-            if (
-                replace(method, samples=_FEWEST).seconds() * method.samples / _FEWEST
-                < _LONG_SECONDS
-            ):
-                break
+    def method(self) -> Method:
+        """Check the nouns and choose between exact and Monte Carlo, without yet doing the work."""
+        listener, speaker, options = self.listener, self.speaker, self.options
+        checks.instance(listener, Listener, "listener")
+        checks.instance(speaker, Speaker, "speaker")
+        world = listener.prior if self.world is None else self.world
+        checks.instance(world, Prior, "world")
+        if listener.vocabulary is None and speaker.vocabulary is not None:
+            listener = listener.replace(vocabulary=speaker.vocabulary)
+        scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
+        joint = world._joint.on(listener._space, "The world")
+        candidates: list[tuple[float, Method]] = []
+        for name, make in ((Exact.name, _exact), (MonteCarlo.name, _sampled)):
+            if options.method not in {"auto", name}:
+                continue
+            try:
+                seconds, method = make(scorer, joint, speaker, options)
+            except TooLargeError as error:
+                refusal = error
+                continue
+            if seconds < _PATIENCE_SECONDS:
+                return method
+            candidates.append((seconds, method))
+        if not candidates:
+            raise refusal
+        return min(candidates, key=lambda each: each[0])[1]
+
+
+def _exact(
+    scorer: Scorer, world: Joint, speaker: Speaker, options: Options
+) -> tuple[float, Method]:
+    """The exact method and its seconds, unless it is too large."""
+    world.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
+    method = Exact(scorer, world, speaker._speech(scorer.listener._language), options.tails)
+    require_time(seconds := method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
+    return seconds, method
+
+
+def _sampled(
+    scorer: Scorer, world: Joint, speaker: Speaker, options: Options
+) -> tuple[float, Method]:
+    """Monte Carlo and its seconds, with fewer samples than usual if those would take minutes."""
+    usual = _SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
+    settings = (options.tails, options.samples or usual, options.seed, options.target_se)
+    method = MonteCarlo(scorer, world, speaker._sampler(scorer.listener._language), *settings)
+    if not (options.samples or options.target_se):
+        each = replace(method, samples=_FEWEST).seconds() / _FEWEST
+        while method.samples > _FEWEST and each * method.samples >= _LONG_SECONDS:
             method = replace(method, samples=method.samples // 10)
-        require_time(method.seconds(), "Monte Carlo", "Use fewer samples or fewer features.")
-        return method
-
-    if options.method != "auto":
-        return exact() if options.method == Exact.name else sampled()
-    candidates: list[tuple[float, Method]] = []
-    for make in (exact, sampled):
-        try:
-            method = make()
-        except TooLargeError as error:
-            refusal = error
-            continue
-        if (seconds := method.seconds()) < _PATIENCE_SECONDS:
-            return method
-        candidates.append((seconds, method))
-    if not candidates:
-        raise refusal
-    return min(candidates, key=lambda each: each[0])[1]
+    require_time(seconds := method.seconds(), "Monte Carlo", "Use fewer samples or fewer features.")
+    return seconds, method
 
 
 def evaluate(method: Method, options: Options, advance: Advance, share: float) -> Outcome:

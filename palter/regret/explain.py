@@ -7,7 +7,7 @@ import torch
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, State
-from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.table import TableJoint
 from palter._algebra.tensors import real
 from palter._algebra.utterances import Utterance
 from palter._core import checks
@@ -95,7 +95,7 @@ def spillover(
         truth = real(language.truths[slot].table[said[turn, slot]])
         spoken |= set(dependence(truth, space, 1.0)) if listener.vocabulary else {slot}
     scopes = (tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False))
-    apart = Joint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
+    apart = TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
     control = listener.replace(prior=Prior()._with(_joint=apart))
     direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets
     rest = {

@@ -32,7 +32,7 @@ _RESERVED = ("lies", "omissions")
 
 @dataclass(frozen=True)
 class Rule:
-    """A reward bound to a listener, with what the planner needs to know of its cost."""
+    """A reward bound to a listener, with what the chooser needs to know of its cost."""
 
     regret: Callable[[Case], Tensor]
     #: How many rows of statistics it asks for.

@@ -131,7 +131,7 @@ def score(
     turns = listener._turns(utterances, epsilon, questions)
 
     def case(scorer: Scorer, turns: Sequence[Turn]) -> Pairs:
-        after = After(scorer.before, update_one(scorer.prior, turns, scorer.planner))
+        after = After(scorer.before, update_one(scorer.prior, turns, scorer.chooser))
         return Pairs(after, torch.tensor([0]), truth)
 
     cases = [case(scorer, turns[: n + 1]) for n in range(len(turns))]
@@ -167,7 +167,7 @@ def score_belief(
     checks.instance(belief, Prior, "belief")
     joint = belief._joint.on(listener._space, "The belief")
     silence = listener.replace(epsilon=0.5)._turns([{}])
-    after = After(scorer.before, update_one(joint, silence, scorer.planner))
+    after = After(scorer.before, update_one(joint, silence, scorer.chooser))
     case = Pairs(after, torch.tensor([0]), listener._space.encode(state)[None])
     return pd.Series(scorer.regrets(case)[0, :, 0].numpy(), list(scorer.rules), name="regret")
 

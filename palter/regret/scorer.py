@@ -14,8 +14,8 @@ from palter._algebra.replicas import REPLICAS, replica
 from palter._algebra.tensors import BLOCK, distinct_rows, zeros
 from palter._core import checks
 from palter._core.limits import count, require_time
-from palter.inference.engines.chooser import Device, EngineChoice, Planner
-from palter.inference.engines.engine import Engine, Job, Truth
+from palter.inference.engines.chooser import Chooser, Device, EngineChoice
+from palter.inference.engines.engine import Engine, Job
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
 from palter.models.questions import Question
@@ -50,7 +50,7 @@ class Scorer:
     prior: Joint
     assumed: Likelihood
     rules: dict[str, Rule]
-    planner: Planner
+    chooser: Chooser
     used: set[str] = field(default_factory=set)
     questions: tuple[Question | None, ...] = (None,)
 
@@ -66,8 +66,8 @@ class Scorer:
         checks.instance(listener, Listener, "listener")
         assumed = listener._likelihood() if epsilons is None else listener._likelihood_at(epsilons)
         rules = bind_rewards(listener, rewards)
-        planner = Planner.of(engine, device)
-        return cls(listener, planner.prior(listener.prior._joint), assumed, rules, planner)
+        chooser = Chooser.of(engine, device)
+        return cls(listener, chooser.prior(listener.prior._joint), assumed, rules, chooser)
 
     def asking(self, questions: Sequence[Question | None]) -> "Scorer":
         return replace(self, questions=tuple(questions))
@@ -95,13 +95,13 @@ class Scorer:
         """`[cell, reward, item]`. Adding 0 turns −0.0 into 0.0."""
         return torch.stack([rule.regret(case) for rule in self.rules.values()], 1).add_(0.0)
 
-    def seconds(self, conversations: int, pairs: float, truth: Truth | None = None) -> float:
-        """Roughly how long `score` would take, or with the truth `survey`."""
-        _, quote = self.planner(self._job(conversations), truth)
-        calls = pairs * self.pointwise + min(conversations, 10**100) * self.listener._policy._calls
-        return quote.seconds + self.assumed.cells * (
-            pairs * (self._rows + 20) * _ROW + calls * _CALL
-        )
+    def seconds(self, conversations: int, pairs: float) -> float:
+        """Roughly how long it takes to score so many pairs, among so many conversations."""
+        return self._seconds(self._job(conversations), pairs)
+
+    def seconds_to_survey(self, world: Joint, speaker: Likelihood) -> float:
+        """Roughly how long `survey` takes."""
+        return self._seconds(self._job(speaker.size, world, speaker), 0)
 
     def seconds_for_pairs(self, pairs: float) -> float:
         """The same, for any pairs of states and utterances that come in blocks."""
@@ -112,7 +112,7 @@ class Scorer:
         """The listener after sorted, distinct conversations, in consecutive blocks."""
         parts = zip(self.questions, said.chunk(len(self.questions), -1), strict=True)
         turns = [Turn(self.listener._answering(q, self.assumed), part) for q, part in parts]
-        for posteriors in self._engine(len(said)).update(self.prior, turns):
+        for posteriors in self._engine(self._job(len(said))).update(self.prior, turns):
             yield After(self.before, posteriors)
 
     def acts(self, outlook: Before | After) -> Tensor:
@@ -126,11 +126,12 @@ class Scorer:
         """`[·, utterance]`, after each of all that can be said, in order."""
         language, stakes = self.listener._language, self.listener._stakes()
         assert stakes is not None
-        truth = Truth(self.prior, epsilon_likelihood(language, [0.5]))
+        anything = epsilon_likelihood(language, [0.5])
         what = f"Weighing all {count(self._sayable)} utterances"
-        require_time(self.seconds(self._sayable, 0, truth), what, "Set a budget=.")
+        require_time(self.seconds_to_survey(self.prior, anything), what, "Set a budget=.")
         blocks = (
-            case.after.decision(self.listener._policy, stakes)[0] for case in self.survey(truth)
+            case.after.decision(self.listener._policy, stakes)[0]
+            for case in self.survey(self.prior, anything)
         )
         return torch.cat(list(blocks), -1)
 
@@ -159,20 +160,25 @@ class Scorer:
             impossible[scored.pairs] = scored.impossible[0]
         return regrets, impossible
 
-    def survey(self, truth: Truth) -> Iterator[Averaged]:
-        """Every utterance of the real speaker, in blocks."""
-        engine = self._engine(truth.speaker.size, truth)
-        for survey in engine.survey(self.prior, self.assumed, truth):
+    def survey(self, world: Joint, speaker: Likelihood) -> Iterator[Averaged]:
+        """Every utterance of the real speaker, in blocks that are averaged over the true state."""
+        job = self._job(speaker.size, world, speaker)
+        for survey in self._engine(job).survey(job):
             yield Averaged(After(self.before, survey.posteriors), survey)
 
-    def _job(self, conversations: int) -> Job:
-        return Job(self.prior, self.assumed, conversations, len(self.questions), self._rows)
+    def _job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
+        return Job(self.prior, self.assumed, n, len(self.questions), self._rows, world, speaker)
+
+    def _seconds(self, job: Job, pairs: float) -> float:
+        calls = pairs * self.pointwise + min(job.n, 10**100) * self.listener._policy._calls
+        scoring = pairs * (self._rows + 20) * _ROW + calls * _CALL
+        return self.chooser.choose(job)[1] + self.assumed.cells * scoring
 
     @property
     def _sayable(self) -> int:
         return math.prod(size + 1 for size in self.listener._language.slots.shape)
 
-    def _engine(self, conversations: int, truth: Truth | None = None) -> Engine:
-        engine, _ = self.planner(self._job(conversations), truth)
+    def _engine(self, job: Job) -> Engine:
+        engine, _ = self.chooser.choose(job)
         self.used.add(engine.name)
         return engine

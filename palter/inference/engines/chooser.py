@@ -6,15 +6,17 @@ from typing import Any
 import torch
 
 from palter._algebra.gibbs import MCMC
+from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.large import SampledJoint
+from palter._algebra.joints.sampled import SampledJoint
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
-from palter.inference.engines.engine import Engine, Job, Quote, Truth
+from palter.inference.engines.elimination import EliminationEngine
+from palter.inference.engines.engine import Engine, Job
 from palter.inference.engines.enumeration import PyroEngine
 from palter.inference.engines.full_table import ExactEngine
 from palter.inference.engines.kronecker import KroneckerEngine
-from palter.inference.engines.local_evidence import EliminationEngine, MCMCEngine
+from palter.inference.engines.mcmc import MCMCEngine
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine
@@ -27,15 +29,15 @@ Device = str | torch.device
 
 
 @dataclass(frozen=True)
-class Planner:
-    """The user's `engine=` and `device=`, checked."""
+class Chooser:
+    """Picks the engine for each job, within what the user's `engine=` and `device=` allow."""
 
     name: str = "auto"
     settings: MCMC | None = None
     device: torch.device = torch.device("cpu")  # noqa: RUF009
 
     @classmethod
-    def of(cls, engine: Any = "auto", device: Any = "cpu") -> "Planner":
+    def of(cls, engine: Any = "auto", device: Any = "cpu") -> "Chooser":
         try:
             torch.zeros(1, dtype=torch.float64, device=device).cpu()
         except (AssertionError, ImportError, RuntimeError, TypeError) as error:
@@ -49,6 +51,7 @@ class Planner:
 
     @property
     def surveys(self) -> bool:
+        """Whether some allowed engine can sum over all utterances at once."""
         return self.name == "auto" or ENGINES[self.name].surveys
 
     def prior(self, joint: Joint) -> Joint:
@@ -59,16 +62,26 @@ class Planner:
             return joint
         if joint.replicas and not isinstance(joint, SampledJoint):
             raise InputError("MCMC cannot carry the error of this prior. Use engine='auto'.")
+        if not isinstance(joint, FactoredJoint):
+            raise InputError("MCMC needs a prior that is a product of factors. Use engine='auto'.")
         return SampledJoint.of(joint.space, joint.factors, self.settings or MCMC())
 
-    def __call__(self, job: Job, truth: Truth | None = None) -> tuple[Engine, Quote]:
-        """The named engine, or for "auto" the cheapest, with its quote."""
+    def choose(self, job: Job) -> tuple[Engine, float]:
+        """The named engine, or for "auto" the cheapest that can do the job, with its seconds.
+
+        If none can, the error is that of the first, which is the most general.
+        """
         names = list(ENGINES) if self.name == "auto" else [self.name]
         if self.name == "auto" and isinstance(job.prior, SampledJoint):
             names = [MCMCEngine.name]
-        engines = [ENGINES[name](self.device) for name in names]
-        quotes = [(engine, engine.quote(job, truth)) for engine in engines]
-        engine, quote = min(quotes, key=lambda each: each[1].seconds)
-        if quote.refusal:
-            raise (TooLargeError if quote.too_large else InputError)(quote.refusal)
-        return engine, quote
+        able, refusals = [], []
+        for engine in (ENGINES[name](self.device) for name in names):
+            try:
+                engine.check(job)
+            except (InputError, TooLargeError) as refusal:
+                refusals.append(refusal)
+            else:
+                able.append((engine, engine.seconds(job)))
+        if not able:
+            raise refusals[0]
+        return min(able, key=lambda each: each[1])

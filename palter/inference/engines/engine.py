@@ -1,6 +1,5 @@
 """What an engine is asked, and what it answers. Engines see only factors and statistics."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,37 +16,36 @@ from palter._algebra.statistics import Statistic
 
 
 @dataclass(frozen=True)
-class Quote:
-    """Roughly how long a job would take. If it cannot be done, `refusal` says why."""
-
-    seconds: float = math.inf
-    refusal: str = ""
-    too_large: bool = False
-
-
-@dataclass(frozen=True)
 class Job:
-    """`n` different conversations of `turns` turns, each to be asked about `rows` statistics."""
+    """What an engine is asked to do, in enough detail to say whether it can and at what cost.
+
+    A listener with this `prior` and `assumed` speaker hears `n` different conversations of `turns`
+    turns, and is asked about `rows` rows of statistics after each. If the real `world` and
+    `speaker` are given, the job is a survey of everything that this speaker may say.
+    """
 
     prior: Joint
     assumed: Likelihood
     n: int
     turns: int = 1
     rows: int = 1
+    world: Joint | None = None
+    speaker: Likelihood | None = None
 
-
-@dataclass(frozen=True)
-class Truth:
-    """How states and utterances really arise."""
-
-    world: Joint
-    speaker: Likelihood
+    @property
+    def real(self) -> tuple[Joint, Likelihood]:
+        """The world and the speaker of a survey."""
+        assert self.world is not None
+        assert self.speaker is not None
+        return self.world, self.speaker
 
 
 class Posteriors(ABC):
-    """The listener's posteriors in each cell, after each of `n` conversations.
+    """The listener's posteriors after each of `n` conversations, in each cell of a grid of ε.
 
-    Where `impossible` is set, the other answers are arbitrary but never NaN.
+    A subclass sets `turns` and `impossible`, and supplies `mean` for decisions and the marginal
+    rewards, `log_prob` for the `belief` and `log` rewards, and `joint` for a `Belief`. Where
+    `impossible` is set, the answers are arbitrary but never NaN.
     """
 
     turns: Sequence[Turn]
@@ -56,6 +54,7 @@ class Posteriors(ABC):
 
     @cached_property
     def cells_with_impossible(self) -> list[int]:
+        """The cells in which some conversation was impossible."""
         return np.flatnonzero(self.impossible.numpy().any(-1)).tolist()
 
     def fill_impossible(self, values: Tensor, fill: float) -> Tensor:
@@ -66,20 +65,23 @@ class Posteriors(ABC):
 
     @abstractmethod
     def mean(self, statistic: Statistic) -> Tensor:
-        """`[cell, row, n]`."""
+        """The expectation of each row of a statistic, as `[cell, row, n]`."""
 
     @abstractmethod
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         """ln b(state) after conversation `which`, for `[m]` such pairs, as `[cell, m]`."""
 
     @abstractmethod
-    def joint(self, cell: int, conversation: int) -> Joint: ...
+    def joint(self, cell: int, conversation: int) -> Joint:
+        """One of the posteriors, as a distribution in its own right."""
 
 
 class Survey(ABC):
-    """A block of utterances: the listener's posteriors, and the truth behind each utterance.
+    """A block of `n` utterances: the listener's posteriors, and the real state behind each.
 
-    Answers are sums over the true state s, weighted by the real probability of s and the utterance.
+    Every answer is a sum over the true state s, weighted by the real probability of s together with
+    the utterance. A subclass sets `posteriors` and `mass`, and supplies `total` for decisions and
+    the marginal rewards, `total_prob` for `belief`, and `total_log_gain` for `log`.
     """
 
     posteriors: Posteriors
@@ -92,7 +94,7 @@ class Survey(ABC):
 
     @abstractmethod
     def total_prob(self) -> Tensor:
-        """The sum of b(s), over possible utterances too, as `[cell]`."""
+        """The sum of the posterior b(s), added up over the possible utterances, as `[cell]`."""
 
     @abstractmethod
     def total_log_gain(self) -> Tensor:
@@ -103,23 +105,35 @@ class Survey(ABC):
 
 
 class Engine(ABC):
-    """A way to compute posteriors. Its sums run on `device`, and its answers come to the CPU."""
+    """A way to compute posteriors. Its sums run on `device`, and its answers come to the CPU.
+
+    A subclass supplies:
+
+    - `name`, by which `engine=` asks for it and results record it;
+    - `check` and `seconds`, from which the `Chooser` picks the cheapest engine that can do a job;
+    - `update`, the posteriors after given conversations, which is all that scores need;
+    - optionally `survey`, with `surveys = True`, which makes exact mean regrets far cheaper than
+      scoring each state with each utterance.
+    """
 
     name: ClassVar[str]
-    #: Whether it can sum over all utterances.
-    surveys: ClassVar[bool] = True
+    surveys: ClassVar[bool] = False
 
     def __init__(self, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
 
     @abstractmethod
-    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
-        """The cost of `update`, or, given the truth, of `survey`."""
+    def check(self, job: Job) -> None:
+        """Raise `InputError` if it cannot serve such a job, or `TooLargeError` at this size."""
+
+    @abstractmethod
+    def seconds(self, job: Job) -> float:
+        """Roughly how long a job that passed `check` would take."""
 
     @abstractmethod
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         """The posteriors of sorted, distinct conversations, in consecutive blocks."""
 
-    def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
-        """Every utterance that the real speaker lists, in blocks."""
+    def survey(self, job: Job) -> Iterator[Survey]:
+        """Every utterance that the job's real speaker lists, in blocks."""
         raise NotImplementedError

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pyro
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.tensors import zeros
-from palter.inference.engines.engine import Job, Quote, Truth
+from palter.inference.engines.engine import Job
 from palter.inference.engines.full_table import ExactEngine
 from palter.models import programs
 
@@ -31,9 +30,8 @@ class PyroEngine(ExactEngine):
 
     name = "pyro"
 
-    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
-        quote = super().quote(job, truth)
-        return replace(quote, seconds=_SLOWDOWN * quote.seconds + _RUN_SECONDS * job.assumed.cells)
+    def seconds(self, job: Job) -> float:
+        return _SLOWDOWN * super().seconds(job) + _RUN_SECONDS * job.assumed.cells
 
     def _width(self, likelihood: Likelihood, turns: int) -> int:
         return likelihood.members

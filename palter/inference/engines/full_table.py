@@ -8,11 +8,11 @@ from torch import Tensor
 from palter._algebra.factors import Factor, mix_by_halves, tabulate
 from palter._algebra.features import FeatureSpace
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood, Turn, member_factors
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import BLOCK, finite, weighted_log
-from palter._core.errors import TooLargeError
-from palter.inference.engines.engine import Engine, Job, Posteriors, Quote, Survey, Truth
+from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 
 #: Seconds for each entry of a posterior table, and for each member summed into it.
 _ENTRY, _MEMBER, _MEMBER_BY_HALVES = 6e-9, 6e-9, 3e-10
@@ -21,18 +21,17 @@ _ENTRY, _MEMBER, _MEMBER_BY_HALVES = 6e-9, 6e-9, 3e-10
 class ExactEngine(Engine):
     """Works for every prior and speaker whose states fit in memory."""
 
-    name = "exact"
+    name, surveys = "exact", True
 
-    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
-        space, cells = job.prior.space, job.assumed.cells
-        try:
-            space.require_table(4 * cells * self._width(job.assumed, job.turns), "Exact inference")
-        except TooLargeError as error:
-            return Quote(refusal=str(error), too_large=True)
-        each = cells * (_ENTRY + 1e-10 * job.rows + _mixing(job.assumed, job.turns))
-        if truth is not None:
-            each += _ENTRY + _mixing(truth.speaker, 1)
-        return Quote(float(min(job.n * space.size(), 10**200)) * each)
+    def check(self, job: Job) -> None:
+        tables = 4 * job.assumed.cells * self._width(job.assumed, job.turns)
+        job.prior.space.require_table(tables, "Exact inference")
+
+    def seconds(self, job: Job) -> float:
+        each = job.assumed.cells * (_ENTRY + 1e-10 * job.rows + _mixing(job.assumed, job.turns))
+        if job.speaker is not None:
+            each += _ENTRY + _mixing(job.speaker, 1)
+        return float(min(job.n * job.prior.space.size(), 10**200)) * each
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         step = self._step(turns[0].likelihood, len(turns))
@@ -40,14 +39,15 @@ class ExactEngine(Engine):
             block = [turn.part(slice(start, start + step)) for turn in turns]
             yield TablePosteriors(prior, block, self._log_joint(prior, block))
 
-    def survey(self, prior: Joint, assumed: Likelihood, truth: Truth) -> Iterator[Survey]:
-        step = min(self._step(assumed, 1), self._step(truth.speaker, 1))
-        for start in range(0, truth.speaker.size, step):
-            said = truth.speaker.utterances(start, start + step)
+    def survey(self, job: Job) -> Iterator[Survey]:
+        prior, assumed, (world, speaker) = job.prior, job.assumed, job.real
+        step = min(self._step(assumed, 1), self._step(speaker, 1))
+        for start in range(0, speaker.size, step):
+            said = speaker.utterances(start, start + step)
             turns = [Turn(assumed, said)]
-            real = log_likelihood([Turn(truth.speaker, said)], prior.space, self.device)[0]
+            real = log_likelihood([Turn(speaker, said)], prior.space, self.device)[0]
             posteriors = TablePosteriors(prior, turns, self._log_joint(prior, turns))
-            yield _TableSurvey(posteriors, real + truth.world.log_table.to(self.device))
+            yield _TableSurvey(posteriors, real + world.log_table.to(self.device))
 
     def _log_joint(self, prior: Joint, turns: Sequence[Turn]) -> Tensor:
         """The log posteriors `[cell, n, state]`, each up to a constant."""
@@ -58,6 +58,7 @@ class ExactEngine(Engine):
         return 1 if _by_halves(likelihood, turns) else likelihood.members
 
     def _step(self, likelihood: Likelihood, turns: int) -> int:
+        """How many conversations go in a block, so that its tables stay in the cache."""
         states = likelihood.language.space.size()
         halves = 2 * likelihood.members * int(states**0.5)
         return max(
@@ -71,6 +72,7 @@ def _by_halves(likelihood: Likelihood, turns: int) -> bool:
 
 
 def _mixing(likelihood: Likelihood, turns: int) -> float:
+    """The seconds for each table entry that summing over a population's members adds."""
     return (likelihood.members - 1) * (
         _MEMBER_BY_HALVES if _by_halves(likelihood, turns) else _MEMBER
     )
@@ -106,7 +108,7 @@ class TablePosteriors(Posteriors):
         )
 
     def joint(self, cell: int, conversation: int) -> Joint:
-        return Joint.of_table(self.prior.space, self._logs[cell, conversation].cpu().clone())
+        return TableJoint.of_table(self.prior.space, self._logs[cell, conversation].cpu().clone())
 
     def weighted_probs(self, weights: Tensor) -> Tensor:
         """Σ_s weights[n, s] · b(s), as `[cell, n]`."""

@@ -1,6 +1,9 @@
-"""The engines for many features. Each feature is spoken of separately, so evidence is local."""
+"""What the engines for many features share.
 
-import math
+Where each feature is spoken of separately, a conversation is one small weight on each feature's
+values. An engine then needs only the prior's marginals and normaliser under such evidence.
+"""
+
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,107 +12,24 @@ import torch
 from torch import Tensor
 
 from palter._algebra.factors import Factor
-from palter._algebra.gibbs import WIDE
+from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.large import SampledJoint
 from palter._algebra.likelihood import Turn
-from palter._algebra.replicas import GROUPS
 from palter._algebra.statistics import Additive, Statistic
-from palter._algebra.tensors import BLOCK, finite
-from palter._core.errors import TooLargeError
-from palter._core.limits import count, require_memory
-from palter.inference.engines.engine import Engine, Job, Posteriors, Quote, Truth
+from palter._algebra.tensors import finite
+from palter._core.errors import InputError, TooLargeError
+from palter.inference.engines.engine import Job, Posteriors
 from palter.inference.engines.full_table import ExactEngine
 
-#: Seconds for each entry of elimination's tables, and for each feature of a block.
-_ENTRY, _STEP = 1.5e-8, 1.2e-4
 
+class LocalPosteriors(Posteriors):
+    """Posteriors from evidence on single features, in a batch of `[cell × member × n]`.
 
-class _LocalEngine(Engine):
-    surveys = False
+    A subclass supplies `_log_z`, the log of the prior's total weight under each evidence, and
+    `_by_member`, the marginals there. This class sums them over a population's members.
+    """
 
-    def quote(self, job: Job, truth: Truth | None = None) -> Quote:
-        if truth is not None:
-            return Quote(refusal="There are too many utterances to sum over.", too_large=True)
-        if not job.assumed.per_feature:
-            refusal = "needs a listener with an epsilon, or who assumes a per-feature speaker"
-            return Quote(refusal=f"The {self.name} engine {refusal}.")
-        return self._quote(
-            job, float(min(job.n, 10**200)) * job.assumed.cells * job.assumed.members
-        )
-
-    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
-        likelihood = turns[0].likelihood
-        step = max(1, self._batch(prior) // (likelihood.cells * likelihood.members))
-        for start in range(0, len(turns[0].said), step):
-            yield self._posteriors(prior, [turn.part(slice(start, start + step)) for turn in turns])
-
-    @abstractmethod
-    def _quote(self, job: Job, batch: float) -> Quote: ...
-
-    @abstractmethod
-    def _batch(self, prior: Joint) -> int: ...
-
-    @abstractmethod
-    def _posteriors(self, prior: Joint, turns: Sequence[Turn]) -> Posteriors: ...
-
-
-class EliminationEngine(_LocalEngine):
-    """Exact for a chain, a tree or any prior of low treewidth, in time linear in the features."""
-
-    name = "elimination"
-
-    def _quote(self, job: Job, batch: float) -> Quote:
-        if (plan := job.prior.elimination) is None:
-            return Quote(refusal="This prior is too dense for elimination.", too_large=True)
-        try:
-            copies = job.assumed.cells * job.assumed.members
-            require_memory(
-                4 * plan.cost * copies, "Elimination", "Use fewer speakers or values of ε."
-            )
-        except TooLargeError as error:
-            return Quote(refusal=str(error), too_large=True)
-        blocks = 1 + batch // self._batch(job.prior)
-        return Quote(batch * plan.cost * _ENTRY + blocks * len(plan.steps) * _STEP)
-
-    def _batch(self, prior: Joint) -> int:
-        assert prior.elimination is not None
-        return min(16 * BLOCK // prior.elimination.cost, 8192)
-
-    def _posteriors(self, prior: Joint, turns: Sequence[Turn]) -> Posteriors:
-        return _Eliminated(prior, turns, self.device)
-
-
-class MCMCEngine(_LocalEngine):
-    """Approximate, for a dense prior. Its error is reported as `inference_se`."""
-
-    name = "mcmc"
-
-    def _quote(self, job: Job, batch: float) -> Quote:
-        if not isinstance(job.prior, SampledJoint):
-            return Quote(refusal="MCMC was not asked for.")
-        if job.assumed.members > 1:
-            return Quote(refusal="MCMC cannot serve a listener who assumes a population.")
-        try:
-            kept = int(batch) * len(job.prior.space) * GROUPS // 2
-            require_memory(kept, f"MCMC for {count(int(batch))} posteriors", "Use fewer.")
-        except TooLargeError as error:
-            return Quote(refusal=str(error), too_large=True)
-        return Quote(job.prior.gibbs.seconds(batch))
-
-    def _batch(self, prior: Joint) -> int:
-        assert isinstance(prior, SampledJoint)
-        settings = prior.gibbs.settings
-        return min(2 * WIDE, 2**27 // (settings.draws * len(prior.space))) // settings.chains
-
-    def _posteriors(self, prior: Joint, turns: Sequence[Turn]) -> Posteriors:
-        return _Sampled(prior, turns, self.device)
-
-
-class _Local(Posteriors):
-    """The batch of evidence is `[cell × member × n]`."""
-
-    def __init__(self, prior: Joint, turns: Sequence[Turn], device: torch.device) -> None:
+    def __init__(self, prior: FactoredJoint, turns: Sequence[Turn], device: torch.device) -> None:
         self.prior, self.turns, self.device = prior, turns, device
         likelihood = turns[0].likelihood
         self._shape = likelihood.cells, likelihood.members, len(turns[0].said)
@@ -124,7 +44,7 @@ class _Local(Posteriors):
     @property
     @abstractmethod
     def _by_member(self) -> Tensor:
-        """`[feature, value, batch]`."""
+        """The marginals under each evidence, as `[feature, value, batch]`."""
 
     @cached_property
     def _log_total(self) -> Tensor:
@@ -163,51 +83,25 @@ class _Local(Posteriors):
         return self.prior.like(space, (*self.prior.factors, *heard))
 
 
-class _Eliminated(_Local):
-    def __init__(self, prior: Joint, turns: Sequence[Turn], device: torch.device) -> None:
-        super().__init__(prior, turns, device)
-        assert prior.elimination is not None
-        self._plan = prior.elimination
-        self._solved = self._plan.forward(self._evidence.to(device))
-        self.impossible = self._log_total.isneginf()
-
-    @cached_property
-    def _log_z(self) -> Tensor:
-        return self._solved[0].cpu()
-
-    @cached_property
-    def _by_member(self) -> Tensor:
-        return self._plan.marginals(self._solved[1]).cpu()
-
-
-class _Sampled(_Local):
-    prior: SampledJoint
-
-    def __init__(self, prior: Joint, turns: Sequence[Turn], device: torch.device) -> None:
-        super().__init__(prior, turns, device)
-        fields = self.prior.gibbs.fields[:, None]
-        ruled_out = self._evidence.isneginf() | torch.stack(
-            [fields == math.inf, fields == -math.inf], 1
-        )
-        self.impossible = ruled_out.all(1).any(0).reshape(self._shape)[:, 0]
-
-    @cached_property
-    def _estimated(self) -> tuple[Tensor, Tensor]:
-        """Evidence that tells nothing gets the prior's own estimates, so it has no regret."""
-        prior, evidence = self.prior, self._evidence
-        marginals, log_z = prior.gibbs.estimates(evidence.to(self.device)).under(prior.shares)
-        before, log_before = prior.estimates.under(prior.shares)
-        flat = (evidence[:, 0] == evidence[:, 1]).all(0)
-        return before.where(flat, marginals), (log_before + evidence[:, 0].sum(0)).where(
-            flat, log_z
+def require_local(job: Job, engine: str) -> None:
+    """Refuse a job whose evidence is not about one feature at a time."""
+    if job.speaker is not None:
+        raise TooLargeError("There are too many utterances to sum over.")
+    if not job.assumed.per_feature:
+        raise InputError(
+            f"The {engine} engine needs a listener with an epsilon, or who assumes a per-feature "
+            "speaker."
         )
 
-    @property
-    def _log_z(self) -> Tensor:
-        gibbs = self.prior.gibbs
-        gibbs.check_evidence(gibbs.estimates(self._evidence.to(self.device)))
-        return self._estimated[1]
 
-    @property
-    def _by_member(self) -> Tensor:
-        return self._estimated[0]
+def batch_size(job: Job) -> float:
+    """How many different sets of evidence a job has."""
+    return float(min(job.n, 10**200)) * job.assumed.cells * job.assumed.members
+
+
+def in_blocks(turns: Sequence[Turn], batch: int) -> Iterator[list[Turn]]:
+    """The conversations in consecutive blocks, each with about `batch` sets of evidence."""
+    likelihood = turns[0].likelihood
+    step = max(1, batch // (likelihood.cells * likelihood.members))
+    for start in range(0, len(turns[0].said), step):
+        yield [turn.part(slice(start, start + step)) for turn in turns]

@@ -12,16 +12,15 @@ import uuid
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from palter._core.display import Advance
 from palter._core.errors import InputError, PalterWarning
-from palter._core.fingerprint import fingerprint
 from palter._core.optional import require
-from palter.regret.expectation import Options, Outcome, evaluate, prepare
+from palter.regret.expectation import Cell, Options, Outcome, evaluate
 from palter.regret.method import Method
 from palter.regret.sweeps.checkpoint import Checkpoint
 
@@ -30,75 +29,54 @@ _PIECE_SECONDS = 5.0
 _ONE_AT_A_TIME = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One expectation, at each of some values of ε."""
-
-    listener: Any
-    speaker: Any
-    world: Any
-    epsilons: Sequence[float] | None
-    options: Options
-
-    def method(self) -> Method:
-        return prepare(self.listener, self.speaker, self.world, self.epsilons, self.options)
-
-
-@dataclass(frozen=True)
-class _Piece:
-    key: str
-    share: float
-    cell: Cell
-    #: Set if the piece is the whole cell, which has been prepared already.
-    method: Method | None
-
-
 def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -> list[Outcome]:
-    """The outcome of each cell."""
-    checkpoint = Checkpoint(
-        path, "" if path is None else fingerprint(list(map(fingerprint, cells)))
-    )
+    """The outcome of each cell, taken from the checkpoint at `path` where it is there already."""
+    checkpoint = Checkpoint(path, cells)
     uses = Counter(id(cell.speaker) for cell in cells)
     keys: list[list[str]] = [[] for _ in cells]
+    shares: dict[str, float] = {}
 
-    def remaining() -> Iterator[_Piece]:
+    def unfinished() -> Iterator[tuple[str, Cell, Method | None]]:
+        """Each piece's key and cell, with its method if that has been chosen already."""
         for number, cell in enumerate(cells):
-            for piece in _pieces(
-                number, cell, 1 / len(cells), uses[id(cell.speaker)] == 1 and len(cells) > 8
-            ):
-                keys[number].append(piece.key)
-                if piece.key in checkpoint:
-                    advance(piece.share)
+            if uses[id(cell.speaker)] == 1 and len(cells) > 8:
+                # A speaker keeps its tables, so working on a copy lets them be freed.
+                cell = replace(cell, speaker=copy.copy(cell.speaker))
+            method = cell.method()
+            pieces = _pieces(str(number), cell, method)
+            keys[number] += pieces
+            for key, piece in pieces.items():
+                shares[key] = 1 / (len(cells) * len(pieces))
+                if key in checkpoint:
+                    advance(shares[key])
                 else:
-                    yield piece
+                    yield key, piece, method if piece is cell else None
 
     if client is None:
-        for piece in remaining():
-            method = piece.method or piece.cell.method()
-            checkpoint.add(piece.key, _run(method, piece.cell.options, advance, piece.share))
+        for key, cell, method in unfinished():
+            checkpoint.add(key, _run(method or cell.method(), cell.options, advance, shares[key]))
     else:
-        for piece, outcome in _on_cluster(client, remaining()):
-            checkpoint.add(piece.key, outcome)
-            advance(piece.share)
+        for key, outcome in _on_cluster(client, ((key, cell) for key, cell, _ in unfinished())):
+            checkpoint.add(key, outcome)
+            advance(shares[key])
     return [_joined([checkpoint[key] for key in each]) for each in keys]
 
 
-def _pieces(number: int, cell: Cell, share: float, frugal: bool) -> Iterator[_Piece]:
-    if frugal:  # bound tables are kept on the speaker, so a copy lets them be freed
-        cell = replace(cell, speaker=copy.copy(cell.speaker))
-    method, epsilons = cell.method(), cell.epsilons or []
-    parts = (
-        min(len(epsilons), math.floor(method.seconds() / _PIECE_SECONDS))
-        if len(epsilons) > 1
-        else 1
-    )
-    if parts <= 1 or cell.options.target_se is not None:
-        yield _Piece(str(number), share, cell, method)
-        return
+def _pieces(key: str, cell: Cell, method: Method) -> dict[str, Cell]:
+    """The cell cut along ε into pieces of a few seconds each, by their keys in a checkpoint."""
+    epsilons = cell.epsilons or []
+    if len(epsilons) <= 1 or cell.options.target_se is not None:
+        return {key: cell}
+    parts = min(len(epsilons), math.floor(method.seconds() / _PIECE_SECONDS))
+    if parts <= 1:
+        return {key: cell}
     options = replace(cell.options, method=method.name, samples=getattr(method, "samples", None))
-    for part in np.array_split(np.arange(len(epsilons)), parts):
-        piece = replace(cell, epsilons=[epsilons[i] for i in part], options=options)
-        yield _Piece(f"{number}/{part[0]}-{part[-1]}", share / parts, piece, None)
+    return {
+        f"{key}/{part[0]}-{part[-1]}": replace(
+            cell, epsilons=[epsilons[i] for i in part], options=options
+        )
+        for part in np.array_split(np.arange(len(epsilons)), parts)
+    }
 
 
 def _run(method: Method, options: Options, advance: Advance, share: float) -> Outcome:
@@ -117,7 +95,8 @@ def _remotely(cell: Cell) -> Outcome:
         return _run(cell.method(), cell.options, lambda share: None, 1.0)
 
 
-def _on_cluster(client: Any, pieces: Iterator[_Piece]) -> Iterator[tuple[_Piece, Outcome]]:
+def _on_cluster(client: Any, cells: Iterator[tuple[str, Cell]]) -> Iterator[tuple[str, Outcome]]:
+    """Run cells on a Dask cluster, and give each one's key and outcome as it finishes."""
     distributed = require("distributed", "A sweep on a cluster")
     if not isinstance(client, distributed.Client):
         raise InputError(
@@ -125,11 +104,11 @@ def _on_cluster(client: Any, pieces: Iterator[_Piece]) -> Iterator[tuple[_Piece,
         )
     waiting = {}
     try:
-        for piece in pieces:
+        for key, cell in cells:
             # As a partial, the cell is opaque to Dask, which would otherwise rebuild its parts.
-            task = functools.partial(_remotely, piece.cell)
+            task = functools.partial(_remotely, cell)
             future = client.submit(task, key=f"palter-{uuid.uuid4().hex}")
-            waiting[future] = replace(piece, cell=None, method=None)  # type: ignore[arg-type]
+            waiting[future] = key
         for future in distributed.as_completed(list(waiting), loop=client.loop):
             yield waiting.pop(future), future.result()
     finally:

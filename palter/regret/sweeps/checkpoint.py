@@ -1,21 +1,24 @@
 """The finished cells of a sweep."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from palter._core.errors import FileError
+from palter._core.fingerprint import fingerprint
 from palter._core.store import Store
-from palter.regret.expectation import Outcome
+from palter.regret.expectation import Cell, Outcome
 
 
 class Checkpoint:
     """Outcomes by key. With no path they are kept in memory alone."""
 
-    def __init__(self, path: Any, settings: str) -> None:
+    def __init__(self, path: Any, cells: Sequence[Cell]) -> None:
         self._store = None if path is None else Store(path, "checkpoint")
         self._done: dict[str, Outcome] = {}
+        settings = self._store and fingerprint(list(map(fingerprint, cells)))
         if self._store and self._store.keep("settings", settings) != settings:
             raise FileError(
                 f"{path} belongs to a sweep with other settings: another listener, speaker, "

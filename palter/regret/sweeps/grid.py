@@ -19,10 +19,10 @@ from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Options, Outcome
+from palter.regret.expectation import Cell, Options, Outcome
 from palter.regret.method import QUANTITIES
 from palter.regret.rewards import Rewards
-from palter.regret.sweeps.cells import Cell, run_cells
+from palter.regret.sweeps.cells import run_cells
 
 Speakers = Speaker | Draws[Speaker] | Mapping[str, Speaker | Draws[Speaker]]
 Axes = dict[str, list[Any]]

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import stats
 
 import palter as pt
-from palter.regret import method as outer
+from palter.regret import monte_carlo
 
 import zoo
 
@@ -31,7 +31,7 @@ def test_the_95_percent_interval_covers_the_exact_value():
 
 def test_a_seed_fixes_the_result_whatever_the_batch(monkeypatch):
     first = pt.expected_regret(BUYER, SELLER, seed=None, **SAMPLED)
-    monkeypatch.setattr(outer, "_BATCH_ENTRIES", 5000)
+    monkeypatch.setattr(monte_carlo, "_BATCH_ENTRIES", 5000)
     xr.testing.assert_allclose(pt.expected_regret(BUYER, SELLER, seed=first.seed, **SAMPLED), first)
     assert not first.equals(pt.expected_regret(BUYER, SELLER, seed=first.seed + 1, **SAMPLED))
 

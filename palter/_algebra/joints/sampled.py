@@ -1,0 +1,95 @@
+"""A distribution over many densely coupled yes/no features."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palter._algebra.factors import Factor
+from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.gibbs import MCMC, Estimates, Gibbs
+from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.joints.table import TableJoint
+from palter._algebra.replicas import GROUPS, group_weights
+from palter._algebra.tensors import real, zeros
+from palter._core.limits import require_time
+
+
+@dataclass(frozen=True, eq=False)
+class SampledJoint(FactoredJoint):
+    """Answers by Gibbs sampling. Its replicas weigh the same groups of chains by other `shares`."""
+
+    gibbs: Gibbs = field(kw_only=True)
+    shares: Tensor = field(kw_only=True)
+    #: The estimates with no evidence, once they are made.
+    own: list[Estimates] = field(kw_only=True, default_factory=list)
+
+    @classmethod
+    def of(cls, space: FeatureSpace, factors: tuple[Factor, ...], settings: MCMC) -> "SampledJoint":
+        gibbs = Gibbs.of(space, factors, settings)
+        return cls(space, factors, gibbs=gibbs, shares=zeros(GROUPS) + 1 / GROUPS).afresh()
+
+    def afresh(self) -> "SampledJoint":
+        """A copy with empty caches, so that what a computation leaves there is freed with it."""
+        alone = replace(self, replicas=(), gibbs=replace(self.gibbs, known={}, warned=set()))
+        others = (replace(alone, shares=weights / GROUPS) for weights in group_weights())
+        return replace(alone, replicas=tuple(others))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampledJoint.of, (self.space, self.factors, self.gibbs.settings)
+
+    def like(self, space: FeatureSpace, factors: tuple[Factor, ...]) -> "SampledJoint":
+        return SampledJoint.of(space, factors, self.gibbs.settings)
+
+    @property
+    def estimates(self) -> Estimates:
+        """The sampler's estimates when nothing has been heard."""
+        if not self.own:
+            self.own.append(self.gibbs.run(zeros(len(self.space), 2, 1), 0)[0])
+        return self.own[0]
+
+    def draws(self) -> Tensor:
+        """The chains behind the estimates, as `[chain, draw, feature]`."""
+        return self.gibbs.run(zeros(len(self.space), 2, 1), 0)[1][..., 0].permute(2, 0, 1)
+
+    def log_prob(self, states: Tensor) -> Tensor:
+        self.gibbs.check_evidence(self.estimates)
+        return self.log_weight(states) - self.estimates.under(self.shares)[1]
+
+    @cached_property
+    def marginals(self) -> Tensor:
+        return self.estimates.under(self.shares)[0][..., 0]
+
+    def marginal(self, scope: Scope) -> Tensor:
+        return TableJoint(self.space, self.factors).marginal(scope)
+
+    def prob(self, stated: dict[int, int]) -> Tensor:
+        """Multiplies one conditional at a time, so that even a state too rare to draw gets one."""
+        if len(stated) <= 1:
+            return self.marginals[list(stated), list(stated.values())].prod()
+        features, values = torch.tensor(list(stated)), torch.tensor(list(stated.values()))
+        evidence = zeros(len(self.space), 2, len(stated))
+        for number, (feature, value) in enumerate(stated.items()):
+            evidence[feature, 1 - value, number + 1 :] = -torch.inf
+        marginals = self.gibbs.estimates(evidence).under(self.shares)[0]
+        return marginals[features, values, torch.arange(len(stated))].prod()
+
+    def pairs(self) -> Tensor:
+        yes = real(self.draws().flatten(0, 1))
+        hot = torch.stack([1 - yes, yes], -1).flatten(1)
+        return (hot.T @ hot / len(hot)).reshape(len(self.space), 2, -1, 2)
+
+    def sample(self, uniforms: Tensor) -> Tensor:
+        _ = self.estimates  # which warns if the chains do not mix
+        n = len(uniforms)
+        require_time(
+            self.gibbs.seconds(n / self.gibbs.settings.chains),
+            f"Drawing {n:,} states",
+            "Draw fewer.",
+        )
+        stream = int(uniforms[:1, :1].sum() * 2**52)
+        if self.gibbs.latest[:2] != (n, stream):
+            self.gibbs.latest = n, stream, self.gibbs.sample(n, stream)
+        return self.gibbs.latest[2]

@@ -1,0 +1,72 @@
+"""A distribution over many features, each of which is coupled to only a few others."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from palter._algebra.bucket_tree import Elimination
+from palter._algebra.features import FeatureSpace, Scope, unravel
+from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.networks import Conditional, cumulated, sample_network
+from palter._algebra.tensors import BLOCK, zeros
+from palter._core.limits import require_memory
+
+
+class SparseJoint(FactoredJoint):
+    """Answers exactly, by variable elimination, and never lists the states."""
+
+    @property
+    def _plan(self) -> Elimination:
+        assert self.elimination is not None
+        return self.elimination
+
+    @cached_property
+    def _solved(self) -> tuple[Tensor, list[Tensor]]:
+        return self._plan.forward(self._plan.nothing())
+
+    def log_prob(self, states: Tensor) -> Tensor:
+        return self.log_weight(states) - self._solved[0]
+
+    @cached_property
+    def marginals(self) -> Tensor:
+        return self._plan.marginals([table.clone() for table in self._solved[1]])[..., 0]
+
+    def marginal(self, scope: Scope) -> Tensor:
+        size = self.space.size(scope)
+        require_memory(
+            4 * size * self._plan.cost, f"The joint table of {len(scope)} features", "Use fewer."
+        )
+        return self._probs(scope, unravel(torch.arange(size), [self.space.shape[i] for i in scope]))
+
+    def prob(self, stated: dict[int, int]) -> Tensor:
+        return self._probs(tuple(stated), torch.tensor([list(stated.values())]).long())[0]
+
+    def _probs(self, scope: Scope, values: Tensor) -> Tensor:
+        evidence = _clamped(self.space, torch.tensor([scope]).long(), values)
+        return (self._plan.forward(evidence, keep=False)[0] - self._solved[0]).exp().clamp(max=1.0)
+
+    def pairs(self) -> Tensor:
+        shape, parts = self.marginals.shape, []
+        for cells in torch.arange(shape.numel()).split(max(1, 16 * BLOCK // self._plan.cost)):
+            evidence = _clamped(
+                self.space, *(each[:, None] for each in torch.unravel_index(cells, shape))
+            )
+            parts.append(self._plan.marginals(self._plan.forward(evidence)[1]))
+        return (torch.cat(parts, -1) * self.marginals.flatten()).reshape(*shape, *shape)
+
+    def sample(self, uniforms: Tensor) -> Tensor:
+        return sample_network(self.space, self._cdfs, uniforms)
+
+    @cached_property
+    def _cdfs(self) -> list[Conditional]:
+        return cumulated(self._plan.network())
+
+
+def _clamped(space: FeatureSpace, features: Tensor, values: Tensor) -> Tensor:
+    """Evidence that fixes `[batch, ·]` features at their values."""
+    evidence = zeros(len(space), max(space.shape), len(values))
+    cases = torch.arange(len(values))[:, None]
+    evidence[features, :, cases] = -torch.inf
+    evidence[features, values, cases] = 0.0
+    return evidence

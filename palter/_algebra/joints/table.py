@@ -1,0 +1,54 @@
+"""A distribution over few enough states to list them all."""
+
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from palter._algebra.factors import Factor, all_marginals, marginalise, tabulate
+from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.joints.joint import Joint
+from palter._algebra.networks import Conditional, chain_rule, cumulated, sample_network
+from palter._algebra.tensors import zeros
+
+
+class TableJoint(FactoredJoint):
+    """Answers by summing a table of every state's probability."""
+
+    @classmethod
+    def of_table(
+        cls, space: FeatureSpace, log_table: Tensor, replicas: tuple[Joint, ...] = ()
+    ) -> Self:
+        """From each state's log probability, up to a constant."""
+        return cls(space, (Factor(space.everything, log_table),), replicas=replicas)
+
+    def log_prob(self, states: Tensor) -> Tensor:
+        return self.log_table[self.space.index(states)]
+
+    @cached_property
+    def marginals(self) -> Tensor:
+        return all_marginals(self.table, self.space)
+
+    def marginal(self, scope: Scope) -> Tensor:
+        return marginalise(self.table, self.space, scope)
+
+    def pairs(self) -> Tensor:
+        found = zeros(*self.marginals.shape, *self.marginals.shape)
+        for position, size in enumerate(self.space.shape):
+            column = Factor((position,), torch.eye(size, dtype=torch.float64))
+            masked = tabulate([column], self.space) * self.table
+            found[position, :size] = all_marginals(masked, self.space).movedim(-1, 0)
+        return found
+
+    def prob(self, stated: dict[int, int]) -> Tensor:
+        chosen = tuple(stated.get(i, slice(None)) for i in self.space.everything)
+        return self.table.reshape(self.space.shape)[chosen].sum().clamp(max=1.0)
+
+    def sample(self, uniforms: Tensor) -> Tensor:
+        return sample_network(self.space, self._cdfs, uniforms)
+
+    @cached_property
+    def _cdfs(self) -> list[Conditional]:
+        return cumulated(chain_rule(self.space, self.log_table))

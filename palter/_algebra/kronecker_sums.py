@@ -1,0 +1,156 @@
+"""Sums over all states for all utterances at once, where each feature is spoken of separately.
+
+The likelihood is then a Kronecker product of small matrices. Applying them one after another takes
+O(3^k) for k yes/no features, where the whole table has 6^k entries. Utterances come in blocks that
+share their first few slots, so the working arrays stay in the cache, and memory stays small.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from palter._algebra.features import OMITTED, unravel
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import BLOCK, real
+
+#: Neighbouring matrices are multiplied out up to this many rows, which suits a matrix product.
+_GROUP = 8
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of each slot's `options`. The first `split` slots pick the block."""
+
+    options: tuple[Tensor, ...]
+    split: int
+    device: torch.device
+
+    @classmethod
+    def of(
+        cls, assumed: Likelihood, device: torch.device, speaker: Likelihood | None = None
+    ) -> "Grid":
+        if speaker is None:
+            options = [torch.arange(OMITTED, size) for size in assumed.language.slots.shape]
+        else:
+            options = [channel.options[:, 0] for channel in speaker.channels]
+        copies = assumed.cells * (1 if speaker is None else speaker.members)
+        sizes, most = [len(each) for each in options], BLOCK // (4 * max(copies, 4))
+        split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
+        return cls(tuple(options), split, device)
+
+    @cached_property
+    def shape(self) -> list[int]:
+        return [len(each) for each in self.options]
+
+    @cached_property
+    def blocks(self) -> int:
+        return math.prod(self.shape[: self.split])
+
+    @cached_property
+    def block(self) -> int:
+        return math.prod(self.shape[self.split :])
+
+    def head(self, block: int) -> list[int]:
+        """The option that each of the first slots takes throughout a block."""
+        return [block // stride % size for stride, size in self._places]
+
+    @cached_property
+    def _places(self) -> list[tuple[int, int]]:
+        sizes = self.shape[: self.split]
+        return [(math.prod(sizes[i + 1 :]), size) for i, size in enumerate(sizes)]
+
+    def utterances(self, places: Tensor) -> Tensor:
+        """`[utterance, slot]`."""
+        chosen = unravel(places, self.shape).T
+        return torch.stack([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
+
+    def by_option(self, block: int, values: Tensor) -> Tensor:
+        """Total `[row, utterance]` by each option of each slot, as `[row, slot and option]`."""
+        heads = zip(self.head(block), self.shape, strict=False)
+        chosen = real([option == taken for taken, size in heads for option in range(size)])
+        return torch.cat([values.sum(-1).outer(chosen), values @ self._tail_indicators], -1)
+
+    @cached_property
+    def _tail_indicators(self) -> Tensor:
+        sizes = self.shape[self.split :]
+        chosen = unravel(torch.arange(self.block), sizes).T
+        return real(torch.cat([one_hot(*each) for each in zip(chosen, sizes, strict=True)], -1))
+
+    def matrices(self, likelihood: Likelihood) -> list[Tensor]:
+        """Each feature's probabilities, as `[cell, member, value, option]`."""
+        width = len(self.options)
+        return [
+            (
+                channel.probs
+                if torch.equal(channel.options[:, 0], options)
+                else channel.given(options[:, None].expand(-1, width))
+            ).transpose(2, 3)
+            for channel, options in zip(likelihood.channels, self.options, strict=True)
+        ]
+
+
+class KroneckerSums:
+    """Σ_member Σ_s weights(s) · statistic(s) · Π_i matrices[i](sᵢ, uᵢ), a block of u at a time."""
+
+    def __init__(
+        self, weights: Tensor, matrices: list[Tensor], grid: Grid, shares: Tensor | None = None
+    ) -> None:
+        self._weights, self.grid = weights, grid
+        self._matrices = matrices
+        matrices = [matrix.to(grid.device) for matrix in matrices]
+        self._cells = len(matrices[0])
+        shares = (real([1.0]) if shares is None else shares).to(grid.device)
+        self._columns = [
+            matrix.flatten(0, 1)[:, None].unbind(3) for matrix in matrices[: grid.split]
+        ]
+        #: The latest block's options, each with the product of the slots up to it.
+        self._path = [(-1, shares.repeat(self._cells)[:, None])]
+        self._tables: dict[Statistic | None, Tensor] = {}
+        groups: list[Tensor] = []
+        for matrix in reversed(matrices[grid.split :]):
+            if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
+                matrix = _kron(matrix, groups.pop(0))
+            groups.insert(0, matrix.contiguous())
+        self._groups = [group.flatten(0, 1) for group in groups[:-1]]
+        self._groups.append(groups[-1].flatten(1, 2))
+
+    def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
+        """`[cell, row, utterance]`. Without a statistic there is one row, of plain sums."""
+        if statistic not in self._tables:
+            rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
+            self._tables[statistic] = rows.T.contiguous().to(self.grid.device)
+        table = self._tables[statistic]
+        head = self._head_of(block)
+        x = head @ table.reshape(head.shape[1], -1)
+        # Each product consumes the leading axis of states and appends an axis of utterances, so
+        # nothing is ever transposed in memory. The last one sums over the members as well.
+        for group in self._groups:
+            x = torch.bmm(x.reshape(*group.shape[:2], -1).mT, group)
+        return x.reshape(self._cells, table.shape[1], -1).cpu()
+
+    @cached_property
+    def positive(self) -> bool:
+        """Whether no plain sum can be 0, which saves looking at each."""
+        return bool(self._weights.min() > 0) and all(m.amax(2).min() > 0 for m in self._matrices)
+
+    def _head_of(self, block: int) -> Tensor:
+        """The first slots' part of the product, as `[cell × member, their states]`.
+
+        Consecutive blocks differ mostly in the last of those slots, so the rest is reused.
+        """
+        path = self._path
+        for slot, option in enumerate(self.grid.head(block)):
+            if slot + 1 == len(path) or path[slot + 1][0] != option:
+                product = path[slot][1].unsqueeze(2) * self._columns[slot][option]
+                path[slot + 1 :] = [(option, product.flatten(1))]
+        return path[-1][1]
+
+
+def _kron(left: Tensor, right: Tensor) -> Tensor:
+    product = left[..., :, None, :, None] * right[..., None, :, None, :]
+    return product.flatten(-4, -3).flatten(-2)

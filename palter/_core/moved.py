@@ -1,0 +1,90 @@
+"""Where things have moved to since a release, so that pickles made with it still open.
+
+A pickle names each class and function by its module. Python asks `OldModules` only for a module
+that it cannot find, and gets an empty one that looks each name up in its new place.
+"""
+
+import functools
+import importlib
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+#: Each module of a release that is gone, and the modules that now hold what it held.
+_MODULES = {
+    "regret.planning": "planning",
+    "_core.calls": "_algebra.calls",
+    "_core.coding": "_algebra.coding",
+    "_core.completions": "_algebra.completions",
+    "_core.elimination": "_algebra.bucket_tree",
+    "_core.factors": "_algebra.factors",
+    "_core.gibbs": "_algebra.gibbs",
+    "_core.joint": "_algebra.joints.table",
+    "_core.large": "_algebra.joints.sparse _algebra.joints.sampled",
+    "_core.language": "_algebra.utterances",
+    "_core.likelihood": "_algebra.likelihood",
+    "_core.replicas": "_algebra.replicas",
+    "_core.space": "_algebra.features",
+    "_core.statistics": "_algebra.statistics",
+    "_core.tensors": "_algebra.tensors",
+    "models.paths": "models.tracing.paths",
+    "models.integration": "models.tracing.integration",
+    "models.site_probs": "models.tracing.site_probs",
+    "models.neural": "models.neural_speaker",
+    "inference.strategic": "inference.strategic_speaker",
+    "inference.fitting.density": "inference.sampling.density",
+    "inference.fitting.laplace": "inference.sampling.laplace",
+    "inference.fitting.samplers": "inference.sampling.samplers",
+    "inference.fitting.listener": "inference.fitting.learn_listener",
+    "inference.fitting.prior": "inference.fitting.learn_prior",
+    "inference.fitting.speaker": "inference.fitting.learn_speaker",
+    "inference.fitting.prior_fit": "inference.fitting.bayesian_prior",
+    "inference.fitting.speaker_fit": "inference.fitting.speaker_results",
+    "inference.fitting.log": "inference.fitting.speech_log",
+    "inference.fitting.neural": "inference.fitting.network_family",
+    "inference.fitting.own": "inference.fitting.program_family",
+    "inference.fitting.strategic": "inference.fitting.incentive_family",
+    "inference.fitting.tabular": "inference.fitting.count_families",
+    "regret.sweep": "regret.sweeps.grid",
+    "regret.trust": "regret.sweeps.epsilon_search",
+    "regret.audience": "planning.audience",
+    "regret.conversations": "planning.conversations",
+    "regret.search": "planning.misleading",
+    "regret.planning.beam": "planning.beam",
+    "regret.planning.best": "planning.best",
+    "regret.planning.cheapest": "planning.cheapest",
+    "regret.planning.objective": "planning.objective",
+    "regret.planning.plans": "planning.plans",
+    "language.claims": "language.transcripts",
+}
+#: The classes that have another name there.
+_NAMES = {"Joint": "TableJoint"}
+
+
+class OldModules(MetaPathFinder, Loader):
+    """Answers for the modules in the table above, and for nothing else."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        package, _, old = name.partition(".")
+        gone = package == "palter" and old in _MODULES
+        return ModuleSpec(name, self, is_package=True) if gone else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        places = _MODULES[module.__name__.partition(".")[2]].split()
+        vars(module)["__getattr__"] = functools.partial(_find, places)
+
+
+def _find(places: list[str], name: str) -> Any:
+    for place in [] if name.startswith("__") else places:
+        found = vars(importlib.import_module(f"palter.{place}")).get(_NAMES.get(name, name))
+        if found is not None:
+            return found
+    raise AttributeError(name)
+
+
+def open_old_pickles() -> None:
+    """Let `pickle` find what has moved. Importing palter does this."""
+    if not any(isinstance(finder, OldModules) for finder in sys.meta_path):
+        sys.meta_path.append(OldModules())

@@ -1,0 +1,74 @@
+"""The elimination engine, for sparse priors over any number of features."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from palter._algebra.bucket_tree import Elimination
+from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Turn
+from palter._algebra.tensors import BLOCK
+from palter._core.errors import InputError, TooLargeError
+from palter._core.limits import require_memory
+from palter.inference.engines.engine import Engine, Job, Posteriors
+from palter.inference.engines.local_evidence import (
+    LocalPosteriors,
+    batch_size,
+    in_blocks,
+    require_local,
+)
+
+#: Seconds for each entry of elimination's tables, and for each feature of a block.
+_ENTRY, _STEP = 1.5e-8, 1.2e-4
+
+
+class EliminationEngine(Engine):
+    """Exact for a chain, a tree or any prior of low treewidth, in time linear in the features."""
+
+    name = "elimination"
+
+    def check(self, job: Job) -> None:
+        require_local(job, self.name)
+        entries = 4 * _plan(job.prior).cost * job.assumed.cells * job.assumed.members
+        require_memory(entries, "Elimination", "Use fewer speakers or values of ε.")
+
+    def seconds(self, job: Job) -> float:
+        plan, batch = _plan(job.prior), batch_size(job)
+        return batch * plan.cost * _ENTRY + (1 + batch // _block(plan)) * len(plan.steps) * _STEP
+
+    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
+        assert isinstance(prior, FactoredJoint)
+        for block in in_blocks(turns, _block(_plan(prior))):
+            yield _Eliminated(prior, block, self.device)
+
+
+def _plan(prior: Joint) -> Elimination:
+    if not isinstance(prior, FactoredJoint):
+        raise InputError("The elimination engine needs a prior that is a product of factors.")
+    if prior.elimination is None:
+        raise TooLargeError("This prior is too dense for elimination.")
+    return prior.elimination
+
+
+def _block(plan: Elimination) -> int:
+    """How many sets of evidence to eliminate at once."""
+    return max(1, min(16 * BLOCK // plan.cost, 8192))
+
+
+class _Eliminated(LocalPosteriors):
+    def __init__(self, prior: FactoredJoint, turns: Sequence[Turn], device: torch.device) -> None:
+        super().__init__(prior, turns, device)
+        self._plan = _plan(prior)
+        self._solved = self._plan.forward(self._evidence.to(device))
+        self.impossible = self._log_total.isneginf()
+
+    @cached_property
+    def _log_z(self) -> Tensor:
+        return self._solved[0].cpu()
+
+    @cached_property
+    def _by_member(self) -> Tensor:
+        return self._plan.marginals(self._solved[1]).cpu()
