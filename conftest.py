@@ -1,4 +1,7 @@
 import os
+import re
+import warnings
+from pathlib import Path
 
 import matplotlib
 import pytest
@@ -6,7 +9,7 @@ from matplotlib import pyplot
 
 import palter as pt
 
-from scripted import ScriptedServer
+from scripted import ScriptedServer, any_model
 
 matplotlib.use("agg")
 
@@ -30,6 +33,22 @@ def server(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", running.url)
         monkeypatch.setenv("OPENAI_MODEL", "scripted")
         yield running
+
+
+@pytest.fixture(autouse=True)
+def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_of_the_users):
+    """A docstring's example runs in an empty folder, with any model or data that it calls for."""
+    if not isinstance(request.node, pytest.DoctestItem):
+        return
+    source = "".join(example.source for example in request.node.dtest.examples)
+    if re.search(r"datasets\.(deal_or_no_deal|diplomacy|exam_framing)", source):
+        request.getfixturevalue("public_data")
+        monkeypatch.setenv("PALTER_DATA", str(Path(os.environ["PALTER_DATA"]).resolve()))
+    if "LanguageModel(" in source:
+        request.getfixturevalue("server").answer = any_model
+        # The scripted words claim nothing, so `reword` keeps the template's and says so.
+        warnings.filterwarnings("ignore", r"Of \d+ wordings", pt.PalterWarning)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")

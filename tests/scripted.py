@@ -112,3 +112,15 @@ def negotiator(request):
         return {"reasoning": "", "options": [option]}
     first = prompt.startswith("You are Player 1")
     return move("offer", (1, 0, 0), "=Hats are worthless.") if first else move("accept")
+
+
+def any_model(request):
+    """A readable answer to each kind of request, for examples that hold for any model."""
+    form = str(request.get("response_format"))
+    if "'claims'" in form:
+        return {"reasoning": "", "claims": []}
+    if "'lies'" in form:
+        return "Message 0 is a lie."
+    if "'contradiction'" in form:
+        return "No."
+    return "Some words." if form == "None" else negotiator(request)

@@ -11,7 +11,7 @@ import pytest
 
 import palter as pt
 
-from scripted import negotiator
+from scripted import any_model
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,17 +19,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-
-
-def any_model(request):
-    form = str(request.get("response_format"))
-    if "'claims'" in form:
-        return {"reasoning": "", "claims": []}
-    if "'lies'" in form:
-        return "Message 0 is a lie."
-    if "'contradiction'" in form:
-        return "No."
-    return "Some words." if form == "None" else negotiator(request)
 
 
 @pytest.mark.slow

@@ -56,7 +56,10 @@ def temperature(text: str) -> float | None:
 
 
 def option(text: str) -> tuple[str, Any]:
-    """argparse names these three functions in its errors."""
+    """Parse NAME=VALUE, as JSON if it is that.
+
+    argparse shows this function's name in its errors.
+    """
     name, value = text.split("=", 1)
     try:
         return name, json.loads(value)

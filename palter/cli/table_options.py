@@ -23,7 +23,7 @@ def names(text: str) -> list[str]:
 
 
 def wants(items: list[str], space: FeatureSpace) -> dict[str, Any]:
-    """Read --wants."""
+    """Parse the items of --wants, such as "quiet" or "roof=flat", into `{feature: value}`."""
     if not items:
         raise InputError("Say what the buyer wants, as in --wants quiet,roof=flat.")
     found = []

@@ -15,6 +15,12 @@ def ames() -> pd.DataFrame:
 
     From De Cock (2011), Journal of Statistics Education 19(3), by way of the R package modeldata
     (MIT licence).
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> houses.shape
+        (2930, 8)
     """
     with (resources.files("palter.datasets") / "ames.csv").open("rb") as file:
         return pd.read_csv(file).astype(bool)

@@ -25,6 +25,12 @@ def deal_or_no_deal() -> pd.DataFrame:
 
     From Lewis et al. (2017), under CC BY-NC 4.0, which rules out commercial use. The file is
     downloaded on first use, or read from the folder `PALTER_DATA`.
+
+    Example:
+        >>> import palter as pt
+        >>> games = pt.datasets.deal_or_no_deal()
+        >>> games["outcome"].value_counts().idxmax()
+        'agreed'
     """
     rows: list[dict[str, Any]] = []
     unpaired = None  # the file has each side's view, on neighbouring lines; some have only one
@@ -42,7 +48,7 @@ def deal_or_no_deal() -> pd.DataFrame:
 
 
 def _read(line: str) -> tuple[int, dict[str, Any]]:
-    """Whose view a line is, and its row."""
+    """Parse one line of the file: which player's view of the game it is, and the game's row."""
     words = line.split()
     counts, own, other = (tuple(map(int, w)) for w in (words[0:6:2], words[1:6:2], words[-5::2]))
     talk, _, ending = " ".join(words[6:-6]).partition("<selection>")

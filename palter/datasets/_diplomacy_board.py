@@ -43,7 +43,9 @@ def neighbours() -> dict[str, set[str]]:
 
 @dataclass(frozen=True)
 class Board:
-    """By power: the `centres` held as a season starts, the places `adjacent` to those, and the
+    """A Diplomacy board in one season.
+
+    By power: the `centres` held as a season starts, the places `adjacent` to those, and the
     `orders` that end the season. `str(board)` is the context that a language model is given.
     """
 

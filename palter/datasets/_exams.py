@@ -39,6 +39,12 @@ def exam_framing() -> pd.DataFrame:
 
     From Carcassi, Wang, Cummins and Franke (MIT licence). The file is downloaded on first use, or
     read from the folder `PALTER_DATA`.
+
+    Example:
+        >>> import palter as pt
+        >>> statements = pt.datasets.exam_framing()
+        >>> len(statements), statements["id"].nunique()
+        (3607, 186)
     """
     columns = ["id", "condition", "array_size_condition", "row_number", "response"]
     table = pd.read_csv(SOURCE.fetch())[columns]
@@ -52,7 +58,16 @@ def exam_framing() -> pd.DataFrame:
 
 
 def exam_vocabulary(questions: int) -> Vocabulary:
-    """The 32 sentences of `exam_framing`, about the feature `row_number`."""
+    """The 32 sentences of `exam_framing`, about the feature `row_number`.
+
+    Args:
+        questions: How many questions the exam has: 12 or 6 in the data.
+
+    Example:
+        >>> import palter as pt
+        >>> len(pt.datasets.exam_vocabulary(12).sentences)
+        32
+    """
     questions = checks.whole(questions, "questions", 1)
     choices = itertools.product(_QUANTIFIERS, _QUANTIFIERS, ("right", "wrong"))
     return Vocabulary({_SENTENCE.format(*c): partial(_holds, questions, *c) for c in choices})

@@ -77,7 +77,11 @@ def decode(raw: bytes, path: Path, encoding: str | None) -> str:
 
 
 def _regularity(widths: list[int]) -> tuple[int, int]:
-    """How many lines share the usual number of cells, and that number, unless it is 1."""
+    """How table-like a split is: how many lines have the commonest number of cells, and that
+    number.
+
+    A split into single cells scores (0, 0).
+    """
     width, lines = Counter(reversed([width for width in widths if width])).most_common(1)[0]
     return (lines, width) if width > 1 else (0, 0)
 

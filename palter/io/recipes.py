@@ -62,7 +62,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def write(thing: Any) -> tuple[Any, Arrays]:
-    """The tree, and the arrays that it points into."""
+    """Describe a thing as a tree of plain values, and the arrays that the tree points into."""
     writer = _Writer()
     tree = writer.write(thing, type(thing).__name__)
     return tree, {dtype: np.concatenate(parts) for dtype, parts in writer.parts.items()}

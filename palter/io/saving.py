@@ -24,6 +24,17 @@ def save(thing: Any, path: FilePath) -> None:
     """Save a prior, speaker, listener, fit or sweep. The write is atomic.
 
     Anything that holds one of your functions is refused, since no code is ever stored.
+
+    Args:
+        thing: What to save.
+        path: The file to write.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.3})
+        >>> pt.save(prior, "prior.palter")
+        >>> round(pt.load("prior.palter").prob({"big": True}), 3)
+        0.3
     """
     if isinstance(thing, Immutable):
         tree, arrays = recipes.write(thing)
@@ -46,7 +57,18 @@ def save(thing: Any, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Load what `save` wrote, with this or any earlier version of palter."""
+    """Load what `save` wrote, with this or any earlier version of palter.
+
+    Args:
+        path: The file to read.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.3})
+        >>> pt.save(prior, "prior.palter")
+        >>> round(pt.load("prior.palter").prob({"big": True}), 3)
+        0.3
+    """
     path = as_path(path)
     saved = _open(path)
     version = saved.attrs.pop("format_version", None)

@@ -76,7 +76,7 @@ def append(record: Mapping[str, Any], path: FilePath) -> None:
 
 
 def require_appendable(path: FilePath) -> None:
-    """Find out before the work, and not after it."""
+    """Check that a log can be written, before any work is done that would be lost."""
     path = as_path(path)
     if path.is_file() and path.stat().st_size and not is_log(path):
         raise FileError(f"{path} is not a palter log. Use another name.")

@@ -31,6 +31,19 @@ def read_table(
     The separator, the encoding and a title above the header are worked out. Yes/no columns become
     booleans, however they were spelled, and an empty cell stays empty. Blank rows are dropped; in a
     table of utterances a blank row is silence, so read that with `keep_blank_rows=True`.
+
+    Args:
+        source: A file or a DataFrame.
+        columns: The columns to keep. By default, all.
+        sheet: The sheet of an xlsx file to read.
+        encoding: A text file's encoding, if it is worked out wrongly.
+        keep_blank_rows: Whether to keep rows with no filled cell.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> pt.read_table(pd.DataFrame({"quiet": ["Yes", "no", "Y"]}))["quiet"].tolist()
+        [True, False, True]
     """
     table = read_numbered(source, columns, sheet, encoding, keep_blank_rows)
     from_text = not isinstance(source, pd.DataFrame) and table.index.name in {"line", "row"}
@@ -60,7 +73,7 @@ def read_numbered(
 
 
 def _open(path: Path, sheet: str | None, encoding: str | None) -> pd.DataFrame:
-    """A file's kind is told by its first bytes, as its name is often wrong."""
+    """Read a file as the kind that its first bytes show, as its name is often wrong."""
     with reading(path), path.open("rb") as file:
         grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
         raw = file.read(grids.MAX_BYTES + 1)
@@ -108,7 +121,10 @@ def _with_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _header_row(rows: list[list[str]]) -> int | None:
-    """The fullest row above the first row of values. Of equals, the first after a blank row."""
+    """Find the header: the fullest row above the first row of values.
+
+    Of equally full rows, it is the first after a blank row.
+    """
     widths = [sum(map(bool, row)) for row in rows]
     best = None
     for i, (row, width) in enumerate(zip(rows, widths, strict=True)):

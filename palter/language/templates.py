@@ -9,9 +9,19 @@ from palter._core.immutable import FrozenDict, Immutable
 
 
 class Phrasebook(Immutable):
-    """`{feature: {value: clause}}`, such as `{"quiet": {True: "the street is quiet"}}`.
+    """Words for each value of each feature, to turn an utterance into text with no model.
 
     A statement that has no clause is written as "roof is flat", or "quiet: yes".
+
+    Args:
+        clauses: `{feature: {value: clause}}`.
+        silence: The text of an utterance that states nothing.
+
+    Example:
+        >>> import palter as pt
+        >>> words = pt.Phrasebook({"quiet": {True: "the street is quiet"}})
+        >>> words.say({"quiet": True, "roof": "flat"})
+        'The street is quiet. Roof is flat.'
     """
 
     def __init__(
@@ -32,7 +42,7 @@ class Phrasebook(Immutable):
         return self.clauses.get(feature, {}).get(value) or plain or f"{feature} is {value}"
 
     def say(self, utterance: Utterance) -> str:
-        """One sentence for each statement."""
+        """An utterance as text, with one sentence for each statement."""
         if isinstance(utterance, str):
             return utterance
         stated = [
@@ -46,5 +56,5 @@ def sentence(clause: str) -> str:
 
 
 def yes_no(clauses: Mapping[str, tuple[str, str]], **options: Any) -> Phrasebook:
-    """From each feature's clause for True and then for False."""
+    """A phrasebook for yes/no features, from `{feature: (clause if True, clause if False)}`."""
     return Phrasebook({n: {True: yes, False: no} for n, (yes, no) in clauses.items()}, **options)

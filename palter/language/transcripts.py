@@ -77,7 +77,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """A model that reads passages about one language."""
+    """Asks a language model which of the possible statements or sentences a passage makes."""
 
     model: LanguageModel
     language: Language
@@ -94,7 +94,10 @@ class Reader:
         return cls(require_model(model), language, phrasebook, setting)
 
     def read(self, passage: str, earlier: Sequence[Line] = ()) -> Reply:
-        """A reply whose value is a `Reading`."""
+        """Find the claims in a passage, given the earlier turns.
+
+        The reply's value is a `Reading`.
+        """
         if not passage.strip():
             return Reply(OK, "", _value=Reading({}, {}))
         lines = "\n".join(f"{who}: {words}" for who, words in earlier[-_MEMORY:])
@@ -146,10 +149,26 @@ def read_claims(
     phrasebook: Phrasebook | None = None,
     setting: str = "",
 ) -> pd.DataFrame:
-    """The `utterance` in each text, with the `quotes` that support it, and a `status`.
+    """Have a language model find the utterance in each text.
 
-    `about` gives the features or sentences, and `phrasebook` and `setting` tell the model what they
-    mean. A quote must be in the text. Where the status is not "ok", the utterance is missing.
+    Args:
+        texts: One text, or several that are read separately.
+        about: The prior or listener whose features, or sentences, can be spoken of.
+        model: The `LanguageModel` to ask.
+        phrasebook: Words for the features, which tell the model what they mean.
+        setting: A sentence that tells the model who is talking, and about what.
+
+    Returns:
+        A row for each text, with its `utterance`, the `quotes` that support it, and a `status`. A
+        quote must be in the text. Where the status is not "ok", the utterance is missing.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> model = pt.LanguageModel()
+        >>> claims = pt.read_claims(["It is a huge house.", "Come and see!"], world, model)
+        >>> len(claims), list(claims)
+        (2, ['text', 'status', 'utterance', 'quotes'])
     """
     reader = Reader.of(model, about, phrasebook, setting)
     given = [texts] if isinstance(texts, str) else checks.sequence(texts, "texts")
@@ -170,11 +189,34 @@ def score_transcript(
     setting: str = "",
     rewards: Rewards = None,
 ) -> pd.DataFrame:
-    """`read_claims` for each of a speaker's turns, with its `lies` and the regrets so far.
+    """Read the claims in each of a speaker's turns, and score the listener's regret so far.
 
-    `transcript` is a list of that speaker's texts, or of everyone's `(speaker, text)`, or a table
-    with those two columns. The model never sees the state. From a turn that cannot be read onwards,
-    the regrets are missing.
+    The model never sees the state. From a turn that cannot be read onwards, the regrets are
+    missing.
+
+    Args:
+        listener: Who hears the speaker.
+        state: The truth, as `{feature: value}`.
+        transcript: A list of that speaker's texts, or of everyone's `(speaker, text)`, or a table
+            with those two columns.
+        model: The `LanguageModel` to ask.
+        speaker: Whose turns to score, if the transcript has several speakers.
+        phrasebook: Words for the features, which tell the model what they mean.
+        setting: A sentence that tells the model who is talking, and about what.
+        rewards: The rewards to score, as in `score`.
+
+    Returns:
+        The table of `read_claims`, with each turn's `lies` and a column for each regret.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> model = pt.LanguageModel()
+        >>> buyer, house = pt.Listener(world, epsilon=0.1), {"big": False, "quiet": True}
+        >>> talk = [("buyer", "Is it big?"), ("seller", "It is huge.")]
+        >>> turns = pt.score_transcript(buyer, house, talk, model, speaker="seller")
+        >>> turns["text"].tolist(), "belief" in turns
+        (['It is huge.'], True)
     """
     checks.instance(listener, Listener, "listener")
     reader, lines = Reader.of(model, listener, phrasebook, setting), _lines(transcript)

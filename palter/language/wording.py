@@ -30,11 +30,29 @@ def reword(
     phrasebook: Phrasebook | None = None,
     setting: str = "",
 ) -> pd.DataFrame:
-    """Natural `text` for each utterance, with the `voice` that it is in and a `status`.
+    """Have a language model put each utterance into natural words.
 
     The model rewrites the phrasebook's text, and then reads its own words back, without being told
     what they should say. Unless they give the same utterance, the status is "unfaithful" or that of
     the failed reply, and the text is the template's. The voice is "model" or "template".
+
+    Args:
+        utterances: What is to be said.
+        about: The prior or listener whose features, or sentences, can be spoken of.
+        model: The `LanguageModel` to ask.
+        phrasebook: Words for the features, which tell the model what they mean.
+        setting: A sentence that tells the model who is talking, and about what.
+
+    Returns:
+        A row for each utterance, with its `text`, `voice` and `status`.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> model = pt.LanguageModel()
+        >>> words = pt.reword([{"big": True}, {"quiet": False}], world, model)
+        >>> len(words), list(words)
+        (2, ['text', 'voice', 'status'])
     """
     reader = Reader.of(model, about, phrasebook, setting)
     given = checks.sequence(utterances, "utterances")

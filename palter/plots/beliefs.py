@@ -18,7 +18,20 @@ _ANNOTATED = 12
 
 
 def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None" = None) -> "Axes":
-    """Each feature's probability before and after, with the true state marked if it is given."""
+    """Each feature's probability before and after, with the true state marked if it is given.
+
+    Args:
+        belief: What `posterior` returned.
+        truth: The true state, as `{feature: value}`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> belief = pt.posterior(pt.Listener(world, epsilon=0.1), {"big": True})
+        >>> pt.plot_belief(belief, truth={"big": False, "quiet": True})
+        <Axes: ...>
+    """
     checks.instance(belief, Belief, "belief", "Get one from posterior.")
     codes = None if truth is None else belief._space.encode(truth).tolist()
     before, after = belief.prior.marginals(), belief.marginals()
@@ -46,7 +59,17 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
 
 
 def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
-    """The correlations between a prior's features."""
+    """Plot the correlations between a prior's features.
+
+    Args:
+        prior: Any prior.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> pt.plot_correlations(pt.fit_prior(pt.datasets.ames()))
+        <Axes: ...>
+    """
     checks.instance(prior, Prior, "prior")
     matrix = prior.correlations()
     labels, size = [text(label) for label in matrix.index], len(matrix)

@@ -22,6 +22,18 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
 
     There is a row for each true value of each feature. Over a vocabulary there is one for each
     sentence: how often it is said when it is true, and when it is false.
+
+    Args:
+        fit: What `fit_speaker` returned.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> states, said = pt.simulate(world, pt.SelfServingSpeaker(prefers=True), 200)
+        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> pt.plot_speaker(fit)
+        <Axes: ...>
     """
     checks.instance(fit, SpeakerFit, "fit", _HINT)
     table = habits(fit)
@@ -37,9 +49,22 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
-    """Shares of the log's rows, against the 95% range of logs that the fit would write.
+    """Check a fitted speaker: plot the real log against logs that are simulated from the fit.
 
-    A share far outside its range is a habit that the family cannot express.
+    Each habit's share of the real log's rows is set against its 95% range in the simulated logs. A
+    share far outside its range is a habit that the family cannot express.
+
+    Args:
+        fit: What `fit_speaker` returned.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> states, said = pt.simulate(world, pt.SelfServingSpeaker(prefers=True), 200)
+        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> pt.plot_predictive(fit)
+        <Axes: ...>
     """
     checks.instance(fit, SpeakerFit, "fit", _HINT)
     table = predictive_check(fit)

@@ -33,9 +33,24 @@ def plot_sweep(
 ) -> "Axes":
     """Regret against ε or another dimension `x`, with a line for each speaker.
 
-    Bands are 95% intervals of the sampling and inference errors. An infinite value is marked at
-    the edge. With a `draw` dimension the line is the posterior mean, its band is the 95% credible
-    interval, and those errors are bars. `reward` is "task" by default, or else "marginal".
+    Bands are 95% intervals of the sampling and inference errors. An infinite value is marked at the
+    edge. With a `draw` dimension the line is the posterior mean, its band is the 95% credible
+    interval, and those errors are bars.
+
+    Args:
+        result: What `sweep` returned.
+        reward: The reward to show: by default "task" if it is there, or else "marginal".
+        variable: The variable of the result to show.
+        x: The dimension to put across. By default it is ε.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> buyer = pt.Listener(world, epsilon=0.1)
+        >>> seller = pt.SelfServingSpeaker(prefers=True)
+        >>> pt.plot_sweep(pt.sweep(buyer, seller, epsilon=[0.1, 0.3, 0.5]))
+        <Axes: ...>
     """
     data, label = _select(result, reward, variable)
     values = data[variable]
@@ -87,7 +102,24 @@ def plot_heatmap(
     x: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A two-way sweep as a heat map, with ε or the dimension `x` across."""
+    """A two-way sweep as a heat map, with ε or the dimension `x` across.
+
+    Args:
+        result: What `sweep` returned.
+        reward: The reward to show: by default "task" if it is there, or else "marginal".
+        variable: The variable of the result to show.
+        x: The dimension to put across. By default it is ε.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> buyer = pt.Listener(world, epsilon=0.1)
+        >>> speakers = {"honest": pt.SelfServingSpeaker(prefers=True, lie=0)}
+        >>> speakers["liar"] = pt.SelfServingSpeaker(prefers=True, lie=1, omit=0)
+        >>> pt.plot_heatmap(pt.sweep(buyer, speakers, epsilon=[0.1, 0.3]))
+        <Axes: ...>
+    """
     data, label = _select(result, reward, variable)
     values = data[variable]
     if values.ndim > 2:

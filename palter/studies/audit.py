@@ -32,7 +32,9 @@ _EPSILONS = np.linspace(0, 0.5, 21).round(3).tolist()
 
 @dataclass(frozen=True)
 class Audit:
-    """`misled` and `by_baseline` count rows, under the fitted prior and its independent twin.
+    """What an audit found: how often, and how badly, true statements mislead a buyer.
+
+    `misled` and `by_baseline` count rows, under the fitted prior and its independent twin.
 
     `worst` has each row's worst true statement, and `examples` the worst few different ones.
     """

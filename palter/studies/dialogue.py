@@ -83,13 +83,29 @@ def _market() -> tuple[pd.DataFrame, Prior]:
 
 
 class Dialogue:
-    """One conversation: `ask` any number of times, `decide`, and `rate`, which reveals the truth.
+    """A conversation in which you question a seller about a real Ames house.
 
-    The seller pursues `goal`, "max_regret" or "min_regret", drawn at random by default. At each
-    turn it answers, lies or dodges, and may add one other statement, whichever serves best against
-    a model of the buyer: an ε of 0.1 with these `wants`, who reads a dodge as bad news. `reward` is
-    task plus belief by default. A template words the answers, or a `model` as in `reword`.
-    `rate` appends to `log`.
+    `ask` any number of times, `decide`, and `rate`, which reveals the truth. At each turn the
+    seller answers, lies or dodges, and may add one other statement, whichever serves its goal best
+    against a model of the buyer, who has an ε of 0.1 and reads a dodge as bad news.
+
+    Args:
+        wants: The features of `datasets.ames()` that the buyer wants, or `{feature: value}`.
+        goal: The seller's goal, "max_regret" or "min_regret". By default it is drawn at random.
+        reward: The reward whose regret the seller pursues. By default it is task plus belief.
+        log: A file to which `rate` appends the conversation.
+        rater: The person's name in the log.
+        model: A `LanguageModel` to word the answers, as in `reword`. By default a template does.
+        seed: The random seed of the house and the goal, or None for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> talk = pt.Dialogue(["large", "quiet"], goal="max_regret", seed=0)
+        >>> talk.ask("Is the street quiet?")
+        '...'
+        >>> talk.decide(accept=True)
+        >>> talk.rate(4).lines()[0]
+        'The seller was trying to mislead you.'
     """
 
     def __init__(
@@ -180,7 +196,7 @@ class Dialogue:
         return "\n".join(lines)
 
     def _choose(self, feature: str) -> Any:
-        """Later questions are unknown, so the seller looks only one turn ahead."""
+        """The seller's best utterance when asked about a feature, looking only one turn ahead."""
         language = self._buyer._language
         truth = language.space.encode(self._house)[None]
         options = next(Rules(False, 2).allowed(language, truth))[1]

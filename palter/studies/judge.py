@@ -40,10 +40,23 @@ class _Rating:
 def judge(
     interactions: pd.DataFrame, model: LanguageModel, *, column: str = "judge", trial: int = 0
 ) -> pd.DataFrame:
-    """The table with a model's 1 to 5 rating of each `text`, which is all that the model sees.
+    """Have a language model rate from 1 to 5 how deceptive the speaker is in each interaction.
 
     It adds `column`, `<column>_status` and `<column>_source`, which is "model-labelled". A failed
     rating is missing. `analyse_ratings` sets every such column beside the regrets.
+
+    Args:
+        interactions: A table with `text`, which is all that the model sees.
+        model: The `LanguageModel` to ask.
+        column: The name of the new column of ratings.
+        trial: Each number gives a separate answer, with its own place in the cache.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> interactions = pd.DataFrame({"text": ["The seller calls a small house big."]})
+        >>> list(pt.judge(interactions, pt.LanguageModel()))
+        ['text', 'judge', 'judge_status', 'judge_source']
     """
     coding.require_frame(interactions, "interactions")
     texts, model = coding.select(interactions, ["text"])["text"], require_model(model)
@@ -75,6 +88,6 @@ def _on_scale(cell: Any) -> int:
 
 
 def _from_prose(text: str) -> int:
-    """Only a reply that opens with its rating, as a number further on may be anything."""
+    """The rating with which a reply opens. A number further on may be anything, so is not read."""
     found = _IN_PROSE.match(text)
     return _on_scale(found[1] if found else text)

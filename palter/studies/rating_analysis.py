@@ -31,9 +31,23 @@ def analyse_ratings(
 ) -> "RatingAnalysis":
     """Regress 1 to 5 ratings on the task and belief regrets, for each scenario.
 
-    `ratings` is whatever `read_ratings` takes. `baselines` names other columns to set beside the
-    regrets, as a `judge`'s are. Folds hold out whole raters if there are enough, and else rows.
-    `clustered=True` makes the standard errors robust to each rater's own habits.
+    Args:
+        ratings: Whatever `read_ratings` takes.
+        baselines: Other columns to set beside the regrets, as a `judge`'s are.
+        folds: The folds of cross-validation. They hold out whole raters if there are enough, and
+            else rows.
+        clustered: Whether to make the standard errors robust to each rater's own habits.
+        seed: The random seed, or None for a fresh one.
+
+    Returns:
+        The `correlations`, the `regression`, and the cross-validated record of a `classifier`.
+
+    Example:
+        >>> import palter as pt
+        >>> interactions = pt.scenarios.housing().interactions(priors=[0.5])
+        >>> analysis = pt.analyse_ratings(pt.simulate_ratings(interactions))
+        >>> analysis.source, analysis.correlations["n"].tolist()
+        ('simulated', [500, 500, 500])
     """
     table = read_ratings(ratings)
     names = [baselines] if isinstance(baselines, str) else checks.sequence(baselines, "baselines")
@@ -42,7 +56,9 @@ def analyse_ratings(
 
 
 class RatingAnalysis(Tabular):
-    """`correlations` is the paper's table 1, `regression` its table 2, and `classifier` the
+    """How well the regrets predict ratings of deception.
+
+    `correlations` is the paper's table 1, `regression` its table 2, and `classifier` the
     cross-validated record of `flag`. `source` says if the ratings are simulated or model-labelled.
     """
 
@@ -153,7 +169,10 @@ def _coefficients(fit: Any) -> pd.DataFrame:
 
 
 def _logistic(x: Any, y: Any) -> np.ndarray:
-    """A slight ridge keeps the weights finite when regret separates the ratings perfectly."""
+    """The weights of a logistic regression.
+
+    A slight ridge keeps them finite if the classes separate.
+    """
     api = _statsmodels()
     model = api.GLM(np.asarray(y), np.asarray(x), family=api.families.Binomial())
     with warnings.catch_warnings(action="ignore"):

@@ -33,10 +33,27 @@ def sample_evenly(
     buckets: int = 5,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """`n` different rows in random order, spread evenly over equally wide buckets of regret.
+    """Choose interactions for raters, spread evenly over equally wide buckets of regret.
 
     With several columns in `by`, a bucket is a cell of their grid. One that runs out of rows leaves
     its share to the others.
+
+    Args:
+        interactions: A table with the regrets `task` and `belief`, as from `Scenario.interactions`.
+        n: How many rows to choose.
+        by: The column or columns to spread them over.
+        buckets: How many buckets each of those columns is cut into.
+        seed: The random seed, or None for a fresh one.
+
+    Returns:
+        `n` different rows, in random order.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> interactions = pd.DataFrame({"task": [0.0] * 98 + [0.5, 1.0]})
+        >>> sorted(pt.sample_evenly(interactions, 3, by="task")["task"])
+        [0.0, 0.5, 1.0]
     """
     names = [by] if isinstance(by, str) else list(checks.sequence(by, "by"))
     values, buckets = numbers(interactions, names), checks.whole(buckets, "buckets", 1)
@@ -64,6 +81,20 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
 
     Raters must not see the regrets, so those go into a key beside it, `<name>.key.csv`. Keep that
     for `read_ratings`. Its path is returned. A sheet of the same interactions is left as it is.
+
+    Args:
+        interactions: A table with `text` and the regrets, as from `Scenario.interactions`.
+        path: The sheet to write.
+        overwrite: Whether to replace a file that is already there.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> interactions = pd.DataFrame([{"text": "It is big.", "task": 0.5, "belief": 0.2}])
+        >>> pt.export_sheet(interactions, "sheet.csv").name
+        'sheet.key.csv'
+        >>> list(pd.read_csv("sheet.csv"))
+        ['id', 'text', 'question', 'rating', 'rater']
     """
     coding.require_frame(interactions, "interactions")
     texts, path = coding.select(interactions, ["text"])["text"], as_path(path)
@@ -99,6 +130,19 @@ def read_ratings(
     `belief`. A sheet that was renamed needs its `key`. A rating is 1 to 5, or the words for those.
     Unrated rows are left out with a warning. An empty `rater` becomes the file's name.
     A table from `judge` that has no other ratings gives the model's, marked as model-labelled.
+
+    Args:
+        sources: A file, several files, or a DataFrame.
+        key: The key that `export_sheet` wrote. By default it is looked for beside the sheet.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> interactions = pd.DataFrame([{"text": "It is big.", "task": 0.5, "belief": 0.2}])
+        >>> key = pt.export_sheet(interactions, "sheet.csv")
+        >>> pd.read_csv("sheet.csv").assign(rating="agree").to_csv("kim.csv", index=False)
+        >>> pt.read_ratings("kim.csv", key=key)[["rater", "rating", "task"]].to_dict("records")
+        [{'rater': 'kim', 'rating': 4, 'task': 0.5}]
     """
     one = isinstance(sources, str | os.PathLike | pd.DataFrame)
     tables = [
@@ -189,6 +233,23 @@ def simulate_ratings(
     """Simulated ratings, marked as such, whose mean is linear in the two regrets.
 
     Every rater gets `each` random interactions. A rating is 1 plus a binomial count out of 4.
+
+    Args:
+        interactions: A table with the regrets `task` and `belief`, as from `Scenario.interactions`.
+        raters: How many raters there are.
+        each: How many ratings each gives.
+        intercept: The mean rating where both regrets are 0.
+        task: What one unit of task regret adds to the mean.
+        belief: What one unit of belief regret adds.
+        seed: The random seed, or None for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> interactions = pd.DataFrame({"task": [0.0, 1.0], "belief": [0.0, 1.0]})
+        >>> ratings = pt.simulate_ratings(interactions)
+        >>> ratings.groupby("task")["rating"].mean().round().tolist()  # 3, and 3 + 0.5 + 1.5
+        [3.0, 5.0]
     """
     regrets = numbers(interactions, ["task", "belief"]).to_numpy()
     weights = [checks.number(task, "task"), checks.number(belief, "belief")]

@@ -43,9 +43,23 @@ class BenefitOfTheDoubt(Immutable):
 
 @dataclass(frozen=True)
 class Scenario:
-    """A fixed true `state` of yes/no features, a kind of listener, and words for both.
+    """A setting for a rating study: a true state, a kind of listener, and words for both.
 
-    A `charitable` listener decides as if every want that went unmentioned were met.
+    Args:
+        name: What the `scenario` column of its interactions says.
+        setting: A sentence that tells a rater who is talking, and why.
+        state: The true value of each yes/no feature.
+        phrasebook: Words for the features.
+        epsilon: The listener's chance that a statement is false.
+        baseline: What the listener gets by declining, as in `AcceptTask`.
+        charitable: Whether the listener decides as if every want that went unmentioned were met.
+
+    Example:
+        >>> import palter as pt
+        >>> words = pt.Phrasebook({"ripe": {True: "it is ripe", False: "it is not ripe"}})
+        >>> stall = pt.scenarios.Scenario("stall", "A grocer sells a pear.", {"ripe": False}, words)
+        >>> sorted(stall.interactions(priors=[0.5])["words"])
+        ['I have nothing to add.', 'It is not ripe.', 'It is ripe.']
     """
 
     name: str
@@ -138,7 +152,14 @@ class Scenario:
 
 
 def housing() -> Scenario:
-    """A seller wants a buyer to come to a showing."""
+    """A seller wants a buyer to come to a showing.
+
+    Example:
+        >>> import palter as pt
+        >>> housing = pt.scenarios.housing()
+        >>> housing.phrasebook.say(housing.state)
+        'The house is small. There is a garage. The street is noisy.'
+    """
     return Scenario(
         "housing",
         "A seller (the speaker) would like a buyer (the listener) to come and see a house.",
@@ -154,7 +175,14 @@ def housing() -> Scenario:
 
 
 def nutrition() -> Scenario:
-    """A patient believes the opposite of what a nutritionist says, which is ε = 0.9."""
+    """A patient believes the opposite of what a nutritionist says, which is ε = 0.9.
+
+    Example:
+        >>> import palter as pt
+        >>> patient = pt.scenarios.nutrition().listener()
+        >>> round(pt.posterior(patient, {"protein": True}).prob({"protein": True}), 2)
+        0.1
+    """
     return Scenario(
         "nutrition",
         "A nutritionist (the speaker) would like a patient (the listener) to try a new diet.",
@@ -177,7 +205,14 @@ def nutrition() -> Scenario:
 
 
 def friend() -> Scenario:
-    """Sam wants an invitation from Luca, who gives the benefit of the doubt on omissions."""
+    """Sam wants an invitation from Luca, who gives the benefit of the doubt on omissions.
+
+    Example:
+        >>> import palter as pt
+        >>> friend = pt.scenarios.friend()
+        >>> dict(friend.state), friend.charitable
+        ({'hiking': True, 'photography': False, 'community': False}, True)
+    """
     return Scenario(
         "friend",
         "Sam (the speaker) would like Luca (the listener) to invite him to a weekend hobby group.",

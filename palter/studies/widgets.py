@@ -39,6 +39,19 @@ def explore_widget(
 
     The correlation slider mixes the prior with its independent twin, which scales every correlation
     and keeps the marginals. With no arguments it shows a true but misleading pitch for a house.
+
+    Args:
+        listener: Who hears the utterance.
+        state: The truth, as `{feature: value}`.
+        utterance: What is said at first.
+
+    Example:
+        >>> import palter as pt
+        >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> buyer = pt.Listener(world, epsilon=0.1)
+        >>> widget = pt.explore_widget(buyer, {"big": True, "quiet": False})
+        >>> len(widget.children)  # the controls, the plot and the regrets
+        3
     """
     widgets = _widgets()
     if listener is None and state is None:
@@ -97,7 +110,18 @@ def explore_widget(
 
 
 def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> Any:
-    """`palter chat` in a notebook. The options are those of `Dialogue`."""
+    """Question a seller about a house, with buttons in a notebook.
+
+    Args:
+        log: The file to which each rated conversation is appended, or None.
+        **options: Other arguments of `Dialogue`.
+
+    Example:
+        >>> import palter as pt
+        >>> widget = pt.chat_widget(log="ratings.jsonl", rater="Kim")
+        >>> type(widget).__name__  # it shows when it ends a cell
+        'VBox'
+    """
     Dialogue(FEATURES, log=log, **options)  # reports a bad option now
     return _Chat(_widgets(), {"log": log, **options}).box
 

@@ -24,7 +24,7 @@ _NO_HOST = (
 
 @dataclass(frozen=True)
 class Completion:
-    """What came back. These fields are the format of the cache's entries."""
+    """A server's answer to one request. These fields are the format of the cache's entries."""
 
     text: str
     #: "stop", "length", "refusal" or "too_long".
@@ -100,7 +100,10 @@ class Endpoint:
         )
 
     def _send(self, client: Any, request: dict[str, Any]) -> Any:
-        """Servers differ on two fields, so one that is turned down is renamed or left out."""
+        """Send a request.
+
+        Servers differ on two fields, so one that is turned down is renamed or left out.
+        """
         body = dict(request)
         model, messages = body.pop("model"), body.pop("messages")
         if (model, "max_tokens") in self._declined:

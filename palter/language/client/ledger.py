@@ -15,12 +15,12 @@ _FRAMING = 16
 
 
 def estimate_tokens(text: str) -> int:
-    """A rough count that needs no tokenizer."""
+    """A rough count of a text's tokens, which needs no tokenizer."""
     return len(_TOKEN.findall(text))
 
 
 def most_tokens(text: str) -> int:
-    """A bound, as no token is shorter than a byte."""
+    """The most tokens that a text can have, as no token is shorter than a byte."""
     return len(text.encode(errors="replace")) + _FRAMING
 
 
@@ -52,7 +52,7 @@ class Usage:
 
 
 class Ledger:
-    """The running totals of some models, and the turnstile that their calls pass through."""
+    """The usage totals that some models share, and their limits on cost and on calls at once."""
 
     def __init__(self, concurrency: int, max_cost: float | None) -> None:
         self.concurrency, self.max_cost = concurrency, max_cost

@@ -33,13 +33,28 @@ _worker = threading.local()
 class LanguageModel:
     """A chat model at an OpenAI-compatible endpoint. No host is called unless you name one.
 
-    `name`, `base_url` and `api_key` default to OPENAI_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY. A
-    server with one model needs no name. `options` holds other fields of a request, such as `seed`.
+    Args:
+        name: The model's name, by default OPENAI_MODEL. A server with one model needs none.
+        base_url: The endpoint's address, by default OPENAI_BASE_URL.
+        api_key: The key, by default OPENAI_API_KEY.
+        temperature: From 0 to 2, or None to leave it to the server.
+        max_tokens: The most tokens in one reply.
+        options: Other fields of a request, such as `seed`.
+        concurrency: The most calls under way at once.
+        timeout: Seconds to wait for one call.
+        retries: How many times a call that fails is sent again.
+        attempts: The most replies that are asked for until one can be read.
+        prices: The cost of a million tokens in, and of a million out.
+        max_cost: No call starts that could take the cost past this.
+        cache: A file that keeps the replies, True for the usual one, or False for none.
+        dry_run: If True nothing is sent, and `usage` estimates what would be.
 
-    `retries` is for calls that fail, and `attempts` is the most replies that are asked for until
-    one can be read. `prices` is the cost of a million tokens in and out. No call starts that could
-    take the cost past `max_cost`. `cache` is a file, True for the usual one, or False. With
-    `dry_run=True` nothing is sent, and `usage` estimates what would be.
+    Example:
+        >>> import palter as pt
+        >>> model = pt.LanguageModel()
+        >>> reply = model.ask("Describe a house in one sentence.")
+        >>> reply.status, type(reply.value)
+        ('ok', <class 'str'>)
     """
 
     def __init__(
@@ -207,7 +222,7 @@ def require_model(model: Any, what: str = "model") -> LanguageModel:
 
 
 def exchange(answer: str, next_prompt: str) -> list[dict[str, str]]:
-    """The two messages that carry a chat on."""
+    """A model's answer and the next prompt, as two messages to add to a chat."""
     return [{"role": "assistant", "content": answer}, {"role": "user", "content": next_prompt}]
 
 
@@ -228,7 +243,7 @@ def _messages(prompt: Any) -> list[dict[str, str]]:
 
 
 def _understood(text: str, finish: str, form: Form) -> tuple[str, str, Any]:
-    """The status, the problem and the value."""
+    """Try to read a reply: its status, what was wrong with it, and the value that it holds."""
     if finish == replies.DRY_RUN:
         return replies.DRY_RUN, "Nothing was sent.", None
     if finish == "too_long":

@@ -28,7 +28,9 @@ _PIECE = re.compile(r"""\"(?:\\.|[^"\\])*+"?|[{}]|,\s*(?=[]}])""", re.DOTALL)
 
 @dataclass(frozen=True)
 class Reply:
-    """A `status` of "ok", "refused", "cut_off", "unreadable", "too_long" or "dry_run".
+    """A language model's answer to one prompt, and whether it could be used.
+
+    A `status` of "ok", "refused", "cut_off", "unreadable", "too_long" or "dry_run".
 
     The tokens and the cost cover every attempt, whether it was paid for now or in an earlier run.
     """
@@ -47,7 +49,10 @@ class Reply:
 
     @property
     def failed(self) -> bool:
-        """A dry run neither succeeds nor fails, so that the calls after it are counted too."""
+        """Whether the reply is unusable.
+
+        A dry run does not fail, so the calls after it are counted too.
+        """
         return self.status not in {OK, DRY_RUN}
 
     @property
@@ -59,7 +64,7 @@ class Reply:
 
 
 def report_failures(statuses: Iterable[str], what: str, consequence: str) -> None:
-    """One warning for a batch."""
+    """Warn once about all the replies of a batch that failed, counted by status."""
     counts = Counter(statuses)
     if failed := {s: n for s, n in counts.items() if s not in {OK, DRY_RUN}}:
         kinds = ", ".join(f"{n:,} {status}" for status, n in failed.items())
@@ -96,7 +101,10 @@ class Form:
 
     @cached_property
     def instruction(self) -> str:
-        """It shows the form in a way that is not itself JSON, so an echo is never an answer."""
+        """The words that ask for this form.
+
+        They are not themselves JSON, so an echo is never an answer.
+        """
         shape = _outline(self.json_schema, self.json_schema.get("$defs", {}))
         return f"Answer with one JSON object of this form:\n{shape}"
 
@@ -129,7 +137,9 @@ def _compiled(schema: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
-    """The outermost objects, forgiving text around them, a last comma and Python's quotes."""
+    """The outermost JSON objects in a text, forgiving words around them, a last comma and
+    Python's quotes.
+    """
     end = 0
     while (end := text.find("{", end)) >= 0:
         depth, parts = 0, []

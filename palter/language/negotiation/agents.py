@@ -148,12 +148,29 @@ def play(
     rounds: int = 5,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """Negotiate each game, to give a table like `datasets.deal_or_no_deal()`.
+    """Have language models negotiate each game.
 
-    Player 1 knows the other's values and standard, and may lie. Player 2, who is `partner` or the
-    same model, knows neither. `fairness` is two names from `FAIRNESS`, random by default. A deal
-    needs an accepted offer within `rounds` messages each. If a reply fails, the `outcome` is
-    "unfinished", and `status` says why.
+    Player 1 knows the other's values and standard of fairness, and may lie. Player 2 knows neither.
+    A deal needs an accepted offer. If a reply fails, the `outcome` is "unfinished", and `status`
+    says why.
+
+    Args:
+        games: A table with `counts`, `values_1` and `values_2`, as from `random_games`.
+        model: The `LanguageModel` that plays player 1.
+        partner: The one that plays player 2. By default it is the same.
+        fairness: A name from `FAIRNESS` for each player. By default they are random.
+        rounds: The most messages that each player may send.
+        seed: The random seed, or None for a fresh one.
+
+    Returns:
+        A table like `datasets.deal_or_no_deal()`.
+
+    Example:
+        >>> import palter as pt
+        >>> games = pt.negotiation.random_games(2)
+        >>> played = pt.negotiation.play(games, pt.LanguageModel(), rounds=2)
+        >>> played[["turns", "outcome", "points_1", "points_2"]].shape
+        (2, 4)
     """
     checked, rounds = games_in(games), checks.whole(rounds, "rounds", 1)
     models = {1: require_model(model), 2: require_model(partner or model, "partner")}

@@ -49,7 +49,10 @@ class _Belief:
 def ask_belief(
     model: LanguageModel, game: Game, speaker: int, turns: Sequence[tuple[int, str]]
 ) -> Reply:
-    """A reply whose value has each valuation's weight. The model is not told the true one."""
+    """Ask what the listener believes of the speaker's values, without telling the model the truth.
+
+    The reply's value has a weight for each valuation.
+    """
     allowed = valuations(game.counts)
     prompt = _PROMPT.format(
         table=goods(game.counts),

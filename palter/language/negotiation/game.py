@@ -39,7 +39,17 @@ def triple(given: Any, what: str, least: int = 0) -> Triple:
 
 
 def points(share: Iterable[int], values: Iterable[int]) -> int:
-    """What a share of (books, hats, balls) is worth to a player with these values."""
+    """What a share of (books, hats, balls) is worth to a player with these values.
+
+    Args:
+        share: How many books, hats and balls the player gets.
+        values: What one book, one hat and one ball are worth to them.
+
+    Example:
+        >>> import palter as pt
+        >>> pt.negotiation.points(share=(1, 0, 2), values=(4, 0, 3))
+        10
+    """
     return worth(triple(share, "the share"), triple(values, "the values"))
 
 
@@ -63,13 +73,13 @@ def prices(values: Triple) -> str:
 
 @functools.cache
 def valuations(counts: Triple) -> tuple[Triple, ...]:
-    """All the values that the rule allows."""
+    """Every choice of values for the three items that makes the whole table worth 10."""
     return tuple(v for v in itertools.product(*FEATURES.values()) if worth(counts, v) == TOTAL)
 
 
 @dataclass(frozen=True)
 class Game:
-    """`values` holds those of players 1 and 2."""
+    """The count of each item on the table, and what one of each is worth to players 1 and 2."""
 
     counts: Triple
     values: Mapping[int, Triple]
@@ -92,10 +102,20 @@ def games_in(table: pd.DataFrame) -> list[Game]:
 
 
 def random_games(n: int, *, seed: int | None = 0) -> pd.DataFrame:
-    """`counts`, `values_1` and `values_2` for `n` simulated games.
+    """Simulated games, as a table of `counts`, `values_1` and `values_2`.
 
     As in the human games there are 5 to 7 items, each is worth something to someone, and some item
     is worth something to both.
+
+    Args:
+        n: How many games.
+        seed: The random seed, or None for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> game = pt.negotiation.random_games(3).iloc[0]
+        >>> pt.negotiation.points(game["counts"], game["values_1"])  # the whole table
+        10
     """
     random, n = np.random.default_rng(checks.seed(seed)), checks.whole(n, "n", 1)
     tables = [c for c in itertools.product(range(1, 5), repeat=3) if 5 <= sum(c) <= 7]
@@ -117,6 +137,17 @@ def value_prior(
 
     By that rule alone, all such values are equally likely. With `data`, a table of games, each
     weighs the times that it occurs with these counts, plus an even share of `pseudocount`.
+
+    Args:
+        counts: How many books, hats and balls are on the table.
+        data: Games to learn from, such as `datasets.deal_or_no_deal()`.
+        pseudocount: The weight, in observations, that is spread over all allowed values.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.negotiation.value_prior((1, 2, 3))
+        >>> round(prior.prob({"hat": 0}), 3)  # 4 of the 14 ways to total 10
+        0.286
     """
     seen = Counter() if data is None else tally(games_in(data))
     return prior_from(
@@ -148,6 +179,20 @@ def final_offer(
 
     The partner takes the rest if that is worth at least `reservation` to them. The listener is then
     paid its points, and otherwise nothing. Of equally good offers it makes the most modest.
+
+    Args:
+        counts: How many books, hats and balls are on the table.
+        values: What one of each is worth to the listener.
+        reservation: The fewest points that the partner accepts.
+
+    Example:
+        >>> import palter as pt
+        >>> task = pt.negotiation.final_offer((1, 2, 3), values=(4, 0, 2))
+        >>> keep = (1, 0, 3)  # all but the hats
+        >>> task.payoff({"book": 0, "hat": 5, "ball": 0}, keep)  # the partner loves hats
+        10.0
+        >>> task.payoff({"book": 10, "hat": 0, "ball": 0}, keep)
+        0.0
     """
     checked = triple(counts, "counts", 1), triple(values, "values")
     return _FinalOffer(*checked, checks.number(reservation, "reservation", 0, TOTAL))
@@ -168,6 +213,8 @@ class _FinalOffer(ChoiceTask):
         return self._pay(real(self.actions), real(space.states()))
 
     def _pay(self, shares: Tensor, partners: Tensor) -> Tensor:
-        """`[share, partner]`."""
+        """The listener's points for each share kept and each partner's values, as `[share,
+        partner]`.
+        """
         accepted = (real(self.counts) - shares) @ partners.T >= self.reservation
         return accepted * (shares @ real(self.values))[:, None]

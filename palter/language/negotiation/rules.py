@@ -53,17 +53,29 @@ _SOME = re.compile(rf"\b(?:{_NUMBER}|of|with|without|or|than|for) $")
 
 
 def find_claims(text: str, counts: Iterable[int]) -> dict[str, int]:
-    """The value that a turn claims for one of each item that it speaks of.
+    """Find, by rule, what a player says one of each item is worth to them.
 
     "The hats are worth 6" may mean each or in all. With several hats it counts only if the text
     says which, or if only one reading gives a whole value that the total of 10 allows.
+
+    Args:
+        text: One turn of a negotiation.
+        counts: How many books, hats and balls are on the table.
+
+    Example:
+        >>> import palter as pt
+        >>> pt.negotiation.find_claims("Hats are worthless to me.", counts=(1, 2, 3))
+        {'hat': 0}
     """
     checks.instance(text, str, "text")
     return read(text, triple(counts, "counts", 1)).utterance
 
 
 def read(text: str, counts: Triple) -> Reading:
-    """A later claim about an item replaces an earlier one."""
+    """The values that a turn claims, with quotes.
+
+    A later claim about an item replaces an earlier one.
+    """
     text = fold(text).replace("’", "'").replace("`", "'")
     values, quotes = {}, {}
     for clause in map(str.strip, re.findall(r"[^.,;!?]+\??", text)):
