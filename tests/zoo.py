@@ -1,6 +1,8 @@
 """Every kind of prior, speaker and task, each beside its brute-force twin."""
 
+import importlib
 import math
+from pathlib import Path
 
 import numpy as np
 import pyro
@@ -13,6 +15,7 @@ import brute_force as bf
 
 FEATURES = {"big": [False, True], "roof": ["flat", "tile", "slate"], "quiet": [False, True]}
 STATES, UTTERANCES = bf.states(FEATURES), bf.utterances(FEATURES)
+EXTENSIONS = sorted(f.stem for f in (Path(__file__).parent / "extensions").glob("[!_]*.py"))
 PREFERS = {"big": True, "roof": "slate", "quiet": True}
 
 
@@ -66,12 +69,31 @@ def believed():
     return belief, bf.posterior(twin, bf.epsilon(FEATURES, 0.2), {"roof": "tile"})
 
 
+def factored():
+    link, own = np.array([[2.0, 0.0], [1.0, 3.0], [0.5, 1.5]]), np.array([[1.0, 4.0], [2.0, 0.7]])
+    weights = [
+        link[FEATURES["roof"].index(s["roof"]), int(s["big"])] * own[int(s["quiet"]), int(s["big"])]
+        for s in STATES
+    ]
+    prior = pt.FactorPrior(FEATURES, {("roof", "big"): link, ("quiet", "big"): own})
+    return prior, bf.normalised(list(zip(STATES, weights, strict=True)))
+
+
+def extensions(kind):
+    """The examples in the files of extensions/ that have this `KIND`, by the file's name."""
+    modules = {name: importlib.import_module(f"extensions.{name}") for name in EXTENSIONS}
+    return {name: m.example(FEATURES) for name, m in modules.items() if kind == m.KIND}
+
+
+REWARDS = extensions("reward")
 PRIORS = {
     "table": table(1),
     "table with zeros": table(2, zeros=5),
     "independent": independent(),
     "pyro": programmed(),
     "belief": believed(),
+    "factors": factored(),
+    **extensions("prior"),
 }
 
 
@@ -139,12 +161,14 @@ PER_FEATURE = {
     "cherry-picking": self_serving(0, 1),
     "lying": self_serving(0.7, 0.2),
     "channel": channel(),
+    **extensions("per-feature speaker"),
 }
 SPEAKERS = PER_FEATURE | {
     "population": population((0.3, noisy(0.05, 0.5)), (0.7, self_serving(0.6, 0.3))),
     "table": tabled(),
     "softmax": softmax(),
     "pyro": pitching(),
+    **extensions("speaker"),
     "mixed population": population(
         (0.5, pitching()), (0.5, population((0.2, tabled()), (0.8, noisy(0.2, 0.3))))
     ),

@@ -38,6 +38,21 @@ def chain(k):
     return random.normal(0, 0.3, k), random.normal(0, 1, k - 1), truths, said
 
 
+def network(k):
+    """A random Bayesian network: `{name: size}`, `{(*parents, child): table}`, and evidence.
+
+    Like ALARM's, its features have 2 to 4 values and at most 4 parents.
+    """
+    random = np.random.default_rng(0)
+    sizes, tables = {f"x{i}": int(random.integers(2, 5)) for i in range(k)}, {}
+    for i, child in enumerate(sizes):
+        number = min(i, random.choice(5, p=[0.2, 0.35, 0.35, 0.05, 0.05]))
+        parents = [f"x{j}" for j in random.choice(i, number, replace=False)] if number else []
+        shape = [sizes[parent] for parent in parents]
+        tables[(*parents, child)] = random.dirichlet(np.ones(sizes[child]), shape)
+    return sizes, tables, {f"x{i}": 1 for i in range(k - 1, 0, -6)}
+
+
 def timed(work, repeats):
     """The least CPU time of a few runs, and the result."""
     times = []

@@ -1,17 +1,21 @@
 """Bayesian networks: each feature's distribution given its parents, and sampling from them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, Scope
-from palter._algebra.tensors import cumulative, draw
+from palter._algebra.tensors import cumulative, draw, zeros
 
 #: A feature, its parents, and ln p(value | parents) as `[parents' combination, value]`.
 Conditional = tuple[int, Scope, Tensor]
 #: Log probabilities that differ by less than this differ only by rounding.
 _ROUNDING = 1e-13
+#: How far the sums of a conditional table's rows may differ. Published networks round to 7 digits.
+_ROW_TOLERANCE = 2e-6
 
 
 def chain_rule(space: FeatureSpace, log_table: Tensor) -> list[Conditional]:
@@ -59,3 +63,42 @@ def sample_network(space: FeatureSpace, cdfs: Sequence[Conditional], uniforms: T
         columns[position] = draw(cdf, row, uniforms[:, position])
         known, row = (*parents, position), row * cdf.shape[-1] + columns[position]
     return torch.stack([columns[position] for position in space.everything], -1)
+
+
+def network_as_written(space: FeatureSpace, factors: Sequence[Factor]) -> list[Conditional] | None:
+    """The network whose conditional tables are these factors, or `None` if there is none.
+
+    A feature with no children is in one factor only, whose rows over it all have one sum. Taking
+    such factors away, one after another, uses them all up exactly if they form a network.
+    """
+    uses = Counter(position for factor in factors for position in factor.scope)
+    waiting, found = list(factors), []
+    while waiting:
+        blocked = []
+        for factor in reversed(waiting):
+            tables = (_conditional(space, factor, i) for i in factor.scope[::-1] if uses[i] == 1)
+            if (table := next(filter(None, tables), None)) is None:
+                blocked.append(factor)
+            else:
+                found.append(table)
+                uses.subtract(factor.scope)
+        if len(blocked) == len(waiting):
+            return None
+        waiting = blocked
+    children = {child for child, _, _ in found}
+    uniform = [
+        (i, (), zeros(1, size).log_softmax(-1))
+        for i, size in enumerate(space.shape)
+        if i not in children
+    ]
+    return [*uniform, *reversed(found)]
+
+
+def _conditional(space: FeatureSpace, factor: Factor, child: int) -> Conditional | None:
+    """The factor as p(child | its other features), if every row has the same sum."""
+    logs = factor.spread(space, factor.scope).movedim(factor.scope.index(child), -1)
+    logs = logs.reshape(-1, space.shape[child])
+    totals = logs.logsumexp(-1)
+    if not totals.max() - totals.min() <= _ROW_TOLERANCE:
+        return None
+    return child, tuple(i for i in factor.scope if i != child), logs.log_softmax(-1)

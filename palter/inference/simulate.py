@@ -20,10 +20,23 @@ def simulate(
     vocabulary: Vocabulary | None = None,
     seed: int | None = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A simulated log of `n` rows: a table of states, and a table of what was said about each.
+    """Simulate a log: a table of states, and a table of what was said about each.
 
-    An omission is an empty cell, and sentences are the one column `sentence`. A population draws
-    a new speaker for each row.
+    An omission is an empty cell, and sentences are the one column `sentence`.
+
+    Args:
+        world: The prior from which the states are drawn.
+        speaker: Who speaks. A population draws a new speaker for each row.
+        n: The number of rows.
+        vocabulary: The sentences to speak. By default the speaker's own, if it has any.
+        seed: The seed of the random numbers, or `None` for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> states, said = pt.simulate(prior, pt.NoisySpeaker(lie=0.2), 5000)
+        >>> round(float((states["big"] != said["big"]).mean()), 1)
+        0.2
     """
     checks.instance(world, Prior, "world")
     checks.instance(speaker, Speaker, "speaker", "Of a fit, give fit.speaker.")

@@ -33,12 +33,29 @@ Goal = Callable[[State], float] | str | None
 
 
 class StrategicSpeaker(SoftmaxSpeaker):
-    """utility(s, u) = direction·E[goal | u] − lie_cost·distance(s, u) − length_cost·|u|.
+    """A softmax speaker who pushes a listener's expectation of some quantity.
 
-    The expectation is that of `listener`. `goal` is a function of the state or the name of a
-    feature. By default it is the listener's gain from accepting, or the quantity that it estimates.
-    |u| counts statements. A false statement is at distance 1, except in a feature whose values are
-    numbers or that is named in `ordered`, where distance counts the steps from the true value.
+    utility(s, u) = direction·E[goal | u] − lie_cost·distance(s, u) − length_cost·|u|, where |u|
+    counts statements. A false statement is at distance 1, except in an ordered feature, where
+    distance counts the steps from the true value.
+
+    Args:
+        listener: The listener whose expectation it pushes.
+        goal: A function of the state, or the name of a feature. By default it is the listener's
+            gain from accepting, or the quantity that it estimates.
+        rationality: 0 for an even choice, up to `inf` for only the best utterances.
+        direction: 1 to push the expectation up, or -1 to push it down.
+        lie_cost: What each unit of distance from the truth costs it.
+        length_cost: What each statement costs it.
+        ordered: The features whose values are in order. Those that are numbers always are.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> seller = pt.StrategicSpeaker(buyer, rationality=10, lie_cost=0.4)
+        >>> round(seller.prob({"big": False}, {"big": True}), 2)  # the lie gains what it costs
+        0.5
     """
 
     def __init__(
@@ -134,7 +151,7 @@ class Incentives:
         return self.before + self.shift(said)
 
     def distance(self, states: Tensor, said: Tensor) -> Tensor:
-        """`[n]`, for pairs."""
+        """How far each of `[n, slot]` utterances is from the truth of its own state, as `[n]`."""
         space = self.listener._space
         parts = (
             gap.table[said[:, slot] - OMITTED, space.index(states, gap.scope)]
@@ -143,14 +160,14 @@ class Incentives:
         return torch.stack(list(parts)).sum(0)
 
     def distances(self, said: Tensor) -> Tensor:
-        """`[utterance, state]`."""
+        """How far each utterance is from the truth of every state, as `[utterance, state]`."""
         rows = (Factor(g.scope, g.table[said[:, i] - OMITTED]) for i, g in enumerate(self.gaps))
         return tabulate(rows, self.listener._space)
 
 
 @memoised
 def _shared(listener: Listener, goal: Goal, ordered: tuple[str, ...]) -> Incentives:
-    """Kept on the listener, since every draw of a fit needs the same."""
+    """Work out the incentives once and keep them on the listener, for all draws of a fit."""
     language, space = listener._language, listener._space
     gaps = [Factor(t.scope, pad(real(~t.table), (0, 0, 1, 0))) for t in language.truths]
     if language.slots is space:

@@ -29,6 +29,7 @@ from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt, epsilons_of
+from palter.models.factor_prior import FactorPrior
 from palter.models.ising import IsingPrior
 from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
@@ -46,7 +47,7 @@ from palter.planning.plans import Plan
 _KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
-        *(IndependentPrior, TablePrior, IsingPrior, TreePrior, Belief),
+        *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),

@@ -23,8 +23,21 @@ from palter.models.speakers import Speaker
 class Belief(Tabular, Prior):
     """A posterior, as `posterior` returns it: a `Prior` that remembers how it came about.
 
-    `prior` is what was believed before, and `said` holds the utterances. A listener who starts
-    from this belief and assumes the same population goes on learning about the same speaker.
+    `said` holds the utterances. A listener who starts from this belief and assumes the same
+    population goes on learning about the same speaker.
+
+    Args:
+        prior: What was believed before.
+        joint: The distribution over states afterwards, as an engine found it.
+        turns: Each utterance, with the likelihood by which it was weighed.
+        assumed: The speaker that the listener assumed, or `None` for a fixed ε.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> belief = pt.posterior(pt.Listener(prior, epsilon=0.1), {"big": True})
+        >>> belief.said, round(belief.prob({"big": True}), 3)
+        (({'big': True},), 0.9)
     """
 
     def __init__(
@@ -37,6 +50,7 @@ class Belief(Tabular, Prior):
 
     @property
     def said(self) -> tuple[Any, ...]:
+        """The utterances that led to this belief, in order."""
         return tuple(t.likelihood.language.decode(t.said[0].tolist()) for t in self._turns)
 
     @property
@@ -46,7 +60,7 @@ class Belief(Tabular, Prior):
         return self.speaker_if({})
 
     def speaker_if(self, state: State) -> Speaker:
-        """The same, were the listener also to find out this whole or partial state."""
+        """The assumed speaker, updated by what was said and by this whole or partial state."""
         if self._assumed is None:
             raise InputError(
                 "With a fixed epsilon, a listener learns nothing of the speaker. Give it a prior, "

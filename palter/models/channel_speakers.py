@@ -22,11 +22,21 @@ from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
 
 class NoisySpeaker(Speaker):
-    """Omits a feature with probability `omit`. What it states is false with probability `lie`.
+    """A speaker who omits and lies at random, with no interest in what is believed.
 
     A lie is spread evenly over the false values. Over a vocabulary the speaker is silent with
-    probability `omit`, and otherwise picks evenly among the false sentences (`lie`) or the true.
-    It tells the truth if no sentence is false, and stays silent in place of a truth it lacks.
+    probability `omit`, and otherwise picks evenly among the false sentences (`lie`) or the true. It
+    tells the truth if no sentence is false, and stays silent in place of a truth it lacks.
+
+    Args:
+        lie: The probability that what it states is false: one number, or `{name: rate}`.
+        omit: The probability that it omits a feature, given in the same way.
+        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+
+    Example:
+        >>> import palter as pt
+        >>> round(pt.NoisySpeaker(lie=0.1, omit=0.5).prob({"big": False}, {"big": True}), 3)
+        0.05
     """
 
     def __init__(
@@ -57,16 +67,25 @@ def noisy_moves(truth: Tensor) -> Tensor:
 
 
 def noisy_mix(moves: Tensor, lie: float | Tensor, omit: float | Tensor) -> Tensor:
-    """The three moves, each with its probability."""
+    """A noisy speaker's `[option, combination]` table, from `noisy_moves` and its two rates."""
     return omit * moves[0] + (1 - omit) * ((1 - lie) * moves[1] + lie * moves[2])
 
 
 class SelfServingSpeaker(Speaker):
-    """Always states a feature that has the value it `prefers`.
+    """A speaker who always states a feature that has the value it prefers.
 
-    Any other feature it omits with probability `omit`. If it does speak, it claims the preferred
-    value with probability `lie`. `prefers` is one value or `{name: value}`. A feature that is not
-    named has no preferred value, so it is omitted or stated truly.
+    Args:
+        prefers: One value, or `{name: value}`. A feature that is not named has no preferred value,
+            so it is omitted or stated truly.
+        lie: The probability that it claims the preferred value, if it speaks of a feature that
+            lacks it: one number, or `{name: rate}`.
+        omit: The probability that it omits a feature that lacks the preferred value.
+
+    Example:
+        >>> import palter as pt
+        >>> seller = pt.SelfServingSpeaker(prefers=True)
+        >>> seller.prob({"big": True, "quiet": False}, {"big": True})
+        1.0
     """
 
     def __init__(
@@ -99,11 +118,18 @@ class SelfServingSpeaker(Speaker):
 
 
 class ChannelSpeaker(Speaker):
-    """P(u | s) = Π P(uᵢ | sᵢ), for any table of each feature.
+    """A speaker with a table of its own for each feature: P(u | s) = Π P(uᵢ | sᵢ).
 
-    A table is `{true value: {said value: probability}}`, with `None` for an omission and zeros
-    left out. It can also be an array with a row for each true value, a column for each said value
-    and a last column for an omission.
+    Args:
+        channels: `{name: table}`. A table is `{true value: {said value: probability}}`, with `None`
+            for an omission and zeros left out. It can also be an array with a row for each true
+            value, a column for each said value and a last column for an omission.
+
+    Example:
+        >>> import palter as pt
+        >>> seller = pt.ChannelSpeaker({"big": {True: {True: 1}, False: {True: 0.3, None: 0.7}}})
+        >>> round(seller.prob({"big": False}, {}), 3)
+        0.7
     """
 
     def __init__(self, channels: Mapping[str, Mapping[Any, Mapping[Any, float]] | ArrayLike]):
@@ -165,7 +191,7 @@ def _table(name: str, table: Any) -> Any:
 
 
 def _matrix(feature: Feature, table: Any) -> Tensor:
-    """`[true, said]`, with the omission last."""
+    """One feature's table as a `[true, said]` tensor, with the omission last."""
     size = len(feature.values)
     if len(table) != size:
         raise InputError(

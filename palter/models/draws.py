@@ -15,6 +15,17 @@ class Draws(Immutable, Sequence[T], Generic[T]):
 
     `expected_regret` and `sweep` take these in place of the one noun, and add a `draw` dimension.
     Several `Draws` in one call are paired by position.
+
+    Args:
+        items: The nouns, which are equally likely.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> sellers = pt.Draws([pt.NoisySpeaker(lie=0.1), pt.NoisySpeaker(lie=0.2)])
+        >>> pt.expected_regret(buyer, sellers).sizes["draw"]
+        2
     """
 
     def __init__(self, items: Iterable[T]) -> None:

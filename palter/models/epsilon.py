@@ -36,7 +36,7 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
 
 
 def epsilons_of(likelihood: Likelihood) -> dict[str, float]:
-    """Each feature's ε, from the likelihood of statements that it made."""
+    """Read each feature's ε back from a likelihood that `epsilon_likelihood` made."""
     language = likelihood.language
     false = (float(channel.probs[0, 0, 1, 1]) for channel in likelihood.channels)
     return {

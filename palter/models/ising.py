@@ -23,9 +23,19 @@ _NEWTON_STEPS = 200
 
 
 class IsingPrior(Prior):
-    """p(s) ∝ exp(Σ hᵢ·xᵢ + Σ Jᵢⱼ·xᵢ·xⱼ), with x = +1 for True and −1 for False.
+    """A prior over yes/no features that are coupled in pairs.
 
-    `fields` is `{name: h}` and names every feature. `couplings` is `{(a, b): J}`, each pair once.
+    p(s) ∝ exp(Σ hᵢ·xᵢ + Σ Jᵢⱼ·xᵢ·xⱼ), with x = +1 for True and −1 for False.
+
+    Args:
+        fields: `{name: h}` for every feature. Above 0 favours True.
+        couplings: `{(a, b): J}`, with each pair once. Above 0 makes the two tend to agree.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IsingPrior({"big": 0, "quiet": 0}, {("big", "quiet"): 0.5})
+        >>> round(float(prior.correlations().loc["big", "quiet"]), 3)
+        0.462
     """
 
     def __init__(

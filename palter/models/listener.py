@@ -30,15 +30,31 @@ Epsilons = Rate | Iterable[Rate] | None
 
 
 class Listener(Immutable):
-    """b(s) ∝ prior(s) · Π L(uₜ | s).
+    """Someone who hears utterances, updates a belief, and perhaps then decides.
 
-    The likelihood L is either a speaker that the listener `assumes`, or the paper's `epsilon`. With
-    ε a stated value weighs 1−ε and each other value ε/(n−1), a sentence weighs 1−ε where it is true
-    and ε where it is false, and silence says nothing. `epsilon` may be a Pyro distribution, in
-    which case the listener learns ε from the conversation, together with the state.
+    Its belief is b(s) ∝ prior(s) · Π L(uₜ | s). The likelihood L comes from exactly one of
+    `epsilon` and `assumes`.
 
-    `policy` is "best" for the best expected pay, "majority", a `SoftmaxPolicy`, or a function
-    `policy(belief)` or `policy(belief, said)` that returns an action or `{action: probability}`.
+    Args:
+        prior: What it believes before it hears anything.
+        epsilon: The paper's ε: one number, or `{name: ε}`. A stated value weighs 1−ε and each other
+            value ε/(n−1), a sentence weighs 1−ε where it is true and ε where it is false, and
+            silence says nothing. Given a Pyro distribution, the listener learns ε from the
+            conversation, together with the state.
+        assumes: The speaker that it takes itself to be hearing.
+        task: What it has to decide, if anything.
+        policy: "best" for the best expected pay, "majority", a `SoftmaxPolicy`, or a function
+            `policy(belief)` or `policy(belief, said)` that returns an action or `{action:
+            probability}`.
+        vocabulary: The sentences that it understands, if it does not hear statements of features.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> trusting = pt.Listener(prior, epsilon=0.1)
+        >>> wary = pt.Listener(prior, assumes=pt.SelfServingSpeaker(prefers=True))
+        >>> [round(pt.posterior(each, {}).prob({"big": True}), 3) for each in (trusting, wary)]
+        [0.5, 0.0]
     """
 
     def __init__(
@@ -74,7 +90,7 @@ class Listener(Immutable):
         self._stakes()
 
     def replace(self, **changes: Any) -> "Listener":
-        """A listener with some arguments changed. Either of epsilon and assumes ousts the other."""
+        """A copy with some arguments changed. Giving `epsilon` drops `assumes`, and vice versa."""
         fields = super()._fields()
         for name in changes:
             if name not in fields:
@@ -96,7 +112,10 @@ class Listener(Immutable):
         if self._assumed is not None and epsilon is None:
             likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
             turns = [Turn(self._answering(t.asked, likelihood), t.said) for t in turns]
-        programs.hear([Turn(turn.likelihood, turn.said[0]) for turn in turns], states, member)
+        for number, turn in enumerate(turns):
+            heard = Turn(turn.likelihood, turn.said[0])
+            behind = programs.states_behind(heard.likelihood, state, heard.said)
+            programs.hear_turn(number, heard, behind, member)
         return state
 
     def _fields(self) -> dict[str, Any]:
@@ -132,7 +151,7 @@ class Listener(Immutable):
     def _turns(
         self, utterances: Sequence[Utterance], epsilon: Epsilons = None, questions: Questions = None
     ) -> list[Turn]:
-        """One conversation."""
+        """One conversation, as each utterance's codes and the likelihood that weighs it."""
         if epsilon is None:
             likelihoods = [self._likelihood()] * len(utterances)
         elif isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):

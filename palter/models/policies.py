@@ -16,18 +16,44 @@ from palter.models.tasks import AcceptTask, ChoiceTask, Task
 
 
 class Policy(Immutable):
-    """The base of the policies. `_tasks` are the kinds of task that one can decide."""
+    """How a listener turns its belief into a decision. The base of the policies.
+
+    A subclass must supply:
+
+    - `_decide(stakes, outlook)`, which makes a whole batch of decisions at once, because a sweep
+      needs one for every utterance at every ε.
+    - `_tasks`, if it can decide only some kinds of task, so that a listener refuses the others when
+      it is built.
+    - `_calls = True`, if each decision calls a user's function, so that the time is estimated
+      rightly.
+    """
 
     _tasks: ClassVar[tuple[type[Task], ...]] = (Task,)
     #: Whether each decision takes a call of the user's function.
     _calls: ClassVar[bool] = False
 
     @abstractmethod
-    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor: ...
+    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
+        """A decision `[cell, ·, n]` for each belief in the outlook, in the form of `stakes`."""
 
 
 class SoftmaxPolicy(Policy):
-    """P(action) ∝ exp(expected pay / temperature). Regret averages over the action."""
+    """Decide at random, with P(action) ∝ exp(expected pay / temperature).
+
+    Regret averages over the action.
+
+    Args:
+        temperature: A number above 0, in units of pay. The lower it is, the more surely the best
+            action is taken.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> unsure = buyer.replace(policy=pt.SoftmaxPolicy(0.1))
+        >>> round(pt.score(unsure, {"big": False}, {"big": True}).task, 2)
+        0.41
+    """
 
     _tasks = (AcceptTask, ChoiceTask)
 
@@ -39,11 +65,15 @@ class SoftmaxPolicy(Policy):
 
 
 class _Best(Policy):
+    """Take the action with the best expected pay."""
+
     def _decide(self, stakes: Stakes, outlook: Outlook) -> Tensor:
         return stakes.best(outlook)
 
 
 class _Majority(Policy):
+    """Accept if most of the wants, by weight, are more likely met than not."""
+
     _tasks = (AcceptTask,)
 
     def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
@@ -51,6 +81,8 @@ class _Majority(Policy):
 
 
 class _Own(Policy):
+    """Ask the user's function for each decision. `hears` is whether it takes the utterances."""
+
     _calls = True
 
     def __init__(self, function: Callable[..., Any]) -> None:

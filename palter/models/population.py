@@ -22,6 +22,7 @@ from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
+from palter.models import programs
 from palter.models.speakers import Speaker
 
 #: The group of a member that was listed, and so is no particle.
@@ -30,11 +31,21 @@ _OVERSAMPLING = 50
 
 
 class SpeakerPopulation(Speaker):
-    """P(u₁, u₂, … | s) = Σ weight(speaker) · Π P(uₜ | s, speaker).
+    """A speaker who is one of several, though it is not known which.
 
-    One speaker is drawn for a whole conversation, so a listener who assumes a population learns
-    who is speaking as well as what is true. `speakers` is a list or `{label: speaker}`. `weights`
-    are relative, and equal by default.
+    P(u₁, u₂, … | s) = Σ weight(speaker) · Π P(uₜ | s, speaker). One speaker is drawn for a whole
+    conversation, so a listener who assumes a population learns who is speaking as well as what is
+    true.
+
+    Args:
+        speakers: A list, or `{label: speaker}`.
+        weights: How common each is, as a list or by label. They are relative, and equal by default.
+
+    Example:
+        >>> import palter as pt
+        >>> sellers = pt.SpeakerPopulation([pt.NoisySpeaker(), pt.NoisySpeaker(lie=1)], [3, 1])
+        >>> round(sellers.prob({"big": False}, {"big": True}), 3)
+        0.25
     """
 
     labels: tuple[str, ...]
@@ -147,7 +158,8 @@ class SpeakerPopulation(Speaker):
             for name, p in parameters.items()
         }
         speaker = family(**drawn)
-        return speaker._draw(language, speaker._bind(language), states)
+        likelihood, member = speaker._draw(language, speaker._bind(language), states)
+        return likelihood, programs.depending_on(member, drawn.values())
 
     def _having_heard(self, weights: Tensor) -> "SpeakerPopulation":
         return self._with(weights=checks.distribution(weights, "weights"), _family=None)

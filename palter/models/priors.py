@@ -1,6 +1,6 @@
 """Distributions over states: the real world, or a listener's belief about it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood
+from palter._algebra.networks import Conditional
 from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
 from palter._core.errors import InputError
@@ -31,7 +32,24 @@ if TYPE_CHECKING:
 
 
 class Prior(Immutable):
-    """A distribution over states. The base of every prior and of `Belief`."""
+    """A distribution over states. The base of every prior and of `Belief`.
+
+    A subclass must supply:
+
+    - `_joint`, set in `__init__`, usually by `joint_of(space, factors)`. Engines see nothing else
+      of a prior, and every method here is answered from it, so the new prior works in every verb.
+    - `_fields()`, only if its public attributes are not the arguments that built it. Equality, the
+      repr and saving are all made from them.
+
+    It may override `model` if it has a Pyro program of its own, and `_hidden` if that has hidden
+    sites.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["big", "quiet"], [0.4, 0.1, 0.1, 0.4])
+        >>> isinstance(prior, pt.Prior), round(prior.prob({"big": True}), 3)
+        (True, 0.5)
+    """
 
     _joint: Joint
 
@@ -133,8 +151,16 @@ class Prior(Immutable):
         return self._hidden(self._joint, checks.whole(n, "n", 1), checks.seed(seed))
 
     def model(self) -> dict[str, Tensor]:
-        """The Pyro program. Each feature is a site that holds the position of its value."""
-        return programs.draw_state(self._joint)
+        """The Pyro program, with a site for each feature that holds the position of its value.
+
+        Each site depends only on that feature's parents, so `pyro.render_model` draws the real
+        structure.
+        """
+        return programs.draw_network(self._space, self._network())
+
+    def _network(self) -> Sequence[Conditional]:
+        """The Bayesian network that `model` draws."""
+        return self._joint.conditionals
 
     def _stated(self, state: State) -> dict[int, int]:
         if isinstance(state, pd.Series) and set(self._space.names) <= set(state.index):
@@ -152,9 +178,16 @@ class Prior(Immutable):
 
 
 class IndependentPrior(Prior):
-    """p(s) = Π p(sᵢ).
+    """A prior in which no feature tells anything of another: p(s) = Π p(sᵢ).
 
-    `probs` is `{name: P(True)}`, or `{name: {value: probability}}` for a feature with other values.
+    Args:
+        probs: `{name: P(True)}`, or `{name: {value: probability}}` for a feature with other values.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.4, "roof": {"flat": 0.25, "tile": 0.75}})
+        >>> round(prior.prob({"big": True, "roof": "tile"}), 3)
+        0.3
     """
 
     def __init__(self, probs: Mapping[str, float | Mapping[Any, float]]) -> None:
@@ -181,10 +214,18 @@ def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:
 
 
 class TablePrior(Prior):
-    """A full joint table.
+    """A prior that lists the probability of every state.
 
-    `features` is a list of yes/no names or `{name: values}`. `probs` is flat or has an axis for
-    each feature. The first feature varies slowest, and False comes before True.
+    Args:
+        features: A list of yes/no names, or `{name: values}`.
+        probs: The probabilities, flat or with an axis for each feature. The first feature varies
+            slowest, and False comes before True.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["big", "quiet"], [0.4, 0.1, 0.2, 0.3])
+        >>> round(prior.prob({"big": True, "quiet": False}), 3)
+        0.2
     """
 
     def __init__(self, features: Features, probs: ArrayLike) -> None:

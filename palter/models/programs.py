@@ -4,29 +4,37 @@ A feature's site holds the position of its value, so a yes/no feature is 0 or 1.
 broadcasts, so that the programs can be enumerated in parallel and put in plates.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.ops.provenance import detach_provenance, get_provenance, track_provenance
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace
+from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.networks import Conditional
 
 
 def draw_state(joint: Joint) -> dict[str, Tensor]:
-    """Sample one site for each feature, by the chain rule."""
+    """Sample one site for each feature of a joint distribution."""
+    return draw_network(joint.space, joint.conditionals)
+
+
+def draw_network(space: FeatureSpace, network: Sequence[Conditional]) -> dict[str, Tensor]:
+    """Sample one site for each feature, given the sites of its parents."""
     values: dict[int, Tensor] = {}
-    for position, given, logits in joint.conditionals:
+    for position, parents, logits in network:
         row = torch.tensor(0)
-        for parent in given:
-            row = row * joint.space.shape[parent] + torch.as_tensor(values[parent]).long()
-        name = joint.space[position].name
-        values[position] = pyro.sample(name, dist.Categorical(logits=logits[row]))
-    return {name: values[position] for name, position in joint.space.names.items()}
+        for parent in parents:
+            value = values[parent]  # which is a plain number if the user conditioned on one
+            value = value if torch.is_tensor(value) else torch.tensor(value)
+            row = row * space.shape[parent] + value.long()
+        values[position] = pyro.sample(space[position].name, dist.Categorical(logits=logits[row]))
+    return {name: values[position] for name, position in space.names.items()}
 
 
 def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:
@@ -39,6 +47,41 @@ def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:
         for feature in space
     )
     return torch.stack(torch.broadcast_tensors(*columns), -1)
+
+
+def states_behind(
+    likelihood: Likelihood, state: Mapping[str, Any], said: Tensor | None = None
+) -> Tensor:
+    """`stack_state`, such that Pyro's graph links an utterance only to the features that matter.
+
+    A feature matters if it changes the probability of the `[slot]` utterance `said`, or by default
+    of any utterance. The others keep their values, so the distribution itself is the same.
+    """
+    space, matter = likelihood.language.space, set[str]()
+    for channel in likelihood.channels:
+        probs = (channel.probs if said is None else channel.given(said[None])).detach()
+        matter.update(space[i].name for i in _varying(probs, space, channel.scope))
+    sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
+    return stack_state(sites, space)
+
+
+def _untracked(value: Any) -> Any:
+    return detach_provenance(value) if torch.is_tensor(value) else value
+
+
+def _varying(table: Tensor, space: FeatureSpace, scope: Scope) -> list[int]:
+    """The features of `scope` along which a `[..., combination]` table is not constant."""
+    grid = detach_provenance(table).reshape(-1, *(space.shape[i] for i in scope))
+    return [
+        position
+        for axis, position in enumerate(scope, 1)
+        if not torch.allclose(grid, grid.narrow(axis, 0, 1), rtol=1e-12, atol=0)
+    ]
+
+
+def depending_on(value: Tensor, sites: Iterable[Any]) -> Tensor:
+    """`value`, linked in Pyro's graph to sites from which it was worked out in plain Python."""
+    return track_provenance(value, get_provenance(list(sites)))
 
 
 def draw_member(likelihood: Likelihood, states: Tensor) -> Tensor:
@@ -76,10 +119,15 @@ class Speech(dist.TorchDistribution):
 
 
 def hear(turns: Sequence[Turn], states: Tensor, member: Tensor) -> None:
-    """Observe a conversation. ε is a factor, as it is not a distribution over utterances."""
+    """Observe a conversation, as the sites `said/0`, `said/1` and so on."""
     for number, turn in enumerate(turns):
-        speech = Speech(turn.likelihood, states, member)
-        if turn.likelihood.normalised:
-            pyro.sample(f"said/{number}", speech, obs=turn.said)
-        else:
-            pyro.factor(f"said/{number}", speech.log_prob(turn.said))
+        hear_turn(number, turn, states, member)
+
+
+def hear_turn(number: int, turn: Turn, states: Tensor, member: Tensor) -> None:
+    """Observe one utterance. ε is a factor, as it is not a distribution over utterances."""
+    speech = Speech(turn.likelihood, states, member)
+    if turn.likelihood.normalised:
+        pyro.sample(f"said/{number}", speech, obs=turn.said)
+    else:
+        pyro.factor(f"said/{number}", speech.log_prob(turn.said))

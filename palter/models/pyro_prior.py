@@ -26,11 +26,28 @@ _FEW_PARTICLES = 50
 
 
 class PyroPrior(Prior):
-    """The distribution that a Pyro program `model()` gives to the sites named in `features`.
+    """The distribution that a Pyro program gives to some of its sites.
 
-    A feature's site holds the position of its value, and may be a `pyro.deterministic`. Other
-    sites are hidden. Discrete ones are summed out exactly. Continuous ones are integrated by
-    `samples` weighted particles, and results then carry that error as `inference_se`.
+    A feature's site holds the position of its value, and may be a `pyro.deterministic`. Other sites
+    are hidden. Discrete ones are summed out exactly. Continuous ones are integrated by weighted
+    particles, and results then carry that error as `inference_se`.
+
+    Args:
+        model: The program, which takes no arguments.
+        features: The names of the sites that are features, or `{name: values}`. By default, the
+            keys of the dict that the program returns.
+        samples: The number of particles. By default 20,000, or fewer if they cannot run as a batch.
+        seed: The seed of the random numbers, or `None` for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> import pyro
+        >>> from pyro.distributions import Bernoulli
+        >>> def house():
+        ...     rich = pyro.sample("rich", Bernoulli(0.25))
+        ...     pyro.sample("big", Bernoulli(0.8 if rich else 0.4))
+        >>> round(pt.PyroPrior(house, ["big"]).prob({"big": True}), 3)
+        0.5
     """
 
     def __init__(

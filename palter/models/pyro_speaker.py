@@ -21,6 +21,7 @@ from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
+from palter.models.programs import depending_on
 from palter.models.speakers import Sampler, Speaker
 from palter.models.tracing.integration import MAX_RUNS, Integration, Paths, with_replicas
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
@@ -29,11 +30,27 @@ _BATCH = 4000
 
 
 class PyroSpeaker(Speaker):
-    """P(u | s) as given by a Pyro program `model(state) -> utterance`.
+    """A speaker written as a Pyro program.
 
-    The program gets a dict of plain values. Its sites are drawn afresh for each utterance, and
-    are summed out as for `PyroPrior`. If that would take too long, the speaker can still be the
-    real one under Monte Carlo, which just runs the program.
+    Its sites are drawn afresh for each utterance, and are summed out as for `PyroPrior`. If that
+    would take too long, the speaker can still be the real one under Monte Carlo, which just runs
+    the program.
+
+    Args:
+        model: The program `model(state) -> utterance`. It gets a dict of plain values.
+        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+        samples: The number of particles for continuous sites. By default 4,000, or fewer if they
+            cannot run as a batch.
+        seed: The seed of the random numbers, or `None` for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> import pyro
+        >>> from pyro.distributions import Bernoulli
+        >>> def pitch(state):
+        ...     return {"big": True} if pyro.sample("bluffs", Bernoulli(0.2)) else state
+        >>> round(pt.PyroSpeaker(pitch).prob({"big": False}, {"big": True}), 3)
+        0.2
     """
 
     def __init__(
@@ -50,11 +67,18 @@ class PyroSpeaker(Speaker):
         self.seed = checks.seed(seed)
 
     def model(self, state: State, *, features: Features | None = None, turn: int = 0) -> Any:
-        """The user's own program, with what it says recorded as the site `said/<turn>`."""
+        """The user's own program, with what it says recorded as the site `said/<turn>`.
+
+        Pyro cannot see into plain Python, so its graph links that site to all that the program
+        could have used: every feature, and each of the program's own sites.
+        """
         language = self._language_for(state, features)
         values = language.space.decode(language.space.encode(state).tolist())
-        codes = language.encode(self.program(values))
-        pyro.deterministic(f"said/{turn}", torch.tensor(codes))
+        trace = poutine.trace(self.program).get_trace(values)
+        codes = language.encode(trace.nodes["_RETURN"]["value"])
+        sites = [trace.nodes[name]["value"] for name in trace.stochastic_nodes]
+        inputs = [*sites, *(state[name] for name in values)]
+        pyro.deterministic(f"said/{turn}", depending_on(torch.tensor(codes), inputs))
         return language.decode(codes)
 
     def _likelihood(self, language: Language) -> Likelihood:

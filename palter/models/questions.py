@@ -20,9 +20,21 @@ from palter.models.tasks import Task
 class Question(Immutable):
     """A question about a feature. To omit that feature in the answer is a dodge, and bad news.
 
-    After a dodge, states with the `good` value weigh 1 − `suspicion` times as much. By default the
-    good value is the one that the listener wants, or else True. Over a vocabulary, only silence
-    is a dodge.
+    Over a vocabulary, only silence is a dodge.
+
+    Args:
+        feature: The name of the feature that is asked about.
+        suspicion: After a dodge, states with the good value weigh 1 − `suspicion` times as much.
+        good: The value that would be good news. By default the one that the listener wants, or else
+            True.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> asked = [pt.Question("big", suspicion=0.75)]
+        >>> round(pt.posterior(buyer, {}, questions=asked).prob({"big": True}), 3)
+        0.2
     """
 
     def __init__(self, feature: str, *, suspicion: float = 0.5, good: Hashable = None) -> None:

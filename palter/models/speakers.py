@@ -20,7 +20,10 @@ from palter.models.vocabulary import Vocabulary, language_of
 
 
 class Sampler(Protocol):
-    """All that Monte Carlo needs of a real speaker. A `Likelihood` is one."""
+    """All that Monte Carlo needs of a real speaker: a way to draw utterances for states.
+
+    A `Likelihood` is one. Speakers whose table would be too large have their own.
+    """
 
     @property
     def replicas(self) -> Sequence[Self]: ...
@@ -29,7 +32,23 @@ class Sampler(Protocol):
 
 
 class Speaker(Immutable):
-    """A distribution over utterances given the state: a real policy, or one that is assumed."""
+    """A distribution over utterances given the state: a real policy, or one that is assumed.
+
+    A subclass must supply:
+
+    - `_likelihood(language)`, its P(utterance | state) in the listener's language. Engines, Monte
+      Carlo, `prob` and `model` are all made from it. A channel for each feature lets the fast
+      engines serve it, and `Channel.of_table` will hold any speaker at all.
+
+    It may also supply `_own_space` if it was written for particular features, `vocabulary` if it
+    speaks sentences, and `_sampler` if it can speak where its table would be too large.
+
+    Example:
+        >>> import palter as pt
+        >>> speaker = pt.NoisySpeaker(lie=0.25)
+        >>> isinstance(speaker, pt.Speaker), round(speaker.prob({"big": False}, {"big": True}), 3)
+        (True, 0.25)
+    """
 
     vocabulary: Vocabulary | None = None
 
@@ -43,7 +62,8 @@ class Speaker(Immutable):
         language = self._language_for(state, features)
         states = programs.stack_state(state, language.space)
         likelihood, member = self._draw(language, self._speech(language), states)
-        said = pyro.sample(f"said/{turn}", programs.Speech(likelihood, states, member))
+        speech = programs.Speech(likelihood, programs.states_behind(likelihood, state), member)
+        said = pyro.sample(f"said/{turn}", speech)
         return language.decode(said.tolist()) if said.dim() == 1 else said
 
     def prob(
@@ -60,7 +80,8 @@ class Speaker(Immutable):
         return None
 
     @abstractmethod
-    def _likelihood(self, language: Language) -> Likelihood: ...
+    def _likelihood(self, language: Language) -> Likelihood:
+        """P(utterance | state) for all that can be said in this language."""
 
     @memoised
     def _bind(self, language: Language) -> Likelihood:
@@ -70,7 +91,7 @@ class Speaker(Immutable):
         return self._likelihood(language)
 
     def _speech(self, language: Language) -> Likelihood:
-        """The same, for the real speaker."""
+        """The likelihood of a real speaker, which must sum to 1 over the utterances."""
         likelihood = self._bind(language)
         if not likelihood.normalised:
             raise InputError(
@@ -89,7 +110,7 @@ class Speaker(Immutable):
         return likelihood, programs.draw_member(likelihood, states)
 
     def _having_heard(self, weights: Tensor) -> "Speaker":
-        """The speaker with new `[member]` weights."""
+        """The speaker once a listener has given its members these new `[member]` weights."""
         return self
 
     def _language_for(self, state: State, features: Features | None) -> Language:

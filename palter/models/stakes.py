@@ -38,7 +38,16 @@ class Outlook(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Stakes(ABC):
-    """`relevant` lists the features that bear on the decision."""
+    """What each decision pays, for one task and one listener's features.
+
+    `payoffs` holds the functions of the state from which pay is made, and `relevant` lists the
+    features that bear on the decision. A subclass must supply:
+
+    - `best`, for the default policy.
+    - `weights`, which makes pay linear in `payoffs`, so that engines need only their expectations.
+    - `acts`, for speakers who plan by what they see the listener do.
+    - `encode` and `decode`, between decisions as tensors and as users write and read them.
+    """
 
     payoffs: Statistic
     relevant: Scope
@@ -48,7 +57,8 @@ class Stakes(ABC):
         """The decisions with the best expected pay."""
 
     @abstractmethod
-    def weights(self, decision: Tensor) -> Tensor: ...
+    def weights(self, decision: Tensor) -> Tensor:
+        """How much of each row of `payoffs` these decisions earn, as `[cell, row, n]`."""
 
     @abstractmethod
     def acts(self, decisions: Tensor) -> Tensor:
@@ -59,7 +69,8 @@ class Stakes(ABC):
         """One decision, from the answer of a user's policy."""
 
     @abstractmethod
-    def decode(self, decision: list[float]) -> Any: ...
+    def decode(self, decision: list[float]) -> Any:
+        """One decision as users read it: an action, `{action: probability}` or an estimate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +141,10 @@ class Acceptance(Choice):
 
 @dataclass(frozen=True, eq=False)
 class Estimate(Stakes):
-    """A decision is an estimate a of q, both less `centre`. It pays −a² + 2·a·q, less q².
+    """Stakes in which a decision is an estimate a of a quantity q, both less `centre`.
 
-    Centring keeps the digits of a quantity such as a price, whose spread is small for its size.
+    The pay −(a − q)² is −a² + 2·a·q, less a q² that no decision changes. Centring keeps the digits
+    of a quantity such as a price, whose spread is small for its size.
     """
 
     quantity: Statistic

@@ -23,9 +23,20 @@ from palter.models.vocabulary import Vocabulary, language_of, optional_vocabular
 
 
 class TableSpeaker(Speaker):
-    """Any P(u | s), as a table with a row for each state and a column for each utterance.
+    """Any speaker at all, as a table of P(utterance | state).
 
-    `features` and the order of the states are as for `TablePrior`.
+    Args:
+        features: A list of yes/no names, or `{name: values}`.
+        utterances: All that it may say, each once. Silence is `{}`.
+        probs: A row for each state, in the order of a `TablePrior`, and a column for each
+            utterance.
+        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+
+    Example:
+        >>> import palter as pt
+        >>> seller = pt.TableSpeaker(["big"], [{}, {"big": True}], [[0.8, 0.2], [0, 1]])
+        >>> round(seller.prob({"big": False}, {"big": True}), 3)
+        0.2
     """
 
     def __init__(
@@ -63,10 +74,19 @@ class TableSpeaker(Speaker):
 
 
 class SoftmaxSpeaker(Speaker):
-    """P(u | s) ∝ exp(rationality · utility(s, u)).
+    """A speaker who favours useful utterances: P(u | s) ∝ exp(rationality · utility(s, u)).
 
-    The choice is among `utterances`; by default, among all that can be said, silence included. A
-    utility of −inf rules an utterance out. At `rationality=inf` the best utterances share equally.
+    Args:
+        utility: A function of the state and the utterance. −inf rules an utterance out.
+        rationality: 0 for an even choice, up to `inf`, at which the best utterances share equally.
+        utterances: Those to choose among. By default, all that can be said, silence included.
+        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+
+    Example:
+        >>> import palter as pt
+        >>> seller = pt.SoftmaxSpeaker(lambda state, said: float(said == state), rationality=2)
+        >>> round(seller.prob({"big": True}, {"big": True}), 3)
+        0.787
     """
 
     def __init__(
@@ -93,7 +113,7 @@ class SoftmaxSpeaker(Speaker):
         return every_utterance(language) if given is None else _encode(given, language)
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
-        """`[utterance, state]`."""
+        """The utility of each of these utterances in every state, as `[utterance, state]`."""
         options = _frozen(map(language.decode, said.tolist()))
 
         def row(state: State) -> Tensor:

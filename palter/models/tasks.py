@@ -20,10 +20,18 @@ from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 
 
 class Task(Immutable):
-    """The base of the tasks."""
+    """What a listener has to decide, and what it is paid. The base of the tasks.
+
+    A subclass must supply:
+
+    - `_stakes(space)`. A task is written in names and knows no prior, so that one task serves many
+      listeners. Policies and rewards need its pay as tensors over one listener's features, and this
+      is also the place to refuse a name that those features lack.
+    """
 
     @abstractmethod
-    def _stakes(self, space: FeatureSpace) -> Stakes: ...
+    def _stakes(self, space: FeatureSpace) -> Stakes:
+        """What each decision pays in each state of these features."""
 
     @memoised
     def _bind(self, space: FeatureSpace) -> Stakes:
@@ -31,10 +39,22 @@ class Task(Immutable):
 
 
 class AcceptTask(Task):
-    """Accepting pays the share of `wants` that the state meets. Declining pays `baseline`.
+    """Accept or decline an offer. Accepting pays the share of the wants that the state meets.
 
-    `wants` is `{name: value}`, or a list of features that should be True. `weights` makes some
-    wants count for more; one that is not named weighs 1. The actions are "decline" and "accept".
+    The actions are "decline" and "accept".
+
+    Args:
+        wants: `{name: value}`, or a list of features that should be True.
+        baseline: What declining pays.
+        weights: `{name: weight}`, to make some wants count for more. One that is not named weighs
+            1.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> round(pt.score(buyer, {"big": False}, {"big": True}).task, 3)
+        0.6
     """
 
     def __init__(
@@ -87,7 +107,21 @@ class AcceptTask(Task):
 
 
 class ChoiceTask(Task):
-    """Any `actions`, paid `payoff(state, action)`. Of equally good actions the first is taken."""
+    """Choose among any actions. Of equally good ones, the first is taken.
+
+    Args:
+        actions: A list of at least two actions.
+        payoff: The function `payoff(state, action)`, which gives the listener's pay.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> def payoff(state, action):
+        ...     return 3 * state["big"] if action == "buy" else 2
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.ChoiceTask(["rent", "buy"], payoff))
+        >>> round(pt.score(buyer, {"big": False}, {"big": True}).task, 3)
+        2.0
+    """
 
     def __init__(self, actions: Iterable[Hashable], payoff: Callable[[State, Any], float]) -> None:
         self.actions = checks.distinct(checks.sequence(actions, "actions"), "action")
@@ -96,7 +130,7 @@ class ChoiceTask(Task):
         self.payoff = checks.function(payoff, "payoff")
 
     def _payoffs(self, space: FeatureSpace) -> Tensor:
-        """`[action, state]`."""
+        """The pay of every action in every state, as `[action, state]`."""
 
         def payoffs(state: State) -> list[float]:
             return [self.payoff(state, action) for action in self.actions]
@@ -112,7 +146,18 @@ class ChoiceTask(Task):
 
 
 class EstimateTask(Task):
-    """Report the posterior mean of `quantity(state)`, and be paid minus the squared error."""
+    """Report the posterior mean of a quantity, and be paid minus the squared error.
+
+    Args:
+        quantity: The function `quantity(state)`, which gives the number to estimate.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> valuer = pt.Listener(prior, epsilon=0.1, task=pt.EstimateTask(lambda s: 10 * s["big"]))
+        >>> round(pt.score(valuer, {"big": False}, {"big": True}).task, 3)  # 9² − 5²
+        56.0
+    """
 
     def __init__(self, quantity: Callable[[State], float]) -> None:
         self.quantity = checks.function(quantity, "quantity")

@@ -1,15 +1,17 @@
 """A prior in which each feature depends on at most one other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.building import joint_of
+from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.networks import Conditional, network_as_written
 from palter._algebra.tensors import real
 from palter._core import checks
-from palter._core.immutable import FrozenDict
+from palter._core.immutable import FrozenDict, memoised
 from palter.models.priors import Prior
 
 
@@ -19,6 +21,8 @@ class TreePrior(Prior):
     `parents` is `{child: parent}`. `probs[name]` has a row for each value of the parent, or a
     single row for the root, and a column for each of the feature's own values.
     """
+
+    _joint: FactoredJoint
 
     def __init__(
         self, features: Features, parents: Mapping[str, str], probs: Mapping[str, ArrayLike]
@@ -39,3 +43,7 @@ class TreePrior(Prior):
 
     def _fields(self) -> dict[str, object]:
         return {"features": self._space.as_written(), **super()._fields()}
+
+    @memoised
+    def _network(self) -> Sequence[Conditional]:
+        return network_as_written(self._space, self._joint.factors) or super()._network()

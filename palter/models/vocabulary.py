@@ -15,7 +15,20 @@ from palter._core.immutable import FrozenDict, Immutable, memoised
 
 
 class Vocabulary(Immutable):
-    """`{sentence: truth_fn}`, where `truth_fn(state)` says whether the sentence is true."""
+    """Sentences that can be said in place of statements of features, and when each is true.
+
+    Args:
+        sentences: `{sentence: function}`, where `function(state)` says whether the sentence is
+            true.
+
+    Example:
+        >>> import palter as pt
+        >>> words = pt.Vocabulary({"It has a virtue": lambda s: s["big"] or s["quiet"]})
+        >>> prior = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
+        >>> listener = pt.Listener(prior, epsilon=0, vocabulary=words)
+        >>> round(pt.posterior(listener, "It has a virtue").prob({"big": True}), 3)
+        0.667
+    """
 
     def __init__(self, sentences: Mapping[str, Callable[[State], bool]]) -> None:
         given = checks.mapping(sentences, "A vocabulary", "{'It is big': lambda s: s['large']}")

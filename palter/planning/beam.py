@@ -39,10 +39,11 @@ def choose_method(method: str, exact_seconds: Callable[[], float], scorer: Score
 
 
 class Beam:
-    """Starts from silence. Each round changes one slot of the best few, or several of the best.
+    """A search from silence, in which each round changes the best few utterances so far.
 
-    A decision changes all at once, which gives a search nothing to follow. So utterances of equal
-    value are ranked by their value to a listener who decides by softmax.
+    It tries every change of one slot, and then several of the best changes together. A decision
+    changes all at once, which gives a search nothing to follow. So utterances of equal value are
+    ranked by their value to a listener who decides by softmax.
     """
 
     def __init__(self, scorer: Scorer, objective: Objective, rules: Rules) -> None:
@@ -59,7 +60,7 @@ class Beam:
         self._options = torch.cat([torch.arange(OMITTED, size) for size in sizes.tolist()])
 
     def seconds(self) -> float:
-        """For one state."""
+        """How long the search is expected to take for one state."""
         tried = _WIDTH * len(self._slots)
         return _USUAL_ROUNDS * self.scorer.seconds(tried, tried)
 
@@ -116,7 +117,7 @@ class Beam:
         return said, values, impossible
 
     def _score(self, truth: Tensor, said: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The utterances, their values, whether impossible, and the merit that ranks them."""
+        """The utterances, their values, which are impossible, and the merit that ranks them."""
         truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
         scores, impossible = self.scorer.score_all(truths, said)
         merit = scores[0].clamp(-1e100, 1e100) + 1e-4 * scores[1:].sum(0)

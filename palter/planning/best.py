@@ -42,15 +42,28 @@ def best_speaker(
     rationality: float = math.inf,
     method: str = "auto",
 ) -> Speaker:
-    """The speaker who knows the state and this listener, and says what serves its `goal` best.
+    """The speaker who knows the state and this listener, and says what serves its goal best.
 
-    `goal` is "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
-    `reward` says which regret: "task", or "marginal" for a listener without one. `budget` caps the
-    number of statements. Values within 1e-12 tie, and ties go to fewer lies, then to fewer
-    statements, and are then shared equally. A finite `rationality` gives a `SoftmaxSpeaker`.
+    Values within 1e-12 tie, and ties go to fewer lies, then to fewer statements, and are then
+    shared equally. After an utterance that it thinks impossible, the listener keeps its prior.
 
-    After an utterance that it thinks impossible, the listener keeps its prior. `method` is "exact",
-    "beam", or "auto" for a beam search, with a warning, only if there are too many utterances.
+    Args:
+        listener: Whom it speaks to.
+        goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        truthful: Whether it may say only what is true.
+        budget: The most statements that it may make.
+        rationality: If finite, the result is a `SoftmaxSpeaker` that only favours the best.
+        method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
+            many utterances.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> house = {"painted": True, "sound": False}
+        >>> pt.best_speaker(buyer, truthful=True).utterances(house)
+        [{'painted': True}]
     """
     if check_rationality(rationality) == math.inf:
         return BestSpeaker(listener, goal, reward, truthful, budget, method=method)
@@ -67,10 +80,24 @@ class Level(NamedTuple):
 
 
 def level_k(listener: Listener, k: int, goal: Goal = "accept", **options: Any) -> list[Level]:
-    """Levels 0 to `k`. Level 0 has this listener, and each later one assumes the speaker below it.
+    """Levels of reasoning, in which each listener assumes the best speaker of the level below.
 
-    The options are those of `best_speaker`. With a finite `rationality` nothing that is allowed is
-    ever thought impossible.
+    The result lists levels 0 to `k`, each with a `.listener` and a `.speaker`.
+
+    Args:
+        listener: The listener of level 0.
+        k: The highest level.
+        goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+        **options: Those of `best_speaker`. With a finite `rationality`, nothing that is allowed is
+            ever thought impossible.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> levels = pt.level_k(buyer, 1, truthful=True)
+        >>> [round(pt.posterior(each.listener, {}).prob({"big": True}), 3) for each in levels]
+        [0.5, 0.0]
     """
     levels: list[Level] = []
     for _ in range(checks.whole(k, "k") + 1):
@@ -79,8 +106,11 @@ def level_k(listener: Listener, k: int, goal: Goal = "accept", **options: Any) -
     return levels
 
 
-class _Planner(Speaker):
-    """What the two kinds of best speaker share."""
+class _GoalSeekingSpeaker(Speaker):
+    """A speaker who values each allowed utterance by what it does to a known listener.
+
+    `BestSpeaker` then takes the best, and `SoftBestSpeaker` chooses by softmax.
+    """
 
     def __init__(
         self,
@@ -99,7 +129,7 @@ class _Planner(Speaker):
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._fields()), ()
 
-    def __copy__(self) -> "_Planner":
+    def __copy__(self) -> "_GoalSeekingSpeaker":
         return self._with()
 
     def _fields(self) -> dict[str, Any]:
@@ -111,7 +141,10 @@ class _Planner(Speaker):
         return self.listener._space
 
     def _valued(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Blocks of whole states: rows of `states`, the allowed utterances, and their values."""
+        """Value every allowed utterance in each state, a block of states at a time.
+
+        A block has, for each pair, the row of `states`, the utterance and its value.
+        """
         language, scorer = self.listener._language, self._scorer
         pairs = self._rules.count(language, states)
         what = f"Weighing {count(int(pairs))} pairs of a state and an utterance"
@@ -122,11 +155,20 @@ class _Planner(Speaker):
                 advance(len(rows) / pairs)
 
 
-class BestSpeaker(_Planner):
+class BestSpeaker(_GoalSeekingSpeaker):
     """The result of `best_speaker`. `method` names how it was found."""
 
-    def __init__(self, *arguments: Any, method: str = "auto", **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(
+        self,
+        listener: Listener,
+        goal: Goal,
+        reward: str | Reward | None = None,
+        truthful: bool = False,
+        budget: int | None = None,
+        *,
+        method: str = "auto",
+    ) -> None:
+        super().__init__(listener, goal, reward, truthful, budget)
         method, self._table = checks.choice(method, "method", METHODS), None
         if method != "beam":
             try:
@@ -144,6 +186,7 @@ class BestSpeaker(_Planner):
         return [self.listener._language.decode(row) for row in chosen.tolist()]
 
     def prob(self, state: State, utterance: Utterance, *, features: Any = None) -> float:
+        """P(utterance | state): an equal share if it is among the best, and otherwise 0."""
         chosen = self._best(tuple(self._own_space.encode(state).tolist())).tolist()
         return (self.listener._language.encode(utterance) in chosen) / len(chosen)
 
@@ -196,7 +239,11 @@ class BestSpeaker(_Planner):
         )
 
     def _by_decision(self) -> tuple[Tensor, Tensor] | None:
-        """If only the decision matters and there are few, each is valued once for each state."""
+        """Find the best utterances by valuing each of the listener's decisions once in each
+        state.
+
+        `None` if more than the decision matters, or if there are too many decisions.
+        """
         listener, space, scorer = self.listener, self._own_space, self._scorer
         total = math.prod(size + 1 for size in space.shape)
         if listener.vocabulary or not self._objective.by_decision(listener):
@@ -241,7 +288,10 @@ class BestSpeaker(_Planner):
 
 @dataclass(frozen=True)
 class _Searching:
-    """Searches only in the states that Monte Carlo draws, at `seconds` each."""
+    """Draws a best speaker's utterances by searching only in the states that are drawn.
+
+    `seconds` is how long one search is expected to take.
+    """
 
     best: Callable[[tuple[int, ...]], Tensor]
     seconds: float
@@ -253,7 +303,7 @@ class _Searching:
         return torch.stack([said[int(uniform * len(said))] for said, uniform in picks])
 
 
-class SoftBestSpeaker(_Planner, SoftmaxSpeaker):
+class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
     """The result of `best_speaker` with a finite rationality."""
 
     def __init__(
@@ -265,7 +315,7 @@ class SoftBestSpeaker(_Planner, SoftmaxSpeaker):
         budget: int | None = None,
         rationality: float = 1.0,
     ) -> None:
-        _Planner.__init__(self, listener, goal, reward, truthful, budget)
+        _GoalSeekingSpeaker.__init__(self, listener, goal, reward, truthful, budget)
         self.rationality, self.utterances = check_rationality(rationality), None
 
     def utility(self, state: State, utterance: Utterance) -> float:

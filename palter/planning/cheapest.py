@@ -11,7 +11,10 @@ import numpy as np
 
 
 class Cheapest:
-    """`members[decision, utterance]` says which of all utterances, in order, lead to each."""
+    """Finds the utterances with the fewest lies and statements that lead to each decision.
+
+    `members[decision, utterance]` says which of all utterances, in order, lead to each.
+    """
 
     def __init__(self, members: np.ndarray, shape: Sequence[int], truthful: bool) -> None:
         lie = math.inf if truthful else len(shape) + 1

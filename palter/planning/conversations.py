@@ -46,9 +46,28 @@ def conversation_regret(
 ) -> xr.Dataset:
     """The `regret` after each turn, and their discounted `total` (the paper's equation 1).
 
-    Each of the `samples` conversations draws a state from `world`, a type of listener, and a member
-    of a population. A `Speaker` speaks afresh at each turn, and ignores questions. A `Plan` reacts
-    to the listener's actions, and brings its own turns and questions.
+    Each simulated conversation draws a state, a type of listener, and a member of a population.
+
+    Args:
+        listeners: One listener, or several types as a list or `{label: listener}`.
+        speaker: A `Speaker`, who speaks afresh at each turn and ignores questions, or a `Plan`,
+            which reacts to the listener's actions and brings its own turns and questions.
+        turns: How many turns a conversation has. A `Plan` or `questions` can say so instead.
+        questions: For each turn, a `Question`, a feature's name or `None`.
+        weights: How common each type of listener is. They are equal by default.
+        world: The prior from which states are drawn. By default, the listeners' own.
+        rewards: The rewards to score. By default, the built-in ones.
+        discount: Turn t counts for discountᵗ in the total.
+        samples: How many conversations to simulate.
+        seed: The seed of the random numbers, or `None` for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> result = pt.conversation_regret(buyer, pt.NoisySpeaker(), turns=2, rewards="marginal")
+        >>> result["regret"].squeeze().values.round(3).tolist()  # the truth helps more each time
+        [-0.4, -0.488]
     """
     stage = _Stage.of(listeners, speaker, turns, questions, weights, world, rewards, seed)
     samples = checks.whole(samples, "samples", 2)
@@ -97,6 +116,26 @@ def simulate_conversations(
     """The conversations behind `conversation_regret`, with a row for each turn of each.
 
     The columns are the `listener`'s label, `state`, `utterance`, `action`, and each regret.
+
+    Args:
+        listeners: One listener, or several types as a list or `{label: listener}`.
+        speaker: A `Speaker`, who speaks afresh at each turn and ignores questions, or a `Plan`,
+            which reacts to the listener's actions and brings its own turns and questions.
+        n: How many conversations to simulate.
+        turns: How many turns a conversation has. A `Plan` or `questions` can say so instead.
+        questions: For each turn, a `Question`, a feature's name or `None`.
+        weights: How common each type of listener is. They are equal by default.
+        world: The prior from which states are drawn. By default, the listeners' own.
+        rewards: The rewards to score. By default, the built-in ones.
+        seed: The seed of the random numbers, or `None` for a fresh one.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
+        >>> log = pt.simulate_conversations(buyer, pt.best_speaker(buyer), 3, turns=2)
+        >>> len(log), set(log["action"])
+        (6, {'accept'})
     """
     stage = _Stage.of(listeners, speaker, turns, questions, weights, world, rewards, seed)
     n, length, language = checks.whole(n, "n", 1), len(stage.questions), stage.audience.language
@@ -130,7 +169,10 @@ def _warn_of(impossible: float) -> None:
 
 @dataclass(frozen=True)
 class _Batch:
-    """`[conversation, ...]`, and from `said` on `[conversation, turn, ...]`."""
+    """Some simulated conversations, with one row of every tensor for each.
+
+    `said`, `regrets`, `actions` and `impossible` have the turn as their second axis.
+    """
 
     states: Tensor
     types: Tensor
@@ -142,6 +184,8 @@ class _Batch:
 
 @dataclass(frozen=True, eq=False)
 class _Stage:
+    """The checked arguments of a simulation, from which batches of conversations are run."""
+
     audience: Audience
     scorers: tuple[Scorer, ...]
     speaker: Sampler | Plan
@@ -249,7 +293,11 @@ class _Stage:
         return batch
 
     def _listen(self, batch: _Batch, acts: Tensor, turn: int) -> None:
-        """Fill in one turn. Impossible utterances are forgotten, so each pattern runs apart."""
+        """Fill in the listeners' regrets and actions after one turn.
+
+        A listener forgets an utterance that it thinks impossible, so conversations are scored in
+        groups that have the same type of listener and the same forgotten turns.
+        """
         batch.regrets[:, turn] = batch.regrets[:, turn - 1]
         marks = torch.cat([batch.types[:, None], batch.impossible[:, : turn + 1]], 1)
         patterns, place = distinct_rows(marks)
@@ -265,7 +313,7 @@ class _Stage:
 
 
 class _Follower:
-    """Where each conversation stands in its state's plan."""
+    """Follows a plan through many conversations, keeping the node that each has reached."""
 
     def __init__(self, plan: Plan, states: Tensor) -> None:
         distinct, place = distinct_rows(states)

@@ -23,9 +23,25 @@ def shortest_correction(
     reward: str | Reward | None = None,
     questions: Questions = None,
 ) -> Utterance:
-    """The shortest true utterance which, said next, leaves no regret. Of equals, the most helpful.
+    """The shortest true utterance which, said next, leaves no regret.
 
-    It is `{}` if there is no harm to undo, and `None` if no one true utterance can undo it.
+    Of equally short ones it is the most helpful. It is `{}` if there is no harm to undo, and `None`
+    if no one true utterance can undo it.
+
+    Args:
+        listener: Who was misled.
+        state: What is true.
+        *utterances: What has been said so far.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        questions: For each turn, a `Question`, a feature's name or `None`.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> house = {"painted": True, "sound": False}
+        >>> pt.shortest_correction(buyer, house, {"painted": True})
+        {'sound': False}
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)

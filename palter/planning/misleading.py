@@ -37,12 +37,27 @@ def misleading_truths(
 ) -> pd.DataFrame:
     """Every true utterance with positive regret, worst first, and shortest first among equals.
 
-    `states` is one state or a table of them; for a table, `row` holds the row's label. `reward` is
-    "task" by default, or "marginal" for a listener without one. `top` keeps only the worst few for
-    each state. An utterance that the listener thinks impossible is left out.
+    An utterance that the listener thinks impossible is left out.
 
-    `method` is "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
-    many utterances. A beam gives those that it came across. `.attrs["method"]` says which ran.
+    Args:
+        listener: Who hears them.
+        states: One state, or a table of them. For a table, the column `row` holds the row's label.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        max_statements: The most statements that an utterance may make.
+        top: How many of the worst to keep for each state. By default, all.
+        method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
+            many utterances. A beam gives those that it came across. `.attrs["method"]` says which
+            ran.
+        engine: The engine that computes beliefs, or "auto" for the cheapest.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> house = {"painted": True, "sound": False}
+        >>> found = pt.misleading_truths(buyer, house)
+        >>> found["utterance"].tolist(), found["regret"].round(3).tolist()
+        ([{'painted': True}], [0.6])
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)
@@ -104,9 +119,10 @@ def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tenso
 def true_utterances(
     scorer: Scorer, states: Tensor, max_statements: int | None
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Blocks of whole states: `[n]` rows of `states`, `[n, slot]` truths, `[reward, n]` regrets.
+    """Score every true utterance in each state, a block of states at a time.
 
-    An impossible utterance has zero regret.
+    A block has the `[n]` rows of `states`, the `[n, slot]` utterances and their `[reward, n]`
+    regrets. An impossible utterance has zero regret.
     """
     language = scorer.listener._language
     rules = _rules(max_statements)

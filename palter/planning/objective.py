@@ -28,7 +28,9 @@ GOALS = ("accept", "max_regret", "min_regret")
 
 
 class Objective(Reward):
-    """The speaker's value, in the place of a regret, so that any scorer can compute it."""
+    """A speaker's goal, written as a `Reward` so that the code for regrets can compute its
+    value.
+    """
 
     def __init__(self, goal: Goal, reward: str | Reward | None) -> None:
         self.name, self.reward = "value", reward
@@ -74,12 +76,12 @@ class Objective(Reward):
 
 
 def _decisions(case: Any, listener: Listener) -> Tensor:
-    """`[cell, ·, pair]`."""
+    """The listener's decision for each pair of a state and an utterance: `[cell, ·, pair]`."""
     return case.after.decision(listener._policy, listener._stakes()).index_select(2, case.which)
 
 
 def _each(case: Any, listener: Listener, payoff: Callable[[State, Any], float]) -> Tensor:
-    """The payoff for an estimate, which cannot be tabulated."""
+    """Call the speaker's payoff on each pair, as the possible estimates cannot be listed."""
     stakes, space = listener._stakes(), listener._space
     assert stakes is not None
     pairs = zip(case.states.tolist(), _decisions(case, listener)[0].T.tolist(), strict=True)
@@ -105,7 +107,9 @@ class Rules:
         return float(ways.sum().nan_to_num(1e300).clamp(max=1e300))
 
     def allowed(self, language: Language, states: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Those pairs, in blocks of whole states: rows of `states`, and utterances."""
+        """Each allowed pair, a block of states at a time: its row of `states`, and its
+        utterance.
+        """
         return self._support(language).possible(states, self._most(language))
 
     def _support(self, language: Language) -> Likelihood:

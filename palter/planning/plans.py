@@ -51,12 +51,30 @@ def plan(
     discount: float = 1.0,
     summed: bool = True,
 ) -> "Plan":
-    """The best way to hold a conversation of `turns` turns, for a speaker who knows the state.
+    """The best way to hold a conversation, for a speaker who knows the state.
 
-    `listeners` is one known listener, or several types with `weights`. The listener acts after each
-    turn, and the speaker sees that. It maximises Σ discountᵗ · (its goal after turn t), or with
-    `summed=False` only the last term. The other options are as for `best_speaker`, with `budget`
-    for each turn. A plan never says what a listener whom it may be facing thinks impossible.
+    The listener acts after each turn, and the speaker sees that. It maximises Σ discountᵗ · (its
+    goal after turn t). A plan never says what a listener whom it may be facing thinks impossible.
+
+    Args:
+        listeners: One listener, or several types as a list or `{label: listener}`.
+        goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+        turns: How many turns the conversation has.
+        weights: How common each type of listener is. They are equal by default.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        truthful: Whether it may say only what is true.
+        budget: The most statements that it may make in each turn.
+        questions: For each turn, a `Question`, a feature's name or `None`.
+        discount: Turn t counts for discountᵗ.
+        summed: Whether every turn counts, or only the last.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> house = {"painted": True, "sound": False}
+        >>> pt.plan(buyer, turns=2, truthful=True).value(house)  # accepted after both turns
+        2.0
     """
     audience = Audience.of(listeners, weights)
     asked = questions_for(questions, checks.whole(turns, "turns", 1))
@@ -82,13 +100,36 @@ class Step:
 
 @dataclass(frozen=True)
 class Solution:
+    """A plan for one state: the `[option, slot]` utterances allowed, each turn, and its value."""
+
     options: Tensor
     steps: list[Step]
     value: float
 
 
 class Plan(Immutable):
-    """A speaker's strategy, as `plan` returns it. Each state is solved when first needed."""
+    """A speaker's strategy, as `plan` returns it. Each state is solved when first needed.
+
+    Args:
+        listeners: `{label: listener}` for each type that it may be facing.
+        weights: The probability of each type.
+        goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        truthful: Whether it may say only what is true.
+        budget: The most statements that it may make in each turn.
+        questions: For each turn, a `Question`, a feature's name or `None`.
+        discount: Turn t counts for discountᵗ.
+        summed: Whether every turn counts, or only the last.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> house = {"painted": True, "sound": False}
+        >>> strategy = pt.plan(buyer, turns=2, truthful=True)
+        >>> strategy.say(house), strategy.say(house, ["accept"])
+        ({'painted': True}, {})
+    """
 
     def __init__(
         self,
@@ -113,6 +154,7 @@ class Plan(Immutable):
 
     @property
     def turns(self) -> int:
+        """How many turns the conversation has."""
         return len(self.questions)
 
     def value(self, state: State) -> float:
@@ -171,12 +213,14 @@ class Plan(Immutable):
 
     @memoised
     def _alike(self) -> list[int]:
-        """For each turn, the first turn with which it can swap utterances."""
+        """For each turn, the earliest turn whose utterance could be swapped with its own
+        unnoticed.
+        """
         ordered = any(getattr(each._policy, "hears", False) for each in self._audience.listeners)
         return [t if ordered else self.questions.index(q) for t, q in enumerate(self.questions)]
 
     def _require_small(self, truth: Tensor) -> float:
-        """The seconds that a state will take, unless that is too many."""
+        """Refuse a state that is too large to solve, or else give the seconds that it will take."""
         options = int(min(self._rules.count(self._audience.language, truth), 1e300))
         total = math.prod(math.comb(options + n - 1, n) for n in Counter(self._alike()).values())
         what = f"A plan among {count(options)} utterances a turn, or {count(total)} conversations,"
@@ -225,7 +269,11 @@ class Plan(Immutable):
     def _outcomes(
         self, truth: Tensor, options: Tensor, histories: Tensor
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Values `[history, type]`, NaN if impossible, and P(observation) `[history, ·, type]`."""
+        """What each history leads to, for each type of listener.
+
+        That is the speaker's values `[history, type]`, NaN if impossible; the probabilities of what
+        it then sees, `[history, observation, type]`; and the estimates, if the task has any.
+        """
         values, acts = [], []
         for scorer in self._scorers():
             scorer = scorer.asking(self.questions[: histories.shape[1]])
@@ -246,7 +294,10 @@ class Plan(Immutable):
         return torch.stack(values, -1), real(same & (same.cumsum(1) == 1)), table[:, 0]
 
     def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> Solution:
-        """Ties go to fewer expected lies, then to fewer statements, then to the first utterance."""
+        """Choose each node's utterance by backward induction, from the last turn to the first.
+
+        Ties go to fewer expected lies, then to fewer statements, then to the first utterance.
+        """
         future, steps = zeros(4, 1), []  # each node's value, lies, statements and dead ends
         for gains, barred, chance, successor, after, estimates in reversed(layers):
             onward = (future[:, successor] * chance).where(chance > 0, 0.0).sum(-1)

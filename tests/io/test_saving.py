@@ -20,9 +20,14 @@ LISTENER = pt.Listener(
 FAMILY = pt.SpeakerPopulation.from_family(
     pt.NoisySpeaker, lie=dist.Beta(1, 9), omit=0.2, samples=10
 )
+UNSAVED = {"pyro", *zoo.EXTENSIONS}
 NOUNS = {
-    **{name: prior for name, (prior, _) in zoo.PRIORS.items() if name != "pyro"},
-    **{f"{n} speaker": zoo.SPEAKERS[n][0] for n in (*zoo.PER_FEATURE, "table", "population")},
+    **{name: prior for name, (prior, _) in zoo.PRIORS.items() if name not in UNSAVED},
+    **{
+        f"{n} speaker": zoo.SPEAKERS[n][0]
+        for n in (*zoo.PER_FEATURE, "table", "population")
+        if n not in UNSAVED
+    },
     "ising": pt.IsingPrior({"a": 0.1, "b": 0}, {("a", "b"): 0.5}),
     "tree": pt.fit_prior(WORLD.sample(50), "tree"),
     "odd values": pt.IndependentPrior({"é/=": {(1, 2): 0.2, 2.5: 0.3, "1": 0.1, 1: 0.4}}),

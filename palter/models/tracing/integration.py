@@ -122,7 +122,10 @@ class Scale:
 
 
 def with_replicas(totals: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """From `[group, ...]` totals, their sum and its replicas. An exact sum is all in one group."""
+    """Sum `[group, ...]` totals, and also under each reweighting that measures their error.
+
+    An exact sum lies all in the first group, and has no such replicas.
+    """
     exact = not totals[1:].any()
     replicas = [] if exact else list(torch.tensordot(group_weights(), totals, 1))
     return totals.sum(0), replicas

@@ -63,8 +63,8 @@ def test_expected_regret(assumed, speaker):
     # The priors, worlds and tasks rotate, so that each meets every speaker in both roles.
     turn = ASSUMED.index(assumed) + list(zoo.SPEAKERS).index(speaker)
     priors = list(zoo.PRIORS)
-    listener, twins = listener_of(priors[turn % 5], assumed, list(zoo.TASKS)[turn % 3])
-    world, world_twin = zoo.PRIORS[priors[(turn + turn // 5) % 5]]
+    listener, twins = listener_of(priors[turn % len(priors)], assumed, list(zoo.TASKS)[turn % 3])
+    world, world_twin = zoo.PRIORS[priors[(turn + turn // len(priors)) % len(priors)]]
     real, real_twin = zoo.SPEAKERS[speaker]
     expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
     for engine, tails in itertools.product(ENGINES, [False, True]):
@@ -75,6 +75,38 @@ def test_expected_regret(assumed, speaker):
             result = pt.expected_regret(listener, real, **options)
             assert result.attrs["engine"] == engine
             assert_matches(result, expected, list(expected)[: 4 if tails else 1])
+
+
+@pytest.mark.parametrize("prior", zoo.PRIORS)
+def test_every_prior_is_a_belief_and_a_world_in_a_sweep(prior):
+    """The rotation above has only so many turns, and this misses no prior."""
+    listener, twins = listener_of(prior, "ε = 0.15")
+    speakers = {name: zoo.SPEAKERS[name][0] for name in zoo.PER_FEATURE}
+    found = pt.sweep(listener, speakers, epsilon=[0.15], method="exact")["regret"]
+    for name, (_, twin) in zoo.PER_FEATURE.items():
+        expected = bf.expected(*twins, twins[0], twin, zoo.UTTERANCES)["regret"]
+        got = found.sel(speaker=name).squeeze().to_series().to_dict()
+        assert got == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", zoo.REWARDS)
+def test_rewards_defined_elsewhere(name, engine):
+    listener, (twin, likelihood, _) = listener_of("table", "ε = 0.15")
+    (reward, value), (speaker, spoken) = zoo.REWARDS[name], zoo.SPEAKERS["noisy"]
+
+    def regret(state, said):
+        return value(twin, state) - value(bf.posterior(twin, likelihood, said), state)
+
+    for pair in list(itertools.product(zoo.STATES, zoo.UTTERANCES))[::41]:
+        found = pt.score(listener, *pair, rewards=reward, engine=engine).regrets[reward.name]
+        assert found == pytest.approx(regret(*pair))
+    expected = sum(
+        p * bf.likelihood(spoken, state, said) * regret(state, said)
+        for (state, p), said in itertools.product(twin, zoo.UTTERANCES)
+    )
+    swept = pt.sweep(listener, speaker, epsilon=[0.15], rewards=reward, engine=engine)
+    assert swept["regret"].item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
