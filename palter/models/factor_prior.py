@@ -61,8 +61,8 @@ class FactorPrior(Prior):
         return {"features": self._space.as_written(), "factors": self.factors}
 
     @memoised
-    def _network(self) -> Sequence[Conditional]:
-        return network_as_written(self._space, self._joint.factors) or super()._network()
+    def _conditionals(self) -> Sequence[Conditional]:
+        return network_as_written(self._space, self._joint.factors) or super()._conditionals()
 
 
 def _checked(names: Any, table: Any, space: FeatureSpace) -> NDArray[np.float64]:

@@ -156,9 +156,9 @@ class Prior(Immutable):
         Each site depends only on that feature's parents, so `pyro.render_model` draws the real
         structure.
         """
-        return programs.draw_network(self._space, self._network())
+        return programs.draw_network(self._space, self._conditionals())
 
-    def _network(self) -> Sequence[Conditional]:
+    def _conditionals(self) -> Sequence[Conditional]:
         """The Bayesian network that `model` draws."""
         return self._joint.conditionals
 

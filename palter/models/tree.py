@@ -45,5 +45,5 @@ class TreePrior(Prior):
         return {"features": self._space.as_written(), **super()._fields()}
 
     @memoised
-    def _network(self) -> Sequence[Conditional]:
-        return network_as_written(self._space, self._joint.factors) or super()._network()
+    def _conditionals(self) -> Sequence[Conditional]:
+        return network_as_written(self._space, self._joint.factors) or super()._conditionals()

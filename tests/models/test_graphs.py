@@ -79,3 +79,8 @@ def test_speakers_depend_on_the_state_and_their_own_sites(name):
     prior, speaker = zoo.PRIORS["independent"][0], zoo.SPEAKERS[name][0]
     found = parents(lambda: speaker.model(prior.model(), features=zoo.FEATURES))
     assert found["said/0"] == set(found) - {"said/0"}
+
+
+def test_a_fitted_prior_has_a_graph_too():
+    fit = pt.fit_prior(APART.sample(40), "independent", bayesian=True)
+    assert set(parents(fit.model)) == {"a", "b", "c"}
