@@ -10,14 +10,36 @@ from palter._algebra.completions import Completions
 from palter._core.immutable import FrozenDict, memoised
 from palter.inference.fitting.family import Variable, pick
 from palter.inference.fitting.fit import Fit, Run
-from palter.inference.fitting.prior_families import Network, all_pairs, ising_of
+from palter.inference.fitting.prior_families import ConditionalTables, all_pairs, ising_of
 from palter.models.draws import Draws
 from palter.models.ising import spin_products
 from palter.models.priors import Prior
 
 
 class PriorFit(Fit, Prior):
-    """A prior that also holds the posterior over priors. As a prior it is `mean`."""
+    """A prior that also holds a posterior over priors. `fit_prior(bayesian=True)` builds it.
+
+    Args:
+        mean: The prior that it acts as, wherever a prior is taken.
+        family: The name of the family that was fitted.
+        parents: For a "tree", each feature's parent.
+        run: The posterior draws of the parameters.
+        patterns: The table's distinct rows, as codes.
+        place: Which pattern each row of the table has.
+        rows: The labels of the table's rows, or `None` if they go by position.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> houses = pd.DataFrame({"large": [True] * 30 + [False] * 70})
+        >>> fit = pt.fit_prior(houses, "independent", bayesian=True, progress=False)
+        >>> round(fit.prob({"large": True}), 2)
+        0.3
+        >>> fit.summary()[["2.5%", "97.5%"]].round(1)
+                        2.5%  97.5%
+        p_large[False]   0.6    0.8
+        p_large[True]    0.2    0.4
+    """
 
     def __init__(
         self,
@@ -34,18 +56,27 @@ class PriorFit(Fit, Prior):
         self._joint = mean._joint
 
     def draws(self, n: int = 100) -> Draws[Prior]:
-        """`n` priors from the posterior. As `world=` they give a sweep a `draw` dimension."""
+        """Priors drawn from the posterior. As `world=` they give a sweep a `draw` dimension.
+
+        Args:
+            n: How many, up to the number of draws in the fit.
+        """
         return Draws(self._drawn(number) for number in self.run.spaced(n))
 
+    def model(self) -> dict[str, torch.Tensor]:
+        """The Pyro program of `mean`, which draws one state, with that family's dependencies."""
+        return self.mean.model()
+
     def _drawn(self, number: int) -> Prior:
+        """The prior that the draw of this number makes."""
         sites = pick(self.run.tensors(), number)
         if self.family == "ising":
             return ising_of(self._space, sites["weights"])
         return self._network().prior(sites)
 
     @memoised
-    def _network(self) -> Network:
-        return Network.of(self.family, self._space, self.parents)
+    def _network(self) -> ConditionalTables:
+        return ConditionalTables.of(self.family, self._space, self.parents)
 
     def _variables(self) -> dict[str, Variable]:
         space, sites = self._space, self.run.tensors()

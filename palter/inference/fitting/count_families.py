@@ -19,7 +19,7 @@ from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter.inference.fitting.family import Family, Scorer
+from palter.inference.fitting.family import Family, LogLikelihood
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, noisy_mix, noisy_moves
@@ -31,11 +31,15 @@ OMISSION = "(omitted)"
 
 
 class TabularFamily(Family):
-    """The sites make one flat vector of probabilities, and `layout` says which goes where."""
+    """A family in which an utterance's probability is a product of entries from small tables.
+
+    A subclass must supply `entries`, which computes them all as one flat vector, and `layout`,
+    which says where each is used. The likelihood of a log then needs only each entry's count.
+    """
 
     @abstractmethod
     def entries(self, sites: Sites) -> Tensor:
-        """`[draw, person, entry]`."""
+        """The probabilities that these parameters put in the tables, as `[draw, person, entry]`."""
 
     @abstractmethod
     def layout(self) -> Likelihood:
@@ -46,19 +50,19 @@ class TabularFamily(Family):
         channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().channels)
         return Likelihood(tuple(channels)).member_sample(cases.states, cases.who, uniforms[:, 1:])
 
-    def scorer(self, cases: Cases) -> Scorer:
+    def log_likelihood(self, cases: Cases) -> LogLikelihood:
         latent = cases.latent
         if not (latent.any() and self.layout().per_feature):
-            return super().scorer(cases)
-        known, unknown = self._scorer(cases[~latent]), self._by_halves(cases[latent])
+            return super().log_likelihood(cases)
+        known, unknown = self._given_whole_states(cases[~latent]), self._by_halves(cases[latent])
         order = latent.argsort(stable=True).argsort()
         return lambda sites: torch.cat([known(sites), unknown(sites)], -1)[:, order]
 
-    def total(self, cases: Cases, counts: Tensor) -> Scorer:
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
         latent = cases.latent
         used = self._counts(cases[~latent], counts[~latent])
         places = used.nonzero()[:, 0]
-        used, rest = used[places], super().total(cases[latent], counts[latent])
+        used, rest = used[places], super().total_log_likelihood(cases[latent], counts[latent])
 
         def known(sites: Sites) -> Tensor:
             return log_of(self.entries(sites).flatten(1).index_select(1, places)) @ used
@@ -71,10 +75,11 @@ class TabularFamily(Family):
     @property
     @memoised
     def _width(self) -> int:
+        """The number of entries that one person has."""
         return 1 + max(int(channel.probs.max()) for channel in self.layout().channels)
 
     def _places(self, cases: Cases) -> Tensor:
-        """The entries that each case multiplies, as `[case, channel]` places among all people's."""
+        """The entries that each case multiplies, as `[case, channel]` indices into everyone's."""
         space = self.language.space
         places = [
             channel.probs[
@@ -85,16 +90,21 @@ class TabularFamily(Family):
         return torch.stack(places, -1) + cases.who[:, None] * self._width
 
     def _counts(self, cases: Cases, counts: Tensor) -> Tensor:
+        """How many times the log uses each entry."""
         places = self._places(cases)
         weights = counts[:, None].expand_as(places)
         return real(places.flatten().bincount(weights.flatten(), minlength=self._width))
 
-    def _scorer(self, cases: Cases) -> Scorer:
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         places = self._places(cases)
         return lambda sites: log_of(self.entries(sites).flatten(1))[:, places].sum(-1)
 
-    def _by_halves(self, cases: Cases) -> Scorer:
-        """Sum over states as left · prior · right, where each side covers half of the features."""
+    def _by_halves(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood of cases with unknown states, for a speaker who treats features apart.
+
+        The sum over states is the matrix product left · prior · right, in which each side covers
+        half of the features.
+        """
         assert cases.prior is not None
         space = self.language.space
         sides = [self._side(cases, scope) for scope in halves(space)]
@@ -112,8 +122,12 @@ class TabularFamily(Family):
         return score
 
     def _side(self, cases: Cases, scope: Scope) -> tuple[Tensor, Tensor, Tensor]:
-        """For the distinct halves of the cases: `[half, combination, feature]` places of entries,
-        which combinations fit the known cells, and each case's half."""
+        """What `_by_halves` needs for the features in `scope`, on which many cases agree.
+
+        Returns:
+            The indices `[distinct case, combination, feature]` of the entries to multiply; whether
+            each combination of values fits the known cells; and each case's distinct case.
+        """
         space, columns = self.language.space, list(scope)
         rows = torch.cat([cases.who[:, None], cases.states[:, columns], cases.said[:, columns]], -1)
         rows, which = distinct_rows(rows)
@@ -134,13 +148,13 @@ class TabularFamily(Family):
 
 
 def _laid_out(language: Language, places: list[Tensor]) -> Likelihood:
-    """From `[option, combination]` places for each slot."""
+    """A `layout` with a channel for each slot, from its `[option, combination]` entry indices."""
     channels = (Channel.of_slot(language, i, each[0], each[1:]) for i, each in enumerate(places))
     return Likelihood(tuple(channels))
 
 
 class NoisyFamily(TabularFamily):
-    """lie, omit ~ Uniform(0, 1)."""
+    """`NoisySpeaker`s, whose rates `lie` and `omit` are uniform on [0, 1] a priori."""
 
     name = "noisy"
 
@@ -163,7 +177,9 @@ class NoisyFamily(TabularFamily):
 
     @memoised
     def _moves(self) -> tuple[Tensor, list[Tensor]]:
-        """The few distinct `[3, entry]` mixtures of moves, and where each slot uses them."""
+        """The distinct entries, as `[3, entry]` probabilities under omission, truth and lie,
+        and for each slot the index of the entry in each cell of its table.
+        """
         tables = [noisy_moves(self.language.truth(i)) for i in self.language.slots.everything]
         moves, places = torch.cat([t.flatten(1) for t in tables], 1).unique(False, True, dim=1)
         parts = places.split([table[0].numel() for table in tables])
@@ -186,10 +202,14 @@ UNIFORM = Flat()
 
 
 class _DirichletFamily(TabularFamily):
-    """Every site is a stack of Dirichlet rows, and the entries are all of them in turn."""
+    """A family whose parameters are the tables themselves, with a Dirichlet prior on each row.
+
+    A subclass must supply `concentrations`. The prior is conjugate, so draws can be exact.
+    """
 
     @abstractmethod
-    def concentrations(self) -> Sites: ...
+    def concentrations(self) -> Sites:
+        """The Dirichlet parameters of each site, in the shape of its table."""
 
     def prior(self) -> Sites:
         return {name: pyro.sample(name, each) for name, each in self._priors().items()}
@@ -266,7 +286,7 @@ class ChannelFamily(_DirichletFamily):
         return [feature.name for feature in self._space if feature.yes_no]
 
     def _tables(self, sites: Sites) -> list[Tensor]:
-        """Each feature's `[true, said]`, with the omission last."""
+        """Each feature's table of P(stated value | true value), with omission last."""
         stacked = iter(sites.get("channel", ()))
         return [next(stacked) if f.yes_no else sites[f"channel_{f.name}"] for f in self._space]
 

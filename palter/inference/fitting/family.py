@@ -15,18 +15,33 @@ from palter.inference.sampling.density import Problem, Sites
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of
 
-#: Takes sites as `[draw, person, ...]`. A site that all people share has a person axis of 1.
-Scorer = Callable[[Sites], Tensor]
+#: The log likelihood of fixed data, as a function of the parameters. Those come as sites of shape
+#: `[draw, person, ...]`, and one that all people share has a person axis of length 1.
+LogLikelihood = Callable[[Sites], Tensor]
 #: A reported variable: its values `[..., *dims]`, and the labels along each of those dimensions.
 Variable = tuple[Tensor, dict[str, list[Any]]]
 
 
 class Family(Immutable):
-    """A prior over parameters, and the speaker that each value of them makes."""
+    """A kind of speaker with unknown parameters, and a prior over those parameters.
+
+    Parameters travel as sites: a dict of tensors, by name. A subclass must supply:
+
+    - `name`, by which `fit_speaker` and saved files know it.
+    - `prior`, since the sampler reads the parameters' names, shapes and supports from it.
+    - `_given_whole_states`, the log likelihood that the sampler evaluates. This class sums it over
+      unknown states, and `pooling` shares it between people.
+    - `speaker`, which turns a posterior draw into a noun that every verb takes.
+    - `sample`, which simulates a log, for predictive checks and the test of identifiability.
+
+    The last three must describe the same speaker. The other methods have defaults: override them
+    for speed (`exact`, `start`), for pooling (`personal`) or for labels (`report`, `dims`).
+    """
 
     name: ClassVar[str]
-    #: As for `Problem`.
+    #: Whether the posterior has a mode that is worth finding. That of a network has not.
     peaked: ClassVar[bool] = True
+    #: Whether `prior` still works when every site has a leading axis of draws.
     broadcasts: ClassVar[bool] = True
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
@@ -36,51 +51,55 @@ class Family(Immutable):
     @property
     @memoised
     def language(self) -> Language:
+        """The utterances that the family's speakers can make, and where each is true."""
         return language_of(self._space, self.vocabulary)
 
     @abstractmethod
     def prior(self) -> Sites:
-        """The Pyro program for the parameters."""
+        """The Pyro program that draws the parameters, and returns them by name."""
 
     @abstractmethod
-    def speaker(self, sites: Sites) -> Speaker: ...
+    def speaker(self, sites: Sites) -> Speaker:
+        """The speaker that one value of the parameters makes."""
 
     @abstractmethod
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        """Utterances for whole states, from `[person, ...]` sites and `[n, 1 + slot]` uniforms."""
+        """Draw what each case's person says in its state, which must be wholly known.
+
+        It takes `[person, ...]` sites and `[case, 1 + slot]` uniforms, and gives `[case, slot]`.
+        """
 
     @abstractmethod
-    def _scorer(self, cases: Cases) -> Scorer:
-        """`scorer`, for whole states."""
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood `[draw, case]` of each utterance, where the whole state is known."""
 
-    def scorer(self, cases: Cases) -> Scorer:
-        """ln P(said | what is known of the state), as `[draw, case]`."""
+    def log_likelihood(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood `[draw, case]` of each utterance, given what is known of its state."""
         if not cases.latent.any():
-            return self._scorer(cases)
+            return self._given_whole_states(cases)
         whole, ways, logs = cases.completed()
-        score = self._scorer(whole)
+        score = self._given_whole_states(whole)
         return lambda sites: ways.logsumexp(score(sites) + logs)
 
-    def total(self, cases: Cases, counts: Tensor) -> Scorer:
-        """The log likelihood of a log in which the cases have these counts, as `[draw]`."""
-        score = self.scorer(cases)
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        """The log likelihood `[draw]` of a whole log, in which each case occurs `counts` times."""
+        score = self.log_likelihood(cases)
         return lambda sites: score(sites) @ counts
 
-    def problem(self, total: Scorer) -> Problem:
-        """The posterior of a single person's parameters."""
-
-        def log_likelihood(sites: Sites) -> Tensor:
-            return total({name: value[:, None] for name, value in sites.items()})
-
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        """What a sampler needs: the family's prior, together with this log likelihood."""
         return Problem(self.prior, log_likelihood, self.start(), self.peaked, self.broadcasts)
 
     def exact(self, cases: Cases, counts: Tensor, n: int) -> Sites | None:
-        """`n` independent posterior draws, if the prior is conjugate. One person, whole states."""
+        """`n` independent posterior draws, or `None` if the prior is not conjugate.
+
+        The cases are all by one person, and their states are wholly known.
+        """
         return None
 
     @property
     def prefers_exact(self) -> bool:
-        """Whether NUTS would be impractical."""
+        """Whether `method="auto"` should draw exactly, because NUTS would be impractical."""
         return False
 
     def start(self) -> Sites:
@@ -92,10 +111,11 @@ class Family(Immutable):
         return True
 
     def report(self, sites: Sites) -> dict[str, Variable]:
-        """The posterior variables, for sites with any leading axes."""
+        """The variables that a fit shows for these parameters, which may have any leading axes."""
         return {name: (value, self.dims(name)) for name, value in sites.items()}
 
     def dims(self, site: str) -> dict[str, list[Any]]:
+        """The labels along each axis of a parameter. Without any, the axes are numbered."""
         return {}
 
     def table_size(self) -> int:
@@ -106,8 +126,16 @@ class Family(Immutable):
         )
 
 
+def of_one_person(log_likelihood: LogLikelihood) -> LogLikelihood:
+    """The same function, for a log by one person: its sites are `[draw, ...]`, with no person."""
+    return lambda sites: log_likelihood({name: value[:, None] for name, value in sites.items()})
+
+
 def per_case(values: Tensor, who: Tensor) -> Tensor:
-    """From `[draw, person, ...]` to `[draw, case, ...]`, or to a shape that broadcasts to it."""
+    """Give each case its own person's values: `[draw, person, ...]` becomes `[draw, case, ...]`.
+
+    Values that all people share keep their axis of length 1, which broadcasts.
+    """
     return values if values.shape[1] == 1 else values.index_select(1, who)
 
 

@@ -16,7 +16,8 @@ from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.version import __version__
 from palter.inference.fitting.family import Variable
 from palter.inference.sampling.density import Sites
-from palter.inference.sampling.samplers import Sample, Settings
+from palter.inference.sampling.samplers import Sample
+from palter.inference.sampling.settings import Settings
 
 #: A pointwise log-likelihood of up to this many numbers is computed with the container.
 _EAGER = 5_000_000
@@ -28,7 +29,10 @@ _REMEDY = (
 
 
 class Run(Immutable):
-    """What a sampler left: `sites` and `stats` as `[chain × draw, ...]`, and how it was run."""
+    """The draws that a fit keeps, as NumPy arrays that can be saved.
+
+    `sites` and the sampler's `stats` are `[chain × draw, ...]`. `attrs` says how it was run.
+    """
 
     def __init__(
         self,
@@ -56,7 +60,7 @@ class Run(Immutable):
         return {name: real(values) for name, values in self.sites.items()}
 
     def spaced(self, n: int) -> list[int]:
-        """`n` draws, spread evenly through all chains."""
+        """The numbers of `n` draws that are spread evenly through all chains."""
         if checks.whole(n, "n", 1) > self.total:
             raise InputError(
                 f"The fit has {self.total:,} draws, not {n:,}. Fit again with more draws=."
@@ -64,7 +68,7 @@ class Run(Immutable):
         return [(2 * i + 1) * self.total // (2 * int(n)) for i in range(int(n))]
 
     def dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
-        """`(chain, draw, …)` variables, from `[chain × draw, ...]` values."""
+        """A Dataset with the dimensions `(chain, draw, …)`, from `[chain × draw, ...]` values."""
         arrays = {}
         for name, (values, dims) in variables.items():
             dims = dims or {
@@ -81,7 +85,7 @@ class Run(Immutable):
     def pointwise(
         self, compute: arviz_adapter.Pointwise, dims: Mapping[str, Any], dtype: Any = float
     ) -> xr.DataArray:
-        """A `(chain, draw, row, …)` variable. Unless it is small, it is computed when read."""
+        """An array with a value for each chain, draw and row. A large one is computed when read."""
         shape = (*self.shape, *map(len, dims.values()))
         data = arviz_adapter.on_demand(compute, shape, dtype)
         array = xr.DataArray(xr.Variable(["chain", "draw", *dims], data), self.coords | dict(dims))
@@ -89,14 +93,18 @@ class Run(Immutable):
 
 
 class Fit(Tabular, Immutable):
-    """The base of the results of fitting."""
+    """The base of the results of fitting, which gives each its summary and ArviZ container.
+
+    A subclass must supply `run`, the draws; `_variables`, which labels them for the summary and
+    for ArviZ; and `_title`, which heads its display.
+    """
 
     run: Run
 
     @property
     @memoised
     def idata(self) -> Any:
-        """The installed ArviZ's own container: `InferenceData` in 0.23, `DataTree` in 1.x."""
+        """The draws for ArviZ: an `InferenceData` under ArviZ 0.23, and a `DataTree` under 1.x."""
         return arviz_adapter.container(self._groups())
 
     @property
@@ -105,14 +113,19 @@ class Fit(Tabular, Immutable):
         return self.run.attrs["method"]
 
     def summary(self) -> pd.DataFrame:
-        """Each number's posterior mean, sd and 95% interval, and for MCMC its `ess` and `r_hat`."""
+        """A row for each parameter, with its posterior `mean`, `sd` and 95% interval.
+
+        After MCMC there are also the effective sample size `ess`, and `r_hat`.
+        """
         return self._summary().join(self._convergence())
 
     @abstractmethod
-    def _variables(self) -> dict[str, Variable]: ...
+    def _variables(self) -> dict[str, Variable]:
+        """The posterior's variables, each with its `[chain × draw, ...]` values and labels."""
 
     @abstractmethod
-    def _title(self) -> str: ...
+    def _title(self) -> str:
+        """One line that says what was fitted, and to how much data."""
 
     def _watched(self) -> dict[str, Variable]:
         """The variables whose mixing is checked."""
@@ -154,7 +167,7 @@ class Fit(Tabular, Immutable):
 
 
 def row_labels(index: pd.Index) -> np.ndarray | None:
-    """Labels that can be a coordinate and be saved, or `None` where positions must do."""
+    """A table's index as a coordinate that can be saved, or `None` if rows go by position."""
     if not index.is_unique or index.equals(pd.RangeIndex(len(index))):
         return None
     if index.inferred_type == "string":
@@ -163,9 +176,18 @@ def row_labels(index: pd.Index) -> np.ndarray | None:
 
 
 def in_blocks(score: Any, sites: Sites, draws: np.ndarray) -> Any:
-    """Run a scorer on a few draws at a time, to bound its memory. Yields `[draw, case]`."""
+    """Yield a log likelihood `[draw, case]` for a few of `draws` at a time, to bound memory."""
     start, step = 0, 1
     while start < len(draws):
         block = score({name: each[draws[start : start + step]] for name, each in sites.items()})
         yield block
         start, step = start + step, max(1, min(16, 30_000 // block.shape[1]))
+
+
+def refuse_exact(settings: Settings) -> None:
+    """Refuse `method="exact"`, in a fit whose posterior has no closed form."""
+    if settings.method == "exact":
+        raise InputError(
+            "method='exact' is for the 'channel' and 'table' families, with every state known "
+            "and no speaker_id. Use method='auto'."
+        )

@@ -34,6 +34,7 @@ def habits(fit: SpeakerFit) -> pd.DataFrame:
 
 
 def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
+    """The share of each kind of statement in these cases, by the truth of what it is about."""
     language = cases.language
     if language.slots is not language.space:
         truth = language.truths[0].at(cases.states, language.space).numpy()
@@ -62,6 +63,7 @@ def predictive_check(fit: SpeakerFit) -> pd.DataFrame:
 
 
 def _shares(cases: Cases, said: Tensor) -> Iterator[tuple[str, float]]:
+    """The share of utterances that make each statement, have each length, or hold a lie."""
     slots, sentences = cases.language.slots, cases.language.slots is not cases.language.space
     for slot, column in zip(slots, said.T, strict=True):
         counts = (column - OMITTED).bincount(minlength=len(slot.values) + 1)[1:].tolist()
@@ -76,6 +78,7 @@ def _shares(cases: Cases, said: Tensor) -> Iterator[tuple[str, float]]:
 
 
 def _sampled(fit: SpeakerFit) -> np.ndarray:
+    """The positions of the log's rows, or of a fixed random sample of a long log."""
     rows = len(fit.place)
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, _MOST_ROWS), replace=False))
 

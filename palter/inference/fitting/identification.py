@@ -18,7 +18,7 @@ _REMEDY = "Record the truth for some rows, or fit a simpler family."
 
 
 def check_identified(family: Family, cases: Cases, place: Tensor) -> None:
-    """Warn if they cannot. `place` gives each row's case."""
+    """Warn if no log like this one could determine the parameters. `place` is each row's case."""
     if not cases.latent.all():
         return
     with unvalidated(), seeded(0), torch.no_grad():
@@ -38,7 +38,10 @@ def check_identified(family: Family, cases: Cases, place: Tensor) -> None:
 
 
 def _rank(family: Family, density: Density, cases: Cases, place: Tensor) -> int:
-    """The rank of the map from parameters to what is seen, at a point with nothing special."""
+    """How many directions of the parameters change the likelihood of what can be seen.
+
+    It is the rank of the Jacobian at a random point, on utterances simulated at that point.
+    """
     centre = density.point(family.start()) + 0.5 * normal(density.size)
 
     def at(points: Tensor) -> Sites:
@@ -49,7 +52,7 @@ def _rank(family: Family, density: Density, cases: Cases, place: Tensor) -> int:
     uniforms = torch.rand(len(rows), 2 + rows.said.shape[1], dtype=torch.float64)
     whole = replace(rows, states=rows.imagined(uniforms[:, 0]))
     said = family.sample(pick(at(centre[None]), 0), whole, uniforms[:, 1:])
-    score = family.scorer(replace(rows, said=said).distinct()[0])
+    score = family.log_likelihood(replace(rows, said=said).distinct()[0])
     steps = 1e-4 * real(torch.eye(density.size))[:, None]
     slopes = torch.cat([score(at(centre + step)) - score(at(centre - step)) for step in steps])
     return int(torch.linalg.matrix_rank(slopes, rtol=1e-6))

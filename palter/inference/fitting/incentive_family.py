@@ -12,7 +12,7 @@ from palter._algebra.features import OMITTED, Scope, unravel
 from palter._algebra.tensors import cumulative, draw, real, zeros
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
-from palter.inference.fitting.family import Family, Scorer, Variable, per_case
+from palter.inference.fitting.family import Family, LogLikelihood, Variable, per_case
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.inference.strategic_speaker import Goal, Incentives, StrategicSpeaker
@@ -53,6 +53,7 @@ class StrategicFamily(Family):
         return StrategicSpeaker(self.listener, goal=self.goal, ordered=self.ordered, **given)  # type: ignore[arg-type]
 
     def _parameters(self, sites: Sites) -> Sites:
+        """The arguments of `StrategicSpeaker`, from the three weights that are sampled."""
         rationality = sites["push"].abs() / self._incentives.spread
         return {
             "rationality": rationality,
@@ -71,7 +72,7 @@ class StrategicFamily(Family):
         end = draw(cumulative(middle[who, start] * right[who, :, second]), rows, uniforms[:, 1])
         return unravel(start * right.shape[1] + end, self._incentives.shifts.shape) + OMITTED
 
-    def _scorer(self, cases: Cases) -> Scorer:
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         incentives = self._incentives
         terms = {
             "push": incentives.shift(cases.said) / incentives.spread,
@@ -89,9 +90,10 @@ class StrategicFamily(Family):
         return score
 
     def _parts(self, sites: Sites) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """exp(logit) = left[u₁, s₁] · middle[u₁, u₂] · right[u₂, s₂] · exp(peak), by halves.
+        """Factor exp(logit) into tables over the two halves of the utterance u and the state s.
 
-        That makes the normalisers of all states two matrix products.
+        exp(logit) = left[u₁, s₁] · middle[u₁, u₂] · right[u₂, s₂] · exp(peak). That makes the
+        normalisers of all states two matrix products.
         """
         push, lie, length = (sites[name][..., None, None] for name in _PRIORS)
         left, right = ((lie * gap + length * size).exp() for gap, size in self._costs())
@@ -101,11 +103,15 @@ class StrategicFamily(Family):
         return left, (logits - peak).exp(), right, peak
 
     def _scopes(self) -> tuple[Scope, Scope]:
+        """The features on which the truth of each half of an utterance depends."""
         return halves(self._space) if self.vocabulary is None else ((), self._space.everything)
 
     @memoised
     def _costs(self) -> list[tuple[Tensor, Tensor]]:
-        """For each half, minus the distances `[option, combination]` and the lengths."""
+        """For each half of an utterance, its distance from the truth and its length, both negated.
+
+        They are `[option, combination]` and `[option, 1]`.
+        """
         costs = []
         for slots in halves(self.language.slots):
             distance, length = zeros(1, 1), zeros(1)

@@ -23,11 +23,12 @@ from palter._core.values import as_yes_no, fold, is_missing
 from palter.inference.false_counts import FalseCounts
 from palter.inference.fitting.count_families import UNIFORM
 from palter.inference.fitting.family import Variable
-from palter.inference.fitting.fit import Fit, Run, in_blocks, row_labels
+from palter.inference.fitting.fit import Fit, Run, in_blocks, refuse_exact, row_labels
 from palter.inference.fitting.speaker_results import Utterances
 from palter.inference.fitting.speech_log import Tables, tally
 from palter.inference.sampling.density import Problem, Sites
-from palter.inference.sampling.samplers import Settings, sample
+from palter.inference.sampling.samplers import sample
+from palter.inference.sampling.settings import Settings
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
@@ -48,27 +49,76 @@ def fit_listener(
     seed: int | None = 0,
     progress: bool = True,
 ) -> "ListenerFit":
-    """The posterior over ε for people who share this listener's prior and task.
+    """Learn the ε of people who share this listener's prior and task, from how they responded.
 
-    Each row is one person hearing one utterance. `choices` holds the action taken, which also
-    gives a softmax `temperature`; for an `EstimateTask` it holds the estimate. `beliefs` holds
-    reported probabilities, in columns named as by `prior.marginals()`. Any cell may be empty.
+    Each row is one person hearing one utterance. Give `choices`, `beliefs` or both. Any of their
+    cells may be empty.
+
+    Args:
+        listener: The prior, task and vocabulary that the people are taken to have.
+        utterances: What each person heard, as for `fit_speaker`.
+        choices: The action that each took, from which a softmax `temperature` is learned too. For
+            an `EstimateTask`, the estimate that each gave.
+        beliefs: The probabilities that each reported, in columns named as by `prior.marginals()`.
+        method: "nuts" or "svi". "auto" is NUTS.
+        chains: The number of chains, at least 2.
+        draws: The draws to keep from each chain.
+        warmup: The steps of NUTS to discard at the start of each chain.
+        steps: The steps of SVI.
+        seed: The same seed gives the same draws. `None` takes a fresh one.
+        progress: Whether to show a progress bar.
+
+    Example:
+        People who are told that a house is quiet become about 80% sure of it.
+
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
+        >>> heard = [{"quiet": True}] * 30
+        >>> reported = pd.DataFrame({"quiet": [0.75, 0.8, 0.85] * 10})
+        >>> quick = {"method": "svi", "steps": 100, "progress": False}
+        >>> fit = pt.fit_listener(buyer, heard, beliefs=reported, **quick)
+        >>> round(fit.listener.epsilon, 1)
+        0.2
     """
     checks.instance(listener, Listener, "listener")
     settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
     data, index = _encode(listener, utterances, choices, beliefs)
     patterns, place = np.unique(np.nan_to_num(data, nan=-np.inf), axis=0, return_inverse=True)
-    model, counts = _Model.of(listener, real(patterns)), tally(torch.tensor(place), len(patterns))
+    model, counts = (
+        _Responses.of(listener, real(patterns)),
+        tally(torch.tensor(place), len(patterns)),
+    )
     if not (model.said >= 0).any():
         raise InputError("Every utterance is silence, which tells nothing about epsilon.")
-    drawn = sample(Problem(model.prior, lambda sites: model.score(sites) @ counts), settings)
+    refuse_exact(settings)
+    problem = Problem(model.prior, lambda sites: model.log_likelihood(sites) @ counts)
+    drawn = sample(problem, settings)
     fit = ListenerFit(listener, Run.of(drawn, settings), patterns, place, row_labels(index))
     fit._check_mixing()
     return fit
 
 
 class ListenerFit(Fit):
-    """A posterior over listeners, as `fit_listener` returns it."""
+    """A posterior over listeners. `fit_listener` builds it.
+
+    Args:
+        template: The listener whose prior and task every draw shares.
+        run: The posterior draws of ε and of the noise in the responses.
+        patterns: The distinct responses, as numbers for the utterance, the choice and the beliefs.
+        place: Which pattern each row of the data has.
+        rows: The labels of those rows, or `None` if they go by position.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
+        >>> reported = pd.DataFrame({"quiet": [0.65, 0.7, 0.75] * 10})
+        >>> quick = {"method": "svi", "steps": 100, "progress": False}
+        >>> fit = pt.fit_listener(buyer, [{"quiet": True}] * 30, beliefs=reported, **quick)
+        >>> [round(each.epsilon, 1) for each in fit.draws(3)]
+        [0.3, 0.3, 0.3]
+    """
 
     def __init__(
         self,
@@ -87,7 +137,11 @@ class ListenerFit(Fit):
         return self._listener({name: np.median(each) for name, each in self.run.sites.items()})
 
     def draws(self, n: int = 100) -> Draws[Listener]:
-        """`n` listeners from the posterior, which give a sweep a `draw` dimension."""
+        """Listeners drawn from the posterior, which give a sweep a `draw` dimension.
+
+        Args:
+            n: How many, up to the number of draws in the fit.
+        """
         sites = self.run.sites
         return Draws(
             self._listener({k: v[i] for k, v in sites.items()}) for i in self.run.spaced(n)
@@ -104,7 +158,7 @@ class ListenerFit(Fit):
 
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         needed, place = np.unique(self.place[rows], return_inverse=True)
-        score = _Model.of(self.template, real(self.patterns[needed])).score
+        score = _Responses.of(self.template, real(self.patterns[needed])).log_likelihood
         return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
 
     def _groups(self) -> dict[str, xr.Dataset]:
@@ -148,6 +202,7 @@ def _encode(
 
 
 def _choice(listener: Listener, cell: Any) -> float:
+    """One response as a number: the action's position, the estimate, or NaN for an empty cell."""
     stakes = listener._stakes()
     if stakes is None:
         raise InputError("To learn from choices, give the listener the task= in which they chose.")
@@ -163,8 +218,11 @@ def _choice(listener: Listener, cell: Any) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _Model:
-    """Responses, as the distinct utterances, `which` of them each heard, and the answers."""
+class _Responses:
+    """The distinct responses in the data, with the prior and the likelihood that explain them.
+
+    `said` holds the distinct utterances, and `which` the one that each response was to.
+    """
 
     listener: Listener
     said: Tensor
@@ -174,7 +232,7 @@ class _Model:
     expectations: FalseCounts
 
     @classmethod
-    def of(cls, listener: Listener, patterns: Tensor) -> "_Model":
+    def of(cls, listener: Listener, patterns: Tensor) -> "_Responses":
         space, language, stakes = listener._space, listener._language, listener._stakes()
         slots = len(language.slots)
         said, which = distinct_rows(patterns[:, :slots].long())
@@ -193,6 +251,7 @@ class _Model:
         )
 
     def prior(self) -> None:
+        """The Pyro program for ε, and for the noise in each kind of answer that the data hold."""
         pyro.sample("epsilon", UNIFORM)
         stakes = self.listener._stakes()
         if stakes is not None and self.choices.isfinite().any():
@@ -205,8 +264,8 @@ class _Model:
         if self.beliefs.isfinite().any():
             pyro.sample("belief_noise", dist.LogNormal(real(math.log(0.1)), 1.5))
 
-    def score(self, sites: Sites) -> Tensor:
-        """ln P(response), as `[draw, pattern]`."""
+    def log_likelihood(self, sites: Sites) -> Tensor:
+        """The log likelihood of each distinct response, as `[draw, response]`."""
         means = self.expectations.means(sites["epsilon"]).index_select(1, self.which)
         believed, expected = means.tensor_split([self.beliefs.shape[1]], -1)
         chose, logs = self.choices.isfinite(), zeros(*means.shape[:2])
@@ -226,7 +285,7 @@ class _Model:
 
 
 def _censored(reports: Tensor, means: Tensor, noise: Tensor) -> Tensor:
-    """Normal noise, of which whatever would pass 0 or 1 is reported as that."""
+    """The log likelihood of reported probabilities, under normal noise clipped to [0, 1]."""
     z = (reports - means) / noise
     inside = -z.square() / 2 - noise.log() - math.log(2 * math.pi) / 2
     beyond = torch.special.log_ndtr(z * (1 - 2 * reports))

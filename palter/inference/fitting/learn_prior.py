@@ -19,10 +19,11 @@ from palter._core.errors import InputError, TooLargeError, warn
 from palter.inference.fitting import prior_families
 from palter.inference.fitting.bayesian_prior import PriorFit
 from palter.inference.fitting.fit import Run, row_labels
-from palter.inference.fitting.prior_families import Network, all_pairs
+from palter.inference.fitting.prior_families import ConditionalTables, all_pairs
 from palter.inference.fitting.speech_log import tally
 from palter.inference.sampling.density import Problem, Sites
-from palter.inference.sampling.samplers import Sample, Settings, sample
+from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.settings import Settings
 from palter.models.ising import spin_products
 from palter.models.priors import Prior, TablePrior
 
@@ -46,12 +47,33 @@ def fit_prior(
 ) -> Prior:
     """Fit a prior to a table with a row for each case and a column for each feature.
 
-    "table" is (count + pseudocount / number of states) / (rows + pseudocount). "independent" keeps
-    that table's marginals, "tree" the strongest pairs (Chow and Liu), and "ising" all pairs.
+    Args:
+        frame: The table. Its empty cells are summed over, as if they were missing at random.
+        family: "table" gives each state (count + pseudocount / number of states) / (rows +
+            pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
+            (Chow and Liu), and "ising" all pairs, which must be of yes/no features.
+        columns: The columns to use. By default, all.
+        pseudocount: How many imagined rows are spread evenly over all states.
+        missing: "warn" names any empty cells, "allow" accepts them, and "refuse" raises an error.
+        bayesian: Whether to draw a posterior over priors too. The arguments below are for that.
+        chains: The number of chains, at least 2.
+        draws: The draws to keep from each chain.
+        warmup: The steps to discard at the start of each chain, where the draws are not exact.
+        seed: The same seed gives the same draws. `None` takes a fresh one.
+        progress: Whether to show a progress bar.
 
-    Empty cells are summed over, as if they were missing at random. `missing` is "warn" to name
-    them, "allow" or "refuse". With `bayesian=True` the prior is a `PriorFit`, which also has
-    `.idata` and `.draws(n)`; the arguments after it are for that, as in `fit_speaker`.
+    Returns:
+        The prior. With `bayesian=True` it is a `PriorFit`, which also has `.idata` and `.draws(n)`.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> houses = pd.DataFrame({"large": [1, 1, 1, 0, 0], "garden": [1, 1, 0, 0, 0]})
+        >>> both = {"large": True, "garden": True}
+        >>> round(pt.fit_prior(houses, pseudocount=0).prob(both), 2)
+        0.4
+        >>> round(pt.fit_prior(houses, "independent", pseudocount=0).prob(both), 2)
+        0.24
     """
     coding.require_frame(frame, "The table")
     checks.choice(family, "family", ["table", "independent", "tree", "ising"])
@@ -72,7 +94,7 @@ def fit_prior(
         else Completions.of(space, patterns)
     )
     pseudocount = checks.number(pseudocount, "pseudocount", 0)
-    data = _Data(family, space, ways, tally(place, len(patterns)), pseudocount)
+    data = _Observations(family, space, ways, tally(place, len(patterns)), pseudocount)
     prior = data.estimate()
     if not bayesian:
         return prior
@@ -82,7 +104,9 @@ def fit_prior(
     if family == "ising":
         drawn, prior = data.ising_posterior(settings)
     else:
-        drawn, prior = data.network_posterior(Network.of(family, space, parents), prior, settings)
+        drawn, prior = data.network_posterior(
+            ConditionalTables.of(family, space, parents), prior, settings
+        )
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index))
     fit = PriorFit(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
@@ -90,8 +114,8 @@ def fit_prior(
 
 
 @dataclass(frozen=True)
-class _Data:
-    """The distinct rows with their `counts`, and the `ways` to fill them in."""
+class _Observations:
+    """A table's distinct rows, with their `counts` and the `ways` to fill in their empty cells."""
 
     family: str
     space: FeatureSpace
@@ -104,7 +128,7 @@ class _Data:
         return len(self.ways.rows) == self.ways.n
 
     def estimate(self) -> Prior:
-        """Expectation and maximisation, which for a complete table is a single step."""
+        """The best-fitting prior, by expectation–maximisation, in one step if nothing is empty."""
         ways, logs = self.ways, zeros(len(self.ways.rows))
         weights = self.counts[ways.rows] * ways.log_softmax(logs).exp()
         prior = self._maximise(weights)
@@ -120,17 +144,22 @@ class _Data:
         return prior
 
     def _maximise(self, weights: Tensor) -> Prior:
+        """The best-fitting prior, if each way to fill in a row had been seen `weights` times."""
         space, states = self.space, self.ways.states
         if self.family == "ising":
             return prior_families.ising(space, states, weights, self.pseudocount)
         tree = prior_families.chow_liu(space, states, weights) if self.family == "tree" else None
-        network = Network.of(self.family, space, tree)
+        network = ConditionalTables.of(self.family, space, tree)
         return network.prior(network.counts(states, weights, self.pseudocount))
 
     def network_posterior(
-        self, network: Network, estimate: Prior, settings: Settings
+        self, network: ConditionalTables, estimate: Prior, settings: Settings
     ) -> tuple[Sample, Prior]:
-        """Dirichlet draws. Empty cells and tables are drawn in turn, if there are any."""
+        """Draws of the conditional tables, and the prior that stands for them, which is `estimate`.
+
+        They are exact Dirichlet draws, or with empty cells a Gibbs sampler's, which draws the cells
+        and the tables in turn.
+        """
         ways = self.ways
         settings.require_room(sum(self.space.size(a + b) for a, b in network.tables.values()))
         with seeded(settings.seed), progress_bar("Fitting", settings.progress) as advance:
@@ -153,7 +182,10 @@ class _Data:
         return Sample("gibbs", sites), estimate
 
     def ising_posterior(self, settings: Settings) -> tuple[Sample, Prior]:
-        """NUTS, with standard normal priors. The mean is no Ising prior, so it is a table."""
+        """Draws of the fields and couplings under standard normal priors, and their mean prior.
+
+        A mean of Ising priors is not itself an Ising prior, so it is given as a table.
+        """
         space, ways = self.space, self.ways
         if len(space) > _MOST_FOR_BAYESIAN_ISING:
             raise TooLargeError(

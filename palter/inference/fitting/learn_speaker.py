@@ -15,8 +15,8 @@ from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.inference.fitting.count_families import ChannelFamily, NoisyFamily, TableFamily
-from palter.inference.fitting.family import Family
-from palter.inference.fitting.fit import Run, row_labels
+from palter.inference.fitting.family import Family, of_one_person
+from palter.inference.fitting.fit import Run, refuse_exact, row_labels
 from palter.inference.fitting.identification import check_identified
 from palter.inference.fitting.incentive_family import StrategicFamily
 from palter.inference.fitting.network_family import NeuralFamily
@@ -24,7 +24,8 @@ from palter.inference.fitting.pooling import sample_pooled
 from palter.inference.fitting.program_family import OwnFamily, example_speaker
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits, Utterances
 from palter.inference.fitting.speech_log import Cases, Tables, tally
-from palter.inference.sampling.samplers import Sample, Settings, sample
+from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.settings import Settings
 from palter.inference.strategic_speaker import Goal
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -58,20 +59,50 @@ def fit_speaker(
     seed: int | None = 0,
     progress: bool = True,
 ) -> Any:
-    """The posterior over speakers, given two aligned tables of states and of what was said.
+    """Learn how a speaker talks, from a log of what was true and what was said.
 
-    An empty cell of `utterances` is an omission, and sentences come as one column. An empty cell
-    of `states` is an unknown truth, which is summed over under `prior`; `None` means that all are.
-    The features are `features`, or else those of `listener` or `prior`, or else the columns.
+    Args:
+        states: A row for each occasion and a column for each feature. An empty cell is an unknown
+            truth, which is summed over under `prior`. `None` means that every cell is unknown.
+        utterances: What was said on each occasion: a table like `states`, in which an empty cell
+            is an omission, or one column or list of utterances or sentences.
+        family: "noisy" (a rate of lies and one of omissions), "channel" (what is said of each
+            value of each feature), "strategic" (a speaker who pushes `listener`), "table" (what is
+            said in each state), "neural", or a Pyro program that samples parameters and returns a
+            speaker.
+        features: The features. By default those of `listener` or `prior`, or else the columns.
+        vocabulary: The sentences that can be said. By default those of `listener`, if any.
+        prior: The distribution of the states, which is needed where any is unknown.
+        listener: Whom a "strategic" speaker tries to move.
+        goal: What a "strategic" speaker pushes, as for `StrategicSpeaker`.
+        pseudocount: For "table", the weight of the prior in each state. The default is 1.
+        speaker_id: Who spoke, as a column's name or a label for each row. People are then pooled
+            partially: each has parameters of their own, drawn around the group's.
+        by: Conditions to fit apart, as a column's name or a label for each row.
+        method: "nuts", "svi", or "exact" (for "channel" and "table", with known states and no
+            `speaker_id`). "auto" is NUTS, but exact draws for "table" where it can be, and SVI for
+            "neural" or past 2,000 parameters.
+        chains: The number of chains, at least 2.
+        draws: The draws to keep from each chain.
+        warmup: The steps of NUTS to discard at the start of each chain.
+        steps: The steps of SVI.
+        seed: The same seed gives the same draws. `None` takes a fresh one.
+        progress: Whether to show a progress bar.
 
-    `family` is "noisy", "channel", "strategic" (which takes `listener` and `goal`), "table" (which
-    takes `pseudocount`), "neural", or a Pyro program that samples parameters and returns a speaker.
+    Returns:
+        A `SpeakerFit`, or with `by` a `SpeakerFits`, which is `{condition: fit}`.
 
-    `speaker_id` pools partially over people. `by` fits each condition apart, and the result is
-    then `{condition: fit}`. Each is the name of a column, or has a label for each row.
+    Example:
+        A seller always says that a quiet house is quiet, and says nothing of a noisy one.
 
-    `method` is "nuts", "svi" (for `steps` steps) or "exact". "auto" is NUTS, but exact draws for
-    "table", and SVI for "neural" or past 2,000 parameters. `draws` and `warmup` are for each chain.
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [True, False] * 100})
+        >>> said = pd.DataFrame({"quiet": [True, None] * 100})
+        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), assumes=fit.speaker)
+        >>> round(pt.posterior(buyer, {}).prob({"quiet": True}), 2)  # silence is bad news
+        0.01
     """
     settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
     tables = Tables.of(states, utterances, speaker_id=speaker_id, by=by)
@@ -105,6 +136,7 @@ def _family(
     goal: Goal,
     pseudocount: float | None,
 ) -> Family:
+    """The `Family` that the arguments of `fit_speaker` describe, once they are checked."""
     kind: Any = (
         OwnFamily if callable(family) else FAMILIES[checks.choice(family, "family", FAMILIES)]
     )
@@ -134,6 +166,7 @@ def _family(
 
 
 def _sentences(utterances: Any) -> bool:
+    """Whether the utterances are sentences from a vocabulary, and not statements of features."""
     if isinstance(utterances, pd.DataFrame):
         return False
     return any(isinstance(each, str) for each in utterances)
@@ -171,6 +204,7 @@ def _fit(
     ids: tuple[Hashable, ...],
     settings: Settings,
 ) -> SpeakerFit:
+    """Fit one condition: reduce its rows to distinct cases, check them, and draw the posterior."""
     if ids:
         present, who = rows.who.unique(return_inverse=True)
         rows, ids = replace(rows, who=who), tuple(ids[i] for i in present.tolist())
@@ -178,24 +212,23 @@ def _fit(
     counts = tally(place, len(cases))
     _require_possible(family, cases, place, index)
     check_identified(family, cases, place)
-    if ids:
-        drawn = sample_pooled(family, family.total(cases, counts), len(ids), settings)
-    else:
-        drawn = _single(family, cases, counts, settings)
     patterns = torch.cat([cases.who[:, None], cases.states, cases.said], -1).int().numpy()
-    run = Run.of(drawn, settings)
+    run = Run.of(_draw(family, cases, counts, len(ids), settings), settings)
     fit = SpeakerFit(family, run, prior, patterns, place.int().numpy(), row_labels(index), ids)
     fit._check_mixing()
     return fit
 
 
 def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Index) -> None:
-    """Refuse a row that no speaker of the family would say. Only these two rule anything out."""
+    """Refuse a row that no speaker of the family would say.
+
+    Only the noisy family and a user's own can give an utterance probability zero.
+    """
     if not isinstance(family, OwnFamily | NoisyFamily):
         return
     alone = replace(cases, who=torch.zeros_like(cases.who))
     with poutine.block(), seeded(0):
-        score = family.scorer(alone)
+        score = family.log_likelihood(alone)
         tries = [{k: v[None, None].double() for k, v in family.prior().items()} for _ in range(3)]
         never = torch.cat([score(sites) for sites in tries]).isneginf().all(0)
     if never.any():
@@ -206,14 +239,22 @@ def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Ind
             "Let the family lie and omit wherever the log does."
         )
     if isinstance(family, OwnFamily):
-        family.check_gradient(family.total(alone, tally(place, len(cases))))
+        family.check_gradient(family.total_log_likelihood(alone, tally(place, len(cases))))
 
 
-def _single(family: Family, cases: Cases, counts: Tensor, settings: Settings) -> Sample:
+def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: Settings) -> Sample:
+    """Draw the parameters: exactly where that is wanted and possible, or else by a sampler.
+
+    `people` is the number of speakers to pool over, or 0 if the log does not tell them apart.
+    """
     exact = settings.method == "exact" or (settings.method == "auto" and family.prefers_exact)
-    if exact and not cases.latent.any():
+    if exact and not people and not cases.latent.any():
         settings.require_room(family.table_size())
         with seeded(settings.seed):
             if sites := family.exact(cases, counts, settings.total):
                 return Sample("exact", sites)
-    return sample(family.problem(family.total(cases, counts)), settings)
+    refuse_exact(settings)
+    total = family.total_log_likelihood(cases, counts)
+    if people:
+        return sample_pooled(family.problem(total), family.personal, people, settings)
+    return sample(family.problem(of_one_person(total)), settings)

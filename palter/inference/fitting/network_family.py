@@ -10,7 +10,7 @@ from torch import Tensor
 from palter._algebra.tensors import zeros
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter.inference.fitting.family import Family, Scorer, pick
+from palter.inference.fitting.family import Family, LogLikelihood, pick
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.neural_speaker import PERSONAL, UNITS, Network, NeuralSpeaker
@@ -50,7 +50,7 @@ class NeuralFamily(Family):
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         return self._network.sample(_weights(sites, cases), cases.states, uniforms[:, 1:])
 
-    def _scorer(self, cases: Cases) -> Scorer:
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         slots, options = self._network.shapes["bias"]
         require_memory(
             6 * len(cases) * slots * (UNITS + options),
@@ -67,4 +67,5 @@ class NeuralFamily(Family):
 
 
 def _weights(sites: Sites, cases: Cases) -> Sites:
+    """The network's weights for each case's person. Shared weights are not repeated."""
     return {name: each[cases.who if len(each) > 1 else 0] for name, each in sites.items()}

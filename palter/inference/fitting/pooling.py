@@ -9,8 +9,8 @@ approximate posterior given the spread, which changes the geometry and not the m
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol
 
 import pyro
 import pyro.distributions as dist
@@ -19,7 +19,6 @@ from torch import Tensor
 from torch.distributions import Transform
 
 from palter._algebra.tensors import real, seeded, zeros
-from palter.inference.fitting.family import Scorer
 from palter.inference.sampling.density import (
     Density,
     Problem,
@@ -29,31 +28,29 @@ from palter.inference.sampling.density import (
     unvalidated,
 )
 from palter.inference.sampling.laplace import mode
-from palter.inference.sampling.samplers import Sample, Settings, sample
+from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.settings import Settings
 
 PERSONAL, SPREAD, _OFFSET = "_by_speaker", "_spread", "_offset"
 _SPREAD_PRIOR = dist.HalfNormal(real(2.0))
 _MOST_TO_CURVE, _STEP = 200, 1e-5
 
 
-class Poolable(Protocol):
-    """What pooling needs of a `Family`."""
+def sample_pooled(
+    base: Problem, personal: Callable[[str], bool], people: int, settings: Settings
+) -> Sample:
+    """Draw the typical parameters, their spreads, and each person's own, with a new person last.
 
-    peaked: ClassVar[bool]
-    broadcasts: ClassVar[bool]
-
-    def prior(self) -> Sites: ...
-
-    def start(self) -> Sites: ...
-
-    def personal(self, site: str) -> bool: ...
-
-
-def sample_pooled(family: Poolable, total: Scorer, people: int, settings: Settings) -> Sample:
-    """The typical parameters, their spreads, and each person's, with one new person at the end."""
+    Args:
+        base: The prior of the typical parameters, and a log likelihood that takes everyone's
+            parameters as `[draw, person, ...]`.
+        personal: Whether the site of this name differs between people.
+        people: How many people the data come from.
+        settings: How to sample.
+    """
     with unvalidated(), seeded(settings.seed), torch.enable_grad():
-        pooling = _Pooling.of(family, total, people)
-        if family.peaked and sum(s.numel() for _, s in pooling.pooled.values()) <= _MOST_TO_CURVE:
+        pooling = _Pooling.of(base, personal, people)
+        if base.peaked and sum(s.numel() for _, s in pooling.pooled.values()) <= _MOST_TO_CURVE:
             pooling = pooling.informed()
     drawn = sample(pooling.problem(), settings)
     sites = {name: each for name, each in drawn.sites.items() if not name.endswith(_OFFSET)}
@@ -68,8 +65,9 @@ def sample_pooled(family: Poolable, total: Scorer, people: int, settings: Settin
 
 @dataclass(frozen=True, eq=False)
 class _Pooling:
-    family: Poolable
-    total: Scorer
+    """The hierarchical model over `base`, and the change of variables in which it is sampled."""
+
+    base: Problem
     people: int
     names: tuple[str, ...]
     #: For each personal site, the map from unconstrained values, and their shape.
@@ -79,24 +77,24 @@ class _Pooling:
     pull: Sites = field(default_factory=dict)
 
     @classmethod
-    def of(cls, family: Poolable, total: Scorer, people: int) -> "_Pooling":
-        sites, pooled = latent_sites(family.prior), {}
-        for name in filter(family.personal, sites):
+    def of(cls, base: Problem, personal: Callable[[str], bool], people: int) -> "_Pooling":
+        sites, pooled = latent_sites(base.prior), {}
+        for name in filter(personal, sites):
             transform = onto(sites[name]["fn"].support)
             pooled[name] = transform, transform.inv(sites[name]["value"]).shape
-        return cls(family, total, people, tuple(sites), pooled)
+        return cls(base, people, tuple(sites), pooled)
 
     def problem(self) -> Problem:
+        """The posterior over the typical parameters, their spreads, and each person's offsets."""
+
         def log_likelihood(sites: Sites) -> Tensor:
             return self._total(sites, self.free(sites))
 
-        start = self.family.start() | self._spreads
-        return Problem(
-            self.prior, log_likelihood, start, self.family.peaked, self.family.broadcasts
-        )
+        start = {**self.base.start, **self._spreads}
+        return replace(self.base, prior=self.prior, log_likelihood=log_likelihood, start=start)
 
     def prior(self) -> None:
-        sites = self.family.prior()
+        sites = self.base.prior()
         for name, (_, shape) in self.pooled.items():
             sites[name + SPREAD] = pyro.sample(name + SPREAD, _SPREAD_PRIOR)
             typical, spread = self.centre(name, sites)
@@ -156,4 +154,6 @@ class _Pooling:
 
     def _total(self, sites: Sites, free: Sites) -> Tensor:
         shared = {name: sites[name][:, None] for name in self.names}
-        return self.total(shared | {name: self.pooled[name][0](x) for name, x in free.items()})
+        return self.base.log_likelihood(
+            shared | {name: self.pooled[name][0](x) for name, x in free.items()}
+        )

@@ -23,10 +23,11 @@ MOST_FOR_MOMENTS = 16
 
 
 @dataclass(frozen=True)
-class Network:
-    """A prior made of tables. `tables` gives each one's parents, and the features that it is over.
+class ConditionalTables:
+    """The shape of a "table", "independent" or "tree" prior, as a product of conditional tables.
 
-    The `pseudocount` is spread evenly over all states, so every family smooths alike.
+    `tables` maps each table's name to the features that it is given, and those that it is over.
+    A pseudocount is spread evenly over all states, so every family smooths alike.
     """
 
     family: str
@@ -36,7 +37,7 @@ class Network:
     @classmethod
     def of(
         cls, family: str, space: FeatureSpace, parents: Mapping[str, str] | None = None
-    ) -> "Network":
+    ) -> "ConditionalTables":
         if family == "table":
             space.require_table(4, instead="Choose fewer columns, or use family='tree'.")
             return cls(family, space, {"table": ((), space.everything)})
@@ -54,7 +55,7 @@ class Network:
         return found
 
     def prior(self, counts: Sites) -> Prior:
-        """From tables whose rows need not sum to 1."""
+        """The prior whose tables are these counts, with each row scaled to sum to 1."""
         filled = {n: t.where(t.any(-1, keepdim=True), 1.0) for n, t in counts.items()}
         probs = {name: (t / t.sum(-1, keepdim=True)).numpy() for name, t in filled.items()}
         if self.family == "table":
@@ -100,14 +101,17 @@ def require_yes_no(space: FeatureSpace) -> None:
 
 
 def ising_of(space: FeatureSpace, weights: Tensor) -> IsingPrior:
-    """From the fields and then the couplings of all pairs."""
+    """The Ising prior with these weights: the fields, and then the couplings of `all_pairs`."""
     numbers, names = weights.tolist(), list(space.names)
     couplings = zip(itertools.combinations(names, 2), numbers[len(names) :], strict=True)
     return IsingPrior(dict(zip(names, numbers, strict=False)), dict(couplings))
 
 
 def ising(space: FeatureSpace, states: Tensor, weights: Tensor, pseudocount: float) -> IsingPrior:
-    """Match the smoothed table's moments, or with many features maximise the pseudo-likelihood."""
+    """Fit an Ising prior to weighted states.
+
+    It matches the smoothed table's moments, or with many features maximises the pseudo-likelihood.
+    """
     spins, (first, second) = 2 * real(states) - 1, torch.triu_indices(len(space), len(space), 1)
     shares = weights / (weights.sum() + pseudocount)
     if len(space) <= MOST_FOR_MOMENTS:

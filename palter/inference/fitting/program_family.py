@@ -15,7 +15,7 @@ from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
-from palter.inference.fitting.family import Family, Scorer, pick
+from palter.inference.fitting.family import Family, LogLikelihood, pick
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites, latent_sites
 from palter.models.speakers import Speaker
@@ -23,7 +23,7 @@ from palter.models.vocabulary import Vocabulary
 
 
 class OwnFamily(Family):
-    """`model()` samples parameters, and returns the speaker that they make."""
+    """A user's own family, whose `model()` samples parameters and returns their speaker."""
 
     name, broadcasts = "own", False
 
@@ -59,7 +59,7 @@ class OwnFamily(Family):
     def _bind(self, sites: Sites) -> Likelihood:
         return self.speaker(sites)._speech(self.language)
 
-    def _scorer(self, cases: Cases) -> Scorer:
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
         lookups = {person: self._lookup(cases[rows]) for person, rows in people.items()}
         order = torch.cat(list(people.values())).argsort()
@@ -73,7 +73,10 @@ class OwnFamily(Family):
         )
 
     def _lookup(self, cases: Cases) -> Callable[[Likelihood], Tensor]:
-        """Unknown states pair an utterance with nearly all states, and then a table is quicker."""
+        """A function that gives these cases' log likelihoods under any one speaker.
+
+        Unknown states pair an utterance with nearly all states, and then a whole table is quicker.
+        """
         (said, which), space = distinct_rows(cases.said), self._space
         if len(said) * space.size() > 2 * len(cases):
             return lambda likelihood: likelihood.log_prob(cases.states, cases.said)[0]
@@ -85,7 +88,7 @@ class OwnFamily(Family):
 
         return look
 
-    def check_gradient(self, total: Scorer) -> None:
+    def check_gradient(self, total: LogLikelihood) -> None:
         """Refuse a model that turns a parameter into a plain number, and so hides its effect."""
         with seeded(0), poutine.block(), torch.enable_grad():
             here, there = (
@@ -110,7 +113,7 @@ class OwnFamily(Family):
 
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:
-    """One run of a user's family."""
+    """Run a user's family once, to check that it takes no arguments and returns a speaker."""
     try:
         inspect.signature(model).bind()
     except TypeError:

@@ -34,9 +34,29 @@ _ROOM, _FEWEST, _MOST = 20_000_000, 20, 200
 
 
 class SpeakerFit(Fit):
-    """A posterior over speakers, as `fit_speaker` returns it.
+    """A posterior over speakers. `fit_speaker` builds it.
 
     With `speaker_id=`, `.speaker` and `.draws` stand for a new person from the same group.
+
+    Args:
+        family: The kind of speaker that was fitted.
+        run: The posterior draws of its parameters.
+        prior: The prior under which unknown states were summed over, if any.
+        patterns: The log's distinct rows, as codes for the person, the state and the utterance.
+        place: Which pattern each row of the log has.
+        rows: The labels of the log's rows, or `None` if they go by position.
+        speaker_ids: The people in the log, if it told them apart.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [False] * 200 + [True] * 200})
+        >>> said = pd.DataFrame({"quiet": [False] * 140 + [True] * 260})
+        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> round(fit.speaker.prob({"quiet": False}, {"quiet": True}), 1)  # 60 lies in 200
+        0.3
+        >>> fit.draws(20)
+        Draws(20 × ChannelSpeaker)
     """
 
     def __init__(
@@ -49,22 +69,30 @@ class SpeakerFit(Fit):
         rows: np.ndarray | None,
         speaker_ids: Iterable[Hashable],
     ) -> None:
-        """`patterns` holds each distinct person, state and utterance, and `place` each row's."""
         self.family, self.run, self.prior = family, run, prior
         self.patterns, self.place, self.rows = patterns, place, rows
         self.speaker_ids = tuple(speaker_ids)
 
     @property
     def speaker(self) -> SpeakerPopulation:
-        """The posterior, as a population of its draws. It serves as real or as assumed."""
+        """The posterior as a population of its draws, for use as the real or assumed speaker."""
         return self._population(-1)
 
     def speaker_of(self, speaker_id: Hashable) -> SpeakerPopulation:
-        """The posterior for one of the people in the log."""
+        """The posterior for one of the people in the log, as a population of its draws.
+
+        Args:
+            speaker_id: One of the labels that `fit_speaker` was given as `speaker_id`.
+        """
         return self._population(self._person(speaker_id))
 
     def draws(self, n: int = 100, *, speaker_id: Hashable = None) -> Draws[Speaker]:
-        """`n` speakers from the posterior, which give a sweep a `draw` dimension."""
+        """Speakers drawn from the posterior, which give a sweep a `draw` dimension.
+
+        Args:
+            n: How many, up to the number of draws in the fit.
+            speaker_id: The person in the log whom they stand for. By default, a new person.
+        """
         return Draws(self._speakers(n, -1 if speaker_id is None else self._person(speaker_id)))
 
     def log_likelihood(
@@ -72,13 +100,18 @@ class SpeakerFit(Fit):
     ) -> pd.Series:
         """ln P(utterance | state) of each row, averaged over the posterior as a probability.
 
-        A row whose speaker is not given, or was not in the log, counts as from a new person.
+        Args:
+            states: The states, as for `fit_speaker`. Rows held out of the fit test it fairly.
+            utterances: What was said in each.
+            speaker_id: Who spoke, as a column's name or a label for each row. A row whose speaker
+                is not given, or was not in the log, counts as from a new person.
         """
         tables = Tables.of(states, utterances, speaker_id=speaker_id)
         logs = self._predict(self._held_out(tables))
         return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
 
     def _held_out(self, tables: Tables) -> Cases:
+        """New rows as cases, in which anyone who was not in the log is the new person."""
         known = {name: person for person, name in enumerate(self.speaker_ids)}
         who = torch.full((len(tables.states),), len(known))
         if "speaker_id" in tables.labels:
@@ -87,9 +120,12 @@ class SpeakerFit(Fit):
         return tables.cases(self.family.language, self._cases.prior, who)
 
     def _predict(self, cases: Cases) -> Tensor:
+        """The log of each case's likelihood, averaged over the posterior draws."""
         cases, place = cases.distinct()
         total = zeros(len(cases)) - math.inf
-        for logs in in_blocks(self.family.scorer(cases), self._people, np.arange(self.run.total)):
+        for logs in in_blocks(
+            self.family.log_likelihood(cases), self._people, np.arange(self.run.total)
+        ):
             total = total.logaddexp(logs.logsumexp(0))
         return total[place] - math.log(self.run.total)
 
@@ -119,6 +155,7 @@ class SpeakerFit(Fit):
     @property
     @memoised
     def _typical(self) -> Sites:
+        """The typical speaker's parameters `[draw, ...]`, without spreads or anyone's own."""
         sites = self.run.tensors()
         pooled = {name.removesuffix(PERSONAL) for name in sites if name.endswith(PERSONAL)}
         extra = {name + end for name in pooled for end in (PERSONAL, SPREAD)}
@@ -127,7 +164,7 @@ class SpeakerFit(Fit):
     @property
     @memoised
     def _people(self) -> Sites:
-        """`[draw, person, ...]`. Under pooling, the last person is the new one."""
+        """Everyone's parameters `[draw, person, ...]`. Under pooling, the last is a new person."""
         sites = self.run.tensors()
         return {name: sites.get(name + PERSONAL, v[:, None]) for name, v in self._typical.items()}
 
@@ -149,11 +186,11 @@ class SpeakerFit(Fit):
 
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         needed, place = np.unique(self.place[rows], return_inverse=True)
-        score = self.family.scorer(self._cases[needed.astype(np.int64)])
+        score = self.family.log_likelihood(self._cases[needed.astype(np.int64)])
         return torch.cat(list(in_blocks(score, self._people, draws))).numpy()[:, place]
 
     def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """What each draw would have said in these rows. It depends on no other row."""
+        """What each draw would have said in these rows, whichever other rows are asked for."""
         cases = self._cases[self.place[rows].astype(np.int64)]
         said = np.empty((len(draws), *cases.said.shape), np.int16)
         for i, number in enumerate(draws.tolist()):
@@ -175,12 +212,28 @@ class SpeakerFit(Fit):
 
 
 class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
-    """A separate fit for each condition, as `fit_speaker(by=...)` returns them."""
+    """A mapping from each condition to its own `SpeakerFit`. `fit_speaker(by=...)` builds it.
+
+    Args:
+        fits: The fit for each condition.
+        condition: For each row of the log, the position of its condition among `fits`.
+        rows: The labels of the log's rows, or `None` if they go by position.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [False, True] * 200})
+        >>> said = pd.DataFrame({"quiet": [False, True] * 100 + [True, True] * 100})
+        >>> pay = ["salary"] * 200 + ["commission"] * 200
+        >>> fits = pt.fit_speaker(states, said, "channel", by=pay, method="exact")
+        >>> lie = {"quiet": False}, {"quiet": True}
+        >>> {name: round(fit.speaker.prob(*lie), 1) for name, fit in fits.items()}
+        {'commission': 1.0, 'salary': 0.0}
+    """
 
     def __init__(
         self, fits: Mapping[Hashable, SpeakerFit], condition: np.ndarray, rows: np.ndarray | None
     ) -> None:
-        """`condition` gives each row's place among the fits."""
         self.fits, self.condition, self.rows = FrozenDict(fits), condition, rows
 
     def __getitem__(self, condition: Hashable) -> SpeakerFit:
@@ -192,6 +245,12 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
         return condition in self.fits
 
     def get(self, condition: Hashable, default: Any = None) -> Any:
+        """The fit for one condition.
+
+        Args:
+            condition: One of the labels that `fit_speaker` was given as `by`.
+            default: What to return if there is no such condition.
+        """
         return self.fits.get(condition, default)
 
     def __iter__(self) -> Iterator[Hashable]:
@@ -212,7 +271,14 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
         by: Any,
         speaker_id: Any = None,
     ) -> pd.Series:
-        """Each row's log-likelihood under the fit for its condition."""
+        """ln P(utterance | state) of each row, under the fit for its condition.
+
+        Args:
+            states: The states, as for `fit_speaker`.
+            utterances: What was said in each.
+            by: Each row's condition, as a column's name or a label for each row.
+            speaker_id: Who spoke, as for `SpeakerFit.log_likelihood`.
+        """
         tables = Tables.of(states, utterances, by=by, speaker_id=speaker_id)
         (places, names), logs = tables.groups("by"), zeros(len(tables.states))
         for place, name in enumerate(names):
@@ -221,7 +287,7 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
         return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
 
     def summary(self) -> pd.DataFrame:
-        """The summaries of all the fits."""
+        """Each fit's `summary`, in one table whose first index level is the `condition`."""
         return pd.concat({name: fit.summary() for name, fit in self.items()}, names=["condition"])
 
     @property
@@ -270,7 +336,10 @@ def _data_groups(
     said: np.ndarray,
     rows: np.ndarray | None,
 ) -> dict[str, xr.Dataset]:
-    """The variable `said` holds the position of each stated value, and −1 for an omission."""
+    """ArviZ's groups for each row: its log likelihood, its replicates, and what was observed.
+
+    Their variable `said` holds the position of each stated value, and −1 for an omission.
+    """
     by_row = {"row": np.arange(len(said)) if rows is None else rows}
     by_slot = by_row | {"about": list(fit.family.language.slots.names)}
     arrays = {

@@ -23,7 +23,7 @@ from palter._core.values import as_number
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """`[n]` speakers, `[n, feature]` states and `[n, slot]` utterances.
+    """A log as codes: `who` spoke `[n]`, in which `states` `[n, feature]`, and `said` `[n, slot]`.
 
     A cell of a state is `OMITTED` if its truth is unknown, and is then summed over under `prior`.
     """
@@ -43,7 +43,7 @@ class Cases:
 
     @cached_property
     def latent(self) -> Tensor:
-        """Which cases have an unknown cell."""
+        """Whether each case's state has a cell whose truth is unknown."""
         return (self.states == OMITTED).any(-1)
 
     def distinct(self) -> tuple["Cases", Tensor]:
@@ -62,7 +62,7 @@ class Cases:
         return whole, ways, logs.where(self.latent[ways.rows], 0.0)
 
     def imagined(self, uniforms: Tensor) -> Tensor:
-        """The states, with unknown cells drawn from the prior by `[n]` uniforms."""
+        """The states, with their unknown cells drawn from the prior. Each case uses one uniform."""
         if self.prior is None or not self.latent.any():
             return self.states
         ways, place, logs = self._unknowns
@@ -71,12 +71,15 @@ class Cases:
         return states
 
     def log_known(self) -> Tensor:
-        """ln prior(the known cells) of each latent case."""
+        """The prior's log weight on the known cells, for each case that has an unknown one."""
         ways, place, logs = self._unknowns
         return ways.logsumexp(logs)[place]
 
     @cached_property
     def _unknowns(self) -> tuple[Completions, Tensor, Tensor]:
+        """The ways to fill in the distinct partial states, each case's place among those states,
+        and the prior's log weight on each way.
+        """
         assert self.prior is not None
         partial, place = distinct_rows(self.states[self.latent])
         ways = Completions.of(self.language.space, partial)
@@ -84,6 +87,7 @@ class Cases:
 
 
 def tally(place: Tensor, size: int) -> Tensor:
+    """How many rows fall on each of `size` cases, where `place` gives each row's case."""
     return real(place.bincount(minlength=size))
 
 
@@ -97,7 +101,7 @@ class Tables:
 
     @classmethod
     def of(cls, states: Any, utterances: Any, **labels: Any) -> "Tables":
-        """Each of `labels` is `None`, the name of a column, or a label for each row."""
+        """Check and align a log. Each of `labels` is `None`, a column's name, or a column."""
         if not isinstance(utterances, pd.DataFrame | pd.Series):
             utterances = checks.sequence(utterances, "The utterances")
         if states is None:
@@ -115,7 +119,7 @@ class Tables:
         return cls(states.drop(columns=taken, errors="ignore"), utterances, found)
 
     def groups(self, label: str) -> tuple[Tensor, tuple[Hashable, ...]]:
-        """Each row's place among the distinct labels, and those in order."""
+        """Group the rows by "by" or "speaker_id": each row's group number, and the labels."""
         column = self.labels[label]
         places, cells = coding.distinct_cells(column)
         meant = coding.spellings(places, cells)
@@ -127,6 +131,7 @@ class Tables:
         return torch.tensor([order[each] for each in meant])[places], tuple(names)
 
     def cases(self, language: Language, prior: Joint | None, who: Tensor | None) -> Cases:
+        """Encode every row. An unknown cell of a state needs a `prior` to be summed over."""
         space = language.space
         if prior is None:
             try:

@@ -1,1 +1,6 @@
-"""Samplers. Each takes a log density, and knows nothing of what is being fitted."""
+"""Drawing from a posterior. Nothing here knows what is being fitted.
+
+`density` turns a Pyro prior and a log likelihood into one function of unconstrained vectors, and
+`laplace` finds its modes and curvature. Each sampler (`nuts`, `svi`) has a file, takes such a
+density, and returns points. `samplers.sample` is the way in: it picks one by the `settings`.
+"""

@@ -24,7 +24,11 @@ Sites = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Problem:
-    """A Pyro program for the parameters, and the log likelihood `[n]` of its `[n, ...]` sites."""
+    """A posterior to draw from: a prior over some parameters, and their log likelihood.
+
+    `prior` is a Pyro program. `log_likelihood` takes `n` values of each of its sites, as
+    `[n, ...]`, and returns `[n]`.
+    """
 
     prior: Callable[[], Any]
     log_likelihood: Callable[[Sites], Tensor]
@@ -37,7 +41,7 @@ class Problem:
 
 
 class _LogRatio(Transform):
-    """Onto the simplex, from the log of each probability over the last. Cheaper than torch's."""
+    """Maps log ratios ln(pᵢ / p_last) to probabilities. It is cheaper than torch's transform."""
 
     domain, codomain, bijective = constraints.real_vector, constraints.simplex, True
 
@@ -52,7 +56,7 @@ class _LogRatio(Transform):
 
 
 class _Logit(Transform):
-    """Onto the unit interval. Cheaper than torch's."""
+    """Maps a logit to a probability. It is cheaper than torch's transform."""
 
     domain, codomain, bijective = constraints.real, constraints.unit_interval, True
 
@@ -67,7 +71,7 @@ class _Logit(Transform):
 
 
 def onto(support: constraints.Constraint) -> Transform:
-    """A bijection from unconstrained numbers."""
+    """The bijection from unconstrained numbers to the values that a distribution supports."""
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     if support is constraints.simplex:
@@ -88,7 +92,7 @@ def unvalidated() -> Iterator[None]:
 
 
 def latent_sites(program: Callable[[], Any]) -> dict[str, Any]:
-    """The unobserved sites of one run, which must all be continuous."""
+    """The unobserved sites in one run of a Pyro program, which must all be continuous."""
     found = {}
     for name, node in poutine.trace(program).get_trace().nodes.items():
         if node["type"] == "param":
@@ -106,7 +110,10 @@ def latent_sites(program: Callable[[], Any]) -> dict[str, Any]:
 
 
 class Density:
-    """Calling it on `[n, size]` points gives Σ −ln p(point, data), up to a constant."""
+    """A posterior as a function of points: vectors of all `size` parameters, unconstrained.
+
+    Called on `[n, size]` points, it gives the sum of their −ln p(point, data), up to a constant.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -126,13 +133,13 @@ class Density:
             return points.sum() * 0 + math.inf
 
     def gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The value and its gradient."""
+        """The density's value at `[n, size]` points, and its gradient with respect to them."""
         points = points.detach().requires_grad_()
         value = self(points)
         return value.detach(), torch.autograd.grad(value, points)[0]
 
     def values(self, points: Tensor) -> Sites:
-        """The sites, as `[n, ...]`."""
+        """The value `[n, ...]` of each of the program's sites, at `[n, size]` points."""
         return self._run(points)[0]
 
     def point(self, values: Mapping[str, Tensor], others: float = 0.0) -> Tensor:
@@ -146,6 +153,7 @@ class Density:
         return torch.cat([part.flatten() for part in parts])
 
     def _run(self, points: Tensor) -> tuple[Sites, list[Tensor]]:
+        """Run the prior at these points, for its sites and the terms of its log density."""
         runs = []
         for batch in [points] if self.problem.broadcasts else points:
             parts = zip(self._shapes.items(), batch.split(self._sizes, -1), strict=True)

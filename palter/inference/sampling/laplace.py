@@ -21,13 +21,16 @@ _STEP, _POINTS_AT_ONCE = 1e-6, 8
 
 @dataclass(frozen=True)
 class Frames:
-    """point = centre + z·axes, for `[chain, size]` centres. `axes` of `None` is the identity."""
+    """The coordinates z in which each chain moves: its point is centre + z·axes.
+
+    `centres` is `[chain, size]`. `axes` is `[chain or 1, size, size]`, or `None` for the identity.
+    """
 
     centres: Tensor
     axes: Tensor | None
 
     def points(self, z: Tensor) -> Tensor:
-        """From `[..., chain, size]`."""
+        """The density's points for the coordinates `z`. Both are `[..., chain, size]`."""
         if self.axes is None:
             return self.centres + z
         if len(self.axes) == 1:
@@ -36,7 +39,10 @@ class Frames:
 
 
 def frames(density: Density, chains: int, curved: bool) -> Frames:
-    """Chains start at rival modes if there are any, so that R-hat can see them."""
+    """Centre each chain on a mode, and if `curved`, scale its axes by the curvature there.
+
+    Chains start at rival modes if there are any, so that R-hat can see them.
+    """
     start = density.point(density.problem.start)
     if not density.problem.peaked:
         return Frames(start + 0.3 * normal(chains, density.size), None)
@@ -56,7 +62,10 @@ def frames(density: Density, chains: int, curved: bool) -> Frames:
 
 
 def mode(density: Density, start: Tensor, free: Tensor | bool = True) -> tuple[float, Tensor]:
-    """The least value that L-BFGS finds by moving the `free` entries, and where."""
+    """The least value of the density that L-BFGS finds from `start`, and the point that has it.
+
+    Only the entries that `free` marks are moved.
+    """
     point, best = start.clone().requires_grad_(), (math.inf, start)
     search = torch.optim.LBFGS(
         [point], max_iter=300, history_size=15, tolerance_change=1e-5, line_search_fn="strong_wolfe"

@@ -86,9 +86,11 @@ def test_the_likelihood_is_the_speakers_own_summed_over_what_is_unknown(name):
     wanted = [expected(*row) for row in zip(known, said, who, strict=True)]
     log, batch = cases(family, known, said, who), {k: v[None] for k, v in sites.items()}
     assert 0 < log.latent.sum() < 60
-    assert family.scorer(log)(batch)[0].tolist() == pytest.approx(wanted, abs=1e-9)
+    assert family.log_likelihood(log)(batch)[0].tolist() == pytest.approx(wanted, abs=1e-9)
     counts = torch.arange(60.0).double()
-    assert float(family.total(log, counts)(batch)) == pytest.approx(counts.numpy() @ wanted)
+    assert float(family.total_log_likelihood(log, counts)(batch)) == pytest.approx(
+        counts.numpy() @ wanted
+    )
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -1,0 +1,53 @@
+"""The options that every sampler shares."""
+
+from dataclasses import dataclass
+
+from palter._core import checks
+from palter._core.limits import count, require_memory
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to sample: the options that `fit_speaker` documents. `Settings.of` checks a user's."""
+
+    method: str
+    chains: int
+    draws: int
+    warmup: int
+    steps: int
+    seed: int
+    progress: bool
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        chains: int,
+        draws: int,
+        warmup: int,
+        steps: int,
+        seed: int | None,
+        progress: bool,
+    ) -> "Settings":
+        return cls(
+            checks.choice(method, "method", ["auto", "nuts", "svi", "exact"]),
+            checks.whole(chains, "chains", 2),
+            checks.whole(draws, "draws", 10),
+            checks.whole(warmup, "warmup", 20),
+            checks.whole(steps, "steps", 100),
+            checks.seed(seed),
+            bool(progress),
+        )
+
+    @property
+    def total(self) -> int:
+        """The number of draws in all chains together."""
+        return self.chains * self.draws
+
+    def require_room(self, parameters: int) -> None:
+        """Refuse if the draws of this many parameters would not fit in memory."""
+        require_memory(
+            3 * self.total * parameters,
+            f"Keeping {self.total:,} draws of {count(parameters)} parameters",
+            "Use a smaller family, or fewer draws.",
+        )
