@@ -36,7 +36,7 @@ _MODULES = {
     "inference.strategic": "inference.strategic_speaker",
     "inference.fitting.density": "inference.sampling.density",
     "inference.fitting.laplace": "inference.sampling.laplace",
-    "inference.fitting.samplers": "inference.sampling.samplers",
+    "inference.fitting.samplers": "inference.sampling.samplers inference.sampling.settings",
     "inference.fitting.listener": "inference.fitting.learn_listener",
     "inference.fitting.prior": "inference.fitting.learn_prior",
     "inference.fitting.speaker": "inference.fitting.learn_speaker",

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from pyro.infer.inspect import get_dependencies
 from scipy import optimize, stats
 
 import palter as pt
@@ -110,3 +111,12 @@ def test_refusals():
     with pytest.raises(pt.TooLargeError, match="ways to fill in"):
         pt.fit_prior(empty, "tree", missing="allow")
     assert pt.fit_prior(empty, "independent", missing="allow").prob({"x0": True}) == 0.5
+
+
+@pytest.mark.parametrize(("family", "edges"), [("independent", 0), ("tree", 3)])
+def test_a_fits_model_links_only_the_features_that_its_family_does(family, edges):
+    fit = pt.fit_prior(HOUSES.iloc[:, :4], family, bayesian=True, draws=10, progress=False)
+    found = get_dependencies(fit.model)["prior_dependencies"]
+    links = {frozenset([a, b]) for a, above in found.items() for b in above if a != b}
+    assert len(links) == edges
+    assert links == set(map(frozenset, fit.parents.items()))
