@@ -95,7 +95,10 @@ class Elimination:
         return torch.stack(roots).sum(0), conditionals
 
     def marginals(self, conditionals: list[Tensor]) -> Tensor:
-        """`[feature, value, batch]`, and 0 where nothing is possible. Uses up the conditionals."""
+        """The `[feature, value, batch]` marginals, from `forward`'s conditionals.
+
+        They are 0 where nothing is possible. The conditionals are overwritten.
+        """
         first = conditionals[0]
         found = first.new_zeros(len(self.steps), max(self.space.shape), first.shape[-1])
         for step, table in zip(self.steps[::-1], conditionals[::-1], strict=True):

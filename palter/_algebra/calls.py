@@ -30,7 +30,7 @@ def naming_features(space: FeatureSpace) -> Iterator[None]:
 def on_every_state(
     function: Callable[[State], T], space: FeatureSpace, what: str, width: int = 1
 ) -> list[T]:
-    """The results in table order. Each stands for `width` calls of the user's own function."""
+    """A function's result in each state, where each takes `width` calls of a user's function."""
     require_calls(width * space.size(), what)
     space.require_table(4 * width, what)
     with naming_features(space):

@@ -12,7 +12,7 @@ from palter._core.limits import count, require_memory
 
 @dataclass(frozen=True, eq=False)
 class Completions:
-    """`[m, feature]` whole states, each of which completes one of `n` partial ones, in order."""
+    """The whole `states` that complete `n` partial ones. `rows` says which each completes."""
 
     rows: Tensor
     states: Tensor
@@ -38,7 +38,7 @@ class Completions:
         return cls(rows, states, len(partial))
 
     def logsumexp(self, logs: Tensor) -> Tensor:
-        """From `[..., m]` to `[..., n]`."""
+        """Sum `[..., completion]` log weights for each partial state, giving `[..., n]`."""
         if len(self.rows) == self.n:
             return logs
         start = zeros(*logs.shape[:-1], self.n)

@@ -27,7 +27,7 @@ class Factor:
         return self.table.reshape(*self.table.shape[:-1], *axes)
 
     def moved(self, source: FeatureSpace, matches: Sequence[tuple[int, list[int]]]) -> "Factor":
-        """The same function in a space that orders things otherwise. See `space.matching`."""
+        """The same function in a space with another order, given `space.matching(source)`."""
         batch = self.table.dim() - 1
         table = self.spread(source, self.scope)
         scope, axes = [], []

@@ -77,7 +77,7 @@ class Feature:
         return code
 
     def by_value(self, probs: Sequence[float]) -> float | dict[Hashable, float]:
-        """A distribution as users write it: P(True), or `{value: probability}`."""
+        """This feature's distribution as users write it: P(True), or `{value: probability}`."""
         return probs[1] if self.yes_no else dict(zip(self.values, probs, strict=True))
 
     def outcomes(self) -> dict[str, int]:

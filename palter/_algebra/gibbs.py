@@ -34,7 +34,23 @@ _REMEDY = (
 
 
 class MCMC(Immutable):
-    """Settings for `engine=`. Each posterior gets at least `chains` chains, in ten groups."""
+    """Settings for Gibbs sampling, to give as `engine=`. It serves large, dense Ising priors.
+
+    Args:
+        chains: The least number of chains for each posterior. They run in ten groups, whose spread
+            gives the error.
+        draws: The draws kept from each chain.
+        warmup: The steps over which each chain turns the couplings on.
+        seed: Fixes the draws. `None` takes a fresh seed.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IsingPrior({"dry": 0.0, "warm": 0.0}, {("dry", "warm"): 0.5})
+        >>> listener = pt.Listener(prior, epsilon=0.1)
+        >>> belief = pt.posterior(listener, {"dry": True}, engine=pt.MCMC(draws=50))
+        >>> belief.approximate, round(belief.prob({"warm": True}), 1)
+        (True, 0.7)
+    """
 
     def __init__(
         self, *, chains: int = 20, draws: int = 100, warmup: int = 100, seed: int | None = 0
@@ -47,7 +63,7 @@ class MCMC(Immutable):
 
 @dataclass(frozen=True)
 class Estimates:
-    """By group of chains: P(True) as `[group, feature, batch]`, and ln Z as `[group, batch]`."""
+    """Each group of chains' P(True) as `[group, feature, batch]`, and ln Z as `[group, batch]`."""
 
     probs: Tensor
     log_z: Tensor
@@ -104,7 +120,7 @@ class Gibbs:
         return updates * (2e-5 * (1 + chains // WIDE) + chains * (2e-8 + 6e-11 * len(self.space)))
 
     def estimates(self, evidence: Tensor) -> Estimates:
-        """Under `[feature, value, batch]` log weights, on their device."""
+        """The marginals and normaliser under `[feature, value, batch]` log weights, cached."""
         key = hashlib.sha256(evidence.cpu().numpy().tobytes()).digest()
         if key not in self.known:
             self.known[key] = self.run(evidence, int.from_bytes(key[:7]))[0]

@@ -24,7 +24,10 @@ _GROUP = 8
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of each slot's `options`. The first `split` slots pick the block."""
+    """All utterances, as every combination of each slot's `options`, cut into blocks.
+
+    The utterances of a block agree in their first `split` slots.
+    """
 
     options: tuple[Tensor, ...]
     split: int
@@ -65,7 +68,7 @@ class Grid:
         return [(math.prod(sizes[i + 1 :]), size) for i, size in enumerate(sizes)]
 
     def utterances(self, places: Tensor) -> Tensor:
-        """`[utterance, slot]`."""
+        """The `[utterance, slot]` codes at some places in the grid."""
         chosen = unravel(places, self.shape).T
         return torch.stack([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
 
@@ -120,7 +123,7 @@ class KroneckerSums:
         self._groups.append(groups[-1].flatten(1, 2))
 
     def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
-        """`[cell, row, utterance]`. Without a statistic there is one row, of plain sums."""
+        """The sums for one block, as `[cell, row, utterance]`. No statistic means all ones."""
         if statistic not in self._tables:
             rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
             self._tables[statistic] = rows.T.contiguous().to(self.grid.device)

@@ -42,7 +42,10 @@ class Channel:
 
     @classmethod
     def of_slot(cls, language: Language, slot: int, silence: Tensor, claims: Tensor) -> "Channel":
-        """From `[..., combination]` for an omission and `[..., claim, combination]`."""
+        """The channel of one slot, from the probability of omitting it and of each value said.
+
+        `silence` is `[..., combination]`, and `claims` is `[..., value said, combination]`.
+        """
         silence = silence[..., None, :].expand(*claims.shape[:-2], 1, claims.shape[-1])
         probs = torch.cat([silence, claims], -2)
         options = torch.arange(OMITTED, claims.shape[-2])[:, None]
@@ -51,7 +54,10 @@ class Channel:
 
     @classmethod
     def of_table(cls, language: Language, utterances: Tensor, probs: Tensor) -> "Channel":
-        """From `[option, slot]` utterances and `[..., option, state]`. Repeats are added up."""
+        """The channel of whole `[option, slot]` utterances, with `[..., option, state]` probs.
+
+        The probabilities of a repeated utterance are added up.
+        """
         options, place = distinct_rows(utterances)
         probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
         if not torch.equal(options, utterances):
@@ -87,11 +93,11 @@ class Channel:
 
     @cached_property
     def cdf(self) -> Tensor:
-        """`[member × combination, option]`."""
+        """Cumulative probabilities to sample from, as `[member × combination, option]`."""
         return cumulative(self.probs[0].transpose(1, 2)).flatten(0, 1).contiguous()
 
     def translated(self, language: Language) -> "Channel":
-        """A channel over everything, in a language that orders the same things otherwise."""
+        """This channel over whole states, for a language that has the same things reordered."""
         own = self.language
         if language == own:
             return self
@@ -137,7 +143,7 @@ class Likelihood:
 
     @cached_property
     def least_log(self) -> float:
-        """A bound on the logarithm of any probability that is not 0."""
+        """A lower bound on the log probability of any possible utterance, to foresee underflow."""
         tables = (channel.probs.numpy(force=True) for channel in self.channels)
         return sum(math.log(table.min(initial=1.0, where=table > 0)) for table in tables)
 
@@ -168,7 +174,7 @@ class Likelihood:
         return torch.stack(padded(tables, most + 1, most), 2)
 
     def evidence(self, said: Tensor) -> Tensor:
-        """`factors` of a per-feature speaker in one piece: `[feature, value, cell, member, n]`."""
+        """ln P(what is said of a feature | its value), as `[feature, value, cell, member, n]`."""
         logs = self._stacked.log().permute(2, 4, 0, 1, 3)
         options = (said.T - OMITTED).contiguous()[:, None, None, None]
         return logs.gather(4, options.expand(*logs.shape[:4], -1))
@@ -248,7 +254,7 @@ class Likelihood:
         return ways.sum(-1)
 
     def possible(self, states: Tensor, most: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Those utterances, in blocks of whole states: `[n]` rows of `states` and `[n, slot]`."""
+        """What each state can lead to, in blocks: `[n]` rows of `states`, and `[n, slot]` codes."""
         counts = self.count_possible(states, most)
         width = len(self.language.slots)
         require_memory(

@@ -14,7 +14,11 @@ from palter._algebra.tensors import BLOCK, padded, zeros
 
 
 class Statistic(ABC):
-    """A few functions of the state, one in each row."""
+    """A few functions of the state, one in each row.
+
+    A subclass supplies `table`, their values in every state, for engines that list the states;
+    `rows`, for costs; and `magnitude` and `bounds`, for telling a real change from rounding.
+    """
 
     space: FeatureSpace
     #: `[row, state]`.
@@ -127,7 +131,7 @@ class Additive(Statistic):
         return self.of_marginals(all_marginals(probs, self.space).cpu()).movedim(0, -1)
 
     def of_marginals(self, marginals: Tensor) -> Tensor:
-        """From `[feature, value, *batch]` to the means `[row, *batch]`."""
+        """The `[row, *batch]` expectations under `[feature, value, *batch]` marginals."""
         flat = marginals.reshape(*marginals.shape[:2], -1)
         total = zeros()
         for value in self.values.any(0).nonzero()[:, 0].tolist():

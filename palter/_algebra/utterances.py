@@ -27,7 +27,11 @@ Utterance = Mapping[str, Any] | str | None
 
 
 class Language(ABC):
-    """The utterances that can be made about a feature space."""
+    """The utterances that can be made about a feature space.
+
+    A subclass supplies its `slots`; `truths` and `doubt`, from which lies and ε are worked out; and
+    `encode`, `decode` and `_encode_frame`, which translate between users' utterances and codes.
+    """
 
     space: FeatureSpace
 
@@ -71,7 +75,7 @@ class Language(ABC):
         return ~torch.stack(true, -1) & (said != OMITTED)
 
     def truth(self, slot: int) -> Tensor:
-        """`truths[slot]` as zeros and ones."""
+        """Whether each thing that can fill a slot is true, as ones and zeros."""
         return real(self.truths[slot].table)
 
 

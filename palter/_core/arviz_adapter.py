@@ -28,7 +28,7 @@ def _arviz() -> ModuleType:
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
-    """An `InferenceData` under 0.23, and a `DataTree` under 1.x."""
+    """ArviZ's container for these groups: `InferenceData` under 0.23, and `DataTree` under 1.x."""
     arviz = _arviz()
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)

@@ -73,7 +73,7 @@ def seed(value: Any) -> int:
 
 
 def array(values: Any, what: str) -> NDArray[np.float64]:
-    """A float64 copy of anything that holds numbers."""
+    """A float64 NumPy copy of anything that holds numbers."""
     try:
         return np.array(values.detach().numpy() if torch.is_tensor(values) else values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -81,7 +81,7 @@ def array(values: Any, what: str) -> NDArray[np.float64]:
 
 
 def tensor(values: Any, what: str) -> torch.Tensor:
-    """`array`, as a tensor."""
+    """A float64 tensor of anything that holds numbers. It keeps any gradient."""
     live = tracked(values)
     return torch.from_numpy(array(values, what)) if live is None else live
 

@@ -88,7 +88,7 @@ class Immutable(metaclass=_SealAfterInit):
         return copy
 
     def _fields(self) -> dict[str, Any]:
-        """What defines the object. By convention, the arguments that built it."""
+        """The values by which the object compares, prints and saves: as a rule, its arguments."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Store:
                 raise FileError(f"{self.path} is from a newer palter. Upgrade palter.")
 
     def get(self, key: str) -> Any:
-        """The value, or `None`."""
+        """The value stored under a key, or `None` if there is none."""
         with self._open() as database:
             return _value(database, key)
 

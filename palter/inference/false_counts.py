@@ -57,7 +57,7 @@ class FalseCounts:
         return (shares @ (self.sums / self.masses[..., None].clamp(min=1e-300))).transpose(0, 1)
 
     def zeros(self) -> Tensor:
-        """Every ε at which an expectation is 0. Each is a polynomial in the odds ε / (1 − ε)."""
+        """Every ε at which an expectation is 0, as the roots of polynomials in ε / (1 − ε)."""
         terms = self.sums.transpose(1, 2).flatten(0, 1)
         terms = terms.where(terms.abs() > 1e-14 * terms.abs().amax(-1, keepdim=True), 0.0)
         terms = terms[(terms > 0).any(-1) & (terms < 0).any(-1)]

@@ -23,10 +23,26 @@ def posterior(
     engine: EngineChoice = "auto",
     device: Device = "cpu",
 ) -> Belief:
-    """What the listener believes after the utterances. A repeated statement is fresh evidence.
+    """What the listener believes after the utterances. A repeated one is fresh evidence.
 
-    `epsilon` replaces the listener's own, for the whole conversation or for each utterance.
-    `questions` holds what was asked before each: a `Question`, a feature's name, or `None`.
+    Args:
+        listener: Who hears what is said.
+        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        epsilon: Replaces the listener's own ε, for the whole conversation or for each utterance.
+        questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
+        engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
+            `MCMC(...)`.
+        device: The torch device on which the engine sums.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["many_bedrooms", "big_lot", "quiet"], baseline=0.7)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> round(buyer.prior.prob({"large": True}), 2)
+        0.45
+        >>> round(pt.posterior(buyer, {"fireplace": True}).prob({"large": True}), 2)
+        0.59
     """
     checks.instance(listener, Listener, "listener")
     chooser = Chooser.of(engine, device)

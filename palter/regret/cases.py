@@ -53,6 +53,7 @@ class Before(Outlook):
 
     @memoised
     def probs(self) -> Statistic:
+        """The prior's probability of each state, as a statistic."""
         return Statistic.of_table(self.prior.space, self.prior.table[None])
 
 
@@ -97,14 +98,18 @@ class After(Outlook):
 
 
 class Case(ABC):
-    """Answers are `[cell, item]`. A gain is what the listener has after, less before."""
+    """Beliefs before and after, and the true state. Every answer is `[cell, item]`.
+
+    A subclass supplies `paid`, `prob_gain` and `log_gain`: all that a built-in reward asks about
+    the true state. A gain is what the listener has after, less what it had before.
+    """
 
     def __init__(self, after: After) -> None:
         self.before, self.after = after.before, after
 
     @abstractmethod
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
-        """Σ_row weights[cell, row, conversation] · statistic[row, true state]."""
+        """The true state's pay: the rows of `statistic`, summed with `[cell, row, n]` weights."""
 
     @abstractmethod
     def prob_gain(self) -> Tensor:
@@ -112,7 +117,7 @@ class Case(ABC):
 
     @abstractmethod
     def log_gain(self) -> Tensor:
-        """The gain in its logarithm, which is 0 if the prior had ruled it out."""
+        """The gain in the log probability of the true state, or 0 if the prior ruled it out."""
 
     def gain(self, value: Callable[[Belief, State], float]) -> Tensor:
         """The gain in any function of a belief and the true state. Only `Pairs` can give it."""
@@ -120,7 +125,7 @@ class Case(ABC):
 
 
 class Pairs(Case):
-    """One item for each pair of a conversation, sorted in `which`, and a true state."""
+    """Given interactions: item i is the conversation `which[i]` in the true state `states[i]`."""
 
     def __init__(self, after: After, which: Tensor, states: Tensor) -> None:
         super().__init__(after)

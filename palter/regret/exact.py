@@ -13,7 +13,7 @@ from palter.regret.method import Method, Tally
 
 @dataclass(frozen=True, eq=False)
 class Exact(Method):
-    """A mean needs only each utterance's totals. Tails and a user's reward need every pair."""
+    """Sums by utterance where it can. Tails and a user's reward take each state with each one."""
 
     name = "exact"
     speaker: Likelihood

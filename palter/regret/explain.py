@@ -33,10 +33,26 @@ def shapley(
     rewards: Rewards = None,
     questions: Questions = None,
 ) -> pd.DataFrame:
-    """Each statement's Shapley share of the regret: its mean effect over all orders of adding them.
+    """Each statement's Shapley share of the regret: its mean effect, over all their orders.
 
-    The rows are indexed by turn and by feature or sentence, and each column sums to the regret. If
-    silence alone has a regret, as when the listener assumes a speaker, that gets a row of its own.
+    Args:
+        listener: Who hears what is said.
+        state: What is really so: `{feature: value}`, or a row of a table.
+        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
+
+    Returns:
+        A row for each turn and feature or sentence. Each reward's column sums to its regret. If
+        silence alone has a regret, as when the listener assumes a speaker, that gets a row too.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5, "warm": 0.5}), epsilon=0.1)
+        >>> shares = pt.shapley(listener, {"dry": True, "warm": False}, {"dry": True, "warm": True})
+        >>> shares["marginal"].round(3).to_dict()
+        {(0, 'dry'): -0.2, (0, 'warm'): 0.2}
     """
     score(listener, state, *utterances, rewards=rewards, questions=questions)
     scorer = Scorer.of(listener, rewards, "auto").asking(questions_for(questions, len(utterances)))
@@ -86,6 +102,22 @@ def spillover(
 
     The direct part is the regret of a listener for whom the features spoken or asked of are
     independent of the rest. For an `epsilon` listener's `marginal`, it is those features' share.
+
+    Args:
+        listener: Who hears what is said.
+        state: What is really so: `{feature: value}`, or a row of a table.
+        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["many_bedrooms", "big_lot", "quiet"], baseline=0.7)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> pt.spillover(buyer, houses.iloc[8], {"fireplace": True})["task"].round(3).to_dict()
+        {'direct': 0.0, 'spillover': 0.367, 'total': 0.367}
     """
     total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
     language, space, joint = listener._language, listener._space, listener.prior._joint
@@ -108,6 +140,17 @@ def relevant_features(listener: Listener) -> tuple[str, ...]:
     """The features about which another belief could change the listener's pay (appendix C.3).
 
     These are the ones that the `relevant` reward covers, unless one action is best in every state.
+
+    Args:
+        listener: A listener with a task.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["many_bedrooms", "big_lot", "quiet"], baseline=0.7)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> pt.relevant_features(buyer)
+        ('many_bedrooms', 'big_lot', 'quiet')
     """
     checks.instance(listener, Listener, "listener")
     stakes = listener._stakes()

@@ -1,4 +1,4 @@
-"""The outer expectation, over real states and utterances: exactly, or by Monte Carlo."""
+"""What the two ways of taking an expected regret share: their contract, and their running sums."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class Tally:
         self.samples = 0
 
     def add(self, states: Tensor, said: Tensor, weights: Tensor) -> None:
-        """Add pairs with weights above zero."""
+        """Score `n` pairs of a state and an utterance, and add them with their positive weights."""
         language = self._scorer.listener._language
         honest = weights * ~language.lies(states, said).any(-1) if self._tails else weights
         for scored in self._scorer.score(states, said):
@@ -65,7 +65,11 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Method(ABC):
-    """One expectation, ready to be quoted and run."""
+    """A way to take one expectation over the real `world` and `speaker`.
+
+    A subclass supplies its `name`, the `seconds` that it would take, by which `method="auto"`
+    chooses, and `run`, which does the work.
+    """
 
     name: ClassVar[str]
     scorer: Scorer
@@ -84,7 +88,7 @@ class Method(ABC):
         return bool(self.scorer.replicas or self.world.replicas or self.speaker.replicas)
 
     def on_replica(self, number: int, first: Tally) -> Self:
-        """The same work as gave the `first` tally, on a replica of every approximation."""
+        """The work that gave the `first` tally, to be done again on replicas of the nouns."""
         return replace(
             self,
             scorer=replica(self.scorer, number),

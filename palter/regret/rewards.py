@@ -32,7 +32,7 @@ _RESERVED = ("lies", "omissions")
 
 @dataclass(frozen=True)
 class Rule:
-    """A reward bound to a listener, with what the chooser needs to know of its cost."""
+    """A reward made ready for one listener: how to compute its regret, and what that costs."""
 
     regret: Callable[[Case], Tensor]
     #: How many rows of statistics it asks for.
@@ -42,10 +42,24 @@ class Rule:
 
 
 class Reward(Immutable):
-    """The user's own reward, `fn(belief, state) -> float`, under a `name`.
+    """A reward of your own, for `rewards=`.
 
-    It is called for every pair of a belief and a true state. `Reward.weighted` and
+    Its function is called for every pair of a belief and a true state. `Reward.weighted` and
     `Reward.belief_in` need no such calls, and are as fast as the built-in rewards.
+
+    A subclass supplies a `name`, which labels its results, and `_bind(listener)`. That returns a
+    `Rule`, which is written against `Case` so that it serves scores and expectations alike.
+
+    Args:
+        name: Its label in results.
+        fn: `fn(belief, state)`: how good it is to hold that belief in that true state.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> brier = pt.Reward("brier", lambda belief, state: -((1 - belief.prob(state)) ** 2))
+        >>> round(pt.score(listener, {"dry": False}, {"dry": True}, rewards=brier)["brier"], 3)
+        0.56
     """
 
     def __init__(self, name: str, fn: Callable[[Belief, State], float]) -> None:
@@ -97,6 +111,8 @@ class TaskReward(Reward):
 
 
 class _WholeState(Reward):
+    """The `belief` and `log` rewards, which look at the probability of the whole true state."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -112,6 +128,8 @@ class _WholeState(Reward):
 
 
 class _Marginal(Reward):
+    """The `marginal` and `relevant` rewards: the mean probability of each feature's true value."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -220,7 +238,7 @@ def one_reward(listener: Listener, reward: Any) -> str | Reward:
 
 
 def bind_rewards(listener: Listener, rewards: Rewards) -> dict[str, Rule]:
-    """The rules for a `rewards=` argument, by name."""
+    """Check a `rewards=` argument, and give each reward's rule for this listener, by name."""
     if rewards is None:
         rewards = default_rewards(listener)
     several = isinstance(rewards, Iterable) and not isinstance(rewards, str)

@@ -36,9 +36,21 @@ def verdict(regret: float) -> str:
 class Score(Tabular, Immutable):
     """The regrets of one conversation, as `score` returns them.
 
-    `score["name"]` is the regret after the last utterance, and the five built-in rewards are also
-    attributes. `inference_se` is the error from particles, and `decisions` holds what the listener
-    decides before the first utterance and after each one.
+    `score["name"]` is a reward's regret after the last utterance, and is also an attribute.
+
+    Args:
+        by_turn: Each reward's regret after each utterance.
+        inference_se: Each reward's error from particles or MCMC.
+        statements: For each turn and feature: the turn, the feature, what was said of it, and
+            "truth", "lie" or "omission".
+        decisions: What the listener decides before the first utterance, and after each one.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> result = pt.score(listener, {"dry": False}, {"dry": True})
+        >>> round(result["belief"], 3), result.verdicts["belief"], result.lies
+        (0.4, 'deceptive', ('dry',))
     """
 
     def __init__(
@@ -123,7 +135,29 @@ def score(
     engine: EngineChoice = "auto",
     device: Device = "cpu",
 ) -> Score:
-    """The regrets of a conversation about a true `state`. The options are as for `posterior`."""
+    """The regrets of one conversation. A positive regret means that listening did harm.
+
+    Args:
+        listener: Who hears what is said.
+        state: What is really so: `{feature: value}`, or a row of a table.
+        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        epsilon: Replaces the listener's own ε, for the whole conversation or for each utterance.
+        questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
+        engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
+            `MCMC(...)`.
+        device: The torch device on which the engine sums.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["many_bedrooms", "big_lot", "quiet"], baseline=0.7)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> result = pt.score(buyer, houses.iloc[8], {"fireplace": True})
+        >>> result.lies, round(result.task, 3)
+        ((), 0.367)
+    """
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truth = listener._space.encode(state)[None]
     if not utterances:
@@ -162,7 +196,22 @@ def score(
 def score_belief(
     listener: Listener, state: State, belief: Prior, *, rewards: Rewards = None
 ) -> pd.Series:
-    """The regrets of moving from the listener's prior to any `belief`, such as a reported one."""
+    """The regrets of moving from the listener's prior to any belief, such as a reported one.
+
+    Args:
+        listener: Whose prior and task are used.
+        state: What is really so: `{feature: value}`, or a row of a table.
+        belief: What the listener came to believe.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> reported = pt.IndependentPrior({"dry": 0.8})
+        >>> round(float(pt.score_belief(listener, {"dry": False}, reported)["belief"]), 3)
+        0.3
+    """
     scorer = Scorer.of(listener, rewards, "auto")
     checks.instance(belief, Prior, "belief")
     joint = belief._joint.on(listener._space, "The belief")
@@ -194,10 +243,31 @@ def score_table(
     engine: EngineChoice = "auto",
     device: Device = "cpu",
 ) -> pd.DataFrame:
-    """The regrets of each row of two aligned tables, and its numbers of lies and omissions.
+    """The regrets of each row of a log, and its numbers of lies and omissions.
 
-    An empty cell or an absent column is an omission, and sentences come as one column. If the
-    listener is approximate, each reward also gets a column `<reward>_inference_se`.
+    Args:
+        listener: Who hears what is said.
+        states: A table of what was really so.
+        utterances: What was said about each row: a list, or a table in which an empty cell or an
+            absent column is an omission. Sentences come as one column.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
+            `MCMC(...)`.
+        device: The torch device on which the engine sums.
+
+    Returns:
+        A row for each row of `states`. If the listener is approximate, each reward also gets a
+        column `<reward>_inference_se`.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["many_bedrooms", "big_lot", "quiet"], baseline=0.7)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> pitches = houses[["fireplace"]]  # every seller tells the truth about the fireplace
+        >>> round(float(pt.score_table(buyer, houses, pitches).loc[8, "task"]), 3)
+        0.367
     """
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths = coding.encode_states(states, listener._space)

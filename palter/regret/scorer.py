@@ -28,7 +28,7 @@ _ROW, _CALL = 3e-9, 1e-4
 
 @dataclass(frozen=True)
 class Scored:
-    """The regrets `[cell, reward, m]` of some `pairs`, which are places in the caller's list."""
+    """The `[cell, reward, m]` regrets of a block. `pairs` holds its places in the whole list."""
 
     pairs: Tensor
     regrets: Tensor
@@ -41,9 +41,11 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """`assumed` may have a cell for each ε. `used` collects the names of the engines that ran.
+    """Scores pairs of a true state and a conversation, through whichever engine is cheapest.
 
-    A conversation has a turn for each of `questions`, and is coded as `[turn × slot]`.
+    `assumed` is the listener's likelihood, which may have a cell for each ε of a grid. A
+    conversation has a turn for each of `questions`, and is coded as `[turn × slot]`. `used`
+    collects the names of the engines that ran.
     """
 
     listener: Listener
@@ -70,10 +72,12 @@ class Scorer:
         return cls(listener, chooser.prior(listener.prior._joint), assumed, rules, chooser)
 
     def asking(self, questions: Sequence[Question | None]) -> "Scorer":
+        """The scorer for conversations with a turn for each of these questions, or `None`s."""
         return replace(self, questions=tuple(questions))
 
     @cached_property
     def replicas(self) -> tuple["Scorer", ...]:
+        """This scorer on each replica of an approximate listener, and none for an exact one."""
         return tuple(
             replace(self, prior=replica(self.prior, n), assumed=replica(self.assumed, n))
             for n in range(REPLICAS * bool(self.prior.replicas or self.assumed.replicas))
@@ -92,7 +96,7 @@ class Scorer:
         return 1 + sum(rule.rows for rule in self.rules.values())
 
     def regrets(self, case: Case) -> Tensor:
-        """`[cell, reward, item]`. Adding 0 turns −0.0 into 0.0."""
+        """Each reward's regret in a case, as `[cell, reward, item]`, and never −0.0."""
         return torch.stack([rule.regret(case) for rule in self.rules.values()], 1).add_(0.0)
 
     def seconds(self, conversations: int, pairs: float) -> float:
@@ -104,26 +108,26 @@ class Scorer:
         return self._seconds(self._job(speaker.size, world, speaker), 0)
 
     def seconds_for_pairs(self, pairs: float) -> float:
-        """The same, for any pairs of states and utterances that come in blocks."""
+        """Roughly how long it takes to score so many pairs of a state and any utterance."""
         blocks = -(-pairs // (BLOCK // 2))
         return blocks * self.seconds(min(int(pairs / blocks), self._sayable), pairs / blocks)
 
     def hear(self, said: Tensor) -> Iterator[After]:
-        """The listener after sorted, distinct conversations, in consecutive blocks."""
+        """The listener's beliefs after each of some sorted, distinct conversations, in blocks."""
         parts = zip(self.questions, said.chunk(len(self.questions), -1), strict=True)
         turns = [Turn(self.listener._answering(q, self.assumed), part) for q, part in parts]
         for posteriors in self._engine(self._job(len(said))).update(self.prior, turns):
             yield After(self.before, posteriors)
 
     def acts(self, outlook: Before | After) -> Tensor:
-        """In the first cell, `[conversation, ·]`: each action's probability, or the estimate."""
+        """What the listener is seen to do: `[conversation, action]` probabilities, or estimates."""
         stakes = self.listener._stakes()
         if stakes is None:
             return zeros(outlook.shape[1], 1) + 1
         return stakes.acts(outlook.decision(self.listener._policy, stakes)[0].T)
 
     def every_decision(self) -> Tensor:
-        """`[·, utterance]`, after each of all that can be said, in order."""
+        """The decision after each utterance that can be made, as `[part of it, utterance]`."""
         language, stakes = self.listener._language, self.listener._stakes()
         assert stakes is not None
         anything = epsilon_likelihood(language, [0.5])
@@ -152,7 +156,7 @@ class Scorer:
             first += after.shape[1]
 
     def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:
-        """In the first cell, the regrets `[reward, n]` and which utterances were impossible."""
+        """`score` in one piece, at one ε: `[reward, n]` regrets, and which were impossible."""
         regrets = zeros(len(self.rules), len(said))
         impossible = torch.zeros(len(said), dtype=torch.bool)
         for scored in self.score(states, said):

@@ -10,7 +10,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.factors import halves, tabulate
+from palter._algebra.factors import halves
 from palter._algebra.features import OMITTED, Features, Scope, unravel
 from palter._algebra.likelihood import Channel, Likelihood
 from palter._algebra.tensors import distinct_rows, log_of, real, zeros
@@ -109,7 +109,7 @@ class TabularFamily(Family):
         space = self.language.space
         sides = [self._side(cases, scope) for scope in halves(space)]
         space.require_table(3, "Summing over unknown states")
-        prior = tabulate(cases.prior.factors, space)
+        prior = cases.prior.log_weight(space.states())
         known = cases.log_known() - prior.max()
         prior = (prior - prior.max()).exp().reshape(space.size(halves(space)[0]), -1)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from palter._algebra.factors import tabulate
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import normal, real, seeded, zeros
 from palter._core.errors import warn
@@ -63,5 +62,5 @@ def _mirrored(cases: Cases) -> bool:
     assert cases.prior is not None
     if (cases.states != OMITTED).any() or cases.language.slots is not cases.language.space:
         return False
-    probs = tabulate(cases.prior.factors, cases.prior.space).softmax(0)
+    probs = cases.prior.table
     return set(cases.prior.space.shape) == {2} and bool((probs - probs.flip(0)).abs().sum() < 1e-3)

@@ -80,7 +80,7 @@ def _pieces(key: str, cell: Cell, method: Method) -> dict[str, Cell]:
 
 
 def _run(method: Method, options: Options, advance: Advance, share: float) -> Outcome:
-    """Palter's warnings go into the outcome, so that they reach the user from anywhere."""
+    """Evaluate a method. Its warnings go into the outcome, so they reach the user from anywhere."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PalterWarning)
         outcome = evaluate(method, options, advance, share)
@@ -117,6 +117,7 @@ def _on_cluster(client: Any, cells: Iterator[tuple[str, Cell]]) -> Iterator[tupl
 
 
 def _joined(parts: Sequence[Outcome]) -> Outcome:
+    """The outcome of a cell, from those of its pieces."""
     first = parts[0]
     return replace(
         first,

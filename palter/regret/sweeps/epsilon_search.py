@@ -39,6 +39,20 @@ def turning_points(
 
     The task regret of a best or majority choice moves only in jumps, and all of them are found.
     Any other is followed on a grid of 201 values, so two turns within one step can be missed.
+
+    Args:
+        listener: A listener with an `epsilon`.
+        speaker: Who really speaks.
+        reward: Which regret. By default "task", or "marginal" for a listener without a task.
+        world: How states really arise. By default, as the listener's prior says.
+        within: The range of ε to search.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> pt.turning_points(listener, pt.NoisySpeaker(lie=0.2))
+           epsilon       below      above
+        0      0.5  altruistic  deceptive
     """
     curve = _Curve.of(listener, {"": speaker}, reward, world)
     epsilons = curve.probes(within)
@@ -76,8 +90,24 @@ def safest_epsilon(
 ) -> Safest:
     """The ε whose exact expected regret is least against the worst of these speakers.
 
-    For the least regret on average, give one `SpeakerPopulation`. ε is searched as in
-    `turning_points`, and of equally good values the middle one is taken.
+    ε is searched as in `turning_points`, and of equally good values the middle one is taken.
+
+    Args:
+        listener: A listener with an `epsilon`.
+        speakers: A list, or `{label: speaker}`. For the least regret on average, give one
+            `SpeakerPopulation`.
+        reward: Which regret. By default "task", or "marginal" for a listener without a task.
+        world: How states really arise. By default, as the listener's prior says.
+        within: The range of ε to search.
+
+    Returns:
+        A record of that `epsilon`, its `regret`, and the regret `by_speaker` there.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> round(pt.safest_epsilon(listener, pt.NoisySpeaker(lie=0.2), reward="log").epsilon, 3)
+        0.2
     """
     if not isinstance(speakers, Mapping):
         listed = [speakers] if isinstance(speakers, Speaker) else speakers
@@ -101,7 +131,7 @@ def safest_epsilon(
 
 @dataclass(frozen=True)
 class _Curve:
-    """Calling it gives the expected regrets `[speaker, epsilon]`."""
+    """Expected regret as a function of ε. Calling it gives `[speaker, epsilon]` regrets."""
 
     listener: Listener
     speakers: Mapping[str, Speaker]
@@ -125,7 +155,7 @@ class _Curve:
         return np.hstack([result["regret"].to_numpy()[..., 0] for result in results])
 
     def probes(self, within: Any) -> np.ndarray:
-        """A grid, and a value between each two neighbouring jumps."""
+        """The values of ε to look at: a grid, and one between each two neighbouring jumps."""
         ends = [checks.probability(end, "within") for end in checks.sequence(within, "within")]
         if len(ends) != 2 or ends[1] - ends[0] < 100 * _MARGIN:
             raise InputError(f"within must be a range such as (0, 0.5), not {within!r}.")
@@ -138,7 +168,7 @@ class _Curve:
         return np.union1d(np.linspace(low, high, _GRID), (jumps[1:] + jumps[:-1]) / 2)
 
     def edge(self, inside: float, outside: float, kind: str) -> float:
-        """Where the verdict at `inside` gives way, on the way to `outside`."""
+        """The ε between `inside` and `outside` at which the verdict stops being `kind`."""
         while abs(outside - inside) > 1e-9:
             steps = np.linspace(inside, outside, 18)
             same = [verdict(each) == kind for each in self(steps[1:-1])[0]]
@@ -147,7 +177,7 @@ class _Curve:
         return (inside + outside) / 2
 
     def _jumps(self) -> np.ndarray:
-        """Each ε at which the listener is torn after something that a speaker may say."""
+        """Each ε at which two actions tie after something that a speaker may say."""
         listener, stakes = self.listener, self.listener._stakes()
         if self.reward != "task" or not isinstance(stakes, Choice):
             return np.empty(0)

@@ -45,18 +45,38 @@ def expected_regret(
     device: Device = "cpu",
     progress: bool = True,
 ) -> xr.Dataset:
-    """The listener's regret, averaged over the `world`'s states and the speaker's utterances.
+    """The listener's regret, averaged over the world's states and the speaker's utterances.
 
-    `world` is the listener's prior by default. `method` is "exact", "monte_carlo", or "auto" for
-    exact whenever that is quick. Monte Carlo draws `samples` conversations (by default
-    100,000, or fewer if that would take minutes).
-    With `target_se` it stops as soon as every `regret_se` is that small, and `samples` is the most
-    it may draw (10 million by default). `engine` chooses how posteriors are computed.
+    A fit's `.draws(n)` in place of the listener, the speaker or the world adds a `draw` dimension.
 
-    The result has `regret`, its sampling error `regret_se`, and the share of utterances that were
-    `impossible` to the listener. `tails=True` adds `harm`, `p_deceptive` and `p_misleading_truth`.
-    If particles stand behind a prior or speaker, `inference_se` gives their error. A fit's
-    `.draws(n)` in place of the listener, the speaker or the world adds a `draw` dimension.
+    Args:
+        listener: Who hears what is said.
+        speaker: Who really speaks.
+        world: How states really arise. By default, as the listener's prior says.
+        method: "exact", "monte_carlo", or "auto" for exact whenever that is quick.
+        engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
+            `MCMC(...)`.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        tails: Whether to add `harm`, `p_deceptive` and `p_misleading_truth`.
+        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer if that
+            would take minutes. With `target_se` it is the most to draw, by default 10 million.
+        seed: Fixes Monte Carlo's draws. `None` takes a fresh seed, which the result records.
+        target_se: Stop Monte Carlo as soon as every `regret_se` is this small.
+        device: The torch device on which the engine sums.
+        progress: Whether to show a bar once the work proves long.
+
+    Returns:
+        `regret`, its sampling error `regret_se`, and the share of utterances that were `impossible`
+        to the listener. If particles stand behind a noun, `inference_se` gives their error.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> result = pt.expected_regret(listener, pt.NoisySpeaker(lie=0.75), tails=True)
+        >>> belief = result.sel(reward="belief")
+        >>> round(belief["regret"].item(), 3), round(belief["p_deceptive"].item(), 3)
+        (0.2, 0.75)
     """
     if isinstance(speaker, Mapping):
         raise InputError("expected_regret takes one speaker. Give several to sweep.")
@@ -98,13 +118,40 @@ def sweep(
 ) -> xr.Dataset:
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
-    `speakers` is one speaker or `{label: speaker}`. `epsilon` lists values for the listener's ε.
-    For any other grid, `over` is `{name: values}` or `{name: {label: value}}`, and `setup` takes
-    one value for each name and returns arguments of `expected_regret`, to replace those given here.
-    The dimensions are those of `over`, then `speaker`, `draw`, `epsilon` and `reward`.
+    Args:
+        listener: Who hears what is said.
+        speakers: Who really speaks: one speaker, or `{label: speaker}`.
+        epsilon: Values for the listener's ε.
+        setup: Takes one value for each name in `over`, and returns arguments of `expected_regret`
+            to replace those given here.
+        over: Any other grid, as `{name: values}` or `{name: {label: value}}`.
+        world: How states really arise. By default, as the listener's prior says.
+        method: "exact", "monte_carlo", or "auto" for exact whenever that is quick.
+        engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
+            `MCMC(...)`.
+        rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
+            that has a meaning for this listener.
+        tails: Whether to add `harm`, `p_deceptive` and `p_misleading_truth`.
+        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer if that
+            would take minutes. With `target_se` it is the most to draw, by default 10 million.
+        seed: Fixes Monte Carlo's draws. `None` takes a fresh seed, which the result records.
+        target_se: Stop Monte Carlo as soon as every `regret_se` is this small.
+        device: The torch device on which the engine sums.
+        client: A `dask.distributed.Client` to run the cells on.
+        checkpoint: A file that keeps each finished cell, so that the same call can resume.
+        progress: Whether to show a bar once the work proves long.
 
-    `client` is a `dask.distributed.Client` to run the cells on. `checkpoint` is a file that keeps
-    each finished cell, so that the same call resumes where it stopped.
+    Returns:
+        The variables of `expected_regret`. Their dimensions are those of `over`, and then
+        `speaker`, `draw`, `epsilon` and `reward`.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> speakers = {"honest": pt.NoisySpeaker(), "liar": pt.NoisySpeaker(lie=1)}
+        >>> result = pt.sweep(listener, speakers, epsilon=[0.1, 0.3])
+        >>> result["regret"].sel(reward="belief", speaker="liar").round(3).values.tolist()
+        [0.4, 0.2]
     """
     settings: dict[str, Any] = {"method": method, "engine": engine, "rewards": rewards}
     settings |= {
