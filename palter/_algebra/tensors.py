@@ -1,13 +1,15 @@
 """Small tensor routines that know nothing of features."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from palter._core.threads import PROCESS_LOCK
 
 #: The entries of a working array that stay in a processor's cache.
 BLOCK = 1 << 19
@@ -19,9 +21,9 @@ def real(values: Any) -> Tensor:
     """A float64 tensor, whatever torch's default dtype. Palter never writes to the result."""
     if isinstance(values, Tensor):
         return values.double()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return torch.as_tensor(values, dtype=torch.float64)
+    if isinstance(values, np.ndarray) and not values.flags.writeable:
+        values = values.astype(float)  # a copy, as torch has no read-only tensors
+    return torch.as_tensor(values, dtype=torch.float64)
 
 
 def zeros(*shape: int) -> Tensor:
@@ -46,7 +48,7 @@ def normal(*shape: int) -> Tensor:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's generator for a while, as Pyro draws from no other, and then restore it."""
-    with torch.random.fork_rng(devices=[]):
+    with PROCESS_LOCK, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
 

@@ -6,7 +6,7 @@ A tensor that a fit is differentiating is checked like any number, but returned 
 import math
 import operator
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 #: How far from 1 a distribution may sum. Wide enough for float32; the rest is normalised away.
 _SUM_TOLERANCE = 1e-6
+#: How far above 1 rounding may have left a probability that was computed as a sum.
+_ROUNDING = 1e-12
 
 
 def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -50,7 +52,8 @@ def positive(value: Any, what: str) -> float:
 
 def probability(value: Any, what: str) -> float:
     """A number in [0, 1]."""
-    return number(value, what, 0.0, 1.0)
+    rounded = isinstance(value, float) and 1 < value <= 1 + _ROUNDING
+    return number(1.0 if rounded else value, what, 0.0, 1.0)
 
 
 def whole(value: Any, what: str, low: int = 0) -> int:
@@ -107,6 +110,7 @@ def distribution(values: Any, what: str) -> NDArray[np.float64]:
         distribution(live.detach(), what)
         return cast(NDArray[np.float64], live)
     probs = np.atleast_1d(array(values, what))
+    probs[(probs > 1) & (probs <= 1 + _ROUNDING)] = 1.0
     outside = ~((probs >= 0) & (probs <= 1))
     if outside.any():
         raise InputError(f"{what} must lie in [0, 1], but one is {probs[outside][0]}.")
@@ -138,6 +142,11 @@ def sequence(value: Any, what: str) -> tuple[Any, ...]:
     if isinstance(value, str | set | frozenset) or not isinstance(value, Iterable):
         raise InputError(f"{what} must be a list, not {brief(value)}.")
     return tuple(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def reusable(value: Any) -> Any:
+    """An argument that can be read more than once: an iterator as a tuple, or else as it is."""
+    return tuple(value) if isinstance(value, Iterator) else value
 
 
 def distinct(items: Iterable[T], kind: str) -> tuple[T, ...]:

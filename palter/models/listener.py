@@ -133,6 +133,12 @@ class Listener(Immutable):
     def _stakes(self) -> Stakes | None:
         return None if self.task is None else self.task._bind(self._space)
 
+    def _hearing(self, speaker: Speaker) -> "Listener":
+        """This listener, with the speaker's vocabulary if it has none of its own."""
+        if self.vocabulary is None and speaker.vocabulary is not None:
+            return self.replace(vocabulary=speaker.vocabulary)
+        return self
+
     @memoised
     def _likelihood(self) -> Likelihood:
         if self._assumed is None:

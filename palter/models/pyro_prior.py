@@ -16,6 +16,7 @@ from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import finite, seeded, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
+from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.priors import Prior
 from palter.models.tracing.integration import Integration, Paths, Scale, with_replicas
@@ -85,7 +86,7 @@ class PyroPrior(Prior):
 
     def _find(self, names: Features | None) -> dict[str, tuple[Any, ...]]:
         """The values of the named sites, from one run. By default, of the sites it returns."""
-        with poutine.block(), seeded(self.seed):
+        with isolated(), seeded(self.seed):
             nodes = poutine.trace(self.program).get_trace().nodes
         sites = {name: node["fn"] for name, node in nodes.items() if node["type"] == "sample"}
         if names is None:

@@ -21,6 +21,7 @@ from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
+from palter._core.threads import isolated
 from palter.models.programs import depending_on
 from palter.models.speakers import Sampler, Speaker
 from palter.models.tracing.integration import MAX_RUNS, Integration, Paths, with_replicas
@@ -145,7 +146,7 @@ class _Runner:
 
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         space, said = self.language.space, []
-        with poutine.block(), seeded(0), naming_features(space), torch.no_grad():
+        with isolated(), seeded(0), naming_features(space), torch.no_grad():
             for codes, uniform in zip(states.tolist(), uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
                 said.append(self.language.encode(self.program(space.decode(codes))))

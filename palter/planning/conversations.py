@@ -205,7 +205,10 @@ class _Stage:
         rewards: Rewards,
         seed: Any,
     ) -> "_Stage":
-        audience = Audience.of(listeners, weights)
+        audience, rewards = Audience.of(listeners, weights), checks.reusable(rewards)
+        if isinstance(speaker, Speaker):
+            hearing = tuple(each._hearing(speaker) for each in audience.listeners)
+            audience = replace(audience, listeners=hearing)
         first, language = audience.listeners[0], audience.language
         if isinstance(speaker, Plan):
             Audience.of([first, *speaker.listeners.values()], None)

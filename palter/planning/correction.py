@@ -44,7 +44,7 @@ def shortest_correction(
         {'sound': False}
     """
     checks.instance(listener, Listener, "listener")
-    reward = one_reward(listener, reward)
+    reward, questions = one_reward(listener, reward), checks.reusable(questions)
     (harm,) = score(
         listener, state, *utterances, rewards=reward, questions=questions
     ).regrets.values()

@@ -34,6 +34,7 @@ from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
 
 _SMALLER = "Use fewer turns, a smaller budget=, or truthful=True."
+_NOTHING_TO_SAY = "In this state, the listener thinks all that may be said impossible."
 #: Estimates this close look the same to the speaker.
 _SAME = 1e-9
 
@@ -250,6 +251,8 @@ class Plan(Immutable):
             barred = (values[after].isnan() & present).any(-1)
             joint = acts[after] * beliefs[:, None, None]
             chance = joint.sum(-1) * ~barred[..., None]
+            if barred.all():
+                raise InputError(_NOTHING_TO_SAY)
             successor = torch.zeros(chance.shape, dtype=torch.long)
             if turn < self.turns - 1:
                 history, beliefs, successor[chance > 0] = _merged(after, joint, chance)
@@ -318,7 +321,7 @@ class Plan(Immutable):
             seen = None if estimates is None else estimates[after[chosen]]
             steps.append(Step(option, successor[chosen], chance[chosen], seen))
         if future[3, 0]:
-            raise InputError("In this state, the listener thinks all that may be said impossible.")
+            raise InputError(_NOTHING_TO_SAY)
         return Solution(options, steps[::-1], float(future[0, 0]))
 
 

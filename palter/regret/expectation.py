@@ -58,7 +58,7 @@ class Options:
         return cls(
             checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
             engine,
-            rewards,
+            checks.reusable(rewards),
             bool(tails),
             None if samples is None else checks.whole(samples, "samples", 2),
             checks.seed(seed),
@@ -97,8 +97,7 @@ class Cell:
         checks.instance(speaker, Speaker, "speaker")
         world = listener.prior if self.world is None else self.world
         checks.instance(world, Prior, "world")
-        if listener.vocabulary is None and speaker.vocabulary is not None:
-            listener = listener.replace(vocabulary=speaker.vocabulary)
+        listener = listener._hearing(speaker)
         scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
         joint = world._joint.on(listener._space, "The world")
         candidates: list[tuple[float, Method]] = []

@@ -54,6 +54,7 @@ def shapley(
         >>> shares["marginal"].round(3).to_dict()
         {(0, 'dry'): -0.2, (0, 'warm'): 0.2}
     """
+    rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     score(listener, state, *utterances, rewards=rewards, questions=questions)
     scorer = Scorer.of(listener, rewards, "auto").asking(questions_for(questions, len(utterances)))
     language, truth = listener._language, listener._space.encode(state)
@@ -119,6 +120,7 @@ def spillover(
         >>> pt.spillover(buyer, houses.iloc[8], {"fireplace": True})["task"].round(3).to_dict()
         {'direct': 0.0, 'spillover': 0.367, 'total': 0.367}
     """
+    rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
     language, space, joint = listener._language, listener._space, listener.prior._joint
     spoken = {space.position(q.feature) for q in questions_for(questions, len(utterances)) if q}

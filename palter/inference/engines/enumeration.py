@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import pyro
 import torch
-from pyro import poutine
 from pyro.infer import TraceEnum_ELBO, config_enumerate
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.tensors import zeros
+from palter._core.threads import isolated
 from palter.inference.engines.engine import Job
 from palter.inference.engines.full_table import ExactEngine
 from palter.models import programs
@@ -53,7 +53,7 @@ def _enumerate(prior: Joint, turns: Sequence[Turn]) -> Tensor:
             programs.hear(turns, states, programs.draw_member(turns[0].likelihood, states))
             pyro.factor("palter/probe", probe[conversation, space.index(states)])
 
-    with poutine.block(), torch.enable_grad(), warnings.catch_warnings():
+    with isolated(), torch.enable_grad(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Encountered")  # the infinite loss of an impossibility
         loss = TraceEnum_ELBO(max_plate_nesting=1).differentiable_loss(model, lambda: None)
         (posterior,) = torch.autograd.grad(-loss, probe)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 import torch
-from pyro import poutine
 from torch import Tensor
 
 from palter._algebra import coding
@@ -14,6 +13,7 @@ from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.threads import isolated
 from palter.inference.fitting.count_families import ChannelFamily, NoisyFamily, TableFamily
 from palter.inference.fitting.family import Family, of_one_person
 from palter.inference.fitting.fit import Run, refuse_exact, row_labels
@@ -227,7 +227,7 @@ def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Ind
     if not isinstance(family, OwnFamily | NoisyFamily):
         return
     alone = replace(cases, who=torch.zeros_like(cases.who))
-    with poutine.block(), seeded(0):
+    with isolated(), seeded(0):
         score = family.log_likelihood(alone)
         tries = [{k: v[None, None].double() for k, v in family.prior().items()} for _ in range(3)]
         never = torch.cat([score(sites) for sites in tries]).isneginf().all(0)

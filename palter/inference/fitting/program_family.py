@@ -15,6 +15,7 @@ from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
+from palter._core.threads import isolated
 from palter.inference.fitting.family import Family, LogLikelihood, pick
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites, latent_sites
@@ -31,7 +32,7 @@ class OwnFamily(Family):
         self, features: Features, vocabulary: Vocabulary | None, model: Callable[[], Speaker]
     ) -> None:
         self.model = model
-        with poutine.block(), seeded(0):
+        with isolated(), seeded(0):
             example = example_speaker(model)
             self._names = tuple(latent_sites(model))
         super().__init__(features, vocabulary or example.vocabulary)
@@ -41,7 +42,7 @@ class OwnFamily(Family):
         return {name: nodes[name]["value"] for name in self._names}
 
     def speaker(self, sites: Sites) -> Speaker:
-        with poutine.block():
+        with isolated():
             return poutine.condition(self.model, data=sites)()
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ class OwnFamily(Family):
 
     @memoised
     def table_size(self) -> int:
-        with seeded(0), poutine.block():
+        with seeded(0), isolated():
             return sum(channel.probs.numel() for channel in self._bind(self.prior()).channels)
 
     def _bind(self, sites: Sites) -> Likelihood:
@@ -90,7 +91,7 @@ class OwnFamily(Family):
 
     def check_gradient(self, total: LogLikelihood) -> None:
         """Refuse a model that turns a parameter into a plain number, and so hides its effect."""
-        with seeded(0), poutine.block(), torch.enable_grad():
+        with seeded(0), isolated(), torch.enable_grad():
             here, there = (
                 {name: real(value) for name, value in self.prior().items()} for _ in range(2)
             )
@@ -121,7 +122,7 @@ def example_speaker(model: Callable[[], Any]) -> Speaker:
             "A family of your own takes no arguments. It draws parameters with pyro.sample, and "
             "returns a speaker, such as SelfServingSpeaker(prefers=True, lie=lie)."
         ) from None
-    with poutine.block(), seeded(0):
+    with isolated(), seeded(0):
         example = model()
     checks.instance(example, Speaker, "What the family returns")
     return example

@@ -17,6 +17,7 @@ from torch.nn.functional import logsigmoid, pad
 
 from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError, PalterError
+from palter._core.threads import isolated
 
 #: Values of sites, by name.
 Sites = dict[str, Tensor]
@@ -82,13 +83,13 @@ def onto(support: constraints.Constraint) -> Transform:
 @contextmanager
 def unvalidated() -> Iterator[None]:
     """Hide the work from outer Pyro handlers, and let extreme proposals fail quietly."""
-    before = Distribution._validate_args
-    Distribution.set_default_validate_args(False)
-    try:
-        with poutine.block():
+    with isolated():
+        before = Distribution._validate_args
+        Distribution.set_default_validate_args(False)
+        try:
             yield
-    finally:
-        Distribution.set_default_validate_args(before)
+        finally:
+            Distribution.set_default_validate_args(before)
 
 
 def latent_sites(program: Callable[[], Any]) -> dict[str, Any]:

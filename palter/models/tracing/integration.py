@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
-from pyro import poutine
 from torch import Tensor
 
 from palter._algebra.replicas import GROUPS, group_weights
@@ -16,6 +15,7 @@ from palter._algebra.tensors import seeded
 from palter._core.display import progress_bar
 from palter._core.errors import TooLargeError
 from palter._core.limits import count
+from palter._core.threads import isolated
 from palter.models.tracing.paths import NeedsParticles, Path, Program, Search, replay
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Integration:
         """Hand every weighted path to `collect`, which may be called again to start afresh."""
         if len(programs) > MAX_RUNS:
             raise self._too_many(len(programs))
-        with poutine.block(), seeded(self.seed):
+        with isolated(), seeded(self.seed):
             try:
                 return collect(self._paths(programs, [None]))
             except NeedsParticles:

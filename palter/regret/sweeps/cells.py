@@ -7,7 +7,6 @@ wherever they run.
 import copy
 import functools
 import math
-import threading
 import uuid
 import warnings
 from collections import Counter
@@ -20,13 +19,12 @@ import numpy as np
 from palter._core.display import Advance
 from palter._core.errors import InputError, PalterWarning
 from palter._core.optional import require
+from palter._core.threads import PROCESS_LOCK
 from palter.regret.expectation import Cell, Options, Outcome, evaluate
 from palter.regret.method import Method
 from palter.regret.sweeps.checkpoint import Checkpoint
 
 _PIECE_SECONDS = 5.0
-#: Pyro's handlers and torch's generator belong to the process, so its threads take turns.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -> list[Outcome]:
@@ -81,7 +79,7 @@ def _pieces(key: str, cell: Cell, method: Method) -> dict[str, Cell]:
 
 def _run(method: Method, options: Options, advance: Advance, share: float) -> Outcome:
     """Evaluate a method. Its warnings go into the outcome, so they reach the user from anywhere."""
-    with warnings.catch_warnings(record=True) as caught:
+    with PROCESS_LOCK, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PalterWarning)
         outcome = evaluate(method, options, advance, share)
     for other in (each for each in caught if each.category is not PalterWarning):
@@ -91,8 +89,7 @@ def _run(method: Method, options: Options, advance: Advance, share: float) -> Ou
 
 
 def _remotely(cell: Cell) -> Outcome:
-    with _ONE_AT_A_TIME:
-        return _run(cell.method(), cell.options, lambda share: None, 1.0)
+    return _run(cell.method(), cell.options, lambda share: None, 1.0)
 
 
 def _on_cluster(client: Any, cells: Iterator[tuple[str, Cell]]) -> Iterator[tuple[str, Outcome]]:

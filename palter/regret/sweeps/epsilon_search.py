@@ -142,10 +142,11 @@ class _Curve:
     def of(cls, listener: Any, speakers: Any, reward: Any, world: Any) -> "_Curve":
         checks.instance(listener, Listener, "listener")
         listener._likelihood_at([0.5])
+        if world is not None:
+            checks.instance(world, Prior, "world", "Search under one world at a time.")
         for speaker in speakers.values():
             checks.instance(speaker, Speaker, "The speaker")
-            if listener.vocabulary is None and speaker.vocabulary is not None:
-                listener = listener.replace(vocabulary=speaker.vocabulary)
+            listener = listener._hearing(speaker)
         return cls(listener, speakers, one_reward(listener, reward), world)
 
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:

@@ -153,6 +153,7 @@ def sweep(
         >>> result["regret"].sel(reward="belief", speaker="liar").round(3).values.tolist()
         [0.4, 0.2]
     """
+    rewards = checks.reusable(rewards)
     settings: dict[str, Any] = {"method": method, "engine": engine, "rewards": rewards}
     settings |= {
         "tails": tails,
