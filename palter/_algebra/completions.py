@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.tensors import finite, log_of, real, zeros
+from palter._algebra.tensors import finite, logsumexp_by, real
 from palter._core.limits import count, require_memory
 
 
@@ -39,12 +39,7 @@ class Completions:
 
     def logsumexp(self, logs: Tensor) -> Tensor:
         """Sum `[..., completion]` log weights for each partial state, giving `[..., n]`."""
-        if len(self.rows) == self.n:
-            return logs
-        start = zeros(*logs.shape[:-1], self.n)
-        rows = self.rows.expand_as(logs)
-        peak = finite(start.scatter_reduce(-1, rows, logs.detach(), "amax", include_self=False))
-        return log_of(start.index_add(-1, self.rows, (logs - peak[..., self.rows]).exp())) + peak
+        return logs if len(self.rows) == self.n else logsumexp_by(logs, self.rows, self.n)
 
     def log_softmax(self, logs: Tensor) -> Tensor:
         """Normalise `[m]` log weights among the completions of each partial state."""

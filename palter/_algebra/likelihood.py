@@ -6,7 +6,7 @@ axis carries a grid of ε through inference in one pass.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,104 +15,24 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor, tabulate
-from palter._algebra.features import OMITTED, Scope, strides_of, unravel
+from palter._algebra.features import OMITTED, unravel
 from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.tensors import BLOCK, cumulative, distinct_rows, draw, log_of, padded, zeros
+from palter._algebra.tensors import (
+    BLOCK,
+    cumulative,
+    distinct_rows,
+    draw,
+    log_of,
+    padded,
+    zeros,
+)
 from palter._algebra.utterances import Language
 from palter._core.limits import count, require_memory
 
 #: Below this many rows, calls cost more than arithmetic, so all features are drawn in one.
 _FEW_ROWS = 8192
-
-
-@dataclass(frozen=True, eq=False)
-class Channel:
-    """How some slots of an utterance depend on some features of the state.
-
-    `options` lists what may fill the slots, as sorted `[option, slot]` codes, and `probs` is
-    `[cell, member, option, combination]`. Anything not listed is never said.
-    """
-
-    language: Language
-    slots: Scope
-    scope: Scope
-    options: Tensor
-    probs: Tensor
-
-    @classmethod
-    def of_slot(cls, language: Language, slot: int, silence: Tensor, claims: Tensor) -> "Channel":
-        """The channel of one slot, from the probability of omitting it and of each value said.
-
-        `silence` is `[..., combination]`, and `claims` is `[..., value said, combination]`.
-        """
-        silence = silence[..., None, :].expand(*claims.shape[:-2], 1, claims.shape[-1])
-        probs = torch.cat([silence, claims], -2)
-        options = torch.arange(OMITTED, claims.shape[-2])[:, None]
-        probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
-        return cls(language, (slot,), language.truths[slot].scope, options, probs)
-
-    @classmethod
-    def of_table(cls, language: Language, utterances: Tensor, probs: Tensor) -> "Channel":
-        """The channel of whole `[option, slot]` utterances, with `[..., option, state]` probs.
-
-        The probabilities of a repeated utterance are added up.
-        """
-        options, place = distinct_rows(utterances)
-        probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
-        if not torch.equal(options, utterances):
-            probs = zeros(*probs.shape[:2], len(options), probs.shape[3]).index_add(2, place, probs)
-        return cls(language, language.slots.everything, language.space.everything, options, probs)
-
-    @cached_property
-    def _strides(self) -> Tensor:
-        return strides_of([self.language.slots.shape[slot] + 1 for slot in self.slots])
-
-    @cached_property
-    def _keys(self) -> Tensor:
-        return ((self.options + 1) * self._strides).sum(-1)
-
-    def find(self, said: Tensor) -> tuple[Tensor, Tensor | bool]:
-        """The option that each `[..., slot]` utterance takes, and whether it is listed at all."""
-        if len(self.slots) == 1 and len(self.options) > self.language.slots.shape[self.slots[0]]:
-            return said[..., self.slots[0]] + 1, True
-        keys = ((said[..., list(self.slots)] + 1) * self._strides).sum(-1)
-        option = torch.searchsorted(self._keys, keys).clamp(max=len(self._keys) - 1)
-        return option, self._keys[option] == keys
-
-    def given(self, said: Tensor) -> Tensor:
-        """P(said | ·) for `[n, slot]` utterances, as `[cell, member, n, combination]`."""
-        option, listed = self.find(said)
-        probs = self.probs.index_select(2, option)
-        return probs * listed[:, None] if isinstance(listed, Tensor) else probs
-
-    @cached_property
-    def support(self) -> Tensor:
-        """Whether any member ever takes an option, as `[option, combination]`."""
-        return (self.probs > 0).flatten(0, 1).any(0)
-
-    @cached_property
-    def cdf(self) -> Tensor:
-        """Cumulative probabilities to sample from, as `[member × combination, option]`."""
-        return cumulative(self.probs[0].transpose(1, 2)).flatten(0, 1).contiguous()
-
-    def translated(self, language: Language) -> "Channel":
-        """This channel over whole states, for a language that has the same things reordered."""
-        own = self.language
-        if language == own:
-            return self
-        table = Factor(self.scope, self.probs).moved(
-            own.space, language.space.matching(own.space, "The speaker")
-        )
-        said = language.encode_all([own.decode(row) for row in self.options.tolist()])
-        return Channel.of_table(language, said, table.table)
-
-    def used(self) -> "Channel":
-        """The channel without the options that are never taken."""
-        keep = self.support.any(-1)
-        if keep.all():
-            return self
-        return replace(self, options=self.options[keep], probs=self.probs[:, :, keep])
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,20 +64,22 @@ class Likelihood:
     @cached_property
     def least_log(self) -> float:
         """A lower bound on the log probability of any possible utterance, to foresee underflow."""
+        if any(channel.logs is not None for channel in self.channels):
+            return -math.inf
         tables = (channel.probs.numpy(force=True) for channel in self.channels)
         return sum(math.log(table.min(initial=1.0, where=table > 0)) for table in tables)
 
     @cached_property
     def per_feature(self) -> bool:
-        """Whether what is said in slot i depends on feature i alone, for every i."""
-        layout = [(channel.slots, channel.scope) for channel in self.channels]
-        return not self.weights.scope and layout == [
-            ((i,), (i,)) for i in self.language.space.everything
-        ]
+        """Whether each feature is stated or omitted by itself, with probabilities a float holds."""
+        if self.weights.scope or self.language.slots is not self.language.space:
+            return False
+        layout = [(c.slots, c.scope) for c in self.channels if c.logs is None]
+        return layout == [((i,), (i,)) for i in self.language.space.everything]
 
     def factors(self, said: Tensor) -> list[Factor]:
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
-        return [Factor(channel.scope, log_of(channel.given(said))) for channel in self.channels]
+        return [Factor(channel.scope, channel.log_given(said)) for channel in self.channels]
 
     @cached_property
     def _stacked(self) -> Tensor:
@@ -185,12 +107,7 @@ class Likelihood:
 
     def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
-        total = zeros()
-        for channel in self.channels:
-            option, listed = channel.find(said)
-            column = self.language.space.index(states, channel.scope)
-            total = total + log_of(channel.probs[:, member, option, column] * listed)
-        return total
+        return sum((channel.log_at(states, said, member) for channel in self.channels), zeros())
 
     def log_prob(self, states: Tensor, said: Tensor) -> Tensor:
         """ln P(said | state) for `[n, ·]` pairs, as `[cell, n]`."""
@@ -219,7 +136,7 @@ class Likelihood:
             return draw(self._stacked_cdf, rows, uniforms) + OMITTED
         said = torch.empty(uniforms.shape, dtype=torch.long)
         for channel in self.channels:
-            column = self.language.space.index(states, channel.scope)
+            column = channel.column(states)
             row = member * channel.probs.shape[-1] + column
             option = draw(channel.cdf, row, uniforms[:, channel.slots[0]])
             said[:, list(channel.slots)] = channel.options[option]
@@ -244,7 +161,7 @@ class Likelihood:
         """How many utterances of at most `most` statements each state can lead to, as floats."""
         ways = pad(zeros(len(states), 1) + 1, (0, most or 0))  # [state, statements so far]
         for channel in self.channels:
-            column = self.language.space.index(states, channel.scope)
+            column = channel.column(states)
             lengths = (channel.options != OMITTED).sum(-1) * (most is not None)
             grown = torch.zeros_like(ways)
             for length in lengths[lengths < ways.shape[1]].unique().tolist():
@@ -267,7 +184,7 @@ class Likelihood:
         for rows in torch.arange(len(states)).split(block.unique(return_counts=True)[1].tolist()):
             said = torch.empty(len(rows), 0, dtype=torch.long)
             for channel in self.channels:
-                column = self.language.space.index(states, channel.scope)[rows]
+                column = channel.column(states)[rows]
                 parent, option = channel.support.T[column].nonzero(as_tuple=True)
                 rows, said = rows[parent], torch.cat([said[parent], channel.options[option]], -1)
                 if most is not None:
@@ -292,24 +209,12 @@ class Turn:
         return replace(self, said=self.said[rows])
 
     def cell(self, number: int) -> "Turn":
-        channels = (replace(c, probs=c.probs[number, None]) for c in self.likelihood.channels)
+        channels = (c.picked(lambda table: table[number, None]) for c in self.likelihood.channels)
         return replace(self, likelihood=replace(self.likelihood, channels=tuple(channels)))
 
     @property
     def replicas(self) -> tuple["Turn", ...]:
         return tuple(replace(self, likelihood=each) for each in self.likelihood.replicas)
-
-
-def slot_by_slot(make: Callable[[int], Channel], settings: Iterable[Any]) -> tuple[Channel, ...]:
-    """A channel for each slot. Features with equal settings share one table."""
-    made: dict[Any, Channel] = {}
-    channels = []
-    for slot, key in enumerate(settings):
-        if (twin := made.get(key)) is None:
-            channels.append(made.setdefault(key, make(slot)))
-        else:
-            channels.append(Channel(twin.language, (slot,), (slot,), twin.options, twin.probs))
-    return tuple(channels)
 
 
 def member_factors(turns: Sequence[Turn]) -> list[Factor]:
@@ -327,12 +232,12 @@ def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
     alike = (torch.equal(c.options, cs[0].options) for cs in columns for c in cs)
     if len(layouts) == 1 and all(alike):
         _require_members(len(parts), sum(cs[0].probs.numel() for cs in columns))
-        channels = [replace(cs[0], probs=torch.cat([c.probs for c in cs], 1)) for cs in columns]
+        channels = [_side_by_side(cs) for cs in columns]
     else:
         _require_members(len(parts), max(part.size for part in parts) * language.space.size())
         said = distinct_rows(torch.cat([part.utterances() for part in parts]))[0]
-        tables = [tabulate(part.factors(said), language.space).exp() for part in parts]
-        channels = [Channel.of_table(language, said, torch.cat(tables, 1))]
+        tables = [tabulate(part.factors(said), language.space) for part in parts]
+        channels = [Channel.of_logs(language, said, torch.cat(tables, 1))]
     logs = [part.weights.table + w for part, w in zip(parts, log_of(weights), strict=True)]
     replicas = (
         mixture([replica(part, number) for part in parts], weights)
@@ -349,3 +254,10 @@ def _require_members(members: int, each: int) -> None:
         f"A population of {members:,} speakers with {count(each)} probabilities each",
         "Use fewer speakers, or only speakers that treat each feature separately.",
     )
+
+
+def _side_by_side(channels: Sequence[Channel]) -> Channel:
+    """One channel with the members of several that have the same options."""
+    if any(channel.logs is not None for channel in channels):
+        return channels[0].with_logs(torch.cat([channel.log_probs for channel in channels], 1))
+    return replace(channels[0], probs=torch.cat([channel.probs for channel in channels], 1))

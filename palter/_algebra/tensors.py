@@ -15,6 +15,8 @@ from palter._core.threads import PROCESS_LOCK
 BLOCK = 1 << 19
 #: Values this close are equally good.
 TIE = 1e-12
+#: The logarithm of the least probability that a float holds with all its digits, and some room.
+LOG_TINY = -690.0
 
 
 def real(values: Any) -> Tensor:
@@ -66,6 +68,14 @@ def finite(logs: Tensor) -> Tensor:
 def weighted_log(mass: Tensor, logs: Tensor) -> Tensor:
     """mass · logs, with 0 · −inf = 0."""
     return torch.where(mass > 0, mass * logs, 0.0)
+
+
+def logsumexp_by(logs: Tensor, groups: Tensor, n: int) -> Tensor:
+    """Sum `[..., m]` log weights by their `[m]` groups, giving `[..., n]`, with −inf for none."""
+    start = logs.new_zeros(*logs.shape[:-1], n)
+    index = groups.expand_as(logs)
+    peak = finite(start.scatter_reduce(-1, index, logs.detach(), "amax", include_self=False))
+    return log_of(start.index_add(-1, groups, (logs - peak[..., groups]).exp())) + peak
 
 
 def cumulative(probs: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ _MODULES = {
     "_core.joint": "_algebra.joints.table",
     "_core.large": "_algebra.joints.sparse _algebra.joints.sampled",
     "_core.language": "_algebra.utterances",
-    "_core.likelihood": "_algebra.likelihood",
+    "_core.likelihood": "_algebra.likelihood _algebra.channel",
     "_core.replicas": "_algebra.replicas",
     "_core.space": "_algebra.features",
     "_core.statistics": "_algebra.statistics",

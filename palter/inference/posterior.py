@@ -92,6 +92,8 @@ def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> Impossib
         else "at this epsilon it rules out every state that it believed possible. Use an epsilon "
         "strictly between 0 and 1, or widen the prior"
     )
+    if prior.replicas or likelihood.replicas:
+        reason += ". It may only be too rare for the particles: then raise samples="
     context = f" (turn {last}, given the turns before)" if last else ""
     return ImpossibleUtteranceError(
         f"The listener thinks that the utterance {utterance!r}{where}{context} is impossible: "

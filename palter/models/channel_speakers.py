@@ -8,8 +8,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.features import Feature, FeatureSpace
-from palter._algebra.likelihood import Channel, Likelihood, slot_by_slot
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real, zeros
 from palter._algebra.utterances import Language
 from palter._core import checks

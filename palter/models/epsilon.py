@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from palter._algebra.likelihood import Channel, Likelihood, slot_by_slot
+from palter._algebra.channel import Channel, slot_by_slot
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
 from palter._algebra.utterances import Language
 from palter.models.rates import Rate, per_slot, rate

@@ -9,8 +9,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from palter._algebra.channel import Channel
 from palter._algebra.features import OMITTED, Features, FeatureSpace
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import BLOCK, cumulative, real, zeros
 from palter._algebra.utterances import Language
 from palter._core.immutable import FrozenDict, memoised

@@ -59,8 +59,8 @@ def states_behind(
     """
     space, matter = likelihood.language.space, set[str]()
     for channel in likelihood.channels:
-        probs = (channel.probs if said is None else channel.given(said[None])).detach()
-        matter.update(space[i].name for i in _varying(probs, space, channel.scope))
+        logs = channel.log_probs if said is None else channel.log_given(said[None])
+        matter.update(space[i].name for i in _varying(logs.detach(), space, channel.scope))
     sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
     return stack_state(sites, space)
 
@@ -75,7 +75,7 @@ def _varying(table: Tensor, space: FeatureSpace, scope: Scope) -> list[int]:
     return [
         position
         for axis, position in enumerate(scope, 1)
-        if not torch.allclose(grid, grid.narrow(axis, 0, 1), rtol=1e-12, atol=0)
+        if not torch.allclose(grid, grid.narrow(axis, 0, 1), rtol=0, atol=1e-12)
     ]
 
 

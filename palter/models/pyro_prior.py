@@ -13,7 +13,7 @@ from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import finite, seeded, zeros
+from palter._algebra.tensors import finite, logsumexp_by, seeded, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.threads import isolated
@@ -66,10 +66,16 @@ class PyroPrior(Prior):
         space.require_table(3 * GROUPS, "A PyroPrior's table")
         totals = self._integration.run([model], lambda paths: _tabulate(paths, space))
         table, replicas = with_replicas(totals)
-        if not table.any():
+        if table.isneginf().all():
             raise InputError("The Pyro program gives its own observations probability zero.")
-        others = tuple(TableJoint.of_table(space, each.log()) for each in replicas)
-        self._joint = TableJoint.of_table(space, table.log(), others)
+        if replicas and (unreached := int(table.isneginf().sum())):
+            warn(
+                f"No particle reached {unreached:,} of the {space.size():,} states, so they get "
+                "probability 0, though they may only be rare. If they are possible, raise "
+                "samples=, or draw each feature from a Bernoulli or Categorical site."
+            )
+        others = tuple(TableJoint.of_table(space, each) for each in replicas)
+        self._joint = TableJoint.of_table(space, table, others)
 
     def model(self) -> dict[str, Tensor]:
         """The user's own program, hidden sites and all. It returns the features' sites."""
@@ -132,12 +138,14 @@ class PyroPrior(Prior):
 
 
 def _tabulate(paths: Paths, space: FeatureSpace) -> Tensor:
-    """The total weight of each state, as `[group, state]`."""
-    totals, scale, by_particle = zeros(GROUPS, space.size()), Scale(), zeros(1)
+    """The log of each state's total weight, as `[group, state]`."""
+    totals, scale, by_particle = zeros(GROUPS * space.size()) - torch.inf, Scale(), zeros(1)
     for _, path in paths:
-        weights = scale.weights(path.log_weight, totals, by_particle)
-        place = (path.particles % GROUPS, _state_index(path, space))
-        totals.index_put_(place, weights, accumulate=True)
+        weights = scale.weights(path.log_weight, by_particle)
+        places = path.particles % GROUPS * space.size() + _state_index(path, space)
+        places, groups = places.unique(return_inverse=True)
+        logs = logsumexp_by(path.log_weight, groups, len(places))
+        totals[places] = torch.logaddexp(totals[places], logs)
         if (missing := int(path.particles[-1]) + 1 - len(by_particle)) > 0:
             by_particle = torch.cat([by_particle, zeros(missing)])
         by_particle.index_add_(0, path.particles, weights)
@@ -147,7 +155,7 @@ def _tabulate(paths: Paths, space: FeatureSpace) -> Tensor:
             f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
             "observations favour so few. Raise samples=, or the error will be understated."
         )
-    return totals
+    return totals.reshape(GROUPS, -1)
 
 
 def _state_index(path: Path, space: FeatureSpace) -> Tensor:

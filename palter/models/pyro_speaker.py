@@ -12,10 +12,11 @@ from pyro import poutine
 from torch import Tensor
 
 from palter._algebra.calls import naming_features
+from palter._algebra.channel import Channel
 from palter._algebra.features import Features, State
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import seeded, zeros
+from palter._algebra.tensors import logsumexp_by, seeded, zeros
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
@@ -96,9 +97,9 @@ class PyroSpeaker(Speaker):
             said, totals = integration.run(programs, lambda paths: _tabulate(paths, language))
 
         def channels(table: Tensor) -> tuple[Channel]:
-            if not table.any(0).all():
+            if table.isneginf().all(0).any():
                 raise InputError("In some state the speaker's observations have probability zero.")
-            return (Channel.of_table(language, said, table / table.sum(0)),)
+            return (Channel.of_logs(language, said, table.log_softmax(0)),)
 
         table, replicas = with_replicas(totals)
         return Likelihood(
@@ -118,19 +119,20 @@ def _run(program: Callable[[State], Utterance], state: State) -> Utterance:
 
 
 def _tabulate(paths: Paths, language: Language) -> tuple[Tensor, Tensor]:
-    """The `[utterance, slot]` utterances made, and their weights `[group, utterance, state]`."""
+    """The `[utterance, slot]` utterances made, and log weights `[group, utterance, state]`."""
     states, groups = language.space.size(), 1
     tables: dict[tuple[int, ...], dict[int, Tensor]] = defaultdict(dict)
     for state, path in paths:
-        by_group = tables[tuple(language.encode(path.result))].setdefault(state, zeros(GROUPS))
-        by_group.index_add_(0, path.particles % GROUPS, path.log_weight.exp())
+        by_state = tables[tuple(language.encode(path.result))]
+        logs = logsumexp_by(path.log_weight, path.particles % GROUPS, GROUPS)
+        by_state[state] = torch.logaddexp(by_state[state], logs) if state in by_state else logs
         groups = GROUPS if path.particles[-1] else groups
     require_memory(
         3 * groups * len(tables) * states,
         f"A table of {count(len(tables))} utterances by {count(states)} states",
         "Use fewer features.",
     )
-    totals = zeros(groups, len(tables), states)
+    totals = zeros(groups, len(tables), states) - torch.inf
     for row, by_state in enumerate(tables.values()):
         totals[:, row, list(by_state)] = torch.stack(list(by_state.values()), -1)[:groups]
     return torch.tensor(list(tables)), totals

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
+from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.errors import InputError
@@ -64,7 +65,7 @@ class Question(Immutable):
                 return channel
             dodges = channel.options[:, channel.slots.index(slot), None] == OMITTED
             by_state = tabulate([Factor((position,), weights)], space, channel.scope)
-            return replace(channel, probs=channel.probs * torch.where(dodges, by_state, 1.0))
+            return channel.with_logs(channel.log_probs + torch.where(dodges, by_state, 1.0).log())
 
         return replace(
             likelihood,

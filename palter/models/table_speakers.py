@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.calls import on_every_state
+from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace, State, unravel
-from palter._algebra.likelihood import Channel, Likelihood
-from palter._algebra.tensors import TIE, distinct_rows, finite, real
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import LOG_TINY, TIE, distinct_rows, finite, real
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
@@ -105,8 +106,8 @@ class SoftmaxSpeaker(Speaker):
     def _likelihood(self, language: Language) -> Likelihood:
         own = language if self._own_space is None else language_of(self._own_space, self.vocabulary)
         said = self._options(own)
-        probs = softmax(self._utilities(own, said), self.rationality)
-        return Likelihood((Channel.of_table(own, said, probs).translated(language),))
+        logs = log_softmax(self._utilities(own, said), self.rationality)
+        return Likelihood((Channel.of_logs(own, said, logs).translated(language),))
 
     def _options(self, language: Language) -> Tensor:
         given = self.utterances
@@ -133,13 +134,14 @@ def check_rationality(rationality: Any) -> float:
     return math.inf if endless else checks.number(rationality, "rationality", 0)
 
 
-def softmax(utilities: Tensor, rationality: float | Tensor) -> Tensor:
-    """Choice probabilities along the last axis but one. −inf is never chosen."""
+def log_softmax(utilities: Tensor, rationality: float | Tensor) -> Tensor:
+    """The log probability of each choice along the last axis but one. −inf is never chosen."""
     if rationality == math.inf:
         best = real(utilities >= utilities.amax(-2, keepdim=True) - TIE)
-        return best / best.sum(-2, keepdim=True)
+        return (best / best.sum(-2, keepdim=True)).log()
     logits = rationality * finite(utilities)
-    return logits.masked_fill(utilities.isneginf(), -math.inf).softmax(-2)
+    logs = logits.masked_fill(utilities.isneginf(), -math.inf).log_softmax(-2)
+    return logs.masked_fill(utilities.isneginf(), LOG_TINY) if logs.requires_grad else logs
 
 
 def every_utterance(language: Language) -> Tensor:

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from palter._algebra.channel import Channel
 from palter._algebra.features import OMITTED, FeatureSpace, State, strides_of
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks

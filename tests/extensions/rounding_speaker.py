@@ -3,7 +3,8 @@
 import torch
 
 import palter as pt
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.channel import Channel
+from palter._algebra.likelihood import Likelihood
 
 import brute_force as bf
 

@@ -11,7 +11,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood, Turn, member_factors
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, finite, weighted_log
+from palter._algebra.tensors import BLOCK, LOG_TINY, finite, weighted_log
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 
 #: Seconds for each entry of a posterior table, and for each member summed into it.
@@ -67,8 +67,11 @@ class ExactEngine(Engine):
 
 
 def _by_halves(likelihood: Likelihood, turns: int) -> bool:
-    """Whether members can be summed by a matrix product, which over many turns could underflow."""
-    return likelihood.members > 1 and turns == 1 and likelihood.per_feature
+    """Whether members can be summed by a matrix product, with no risk that it underflows."""
+    if likelihood.members == 1 or turns > 1 or not likelihood.per_feature:
+        return False
+    shares = likelihood.weights.table.detach()
+    return likelihood.least_log + float(finite(shares).min()) > LOG_TINY
 
 
 def _mixing(likelihood: Likelihood, turns: int) -> float:

@@ -11,15 +11,13 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.kronecker_sums import Grid, KroneckerSums
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real, weighted_log
+from palter._algebra.tensors import LOG_TINY, real, weighted_log
 from palter._core.errors import InputError
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 from palter.inference.engines.full_table import ExactEngine
 
 #: Seconds for each entry of a block's result, for each entry of its input, and for each block.
 _OUTPUT, _INPUT, _BLOCK = 4e-9, 2e-10, 1e-3
-#: The least product of probabilities that is safe to form without logarithms.
-_LOG_TINY = -690.0
 _NONE = torch.tensor(False)
 
 
@@ -77,7 +75,7 @@ def _refusal(job: Job) -> str:
         return "takes at most 30 features"
     job.prior.space.require_table(4, "The Kronecker engine")
     least = sum(each.least_log for each in speakers) + sum(each.least_log for each in priors)
-    return "would underflow on probabilities this small" if least < _LOG_TINY else ""
+    return "would underflow on probabilities this small" if least < LOG_TINY else ""
 
 
 class _Posteriors(Posteriors):

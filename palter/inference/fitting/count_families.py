@@ -10,9 +10,10 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from palter._algebra.channel import Channel
 from palter._algebra.factors import halves
 from palter._algebra.features import OMITTED, Features, Scope, unravel
-from palter._algebra.likelihood import Channel, Likelihood
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import distinct_rows, log_of, real, zeros
 from palter._algebra.utterances import Language
 from palter._core import checks

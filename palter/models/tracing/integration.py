@@ -121,11 +121,12 @@ class Scale:
         return (log_weights - self._peak).exp()
 
 
-def with_replicas(totals: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """Sum `[group, ...]` totals, and also under each reweighting that measures their error.
+def with_replicas(logs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Sum `[group, ...]` log totals, and give that sum's replicas too, if particles are behind it.
 
-    An exact sum lies all in the first group, and has no such replicas.
+    An exact sum is all in the first group.
     """
-    exact = not totals[1:].any()
-    replicas = [] if exact else list(torch.tensordot(group_weights(), totals, 1))
-    return totals.sum(0), replicas
+    if logs[1:].isneginf().all():
+        return logs[0], []
+    times = group_weights().log().reshape(-1, GROUPS, *[1] * (logs.dim() - 1))
+    return logs.logsumexp(0), [(logs + each).logsumexp(0) for each in times]

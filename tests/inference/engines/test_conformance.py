@@ -193,3 +193,42 @@ def test_kronecker_blocks_agree_with_the_table():
             for engine in ["kronecker", "exact"]
         )
         np.testing.assert_allclose(fast, slow, atol=1e-10)
+
+
+def sentences_about(values, count):
+    return {f"at least {v}": lambda s, v=v: s["n"] >= v for v in values[:count]}
+
+
+@pytest.mark.parametrize("sentences", [1, 2, 5])
+@pytest.mark.parametrize("probs", [[1.0, 0.0], [0.3, 0.7], [0.1, 0.2, 0.3, 0.15, 0.25]])
+def test_the_smallest_shapes(probs, sentences):
+    """One feature, with perhaps one possible value and one sentence, and a log of one row."""
+    values = list(range(3, 3 + len(probs)))
+    words, twin = (
+        sentences_about(values, sentences),
+        [({"n": v}, p) for v, p in zip(values, probs, strict=True)],
+    )
+
+    def true(state, said):
+        return said == {} or words[said](state)
+
+    def spoken(state, said):
+        return 0.25 if said == {} else 0.75 * true(state, said) / sum(true(state, u) for u in words)
+
+    def doubted(state, said):
+        return 1 if said == {} else 0.8 if true(state, said) else 0.2
+
+    prior, wants = pt.TablePrior({"n": values}, probs), {"n": values[1]}
+    listener = pt.Listener(prior, epsilon=0.2, task=pt.AcceptTask(wants, baseline=0.25))
+    speaker, task = pt.NoisySpeaker(omit=0.25, vocabulary=words), bf.Accept(wants, 0.25)
+    expected = bf.expected(twin, [(1, doubted)], task, twin, [(1, spoken)], [{}, *words], true)
+    assert_matches(pt.expected_regret(listener, speaker), expected, ["regret"])
+    sampled = pt.expected_regret(listener, speaker, method="monte_carlo", samples=4000)
+    gap = abs(sampled["regret"] - list(expected["regret"].values()))
+    assert (gap <= 4.5 * sampled["regret_se"] + 1e-12).all()
+    states, said = pt.simulate(prior, speaker, 200)
+    assert set(said["sentence"].dropna()) == {u for u in words for s, p in twin if p and true(s, u)}
+    hearing = listener.replace(vocabulary=words)
+    assert not pt.score_table(hearing, states, said)["lies"].any()
+    first = pt.score_table(hearing, states[:1], ["at least 3"])[bf.BUILT_IN]
+    np.testing.assert_allclose(first, [[0.0] * 5], atol=1e-12)
