@@ -215,20 +215,3 @@ def decode_frame(codes: Tensor, features: Iterable[Feature]) -> pd.DataFrame:
         else:
             columns[feature.name] = column == 1
     return pd.DataFrame(columns)
-
-
-def require_aligned(states: pd.DataFrame, other: Any, what: str, first: str = "states") -> None:
-    """Require that row i of `other` belongs to row i of `states` beyond doubt."""
-    if len(states) != len(other):
-        raise InputError(
-            f"There are {len(states):,} {first} but {len(other):,} {what}. Give one row for each. "
-            "If silent rows were lost on reading, use read_table(..., keep_blank_rows=True)."
-        )
-    if not isinstance(other, pd.DataFrame | pd.Series) or states.index.equals(other.index):
-        return
-    numbered = any(t.index.equals(pd.RangeIndex(len(t))) for t in (states, other))
-    if not numbered or states.index.isin(other.index).all():
-        raise InputError(
-            f"The {first} and the {what} have different row labels. Match them by label with "
-            ".loc[states.index], or by position with .reset_index(drop=True) on both."
-        )

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 from numpy.typing import NDArray
 
 from palter._core.errors import InputError, listing, unknown
@@ -129,7 +130,9 @@ def distribution(values: Any, what: str) -> NDArray[np.float64]:
 
 
 def mapping(value: Any, what: str, example: str) -> dict[Any, Any]:
-    """A mapping or a Series, as a dict."""
+    """A mapping or a labelled column, as a dict."""
+    if isinstance(value, xr.DataArray) and value.ndim == 1:
+        value = value.to_series()
     if isinstance(value, pd.Series):
         distinct(value.index, f"name in {what}")
     elif not isinstance(value, Mapping):

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.features import Feature, FeatureSpace
+from palter._algebra.labels import as_pandas, is_numbered, warn_of_position
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real, zeros
 from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
-from palter._core.values import YES_NO, is_yes_no, plain
+from palter._core.values import YES_NO, as_number, as_yes_no, fold, is_missing, is_yes_no, plain
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
@@ -124,7 +125,8 @@ class ChannelSpeaker(Speaker):
     Args:
         channels: `{name: table}`. A table is `{true value: {said value: probability}}`, with `None`
             for an omission and zeros left out. It can also be an array with a row for each true
-            value, a column for each said value and a last column for an omission.
+            value, a column for each said value and a last column for an omission. A DataFrame or
+            DataArray is read by its labels, and the column that is no value is the omission.
 
     Example:
         >>> import palter as pt
@@ -174,6 +176,7 @@ def _stated_features(speaker: Speaker, language: Language) -> FeatureSpace:
 
 def _table(name: str, table: Any) -> Any:
     """Check one feature's table, in either form."""
+    table = _by_label(name, as_pandas(table))
     if not isinstance(table, Mapping):
         probs = checks.distribution(table, f"The probabilities for {name!r}")
         if probs.ndim != 2 or probs.shape[1] != probs.shape[0] + 1:
@@ -189,6 +192,41 @@ def _table(name: str, table: Any) -> Any:
         probs = checks.distribution(list(said.values()), what)
         rows[plain(true)] = FrozenDict(zip(map(plain, said), map(plain, probs), strict=True))
     return FrozenDict(rows)
+
+
+def _by_label(name: str, table: Any) -> Any:
+    """A labelled table as `{true value: {said value: probability}}`. All else stays as it is."""
+    if isinstance(table, pd.Series) and table.index.nlevels == 2:
+        checks.distinct(table.index, f"pair of values for {name!r}:")
+        table = table.unstack(fill_value=0)
+    if not isinstance(table, pd.DataFrame):
+        return table
+    if table.index.name == "said" or table.columns.name == "true":
+        table = table.T
+    what, rows, columns = f"The table for {name!r}", table.index, table.columns
+    true, said = ([_meaning(label) for label in labels] for labels in (rows, columns))
+    others = [key for key in said if key not in true]
+    numbered = [is_numbered(labels) for labels in (rows, columns)]
+    if all(numbered) or (numbered[0] and said[:-1] == true):
+        return table
+    if len(others) == len(said) or (any(numbered) and set(true) != set(YES_NO)):
+        warn_of_position(what, rows if numbered[1] else columns)
+        return table
+    silent = others if len(others) == 1 and len(said) == len(true) + 1 else []
+    heads = [
+        None if key in silent or (key in others and is_missing(label)) else label
+        for label, key in zip(columns, said, strict=True)
+    ]
+    checks.distinct(rows, f"true value of {name!r}:")
+    checks.distinct(heads, f"said value of {name!r}:")
+    probs = checks.array(table, what).tolist()
+    return {v: dict(zip(heads, row, strict=True)) for v, row in zip(rows, probs, strict=True)}
+
+
+def _meaning(label: Any) -> Hashable:
+    """A key that is equal for all spellings of a label, while its feature is not yet known."""
+    label = as_number(plain(label))
+    return fold(label) if (yes := as_yes_no(label)) is None else yes
 
 
 def _matrix(feature: Feature, table: Any) -> Tensor:

@@ -11,6 +11,7 @@ from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.building import joint_of
 from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.labels import Axis, arranged
 from palter._algebra.networks import Conditional, network_as_written
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
@@ -30,7 +31,8 @@ class FactorPrior(Prior):
         features: A list of yes/no names, or `{name: values}`. One that is in no factor is uniform.
         factors: `{tuple of names: array}`. An array has an axis for each name, in the order of the
             tuple, and each axis follows that feature's values (False before True). Entries are
-            finite and at least 0, and need not sum to 1.
+            finite and at least 0, and need not sum to 1. A Series, DataFrame or DataArray is read
+            by its labels.
 
     Example:
         >>> import palter as pt
@@ -75,7 +77,8 @@ def _checked(names: Any, table: Any, space: FeatureSpace) -> NDArray[np.float64]
     what = f"The factor {names!r}"
     if len(set(names)) < len(names):
         raise InputError(f"{what} names a feature twice. Give each once.")
-    array = checks.array(table, what)
+    axes = [Axis.of_feature(space[space.position(name)]) for name in names]
+    array = checks.array(arranged(table, axes, what), what)
     if array.shape != shape:
         raise InputError(
             f"{what} needs an axis for each name, with an entry for each of its values, so the "

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from palter._algebra.features import FeatureSpace
+from palter._algebra.labels import as_pandas, has_names
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
@@ -158,9 +159,11 @@ class Listener(Immutable):
         self, utterances: Sequence[Utterance], epsilon: Epsilons = None, questions: Questions = None
     ) -> list[Turn]:
         """One conversation, as each utterance's codes and the likelihood that weighs it."""
+        given = as_pandas(epsilon)
+        by_feature = has_names(given) and given.index.isin(self._space.names).any()
         if epsilon is None:
             likelihoods = [self._likelihood()] * len(utterances)
-        elif isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
+        elif by_feature or isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
             likelihoods = [self._likelihood_at([epsilon])] * len(utterances)
         else:
             likelihoods = [self._likelihood_at([each]) for each in epsilon]

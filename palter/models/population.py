@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.distributions import Distribution
 
+from palter._algebra import labels
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace
 from palter._algebra.likelihood import Likelihood, mixture
@@ -59,8 +60,7 @@ class SpeakerPopulation(Speaker):
         speakers: Iterable[Speaker] | Mapping[str, Speaker],
         weights: ArrayLike | Mapping[str, float] | None = None,
     ) -> None:
-        if not isinstance(speakers, Mapping):
-            speakers = {str(i): s for i, s in enumerate(checks.sequence(speakers, "speakers"))}
+        speakers, weights = with_weights(speakers, weights, "speakers")
         if not speakers:
             raise InputError("A population needs at least one speaker.")
         members: list[tuple[str, Speaker, Tensor, int]] = []
@@ -69,9 +69,9 @@ class SpeakerPopulation(Speaker):
         ):
             checks.instance(speaker, Speaker, "Each member", "Give weights apart, as weights=.")
             if isinstance(speaker, SpeakerPopulation):
-                labels = (f"{label}/{inner}" for inner in speaker.labels)
+                nested = (f"{label}/{inner}" for inner in speaker.labels)
                 parts = (speaker.speakers, share * real(speaker.weights), speaker._groups)
-                members += zip(labels, *parts, strict=True)
+                members += zip(nested, *parts, strict=True)
             else:
                 members.append((str(label), speaker, share, _LISTED))
         self.labels, self.speakers, shares, groups = zip(*members, strict=True)
@@ -167,6 +167,20 @@ class SpeakerPopulation(Speaker):
 
 def _grouped(particles: int) -> NDArray[np.int64]:
     return np.arange(particles) * GROUPS // particles
+
+
+def with_weights(nouns: Any, weights: Any, kind: str) -> tuple[dict[Any, Any], Any]:
+    """Speakers or listeners by label, and their weights with any labelled ones put in order."""
+    given, weights = labels.members(nouns, kind), labels.as_pandas(weights)
+    if not isinstance(weights, pd.Series):
+        return given, weights
+    if isinstance(nouns, pd.Series):
+        return given, labels.aligned(nouns.to_frame(), weights, "weights", kind).to_numpy()
+    if not isinstance(nouns, Mapping) and weights.index.dtype.kind in "iu":
+        return given, labels.arranged(weights, [labels.Axis(kind[:-1], len(given))], "weights")
+    if len(weights) != len(given):
+        raise InputError(f"Give one weight for each of the {len(given)} {kind}.")
+    return given, labels.arranged(weights, [labels.Axis.of_names(kind[:-1], [*given])], "weights")
 
 
 def shares_of(weights: Any, members: Mapping[str, Any], kind: str) -> Tensor:

@@ -17,6 +17,7 @@ from palter._algebra.joints.building import joint_of, uncorrelated
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.labels import as_pandas, over_states
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
 from palter._algebra.tensors import real
@@ -205,7 +206,7 @@ class IndependentPrior(Prior):
 
 
 def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:
-    if not isinstance(given, Mapping | pd.Series):
+    if not isinstance(given := as_pandas(given), Mapping | pd.Series):
         return checks.probability(given, f"The probability of {name!r}")
     by_value = {plain(value): p for value, p in given.items()}
     values = YES_NO if is_yes_no(tuple(by_value)) else tuple(by_value)
@@ -219,7 +220,8 @@ class TablePrior(Prior):
     Args:
         features: A list of yes/no names, or `{name: values}`.
         probs: The probabilities, flat or with an axis for each feature. The first feature varies
-            slowest, and False comes before True.
+            slowest, and False comes before True. A Series, DataFrame or DataArray is read by its
+            labels, and a state that it leaves out has probability 0.
 
     Example:
         >>> import palter as pt
@@ -231,7 +233,7 @@ class TablePrior(Prior):
     def __init__(self, features: Features, probs: ArrayLike) -> None:
         space = FeatureSpace.of(features)
         space.require_table(4)
-        table = checks.array(probs, "probs")
+        table = checks.array(over_states(probs, space.features, "probs"), "probs")
         if table.shape not in {space.shape, (space.size(),)}:
             raise InputError(
                 f"probs must hold one number for each of the {count(space.size())} states, flat or "

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from palter._algebra.labels import as_pandas
 from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
@@ -15,7 +16,7 @@ Rate = float | Mapping[str, float]
 
 def rate(value: Any, what: str) -> Rate:
     """Check a rate."""
-    if not isinstance(value, Mapping | pd.Series):
+    if not isinstance(value := as_pandas(value), Mapping | pd.Series):
         return checks.probability(value, what)
     given = checks.mapping(value, what, "{'large': 0.1}")
     return FrozenDict({n: checks.probability(p, f"{what} for {n!r}") for n, p in given.items()})

@@ -12,6 +12,7 @@ from palter._algebra.calls import on_every_state
 from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace, State, unravel
+from palter._algebra.labels import Axis, over_states
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import LOG_TINY, TIE, distinct_rows, finite, real
 from palter._algebra.utterances import Language, Utterance
@@ -19,6 +20,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter._core.limits import count, require_memory
+from palter._core.values import is_missing
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
 
@@ -30,7 +32,8 @@ class TableSpeaker(Speaker):
         features: A list of yes/no names, or `{name: values}`.
         utterances: All that it may say, each once. Silence is `{}`.
         probs: A row for each state, in the order of a `TablePrior`, and a column for each
-            utterance.
+            utterance. A DataFrame or DataArray is read by its labels: the features' values, and
+            each utterance or its `str`, with `None` or "" for silence.
         vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
 
     Example:
@@ -51,6 +54,7 @@ class TableSpeaker(Speaker):
         self._space = FeatureSpace.of(features)
         self.features = self._space.as_written()
         self.utterances = _frozen(utterances)
+        probs = over_states(probs, self._space.features, "probs", _axis_of(self.utterances))
         self.probs = checks.distribution(probs, "Each state's probabilities")
         self.vocabulary = optional_vocabulary(vocabulary)
         shape = (self._space.size(), len(self.utterances))
@@ -161,6 +165,19 @@ def _frozen(utterances: Iterable[Utterance]) -> tuple[Utterance, ...]:
     if not given:
         raise InputError("Give at least one utterance. Silence is {}.")
     return tuple(FrozenDict(u) if isinstance(u, Mapping) else u for u in given)
+
+
+def _axis_of(utterances: tuple[Utterance, ...]) -> Axis:
+    """The utterances as an axis, on which each is labelled by itself or by its text."""
+    by_text = Axis.of_names("utterance", [each or {} for each in utterances])
+
+    def find(label: Any) -> int | None:
+        if isinstance(label, Mapping) and label in utterances:
+            return utterances.index(label)
+        place = by_text.find(label)
+        return by_text.find({}) if place is None and is_missing(label) else place
+
+    return Axis(by_text.name, by_text.size, find)
 
 
 def _encode(utterances: tuple[Utterance, ...], language: Language) -> Tensor:

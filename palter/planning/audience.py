@@ -10,7 +10,7 @@ from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.models.listener import Listener
-from palter.models.population import shares_of
+from palter.models.population import shares_of, with_weights
 from palter.models.stakes import Estimate
 
 Listeners = Listener | Iterable[Listener] | Mapping[str, Listener]
@@ -26,11 +26,8 @@ class Audience:
 
     @classmethod
     def of(cls, listeners: Any, weights: Any) -> "Audience":
-        if not isinstance(listeners, Mapping):
-            listed = [listeners] if isinstance(listeners, Listener) else listeners
-            listeners = {
-                str(i): each for i, each in enumerate(checks.sequence(listed, "listeners"))
-            }
+        listed = [listeners] if isinstance(listeners, Listener) else listeners
+        listeners, weights = with_weights(listed, weights, "listeners")
         if not listeners:
             raise InputError("Give at least one listener.")
         first = next(iter(listeners.values()))

@@ -25,6 +25,7 @@ from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_time
 from palter.models.listener import Listener
+from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
@@ -146,6 +147,7 @@ class Plan(Immutable):
     ) -> None:
         self._audience, self._rules = Audience.of(listeners, weights), Rules.of(truthful, budget)
         self.listeners = FrozenDict(listeners)
+        _, weights = with_weights(listeners, weights, "listeners")
         self.weights = checks.distribution(weights, "weights")
         self.goal, self.reward = goal, reward
         self.truthful, self.budget = self._rules.truthful, self._rules.budget

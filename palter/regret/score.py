@@ -10,6 +10,7 @@ from torch import Tensor
 
 from palter._algebra import coding
 from palter._algebra.features import OMITTED, State
+from palter._algebra.labels import aligned, rows_of
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import zeros
@@ -249,7 +250,8 @@ def score_table(
         listener: Who hears what is said.
         states: A table of what was really so.
         utterances: What was said about each row: a list, or a table in which an empty cell or an
-            absent column is an omission. Sentences come as one column.
+            absent column is an omission. Sentences come as one column. Tables are matched by their
+            row labels.
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
@@ -271,9 +273,7 @@ def score_table(
     """
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths = coding.encode_states(states, listener._space)
-    if not isinstance(utterances, pd.DataFrame | pd.Series):
-        utterances = checks.sequence(utterances, "The utterances")
-    coding.require_aligned(states, utterances, "utterances")
+    utterances = aligned(states, rows_of(utterances, "The utterances"), "utterances")
     said = listener._language.encode_all(utterances)
     seconds = scorer.seconds(min(len(said), scorer.assumed.size), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")

@@ -106,7 +106,7 @@ test_mistakes_of_structure = refuses(
             TALKER, CHERRY.assumes
         ),
         "3 states but 2 utterances": lambda: pt.score_table(BUYER, HOUSES[:3], HOUSES[:2]),
-        "different row labels": lambda: pt.score_table(BUYER, HOUSES[:3], HOUSES[:3][::-1]),
+        "different row labels": lambda: pt.score_table(BUYER, HOUSES[1:4], HOUSES[2:5]),
         "go together": lambda: pt.sweep(BUYER, HONEST, over={"x": [1]}),
         "is for AcceptTask": lambda: BUYER.replace(task=pt.EstimateTask(len), policy="majority"),
         "read_table": lambda: pt.fit_prior("houses.csv"),

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra import coding
+from palter._algebra.labels import aligned, as_pandas, blank_rows, column_for, rows_of
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
@@ -174,17 +175,17 @@ def _encode(
     listener: Listener, utterances: Any, choices: Any, beliefs: Any
 ) -> tuple[np.ndarray, pd.Index]:
     """A row of numbers for each response: the utterance, the choice and the beliefs, or NaN."""
-    tables = Tables.of(None, utterances)
+    utterances = rows_of(utterances, "The utterances")
+    tables = Tables.of(blank_rows(utterances, choices, beliefs), utterances)
     rows, labels = tables.states, list(listener.prior.marginals().index)
     answers = np.full((len(rows), 1 + len(labels)), np.nan)
     if choices is not None:
-        given = choices if isinstance(choices, pd.Series) else checks.sequence(choices, "choices")
-        coding.require_aligned(rows, given, "choices", "utterances")
+        given = column_for(rows, choices, "choices", "utterances")
         places, cells = coding.distinct_cells(pd.Series(list(given), dtype=object))
         answers[:, 0] = np.array([*(_choice(listener, cell) for cell in cells), np.nan])[places]
     if beliefs is not None:
-        coding.require_frame(beliefs, "beliefs")
-        coding.require_aligned(rows, beliefs, "beliefs", "utterances")
+        coding.require_frame(beliefs := as_pandas(beliefs), "beliefs")
+        beliefs = aligned(rows, beliefs, "beliefs", "utterances")
         for name, column in beliefs.items():
             if name not in labels:
                 raise unknown("belief", name, labels)

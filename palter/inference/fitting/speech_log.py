@@ -14,9 +14,9 @@ from palter._algebra import coding
 from palter._algebra.completions import Completions
 from palter._algebra.features import OMITTED
 from palter._algebra.joints.joint import Joint
+from palter._algebra.labels import aligned, blank_rows, column_for, rows_of
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._algebra.utterances import Language
-from palter._core import checks
 from palter._core.errors import InputError, unknown
 from palter._core.values import as_number
 
@@ -102,13 +102,11 @@ class Tables:
     @classmethod
     def of(cls, states: Any, utterances: Any, **labels: Any) -> "Tables":
         """Check and align a log. Each of `labels` is `None`, a column's name, or a column."""
-        if not isinstance(utterances, pd.DataFrame | pd.Series):
-            utterances = checks.sequence(utterances, "The utterances")
+        utterances = rows_of(utterances, "The utterances")
         if states is None:
-            framed = isinstance(utterances, pd.DataFrame | pd.Series)
-            states = pd.DataFrame(index=utterances.index if framed else range(len(utterances)))
+            states = blank_rows(utterances, *labels.values())
         coding.require_frame(states, "The table of states")
-        coding.require_aligned(states, utterances, "utterances")
+        utterances = aligned(states, utterances, "utterances")
         if not len(states):
             raise InputError("The log has no rows.")
         frames = [each for each in (states, utterances) if isinstance(each, pd.DataFrame)]
@@ -157,8 +155,4 @@ def _column(given: Any, what: str, states: pd.DataFrame, frames: Sequence[Any]) 
             if given in frame.columns:
                 return frame[given]
         raise unknown("column", given, dict.fromkeys(n for frame in frames for n in frame.columns))
-    if not isinstance(given, pd.Series):
-        given = pd.Series(checks.sequence(given, what))
-        given = given.set_axis(states.index) if len(given) == len(states) else given
-    coding.require_aligned(states, given, f"values of {what}")
-    return given
+    return column_for(states, given, f"values of {what}")

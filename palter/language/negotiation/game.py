@@ -13,6 +13,7 @@ from torch import Tensor
 
 from palter._algebra import coding
 from palter._algebra.features import FeatureSpace, State
+from palter._algebra.labels import Axis, arranged
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
@@ -32,6 +33,7 @@ Triple = tuple[int, ...]
 def triple(given: Any, what: str, least: int = 0) -> Triple:
     if isinstance(given, Mapping) and set(given) == set(ITEMS):
         given = [given[item] for item in ITEMS]
+    given = arranged(given, [Axis.of_names("item", ITEMS)], what)
     numbers = tuple(checks.whole(n, f"Each of {what}", least) for n in checks.sequence(given, what))
     if len(numbers) != len(ITEMS) or max(numbers) > TOTAL:
         raise InputError(f"{what} must be three numbers up to {TOTAL}, for {ITEMS}, not {given}.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from palter._algebra.labels import members
 from palter._algebra.tensors import distinct_rows, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn
@@ -109,9 +110,7 @@ def safest_epsilon(
         >>> round(pt.safest_epsilon(listener, pt.NoisySpeaker(lie=0.2), reward="log").epsilon, 3)
         0.2
     """
-    if not isinstance(speakers, Mapping):
-        listed = [speakers] if isinstance(speakers, Speaker) else speakers
-        speakers = {str(i): each for i, each in enumerate(checks.sequence(listed, "speakers"))}
+    speakers = members([speakers] if isinstance(speakers, Speaker) else speakers, "speakers")
     curve = _Curve.of(listener, speakers, reward, world)
     epsilons = curve.probes(within)
     for _ in range(6):
