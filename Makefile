@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-slow test-llm test-arviz1 lint notebooks refresh-notebooks wheel bench
+.PHONY: demo test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench
 
 demo: $(READY)
 	$(BIN)/palter audit
@@ -29,6 +29,15 @@ test-arviz1:
 	test -x .venv312/bin/pip || $(PYTHON312) -m venv .venv312
 	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest
 	.venv312/bin/pytest -q tests/inference/fitting/test_arviz.py tests/io/test_saving.py
+
+# The quick tests, with the lowest version of each dependency that pyproject.toml allows.
+# On Linux that torch is a CUDA build, so .venv-lowest takes about 6 GB.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install -q uv pexpect playwright pytest
+	.venv-lowest/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct \
+		-e '.[dask,detect,llm,parquet,ratings,widgets]'
+	.venv-lowest/bin/pytest -q
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -204,6 +204,8 @@ class Turn:
     said: Tensor
     #: The question that was asked, if any. Its effect is already in the likelihood.
     asked: Any = None
+    #: The ε that the likelihood was made from, as it was given, if it is known.
+    epsilon: Any = None
 
     def part(self, rows: slice) -> "Turn":
         return replace(self, said=self.said[rows])

@@ -44,10 +44,14 @@ class Store:
 
     def keep(self, key: str, value: Any) -> Any:
         """Store the value unless the key has one already, and return the one that it has."""
-        text = json.dumps(value, default=lambda array: array.tolist())
         with self._open() as database:
-            database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, text))
+            database.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, _json(value)))
             return _value(database, key)
+
+    def put(self, key: str, value: Any) -> None:
+        """Store the value, in place of any that the key has."""
+        with self._open() as database:
+            database.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (key, _json(value)))
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -59,6 +63,10 @@ class Store:
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             raise FileError(f"Cannot use {self.path} as a {self._kind}: {error}.") from None
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, default=lambda array: array.tolist())
 
 
 def _value(database: sqlite3.Connection, key: str) -> Any:

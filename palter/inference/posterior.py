@@ -49,7 +49,7 @@ def posterior(
     turns = listener._turns(utterances, epsilon, questions)
     joint = chooser.prior(listener.prior._joint)
     if not turns:
-        return Belief(listener.prior, joint, turns, listener._assumed)
+        return Belief(listener.prior, joint, turns, listener._assumed)._with(_engine=engine)
     updated = update_one(joint, turns, chooser)
     if updated.impossible.any():
         raise impossible(joint, turns)
@@ -64,7 +64,7 @@ def posterior(
         believed = believed.with_replicas(map(again, range(REPLICAS)))
     if believed.replicas:
         _ = believed.marginals  # so that a sampler runs, and warns, here
-    return Belief(listener.prior, believed, turns, listener._assumed)
+    return Belief(listener.prior, believed, turns, listener._assumed)._with(_engine=engine)
 
 
 def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteriors:

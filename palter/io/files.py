@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,11 +55,15 @@ def atomically(path: FilePath) -> Iterator[Path]:
     target = as_path(path).resolve()
     scratch = target.parent / f".{secrets.token_hex(8)}.tmp"
     try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is a folder or a device, and not a file")
         scratch.touch()
         try:
             yield scratch
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ import pyro.distributions
 import torch
 from torch.distributions import Distribution
 
+from palter._algebra.gibbs import MCMC
 from palter._algebra.utterances import Sentences
 from palter._core import checks
 from palter._core.errors import InputError
@@ -25,10 +26,11 @@ from palter.inference.fitting.learn_speaker import FAMILIES
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
+from palter.io.literals import LITERALS
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.draws import Draws
-from palter.models.epsilon import Doubt, epsilons_of
+from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
 from palter.models.ising import IsingPrior
 from palter.models.listener import Listener
@@ -51,7 +53,7 @@ _KINDS: dict[str, type] = {
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
-        *(Listener, AcceptTask, SoftmaxPolicy, Draws),
+        *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, *FAMILIES.values()),
     )
 }
@@ -62,10 +64,10 @@ _DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
 Arrays = dict[str, np.ndarray]
 
 
-def write(thing: Any) -> tuple[Any, Arrays]:
+def write(thing: Any, what: str) -> tuple[Any, Arrays]:
     """Describe a thing as a tree of plain values, and the arrays that the tree points into."""
     writer = _Writer()
-    tree = writer.write(thing, type(thing).__name__)
+    tree = writer.write(thing, what)
     return tree, {dtype: np.concatenate(parts) for dtype, parts in writer.parts.items()}
 
 
@@ -76,13 +78,13 @@ class _Writer:
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def write(self, value: Any, where: str) -> Any:
-        value = plain(value)
+        value = value if isinstance(value, np.timedelta64) else plain(value)
         if value is None or isinstance(value, bool | int | str):
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"number": str(value)}
         if isinstance(value, np.ndarray):
-            return self._array(value)
+            return self._array(value, where)
         if isinstance(value, Immutable):
             return self._noun(value, where)
         if isinstance(value, Mapping):
@@ -90,18 +92,24 @@ class _Writer:
         if isinstance(value, tuple | list):
             return [self.write(item, where) for item in value]
         if isinstance(value, Distribution) and type(value).__name__ in _DISTRIBUTIONS:
-            numbers = {name: each.numpy() for name, each in parameters_of(value).items()}
+            numbers = {name: each.numpy(force=True) for name, each in parameters_of(value).items()}
             return {"distribution": type(value).__name__, "with": self.write(numbers, where)}
+        for name, literal in LITERALS.items():
+            if isinstance(value, literal.kind):
+                return {"literal": name, "of": self.write(literal.parts(value), where)}
         what = "a function" if callable(value) and not isinstance(value, Distribution) else None
         raise InputError(
             f"This cannot be saved, because {where} is {what or checks.brief(value)}, and palter's "
-            "files hold only numbers, text and its own nouns. Keep the code that builds it, and "
-            "save the results."
+            "files hold only numbers, text, dates, bins and its own nouns. Keep the code that "
+            "builds it, and save the results."
         )
 
-    def _array(self, array: np.ndarray) -> Any:
+    def _array(self, array: np.ndarray, where: str) -> Any:
         if array.dtype.kind == "U":
             return {"texts": array.tolist()}
+        if array.dtype.kind not in "biuf":
+            items = self.write(list(array.flat), where)
+            return {"items": items, "dtype": array.dtype.str, "shape": array.shape}
         dtype, start = array.dtype.name, self._ends.get(array.dtype.name, 0)
         self.parts.setdefault(dtype, []).append(array.ravel())
         self._ends[dtype] = start + array.size
@@ -124,13 +132,12 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
         languages = [turn.likelihood.language for turn in noun._turns]
         if any(isinstance(language, Sentences) for language in languages):
             raise InputError("This belief cannot be saved, because a Vocabulary holds functions.")
-        fixed = noun._turns and noun._turns[0].likelihood.members == 1 and noun._assumed is None
-        epsilons = [epsilons_of(turn.likelihood) for turn in noun._turns] if fixed else None
         return {
             "prior": noun.prior,
             "assumes": noun._assumed,
             "said": noun.said,
-            "epsilon": epsilons,
+            "epsilon": noun._epsilons,
+            "engine": noun._sampler or noun._engine,
             "questions": [turn.asked for turn in noun._turns],
         }
     if isinstance(noun, IndependentPrior) and noun.approximate:
@@ -174,6 +181,10 @@ def read(tree: Any, arrays: Arrays) -> Any:
             return float(node["number"])
         if "texts" in node:
             return np.array(node["texts"], dtype=str)
+        if "items" in node:
+            return np.fromiter(build(node["items"]), node["dtype"]).reshape(node["shape"])
+        if "literal" in node:
+            return LITERALS[node["literal"]].build(*build(node["of"]))
         if "array" in node:
             flat = arrays[node["array"]][node["start"] :]
             return flat[: math.prod(node["shape"])].reshape(node["shape"]).copy()
@@ -194,10 +205,19 @@ def read(tree: Any, arrays: Arrays) -> Any:
 
 
 def _belief(
-    prior: Prior, assumes: Speaker | None, said: Any, epsilon: Any, questions: Any = None
+    prior: Prior,
+    assumes: Speaker | None,
+    said: Any,
+    epsilon: Any,
+    questions: Any = None,
+    engine: str | MCMC = "auto",
 ) -> Belief:
-    listener = Listener(prior, epsilon=0.5) if assumes is None else Listener(prior, assumes=assumes)
-    return posterior(listener, *said, epsilon=epsilon, questions=questions)
+    if assumes is None or epsilon is not None:
+        # A given ε sets aside the listener's prior on ε, which the belief still remembers.
+        listener = Listener(prior, epsilon=0.5)._with(_assumed=assumes)
+    else:
+        listener = Listener(prior, assumes=assumes)
+    return posterior(listener, *said, epsilon=epsilon, questions=questions, engine=engine)
 
 
 def _population(speakers: Any, weights: np.ndarray, groups: np.ndarray, family: Any) -> Speaker:

@@ -11,11 +11,11 @@ from palter._core import checks
 from palter._core.errors import FileError, InputError
 from palter._core.immutable import Immutable
 from palter._core.version import __version__
-from palter.io import recipes
+from palter.io import netcdf, recipes
 from palter.io.files import FilePath, as_path, atomically, reading, require_version
 
 #: The version of the format that is written. Every earlier one must still load.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: The attribute that marks a noun or a fit, and the variable that holds its JSON.
 _RECIPE = "palter_recipe"
 
@@ -37,11 +37,13 @@ def save(thing: Any, path: FilePath) -> None:
         0.3
     """
     if isinstance(thing, Immutable):
-        tree, arrays = recipes.write(thing)
+        tree, arrays = recipes.write(thing, type(thing).__name__)
         arrays[_RECIPE] = np.frombuffer(json.dumps(tree, allow_nan=False).encode(), np.uint8)
         variables = {name: (f"{name}_place", values) for name, values in arrays.items()}
         thing = xr.Dataset(variables, attrs={_RECIPE: type(thing).__name__, "version": __version__})
-    elif not isinstance(thing, xr.Dataset):
+    elif isinstance(thing, xr.Dataset):
+        thing = netcdf.pack(thing)
+    else:
         raise InputError(
             "save(thing, path) takes a prior, speaker, listener, fit or the Dataset of a sweep, "
             f"not {checks.brief(thing)}."
@@ -51,9 +53,11 @@ def save(thing: Any, path: FilePath) -> None:
         for name, variable in thing.data_vars.items()
         if variable.ndim and variable.size and variable.dtype.kind in "biuf"
     }
+    # HDF5 ends the process if one of its writes fails, so it writes to memory alone.
+    marked = thing.assign_attrs(format_version=FORMAT_VERSION)
+    contents = marked.to_netcdf(engine="h5netcdf", encoding=checksums)
     with atomically(path) as scratch:
-        marked = thing.assign_attrs(format_version=FORMAT_VERSION)
-        marked.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
+        scratch.write_bytes(contents)
 
 
 def load(path: FilePath) -> Any:
@@ -75,12 +79,19 @@ def load(path: FilePath) -> Any:
     if not isinstance(version, int | np.integer):
         raise FileError(f"{path} is netCDF, but palter did not save it. Open it with xarray.")
     require_version(int(version), FORMAT_VERSION, path)
-    if _RECIPE not in saved.attrs:
-        return saved
-    arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}
     try:
+        if _RECIPE not in saved.attrs:
+            return netcdf.unpack(saved)
+        arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}
         return recipes.read(json.loads(arrays[_RECIPE].tobytes()), arrays)
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise FileError(
             f"{path} is damaged, or holds something that this palter does not know: {error}. "
             f"It was saved by palter {saved.attrs.get('version')}."

@@ -68,7 +68,8 @@ def append(record: Mapping[str, Any], path: FilePath) -> None:
             file.seek(max(0, file.tell() - 1))
             whole = file.read(1) in {b"", b"\n"}
             data = (line if whole else "\n" + line).encode()
-            if file.write(data) != len(data):
+            if (written := file.write(data)) != len(data):
+                file.truncate(file.tell() - written)
                 raise OSError("the disk is full")
             os.fsync(file.fileno())
     except OSError as error:

@@ -5,18 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from palter._algebra import replicas
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import State
+from palter._algebra.gibbs import MCMC
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.likelihood import Likelihood, Turn, member_factors
 from palter._algebra.tensors import zeros
 from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
+from palter.models.epsilon import epsilons_of
 from palter.models.priors import Prior
+from palter.models.rates import Rate
 from palter.models.speakers import Speaker
 
 
@@ -39,6 +44,9 @@ class Belief(Tabular, Prior):
         >>> belief.said, round(belief.prob({"big": True}), 3)
         (({'big': True},), 0.9)
     """
+
+    #: The `engine=` that `posterior` was given.
+    _engine: str | MCMC = "auto"
 
     def __init__(
         self, prior: Prior, joint: Joint, turns: Sequence[Turn], assumed: Speaker | None
@@ -99,6 +107,40 @@ class Belief(Tabular, Prior):
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
         return self.prior._hidden(states, n, seed)
+
+    @property
+    def _epsilons(self) -> list[Rate] | None:
+        """The ε of each turn, or `None` if the assumed speaker weighed them."""
+        given = [turn.epsilon for turn in self._turns]
+        if given and None not in given:
+            return given
+        # A belief from an old pickle, or one that was passed to a reward, has only its likelihoods.
+        heard = [turn.likelihood for turn in self._turns]
+        fixed = heard and heard[0].members == 1 and not heard[0].normalised
+        return list(map(epsilons_of, heard)) if fixed else None
+
+    @property
+    def _sampler(self) -> MCMC | None:
+        return self._joint.gibbs.settings if isinstance(self._joint, SampledJoint) else None
+
+    def __eq__(self, other: object) -> bool:
+        """Equal beliefs drew the same evidence from the same words, and would go on alike."""
+        if not isinstance(other, Belief):
+            return False
+
+        def origin(belief: Belief) -> tuple[Any, ...]:
+            return belief.prior, belief.said, belief._assumed, belief._sampler
+
+        if origin(self) != origin(other):
+            return False
+        ours, theirs = (member_factors(b._turns) if b._turns else [] for b in (self, other))
+        return len(ours) == len(theirs) and all(
+            (a.scope, a.table.shape) == (b.scope, b.table.shape)
+            and torch.allclose(a.table, b.table, rtol=1e-13, atol=1e-13)
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    __hash__ = Prior.__hash__
 
     def _fields(self) -> dict[str, Any]:
         return {"prior": self.prior, "said": self.said, "marginals": self._joint.marginals}

@@ -162,11 +162,14 @@ class Listener(Immutable):
         given = as_pandas(epsilon)
         by_feature = has_names(given) and given.index.isin(self._space.names).any()
         if epsilon is None:
+            rates = [self.epsilon if self._assumed is None else None] * len(utterances)
             likelihoods = [self._likelihood()] * len(utterances)
         elif by_feature or isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
             likelihoods = [self._likelihood_at([epsilon])] * len(utterances)
+            rates = [rate(epsilon, "epsilon")] * len(utterances)
         else:
-            likelihoods = [self._likelihood_at([each]) for each in epsilon]
+            rates = [rate(each, "epsilon") for each in epsilon]
+            likelihoods = [self._likelihood_at([each]) for each in rates]
         if len(likelihoods) != len(utterances):
             raise InputError(
                 f"Give one epsilon for each of the {len(utterances)} utterances, "
@@ -178,8 +181,10 @@ class Listener(Immutable):
             for q in questions_for(questions, len(utterances))
         ]
         return [
-            Turn(self._answering(question, likelihood), said, question)
-            for likelihood, said, question in zip(likelihoods, codes, asked, strict=True)
+            Turn(self._answering(question, likelihood), said, question, each)
+            for likelihood, said, question, each in zip(
+                likelihoods, codes, asked, rates, strict=True
+            )
         ]
 
     def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:

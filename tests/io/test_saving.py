@@ -1,5 +1,6 @@
 import json
 import math
+import os
 
 import numpy as np
 import pyro.distributions as dist
@@ -125,12 +126,11 @@ def test_what_cannot_be_saved_says_so_and_spares_the_old_file(thing, message, tm
 
 
 def test_an_interrupted_write_spares_the_old_file(tmp_path, monkeypatch):
-    def interrupted(self, path, **options):
-        path.write_bytes(b"half")
+    def interrupted(descriptor):
         raise KeyboardInterrupt
 
     pt.save(WORLD, tmp_path / "old.nc")
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", interrupted)
+    monkeypatch.setattr(os, "fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
         pt.save(LISTENER, tmp_path / "old.nc")
     assert [pt.load(path) for path in tmp_path.iterdir()] == [WORLD]

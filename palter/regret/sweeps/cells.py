@@ -23,6 +23,7 @@ from palter._core.threads import PROCESS_LOCK
 from palter.regret.expectation import Cell, Options, Outcome, evaluate
 from palter.regret.method import Method
 from palter.regret.sweeps.checkpoint import Checkpoint
+from palter.regret.sweeps.probe import probe
 
 _PIECE_SECONDS = 5.0
 
@@ -45,17 +46,23 @@ def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -
             keys[number] += pieces
             for key, piece in pieces.items():
                 shares[key] = 1 / (len(cells) * len(pieces))
-                if key in checkpoint:
+                if checkpoint.has(key, piece):
                     advance(shares[key])
                 else:
                     yield key, piece, method if piece is cell else None
 
     if client is None:
         for key, cell, method in unfinished():
-            checkpoint.add(key, _run(method or cell.method(), cell.options, advance, shares[key]))
+            outcome = _run(method or cell.method(), cell.options, advance, shares[key])
+            checkpoint.add(key, outcome, probe(cell) if checkpoint.probes(cell) else None)
     else:
-        for key, outcome in _on_cluster(client, ((key, cell) for key, cell, _ in unfinished())):
-            checkpoint.add(key, outcome)
+        tasks = (
+            # As a partial, the cell is opaque to Dask, which would otherwise rebuild its parts.
+            (key, functools.partial(_remotely, cell, checkpoint.probes(cell)))
+            for key, cell, _ in unfinished()
+        )
+        for key, (outcome, probed) in _on_cluster(client, tasks):
+            checkpoint.add(key, outcome, probed)
             advance(shares[key])
     return [_joined([checkpoint[key] for key in each]) for each in keys]
 
@@ -88,12 +95,13 @@ def _run(method: Method, options: Options, advance: Advance, share: float) -> Ou
     return replace(outcome, warnings=tuple(dict.fromkeys(ours)))
 
 
-def _remotely(cell: Cell) -> Outcome:
-    return _run(cell.method(), cell.options, lambda share: None, 1.0)
+def _remotely(cell: Cell, probes: bool) -> tuple[Outcome, str | None]:
+    outcome = _run(cell.method(), cell.options, lambda share: None, 1.0)
+    return outcome, probe(cell) if probes else None
 
 
-def _on_cluster(client: Any, cells: Iterator[tuple[str, Cell]]) -> Iterator[tuple[str, Outcome]]:
-    """Run cells on a Dask cluster, and give each one's key and outcome as it finishes."""
+def _on_cluster(client: Any, tasks: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Run tasks on a Dask cluster, and give each one's key and result as it finishes."""
     distributed = require("distributed", "A sweep on a cluster")
     if not isinstance(client, distributed.Client):
         raise InputError(
@@ -101,9 +109,7 @@ def _on_cluster(client: Any, cells: Iterator[tuple[str, Cell]]) -> Iterator[tupl
         )
     waiting = {}
     try:
-        for key, cell in cells:
-            # As a partial, the cell is opaque to Dask, which would otherwise rebuild its parts.
-            task = functools.partial(_remotely, cell)
+        for key, task in tasks:
             future = client.submit(task, key=f"palter-{uuid.uuid4().hex}")
             waiting[future] = key
         for future in distributed.as_completed(list(waiting), loop=client.loop):
