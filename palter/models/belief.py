@@ -116,8 +116,10 @@ class Belief(Tabular, Prior):
             return given
         # A belief from an old pickle, or one that was passed to a reward, has only its likelihoods.
         heard = [turn.likelihood for turn in self._turns]
-        fixed = heard and heard[0].members == 1 and not heard[0].normalised
-        return list(map(epsilons_of, heard)) if fixed else None
+        if not heard or heard[0].members > 1:
+            return None
+        real = self._assumed is not None and self._assumed._bind(heard[0].language).normalised
+        return None if real else list(map(epsilons_of, heard))
 
     @property
     def _sampler(self) -> MCMC | None:

@@ -82,6 +82,7 @@ def test_random_beliefs(seed, twice):
         {"a": True},
         {"a": bool(seed % 2), "b": False},
         epsilon=None if "assumes" in trust else given,
+        questions=["b", None] if seed > 4 else None,
         engine=pt.MCMC(seed=seed, draws=20, warmup=20) if seed in (0, 2) else "auto",
     )
     for loaded in twice(belief):
