@@ -34,7 +34,7 @@ test-arviz1:
 # On Linux that torch is a CUDA build, so .venv-lowest takes about 6 GB.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install -q uv nbformat pexpect playwright pytest
+	.venv-lowest/bin/pip install -q uv nbformat pexpect pytest
 	.venv-lowest/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct \
 		-e '.[dask,detect,llm,parquet,ratings,widgets]'
 	.venv-lowest/bin/pytest -q
