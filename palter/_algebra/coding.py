@@ -14,7 +14,17 @@ from torch import Tensor
 from palter._algebra.features import OMITTED, Feature, FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
-from palter._core.values import YES_NO, as_number, as_yes_no, fold, is_missing, plain, tidy
+from palter._core.values import (
+    YES_NO,
+    all_yes_no,
+    as_number,
+    as_yes_no,
+    fold,
+    is_missing,
+    meaning,
+    plain,
+    tidy,
+)
 
 #: A column with more values than this is a feature only if the user declares it categorical.
 MAX_VALUES = 12
@@ -89,36 +99,45 @@ def read_cells(
 def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
     """For each distinct cell, the value that it stands for, or `None` if it is empty.
 
-    Texts that differ only in case or spacing stand for the commonest of them.
+    Texts that differ only in case or spacing stand for the commonest of them. In a column that
+    holds numbers, a number's text stands for the number.
     """
+    if any(type(value) in (int, float) for value in values):
+        values = [as_number(value) if isinstance(value, str) else value for value in values]
     counts = np.bincount(places[places >= 0], minlength=len(values))
     texts = Counter[str]()
     for value, times in zip(values, counts.tolist(), strict=True):
         if isinstance(value, str):
             texts[tidy(value)] += times
-    commonest = {fold(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
+    keys = {text: meaning(text) for text in sorted(texts, key=lambda t: (texts[t], t))}
+    commonest = {key: text for text, key in keys.items()}
     return [
-        None if is_missing(value) else commonest[fold(value)] if isinstance(value, str) else value
-        for value in values
+        None if is_missing(v) else commonest[keys[tidy(v)]] if isinstance(v, str) else v
+        for v in values
     ]
 
 
-def infer_space(frame: pd.DataFrame) -> FeatureSpace:
-    """Make a feature of every column, or say which columns are not features and why."""
+def infer_space(frame: pd.DataFrame, weighted: bool = False) -> FeatureSpace:
+    """Make a feature of every column, or say which columns are not features and why.
+
+    In a `weighted` table a row stands for many cases, so no value need occur twice.
+    """
     if frame.empty:
         raise InputError(f"The table has no {'rows' if len(frame.columns) else 'columns'}.")
-    found = {name: _values_of(frame[name]) for name in frame.columns}
+    found = {name: _values_of(frame[name], weighted) for name in frame.columns}
     causes = [f"{name!r} {why}" for name, why in found.items() if isinstance(why, str)]
     if causes:
         raise NotFeaturesError(f"Not every column is a feature: {'; '.join(causes)}.", _COLUMN_FIX)
     return FeatureSpace.of(found)
 
 
-def _values_of(column: pd.Series) -> tuple[Hashable, ...] | str:
+def _values_of(column: pd.Series, weighted: bool) -> tuple[Hashable, ...] | str:
     """A column's values as a feature, or the reason why it is not one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         declared = tuple(map(plain, column.cat.categories))
-        return YES_NO if all(as_yes_no(value) is not None for value in declared) else declared
+        numbers = {fold(value) for value in declared if not isinstance(value, str)}
+        once = tuple(v for v in declared if not (isinstance(v, str) and fold(v) in numbers))
+        return YES_NO if all_yes_no(declared) else once
     places, cells = distinct_cells(column)
     meant = spellings(places, cells)
     values = list(dict.fromkeys(value for value in meant if value is not None))
@@ -127,13 +146,13 @@ def _values_of(column: pd.Series) -> tuple[Hashable, ...] | str:
         return "is empty"
     if _ID_NAME.search(str(column.name)) and others:
         return "looks like an id"
-    if not others:
+    if all_yes_no(values):
         return YES_NO
     numeric = all(isinstance(value, Real) for value in values)
     if numeric and any(value % 1 for value in values):
         return f"looks continuous ({listing(values, 3)})"
     filled = np.array([value is not None for value in meant] + [False])[places].sum()
-    if len(values) == filled > 2:
+    if len(values) == filled > 2 and not weighted:
         return "has another value in every row, like an id or a measurement"
     if len(values) > MAX_VALUES:
         return f"has {len(values):,} different values, like an id or a measurement"
@@ -141,7 +160,9 @@ def _values_of(column: pd.Series) -> tuple[Hashable, ...] | str:
         return f"is always {values[0]!r}"
     # Single letters beside other text are more likely grades or codes than yes and no.
     words = [v for v in values if v not in others and (len(str(v)) > 1 or isinstance(v, bool))]
-    if not numeric and (words or {as_yes_no(value) for value in values} >= {True, False}):
+    both = {as_yes_no(value) for value in values} >= {True, False}
+    counting = numeric or all(str(value)[0].isdigit() for value in values)  # such as 0, 1 and 2+
+    if others and not counting and (words or both):
         where = locate(column, places == meant.index(others[0]))
         return f"mixes yes/no with {listing(others, 3)} ({where})"
     texts = np.array([isinstance(as_number(value), str) for value in meant] + [False])[places]

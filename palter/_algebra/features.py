@@ -6,6 +6,7 @@ values. In a flat table the first feature varies slowest.
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from palter._core import checks
 from palter._core.errors import InputError, listing, unknown
 from palter._core.immutable import FrozenDict
 from palter._core.limits import count, require_memory
-from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, plain
+from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, meaning, plain
 
 #: A state as users write it and as their functions receive it.
 State = Mapping[str, Any]
@@ -45,8 +46,17 @@ class Feature:
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
-        spelled: dict[Hashable, int] = {fold(value): i for i, value in enumerate(self.values)}
-        return {**spelled, **{value: i for i, value in enumerate(self.values)}}
+        return {value: i for i, value in enumerate(self.values)}
+
+    @cached_property
+    def _spellings(self) -> dict[Hashable, int]:
+        """Each value's position, under the looser spellings that no other value shares."""
+        positions: dict[Hashable, int] = {}
+        for key_of in (as_yes_no, meaning, fold):
+            keys = [key_of(value) for value in self.values]
+            times = Counter(keys)
+            positions |= {key: i for i, key in enumerate(keys) if times[key] == 1}
+        return positions
 
     def code(self, value: Any) -> int:
         """The position of a value, or `OMITTED` for an empty one.
@@ -62,9 +72,13 @@ class Feature:
             exact = tuple(value) if isinstance(value, list) else plain(value)
             if isinstance(exact, bool) and self.yes_no:
                 return int(exact)
-            for key in (exact, fold(value), as_yes_no(value) if self.yes_no else None):
-                if isinstance(key, Hashable) and key in self._positions:
-                    return self._positions[key]
+            if isinstance(exact, Hashable) and exact in self._positions:
+                return self._positions[exact]
+            # A column of only "yes" and "no" arrives as booleans, even if "partly" is a value too.
+            answer = as_yes_no(meaning(exact)) if self.yes_no or isinstance(exact, bool) else None
+            for key in (fold(value), meaning(exact), answer):
+                if key is not None and key in self._spellings:
+                    return self._spellings[key]
             if is_missing(value):
                 return OMITTED
         raise unknown(f"value of {self.name!r}:", plain(value), self.values)

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from numbers import Real
 from typing import Any
 
@@ -18,7 +18,10 @@ _WORDS |= dict.fromkeys(("no", "n", "false", "f", "0", "0.0"), False)
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "--", "–", "—"})
 _MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 #: A comma is a decimal mark only where it could not be one between thousands.
-_NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+)([eE][+-]?\d{1,2})?")
+_NUMBER = re.compile(
+    r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+|(0|[1-9]\d{3,14}),\d{3})"
+    r"([eE][+-]?\d{1,3})?"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -49,6 +52,22 @@ def is_missing(value: object) -> bool:
 def as_yes_no(value: object) -> bool | None:
     """Read yes/no, true/false, Y/N, T/F or 1/0. Anything else gives `None`."""
     return _WORDS.get(fold(value))
+
+
+def all_yes_no(values: Iterable[object]) -> bool:
+    """Whether a column's values are all ways to say yes or no.
+
+    The letters n and f, or y and t, are two codes, unless the column is plainly a mix of styles.
+    """
+    spelled = {fold(value) for value in values}
+    codes = spelled < set("yntf") and (spelled >= set("nf") or spelled >= set("yt"))
+    return spelled <= _WORDS.keys() and not codes
+
+
+def meaning(value: object) -> str:
+    """Like `fold`, but also equal for all spellings of a whole number, such as 2, 2.0 and "2"."""
+    number = as_number(value)
+    return fold(number if isinstance(number, int) else value)
 
 
 def as_number(value: Any) -> Any:

@@ -10,7 +10,7 @@ from palter._core import checks
 from palter._core.errors import InputError, ModelError
 from palter._core.values import as_yes_no, fold
 from palter.cli import model_options
-from palter.cli.common import new_command
+from palter.cli.common import new_command, warn_ignored
 from palter.io import sheets
 from palter.language.client.model import LanguageModel
 from palter.studies.dialogue import FEATURES, HOUSES, Dialogue, feature_in
@@ -43,6 +43,8 @@ def run(options: argparse.Namespace) -> None:
     seed, finished = checks.seed(options.seed), 0
     spoken = options.voice == "model" or (options.model and not options.voice)
     model = model_options.model_from(options) if spoken else None
+    if not spoken:
+        warn_ignored(options, model_options.FLAGS, "as a template words the answers")
     try:
         while True:
             _converse(options, model, seed + finished)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from palter._core.errors import FileError
+from palter._core.errors import FileError, warn
 from palter.io.files import as_path
 
 
@@ -13,7 +13,7 @@ def new_command(
     commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, default_of=parser.get_default)
     return parser
 
 
@@ -30,3 +30,10 @@ def spare_inputs(out: str, inputs: Iterable[str | None], what: str) -> None:
     """Refuse to write `what` over a file that the command reads."""
     if as_path(out).resolve() in [as_path(path).resolve() for path in inputs if path]:
         raise FileError(f"{what} would overwrite {out}. Give --out another name.")
+
+
+def warn_ignored(options: argparse.Namespace, names: Iterable[str], when: str) -> None:
+    """Warn of any of these flags that was given, as they do nothing `when`."""
+    given = [name for name in names if getattr(options, name) != options.default_of(name)]
+    if given:
+        warn(f"Ignored {', '.join('--' + name.replace('_', '-') for name in given)} {when}.")

@@ -7,6 +7,12 @@ from typing import Any
 
 from palter.language.client.model import LanguageModel
 
+_SETTINGS = (
+    *("prices", "max_cost", "max_tokens", "temperature"),
+    *("concurrency", "timeout", "attempts", "cache"),
+)
+FLAGS = ("model", "option", *_SETTINGS)
+
 
 def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
     group = parser.add_argument_group(
@@ -36,8 +42,7 @@ def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
 
 
 def model_from(options: argparse.Namespace) -> LanguageModel:
-    names = ("prices", "max_cost", "max_tokens", "temperature", "concurrency", "timeout")
-    settings = {name: getattr(options, name) for name in (*names, "attempts", "cache")}
+    settings = {name: getattr(options, name) for name in _SETTINGS}
     settings |= {"options": dict(options.option), "dry_run": getattr(options, "dry_run", False)}
     return LanguageModel(options.model, **settings)
 

@@ -12,6 +12,7 @@ from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.values import tidy
+from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
 
 
@@ -54,6 +55,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="keep these as features, however many values they have",
     )
     add("--drop-incomplete", action="store_true", help="leave out rows with an empty cell")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if in doubt")
     add_file_options(group)
 
 
@@ -61,26 +63,44 @@ def add_file_options(group: Any) -> None:
     add = group.add_argument
     add("--sheet", help="the sheet of a workbook")
     add("--encoding", help="the encoding, if not UTF-8, UTF-16 or Windows-1252")
+    add(
+        "--header",
+        type=row_numbers,
+        metavar="N",
+        help="the row that holds the names, from 1; or 1,2,3 to leave out two more below it",
+    )
+
+
+def row_numbers(text: str) -> list[int]:
+    return [int(item) for item in text.split(",")]
+
+
+def read_cells(
+    source: str | pd.DataFrame, options: argparse.Namespace, keep_blank_rows: bool = False
+) -> pd.DataFrame:
+    sheet, encoding = options.sheet, options.encoding
+    return read_numbered(source, None, sheet, encoding, keep_blank_rows, options.header)
 
 
 def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
-    table = read_numbered(source, options.columns, options.sheet, options.encoding)
-    return check_states(table, options)
+    cells = read_numbered(
+        source, options.columns, options.sheet, options.encoding, header=options.header
+    )
+    return check_states(cells, options)
 
 
 def check_states(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
-    """The table, once every column is known to be a feature and every cell to be filled."""
+    """The typed table, once every column is known to be a feature and every cell to be filled."""
+    table = typed(table, options.decimal)
     if not table.index.is_unique or table.index.nlevels > 1:
         table = table.reset_index(drop=True)
     declared = coding.select(table, options.categorical).columns
     table = table.astype(dict.fromkeys(declared, "category"))
     try:
         space = coding.infer_space(table)
-        if options.drop_incomplete and len(complete := table.dropna()) < len(table):
-            print(
-                f"palter: left out {len(table) - len(complete):,} incomplete rows", file=sys.stderr
-            )
-            table, space = complete, coding.infer_space(complete)
+        if options.drop_incomplete:
+            table = complete_rows(table)
+            space = coding.infer_space(table)
         coding.encode_states(table, space)
     except coding.NotFeaturesError as error:
         fix = "Choose the features with --columns, or keep one as it is with --categorical."
@@ -89,3 +109,10 @@ def check_states(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFra
         fix = "Fill them in, or leave those rows out with --drop-incomplete."
         raise InputError(f"{error.cause} {fix}") from None
     return table
+
+
+def complete_rows(table: pd.DataFrame) -> pd.DataFrame:
+    complete = table.dropna()
+    if len(complete) < len(table):
+        print(f"palter: left out {len(table) - len(complete):,} incomplete rows", file=sys.stderr)
+    return complete

@@ -2,16 +2,16 @@
 
 import csv
 import io
-import itertools
 import re
 import zipfile
 from collections import Counter
 from pathlib import Path
+from typing import Any, Literal
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
-from palter._core.errors import FileError, TooLargeError, listing, unknown
+from palter._core.errors import FileError, TooLargeError, listing, unknown, warn
 from palter._core.optional import require
 
 #: The largest file, and the most that a workbook may unpack to.
@@ -19,10 +19,11 @@ MAX_BYTES = 256_000_000
 #: The most cells of a sheet or a Parquet file, which can be far larger than the file suggests.
 MAX_CELLS = 100_000_000
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
-_QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n])"(?:[^"]++|"")*+"(?![^{_SEPARATORS}\r\n])')
+_QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
 
 
 def require_size(size: int, limit: int, unit: str, path: Path) -> None:
@@ -34,46 +35,79 @@ def require_size(size: int, limit: int, unit: str, path: Path) -> None:
 
 
 def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
+    """A text file's cells. Its `attrs` hold the `separator`, and the first rows' `lengths`."""
     text = decode(raw, path, encoding).lstrip("\ufeff").rstrip("\x1a")
     if "\x00" in text:
         raise FileError(f"{path} is not a table. Save it as CSV, TSV, xlsx or Parquet.")
     if not text.strip():
         raise FileError(f"{path} is empty.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     sample = _QUOTED.sub("cell", text[:_SAMPLE_CHARACTERS])  # whose lines are no rows
-    lines = list(itertools.islice(io.StringIO(sample, newline=None), _SAMPLE_LINES))
+    lines = sample.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    widths = {sep: [line.count(sep) + bool(line) for line in lines] for sep in _SEPARATORS}
+    separator = max(_SEPARATORS, key=lambda sep: _regularity(widths[sep]))
+    quoting = _quoting(text, separator, _regularity(widths[separator])[1], path)
+    lengths = widths[separator]
+    if quoting == csv.QUOTE_NONE:
+        lengths = [line.count("\t") + 1 for line in text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
     try:
-        widths = {
-            sep: [len(row) for row in csv.reader(lines, delimiter=sep)] for sep in _SEPARATORS
-        }
-        separator = max(_SEPARATORS, key=lambda sep: _regularity(widths[sep]))
         grid = pd.read_csv(
-            io.StringIO(text, newline=None),
+            io.StringIO(text),
             sep=separator,
-            names=range(max(widths[separator]) + 1),
+            names=range(max(lengths) + 1),
             dtype=object,
+            quoting=quoting,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    except (csv.Error, pd.errors.ParserError) as error:
+    except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise FileError(f"Cannot read {path}: {cause}. Check its quotes and separators.") from None
+    grid.attrs = {"separator": separator, "lengths": tuple(lengths)}
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="line"))
 
 
 def decode(raw: bytes, path: Path, encoding: str | None) -> str:
-    if encoding is not None:
-        try:
-            return raw.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise FileError(f"Cannot read {path} as {encoding}: {error}.") from None
-    guess = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=0.5).best()
-    if guess is None:
+    if encoding is None:
+        found = chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
+    try:
+        return raw.decode(encoding)
+    except (LookupError, UnicodeError) as error:
         raise FileError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table, name its "
-            "encoding, or save it as CSV UTF-8, xlsx or Parquet."
+            f"{path} is not text in {encoding}: {error}. If it is a table, name its encoding, or "
+            "save it as CSV UTF-8, xlsx or Parquet."
+        ) from None
+
+
+def _quoting(text: str, separator: str, width: int, path: Path) -> Literal[0, 3]:
+    """Whether quotes enclose cells. Many programs write tab-separated text with no such quotes."""
+    sep = re.escape(separator)
+    opened = re.compile(rf'(?<![^{sep}\n]) *+"(?:[^"]++|"")*+(" *(?![^{sep}\n]))?')
+    for cell in opened.finditer(text) if '"' in text else ():
+        if not cell[1] and separator == "\t":
+            return csv.QUOTE_NONE
+        if "\n" not in cell[0]:
+            continue
+        start, end = text.rfind("\n", 0, cell.start()) + 1, text.find("\n", cell.end())
+        lines = text[start : None if end < 0 else end].split("\n")
+        counts = [_QUOTED.sub("", line).count(separator) for line in lines if line.strip()]
+        if cell[1] and (width < 2 or set(counts) != {width - 1}):
+            continue
+        first = text.count("\n", 0, start) + 1
+        where = f"In {path}, a quote on line {first} runs on to line {first + len(lines) - 1}"
+        if not cell[1]:
+            raise FileError(f"{where}, and closes no cell. Check its quotes.")
+        if separator == "\t":
+            warn(f"{where}. Each line is a whole row, so the file's quotes are read as text.")
+            return csv.QUOTE_NONE
+        warn(
+            f"{where}. That is read as one cell, though each line could be a row. If they are "
+            "rows, delete the stray quote."
         )
-    return str(guess)
+        break
+    return csv.QUOTE_MINIMAL
 
 
 def _regularity(widths: list[int]) -> tuple[int, int]:
@@ -92,15 +126,19 @@ def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        require_size(unpacked, MAX_BYTES, "bytes when unpacked", path)
+            require_size(unpacked, MAX_BYTES, "bytes when unpacked", path)
+            parts = [name for name in archive.namelist() if name.endswith(".xml")]
+            computes = any(_FORMULA.search(archive.read(name)) for name in parts)
+            settings = b"".join(archive.read(name) for name in parts if "workbook" in name)
+        uncomputed = b'fullCalcOnLoad="1"' in settings
+        formulas = openpyxl.load_workbook(io.BytesIO(raw), read_only=True) if computes else None
         book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
         if sheet is not None and sheet not in book.sheetnames:
             raise unknown("sheet", sheet, book.sheetnames)
         grids = {}
         for page in book.worksheets:
             if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
-                page.reset_dimensions()  # what some programs declare is wrong
-                rows = list(page.iter_rows(values_only=True))
+                rows = _values(page, formulas[page.title] if formulas else None, uncomputed, path)
                 width = max(map(len, rows), default=0)
                 require_size(len(rows) * width, MAX_CELLS, "cells", path)
                 padded = [[*row, *[None] * (width - len(row))] for row in rows]
@@ -119,6 +157,33 @@ def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
         )
     (grid,) = tables.values()
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="row"))
+
+
+def _values(page: Any, formulas: Any, uncomputed: bool, path: Path) -> list[list[Any]]:
+    """A sheet's rows. A formula with no stored value gives its own text, and a warning.
+
+    Programs that leave a workbook `uncomputed` store either nothing for a formula, or 0.
+    """
+    page.reset_dimensions()  # what some programs declare is wrong
+    if formulas is None:
+        return [list(row) for row in page.iter_rows(values_only=True)]
+    formulas.reset_dimensions()
+    rows, lacking = [], []
+    for stored, written in zip(page.iter_rows(), formulas.iter_rows(), strict=True):
+        rows.append([cell.value for cell in stored])
+        for position, (cell, source) in enumerate(zip(stored, written, strict=True)):
+            absent = cell.data_type == "n" and (
+                cell.value is None or (uncomputed and not cell.value)
+            )
+            if absent and source.data_type == "f":
+                rows[-1][position] = str(getattr(source.value, "text", source.value))
+                lacking.append(source.coordinate)
+    if lacking:
+        warn(
+            f"On the sheet {page.title!r} of {path}, the formulas in {listing(lacking, 3)} have no "
+            "stored value, and are read as text. Open the workbook in a spreadsheet and save it."
+        )
+    return rows
 
 
 def parquet_frame(path: Path, raw: bytes) -> pd.DataFrame:

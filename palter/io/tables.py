@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from palter._algebra import coding
 from palter._core import checks
-from palter._core.errors import FileError
-from palter._core.values import as_number, as_yes_no, fold, tidy
+from palter._core.errors import FileError, listing, warn
+from palter._core.values import as_number, tidy
 from palter.io import grids
+from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, reading
+from palter.io.headers import filled_cells, with_header
 
-#: How far down the header may be.
-_HEAD_ROWS = 100
+#: The row or rows of a file that hold its header, counted from 1.
+Header = int | Iterable[int] | None
 
 
 def read_table(
@@ -25,12 +25,16 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     keep_blank_rows: bool = False,
+    header: Header = None,
+    decimal: str | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, xlsx or Parquet file, or clean a DataFrame in the same way.
 
     The separator, the encoding and a title above the header are worked out. Yes/no columns become
     booleans, however they were spelled, and an empty cell stays empty. Blank rows are dropped; in a
     table of utterances a blank row is silence, so read that with `keep_blank_rows=True`.
+    Amounts such as "$1,200.50" and "1.200,50" become numbers. Row names from R or pandas become
+    the index, unless they only number the rows.
 
     Args:
         source: A file or a DataFrame.
@@ -38,6 +42,9 @@ def read_table(
         sheet: The sheet of an xlsx file to read.
         encoding: A text file's encoding, if it is worked out wrongly.
         keep_blank_rows: Whether to keep rows with no filled cell.
+        header: The line or row that holds the names, counted from 1 as a spreadsheet does. Of a
+            list such as `[1, 2, 3]`, the first gives the names and the others are left out.
+        decimal: The decimal mark, "." or ",", for cells such as "1,234" that can be two numbers.
 
     Example:
         >>> import palter as pt
@@ -45,7 +52,12 @@ def read_table(
         >>> pt.read_table(pd.DataFrame({"quiet": ["Yes", "no", "Y"]}))["quiet"].tolist()
         [True, False, True]
     """
-    table = read_numbered(source, columns, sheet, encoding, keep_blank_rows)
+    if decimal is not None:
+        checks.choice(decimal, "decimal mark", ".,")
+    raw, row_names = _cells(source, columns, sheet, encoding, keep_blank_rows, header)
+    table = typed(raw, decimal)
+    if row_names is not None and not all(type(as_number(name)) is int for name in row_names):
+        return table.set_axis(pd.Index([tidy(str(name)) for name in row_names]))
     from_text = not isinstance(source, pd.DataFrame) and table.index.name in {"line", "row"}
     return table.reset_index(drop=True) if from_text else table
 
@@ -56,108 +68,58 @@ def read_numbered(
     sheet: str | None = None,
     encoding: str | None = None,
     keep_blank_rows: bool = False,
-    as_text: bool = False,
+    header: Header = None,
 ) -> pd.DataFrame:
-    """`read_table`, with the file's own line or row numbers as the index.
+    """A table's cells as they were written, with the file's line or row numbers as the index."""
+    return _cells(source, columns, sheet, encoding, keep_blank_rows, header)[0]
 
-    `as_text` leaves the cells as they are, for columns in which a 1 is not a yes.
-    """
-    raw = source if isinstance(source, pd.DataFrame) else _open(as_path(source), sheet, encoding)
+
+def _cells(
+    source: FilePath | pd.DataFrame,
+    columns: Iterable[str] | None,
+    sheet: str | None,
+    encoding: str | None,
+    keep_blank_rows: bool,
+    header: Header,
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The chosen cells, and the file's row names if it has any."""
+    if isinstance(source, pd.DataFrame):
+        warn_unused("a DataFrame", sheet=sheet, encoding=encoding, header=header)
+        raw = source
+    else:
+        raw = _open(as_path(source), sheet, encoding, header)
     raw = raw.rename(columns=lambda name: tidy(str(name)))
-    kept = np.ones(len(raw), dtype=bool) if keep_blank_rows else _filled(raw).any(axis=1)
-    raw = coding.select(raw[kept], columns)
-    checks.distinct(raw.columns, "column")
-    if as_text:
-        return raw
-    return pd.DataFrame({name: _typed(raw[name]) for name in raw.columns}, index=raw.index)
+    used = filled_cells(raw).any(axis=1)
+    kept, row_names = raw if keep_blank_rows else raw[used], None
+    unnamed = not isinstance(source, pd.DataFrame) and list(raw.columns[:1]) == ["Unnamed: 0"]
+    if unnamed and raw.shape[1] > 1 and raw.iloc[used, 0].is_unique:
+        row_names, kept = kept.iloc[:, 0], kept.iloc[:, 1:] if columns is None else kept
+    kept = coding.select(kept, columns)
+    checks.distinct(kept.columns, "column")
+    return kept, row_names
 
 
-def _open(path: Path, sheet: str | None, encoding: str | None) -> pd.DataFrame:
+def warn_unused(what: str, **options: object) -> None:
+    """Warn of each option that was given, though it means nothing for this kind of source."""
+    if given := [name for name, value in options.items() if value is not None]:
+        warn(f"Ignored {listing(given)}, which {what} has no use for.")
+
+
+def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -> pd.DataFrame:
     """Read a file as the kind that its first bytes show, as its name is often wrong."""
+    listed = header if isinstance(header, Iterable) else [] if header is None else [header]
+    rows = sorted(checks.whole(row, "header, which counts rows from 1,", 1) for row in listed)
     with reading(path), path.open("rb") as file:
         grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
         raw = file.read(grids.MAX_BYTES + 1)
     grids.require_size(len(raw), grids.MAX_BYTES, "bytes or more", path)  # a pipe has no size
     if raw.startswith(b"PAR1"):
+        warn_unused(f"the Parquet file {path}", sheet=sheet, encoding=encoding, header=header)
         return grids.parquet_frame(path, raw)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
     if raw.startswith(b"PK\x03\x04"):
-        return _with_header(grids.sheet_grid(path, raw, sheet), path)
-    return _with_header(grids.text_grid(raw, path, encoding), path)
-
-
-def _filled(table: pd.DataFrame) -> np.ndarray:
-    """Which cells hold anything but spaces."""
-    filled = np.zeros(table.shape, dtype=bool)
-    for position, (_, column) in enumerate(table.items()):
-        places, cells = coding.distinct_cells(column)
-        filled[:, position] = np.array([bool(tidy(str(cell))) for cell in cells] + [False])[places]
-    return filled
-
-
-def _with_header(grid: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The rows below the header, under its names."""
-    filled = _filled(grid)
-    if not filled.any():
-        raise FileError(f"{path} is empty.")
-    start = int(filled.any(axis=1).argmax())
-    rows = slice(start, start + _HEAD_ROWS)
-    head = np.where(filled[rows], grid.iloc[rows].map(fold), "").tolist()
-    top = _header_row(head)
-    if top is None:
-        raise FileError(
-            f"{path} has no header: {grid.index.name} {start + 1} already holds values. "
-            "Put the features' names above them."
-        )
-    top += start
-    names = [
-        tidy(str(name)) if named else f"Unnamed: {position}"
-        for position, (name, named) in enumerate(zip(grid.iloc[top], filled[top], strict=True))
-    ]
-    body = grid.iloc[top + 1 :]
-    again = (body == grid.iloc[top]).to_numpy()[:, filled[top]].all(axis=1)  # joined files
-    return body.set_axis(names, axis=1).loc[~again, filled[top:].any(axis=0)]
-
-
-def _header_row(rows: list[list[str]]) -> int | None:
-    """Find the header: the fullest row above the first row of values.
-
-    Of equally full rows, it is the first after a blank row.
-    """
-    widths = [sum(map(bool, row)) for row in rows]
-    best = None
-    for i, (row, width) in enumerate(zip(rows, widths, strict=True)):
-        values = sum(
-            as_yes_no(cell) is not None
-            or isinstance(as_number(cell), int | float)
-            or any(later[j] == cell and later != row for later in rows[i + 1 :])
-            for j, cell in enumerate(row)
-            if cell
-        )
-        under_header = best is not None and widths[best] >= width
-        if 2 * width > max(widths[i:]) and width and 2 * values + under_header > width:
-            break
-        if best is None or width + (not widths[i - 1] and not values) > widths[best]:
-            best = i
-    return best
-
-
-def _typed(column: pd.Series) -> Any:
-    """A column as booleans, numbers or tidy text, whichever all its cells can be."""
-    binary = pd.api.types.is_numeric_dtype(column.dtype) and column.dropna().isin([0, 1]).all()
-    if not (binary or pd.api.types.is_string_dtype(column.dtype)):
-        return column.array
-    places, cells = coding.distinct_cells(column)
-    meant = coding.spellings(places, cells)
-    numbers = [as_number(value) for value in meant]
-    given = [number for number, value in zip(numbers, meant, strict=True) if value is not None]
-    if all(as_yes_no(number) is not None for number in given):
-        values, kinds = [n if n is None else as_yes_no(n) for n in numbers], ("bool", "boolean")
-    elif all(isinstance(number, int | float) for number in given):
-        whole = all(isinstance(number, int) for number in given)
-        values, kinds = numbers, ("int64", "Int64") if whole else ("float64", "float64")
-    else:
-        values, kinds = meant, ("object", "object")
-    typed = pd.Series([*values, None], dtype=kinds[1]).take(places)
-    return typed.array if typed.hasnans else typed.to_numpy(kinds[0])
+        warn_unused(f"the workbook {path}", encoding=encoding)
+        return with_header(grids.sheet_grid(path, raw, sheet), path, rows)
+    warn_unused(f"the text file {path}", sheet=sheet)
+    return with_header(grids.text_grid(raw, path, encoding), path, rows)

@@ -12,9 +12,9 @@ from palter._algebra.features import Features, FeatureSpace, State
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import Immutable, memoised
-from palter._core.values import as_yes_no
+from palter._core.values import as_yes_no, meaning
 from palter.models import programs
 from palter.models.vocabulary import Vocabulary, language_of
 
@@ -125,6 +125,12 @@ class Speaker(Immutable):
                     raise InputError(
                         f"{name!r} is not a yes/no feature, so pass features=prior.features."
                     )
+            terse = [n for n, v in values.items() if not torch.is_tensor(v) and len(meaning(v)) < 2]
+            if terse:
+                warn(
+                    f"Took {listing(terse)} for yes/no, though a digit or a letter may be one of "
+                    "more values. Write True and False, or pass features=prior.features."
+                )
             space = FeatureSpace.of(list(values))
         return language_of(space, self.vocabulary)
 

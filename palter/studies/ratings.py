@@ -13,6 +13,7 @@ from palter._core import checks
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
+from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, require_version, write_csv
 from palter.io.tables import read_numbered
 from palter.language.client.replies import MODEL_LABELLED
@@ -105,7 +106,7 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
     ]
     key = rest.assign(id=ids, format_version=sheets.FORMAT_VERSION).drop_duplicates("id")
     if _key_of(path).exists() and not overwrite:
-        earlier = read_numbered(_key_of(path), as_text=True).get("id", [])
+        earlier = read_numbered(_key_of(path)).get("id", [])
         if path.exists() and list(earlier) == list(key["id"]):
             return _key_of(path)
         raise sheets.SheetExistsError(_key_of(path))
@@ -150,7 +151,16 @@ def read_ratings(
     ]
     if not sum(map(len, tables)):
         raise InputError("There are no ratings. Fill in the column 'rating' with 1 to 5.")
-    return pd.concat(tables, ignore_index=True)
+    ratings = pd.concat(tables, ignore_index=True)
+    names = [name for name in ("rater", "scenario") if name in ratings]
+    return ratings.assign(**{name: _spelled_alike(ratings[name]) for name in names})
+
+
+def _spelled_alike(names: pd.Series) -> pd.Series:
+    """Names that differ only in case or spacing, each in its commonest spelling."""
+    places, cells = coding.distinct_cells(names)
+    meant = pd.Series([*coding.spellings(places, cells), None], dtype=object)
+    return meant.take(places).set_axis(names.index)
 
 
 def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
@@ -160,7 +170,7 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
     elif sheets.is_log(path):
         table = pd.DataFrame(sheets.read_log(path))
     else:
-        table = read_numbered(path, as_text=True)
+        table = read_numbered(path)
     known = (*_SHEET_COLUMNS, "task", "belief", "scenario", SOURCE)
     table = table.rename(columns=lambda name: fold(name) if fold(name) in known else name)
     coding.require_frame(table, "The ratings")
@@ -176,7 +186,9 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
     table = table.dropna(subset="rating").astype({"rating": int})
     if not {"task", "belief"} <= set(table.columns):
         table = _with_key(table, as_path(key) if key else path and _key_of(path), name)
-    regrets = numbers(table[["task", "belief"]].map(as_number), ["task", "belief"])
+    elif key:
+        warn(f"Ignored the key for {name}, which has its own columns 'task' and 'belief'.")
+    regrets = numbers(typed(table[["task", "belief"]]), ["task", "belief"])
     raters = table.get("rater", pd.Series(None, table.index, object)).astype(object)
     if path is not None:
         raters = raters.map(lambda rater: path.stem if is_missing(rater) else str(rater))
@@ -209,8 +221,9 @@ def _with_key(table: pd.DataFrame, path: Path | None, name: str) -> pd.DataFrame
             f"{name} has no columns 'task' and 'belief'. If it is a sheet from export_sheet, keep "
             "its column 'id', and pass the key that was written beside it as key=."
         )
-    key = read_numbered(path, as_text=True)
+    key = read_numbered(path)
     coding.select(key, ["id", "task", "belief", "format_version"])
+    key = key.assign(**typed(key[["task", "belief"]]))
     key = key.apply(lambda column: column if column.name == "id" else column.map(as_number))
     version = max(key.pop("format_version").tolist(), default=1)
     require_version(version, sheets.FORMAT_VERSION, path)

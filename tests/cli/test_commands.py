@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 
 import pandas as pd
 import pexpect
@@ -123,3 +124,33 @@ def test_score_is_score_table(log, arguments, capsys):
 def test_score_names_bad_input(log, arguments, message, capsys):
     assert main(["score", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("more", ["", "--listener listener.nc", "--columns {features}"])
+@pytest.mark.parametrize(
+    ("name", "understood"), [("Said Quiet", True), ("said_quite", False), ("siad_quiet", False)]
+)
+def test_score_never_drops_a_statement_in_silence(log, name, understood, more, capsys):
+    pd.read_csv("log.csv").rename(columns={"said_quiet": name}).to_csv("log.csv", index=False)
+    more = more.format(features=",".join(pd.read_csv("states.csv")))
+    with warnings.catch_warnings(action="always"):
+        status = main(["score", "log.csv", *more.split()])
+    if understood:
+        assert status == 0
+        assert pd.read_csv("palter-scores.csv")["lies"].tolist() == log["lies"].tolist()
+    else:
+        assert name in capsys.readouterr().err
+
+
+def test_score_takes_a_header_of_several_rows(log, tmp_path):
+    names, rows = (tmp_path / "log.csv").read_text().split("\n", 1)
+    (tmp_path / "log.csv").write_text(f"{names}\n{names.upper()}\n{rows}")
+    assert main(["score", "log.csv", "--header", "1,2"]) == 0
+    assert pd.read_csv("palter-scores.csv")["lies"].tolist() == log["lies"].tolist()
+
+
+def test_a_flag_that_does_nothing_is_pointed_out(tmp_path, capsys):
+    (tmp_path / "talk.csv").write_text("sender,text\nAnn,Hello\n")
+    with warnings.catch_warnings(action="always"):
+        main(["detect", "talk.csv", "--method", "always-truth", "--history", "none", "--trials=2"])
+    assert "Ignored --history, --trials with --method always-truth" in capsys.readouterr().err

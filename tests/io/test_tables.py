@@ -45,6 +45,8 @@ FILES = {
     "empty columns": "".join(f",{line},,\n" for line in TEXT.splitlines()).encode(),
     "a title": ("Houses, surveyed\nYear,2024\n\n" + TEXT).encode(),
     "a padded title": ("Houses,,,\n" + TEXT).encode(),
+    "row numbers from pandas": CLEAN.to_csv().encode(),
+    "row numbers from R's write.table": CLEAN.to_csv()[1:].encode(),
     "two files joined": TEXT.replace("\nFalse,True", f"\n{HEADER}\nFalse,True").encode(),
 }
 
@@ -122,8 +124,8 @@ def test_columns_that_are_not_features_are_named(tmp_path):
     table = CLEAN.assign(
         price=np.linspace(1, 2, 5), owner=list("vwxyz"), quiet=[*"yny", "yse", "n"]
     )
-    table = read(tmp_path, table.to_csv())
-    causes = "'Unnamed: 0' looks like an id; 'price' looks continuous.*'owner' has another.*'yse'"
+    table = read(tmp_path, table.assign(id=range(5)).to_csv(index=False))
+    causes = "'price' looks continuous.*'owner' has another.*'yse'.*'id' looks like an id"
     with pytest.raises(pt.InputError, match=causes):
         pt.fit_prior(table)
     assert pt.fit_prior(table, columns=list(CLEAN)) == pt.fit_prior(CLEAN)
@@ -155,3 +157,97 @@ def test_missing_and_oversized_files(tmp_path, monkeypatch):
     monkeypatch.setattr(grids, "MAX_BYTES", 10)
     with pytest.raises(pt.TooLargeError, match="the limit is 10"):
         read(tmp_path, TEXT)
+
+
+@pytest.mark.parametrize("corner", [",", '"",', ""])
+def test_row_names_become_the_index(tmp_path, corner):
+    table = read(tmp_path, f"{corner}roof,wall\nOak,flat,brick\nElm,tile,wood\nAsh,flat,wood\n")
+    assert table.to_dict() == {
+        "roof": {"Oak": "flat", "Elm": "tile", "Ash": "flat"},
+        "wall": {"Oak": "brick", "Elm": "wood", "Ash": "wood"},
+    }
+
+
+def test_row_numbers_can_be_asked_for(tmp_path):
+    table = read(tmp_path, CLEAN.to_csv(), columns=["Unnamed: 0"])
+    assert table["Unnamed: 0"].tolist() == list(range(5))
+
+
+@pytest.mark.parametrize("names", ["N,F", "0,1", "1999,2000", "x,y"])
+def test_names_may_look_like_values_of_another_kind(tmp_path, names):
+    assert list(read(tmp_path, f"{names}\nyes,no\nno,no\n")) == names.split(",")
+
+
+def test_numbers_above_numbers_need_the_header_named(tmp_path):
+    text = "1999,2000\n3,4\n5,6\n"
+    with pytest.raises(pt.FileError, match="header=1"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, header=1).to_dict("list") == {"1999": [3, 5], "2000": [4, 6]}
+    for header, message in [(0, "counts rows from 1"), (9, "no header at line 9")]:
+        with pytest.raises(pt.PalterError, match=message):
+            read(tmp_path, text, header=header)
+
+
+def test_more_rows_of_header_are_pointed_out(tmp_path):
+    text = f"{HEADER}\nIs it big?,Any café?,Which roof?,How many?\n{BODY}"
+    with pytest.warns(pt.PalterWarning, match=r"header=\[1, 2\]"):
+        read(tmp_path, text)
+    assert_clean(read(tmp_path, text, header=[1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT + "Total,2,,9\n", "line 7 looks like a row of totals"),
+        (TEXT + "True,True,flat, leaky,2\n", "line 7 has more cells"),
+        ("Size,Size,Style,\n" + TEXT, "Took line 2"),
+        ('who,text\nAnn,"Wait\nBo,Why?\nAnn,Just wait"\nBo,No\n', "line 2 runs on to line 4"),
+    ],
+)
+def test_doubtful_rows_are_pointed_out(tmp_path, text, message):
+    with pytest.warns(pt.PalterWarning, match=message):
+        read(tmp_path, text)
+
+
+def test_an_option_that_does_nothing_is_pointed_out(tmp_path):
+    with pytest.warns(pt.PalterWarning, match="Ignored 'sheet'"):
+        read(tmp_path, TEXT, sheet="Data")
+
+
+def test_quotes_in_tab_separated_text(tmp_path):
+    def texts(*cells):
+        lines = "".join(f"Ann\t{cell}\n" for cell in cells)
+        return pt.detection.read_messages(write(f"sender\ttext\n{lines}"))["text"].tolist()
+
+    def write(text):
+        (tmp_path / "talk.tsv").write_text(text)
+        return tmp_path / "talk.tsv"
+
+    assert texts('"Wait', "Why?", '"Go" he said') == ['"Wait', "Why?", '"Go" he said']
+    assert texts('"Two\nlines"', "One") == ["Two\nlines", "One"]
+    with pytest.warns(pt.PalterWarning, match="quotes are read as text"):
+        assert texts('"Wait', "Why?", 'Go"') == ['"Wait', "Why?", 'Go"']
+
+
+def test_a_stray_quote_that_meets_another_is_refused(tmp_path):
+    with pytest.raises(pt.FileError, match="line 2 runs on to line 3"):
+        read(tmp_path, 'who,text\nAnn,"Wait\nBo,He said "no" twice\n')
+
+
+def test_a_misspelt_column_of_messages_is_pointed_out():
+    with pytest.warns(pt.PalterWarning, match="'reciever' is not used"):
+        pt.detection.read_messages(pd.DataFrame([{"sender": "A", "reciever": "B", "text": "Hi"}]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["Muñoz", "£", "€€", "it’s"])
+def test_one_odd_character_late_in_a_file(tmp_path, word, encoding):
+    text = "name,quiet\n" + "Smith,no\n" * 3000 + f"{word},yes\n"
+    assert read(tmp_path, text.encode(encoding))["name"].iloc[-1] == word
+
+
+def test_a_formula_that_was_never_computed_is_not_an_empty_cell(tmp_path):
+    table = pd.DataFrame({"a": ["yes", "no"], "b": ["=A2", "no"]})
+    table.to_excel(tmp_path / "table.xlsx", index=False, engine="openpyxl")
+    with pytest.warns(pt.PalterWarning, match="'B2' have no stored value"):
+        assert pt.read_table(tmp_path / "table.xlsx")["b"].tolist() == ["=A2", "no"]

@@ -27,6 +27,8 @@ class PriorFit(Fit, Prior):
         patterns: The table's distinct rows, as codes.
         place: Which pattern each row of the table has.
         rows: The labels of the table's rows, or `None` if they go by position.
+        weights: How many cases each row stands for, or `None` for one each. A row's log
+            likelihood is that of all its cases.
 
     Example:
         >>> import palter as pt
@@ -41,6 +43,8 @@ class PriorFit(Fit, Prior):
         p_large[True]    0.2    0.4
     """
 
+    weights: np.ndarray | None = None
+
     def __init__(
         self,
         mean: Prior,
@@ -50,9 +54,10 @@ class PriorFit(Fit, Prior):
         patterns: np.ndarray,
         place: np.ndarray,
         rows: np.ndarray | None,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.mean, self.family, self.parents, self.run = mean, family, FrozenDict(parents), run
-        self.patterns, self.place, self.rows = patterns, place, rows
+        self.patterns, self.place, self.rows, self.weights = patterns, place, rows, weights
         self._joint = mean._joint
 
     def draws(self, n: int = 100) -> Draws[Prior]:
@@ -118,7 +123,8 @@ class PriorFit(Fit, Prior):
             else:
                 whole = self._drawn(number)._joint.log_weight(ways.states)
             logs.append(ways.logsumexp(whole))
-        return torch.stack(logs).numpy()[:, place]
+        cases = 1.0 if self.weights is None else self.weights[rows]
+        return torch.stack(logs).numpy()[:, place] * cases
 
     def _groups(self) -> dict[str, xr.Dataset]:
         rows = {"row": np.arange(len(self.place)) if self.rows is None else self.rows}
@@ -126,4 +132,5 @@ class PriorFit(Fit, Prior):
         return super()._groups() | {"log_likelihood": xr.Dataset({"state": logs})}
 
     def _title(self) -> str:
-        return f"The {self.family!r} prior, fitted to {len(self.place):,} rows"
+        cases = "" if self.weights is None else f" of {self.weights.sum():,g} cases"
+        return f"The {self.family!r} prior, fitted to {len(self.place):,} rows{cases}"

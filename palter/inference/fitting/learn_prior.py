@@ -7,6 +7,7 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra import coding
@@ -16,7 +17,8 @@ from palter._algebra.tensors import distinct_rows, real, seeded, zeros
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError, warn
-from palter.inference.fitting import prior_families
+from palter._core.limits import require_memory
+from palter.inference.fitting import prior_families, row_weights
 from palter.inference.fitting.bayesian_prior import PriorFit
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.prior_families import ConditionalTables, all_pairs
@@ -36,6 +38,7 @@ def fit_prior(
     family: str = "table",
     *,
     columns: Iterable[str] | None = None,
+    weights: str | ArrayLike | None = None,
     pseudocount: float = 1.0,
     missing: str = "warn",
     bayesian: bool = False,
@@ -53,6 +56,9 @@ def fit_prior(
             pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
             (Chow and Liu), and "ising" all pairs, which must be of yes/no features.
         columns: The columns to use. By default, all.
+        weights: How many cases each row stands for: a column's name, numbers in row order, or a
+            Series that is matched by label. Their sum is the sample size, so scale survey weights
+            to it before a Bayesian fit.
         pseudocount: How many imagined rows are spread evenly over all states.
         missing: "warn" names any empty cells, "allow" accepts them, and "refuse" raises an error.
         bayesian: Whether to draw a posterior over priors too. The arguments below are for that.
@@ -74,13 +80,23 @@ def fit_prior(
         0.4
         >>> round(pt.fit_prior(houses, "independent", pseudocount=0).prob(both), 2)
         0.24
+        >>> counts = pd.DataFrame({"large": [True, False], "sold": [30, 10]})
+        >>> round(pt.fit_prior(counts, weights="sold", pseudocount=0).prob({"large": True}), 2)
+        0.75
     """
     coding.require_frame(frame, "The table")
     checks.choice(family, "family", ["table", "independent", "tree", "ising"])
     checks.choice(missing, "choice for missing", ["warn", "allow", "refuse"])
     settings = Settings.of("auto", chains, draws, warmup, 1000, seed, progress)
+    if weights is None:
+        row_weights.warn_of_counts(frame)
+    cases = None if weights is None else row_weights.weights_of(frame, weights)
     frame = coding.select(frame, columns)
-    space = coding.infer_space(frame)
+    if isinstance(weights, str):
+        frame = frame.drop(columns=weights, errors="ignore")
+    space = coding.infer_space(frame, weighted=cases is not None)
+    if cases is not None:
+        frame, cases = frame[cases > 0], cases[cases > 0]
     if family == "ising":
         prior_families.require_yes_no(space)
     codes = (coding.encode_states if missing == "refuse" else coding.encode_frame)(frame, space)
@@ -94,7 +110,8 @@ def fit_prior(
         else Completions.of(space, patterns)
     )
     pseudocount = checks.number(pseudocount, "pseudocount", 0)
-    data = _Observations(family, space, ways, tally(place, len(patterns)), pseudocount)
+    counts = tally(place, len(patterns)) if cases is None else place.bincount(real(cases))
+    data = _Observations(family, space, ways, counts, pseudocount)
     prior = data.estimate()
     if not bayesian:
         return prior
@@ -107,7 +124,7 @@ def fit_prior(
         drawn, prior = data.network_posterior(
             ConditionalTables.of(family, space, parents), prior, settings
         )
-    rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index))
+    rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
     fit = PriorFit(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
     return fit
@@ -158,7 +175,7 @@ class _Observations:
         """Draws of the conditional tables, and the prior that stands for them, which is `estimate`.
 
         They are exact Dirichlet draws, or with empty cells a Gibbs sampler's, which draws the cells
-        and the tables in turn.
+        and the tables in turn. A fractional count is drawn as equal pieces of at most one case.
         """
         ways = self.ways
         settings.require_room(sum(self.space.size(a + b) for a, b in network.tables.values()))
@@ -167,13 +184,17 @@ class _Observations:
                 counts = network.counts(ways.states, self.counts, self.pseudocount)
                 sites = {n: dist.Dirichlet(c).sample((settings.total,)) for n, c in counts.items()}
                 return Sample("exact", sites), estimate
-            rows, kept = torch.repeat_interleave(self.counts.long()), []
+            pieces = self.counts.ceil()
+            require_memory(8 * int(pieces.sum()), "Drawing the empty cells", "Use bayesian=False.")
+            rows, kept = torch.repeat_interleave(pieces.long()), []
+            shares = (self.counts / pieces)[rows]
             for _ in range(settings.chains):
                 prior = estimate
                 for step in range(-settings.warmup, settings.draws):
                     logs = prior._joint.log_weight(ways.states)
                     chosen = ways.draw(logs, rows, torch.rand(len(rows), dtype=torch.float64))
-                    counts = network.counts(ways.states, tally(chosen, len(logs)), self.pseudocount)
+                    seen = chosen.bincount(shares, minlength=len(logs))
+                    counts = network.counts(ways.states, seen, self.pseudocount)
                     tables = {name: dist.Dirichlet(c).sample() for name, c in counts.items()}
                     prior = network.prior(tables)
                     kept += [tables] * (step >= 0)

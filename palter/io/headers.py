@@ -1,0 +1,144 @@
+"""Finding a grid's header, and saying so wherever it is in doubt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from palter._algebra import coding
+from palter._core.errors import FileError, warn
+from palter._core.values import as_yes_no, fold, is_missing, tidy
+from palter.io.cell_types import amount
+
+#: How far down the header may be.
+_HEAD_ROWS = 100
+#: A first row is in doubt if a row of values would be as odd less often than this.
+_ODD = 0.1
+_TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+def filled_cells(table: pd.DataFrame) -> np.ndarray:
+    """Which cells hold anything but spaces."""
+    filled = np.zeros(table.shape, dtype=bool)
+    for position, (_, column) in enumerate(table.items()):
+        places, cells = coding.distinct_cells(column)
+        filled[:, position] = np.array([bool(tidy(str(cell))) for cell in cells] + [False])[places]
+    return filled
+
+
+def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.DataFrame:
+    """The rows below the header, under its names. With no `header` rows given, it is looked for."""
+    filled = filled_cells(grid)
+    if not filled.any():
+        raise FileError(f"{path} is empty.")
+    if header and (header[-1] > len(grid) or not filled[header[0] - 1].any()):
+        raise FileError(f"{path} has no header at {grid.index.name} {header[-1]}.")
+    top = header[0] - 1 if header else _find(grid, filled, path)
+    start = header[-1] if header else top + 1
+    body, used = grid.iloc[start:], filled[top] | filled[start:].any(axis=0)
+    again = (body == grid.iloc[top]).to_numpy()[:, filled[top]].all(axis=1)  # joined files
+    names = [tidy(str(n)) if f else "" for n, f in zip(grid.iloc[top], filled[top], strict=True)]
+    if top < len(lengths := grid.attrs.get("lengths", ())):
+        width = lengths[top]
+        if _has_row_names(body, filled[start:], width):
+            names, used[0] = ["", *names[:-1]], True
+        elif (longer := filled[start:, width:].any(axis=1)).any():
+            warn(
+                f"In {path}, {coding.locate(body, longer)} has more cells than the header, line "
+                f"{top + 1}. Put quotes around text that holds the separator, or name the right "
+                "line with header= or --header."
+            )
+    names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
+    table = body.set_axis(names, axis=1).loc[~again, used]
+    rows = table[filled[start:].any(axis=1)[~again]]
+    if not header and _opens_with_names(_folded(rows[:_HEAD_ROWS])):
+        warn(
+            f"In {path}, {grid.index.name} {rows.index[0]} looks like more of the header, but is "
+            f"read as values. List the header's rows, as in header=[{top + 1}, {rows.index[0]}] or "
+            f"--header {top + 1},{rows.index[0]}. If it does hold values, pass header={top + 1}."
+        )
+    _warn_of_totals(rows, path)
+    table.attrs.pop("lengths", None)
+    return table
+
+
+def _folded(rows: pd.DataFrame) -> list[list[str]]:
+    return np.where(filled_cells(rows), rows.map(fold), "").tolist()
+
+
+def _find(grid: pd.DataFrame, filled: np.ndarray, path: Path) -> int:
+    start, unit = int(filled.any(axis=1).argmax()), grid.index.name
+    rows = _folded(grid.iloc[start : start + _HEAD_ROWS])
+    top = _header_row(rows)
+    if top is None:
+        raise FileError(
+            f"{path} has no header: {unit} {start + 1} looks like values. Put the features' names "
+            f"above them, or if these are the names, pass header={start + 1} or --header."
+        )
+    widths = filled[start : start + top + 1].sum(axis=1)
+    if top and (widths[:top].max() >= widths[top] or widths[top - 1] >= max(2, widths[top] - 1)):
+        warn(
+            f"Took {unit} {start + top + 1} of {path} for the header, and left out all above it. "
+            f"Pass header={start + top + 1} or --header to agree, or name another {unit}."
+        )
+    return start + top
+
+
+def _header_row(rows: list[list[str]]) -> int | None:
+    """The fullest row above the first row of values, or of equals the first after a blank row."""
+    widths = [sum(map(bool, row)) for row in rows]
+    best, to_beat = None, 0
+    for i, (row, width) in enumerate(zip(rows, widths, strict=True)):
+        below = [later for later in rows[i + 1 :] if later != row]
+        values = sum(_fits(cell, {each[j] for each in below}) for j, cell in enumerate(row) if cell)
+        if 2 * width > max(widths[i:]) and 2 * values + (to_beat >= width) > width:
+            break
+        rival = 2 * to_beat > width and to_beat > 1
+        if values and rival and width == max(widths[i:]):
+            break
+        if best is None or (width + (not widths[i - 1]) > to_beat and not (values and rival)):
+            # The corner above row names is left empty.
+            best, to_beat = i, width + (width > 1 and not row[0] and all(row[1 : width + 1]))
+    return best
+
+
+def _kind(cell: str) -> str:
+    if amount(cell, ".") is not None or amount(cell, ",") is not None:
+        return "number"
+    return "text" if as_yes_no(cell) is None else "letter" if len(cell) == 1 else "yes or no"
+
+
+def _fits(cell: str, below: set[str]) -> bool:
+    """Whether a cell is like those below it. "2020" above yes and no is a name."""
+    kind, below = _kind(cell), below - {""}
+    return cell in below or (kind != "text" and (not below or kind in map(_kind, below)))
+
+
+def _opens_with_names(rows: list[list[str]]) -> bool:
+    """Whether the first row is all text that never recurs, in columns where such text is rare."""
+    chance = 1.0
+    for column in zip(*rows, strict=True):
+        if not is_missing(column[0]):
+            odd = [column.count(c) == 1 and _kind(c) == "text" for c in column]
+            if not odd[0]:
+                return False
+            chance *= sum(odd) / len(odd)
+    return chance < _ODD
+
+
+def _has_row_names(body: pd.DataFrame, filled: np.ndarray, width: int) -> bool:
+    """Whether each row opens with a name of its own that the header has no cell for, as in R."""
+    used = filled.any(axis=1)
+    if not used.any() or filled[:, width + 1 :].any():
+        return False
+    return filled[used, width].mean() > 0.5 and body.iloc[used, 0].is_unique
+
+
+def _warn_of_totals(rows: pd.DataFrame, path: Path) -> None:
+    for position, cell in enumerate(rows.iloc[-1] if len(rows) > 2 else ()):
+        if fold(cell).rstrip(":") in _TOTALS and (rows.iloc[:, position] == cell).sum() == 1:
+            warn(
+                f"In {path}, {rows.index.name} {rows.index[-1]} looks like a row of totals, but "
+                "is read as a case. Delete it if it is none."
+            )
