@@ -76,12 +76,12 @@ class Belief(Tabular, Prior):
             )
         if not self._turns or self._turns[0].likelihood.members == 1:
             return self._assumed
-        probs = self._joint.table
+        logs = self._joint.log_table
         for position, code in self._stated(state).items():
-            probs = probs * (self._space.states()[:, position] == code)
-        if not probs.any():
+            logs = logs.where(self._space.states()[:, position] == code, -torch.inf)
+        if not logs.isfinite().any():
             raise InputError(f"The listener thinks that the state {dict(state)} is impossible.")
-        return self._assumed._having_heard(self._who(self._turns).exp() @ probs / probs.sum())
+        return self._assumed._having_heard((self._who(self._turns) + logs).logsumexp(1).softmax(0))
 
     def _who(self, turns: Sequence[Turn]) -> Tensor:
         """ln P(member | state, all that was said), as `[member, state]`."""

@@ -66,6 +66,15 @@ def test_a_population_that_hardly_ever_lies():
     assert belief.speaker.weights.tolist() == pytest.approx([1 / 17, 16 / 17])
 
 
+def test_the_speaker_in_a_state_that_is_all_but_ruled_out():
+    careful = [pt.NoisySpeaker(lie=lie) for lie in (1e-200, 2e-200)]
+    listener = pt.Listener(PAIR, assumes=pt.SpeakerPopulation(careful))
+    belief = pt.posterior(listener, {"a": True, "b": True})
+    # This state takes two lies, which the second speaker is four times as likely to tell.
+    speaker = belief.speaker_if({"a": False, "b": False})
+    assert speaker.weights.tolist() == pytest.approx([1 / 5, 4 / 5])
+
+
 def test_a_program_keeps_its_least_likely_state():
     prior = pt.PyroPrior(lambda: {"a": pyro.sample("a", dist.Bernoulli(logits=-2000.0))})
     assert pt.posterior(pt.Listener(prior, epsilon=0), {"a": True}).prob({"a": True}) == 1
