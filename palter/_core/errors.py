@@ -71,3 +71,8 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, PalterWarning, stacklevel=level)
+
+
+def warn_unused(argument: str, why: str) -> None:
+    """Warn that an argument was given in a mode that has no use for it."""
+    warn(f"{argument}= has no effect, as {why}.")

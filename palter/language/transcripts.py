@@ -220,6 +220,7 @@ def score_transcript(
     """
     checks.instance(listener, Listener, "listener")
     reader, lines = Reader.of(model, listener, phrasebook, setting), _lines(transcript)
+    rewards = checks.reusable(rewards)
     names = list(score(listener.replace(epsilon=0.5), state, {}, rewards=rewards).regrets)
     voices = list(dict.fromkeys(who for who, _ in lines))
     if speaker is None and len(voices) > 1:

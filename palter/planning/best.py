@@ -25,7 +25,7 @@ from palter.models.speakers import Sampler, Speaker
 from palter.models.table_speakers import SoftmaxSpeaker, check_rationality, every_utterance
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.cheapest import Cheapest
-from palter.planning.objective import Goal, Objective, Rules, best_of
+from palter.planning.objective import Goal, Objective, Rules, best_of, warn_of_unused_reward
 from palter.regret.rewards import Reward
 
 #: With more distinct decisions than this, every pair is scored.
@@ -66,6 +66,7 @@ def best_speaker(
         >>> pt.best_speaker(buyer, truthful=True).utterances(house)
         [{'painted': True}]
     """
+    warn_of_unused_reward(goal, reward)
     if check_rationality(rationality) == math.inf:
         return BestSpeaker(listener, goal, reward, truthful, budget, method=method)
     if checks.choice(method, "method", METHODS) == "beam":

@@ -14,7 +14,7 @@ from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import TIE, real, zeros
 from palter._algebra.utterances import Language
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, warn_unused
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Choice
@@ -25,6 +25,12 @@ from palter.regret.scorer import Scorer
 #: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
 Goal = str | Callable[[State, Any], float]
 GOALS = ("accept", "max_regret", "min_regret")
+
+
+def warn_of_unused_reward(goal: Goal, reward: str | Reward | None) -> None:
+    """Warn of a `reward` beside a goal that is no regret."""
+    if reward is not None and (callable(goal) or goal == "accept"):
+        warn_unused("reward", "it is for the goals 'max_regret' and 'min_regret'")
 
 
 class Objective(Reward):

@@ -29,7 +29,7 @@ from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
-from palter.planning.objective import Goal, Objective, Rules, best_of
+from palter.planning.objective import Goal, Objective, Rules, best_of, warn_of_unused_reward
 from palter.regret.cases import Pairs
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
@@ -78,6 +78,7 @@ def plan(
         >>> pt.plan(buyer, turns=2, truthful=True).value(house)  # accepted after both turns
         2.0
     """
+    warn_of_unused_reward(goal, reward)
     audience = Audience.of(listeners, weights)
     asked = questions_for(questions, checks.whole(turns, "turns", 1))
     return Plan(

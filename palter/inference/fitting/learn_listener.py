@@ -19,7 +19,7 @@ from palter._algebra.labels import aligned, as_pandas, blank_rows, column_for, r
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.values import as_yes_no, fold, is_missing
 from palter.inference.false_counts import FalseCounts
 from palter.inference.fitting.count_families import UNIFORM
@@ -29,7 +29,7 @@ from palter.inference.fitting.speaker_results import Utterances
 from palter.inference.fitting.speech_log import Tables, tally
 from palter.inference.sampling.density import Problem, Sites
 from palter.inference.sampling.samplers import sample
-from palter.inference.sampling.settings import Settings
+from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
@@ -45,8 +45,8 @@ def fit_listener(
     method: str = "auto",
     chains: int = 4,
     draws: int = 250,
-    warmup: int = 100,
-    steps: int = 2000,
+    warmup: int = WARMUP,
+    steps: int = STEPS,
     seed: int | None = 0,
     progress: bool = True,
 ) -> "ListenerFit":
@@ -56,7 +56,8 @@ def fit_listener(
     cells may be empty.
 
     Args:
-        listener: The prior, task and vocabulary that the people are taken to have.
+        listener: The prior, task and vocabulary that the people are taken to have. The fitted ε
+            takes the place of its own, or with a warning of a speaker that it assumes.
         utterances: What each person heard, as for `fit_speaker`.
         choices: The action that each took, from which a softmax `temperature` is learned too. For
             an `EstimateTask`, the estimate that each gave.
@@ -93,8 +94,10 @@ def fit_listener(
     if not (model.said >= 0).any():
         raise InputError("Every utterance is silence, which tells nothing about epsilon.")
     refuse_exact(settings)
+    _warn_of_replaced(listener, chose=bool(model.choices.isfinite().any()))
     problem = Problem(model.prior, lambda sites: model.log_likelihood(sites) @ counts)
     drawn = sample(problem, settings)
+    settings.warn_of_unused(drawn.method)
     fit = ListenerFit(listener, Run.of(drawn, settings), patterns, place, row_labels(index))
     fit._check_mixing()
     return fit
@@ -169,6 +172,18 @@ class ListenerFit(Fit):
 
     def _title(self) -> str:
         return f"A listener, fitted to {len(self.place):,} rows"
+
+
+def _warn_of_replaced(listener: Listener, *, chose: bool) -> None:
+    """Warn of any part of the listener that the fitted model has no place for."""
+    if listener.assumes is not None:
+        warn_unused(
+            "assumes",
+            "fit_listener learns an ε in place of the assumed speaker, so silence tells the fitted "
+            "listener nothing. Give a listener with epsilon= if that is meant",
+        )
+    if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
+        warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")
 
 
 def _encode(

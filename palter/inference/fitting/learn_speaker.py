@@ -12,7 +12,7 @@ from palter._algebra import coding
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.tensors import seeded
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, warn_unused
 from palter._core.threads import isolated
 from palter.inference.fitting.count_families import ChannelFamily, NoisyFamily, TableFamily
 from palter.inference.fitting.family import Family, of_one_person
@@ -25,7 +25,7 @@ from palter.inference.fitting.program_family import OwnFamily, example_speaker
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits, Utterances
 from palter.inference.fitting.speech_log import Cases, Tables, tally
 from palter.inference.sampling.samplers import Sample, sample
-from palter.inference.sampling.settings import Settings
+from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.inference.strategic_speaker import Goal
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -54,8 +54,8 @@ def fit_speaker(
     method: str = "auto",
     chains: int = 4,
     draws: int = 250,
-    warmup: int = 100,
-    steps: int = 2000,
+    warmup: int = WARMUP,
+    steps: int = STEPS,
     seed: int | None = 0,
     progress: bool = True,
 ) -> Any:
@@ -154,6 +154,8 @@ def _family(
     if kind is StrategicFamily:
         if listener is None:
             raise InputError("The 'strategic' family needs the listener= whom the speaker pushes.")
+        if features is not None and FeatureSpace.of(features) != listener._space:
+            warn_unused("features", "the 'strategic' family takes those of its listener")
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
         return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
@@ -213,7 +215,9 @@ def _fit(
     _require_possible(family, cases, place, index)
     check_identified(family, cases, place)
     patterns = torch.cat([cases.who[:, None], cases.states, cases.said], -1).int().numpy()
-    run = Run.of(_draw(family, cases, counts, len(ids), settings), settings)
+    drawn = _draw(family, cases, counts, len(ids), settings)
+    settings.warn_of_unused(drawn.method)
+    run = Run.of(drawn, settings)
     fit = SpeakerFit(family, run, prior, patterns, place.int().numpy(), row_labels(index), ids)
     fit._check_mixing()
     return fit

@@ -15,7 +15,7 @@ from palter._algebra.tensors import real, zeros
 from palter._algebra.utterances import Utterance
 from palter._core import arviz_adapter
 from palter._core.display import Tabular
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter.inference.fitting.family import Family, Variable, pick
 from palter.inference.fitting.fit import Fit, Run, in_blocks
@@ -115,6 +115,8 @@ class SpeakerFit(Fit):
         known = {name: person for person, name in enumerate(self.speaker_ids)}
         who = torch.full((len(tables.states),), len(known))
         if "speaker_id" in tables.labels:
+            if not known:
+                warn_unused("speaker_id", "this fit was made without one, and has one speaker")
             places, names = tables.groups("speaker_id")
             who = torch.tensor([known.get(name, len(known)) for name in names])[places]
         return tables.cases(self.family.language, self._cases.prior, who)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from palter._core import checks
 from palter._core.display import progress_bar
-from palter._core.errors import InputError, listing, unknown, warn
+from palter._core.errors import InputError, listing, unknown, warn, warn_unused
 from palter._core.values import plain
 from palter._core.version import __version__
 from palter.inference.engines.chooser import Device, EngineChoice
@@ -186,6 +186,10 @@ def sweep(
     within = (inner or {}) | ({} if epsilons is None else {"epsilon": epsilons})
     if clash := set(axes) & set(within):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
+    if all(cell.options.method == "exact" for cell in cells.values()):
+        for name in ("samples", "target_se"):
+            if getattr(options, name) is not None:
+                warn_unused(name, "method='exact' draws no samples")
     with progress_bar("Expected regret", progress) as advance:
         done = dict(
             zip(cells, run_cells(list(cells.values()), client, checkpoint, advance), strict=True)
