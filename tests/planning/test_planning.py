@@ -12,7 +12,7 @@ import palter as pt
 import brute_force as bf
 import zoo
 
-GOALS = [("accept", "task"), *itertools.product(["max_regret", "min_regret"], ["task", "marginal"])]
+GOALS = [("accept", None), *itertools.product(["max_regret", "min_regret"], ["task", "marginal"])]
 
 
 def lies(state, said):
@@ -186,7 +186,7 @@ def test_plans_are_exhaustive_search(seed):
         goal,
         turns=len(asked),
         weights=weights,
-        reward="marginal",
+        reward=None if goal == "accept" else "marginal",
         truthful=truthful,
         budget=budget,
         questions=asked,

@@ -1,0 +1,266 @@
+"""Every verb with every kind of noun either works, or raises a `PalterError` that says why.
+
+A verb takes a `Cast`. Each entry of `NOUNS` changes the plain cast in one way, and each of `WRONG`
+puts in something that a user might mistake for a noun. To cover a new verb or noun, add a line.
+"""
+
+import dataclasses
+import functools
+import inspect
+import math
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import xarray as xr
+
+import palter as pt
+
+pytestmark = pytest.mark.filterwarnings("ignore::palter.PalterWarning")
+
+NAMES = ["big", "quiet"]
+WORLD = pt.TablePrior(NAMES, [0.4, 0.1, 0.2, 0.3])
+TASK = pt.AcceptTask(["quiet"], baseline=0.6)
+BUYER = pt.Listener(WORLD, epsilon=0.1, task=TASK)
+NOISY = pt.NoisySpeaker(lie=0.2, omit=0.3)
+WORDS = pt.Vocabulary({"Fine": lambda s: s["big"] or s["quiet"], "Small": lambda s: not s["big"]})
+TALKER = pt.NoisySpeaker(lie=0.2, omit=0.3, vocabulary=WORDS)
+LOG = pt.simulate(WORLD, NOISY, 40)
+SVI = {"method": "svi", "steps": 100, "chains": 2, "draws": 10, "progress": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cast:
+    listener: object = BUYER
+    speaker: object = NOISY
+    world: object = WORLD
+    state: object = dataclasses.field(default_factory=lambda: {"big": True, "quiet": False})
+    said: object = dataclasses.field(default_factory=lambda: {"big": True})
+    rewards: object = None
+    reward: object = None
+    questions: object = None
+
+    @property
+    def talk(self):
+        return self.listener, self.state, self.said
+
+    @property
+    def scoring(self):
+        """The rewards and the questions. A list comes as an iterator, which can be read once."""
+        given = {"rewards": self.rewards, "questions": self.questions}
+        return {name: iter(v) if isinstance(v, list) else v for name, v in given.items()}
+
+    @property
+    def averaging(self):
+        return {"world": self.world, "rewards": self.scoring["rewards"]}
+
+    @property
+    def log(self):
+        return pt.simulate(self.world, self.speaker, 30)
+
+    def plan(self, **options):
+        return pt.plan(self.listener, "max_regret", turns=2, reward=self.reward, **options)
+
+
+def house():
+    big = pyro.sample("big", dist.Bernoulli(pyro.sample("share", dist.Beta(2.0, 2.0))))
+    pyro.sample("quiet", dist.Bernoulli(0.3 + 0.4 * big))
+
+
+def pitch(state):
+    return {"big": True} if pyro.sample("bluffs", dist.Bernoulli(0.3)) else state
+
+
+def over(prior, **changes):
+    return {"listener": BUYER.replace(prior=prior), "world": prior, **changes}
+
+
+def buyer(**changes):
+    return {"listener": BUYER.replace(**changes)}
+
+
+def alone(values, value):
+    """A cast with one feature."""
+    prior = pt.IndependentPrior({"quiet": dict.fromkeys(values, 1 / len(values))})
+    listener = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask({"quiet": value}, baseline=0.6))
+    said = {"quiet": value}
+    return {"listener": listener, "world": prior, "state": said, "said": said}
+
+
+def family():
+    return pt.SpeakerPopulation.from_family(
+        pt.NoisySpeaker, lie=dist.Beta(1.0, 4.0), omit=0.3, samples=10
+    )
+
+
+NOUNS = {
+    "plain": lambda: {},
+    "independent prior": lambda: over(WORLD.independent()),
+    "Ising prior": lambda: over(pt.IsingPrior({"big": 0, "quiet": 0}, {("big", "quiet"): 0.5})),
+    "factor prior": lambda: over(pt.FactorPrior(NAMES, {("quiet", "big"): [[1, 2], [0, 3]]})),
+    "Pyro prior": lambda: over(pt.PyroPrior(house, NAMES, samples=200)),
+    "fitted prior": lambda: over(pt.fit_prior(LOG[0])),
+    "belief as prior": lambda: over(pt.posterior(BUYER, {"quiet": True})),
+    "certain prior": lambda: over(pt.TablePrior(NAMES, [0, 0, 1, 0])),
+    "prior that rules out the truth": lambda: buyer(prior=pt.TablePrior(NAMES, [0.5, 0, 0, 0.5])),
+    "world in another order": lambda: {"world": pt.IndependentPrior({"quiet": 0.2, "big": 0.7})},
+    "one yes/no feature": lambda: alone([False, True], True),
+    "one feature of mixed values": lambda: alone([2, "5+", (1, 2)], "5+"),
+    "no task": lambda: buyer(task=None),
+    "choice": lambda: buyer(task=pt.ChoiceTask([0, 1, 2], lambda s, a: -abs(a - sum(s.values())))),
+    "estimate": lambda: buyer(task=pt.EstimateTask(lambda s: 3 * s["quiet"])),
+    "constant estimate": lambda: buyer(task=pt.EstimateTask(lambda s: 1)),
+    "majority": lambda: buyer(policy="majority"),
+    "softmax policy": lambda: buyer(policy=pt.SoftmaxPolicy(0.3)),
+    "own policy": lambda: buyer(policy=lambda belief, said: "accept" if any(said) else "decline"),
+    "no doubt": lambda: buyer(epsilon=0),
+    "only doubt": lambda: buyer(epsilon=1),
+    "epsilon by feature": lambda: buyer(epsilon={"big": 0.1, "quiet": 0.3}),
+    "learned epsilon": lambda: buyer(epsilon=dist.Beta(1.0, 4.0)),
+    "assumed speaker": lambda: buyer(assumes=NOISY),
+    "assumed speaker who never omits": lambda: buyer(assumes=pt.NoisySpeaker(lie=0.1)),
+    "assumed silence": lambda: buyer(assumes=pt.NoisySpeaker(omit=1)),
+    "assumed population": lambda: buyer(assumes=family()),
+    "vocabulary": lambda: buyer(vocabulary=WORDS) | {"speaker": TALKER, "said": "Fine"},
+    "one sentence": lambda: buyer(vocabulary={"Big": lambda s: s["big"]}) | {"said": "Big"},
+    "only the speaker has a vocabulary": lambda: {"speaker": TALKER},
+    "silent speaker": lambda: {"speaker": pt.NoisySpeaker(omit=1), "said": {}},
+    "self-serving speaker": lambda: {"speaker": pt.SelfServingSpeaker(prefers=True)},
+    "channel speaker": lambda: {"speaker": pt.ChannelSpeaker(dict.fromkeys(NAMES, np.eye(2, 3)))},
+    "table speaker": lambda: {"speaker": pt.TableSpeaker(NAMES, [{"big": True}], np.ones((4, 1)))},
+    "softmax speaker": lambda: {"speaker": pt.SoftmaxSpeaker(lambda state, said: len(said))},
+    "Pyro speaker": lambda: {"speaker": pt.PyroSpeaker(pitch)},
+    "strategic speaker": lambda: {"speaker": pt.StrategicSpeaker(BUYER, lie_cost=0.5)},
+    "best speaker": lambda: {"speaker": pt.best_speaker(BUYER, truthful=True)},
+    "soft best speaker": lambda: {"speaker": pt.best_speaker(BUYER, rationality=2)},
+    "population": lambda: {"speaker": pt.SpeakerPopulation([NOISY, pt.PyroSpeaker(pitch)], [1, 0])},
+    "particles": lambda: {"speaker": family()},
+    "row of a table": lambda: {"state": LOG[0].iloc[0], "said": LOG[1].iloc[0]},
+    "log reward": lambda: {"rewards": ["log", "task"], "reward": "log"},
+    "own reward": lambda: dict.fromkeys(
+        ["rewards", "reward"], pt.Reward("odds", lambda belief, state: belief.prob(state) ** 2)
+    ),
+    "question": lambda: {"questions": ["quiet"]},
+}
+
+WRONG = {
+    "draws of listeners": lambda: {"listener": pt.Draws([BUYER] * 2)},
+    "draws of speakers": lambda: {"speaker": pt.Draws([NOISY] * 2)},
+    "draws of worlds": lambda: {"world": pt.Draws([WORLD] * 2)},
+    "speakers by label": lambda: {"speaker": {"noisy": NOISY}},
+    "plan as speaker": lambda: {"speaker": pt.plan(BUYER, turns=1)},
+    "fit as speaker": lambda: {"speaker": pt.fit_speaker(*LOG, "table", draws=10)},
+    "fit as world": lambda: {"world": pt.fit_prior(LOG[0], bayesian=True, draws=10)},
+    "table as world": lambda: {"world": LOG[0]},
+    "world of other features": lambda: {"world": pt.IndependentPrior({"dry": 0.5})},
+    "prior as listener": lambda: {"listener": WORLD},
+    "swapped nouns": lambda: {"listener": NOISY, "speaker": BUYER},
+    "no nouns": lambda: {"listener": None, "speaker": None, "world": None},
+    "classes as nouns": lambda: {"speaker": pt.NoisySpeaker, "rewards": pt.Reward},
+    "tables as one row": lambda: {"state": LOG[0], "said": LOG[1]},
+    "lists as rows": lambda: {"state": [True, False], "said": ["big"]},
+    "sentence with no vocabulary": lambda: {"said": "Fine"},
+    "one question, not in a list": lambda: {"questions": pt.Question("big")},
+    "several rewards for one": lambda: {"reward": ["task", "log"]},
+}
+
+VERBS = {
+    "posterior": lambda c: pt.posterior(c.listener, c.said, questions=c.questions).marginals(),
+    "posterior by Pyro": lambda c: pt.posterior(c.listener, c.said, engine="pyro").marginals(),
+    "score": lambda c: pt.score(*c.talk, **c.scoring).by_turn,
+    "score_belief": lambda c: pt.score_belief(c.listener, c.state, c.world, rewards=c.rewards),
+    "score_table": lambda c: pt.score_table(c.listener, *c.log, rewards=c.scoring["rewards"]),
+    "shapley": lambda c: pt.shapley(*c.talk, **c.scoring),
+    "spillover": lambda c: pt.spillover(*c.talk, **c.scoring),
+    "relevant_features": lambda c: pt.relevant_features(c.listener),
+    "shortest_correction": lambda c: pt.shortest_correction(
+        *c.talk, reward=c.reward, questions=c.scoring["questions"]
+    ),
+    "misleading_truths": lambda c: pt.misleading_truths(c.listener, c.state, reward=c.reward),
+    "expected_regret": lambda c: pt.expected_regret(c.listener, c.speaker, **c.averaging),
+    "sweep": lambda c: pt.sweep(
+        c.listener, {"a": c.speaker}, epsilon=[0, 0.3], tails=True, **c.averaging
+    ),
+    "best_speaker": lambda c: pt.best_speaker(c.listener, truthful=True).utterances(c.state),
+    "plan": lambda c: c.plan(budget=1).table(c.state),
+    "conversation_regret": lambda c: pt.conversation_regret(
+        c.listener, c.speaker, turns=1, samples=10, world=c.world, **c.scoring
+    ),
+}
+
+SLOW_VERBS = {
+    "simulate": lambda c: len(c.log),
+    "expected_regret by sampling": lambda c: pt.expected_regret(
+        c.listener, c.speaker, method="monte_carlo", samples=50, **c.averaging
+    ),
+    "misleading_truths by beam": lambda c: pt.misleading_truths(c.listener, c.state, method="beam"),
+    "best_speaker by beam": lambda c: pt.best_speaker(
+        c.listener, "min_regret", reward=c.reward, method="beam"
+    ).utterances(c.state),
+    "level_k": lambda c: pt.level_k(c.listener, 1, "max_regret", reward=c.reward, rationality=2),
+    "simulate_conversations": lambda c: pt.simulate_conversations(
+        c.listener, c.speaker, 5, turns=1, world=c.world, **c.scoring
+    ),
+    "simulate_conversations by a plan": lambda c: pt.simulate_conversations(
+        c.listener, c.plan(truthful=True), 5, world=c.world
+    ),
+    "turning_points": lambda c: pt.turning_points(
+        c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
+    ),
+    "safest_epsilon": lambda c: pt.safest_epsilon(c.listener, c.speaker, world=c.world),
+    "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),
+    "fit_speaker": lambda c: pt.fit_speaker(
+        *c.log, "table", listener=c.listener, prior=c.world, draws=10
+    ).log_likelihood(*c.log),
+    "fit_listener": lambda c: (
+        pt.fit_listener(
+            c.listener, [c.said] * 4, beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}), **SVI
+        ).listener
+    ),
+    "plot_belief": lambda c: pt.plot_belief(pt.posterior(c.listener, c.said), c.state),
+    "plot_correlations": lambda c: pt.plot_correlations(c.world),
+}
+
+
+@functools.cache
+def cast(noun):
+    return Cast(**(NOUNS | WRONG)[noun]())
+
+
+def has_nan(result):
+    if isinstance(result, xr.Dataset):
+        return any(each.isnull().any() for each in result.values())
+    if isinstance(result, pd.Series | pd.DataFrame):
+        return pd.DataFrame(result).select_dtypes("number").isna().any(axis=None)
+    return isinstance(result, float) and math.isnan(result)
+
+
+def pairs():
+    """The quick tests take each noun through a third of `VERBS`, and the slow ones the rest."""
+    for row, verb in enumerate(VERBS | SLOW_VERBS):
+        for column, noun in enumerate(NOUNS | WRONG):
+            quick = verb in VERBS and (row + column) % 3 == 0
+            yield pytest.param(verb, noun, marks=() if quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("verb", "noun"), list(pairs()))
+def test_a_verb_works_or_says_why_not(verb, noun):
+    given, refusal = cast(noun), None
+    try:
+        assert not has_nan((VERBS | SLOW_VERBS)[verb](given))
+    except pt.PalterError as error:
+        refusal = str(error)
+    if refusal is not None:
+        assert noun != "plain", refusal
+        assert len(refusal.split()) > 3, refusal
+
+
+def test_every_verb_that_takes_a_listener_or_a_speaker_is_listed():
+    listed = {name.split()[0] for name in VERBS | SLOW_VERBS}
+    for name in pt.__all__:
+        if inspect.isfunction(verb := getattr(pt, name)):
+            takes = set(inspect.signature(verb).parameters)
+            if takes & {"listener", "listeners", "speaker", "speakers"} and "model" not in takes:
+                assert name in listed or name.endswith("_widget")
