@@ -60,6 +60,50 @@ def test_nouns_with_any_values(seed, kind, twice):
         assert loaded == listener
 
 
+def random_nouns(random):
+    """A listener, and speakers and a plan of every kind that needs no fit."""
+    features = {"a": [False, True], "b": list(random.permutation(["x", "y", "z"]))}
+    prior = pt.FactorPrior(features, {("b", "a"): random.random((3, 2))})
+    task = pt.AcceptTask({"a": True, "b": "y"}, baseline=random.random())
+    policy = pt.SoftmaxPolicy(random.uniform(0.1, 1))
+    listener = pt.Listener(prior, epsilon=random.uniform(0, 0.4), task=task, policy=policy)
+    lie, omit = random.uniform(0, 0.5, 2)
+    rules = {"truthful": bool(random.integers(2)), "budget": int(random.integers(1, 3))}
+    channels = {n: random.dirichlet(np.ones(len(v) + 1), len(v)) for n, v in features.items()}
+    speakers = [
+        pt.NoisySpeaker(lie={"a": lie, "b": omit}, omit=omit),
+        pt.SelfServingSpeaker(prefers={"a": True, "b": "z"}, lie=lie, omit=omit),
+        pt.ChannelSpeaker(channels),
+        pt.TableSpeaker(features, [{}, {"b": "x"}], random.dirichlet([1, 1], 6)),
+        pt.StrategicSpeaker(listener, rationality=5 * omit, lie_cost=lie),
+        pt.best_speaker(listener, "max_regret", reward="log", **rules),
+        pt.best_speaker(listener, rationality=5 * lie, **rules),
+    ]
+    crowd = pt.SpeakerPopulation(speakers[:4], random.random(4))
+    plan = pt.plan(
+        [listener, listener.replace(assumes=speakers[0])],
+        turns=2,
+        weights=random.random(2),
+        questions=["b", None],
+        discount=random.random(),
+        **rules,
+    )
+    return listener, [*speakers, crowd], plan
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_speakers_and_plans(seed, twice):
+    listener, speakers, plan = random_nouns(np.random.default_rng(seed))
+    state = listener.prior.sample(1, seed=seed).iloc[0]
+    regrets = pt.sweep(listener, dict(enumerate(speakers)))
+    for heard_by, loaded in zip(twice(listener), twice(pt.Draws(speakers)), strict=True):
+        assert (heard_by, list(loaded)) == (listener, speakers)
+        xr.testing.assert_allclose(pt.sweep(heard_by, dict(enumerate(loaded))), regrets, 0, 1e-13)
+    for loaded in twice(plan):
+        assert loaded == plan
+        assert loaded.value(state) == pytest.approx(plan.value(state), abs=1e-13)
+
+
 @pytest.mark.parametrize("kind", ["bins", "zoned", "months"])
 def test_fits_with_any_values_and_row_labels(kind, twice):
     values = VALUES[kind]

@@ -42,8 +42,11 @@ NOUNS = {
 
 
 def round_trip(thing, folder):
-    pt.save(thing, folder / "thing.nc")
-    return pt.load(folder / "thing.nc")
+    """What is left of a thing after it is saved and loaded twice."""
+    for _ in range(2):
+        pt.save(thing, folder / "thing.nc")
+        thing = pt.load(folder / "thing.nc")
+    return thing
 
 
 def fits():
