@@ -9,7 +9,7 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import model_options, table_options
-from palter.cli.common import add_json_option, new_command, print_json, warn_ignored
+from palter.cli.common import add_json_option, new_command, print_json
 from palter.io import sheets
 from palter.io.files import make_folder, write_csv
 from palter.io.sheets import SheetExistsError
@@ -61,7 +61,6 @@ def run(options: argparse.Namespace) -> None:
         )
         scored = judge(scored, model) if options.judge else scored
     if folder is None:
-        warn_ignored(options, ["out"], "in a dry run")
         lines = ["A dry run, in which every game goes to its last round."]
         _show({"games": len(games), "dry_run": True}, lines, model, options.json)
         return

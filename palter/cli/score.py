@@ -145,6 +145,7 @@ def _statements(
         spellings = (fold(_PREFIX + name), fold(f"{name}_said"))
         rest = sorted(others.keys() - {fold(name)})
         near = [each for one in spellings for each in difflib.get_close_matches(one, rest, 1, 0.8)]
+        near += [each for each in rest if each.endswith(f"_{fold(name)}")]  # such as told_<name>
         if near:
             warn(f"Nothing is said of {name!r}. Is {others[near[0]]!r} meant as {_PREFIX}{name}?")
     said = said.rename(columns=names)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from palter._algebra import coding
+from palter._core import checks
 from palter._core.errors import warn
 from palter._core.values import all_yes_no, as_number, as_yes_no, fold
 
@@ -33,6 +34,8 @@ def amount(cell: Any, decimal: str) -> Any:
     """The number in a cell such as "$1,200.50" or "(3.5)", or `None` if it holds none."""
     if not isinstance(cell, str):
         return as_number(cell) if isinstance(cell, int | float) else None
+    if fold(cell) in {"inf", "-inf"}:  # as pandas and R write an infinite regret
+        return float(fold(cell))
     parts = _parts(cell)
     digits = parts and _DIGITS[decimal].fullmatch(parts["digits"])
     if not parts or not digits:
@@ -80,7 +83,7 @@ class _Column:
                 f"In {self.source.name!r}, {cell!r} "
                 f"({coding.locate(self.source, self.places == place)}) may mean {point[place]} or "
                 f"{comma[place]}. It is {'left as text' if ',' in cell else 'read as the first'}. "
-                "Give the decimal mark with read_table(decimal=), or --decimal."
+                "Give the decimal mark with decimal=, as in read_table, or --decimal."
             )
         return None if "," in cell else point
 
@@ -110,6 +113,8 @@ def typed(table: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
     Where a cell such as "1,234" can be two numbers, `decimal` decides, or else the other columns.
     Failing that, "1.234" is a fraction, with a warning if it is in euros or between semicolons.
     """
+    if decimal is not None:
+        checks.choice(decimal, "decimal mark", [".", ","])
     columns = {name: _Column.of(each) for name, each in table.items() if _needs_typing(each)}
     marks = {next(iter(each.readings)) for each in columns.values() if len(each.readings) == 1}
     if table.attrs.get("separator") == ",":

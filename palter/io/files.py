@@ -12,6 +12,7 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import FileError, InputError
+from palter._core.values import as_number
 
 FilePath = str | os.PathLike[str]
 
@@ -25,7 +26,7 @@ def as_path(path: Any) -> Path:
 
 
 def require_version(found: Any, latest: int, path: Path) -> None:
-    if not isinstance(found, int) or found > latest:
+    if not isinstance(version := as_number(found), int) or version > latest:
         raise FileError(
             f"{path} has format version {found}, and this palter reads up to {latest}. "
             "Upgrade palter."

@@ -24,6 +24,9 @@ _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
+_JSON = re.compile(r'^[\s\[]*\{\s*"[^"\n]*"\s*:')
+#: How R's write.table begins by default: quoted names, with spaces between the cells.
+_SPACED = re.compile(r'"[^"\n]*"(( "[^"\n]*")+\n|\n"[^"\n]*" (?:"|[^\s,;|]+\n))')
 
 
 def require_size(size: int, limit: int, unit: str, path: Path) -> None:
@@ -36,17 +39,26 @@ def require_size(size: int, limit: int, unit: str, path: Path) -> None:
 
 def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
     """A text file's cells. Its `attrs` hold the `separator`, and the first rows' `lengths`."""
-    text = decode(raw, path, encoding).lstrip("\ufeff").rstrip("\x1a")
+    text = decode(raw, path, encoding).replace("\ufeff", "").rstrip("\x1a")
     if "\x00" in text:
-        raise FileError(f"{path} is not a table. Save it as CSV, TSV, xlsx or Parquet.")
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise FileError(
+            f"{path} is not a table: line {line} has a NUL byte, which text does not. Save it as "
+            "CSV, TSV, xlsx or Parquet."
+        )
+    if _JSON.match(text):
+        raise FileError(f"{path} is JSON. Load it with pandas, and pass the DataFrame.")
     if not text.strip():
         raise FileError(f"{path} is empty.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if _SPACED.match(text):
+        text = re.sub(r'("[^"\n]*")| ', lambda found: found[1] or "\t", text)
     sample = _QUOTED.sub("cell", text[:_SAMPLE_CHARACTERS])  # whose lines are no rows
     lines = sample.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     widths = {sep: [line.count(sep) + bool(line) for line in lines] for sep in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda sep: _regularity(widths[sep]))
-    quoting = _quoting(text, separator, _regularity(widths[separator])[1], path)
+    openers = {line.partition(separator)[0] for line in lines} - {""}
+    quoting = _quoting(text, separator, _regularity(widths[separator])[1], openers, path)
     lengths = widths[separator]
     if quoting == csv.QUOTE_NONE:
         lengths = [line.count("\t") + 1 for line in text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
@@ -81,8 +93,12 @@ def decode(raw: bytes, path: Path, encoding: str | None) -> str:
         ) from None
 
 
-def _quoting(text: str, separator: str, width: int, path: Path) -> Literal[0, 3]:
-    """Whether quotes enclose cells. Many programs write tab-separated text with no such quotes."""
+def _quoting(text: str, separator: str, width: int, openers: set[str], path: Path) -> Literal[0, 3]:
+    """Whether quotes enclose cells. Many programs write tab-separated text with no such quotes.
+
+    The lines of a quoted cell may be rows if each has the table's `width`, or if none is narrower
+    and one begins with one of the `openers`, as other rows do.
+    """
     sep = re.escape(separator)
     opened = re.compile(rf'(?<![^{sep}\n]) *+"(?:[^"]++|"")*+(" *(?![^{sep}\n]))?')
     for cell in opened.finditer(text) if '"' in text else ():
@@ -93,7 +109,9 @@ def _quoting(text: str, separator: str, width: int, path: Path) -> Literal[0, 3]
         start, end = text.rfind("\n", 0, cell.start()) + 1, text.find("\n", cell.end())
         lines = text[start : None if end < 0 else end].split("\n")
         counts = [_QUOTED.sub("", line).count(separator) for line in lines if line.strip()]
-        if cell[1] and (width < 2 or set(counts) != {width - 1}):
+        familiar = any(line.partition(separator)[0].rstrip('"') in openers for line in lines[1:])
+        rowlike = set(counts) == {width - 1} or (familiar and min(counts) >= width - 1)
+        if cell[1] and not rowlike:
             continue
         first = text.count("\n", 0, start) + 1
         where = f"In {path}, a quote on line {first} runs on to line {first + len(lines) - 1}"

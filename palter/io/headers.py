@@ -1,5 +1,6 @@
 """Finding a grid's header, and saying so wherever it is in doubt."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from palter._algebra import coding
-from palter._core.errors import FileError, warn
+from palter._core.errors import FileError, listing, warn
 from palter._core.values import as_yes_no, fold, is_missing, tidy
 from palter.io.cell_types import amount
 
@@ -16,6 +17,8 @@ _HEAD_ROWS = 100
 #: A first row is in doubt if a row of values would be as odd less often than this.
 _ODD = 0.1
 _TOTALS = {"total", "totals", "grand total", "sum"}
+_COMMENT = re.compile("#|//|```|sep=")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def filled_cells(table: pd.DataFrame) -> np.ndarray:
@@ -37,13 +40,13 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
     top = header[0] - 1 if header else _find(grid, filled, path)
     start = header[-1] if header else top + 1
     body, used = grid.iloc[start:], filled[top] | filled[start:].any(axis=0)
-    again = (body == grid.iloc[top]).to_numpy()[:, filled[top]].all(axis=1)  # joined files
+    again = _repeats(body.loc[:, filled[top]], grid.iloc[top][filled[top]], bool(header), path)
     names = [tidy(str(n)) if f else "" for n, f in zip(grid.iloc[top], filled[top], strict=True)]
     if top < len(lengths := grid.attrs.get("lengths", ())):
         width = lengths[top]
         if _has_row_names(body, filled[start:], width):
             names, used[0] = ["", *names[:-1]], True
-        elif (longer := filled[start:, width:].any(axis=1)).any():
+        elif (longer := np.asarray(filled[start:, width:].any(axis=1))).any():
             warn(
                 f"In {path}, {coding.locate(body, longer)} has more cells than the header, line "
                 f"{top + 1}. Put quotes around text that holds the separator, or name the right "
@@ -51,16 +54,40 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
             )
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     table = body.set_axis(names, axis=1).loc[~again, used]
-    rows = table[filled[start:].any(axis=1)[~again]]
-    if not header and _opens_with_names(_folded(rows[:_HEAD_ROWS])):
+    rows = table[filled[start:][~again].any(axis=1)]
+    if not header and _opens_with_names(rows[:_HEAD_ROWS]):
         warn(
             f"In {path}, {grid.index.name} {rows.index[0]} looks like more of the header, but is "
             f"read as values. List the header's rows, as in header=[{top + 1}, {rows.index[0]}] or "
             f"--header {top + 1},{rows.index[0]}. If it does hold values, pass header={top + 1}."
         )
-    _warn_of_totals(rows, path)
+    _warn_of_footer(rows, path)
     table.attrs.pop("lengths", None)
     return table
+
+
+def _repeats(body: pd.DataFrame, names: pd.Series, agreed: bool, path: Path) -> np.ndarray:
+    """Which rows only repeat the header, as where files were joined.
+
+    None does if half of the names are also values in other rows. Unless the header was `agreed`,
+    that may mean that there is none.
+    """
+    same = (body == names).to_numpy()
+    again, where = same.all(axis=1), f"{body.index.name} {names.name}"
+    also_values = same[~again].any(axis=0)
+    if 2 * also_values.sum() >= len(names):
+        if not agreed:
+            warn(
+                f"Took {where} of {path} for the header, though {listing(names[also_values], 3)} "
+                f"is also a value. Put names above it, or pass header={names.name} or --header."
+            )
+        return np.zeros_like(again)
+    if again.any() and (len(names) == 1 or again.sum() > max(1, _ODD * len(body))):
+        warn(
+            f"In {path}, {coding.locate(body, again)} is left out, as it repeats the header. If "
+            f"{where} holds values, put other names above it, and pass header= or --header."
+        )
+    return again
 
 
 def _folded(rows: pd.DataFrame) -> list[list[str]]:
@@ -97,9 +124,11 @@ def _header_row(rows: list[list[str]]) -> int | None:
         rival = 2 * to_beat > width and to_beat > 1
         if values and rival and width == max(widths[i:]):
             break
-        if best is None or (width + (not widths[i - 1]) > to_beat and not (values and rival)):
+        after_gap = not widths[i - 1] and any(widths[i + 1 :])
+        if best is None or (width + after_gap > to_beat and not (values and rival)):
             # The corner above row names is left empty.
             best, to_beat = i, width + (width > 1 and not row[0] and all(row[1 : width + 1]))
+            to_beat -= width == 1 and bool(_COMMENT.match(row[0]))
     return best
 
 
@@ -110,21 +139,29 @@ def _kind(cell: str) -> str:
 
 
 def _fits(cell: str, below: set[str]) -> bool:
-    """Whether a cell is like those below it. "2020" above yes and no is a name."""
+    """Whether a cell is like those below it. "2020" above yes and no, or 1 and 2, is a name."""
     kind, below = _kind(cell), below - {""}
+    if _YEAR.fullmatch(cell) and below and max(map(len, below)) < 3:
+        return False
     return cell in below or (kind != "text" and (not below or kind in map(_kind, below)))
 
 
-def _opens_with_names(rows: list[list[str]]) -> bool:
-    """Whether the first row is all text that never recurs, in columns where such text is rare."""
-    chance = 1.0
-    for column in zip(*rows, strict=True):
-        if not is_missing(column[0]):
-            odd = [column.count(c) == 1 and _kind(c) == "text" for c in column]
-            if not odd[0]:
-                return False
-            chance *= sum(odd) / len(odd)
-    return chance < _ODD
+def _opens_with_names(rows: pd.DataFrame) -> bool:
+    """Whether the first row is text of a kind that is rare below it, or names unnamed columns."""
+    chance, votes = 1.0, []
+    for position, column in enumerate(zip(*_folded(rows), strict=True)):
+        if is_missing(column[0]):
+            continue
+        if _kind(column[0]) != "text":
+            return False
+        odd = [column.count(cell) == 1 and _kind(cell) == "text" for cell in column]
+        share = sum(odd) / len(odd)
+        if position and rows.columns[position].startswith("Unnamed: "):
+            odd[0], share = True, 0  # as under a merged cell
+        chance *= share if odd[0] else 1
+        if not odd[0] or share < 0.5:  # ids and free text say nothing either way
+            votes.append(odd[0])
+    return chance < _ODD and 2 * sum(votes) >= len(votes)
 
 
 def _has_row_names(body: pd.DataFrame, filled: np.ndarray, width: int) -> bool:
@@ -135,10 +172,22 @@ def _has_row_names(body: pd.DataFrame, filled: np.ndarray, width: int) -> bool:
     return filled[used, width].mean() > 0.5 and body.iloc[used, 0].is_unique
 
 
-def _warn_of_totals(rows: pd.DataFrame, path: Path) -> None:
-    for position, cell in enumerate(rows.iloc[-1] if len(rows) > 2 else ()):
-        if fold(cell).rstrip(":") in _TOTALS and (rows.iloc[:, position] == cell).sum() == 1:
-            warn(
-                f"In {path}, {rows.index.name} {rows.index[-1]} looks like a row of totals, but "
-                "is read as a case. Delete it if it is none."
-            )
+def _warn_of_footer(rows: pd.DataFrame, path: Path) -> None:
+    """Warn if the last row holds totals, or a text that stands alone as no other row's does."""
+    if len(rows) < 3:
+        return
+    last, near = rows.iloc[-1], rows[-_HEAD_ROWS:]
+    once = [fold(cell) for cell in last[(rows == last).sum().to_numpy() == 1]]
+    *widths, width = filled_cells(near).sum(axis=1)
+    apart = min(widths) > 1 or rows.index[-1] - rows.index[-2] > 1
+    texts = [cell for cell in once if _kind(cell) == "text" and not is_missing(cell)]
+    if any(cell.rstrip(":") in _TOTALS for cell in texts):
+        what = "a row of totals"
+    elif width == 1 and any(_COMMENT.match(cell) or (apart and " " in cell) for cell in texts):
+        what = "a note"
+    else:
+        return
+    warn(
+        f"In {path}, {rows.index.name} {rows.index[-1]} looks like {what}, but is read as a case. "
+        "Delete it if it is none."
+    )

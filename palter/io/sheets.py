@@ -91,6 +91,10 @@ def opening(path: Path) -> bytes:
         return file.read(64).translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
 
 
+def is_json(path: Path) -> bool:
+    return opening(path).startswith((b"{", b"[{")) or path.suffix.lower() in {".json", ".jsonl"}
+
+
 def is_log(path: Path) -> bool:
     return opening(path).startswith(b"{")
 

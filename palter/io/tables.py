@@ -52,8 +52,6 @@ def read_table(
         >>> pt.read_table(pd.DataFrame({"quiet": ["Yes", "no", "Y"]}))["quiet"].tolist()
         [True, False, True]
     """
-    if decimal is not None:
-        checks.choice(decimal, "decimal mark", ".,")
     raw, row_names = _cells(source, columns, sheet, encoding, keep_blank_rows, header)
     table = typed(raw, decimal)
     if row_names is not None and not all(type(as_number(name)) is int for name in row_names):

@@ -12,8 +12,8 @@ from palter._algebra import coding
 from palter._algebra.features import OMITTED, Feature, State
 from palter._algebra.utterances import Language, Statements
 from palter._core import checks
-from palter._core.errors import InputError, unknown
-from palter._core.values import fold, is_missing
+from palter._core.errors import InputError, listing, unknown, warn
+from palter._core.values import fold, is_missing, meaning
 from palter.language.client.model import LanguageModel, exchange, require_model
 from palter.language.client.replies import OK, Form, Reply, described, report_failures
 from palter.language.templates import Phrasebook
@@ -113,9 +113,9 @@ class Reader:
     @cached_property
     def _topics(self) -> str:
         def option(slot: Feature, value: Any) -> str:
-            meaning = self.phrasebook.clauses.get(slot.name, {}).get(value)
+            clause = self.phrasebook.clauses.get(slot.name, {}).get(value)
             shown = str(value).lower() if slot.yes_no else str(value)
-            return f"{shown} ({meaning})" if meaning else shown
+            return f"{shown} ({clause})" if clause else shown
 
         return "\n".join(
             f"- {slot.name}: {' | '.join(option(slot, value) for value in slot.values)}"
@@ -198,7 +198,7 @@ def score_transcript(
         listener: Who hears the speaker.
         state: The truth, as `{feature: value}`.
         transcript: A list of that speaker's texts, or of everyone's `(speaker, text)`, or a table
-            with those two columns.
+            with those two columns. Names that differ only in case or spacing are one speaker.
         model: The `LanguageModel` to ask.
         speaker: Whose turns to score, if the transcript has several speakers.
         phrasebook: Words for the features, which tell the model what they mean.
@@ -222,12 +222,16 @@ def score_transcript(
     reader, lines = Reader.of(model, listener, phrasebook, setting), _lines(transcript)
     rewards = checks.reusable(rewards)
     names = list(score(listener.replace(epsilon=0.5), state, {}, rewards=rewards).regrets)
-    voices = list(dict.fromkeys(who for who, _ in lines))
+    if nameless := [n for n, (who, _) in enumerate(lines) if pd.isna(who) is True]:
+        warn(f"The transcript names no speaker for turn {listing(nameless, 3)}, counting from 0.")
+    voices = {meaning(who): who for who, _ in lines}
     if speaker is None and len(voices) > 1:
-        raise InputError(f"Say whose turns to score, as in speaker={voices[0]!r}.")
-    if speaker is not None and speaker not in voices:
-        raise unknown("speaker", speaker, voices)
-    turns = [n for n, (who, _) in enumerate(lines) if speaker is None or who == speaker]
+        raise InputError(f"Say whose turns to score, as in speaker={lines[0][0]!r}.")
+    if speaker is not None and meaning(speaker) not in voices:
+        raise unknown("speaker", speaker, voices.values())
+    turns = [
+        n for n, (who, _) in enumerate(lines) if speaker is None or meaning(who) == meaning(speaker)
+    ]
     found = model.map(lambda n: reader.read(lines[n][1], lines[max(n - _MEMORY, 0) : n]), turns)
     table = _readings([lines[n][1] for n in turns], found)
     report_failures(table["status"], "turns", "There are no regrets from the first of them on.")
@@ -254,9 +258,7 @@ def _readings(passages: Sequence[str], found: Sequence[Reply]) -> pd.DataFrame:
 
 def _lines(transcript: Any) -> list[Line]:
     if isinstance(transcript, pd.DataFrame):
-        columns = ["speaker", "text"] if "speaker" in transcript else ["text"]
-        rows = coding.select(transcript, columns).itertuples(index=False, name=None)
-        transcript = [row if len(row) == 2 else ("Speaker", *row) for row in rows]
+        transcript = _rows(transcript)
     lines = []
     for line in checks.sequence(transcript, "The transcript"):
         pair = ("Speaker", line) if isinstance(line, str) else checks.sequence(line, "A turn")
@@ -266,6 +268,20 @@ def _lines(transcript: Any) -> list[Line]:
     if not lines:
         raise InputError("The transcript is empty.")
     return lines
+
+
+def _rows(table: pd.DataFrame) -> list[tuple[Hashable, Any]]:
+    """Each row's speaker and text. A spreadsheet holds a turn such as "350" as a number."""
+    names = {fold(name): name for name in table} | {name: name for name in table}
+    text = names.get("text", names.get("message", "text"))
+    who = [names[name] for name in ("speaker", "sender", "role") if name in names][:1]
+    table = coding.select(table, [*who, text])
+    speakers = table[who[0]] if who else ["Speaker"] * len(table)
+    texts = [
+        meaning(cell) if type(cell) in (int, float) and not is_missing(cell) else cell
+        for cell in table[text].tolist()
+    ]
+    return list(zip(speakers, texts, strict=True))
 
 
 def _text(cell: Any) -> str:

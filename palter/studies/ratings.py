@@ -15,7 +15,7 @@ from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, require_version, write_csv
-from palter.io.tables import read_numbered
+from palter.io.tables import Header, read_numbered, warn_unused
 from palter.language.client.replies import MODEL_LABELLED
 
 #: The column that says where ratings came from, if not from people.
@@ -123,7 +123,13 @@ def _key_of(sheet: Path) -> Path:
 
 
 def read_ratings(
-    sources: FilePath | pd.DataFrame | Iterable[FilePath], *, key: FilePath | None = None
+    sources: FilePath | pd.DataFrame | Iterable[FilePath],
+    *,
+    key: FilePath | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    header: Header = None,
+    decimal: str | None = None,
 ) -> pd.DataFrame:
     """A row for each rating, with its regrets and its `rater`, from one file or several.
 
@@ -135,6 +141,10 @@ def read_ratings(
     Args:
         sources: A file, several files, or a DataFrame.
         key: The key that `export_sheet` wrote. By default it is looked for beside the sheet.
+        sheet: The sheet to read, of each xlsx file.
+        encoding: The text encoding of each table, if it is worked out wrongly.
+        header: The row or rows of each table's header, as for `read_table`.
+        decimal: The decimal mark, "." or ",", for regrets such as "1,234".
 
     Example:
         >>> import palter as pt
@@ -146,8 +156,10 @@ def read_ratings(
         [{'rater': 'kim', 'rating': 4, 'task': 0.5}]
     """
     one = isinstance(sources, str | os.PathLike | pd.DataFrame)
+    options = {"sheet": sheet, "encoding": encoding, "header": header}
     tables = [
-        _read(each, key) for each in ([sources] if one else checks.sequence(sources, "sources"))
+        _read(each, key, decimal, options)
+        for each in ([sources] if one else checks.sequence(sources, "sources"))
     ]
     if not sum(map(len, tables)):
         raise InputError("There are no ratings. Fill in the column 'rating' with 1 to 5.")
@@ -163,14 +175,18 @@ def _spelled_alike(names: pd.Series) -> pd.Series:
     return meant.take(places).set_axis(names.index)
 
 
-def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
+def _read(
+    source: Any, key: FilePath | None, decimal: str | None, options: dict[str, Any]
+) -> pd.DataFrame:
     path = None if isinstance(source, pd.DataFrame) else as_path(source)
     if path is None:
+        warn_unused("a DataFrame", **options)
         table = source
-    elif sheets.is_log(path):
+    elif sheets.is_log(path) or path.suffix.lower() == ".jsonl":
+        warn_unused(f"the log {path}", **options)
         table = pd.DataFrame(sheets.read_log(path))
     else:
-        table = read_numbered(path)
+        table = read_numbered(path, **options)
     known = (*_SHEET_COLUMNS, "task", "belief", "scenario", SOURCE)
     table = table.rename(columns=lambda name: fold(name) if fold(name) in known else name)
     coding.require_frame(table, "The ratings")
@@ -188,7 +204,7 @@ def _read(source: Any, key: FilePath | None) -> pd.DataFrame:
         table = _with_key(table, as_path(key) if key else path and _key_of(path), name)
     elif key:
         warn(f"Ignored the key for {name}, which has its own columns 'task' and 'belief'.")
-    regrets = numbers(typed(table[["task", "belief"]]), ["task", "belief"])
+    regrets = numbers(typed(table[["task", "belief"]], decimal), ["task", "belief"])
     raters = table.get("rater", pd.Series(None, table.index, object)).astype(object)
     if path is not None:
         raters = raters.map(lambda rater: path.stem if is_missing(rater) else str(rater))

@@ -128,7 +128,8 @@ def test_score_names_bad_input(log, arguments, message, capsys):
 
 @pytest.mark.parametrize("more", ["", "--listener listener.nc", "--columns {features}"])
 @pytest.mark.parametrize(
-    ("name", "understood"), [("Said Quiet", True), ("said_quite", False), ("siad_quiet", False)]
+    ("name", "understood"),
+    [("Said Quiet", True), ("said_quite", False), ("siad_quiet", False), ("claimed_quiet", False)],
 )
 def test_score_never_drops_a_statement_in_silence(log, name, understood, more, capsys):
     pd.read_csv("log.csv").rename(columns={"said_quiet": name}).to_csv("log.csv", index=False)

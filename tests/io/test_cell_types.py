@@ -24,6 +24,7 @@ def column(*cells, **options):
         (["1.234", "2.5e-3", ".5"], [1.234, 0.0025, 0.5]),
         (["1.234", "5.678"], [1.234, 5.678]),
         (["1,5", "2.5"], [1.5, 2.5]),
+        (["0.5", "inf", "-Inf"], [0.5, np.inf, -np.inf]),
         (["3.5-", "n/a", 2], [-3.5, np.nan, 2]),
     ],
 )
@@ -100,3 +101,17 @@ def test_ratings_from_a_spreadsheet_with_decimal_commas(tmp_path):
         "task": [1.125, 0.5, -2.25],
         "belief": [0, 1, 0],
     }
+
+
+def test_ratings_take_the_options_that_their_warnings_name(tmp_path):
+    path = tmp_path / "ratings.csv"
+    path.write_text("rating;task;belief\nHow bad?;Cost;Error\n1;1,125;0\n", "utf-16")
+    ratings = pt.read_ratings(path, header=[1, 2], decimal=",", encoding="utf-16")
+    assert ratings["task"].tolist() == [1.125]
+
+
+@pytest.mark.parametrize(("cells", "gaps"), [(["(2)", "1,5"], [-2, 1.5]), (["0", "1"], [0, 1])])
+def test_a_messages_score_gap_is_a_number(cells, gaps):
+    talk = pd.DataFrame({"sender": "Jo", "text": "Hi", "score_gap": cells})
+    found = pt.detection.read_messages(talk)["score_gap"]
+    assert (found.tolist(), found.dtype.kind in "if") == (gaps, True)

@@ -47,6 +47,10 @@ FILES = {
     "a padded title": ("Houses,,,\n" + TEXT).encode(),
     "row numbers from pandas": CLEAN.to_csv().encode(),
     "row numbers from R's write.table": CLEAN.to_csv()[1:].encode(),
+    "spaces from R's write.table": CLEAN.to_csv(sep=" ", quoting=2)[3:].encode(),
+    "two files with byte order marks": TEXT.replace(
+        "\nFalse,True", f"\n\ufeff{HEADER}\nFalse,True"
+    ).encode("utf-8-sig"),
     "two files joined": TEXT.replace("\nFalse,True", f"\n{HEADER}\nFalse,True").encode(),
 }
 
@@ -179,10 +183,10 @@ def test_names_may_look_like_values_of_another_kind(tmp_path, names):
 
 
 def test_numbers_above_numbers_need_the_header_named(tmp_path):
-    text = "1999,2000\n3,4\n5,6\n"
+    text = "10,20\n2,3\n4,5\n"
     with pytest.raises(pt.FileError, match="header=1"):
         read(tmp_path, text)
-    assert read(tmp_path, text, header=1).to_dict("list") == {"1999": [3, 5], "2000": [4, 6]}
+    assert read(tmp_path, text, header=1).to_dict("list") == {"10": [2, 4], "20": [3, 5]}
     for header, message in [(0, "counts rows from 1"), (9, "no header at line 9")]:
         with pytest.raises(pt.PalterError, match=message):
             read(tmp_path, text, header=header)
@@ -251,3 +255,53 @@ def test_a_formula_that_was_never_computed_is_not_an_empty_cell(tmp_path):
     table.to_excel(tmp_path / "table.xlsx", index=False, engine="openpyxl")
     with pytest.warns(pt.PalterWarning, match="'B2' have no stored value"):
         assert pt.read_table(tmp_path / "table.xlsx")["b"].tolist() == ["=A2", "no"]
+
+
+def test_rows_that_equal_the_header_are_kept_where_its_names_are_values(tmp_path):
+    text = "north,rent\nsouth,own\nsouth,rent\n" * 3
+    with pytest.warns(pt.PalterWarning, match="'rent' is also a value.*header=1"):
+        assert len(read(tmp_path, text)) == 8
+    assert read(tmp_path, text, header=1)["north"].tolist().count("north") == 2
+
+
+def test_years_above_small_numbers_are_names(tmp_path):
+    assert read(tmp_path, "2020,2021\n2,1\n3,0\n").to_dict("list") == {
+        "2020": [2, 3],
+        "2021": [True, False],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("colour\nred\ncolour\nred\n", "line 3 is left out, as it repeats the header"),
+        ("Where?,,Rent?\nNorth,South,Response\n" + "North,,rent\n,South,own\n" * 2, "header=.1, 2"),
+        ("Q1,Q2\nWhere,Rent\n" + "north,rent\nsouth,own\n" * 6, "header=.1, 2"),
+        (TEXT + "Source: a survey\n", "line 7 looks like a note"),
+        (f"```csv\n{TEXT}```\n", "line 8 looks like a note"),
+        ("colour\nred\nblue\nred\n\nSource: a survey\n", "line 6 looks like a note"),
+        ("# Exported today\n# by Jo\nquiet\nyes\nno\n", "Took line 3"),
+        ('who,text\nA,"Trust me\nB,Why, though?\nA,fox"\nB,No\n', "line 2 runs on to line 4"),
+        ('colour\n"red\nblue\nred"\nblue\n', "line 2 runs on to line 4"),
+    ],
+)
+def test_no_row_is_gained_or_lost_in_silence(tmp_path, text, message):
+    with pytest.warns(pt.PalterWarning, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('[{"a": 1, "b": 2}]', "is JSON"), ("a,b\nx,y\0\n", "line 2 has a NUL")]
+)
+def test_a_file_that_is_no_table_is_named(tmp_path, text, message):
+    with pytest.raises(pt.FileError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "holds no messages"), ('// today\n{"text": "Hi"}', "Line 1")]
+)
+def test_a_damaged_json_file_of_messages_is_not_read_as_a_table(tmp_path, text, message):
+    (tmp_path / "talk.jsonl").write_text(text)
+    with pytest.raises(pt.FileError, match=message):
+        pt.detection.read_messages(tmp_path / "talk.jsonl")
