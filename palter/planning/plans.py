@@ -331,7 +331,10 @@ class Plan(Immutable):
 def _merged(after: Tensor, joint: Tensor, chance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The next turn's distinct nodes, as histories and beliefs, and each branch's node."""
     taken = chance > 0
-    history, beliefs = after[..., None].expand_as(taken)[taken], joint[taken] / chance[taken, None]
+    history, beliefs = (
+        after[..., None].expand_as(taken)[taken],
+        joint[taken] / chance[taken][:, None],
+    )
     keys = torch.cat([history[:, None], (beliefs * 2**44).ceil().long()], 1)
     _, first, place = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
     return history[first], beliefs[first], torch.from_numpy(place.ravel())

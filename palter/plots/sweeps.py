@@ -85,8 +85,10 @@ def plot_sweep(
             ax.errorbar(places, shown, spread, fmt="none" if numeric else "o", color=colour, lw=1)
         _mark_infinite(ax, places, mean, colour)
     if others:
-        names = [text(name) for name in data[others[0]].to_numpy().tolist()]
-        ax.legend(handles, names, title=_name(others[0]), frameon=False)
+        # Before 3.10, matplotlib leaves out a line whose name starts with "_", so names come last.
+        legend = ax.legend(handles, [""] * len(handles), title=_name(others[0]), frameon=False)
+        for each, name in zip(legend.texts, data[others[0]].to_numpy().tolist(), strict=True):
+            each.set_text(text(name))
     if not numeric:
         ax.set_xticks(places, [text(name) for name in data[across].to_numpy().tolist()])
     ax.set(xlabel=_name(across), ylabel=label + "\n(above 0 is deceptive)" * (variable == "regret"))

@@ -37,7 +37,7 @@ def test_sweep_has_a_zero_line_and_bands():
     np.testing.assert_allclose(ax.lines[2].get_ydata(), task["regret"])
     top = ax.collections[1].get_paths()[0].vertices[:, 1].max()
     assert top == pytest.approx((task["regret"] + 1.96 * task["regret_se"]).max())
-    assert len(ax.get_legend().get_texts()) == 2
+    assert [each.get_text() for each in ax.get_legend().texts] == [r"_\$a^\$", "liar"]
     assert dict(matplotlib.rcParams) == settings
 
 
