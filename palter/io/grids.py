@@ -24,7 +24,7 @@ _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
-_JSON = re.compile(r'^[\s\[]*\{\s*"[^"\n]*"\s*:')
+_JSON = re.compile(r'((```|//).*\n)?[\s\[]*\{\s*"[^"\n]*"\s*:')
 #: How R's write.table begins by default: quoted names, with spaces between the cells.
 _SPACED = re.compile(r'"[^"\n]*"(( "[^"\n]*")+\n|\n"[^"\n]*" (?:"|[^\s,;|]+\n))')
 

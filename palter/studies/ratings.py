@@ -182,7 +182,7 @@ def _read(
     if path is None:
         warn_unused("a DataFrame", **options)
         table = source
-    elif sheets.is_log(path) or path.suffix.lower() == ".jsonl":
+    elif sheets.is_log(path):
         warn_unused(f"the log {path}", **options)
         table = pd.DataFrame(sheets.read_log(path))
     else:

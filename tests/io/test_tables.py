@@ -291,7 +291,12 @@ def test_no_row_is_gained_or_lost_in_silence(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('[{"a": 1, "b": 2}]', "is JSON"), ("a,b\nx,y\0\n", "line 2 has a NUL")]
+    ("text", "message"),
+    [
+        ('[{"a": 1, "b": 2}]', "is JSON"),
+        ('// today\n{"a": 1}', "is JSON"),
+        ("a,b\nx,y\0\n", "line 2 has a NUL"),
+    ],
 )
 def test_a_file_that_is_no_table_is_named(tmp_path, text, message):
     with pytest.raises(pt.FileError, match=message):
