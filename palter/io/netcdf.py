@@ -92,7 +92,8 @@ def unpack(packed: xr.Dataset) -> xr.Dataset:
     }
     dataset = xr.Dataset(variables, attrs=packed.attrs | originals["own"])
     dataset = dataset.set_coords([real(name) for name in packed.coords])
-    return dataset.set_index({dim: list(levels) for dim, levels in originals["stacked"].items()})
+    stacked: dict[Hashable, Any] = {dim: list(each) for dim, each in originals["stacked"].items()}
+    return dataset.set_index(stacked)
 
 
 def _stand_ins(dataset: xr.Dataset) -> dict[Hashable, str]:
