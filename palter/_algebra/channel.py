@@ -1,7 +1,7 @@
 """One independent part of what a speaker does: a table of what it says in each state."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Scope, strides_of
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import (
     LOG_TINY,
     cumulative,
@@ -29,6 +31,8 @@ class Channel:
     `options` lists what may fill the slots, as sorted `[option, slot]` codes, and `probs` is
     `[cell, member, option, combination]`. Anything not listed is never said. Where a probability
     may be too small for a float, `logs` holds the logarithms, and inference reads those.
+
+    A combination is one of the values of the features in `scope`, or else one of the `kinds`.
     """
 
     language: Language
@@ -37,6 +41,7 @@ class Channel:
     options: Tensor
     probs: Tensor
     logs: Tensor | None = None
+    kinds: Partition | None = None
 
     @classmethod
     def of_slot(cls, language: Language, slot: int, silence: Tensor, claims: Tensor) -> "Channel":
@@ -124,7 +129,46 @@ class Channel:
 
     def column(self, states: Tensor) -> Tensor:
         """The combination, or place along the last axis of `probs`, of `[..., feature]` states."""
+        if self.kinds is not None:
+            return self.kinds.index(states)
         return self.language.space.index(states, self.scope)
+
+    def factor(self, table: Tensor) -> Factor:
+        """A `[..., combination]` table as a function of the features in the scope."""
+        if self.kinds is None:
+            return Factor(self.scope, table)
+        return Factor(self.scope, table[..., self._kind_of_each])
+
+    @cached_property
+    def _kind_of_each(self) -> Tensor:
+        return self.column(Partition.whole(self.language.space, self.scope).states())
+
+    @cached_property
+    def told_apart(self) -> Partition:
+        """Kinds of state, within each of which it does the same."""
+        if self.kinds is not None:
+            return self.kinds
+        return Partition.by(self.language.space, [Factor(self.scope, self.log_probs)])
+
+    def by_kind(self, kinds: Partition) -> "Channel":
+        """This channel, given that its table has a column for each of these kinds of state."""
+        if kinds.is_whole:
+            return self
+        whole = replace(self, scope=kinds.scope, kinds=kinds)
+        if len(kinds.scope) > 1:
+            return whole
+        return replace(whole.picked(lambda table: whole.factor(table).table), kinds=None)
+
+    def about(self, claims: ClaimSlots) -> "Channel":
+        """The channel over states, from one whose states are the truth values of these claims."""
+        truths = [claims.truths[slot] for slot in self.scope]
+        if len(truths) == 1:
+            lifted = self.picked(lambda table: table[..., truths[0].table[1].long()])
+            return replace(lifted, language=claims, scope=truths[0].scope)
+        kinds = Partition.by(claims.space, truths)
+        columns = self.column(claims.true_of(kinds.states()))
+        lifted = self.picked(lambda table: table[..., columns])
+        return replace(lifted, language=claims, scope=claims.space.everything).by_kind(kinds)
 
     @cached_property
     def support(self) -> Tensor:
@@ -142,11 +186,13 @@ class Channel:
         own = self.language
         if language == own:
             return self
-        table = Factor(self.scope, self.log_probs).moved(
-            own.space, language.space.matching(own.space, "The speaker")
-        )
         said = language.encode_all([own.decode(row) for row in self.options.tolist()])
-        return Channel.of_logs(language, said, table.table)
+        if language.space == own.space:
+            moved = Channel.of_logs(language, said, self.log_probs)
+            return replace(moved, scope=self.scope, kinds=self.kinds)
+        matches = language.space.matching(own.space, "The speaker")
+        table = self.factor(self.log_probs).moved(own.space, matches)
+        return replace(Channel.of_logs(language, said, table.table), scope=table.scope)
 
     def used(self) -> "Channel":
         """The channel without the options that are never taken."""
@@ -156,13 +202,29 @@ class Channel:
         return replace(self.picked(lambda table: table[:, :, keep]), options=self.options[keep])
 
 
-def slot_by_slot(make: Callable[[int], Channel], settings: Iterable[Any]) -> tuple[Channel, ...]:
-    """A channel for each slot. Features with equal settings share one table."""
+def slot_by_slot(
+    language: Language, make: Callable[[int], Channel], settings: Iterable[Any]
+) -> tuple[Channel, ...]:
+    """A channel for each slot. Statements of features with equal settings share one table."""
     made: dict[Any, Channel] = {}
     channels = []
     for slot, key in enumerate(settings):
-        if (twin := made.get(key)) is None:
-            channels.append(made.setdefault(key, make(slot)))
+        if (twin := made.get(key)) is None or language.slots is not language.space:
+            made[key] = make(slot)
+            channels.append(made[key])
         else:
-            channels.append(Channel(twin.language, (slot,), (slot,), twin.options, twin.probs))
+            channels.append(Channel(language, (slot,), (slot,), twin.options, twin.probs))
     return tuple(channels)
+
+
+def merged(language: Language, position: int, channels: Sequence[Channel]) -> Channel:
+    """One channel for all the slots about one feature, which may be none."""
+    if len(channels) == 1:
+        return channels[0]
+    options, probs = torch.zeros(1, 0).long(), zeros(1, 1, 1, language.space.shape[position]) + 1
+    for channel in channels:
+        early = options.repeat_interleave(len(channel.options), 0)
+        options = torch.cat([early, channel.options.repeat(len(options), 1)], 1)
+        probs = (probs[:, :, :, None] * channel.probs[:, :, None]).flatten(2, 3)
+    slots = tuple(slot for channel in channels for slot in channel.slots)
+    return Channel(language, slots, (position,), options, probs)

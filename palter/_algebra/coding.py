@@ -1,9 +1,7 @@
 """From the columns of a DataFrame to features and integer codes, and back."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from numbers import Real
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,30 +9,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, Feature, FeatureSpace
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
 from palter._core.values import (
-    YES_NO,
-    all_yes_no,
     as_number,
-    as_yes_no,
-    fold,
     is_missing,
     meaning,
     plain,
     tidy,
 )
 
-#: A column with more values than this is a feature only if the user declares it categorical.
-MAX_VALUES = 12
-
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|pid|uuid|index)$|^unnamed: \d+$)|[a-z]I[dD]$")
 _FRAME_HINT = "Read a file with pt.read_table(path)."
-_COLUMN_FIX = (
-    "Choose the features with columns=[...], or bin a column first. To keep one as it is, "
-    "declare it with .astype('category')."
-)
 _EMPTY_FIX = "Fill them in, or leave those rows out with .dropna()."
 
 
@@ -117,60 +103,6 @@ def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
     ]
 
 
-def infer_space(frame: pd.DataFrame, weighted: bool = False) -> FeatureSpace:
-    """Make a feature of every column, or say which columns are not features and why.
-
-    In a `weighted` table a row stands for many cases, so no value need occur twice.
-    """
-    if frame.empty:
-        raise InputError(f"The table has no {'rows' if len(frame.columns) else 'columns'}.")
-    found = {name: _values_of(frame[name], weighted) for name in frame.columns}
-    causes = [f"{name!r} {why}" for name, why in found.items() if isinstance(why, str)]
-    if causes:
-        raise NotFeaturesError(f"Not every column is a feature: {'; '.join(causes)}.", _COLUMN_FIX)
-    return FeatureSpace.of(found)
-
-
-def _values_of(column: pd.Series, weighted: bool) -> tuple[Hashable, ...] | str:
-    """A column's values as a feature, or the reason why it is not one."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        declared = tuple(map(plain, column.cat.categories))
-        numbers = {fold(value) for value in declared if not isinstance(value, str)}
-        once = tuple(v for v in declared if not (isinstance(v, str) and fold(v) in numbers))
-        return YES_NO if all_yes_no(declared) else once
-    places, cells = distinct_cells(column)
-    meant = spellings(places, cells)
-    values = list(dict.fromkeys(value for value in meant if value is not None))
-    others = [value for value in values if as_yes_no(value) is None]
-    if not values:
-        return "is empty"
-    if _ID_NAME.search(str(column.name)) and others:
-        return "looks like an id"
-    if all_yes_no(values):
-        return YES_NO
-    numeric = all(isinstance(value, Real) for value in values)
-    if numeric and any(value % 1 for value in values):
-        return f"looks continuous ({listing(values, 3)})"
-    filled = np.array([value is not None for value in meant] + [False])[places].sum()
-    if len(values) == filled > 2 and not weighted:
-        return "has another value in every row, like an id or a measurement"
-    if len(values) > MAX_VALUES:
-        return f"has {len(values):,} different values, like an id or a measurement"
-    if len(values) == 1:
-        return f"is always {values[0]!r}"
-    # Single letters beside other text are more likely grades or codes than yes and no.
-    words = [v for v in values if v not in others and (len(str(v)) > 1 or isinstance(v, bool))]
-    both = {as_yes_no(value) for value in values} >= {True, False}
-    counting = numeric or all(str(value)[0].isdigit() for value in values)  # such as 0, 1 and 2+
-    if others and not counting and (words or both):
-        where = locate(column, places == meant.index(others[0]))
-        return f"mixes yes/no with {listing(others, 3)} ({where})"
-    texts = np.array([isinstance(as_number(value), str) for value in meant] + [False])[places]
-    if 0 < texts.sum() <= filled / 10:
-        return f"mixes numbers with {column[texts].iloc[0]!r} ({locate(column, texts)})"
-    return tuple(sorted(values, key=None if numeric else fold))
-
-
 def locate(column: pd.Series | pd.DataFrame, flagged: np.ndarray) -> str:
     """Name the flagged rows for a message, as the table's own index does."""
     labels = [plain(label) for label in column.index[flagged][:4]]
@@ -180,6 +112,11 @@ def locate(column: pd.Series | pd.DataFrame, flagged: np.ndarray) -> str:
 
 def encode_column(column: pd.Series, feature: Feature) -> Tensor:
     """`[row]` codes, with `OMITTED` for an empty cell."""
+    if feature.number and column.dtype.kind in "iuf":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        found = pd.Index(feature.numbers).get_indexer(numbers)
+        if ((found == OMITTED) == np.isnan(numbers)).all():
+            return torch.from_numpy(found).long()
     places, cells = distinct_cells(column)
     codes = []
     for place, cell in enumerate(cells):
@@ -203,14 +140,28 @@ def encode_frame(frame: pd.DataFrame, space: FeatureSpace) -> Tensor:
     return torch.from_numpy(codes.T.astype(np.int64, order="C"))
 
 
-def encode_states(frame: Any, space: FeatureSpace) -> Tensor:
-    """`[row, feature]` codes of complete states. Other columns are ignored."""
+def encode_states(frame: Any, space: FeatureSpace, gaps: bool = False) -> Tensor:
+    """`[row, feature]` codes of states, with no empty cell unless `gaps`. Ignores other columns."""
     require_frame(frame, "The table of states")
     space.require_all(frame.columns, "The table of states")
     codes = encode_frame(frame, space)
-    if found := empty_cells(frame, codes, space):
+    if not gaps and (found := empty_cells(frame, codes, space)):
         raise EmptyCellsError(found, _EMPTY_FIX)
     return codes
+
+
+def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
+    """What a state or a table of states gives for each number, with NaN for any other cell."""
+    if not isinstance(states, pd.DataFrame | pd.Series | Mapping):
+        return {}
+    found = {}
+    for name in (feature.name for feature in space if feature.number and feature.name in states):
+        cells = states[name]
+        cells = pd.Series(np.ravel(cells) if isinstance(states, pd.DataFrame) else [plain(cells)])
+        if cells.dtype.kind not in "iuf":
+            cells = pd.to_numeric(cells.map(as_number), errors="coerce")
+        found[name] = cells.to_numpy(float, na_value=np.nan)
+    return found
 
 
 def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:
@@ -225,12 +176,17 @@ def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:
 
 
 def decode_frame(codes: Tensor, features: Iterable[Feature]) -> pd.DataFrame:
-    """The table for `[row, feature]` codes: boolean or categorical, and empty where omitted."""
+    """The table for `[row, feature]` codes: empty where omitted."""
     columns: dict[str, Any] = {}
     for feature, column in zip(features, codes.T.numpy(), strict=True):
-        if not feature.yes_no:
+        if feature.number:
+            numbers = np.array(feature.values)[column]
+            gaps = column == OMITTED
+            columns[feature.name] = np.where(gaps, np.nan, numbers) if gaps.any() else numbers
+        elif not feature.yes_no:
             values = pd.Index(feature.values, tupleize_cols=False)
-            columns[feature.name] = pd.Categorical.from_codes(column, values)
+            ordered = isinstance(feature.values, Ordered)
+            columns[feature.name] = pd.Categorical.from_codes(column, values, ordered)
         elif (column == OMITTED).any():
             columns[feature.name] = pd.arrays.BooleanArray(column == 1, column == OMITTED)
         else:

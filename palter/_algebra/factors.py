@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.features import OMITTED, FeatureSpace, Scope
 from palter._algebra.tensors import finite, zeros
+from palter._core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Factor:
             if theirs in self.scope:
                 scope.append(position)
                 axes.append(batch + self.scope.index(theirs))
+                if OMITTED in values:
+                    raise InputError(
+                        f"This has no entry for some values of {source[theirs].name!r}. Build it "
+                        "on a table that holds every value."
+                    )
                 table = table.index_select(axes[-1], torch.tensor(values))
         table = table.permute([*range(batch), *axes])
         return Factor(tuple(scope), table.reshape(self.table.shape))

@@ -10,14 +10,16 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.errors import InputError, listing, unknown
+from palter._core.errors import InputError, UnknownNameError, listing, unknown
 from palter._core.immutable import FrozenDict
 from palter._core.limits import count, require_memory
 from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, meaning, plain
@@ -31,6 +33,19 @@ Scope = tuple[int, ...]
 
 #: The code of an omitted feature or an empty cell.
 OMITTED = -1
+#: Past this many values, nothing may take room for every pair of a feature's values.
+WIDE = 64
+
+
+class Ordered(tuple[Any, ...]):
+    """A feature's values, lowest first, so that claims can compare them."""
+
+
+class Numbers(Ordered):
+    """The values of a measurement such as a price, lowest first. Others may yet be seen."""
+
+    def __repr__(self) -> str:
+        return f"Numbers({len(self):,} values from {self[0]!r} to {self[-1]!r})"
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,28 @@ class Feature:
     @cached_property
     def yes_no(self) -> bool:
         return is_yes_no(self.values)
+
+    @property
+    def number(self) -> bool:
+        """Whether it is a measurement, for which being near the truth counts."""
+        return isinstance(self.values, Numbers)
+
+    @property
+    def wide(self) -> bool:
+        """Whether it has too many values for a table of every pair of them."""
+        return self.number or len(self.values) > WIDE
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """The values as an array, or `None` unless each is a number. Yes is 1 and no is 0."""
+        numeric = self.number or all(isinstance(value, Real) for value in self.values)
+        return np.array(self.values, float) if numeric else None
+
+    def including(self, seen: np.ndarray) -> "Feature":
+        """This number, with any of the `seen` values that it lacks."""
+        assert self.numbers is not None
+        values = np.union1d(self.numbers, seen[np.isfinite(seen)])
+        return self if len(values) == len(self.values) else number_feature(self.name, values)
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -81,6 +118,12 @@ class Feature:
                     return self._spellings[key]
             if is_missing(value):
                 return OMITTED
+        if self.number:
+            raise UnknownNameError(
+                f"{plain(value)!r} is not among the values of {self.name!r}, which are "
+                f"{self.values!r}. To speak of a range, use a claim such as "
+                f"'{self.name} >= {self.values[len(self.values) // 2]}'."
+            )
         raise unknown(f"value of {self.name!r}:", plain(value), self.values)
 
     def required_code(self, value: Any, what: str) -> int:
@@ -144,6 +187,20 @@ class FeatureSpace:
     def everything(self) -> Scope:
         return tuple(range(len(self)))
 
+    @cached_property
+    def has_numbers(self) -> bool:
+        return any(feature.number for feature in self)
+
+    @cached_property
+    def wide(self) -> bool:
+        return any(feature.wide for feature in self)
+
+    def including(self, seen: Mapping[str, np.ndarray]) -> "FeatureSpace":
+        """The space whose numbers also have the values `seen`, by name."""
+        grown = [f.including(seen[f.name]) if f.number and f.name in seen else f for f in self]
+        same = all(new is old for new, old in zip(grown, self, strict=True))
+        return self if same else FeatureSpace(tuple(grown))
+
     def size(self, scope: Iterable[int] | None = None) -> int:
         """The number of states, or of combinations of the features in `scope`."""
         return math.prod(self.shape if scope is None else (self.shape[i] for i in scope))
@@ -159,6 +216,13 @@ class FeatureSpace:
         if not isinstance(name, str) or name not in self.names:
             raise unknown("feature", name, self.names)
         return self.names[name]
+
+    def numbers_of(self, name: object) -> np.ndarray:
+        """The values of a feature that must hold numbers."""
+        feature = self[self.position(name)]
+        if feature.numbers is None:
+            raise InputError(f"{name!r} holds {listing(feature.values, 3)}, and not numbers.")
+        return feature.numbers
 
     def require_all(self, names: Iterable[object], what: str) -> None:
         """Require that `names` covers every feature."""
@@ -184,13 +248,16 @@ class FeatureSpace:
             codes[position] = self[position].code(value)
         return codes
 
-    def encode(self, state: Any) -> Tensor:
-        """Code a whole state as `[feature]`. A row of a table may carry other columns too."""
+    def encode(self, state: Any, gaps: bool = False) -> Tensor:
+        """Code a whole state as `[feature]`. A row of a table may carry other columns too.
+
+        With `gaps`, a cell that is there but empty is `OMITTED`.
+        """
         if isinstance(state, pd.Series):
             state = state[state.index.isin(self.names)]
         codes = self.encode_partial(state, "The state")
         stated = (name for name, code in zip(self.names, codes, strict=True) if code != OMITTED)
-        self.require_all(stated, "The state")
+        self.require_all(state.keys() if gaps else stated, "The state")
         return torch.tensor(codes)
 
     def decode(self, codes: Iterable[int]) -> dict[str, Any]:
@@ -218,7 +285,10 @@ class FeatureSpace:
             yield dict(zip(self.names, values, strict=True))
 
     def matching(self, other: "FeatureSpace", what: str) -> list[tuple[int, list[int]]]:
-        """For each feature here, its position in `other` and the positions there of its values."""
+        """For each feature here, its position in `other` and the positions there of its values.
+
+        A number may have more values here than there. Their position is `OMITTED`.
+        """
         if differing := sorted(set(self.names) ^ set(other.names)):
             raise InputError(
                 f"{what} and the listener's prior must have the same features, "
@@ -228,13 +298,20 @@ class FeatureSpace:
         for feature in self:
             position = other.names[feature.name]
             theirs = other[position].values
-            if set(theirs) != set(feature.values):
+            ours = set(feature.values)
+            if set(theirs) != ours and not (feature.number and ours.issuperset(theirs)):
                 raise InputError(
                     f"{what} gives {feature.name!r} the values {listing(theirs)}, "
                     f"but the listener's prior gives it {listing(feature.values)}."
                 )
-            matches.append((position, [theirs.index(value) for value in feature.values]))
+            places = other[position]._positions
+            matches.append((position, [places.get(value, OMITTED) for value in feature.values]))
         return matches
+
+
+def has_gaps(states: Tensor) -> bool:
+    """Whether any cell of some given states is empty."""
+    return bool(states.numel()) and int(states.min()) == OMITTED
 
 
 def strides_of(shape: Sequence[int]) -> Tensor:
@@ -250,6 +327,8 @@ def unravel(index: Tensor, shape: Sequence[int]) -> Tensor:
 def _feature(name: object, values: Any) -> Feature:
     if not isinstance(name, str) or not name:
         raise InputError(f"A feature's name must be non-empty text, not {name!r}.")
+    if isinstance(values, Numbers):
+        return number_feature(name, checks.array(values, f"The values of {name!r}"))
     listed = map(plain, checks.sequence(values, f"The values of {name!r}"))
     feature = Feature(str(name), checks.distinct(listed, f"value of {name!r}:"))
     if len(feature.values) < 2:
@@ -258,4 +337,13 @@ def _feature(name: object, values: Any) -> Feature:
         raise InputError(f"None and NaN mean an omission, so they cannot be values of {name!r}.")
     if feature.yes_no and feature.values != YES_NO:
         raise InputError(f"List the values of {name!r} as False, True: False always comes first.")
-    return feature
+    ordered = isinstance(values, Ordered) and not feature.yes_no
+    return Feature(feature.name, Ordered(feature.values)) if ordered else feature
+
+
+def number_feature(name: str, values: np.ndarray) -> Feature:
+    """A measurement with these values, which must be finite and rising."""
+    if len(values) < 2 or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
+        raise InputError(f"The number {name!r} needs at least two finite values, lowest first.")
+    whole = not (values % 1).any() and np.abs(values).max() < 2**53
+    return Feature(name, Numbers((values.astype(np.int64) if whole else values).tolist()))

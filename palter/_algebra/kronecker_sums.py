@@ -5,6 +5,8 @@ O(3^k) for k yes/no features, where the whole table has 6^k entries. Utterances 
 share their first few slots, so the working arrays stay in the cache, and memory stays small.
 """
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from palter._algebra.features import OMITTED, unravel
+from palter._algebra.features import OMITTED, Scope, strides_of, unravel
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import BLOCK, real
@@ -24,12 +26,14 @@ _GROUP = 8
 
 @dataclass(frozen=True)
 class Grid:
-    """All utterances, as every combination of each slot's `options`, cut into blocks.
+    """All utterances, as every combination of what is said of each feature, cut into blocks.
 
-    The utterances of a block agree in their first `split` slots.
+    A feature's `options` are `[option, slot]` codes for its `slots`: its statement, or the claims
+    about it. The utterances of a block agree in their first `split` features.
     """
 
     options: tuple[Tensor, ...]
+    slots: tuple[Scope, ...]
     split: int
     device: torch.device
 
@@ -37,14 +41,16 @@ class Grid:
     def of(
         cls, assumed: Likelihood, device: torch.device, speaker: Likelihood | None = None
     ) -> "Grid":
+        slots = tuple(channel.slots for channel in assumed.by_feature)
         if speaker is None:
-            options = [torch.arange(OMITTED, size) for size in assumed.language.slots.shape]
+            shape = assumed.language.slots.shape
+            options = [_every_filling(tuple(shape[slot] for slot in each)) for each in slots]
         else:
-            options = [channel.options[:, 0] for channel in speaker.channels]
+            options = [channel.options for channel in speaker.by_feature]
         copies = assumed.cells * (1 if speaker is None else speaker.members)
         sizes, most = [len(each) for each in options], BLOCK // (4 * max(copies, 4))
         split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
-        return cls(tuple(options), split, device)
+        return cls(tuple(options), slots, split, device)
 
     @cached_property
     def shape(self) -> list[int]:
@@ -70,7 +76,17 @@ class Grid:
     def utterances(self, places: Tensor) -> Tensor:
         """The `[utterance, slot]` codes at some places in the grid."""
         chosen = unravel(places, self.shape).T
-        return torch.stack([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
+        said = torch.cat([o[c] for o, c in zip(self.options, chosen, strict=True)], -1)
+        return said[:, self._order.argsort()]
+
+    def places(self, said: Tensor) -> Tensor:
+        """The places of `[n, slot]` utterances in a grid that lists all that can be said."""
+        sizes = [int(most) + 2 for options in self.options for most in options[-1]]
+        return ((said[:, self._order] - OMITTED) * strides_of(sizes)).sum(-1)
+
+    @cached_property
+    def _order(self) -> Tensor:
+        return torch.tensor([slot for each in self.slots for slot in each])
 
     def by_option(self, block: int, values: Tensor) -> Tensor:
         """Total `[row, utterance]` by each option of each slot, as `[row, slot and option]`."""
@@ -86,15 +102,22 @@ class Grid:
 
     def matrices(self, likelihood: Likelihood) -> list[Tensor]:
         """Each feature's probabilities, as `[cell, member, value, option]`."""
-        width = len(self.options)
-        return [
-            (
-                channel.probs
-                if torch.equal(channel.options[:, 0], options)
-                else channel.given(options[:, None].expand(-1, width))
-            ).transpose(2, 3)
-            for channel, options in zip(likelihood.channels, self.options, strict=True)
-        ]
+        found = []
+        for channel, options in zip(likelihood.by_feature, self.options, strict=True):
+            probs = channel.probs
+            if not torch.equal(channel.options, options):
+                said = options.new_zeros(len(options), len(self._order))
+                said[:, list(channel.slots)] = options
+                probs = channel.given(said)
+            found.append(probs.transpose(2, 3))
+        return found
+
+
+@functools.lru_cache(maxsize=64)
+def _every_filling(sizes: tuple[int, ...]) -> Tensor:
+    """All that can fill slots with so many values each, as `[option, slot]`."""
+    ranges = (range(OMITTED, size) for size in sizes)
+    return torch.tensor(list(itertools.product(*ranges)), dtype=torch.long)
 
 
 class KroneckerSums:

@@ -1,7 +1,7 @@
 """The query that rewards put to engines: the expectations of some functions of the state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,15 +9,20 @@ import torch
 from torch import Tensor
 
 from palter._algebra.factors import Factor, all_marginals, tabulate
-from palter._algebra.features import FeatureSpace
-from palter._algebra.tensors import BLOCK, padded, zeros
+from palter._algebra.features import OMITTED, WIDE, FeatureSpace, Scope, has_gaps
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import BLOCK, padded, real, zeros
+
+#: `[row, value]` functions of single features, each with its feature's position.
+Blocks = Mapping[int, Tensor] | Iterable[tuple[int, Tensor]]
 
 
 class Statistic(ABC):
     """A few functions of the state, one in each row.
 
     A subclass supplies `table`, their values in every state, for engines that list the states;
-    `rows`, for costs; and `magnitude` and `bounds`, for telling a real change from rounding.
+    `rows`, for costs; `magnitude` and `bounds`, for telling a real change from rounding; and
+    `scope` and `kinds`, which say what it needs to know of a state.
     """
 
     space: FeatureSpace
@@ -29,10 +34,12 @@ class Statistic(ABC):
         return Tabulated(space, table)
 
     @staticmethod
-    def per_feature(space: FeatureSpace, blocks: Mapping[int, Tensor]) -> "Additive":
+    def per_feature(space: FeatureSpace, blocks: Blocks) -> "Additive":
         """Stack `[row, value]` blocks, each of which is a function of one feature."""
-        features = torch.tensor([i for i, block in blocks.items() for _ in range(len(block))])
-        values = torch.cat(padded(list(blocks.values()), max(space.shape)))
+        pairs = list(blocks.items() if isinstance(blocks, Mapping) else blocks)
+        features = torch.tensor([i for i, block in pairs for _ in range(len(block))])
+        width = max(space.shape[i] for i, _ in pairs)
+        values = torch.cat(padded([block for _, block in pairs], width))
         return Additive(space, torch.arange(len(features)), features, values)
 
     @property
@@ -48,9 +55,23 @@ class Statistic(ABC):
     def bounds(self) -> tuple[Tensor, Tensor]:
         """The least and the greatest value of each row."""
 
+    @cached_property
+    @abstractmethod
+    def scope(self) -> Scope:
+        """The features on which it depends."""
+
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of state, within each of which it is constant."""
+        return Partition.whole(self.space, self.scope)
+
     def at(self, states: Tensor) -> Tensor:
-        """The values at `[n, feature]` states, as `[row, n]`."""
-        return self.table.index_select(1, self.space.index(states))
+        """The values at `[n, feature]` states, as `[row, n]`. Only the `scope` need be known."""
+        return self.table.index_select(1, self.space.index(states.clamp(min=0)))
+
+    def paid(self, weights: Tensor, which: Tensor, states: Tensor) -> Tensor:
+        """The rows at each state, summed with column `which` of `[cell, row, ·]` weights."""
+        return weights.index_select(2, which).mul_(self.at(states)).sum(1)
 
     def mean(self, probs: Tensor) -> Tensor:
         """Sum over states with the weights `[*batch, state]`, to give `[*batch, row]`."""
@@ -73,13 +94,32 @@ class Tabulated(Statistic):
     def bounds(self) -> tuple[Tensor, Tensor]:
         return self.table.aminmax(dim=1)
 
+    @cached_property
+    def scope(self) -> Scope:
+        return dependence(self.table, self.space, self.magnitude)
+
+
+class Local(Statistic):
+    """A statistic whose expectations need only marginals, so it serves at any number of features.
+
+    A subclass supplies `of_features`.
+    """
+
+    @abstractmethod
+    def of_features(self, marginal: Callable[[int], Tensor]) -> Tensor:
+        """The `[row, *batch]` expectations, given each feature's `[value, *batch]` marginal."""
+
+    def of_marginals(self, marginals: Tensor) -> Tensor:
+        """The `[row, *batch]` expectations under `[feature, value, *batch]` marginals."""
+        return self.of_features(lambda i: marginals[i, : self.space.shape[i]])
+
+    def mean(self, probs: Tensor) -> Tensor:
+        return self.of_marginals(all_marginals(probs, self.space).cpu()).movedim(0, -1)
+
 
 @dataclass(frozen=True, eq=False)
-class Additive(Statistic):
-    """A sum of terms, of which term t adds `values[t, the value of features[t]]` to `row[t]`.
-
-    Marginals are all that it needs, so it serves at any number of features.
-    """
+class Additive(Local):
+    """A sum of terms, of which term t adds `values[t, the value of features[t]]` to `row[t]`."""
 
     space: FeatureSpace
     row: Tensor
@@ -87,7 +127,7 @@ class Additive(Statistic):
     values: Tensor
 
     def summed(self) -> "Additive":
-        """The sum of the rows, which must be about different features."""
+        """The sum of the rows."""
         return Additive(self.space, torch.zeros_like(self.row), self.features, self.values)
 
     @cached_property
@@ -120,18 +160,42 @@ class Additive(Statistic):
     def _small(self) -> bool:
         return self.rows * self.space.size() <= 4 * BLOCK
 
+    @cached_property
+    def by_feature(self) -> dict[int, tuple[Tensor, Tensor]]:
+        """For each feature in the scope, the rows of its terms and their `[term, value]` values."""
+        chosen = {i: self.features == i for i in self.scope}
+        return {i: (self.row[c], self.values[c, : self.space.shape[i]]) for i, c in chosen.items()}
+
+    @cached_property
+    def scope(self) -> Scope:
+        return tuple(self.features.unique().tolist())
+
+    @cached_property
+    def kinds(self) -> Partition:
+        terms = (Factor((i,), values) for i, (_, values) in self.by_feature.items())
+        return Partition.by(self.space, terms)
+
     def at(self, states: Tensor) -> Tensor:
-        if self._small:
-            return super().at(states)
-        return self._by_row(self.values.gather(1, states.T.index_select(0, self.features)))
+        """A term about an empty cell adds nothing."""
+        gaps = has_gaps(states)
+        if self._small and not gaps:
+            return self.table.index_select(1, self.space.index(states))
+        codes = states.T.index_select(0, self.features)
+        if gaps:
+            return self._by_row(self.values.gather(1, codes.clamp(min=0)) * (codes != OMITTED))
+        return self._by_row(self.values.gather(1, codes))
 
     def mean(self, probs: Tensor) -> Tensor:
-        if self._small:
-            return super().mean(probs)
-        return self.of_marginals(all_marginals(probs, self.space).cpu()).movedim(0, -1)
+        return Statistic.mean(self, probs) if self._small else super().mean(probs)
+
+    def of_features(self, marginal: Callable[[int], Tensor]) -> Tensor:
+        parts = [torch.tensordot(v, marginal(i), 1) for i, (_, v) in self.by_feature.items()]
+        rows = torch.cat([rows for rows, _ in self.by_feature.values()])
+        return zeros(self.rows, *parts[0].shape[1:]).index_add_(0, rows, torch.cat(parts))
 
     def of_marginals(self, marginals: Tensor) -> Tensor:
-        """The `[row, *batch]` expectations under `[feature, value, *batch]` marginals."""
+        if self.values.shape[1] > WIDE:
+            return super().of_marginals(marginals)
         flat = marginals.reshape(*marginals.shape[:2], -1)
         total = zeros()
         for value in self.values.any(0).nonzero()[:, 0].tolist():
@@ -144,3 +208,48 @@ class Additive(Statistic):
         if self.rows == len(self.row):
             return terms.contiguous()
         return zeros(self.rows, *terms.shape[1:]).index_add_(0, self.row, terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(Local):
+    """A row for each value of one feature, which is 1 where it has that value.
+
+    The rows are never written out, so a price with thousands of values takes no room.
+    """
+
+    space: FeatureSpace
+    position: int
+
+    @property
+    def rows(self) -> int:
+        return self.space.shape[self.position]
+
+    @property
+    def magnitude(self) -> float:
+        return 1.0
+
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        return zeros(self.rows), zeros(self.rows) + 1
+
+    @cached_property
+    def scope(self) -> Scope:
+        return (self.position,)
+
+    @cached_property
+    def table(self) -> Tensor:  # type: ignore[override]
+        self.space.require_table(self.rows)
+        return tabulate([Factor(self.scope, real(torch.eye(self.rows)))], self.space)
+
+    def paid(self, weights: Tensor, which: Tensor, states: Tensor) -> Tensor:
+        codes = states[:, self.position]
+        return weights[:, codes, which] * (codes != OMITTED)
+
+    def of_features(self, marginal: Callable[[int], Tensor]) -> Tensor:
+        return marginal(self.position).clone()
+
+
+def dependence(table: Tensor, space: FeatureSpace, scale: float) -> Scope:
+    """The features on which a `[row, state]` table depends, beyond the rounding of `scale`."""
+    grid = table.reshape(-1, *space.shape)
+    spreads = ((grid.amax(i + 1) - grid.amin(i + 1)).max() for i in space.everything)
+    return tuple(i for i, spread in enumerate(spreads) if spread > 1e-14 * scale)

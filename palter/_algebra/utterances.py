@@ -1,8 +1,8 @@
 """What can be said, and its coding as integers.
 
 An utterance is an integer tensor `[..., slot]`, with `OMITTED` for a slot left empty. Statements
-of features have one slot for each feature. A vocabulary is one slot whose values are its sentences.
-Everything above this module treats the two alike.
+of features have one slot for each feature, and claims one for each claim. A vocabulary of sentences
+is one slot whose values are its sentences. Everything above this module treats them alike.
 """
 
 from abc import ABC, abstractmethod
@@ -11,19 +11,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from palter._algebra import coding
+from palter._algebra.claim_parser import is_claim, parse_claim
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Feature, FeatureSpace
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.limits import require_memory
 
-#: An utterance as users write it: statements of features, a sentence, or `{}` for silence.
-Utterance = Mapping[str, Any] | str | None
+#: An utterance as users write it: statements of features, claims, a sentence, or `{}` for silence.
+Utterance = Mapping[str, Any] | Sequence[str] | str | None
+
+_FORMS = "{'large': True}, or a list of claims"
 
 
 class Language(ABC):
@@ -49,7 +55,7 @@ class Language(ABC):
     def encode(self, utterance: Any) -> list[int]: ...
 
     @abstractmethod
-    def decode(self, codes: Sequence[int]) -> dict[str, Any] | str: ...
+    def decode(self, codes: Sequence[int]) -> Any: ...
 
     @abstractmethod
     def doubt(self, slot: int) -> float:
@@ -66,13 +72,24 @@ class Language(ABC):
         rows = [self.encode(each) for each in checks.sequence(utterances, "The utterances")]
         return torch.tensor(rows, dtype=torch.long).reshape(-1, len(self.slots))
 
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of state, within each of which the same things are true."""
+        return Partition.whole(self.space)
+
     def lies(self, states: Tensor, said: Tensor) -> Tensor:
-        """Which slots of `[n, slot]` utterances are false of `[n, feature]` states."""
+        """Which slots of `[n, slot]` utterances are not true of `[n, feature]` states."""
+        known = states.clamp(min=0)
         true = [
-            truth.table[said[:, slot], self.space.index(states, truth.scope)]
+            truth.table[said[:, slot], self.space.index(known, truth.scope)]
             for slot, truth in enumerate(self.truths)
         ]
-        return ~torch.stack(true, -1) & (said != OMITTED)
+        return (~torch.stack(true, -1) | self.unknown(states)) & (said != OMITTED)
+
+    def unknown(self, states: Tensor) -> Tensor:
+        """Which slots are about an empty cell of `[n, feature]` states, as `[n, slot]`."""
+        empty = states == OMITTED
+        return torch.stack([empty[:, list(truth.scope)].any(-1) for truth in self.truths], -1)
 
     def truth(self, slot: int) -> Tensor:
         """Whether each thing that can fill a slot is true, as ones and zeros."""
@@ -91,16 +108,26 @@ class Statements(Language):
 
     @cached_property
     def truths(self) -> Sequence[Factor]:
+        widest = max(self.space, key=lambda feature: len(feature.values))
+        require_memory(
+            6 * sum(size**2 for size in set(self.space.shape)),
+            f"Stating each of the {len(widest.values):,} values of {widest.name!r}",
+            "Speak in claims, with vocabulary=Claims(...).",
+        )
         eyes = {size: torch.eye(size, dtype=torch.bool) for size in set(self.space.shape)}
         return [Factor((i,), eyes[size]) for i, size in enumerate(self.space.shape)]
 
     def encode(self, utterance: Any) -> list[int]:
-        if isinstance(utterance, str):
+        if isinstance(utterance, str) and not is_claim(utterance, self.space):
             raise InputError(
                 f"To say the sentence {utterance!r}, give the listener a vocabulary=. "
                 f"To state a feature, write a mapping such as {{{self.space[0].name!r}: True}}."
             )
-        return self.space.encode_partial({} if utterance is None else utterance, "An utterance")
+        said = spoken(utterance, self.space)
+        for text in said:
+            if text not in self.space.names and is_claim(text, self.space):
+                raise InputError(f"To say {text!r} here, pass vocabulary=Claims([...]).")
+        return self.space.encode_partial(said, "An utterance")
 
     def decode(self, codes: Sequence[int]) -> dict[str, Any]:
         return self.space.decode(codes)
@@ -110,6 +137,9 @@ class Statements(Language):
 
     def lies(self, states: Tensor, said: Tensor) -> Tensor:
         return (said != states) & (said != OMITTED)
+
+    def unknown(self, states: Tensor) -> Tensor:
+        return states == OMITTED
 
     def _encode_frame(self, frame: pd.DataFrame) -> Tensor:
         for name in frame.columns:
@@ -157,3 +187,29 @@ class Sentences(Language):
         if frame.shape[1] != 1:
             raise InputError(f"Sentences come as one column, but there are {frame.shape[1]}.")
         return coding.encode_column(frame.iloc[:, 0], self.slots[0])[:, None]
+
+
+def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
+    """An utterance as a mapping, even if it was written as a list of claims, or as one claim.
+
+    A claim that a yes/no feature is so, or is not, becomes a statement of that feature.
+    """
+    said = {}
+    for text in (texts := listed_claims(utterance)) or ():
+        claim = parse_claim(text, space)
+        feature = space[claim.position]
+        if feature.yes_no and claim.holds.sum() == 1 and feature.name not in said:
+            said[feature.name] = bool(claim.holds[1])
+        else:
+            said[f"{text} == True" if text in said else text] = True
+    return said if texts is not None else checks.mapping(utterance, "An utterance", _FORMS)
+
+
+def listed_claims(utterance: Any) -> list[str] | None:
+    """The claims that an utterance lists, or `None` if it is no such list."""
+    if utterance is None or isinstance(utterance, str):
+        return [] if utterance is None else [utterance]
+    listed = isinstance(utterance, list | tuple | set | frozenset | np.ndarray | pd.Index)
+    if listed and all(isinstance(each, str) for each in utterance):
+        return list(dict.fromkeys(map(str, utterance)))
+    return None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from palter import datasets
-from palter._algebra import coding
+from palter._algebra import column_features
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import table_options
@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
         checks.whole(options.max_statements, "--max-statements", 1)
     own = options.table is not None
     table = table_options.read_states(options.table if own else datasets.ames(), options)
-    space = coding.infer_space(table)
+    space = column_features.infer_space(table)
     wanted = options.wants
     if wanted is None:
         wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding
+from palter._algebra import coding, column_features
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError
@@ -97,10 +97,10 @@ def check_states(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFra
     declared = coding.select(table, options.categorical).columns
     table = table.astype(dict.fromkeys(declared, "category"))
     try:
-        space = coding.infer_space(table)
+        space = column_features.infer_space(table)
         if options.drop_incomplete:
             table = complete_rows(table)
-            space = coding.infer_space(table)
+            space = column_features.infer_space(table)
         coding.encode_states(table, space)
     except coding.NotFeaturesError as error:
         fix = "Choose the features with --columns, or keep one as it is with --categorical."

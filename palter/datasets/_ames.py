@@ -24,3 +24,22 @@ def ames() -> pd.DataFrame:
     """
     with (resources.files("palter.datasets") / "ames.csv").open("rb") as file:
         return pd.read_csv(file).astype(bool)
+
+
+def ames_sales() -> pd.DataFrame:
+    """The same 2,930 sales as `ames`, in the same order, with 16 columns as they were recorded.
+
+    `price` is in dollars, and areas are in square feet. `bathrooms` counts full ones. `frontage`,
+    in feet, is empty in the 490 rows where the source has 0.
+
+    From De Cock (2011), Journal of Statistics Education 19(3), by way of the R package modeldata
+    (MIT licence).
+
+    Example:
+        >>> import palter as pt
+        >>> sales = pt.datasets.ames_sales()
+        >>> sales.shape, int(sales.isna().sum().sum())
+        ((2930, 16), 490)
+    """
+    with (resources.files("palter.datasets") / "ames_sales.csv").open("rb") as file:
+        return pd.read_csv(file, true_values=["yes"], false_values=["no"])

@@ -27,7 +27,8 @@ def posterior(
 
     Args:
         listener: Who hears what is said.
-        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        *utterances: What is said at each turn: `{feature: value}`, a list of claims, a sentence,
+            or `{}` for silence.
         epsilon: Replaces the listener's own ε, for the whole conversation or for each utterance.
         questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
         engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
@@ -46,6 +47,8 @@ def posterior(
     """
     checks.instance(listener, Listener, "listener")
     chooser = Chooser.of(engine, device)
+    questions = checks.reusable(questions)
+    listener = listener._told(utterances, questions)
     turns = listener._turns(utterances, epsilon, questions)
     joint = chooser.prior(listener.prior._joint)
     if not turns:

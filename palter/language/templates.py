@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from palter._algebra.utterances import Utterance
+from palter._algebra.utterances import Utterance, listed_claims
 from palter._core import checks
 from palter._core.immutable import FrozenDict, Immutable
 
@@ -45,9 +45,9 @@ class Phrasebook(Immutable):
         """An utterance as text, with one sentence for each statement."""
         if isinstance(utterance, str):
             return utterance
-        stated = [
-            (n, v) for n, v in dict({} if utterance is None else utterance).items() if v is not None
-        ]
+        claims = listed_claims(utterance)
+        said = dict(utterance) if claims is None else dict.fromkeys(claims, True)  # type: ignore[arg-type]
+        stated = [(n, v) for n, v in said.items() if v is not None]
         return " ".join(sentence(self.clause(*each)) for each in stated) or self.silence
 
 

@@ -77,8 +77,8 @@ class Belief(Tabular, Prior):
         if not self._turns or self._turns[0].likelihood.members == 1:
             return self._assumed
         logs = self._joint.log_table
-        for position, code in self._stated(state).items():
-            logs = logs.where(self._space.states()[:, position] == code, -torch.inf)
+        for position, mask in self._allowed(state).items():
+            logs = logs.where(mask[self._space.states()[:, position]], -torch.inf)
         if not logs.isfinite().any():
             raise InputError(f"The listener thinks that the state {dict(state)} is impossible.")
         return self._assumed._having_heard((self._who(self._turns) + logs).logsumexp(1).softmax(0))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.channel import Channel, slot_by_slot
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.features import Feature, FeatureSpace
 from palter._algebra.labels import as_pandas, is_numbered, warn_of_position
 from palter._algebra.likelihood import Likelihood
@@ -33,7 +34,7 @@ class NoisySpeaker(Speaker):
     Args:
         lie: The probability that what it states is false: one number, or `{name: rate}`.
         omit: The probability that it omits a feature, given in the same way.
-        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+        vocabulary: The `Vocabulary` or `Claims` that it speaks, if it does not state features.
 
     Example:
         >>> import palter as pt
@@ -55,7 +56,7 @@ class NoisySpeaker(Speaker):
             return Channel.of_slot(language, slot, table[0], table[1:])
 
         return Likelihood(
-            slot_by_slot(channel, zip(language.slots.shape, lies, omits, strict=True))
+            slot_by_slot(language, channel, zip(language.slots.shape, lies, omits, strict=True))
         )
 
 
@@ -82,6 +83,7 @@ class SelfServingSpeaker(Speaker):
         lie: The probability that it claims the preferred value, if it speaks of a feature that
             lacks it: one number, or `{name: rate}`.
         omit: The probability that it omits a feature that lacks the preferred value.
+        vocabulary: The `Claims` that it speaks, each of which it treats as a yes/no feature.
 
     Example:
         >>> import palter as pt
@@ -91,7 +93,12 @@ class SelfServingSpeaker(Speaker):
     """
 
     def __init__(
-        self, *, prefers: Hashable | Mapping[str, Hashable], lie: Rate = 0.0, omit: Rate = 1.0
+        self,
+        *,
+        prefers: Hashable | Mapping[str, Hashable],
+        lie: Rate = 0.0,
+        omit: Rate = 1.0,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         by_name = isinstance(prefers, Mapping | pd.Series)
         self.prefers = (
@@ -100,9 +107,16 @@ class SelfServingSpeaker(Speaker):
             else plain(prefers)
         )
         self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
+        if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
+            self.vocabulary = optional_vocabulary(vocabulary)
+
+    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+        return True
 
     def _likelihood(self, language: Language) -> Likelihood:
         space = _stated_features(self, language)
+        if space.wide:
+            _ = language.truths  # which refuses a number with too many values to state
         by_name = isinstance(self.prefers, Mapping)
         prefers = self.prefers if by_name else dict.fromkeys(space.names, self.prefers)
         liked = [zeros(size) for size in space.shape]
@@ -127,6 +141,7 @@ class ChannelSpeaker(Speaker):
             for an omission and zeros left out. It can also be an array with a row for each true
             value, a column for each said value and a last column for an omission. A DataFrame or
             DataArray is read by its labels, and the column that is no value is the omission.
+        vocabulary: The `Claims` that it speaks, each of which it treats as a yes/no feature.
 
     Example:
         >>> import palter as pt
@@ -135,13 +150,23 @@ class ChannelSpeaker(Speaker):
         0.7
     """
 
-    def __init__(self, channels: Mapping[str, Mapping[Any, Mapping[Any, float]] | ArrayLike]):
+    def __init__(
+        self,
+        channels: Mapping[str, Mapping[Any, Mapping[Any, float]] | ArrayLike],
+        *,
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
         given = checks.mapping(
             channels, "channels", "{'large': {True: {True: 1}, False: {None: 1}}}"
         )
         self.channels = FrozenDict({name: _table(name, table) for name, table in given.items()})
         if self._own_space is not None:
             self._likelihood_on(self._own_space)
+        if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
+            self.vocabulary = optional_vocabulary(vocabulary)
+
+    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+        return True
 
     @property
     def _own_space(self) -> FeatureSpace | None:

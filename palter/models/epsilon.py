@@ -8,6 +8,7 @@ from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
 from palter._algebra.utterances import Language
+from palter._core.limits import count, require_memory
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
 
@@ -27,13 +28,20 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
     if not isinstance(epsilons, Tensor):
         epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
 
+    if language.space.wide:
+        entries = sum({id(t.table): t.table.numel() for t in language.truths}.values())
+        what = f"Weighing {count(entries)} pairs of a value said and a true one"
+        require_memory(
+            4 * len(epsilons) * entries, what, "Use vocabulary=Claims([...]) with a few."
+        )
+
     def channel(slot: int) -> Channel:
         truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
         return Channel.of_slot(language, slot, real([1.0]), claims)
 
     settings = zip(language.slots.shape, map(tuple, epsilons.T.tolist()), strict=True)
-    return Likelihood(slot_by_slot(channel, settings), normalised=False)
+    return Likelihood(slot_by_slot(language, channel, settings), normalised=False)
 
 
 def epsilons_of(likelihood: Likelihood) -> dict[str, float]:

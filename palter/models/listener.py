@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from palter._algebra import coding
+from palter._algebra.claim_slots import Overheard
 from palter._algebra.features import FeatureSpace
 from palter._algebra.labels import as_pandas, has_names
 from palter._algebra.likelihood import Likelihood, Turn
@@ -15,12 +17,13 @@ from palter._core import checks
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import Immutable, memoised
 from palter.models import programs
+from palter.models.claims import Hearsay
 from palter.models.epsilon import Doubt, epsilon_likelihood
 from palter.models.policies import Policy, resolve_policy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
 from palter.models.questions import Question, Questions, questions_for
-from palter.models.rates import Rate, rate
+from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
 from palter.models.stakes import Stakes
 from palter.models.tasks import Task
@@ -39,15 +42,16 @@ class Listener(Immutable):
     Args:
         prior: What it believes before it hears anything.
         epsilon: The paper's ε: one number, or `{name: ε}`. A stated value weighs 1−ε and each other
-            value ε/(n−1), a sentence weighs 1−ε where it is true and ε where it is false, and
-            silence says nothing. Given a Pyro distribution, the listener learns ε from the
-            conversation, together with the state.
+            value ε/(n−1), a claim or a sentence weighs 1−ε where it is true and ε where it is
+            false, and silence says nothing. Given a Pyro distribution, the listener learns ε from
+            the conversation, together with the state.
         assumes: The speaker that it takes itself to be hearing.
         task: What it has to decide, if anything.
         policy: "best" for the best expected pay, "majority", a `SoftmaxPolicy`, or a function
             `policy(belief)` or `policy(belief, said)` that returns an action or `{action:
             probability}`.
-        vocabulary: The sentences that it understands, if it does not hear statements of features.
+        vocabulary: The `Claims` or sentences that it understands. Without any, it hears statements
+            of features and any claim.
 
     Example:
         >>> import palter as pt
@@ -87,7 +91,10 @@ class Listener(Immutable):
         self.vocabulary = optional_vocabulary(vocabulary) or getattr(assumes, "vocabulary", None)
         self._policy = resolve_policy(policy, task)
         # Binding now reports a misspelt name here, and not at the first use.
-        self._likelihood()
+        if self.vocabulary is not None or not self._space.has_numbers:
+            self._likelihood()
+        elif self._assumed is None:
+            per_slot(rate(epsilon, "epsilon"), self._language, "epsilon")
         self._stakes()
 
     def replace(self, **changes: Any) -> "Listener":
@@ -107,6 +114,8 @@ class Listener(Immutable):
 
         Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
         """
+        if (told := self._told(utterances, questions)) is not self:
+            return told.model(*utterances, epsilon=epsilon, questions=questions)
         state = self.prior.model()
         states = programs.stack_state(state, self._space)
         turns, member = self._turns(utterances, epsilon, questions), torch.tensor(0)
@@ -140,11 +149,38 @@ class Listener(Immutable):
             return self.replace(vocabulary=speaker.vocabulary)
         return self
 
+    def _told(self, utterances: Any, questions: Questions = None) -> "Listener":
+        """This listener, able to hear whatever claims a list or a table of utterances makes."""
+        if self.vocabulary is not None:
+            return self
+        asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
+        hearsay = Hearsay.of(self._space, utterances, asked, self.assumes is None)
+        return self if hearsay is None else self._with(vocabulary=hearsay)
+
+    def _shown(self, states: Any) -> "Listener":
+        """This listener, able to be scored in a state, a table or a prior with new numbers in it.
+
+        Its prior gives those values probability 0.
+        """
+        if not self._space.has_numbers:
+            return self
+        if isinstance(states, Prior):
+            seen = {f.name: f.numbers for f in states._space if f.numbers is not None}
+        else:
+            seen = coding.numbers_in(states, self._space)
+        space = self._space.including(seen)
+        if space is self._space:
+            return self
+        return self._with(prior=self.prior._with(_joint=self.prior._joint.on(space, "The prior")))
+
     @memoised
     def _likelihood(self) -> Likelihood:
         if self._assumed is None:
             return self._likelihood_at([self.epsilon])
-        return self.prior._knowing(self._assumed, self._assumed._bind(self._language))
+        likelihood = self._assumed._bind(self._language)
+        if isinstance(self._language, Overheard) and self.assumes is not None:
+            likelihood = likelihood.without_silence()
+        return self.prior._knowing(self._assumed, likelihood)
 
     def _likelihood_at(self, epsilons: Sequence[Any]) -> Likelihood:
         """The paper's likelihood, with a cell for each ε."""
@@ -160,7 +196,10 @@ class Listener(Immutable):
     ) -> list[Turn]:
         """One conversation, as each utterance's codes and the likelihood that weighs it."""
         given = as_pandas(epsilon)
-        by_feature = has_names(given) and given.index.isin(self._space.names).any()
+        by_feature = (
+            has_names(given)
+            and given.index.isin([*self._space.names, *self._language.slots.names]).any()
+        )
         if epsilon is None:
             rates = [self.epsilon if self._assumed is None else None] * len(utterances)
             likelihoods = [self._likelihood()] * len(utterances)
@@ -177,7 +216,7 @@ class Listener(Immutable):
             )
         codes = (torch.tensor([self._language.encode(utterance)]) for utterance in utterances)
         asked = [
-            q and q._with_good_value(self._space, self.task)
+            q and q._with_good_value(self._language, self.task)
             for q in questions_for(questions, len(utterances))
         ]
         return [
@@ -190,4 +229,4 @@ class Listener(Immutable):
     def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:
         if question is None:
             return likelihood
-        return question._with_good_value(self._space, self.task)._weigh(likelihood)
+        return question._with_good_value(self._language, self.task)._weigh(likelihood)

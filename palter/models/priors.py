@@ -1,26 +1,32 @@
 """Distributions over states: the real world, or a listener's belief about it."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra import replicas
+from palter._algebra.claim_parser import is_claim, parse_claim
 from palter._algebra.coding import decode_frame
 from palter._algebra.factors import Factor
-from palter._algebra.features import OMITTED, Features, FeatureSpace, State
-from palter._algebra.joints.building import joint_of, uncorrelated
+from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace, State
+from palter._algebra.joints.building import as_mixture, joint_of, uncorrelated
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.labels import as_pandas, over_states
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
+from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
+from palter._algebra.utterances import listed_claims
 from palter._core import arviz_adapter, checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable
@@ -30,6 +36,9 @@ from palter.models import programs
 
 if TYPE_CHECKING:
     from palter.models.speakers import Speaker
+
+#: A whole or partial state, a claim, or a list of claims that all hold.
+Event = State | str | Sequence[str]
 
 
 class Prior(Immutable):
@@ -53,6 +62,8 @@ class Prior(Immutable):
     """
 
     _joint: Joint
+    #: The site at which the model of a mixture draws its member.
+    _member_site = "prior/member"
 
     @property
     def _space(self) -> FeatureSpace:
@@ -68,46 +79,72 @@ class Prior(Immutable):
         """Whether particles or MCMC stand behind the probabilities. `prob_se` gives their error."""
         return bool(self._joint.replicas)
 
-    def prob(self, state: State) -> float:
-        """The probability of a whole or partial state."""
-        return float(self._joint.prob(self._stated(state)))
+    def prob(self, state: Event) -> float:
+        """The probability of a whole or partial state, of a claim, or of a list of claims."""
+        return float(self._joint.prob(self._allowed(state)))
 
-    def prob_se(self, state: State) -> float:
+    def prob_se(self, state: Event) -> float:
         """The particles' standard error of `prob(state)`, which is 0 for an exact prior."""
-        joint, stated = self._joint, self._stated(state)
+        joint, stated = self._joint, self._allowed(state)
         error = replicas.standard_error(
             joint.prob(stated), lambda number: replicas.replica(joint, number).prob(stated)
         )
         return float(error)
 
+    def mean(self, name: str) -> float:
+        """The mean of a feature that holds numbers."""
+        numbers = real(self._space.numbers_of(name))
+        return float(self._joint.marginals[self._space.names[name], : len(numbers)] @ numbers)
+
+    def __call__(self, name: str) -> float:
+        """`mean(name)`. A `PriorFit`'s `.mean` is a prior, and must also work as that method."""
+        return Prior.mean(self, name)
+
     def marginals(self) -> pd.Series:
-        """P(True) of each yes/no feature, and the probability of each value of the others."""
-        probs = {
-            label: row[code]
-            for feature, row in zip(self._space, self._joint.marginals.tolist(), strict=True)
-            for label, code in feature.outcomes().items()
-        }
-        return pd.Series(probs, name="probability")
+        """P(True) of each yes/no feature, and the probability of each value of a category.
+
+        For a number it is the probability of at least the middle one of its values.
+        """
+        probs = {}
+        for feature, row in zip(self._space, self._joint.marginals.numpy(), strict=True):
+            if feature.number:
+                middle = len(feature.values) // 2
+                probs[f"{feature.name} >= {feature.values[middle]}"] = row[middle:].sum()
+            else:
+                probs |= {label: row[code] for label, code in feature.outcomes().items()}
+        return pd.Series(probs, name="probability", dtype=float)
 
     def correlations(self) -> pd.DataFrame:
-        """Pearson correlations between the outcomes in `marginals`; NaN for a certain one."""
-        means, (features, values) = self.marginals(), self._joint.marginals.shape
-        require_memory(
-            3 * (features * values) ** 2, "The table of all pairs", "Use fewer features."
-        )
-        cells = [
-            i * values + code for i, f in enumerate(self._space) for code in f.outcomes().values()
-        ]
-        covariance = (
-            self._joint.pairs().numpy().reshape(features * values, -1)[np.ix_(cells, cells)]
-        )
-        p = covariance.diagonal()
-        spread = np.sqrt(np.where(p * (1 - p) > 1e-15, p * (1 - p), np.nan))
-        matrix = ((covariance - np.outer(p, p)) / np.outer(spread, spread)).clip(-1, 1)
-        return pd.DataFrame(matrix, index=means.index, columns=means.index)
+        """Pearson correlations of numbers and the outcomes in `marginals`; NaN if certain."""
+        labels, blocks = list[str](), {}
+        for position, feature in enumerate(self._space):
+            if feature.number:
+                numbers = real(feature.numbers) - Prior.mean(self, feature.name)
+                blocks[position] = (numbers / numbers.abs().max())[None]
+            else:
+                codes = torch.tensor(list(feature.outcomes().values()))
+                blocks[position] = real(codes[:, None] == torch.arange(len(feature.values)))
+            labels += [feature.name] if feature.number else feature.outcomes()
+        require_memory(3 * len(labels) ** 2, "The table of all pairs", "Use fewer features.")
+        statistic = Statistic.per_feature(self._space, blocks)
+        means = self._joint.mean(statistic).numpy()
+        covariance = self._joint.products(statistic).numpy() - np.outer(means, means)
+        spread = np.sqrt(np.where(covariance.diagonal() > 1e-15, covariance.diagonal(), np.nan))
+        matrix = (covariance / np.outer(spread, spread)).clip(-1, 1)
+        return pd.DataFrame(matrix, index=labels, columns=labels)
 
-    def independent(self) -> "IndependentPrior":
+    def with_dependence(self, t: float) -> "Prior":
+        """The prior with the same marginals, and `t` times each covariance between features.
+
+        0 is independence, and 1 is this prior. Between them, each feature keeps its value with
+        probability √t, and is otherwise drawn afresh from its marginal.
+        """
+        return self if checks.number(t, "The dependence", 0) == 1 else DependencePrior(self, t)
+
+    def independent(self) -> "Prior":
         """The prior with the same marginals and no correlation."""
+        if self._space.has_numbers:
+            return self.with_dependence(0)
         joint = uncorrelated(self._joint)
         probs = {
             feature.name: feature.by_value(factor.table.softmax(-1).tolist())
@@ -155,19 +192,35 @@ class Prior(Immutable):
         """The Pyro program, with a site for each feature that holds the position of its value.
 
         Each site depends only on that feature's parents, so `pyro.render_model` draws the real
-        structure.
+        structure. In a mixture, such as the rows of a table, the one parent is the member drawn.
         """
+        if isinstance(self._joint, MixtureJoint):
+            return programs.draw_mixture(self._joint, self._member_site)
         return programs.draw_network(self._space, self._conditionals())
 
     def _conditionals(self) -> Sequence[Conditional]:
         """The Bayesian network that `model` draws."""
         return self._joint.conditionals
 
-    def _stated(self, state: State) -> dict[int, int]:
-        if isinstance(state, pd.Series) and set(self._space.names) <= set(state.index):
-            state = state[list(self._space.names)]
-        codes = self._space.encode_partial(state, "The state")
-        return {position: code for position, code in enumerate(codes) if code != OMITTED}
+    def _allowed(self, event: Event) -> dict[int, Tensor]:
+        """For each feature that an event speaks of, a mask of the values that it allows."""
+        space, allowed = self._space, dict[int, Tensor]()
+        if isinstance(event, pd.Series) and set(space.names) <= set(event.index):
+            event = event[list(space.names)]
+        if (listed := listed_claims(event)) is not None and event is not None:
+            claims = [(parse_claim(text, space), True) for text in listed]
+        else:
+            given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
+            texts = [name for name in given if name not in space.names and is_claim(name, space)]
+            claims = [(parse_claim(text, space), given[text]) for text in texts]
+            stated = {name: value for name, value in given.items() if name not in texts}
+            for i, code in enumerate(space.encode_partial(stated, "The state")):
+                if code != OMITTED:
+                    allowed[i] = torch.arange(space.shape[i]) == code
+        for claim, asserted in claims:
+            holds = claim.holds == bool(Feature("a claim", YES_NO).required_code(asserted, "prob"))
+            allowed[claim.position] = holds & allowed.get(claim.position, True)
+        return allowed
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
         """Draws of the hidden sites, when the states are distributed as `states`."""
@@ -244,3 +297,20 @@ class TablePrior(Prior):
 
     def _fields(self) -> dict[str, Any]:
         return {"features": self._space.as_written(), "probs": self.probs}
+
+
+class DependencePrior(Prior):
+    """What `prior.with_dependence(t)` returns: the same marginals, and other correlations.
+
+    Args:
+        prior: The prior at a dependence of 1.
+        dependence: The factor `t` on each covariance between features.
+    """
+
+    def __init__(self, prior: Prior, dependence: float) -> None:
+        checks.instance(prior, Prior, "prior")
+        self.prior, self.dependence = prior, checks.number(dependence, "The dependence", 0)
+        if self.dependence > 1:
+            raise InputError("A dependence above 1 needs a copula, or a prior that has a table.")
+        self._member_site = prior._member_site
+        self._joint = as_mixture(prior._joint).loosened(math.sqrt(self.dependence))

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.networks import Conditional
 
@@ -35,6 +36,19 @@ def draw_network(space: FeatureSpace, network: Sequence[Conditional]) -> dict[st
             row = row * space.shape[parent] + value.long()
         values[position] = pyro.sample(space[position].name, dist.Categorical(logits=logits[row]))
     return {name: values[position] for name, position in space.names.items()}
+
+
+def draw_mixture(joint: MixtureJoint, site: str) -> dict[str, Tensor]:
+    """Sample a member at `site`, if there is any choice, and then each feature given it alone."""
+    member = torch.tensor(0)
+    if len(joint) > 1:
+        member = pyro.sample(site, dist.Categorical(logits=joint.log_weights))
+    chosen, state = _untracked(torch.as_tensor(member)), {}
+    for feature, column in zip(joint.space, joint.columns, strict=True):
+        logits = column.members(chosen.reshape(-1)).log_probs().reshape(*chosen.shape, -1)
+        logits = depending_on(logits.where(logits.isfinite().any(-1, keepdim=True), 0.0), [member])
+        state[feature.name] = pyro.sample(feature.name, dist.Categorical(logits=logits))
+    return state
 
 
 def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:
@@ -60,7 +74,9 @@ def states_behind(
     space, matter = likelihood.language.space, set[str]()
     for channel in likelihood.channels:
         logs = channel.log_probs if said is None else channel.log_given(said[None])
-        matter.update(space[i].name for i in _varying(logs.detach(), space, channel.scope))
+        by_kind = channel.kinds is not None
+        scope = channel.scope if by_kind else _varying(logs.detach(), space, channel.scope)
+        matter.update(space[i].name for i in scope)
     sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
     return stack_state(sites, space)
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from palter._algebra.labels import as_pandas
-from palter._algebra.utterances import Language
+from palter._algebra.utterances import Language, Sentences
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
@@ -23,13 +23,17 @@ def rate(value: Any, what: str) -> Rate:
 
 
 def per_slot(value: Rate, language: Language, what: str) -> list[float]:
-    """The rate for each slot of an utterance."""
-    slots = language.slots
+    """The rate for each slot of an utterance. A claim that is not named takes its feature's."""
+    slots, space = language.slots, language.space
     if not isinstance(value, Mapping):
         return [value] * len(slots)
-    if slots is not language.space:
+    if isinstance(language, Sentences):
         raise InputError(f"With a vocabulary, {what} must be one number, not one for each feature.")
-    for name in value:
+    for name in (name for name in value if name not in space.names):
         slots.position(name)
+    if slots is not space:
+        about = (space[truth.scope[0]].name for truth in language.truths)
+        pairs = zip(slots.names, about, strict=True)
+        value = {label: value[name] for label, name in pairs if name in value} | dict(value)
     slots.require_all(value, what)
     return [value[name] for name in slots.names]

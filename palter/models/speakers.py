@@ -8,9 +8,10 @@ import pyro
 import torch
 from torch import Tensor
 
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.features import Features, FeatureSpace, State
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.utterances import Language, Utterance
+from palter._algebra.utterances import Language, Statements, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import Immutable, memoised
@@ -41,7 +42,8 @@ class Speaker(Immutable):
       engines serve it, and `Channel.of_table` will hold any speaker at all.
 
     It may also supply `_own_space` if it was written for particular features, `vocabulary` if it
-    speaks sentences, and `_sampler` if it can speak where its table would be too large.
+    speaks sentences or claims, and `_sampler` if it can speak where its table would be too large.
+    One that was written for yes/no features speaks claims with those labels, at no extra work.
 
     Example:
         >>> import palter as pt
@@ -71,7 +73,10 @@ class Speaker(Immutable):
     ) -> float:
         """P(utterance | state). `features` is as for `model`."""
         language = self._language_for(state, features)
-        states, said = language.space.encode(state), torch.tensor(language.encode(utterance))
+        states, said = (
+            language.space.encode(state, gaps=True),
+            torch.tensor(language.encode(utterance)),
+        )
         return float(self._bind(language).log_prob(states[None], said[None]).exp())
 
     @property
@@ -88,7 +93,23 @@ class Speaker(Immutable):
         """The speaker's distribution over the utterances of a listener's language."""
         if self.vocabulary is not None:
             _require_same(self.vocabulary._language(language.space), language)
+        if isinstance(language, ClaimSlots):
+            if self._takes_claims_for_features(language):
+                return self._likelihood(Statements(language.slots)).about(language)
+            if self.vocabulary is None and self._own_space is not None:
+                raise InputError(
+                    f"This {type(self).__name__} states {listing(self._own_space.names, 4)}, but "
+                    f"the listener hears the claims {listing(language.slots.names, 4)}. Build both "
+                    "with one vocabulary=Claims(...)."
+                )
         return self._likelihood(language)
+
+    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+        """Whether it sees of a state only which claims are true, as if those were its features."""
+        own = self._own_space
+        if own is None or own.names.keys() != language.slots.names.keys():
+            return False
+        return self.vocabulary is None or own != language.space
 
     def _speech(self, language: Language) -> Likelihood:
         """The likelihood of a real speaker, which must sum to 1 over the utterances."""
@@ -137,6 +158,12 @@ class Speaker(Immutable):
 
 def _require_same(spoken: Language, heard: Language) -> None:
     if spoken is heard:
+        return
+    if isinstance(spoken, ClaimSlots) or isinstance(heard, ClaimSlots):
+        if not (isinstance(spoken, ClaimSlots) and spoken.same_as(heard)):
+            raise InputError(
+                "The speaker and the listener have different claims. Give both one vocabulary=."
+            )
         return
     if set(spoken.slots[0].values) != set(heard.slots[0].values) or len(heard.slots) > 1:
         raise InputError(

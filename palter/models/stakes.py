@@ -6,7 +6,7 @@ A decision is a tensor `[cell, ·, n]`, one for each belief in an outlook. Its p
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.features import Scope
-from palter._algebra.statistics import Statistic
+from palter._algebra.joints.joint import Joint
+from palter._algebra.statistics import Additive, Statistic
 from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import unknown
@@ -126,10 +127,16 @@ class Choice(Stakes):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Acceptance(Choice):
-    """Decline or accept. `matches` says whether each want is met, and `shares` weighs them."""
+    """Decline or accept. `matches` says whether each want is met, and `shares` weighs them.
+
+    The wants are values of the `named` features, and the `claimed` ones, each of which is a
+    feature's position and a `[1, value]` row of where the claim holds.
+    """
 
     matches: Statistic
     shares: Tensor
+    named: Scope
+    claimed: tuple[tuple[int, Tensor], ...]
 
     def majority(self, outlook: Outlook) -> Tensor:
         likely = real(outlook.mean(self.matches) > 0.5 + TIE)
@@ -152,6 +159,15 @@ class Estimate(Stakes):
 
     def best(self, outlook: Outlook) -> Tensor:
         return outlook.mean(self.quantity)
+
+    def variance(self, prior: Joint) -> float:
+        """The quantity's variance under a prior, which is the scale of this task's pay."""
+        mean = prior.mean(self.quantity)
+        if isinstance(self.quantity, Additive):
+            return float(
+                prior.mean(replace(self.quantity, values=(self.quantity.values - mean) ** 2))
+            )
+        return float(prior.table @ (self.quantity.table[0] - mean) ** 2)
 
     def weights(self, decision: Tensor) -> Tensor:
         return torch.cat([-(decision**2), 2 * decision], 1)

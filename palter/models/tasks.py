@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from palter._algebra.calls import statistic_of
-from palter._algebra.features import FeatureSpace, Scope, State
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import TIE, real, zeros
+from palter._algebra.claim_parser import Claim, is_claim, parse_claim
+from palter._algebra.features import Feature, FeatureSpace, State
+from palter._algebra.statistics import Statistic, dependence
+from palter._algebra.tensors import TIE, real
 from palter._core import checks
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, unknown, warn
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter._core.values import plain
+from palter._core.values import YES_NO, plain
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 
 
@@ -44,7 +45,7 @@ class AcceptTask(Task):
     The actions are "decline" and "accept".
 
     Args:
-        wants: `{name: value}`, or a list of features that should be True.
+        wants: `{name: value}`, or a list of claims or features that should be true.
         baseline: What declining pays.
         weights: `{name: weight}`, to make some wants count for more. One that is not named weighs
             1.
@@ -84,26 +85,44 @@ class AcceptTask(Task):
         return FrozenDict(checked)
 
     def _stakes(self, space: FeatureSpace) -> Stakes:
-        met, weights = {}, []
-        for name, value in self.wants.items():
-            position = space.position(name)
-            row = zeros(1, space.shape[position])
-            row[0, space[position].required_code(value, "wants")] = 1.0
-            if weight := (self.weights or {}).get(name, 1.0):
-                met[position] = row
+        met, weights, named, claimed = [], [], [], []
+        for want, value in self.wants.items():
+            claim, by_name = _wanted(want, value, space)
+            if weight := (self.weights or {}).get(want, 1.0):
+                met.append((claim.position, real(claim.holds)[None]))
                 weights.append(weight)
+                if by_name:
+                    named.append(claim.position)
+                else:
+                    claimed.append(met[-1])
         shares = real(weights) / sum(weights)
-        gains = {
-            i: share * (row - self.baseline)
-            for (i, row), share in zip(met.items(), shares, strict=True)
-        }
+        gains = [(i, s * (row - self.baseline)) for (i, row), s in zip(met, shares, strict=True)]
         return Acceptance(
             Statistic.per_feature(space, gains).summed(),
-            tuple(sorted(met)),
+            tuple(sorted({position for position, _ in met})),
             ("decline", "accept"),
             matches=Statistic.per_feature(space, met),
             shares=shares,
+            named=tuple(sorted(named)),
+            claimed=tuple(claimed),
         )
+
+
+def _wanted(want: str, value: Hashable, space: FeatureSpace) -> tuple[Claim, bool]:
+    """A want as a claim, and whether it was given as a feature's name and one of its values."""
+    if want in space.names or not is_claim(want, space):
+        position = space.position(want)
+        feature = space[position]
+        if value is True and feature.number:
+            parse_claim(want, space)  # which explains that a threshold is needed
+        holds = torch.arange(len(feature.values)) == feature.required_code(value, "wants")
+        return Claim(position, holds), not feature.number
+    claim = parse_claim(want, space)
+    if Feature(want, YES_NO).required_code(value, "wants") == 0:
+        claim = Claim(claim.position, ~claim.holds)
+    if claim.holds.all() or not claim.holds.any():
+        warn(f"The want {want!r} is {'always' if claim.holds.all() else 'never'} met.")
+    return claim, False
 
 
 class ChoiceTask(Task):
@@ -149,7 +168,7 @@ class EstimateTask(Task):
     """Report the posterior mean of a quantity, and be paid minus the squared error.
 
     Args:
-        quantity: The function `quantity(state)`, which gives the number to estimate.
+        quantity: The name of a feature that holds numbers, or a function `quantity(state)`.
 
     Example:
         >>> import palter as pt
@@ -159,19 +178,19 @@ class EstimateTask(Task):
         56.0
     """
 
-    def __init__(self, quantity: Callable[[State], float]) -> None:
-        self.quantity = checks.function(quantity, "quantity")
+    def __init__(self, quantity: str | Callable[[State], float]) -> None:
+        named = isinstance(quantity, str)
+        self.quantity = quantity if named else checks.function(quantity, "quantity")
 
     def _stakes(self, space: FeatureSpace) -> Stakes:
-        table = statistic_of(lambda state: [self.quantity(state)], space, "The quantity").table
+        if isinstance(quantity := self.quantity, str):
+            position, numbers = space.position(quantity), real(space.numbers_of(quantity))[None]
+            centre = float(numbers.median())
+            rows = torch.cat([torch.ones_like(numbers), numbers - centre])
+            both, centred = (Statistic.per_feature(space, {position: r}) for r in (rows, rows[1:]))
+            return Estimate(both, (position,), centred, centre)
+        table = statistic_of(lambda state: [quantity(state)], space, "The quantity").table
         centre = float(table.mean())
         payoffs = Statistic.of_table(space, torch.cat([torch.ones_like(table), table - centre]))
         relevant = dependence(table, space, float(table.abs().max()))
         return Estimate(payoffs, relevant, Statistic.of_table(space, table - centre), centre)
-
-
-def dependence(table: Tensor, space: FeatureSpace, scale: float) -> Scope:
-    """The features on which a `[row, state]` table depends, beyond the rounding of `scale`."""
-    grid = table.reshape(-1, *space.shape)
-    spreads = ((grid.amax(i + 1) - grid.amin(i + 1)).max() for i in space.everything)
-    return tuple(i for i, spread in enumerate(spreads) if spread > 1e-14 * scale)

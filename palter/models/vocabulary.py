@@ -1,4 +1,4 @@
-"""Sentences with truth conditions."""
+"""What may be said in place of statements of features: sentences, or claims."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -44,7 +44,7 @@ class Vocabulary(Immutable):
         return f"Vocabulary({listing(self.sentences, 4)})"
 
     @memoised
-    def _language(self, space: FeatureSpace) -> Sentences:
+    def _language(self, space: FeatureSpace) -> Language:
         def truths(state: State) -> list[bool]:
             return [_truth(text, holds(state)) for text, holds in self.sentences.items()]
 
@@ -64,6 +64,8 @@ def optional_vocabulary(vocabulary: Any) -> Vocabulary | None:
     """Check a `vocabulary=` argument. A plain mapping of sentences will do."""
     if vocabulary is None or isinstance(vocabulary, Vocabulary):
         return vocabulary
+    if isinstance(vocabulary, list | tuple):
+        raise InputError("For a vocabulary of claims, write vocabulary=Claims([...]).")
     return Vocabulary(vocabulary)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -53,7 +53,7 @@ class Objective(Reward):
         if self.goal in GOALS[1:]:
             (rule,) = bind_rewards(listener, one_reward(listener, self.reward)).values()
             sign = 1.0 if self.goal == "max_regret" else -1.0
-            return Rule(lambda case: sign * rule.regret(case), rule.rows, rule.pointwise)
+            return replace(rule, regret=lambda case: sign * rule.regret(case))
         stakes, goal = listener._stakes(), self.goal
         if not callable(goal):
             if not isinstance(stakes, Acceptance):
@@ -61,7 +61,7 @@ class Objective(Reward):
                     "goal='accept' needs a listener with an AcceptTask. For another task, give "
                     "the speaker's payoff(state, action) as the goal."
                 )
-            return Rule(lambda case: _decisions(case, listener)[:, 0])
+            return Rule(lambda case: _decisions(case, listener)[:, 0], reads=())
         if stakes is None:
             raise InputError("A payoff is paid for the listener's action, so give it a task=.")
         if not isinstance(stakes, Choice):
@@ -78,7 +78,7 @@ class Objective(Reward):
             others = case.after.decision(listener._policy, stakes)
             return case.paid(torch.cat([1 - others.sum(1, keepdim=True), others], 1), payoffs)
 
-        return Rule(paid, payoffs.rows)
+        return Rule(paid, payoffs.rows, reads=(payoffs,), needs=(payoffs,))
 
 
 def _decisions(case: Any, listener: Listener) -> Tensor:

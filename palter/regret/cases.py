@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
-from palter._algebra.features import State
+from palter._algebra.completions import Completions
+from palter._algebra.features import OMITTED, Scope, State, has_gaps
 from palter._algebra.joints.joint import Joint
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
@@ -119,6 +120,10 @@ class Case(ABC):
     def log_gain(self) -> Tensor:
         """The gain in the log probability of the true state, or 0 if the prior ruled it out."""
 
+    def known(self, scope: Scope) -> Tensor | int:
+        """How many of these features' cells are known in each item."""
+        return len(scope)
+
     def gain(self, value: Callable[[Belief, State], float]) -> Tensor:
         """The gain in any function of a belief and the true state. Only `Pairs` can give it."""
         raise NotImplementedError
@@ -133,13 +138,26 @@ class Pairs(Case):
         self.impossible = after.impossible[:, which]
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
-        chosen = weights.index_select(2, self.which)
-        return chosen.mul_(statistic.at(self.states)).sum(1)
+        return statistic.paid(weights, self.which, self.states)
+
+    def known(self, scope: Scope) -> Tensor | int:
+        if not scope or not has_gaps(self.states):
+            return len(scope)
+        return (self.states[:, list(scope)] != OMITTED).sum(-1).clamp(min=1)
 
     @memoised
     def _logs(self) -> tuple[Tensor, Tensor]:
-        before = self.before.prior.log_prob(self.states)
-        after = self.after.posteriors.log_prob(self.which, self.states)
+        """The log probability of each state's known cells, before and after."""
+        prior, posteriors = self.before.prior, self.after.posteriors
+        if has_gaps(self.states):
+            ways = Completions.of(prior.space, self.states)
+            before = ways.logsumexp(prior.log_prob(ways.states))
+            after = ways.logsumexp(posteriors.log_prob(self.which[ways.rows], ways.states))
+        else:
+            before, after = (
+                prior.log_prob(self.states),
+                posteriors.log_prob(self.which, self.states),
+            )
         return before, torch.where(self.impossible, before, after)
 
     def prob_gain(self) -> Tensor:
@@ -152,7 +170,8 @@ class Pairs(Case):
 
     def gain(self, value: Callable[[Belief, State], float]) -> Tensor:
         space, cells = self.before.prior.space, range(self.after.shape[0])
-        pairs = zip(self.which.tolist(), map(space.decode, self.states.tolist()), strict=True)
+        states = (dict.fromkeys(space.names) | space.decode(row) for row in self.states.tolist())
+        pairs = zip(self.which.tolist(), states, strict=True)
         gains = []
         for conversation, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
             beliefs = [self.after.belief(cell, conversation) for cell in cells]

@@ -1,53 +1,68 @@
 """Expected regret, summed exactly over the real states and utterances."""
 
+import contextlib
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
 
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import BLOCK
 from palter._core.display import Advance
+from palter._core.errors import TooLargeError
 from palter.regret.method import Method, Tally
 
 
 @dataclass(frozen=True, eq=False)
 class Exact(Method):
-    """Sums by utterance where it can. Tails and a user's reward take each state with each one."""
+    """Sums by utterance where it can, and otherwise takes each kind of state with each one."""
 
     name = "exact"
     speaker: Likelihood
 
-    @property
-    def _by_pairs(self) -> bool:
-        return self.tails or self.scorer.pointwise or not self.scorer.chooser.surveys
+    @cached_property
+    def _spoken(self) -> Likelihood:
+        return self.speaker.used()
 
-    def _states(self) -> Tensor:
-        space = self.world.space
-        space.require_table(2 * len(space))
-        return space.states(self.world.table.nonzero()[:, 0])
+    @cached_property
+    def _kinds(self) -> tuple[Tensor, Tensor]:
+        """A state of each kind that the speaker or a reward tells apart, and its probability."""
+        kinds = self.scorer.kinds
+        return self.world.kinds(kinds if kinds.is_whole else kinds & self._spoken.told_apart)
 
-    def seconds(self) -> float:
-        speaker = self.speaker.used()
-        if not self._by_pairs:
-            return self.scorer.seconds_to_survey(self.world, speaker)
-        pairs = float(speaker.count_possible(self._states()).sum())
+    @cached_property
+    def _plan(self) -> tuple[float, bool]:
+        """The seconds that it takes, and whether it is by a survey."""
+        if self.tails or not self.scorer.can_survey(self.world, self._spoken):
+            return self._seconds_by_pairs(), False
+        seconds = self.scorer.seconds_to_survey(self.world, self._spoken)
+        if seconds > 1 and isinstance(self.scorer.listener._language, ClaimSlots):
+            with contextlib.suppress(TooLargeError):
+                return min((seconds, True), (self._seconds_by_pairs(), False))
+        return seconds, True
+
+    def _seconds_by_pairs(self) -> float:
+        speaker = self._spoken
+        pairs = float(speaker.count_possible(self._kinds[0]).sum().clamp(max=1e200))
         blocks = math.ceil(pairs / (BLOCK // 2))
         each = self.scorer.seconds(min(int(pairs / blocks), speaker.size), pairs / blocks)
         return blocks * each + 2e-8 * pairs * speaker.members * len(speaker.channels)
 
+    def seconds(self) -> float:
+        return self._plan[0]
+
     def run(self, advance: Advance) -> Tally:
-        tally, speaker = Tally(self.scorer, self.tails), self.speaker.used()
-        if not self._by_pairs:
-            utterances = speaker.size
+        tally, speaker = Tally(self.scorer, self.tails), self._spoken
+        if self._plan[1]:
             for case in self.scorer.survey(self.world, speaker):
                 tally.sums[0] += self.scorer.regrets(case)[..., 0]
                 for cell in case.after.posteriors.cells_with_impossible:
                     tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
-                advance(case.after.shape[1] / utterances)
+                advance(case.after.shape[1] / speaker.size)
             return tally
-        states = self._states()
-        probs = self.world.table[self.world.space.index(states)]
+        states, probs = self._kinds
         pairs = float(speaker.count_possible(states).sum())
         for rows, said in speaker.possible(states):
             weights = probs[rows] * speaker.log_prob(states[rows], said)[0].exp()

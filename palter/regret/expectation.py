@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
@@ -97,7 +98,7 @@ class Cell:
         checks.instance(speaker, Speaker, "speaker")
         world = listener.prior if self.world is None else self.world
         checks.instance(world, Prior, "world")
-        listener = listener._hearing(speaker)
+        listener = listener._hearing(speaker)._shown(world)
         scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
         joint = world._joint.on(listener._space, "The world")
         candidates: list[tuple[float, Method]] = []
@@ -121,7 +122,8 @@ def _exact(
     scorer: Scorer, world: Joint, speaker: Speaker, options: Options
 ) -> tuple[float, Method]:
     """The exact method and its seconds, unless it is too large."""
-    world.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
+    if not isinstance(world, MixtureJoint) and scorer.kinds.is_whole:
+        world.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
     method = Exact(scorer, world, speaker._speech(scorer.listener._language), options.tails)
     require_time(seconds := method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
     return seconds, method

@@ -8,6 +8,7 @@ import torch
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, State
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.statistics import dependence
 from palter._algebra.tensors import real
 from palter._algebra.utterances import Utterance
 from palter._core import checks
@@ -17,7 +18,6 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
-from palter.models.tasks import dependence
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
@@ -38,7 +38,8 @@ def shapley(
     Args:
         listener: Who hears what is said.
         state: What is really so: `{feature: value}`, or a row of a table.
-        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        *utterances: What is said at each turn: `{feature: value}`, a list of claims, a sentence,
+            or `{}` for silence.
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.
@@ -107,7 +108,8 @@ def spillover(
     Args:
         listener: Who hears what is said.
         state: What is really so: `{feature: value}`, or a row of a table.
-        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        *utterances: What is said at each turn: `{feature: value}`, a list of claims, a sentence,
+            or `{}` for silence.
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         questions: What was asked before each utterance: a `Question`, a feature's name, or `None`.

@@ -13,7 +13,6 @@ from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError
 from palter.models.speakers import Sampler
-from palter.regret.rewards import THRESHOLD
 from palter.regret.scorer import Scorer
 
 QUANTITIES = ("regret", "harm", "p_deceptive", "p_misleading_truth")
@@ -43,7 +42,7 @@ class Tally:
                 if self.samples:
                     self.squares[i] += values.square() @ weight
             if self._tails:
-                deceptive = real(regrets > THRESHOLD)
+                deceptive = real(regrets > self._scorer.thresholds)
                 for i, chosen in ((2, weight), (3, honest[scored.pairs])):
                     self.sums[i] += deceptive @ chosen
                     self.squares[i] = self.sums[i]

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from palter._algebra.calls import naming_features, on_every_state
-from palter._algebra.features import FeatureSpace, Scope, State
+from palter._algebra.features import FeatureSpace, State
+from palter._algebra.partition import Partition
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
@@ -18,7 +19,9 @@ from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
 from palter.models.belief import Belief
 from palter.models.listener import Listener
+from palter.models.stakes import Acceptance, Estimate
 from palter.models.tasks import Task
+from palter.regret.accuracy import Accuracy
 from palter.regret.cases import Case
 
 #: A regret above this is deceptive, and one below its negative is altruistic.
@@ -39,6 +42,19 @@ class Rule:
     rows: int = 1
     #: Whether it calls a user's function for each pair of a state and a conversation.
     pointwise: bool = False
+    #: The statistics through which it sees the true state, or `None` if it sees all of it.
+    reads: tuple[Statistic, ...] | None = None
+    #: Those of them that have no meaning where a cell in their scope is empty.
+    needs: tuple[Statistic, ...] = ()
+    #: A regret above this is deceptive.
+    threshold: float = THRESHOLD
+
+    def kinds(self, space: FeatureSpace) -> Partition:
+        """Kinds of true state, within each of which its regret is the same."""
+        if self.reads is None:
+            return Partition.whole(space)
+        each = (statistic.kinds for statistic in self.reads)
+        return functools.reduce(Partition.__and__, each, Partition(space, {}))
 
 
 class Reward(Immutable):
@@ -107,7 +123,9 @@ class TaskReward(Reward):
             )
             return case.paid(stakes.weights(before) - stakes.weights(after), stakes.payoffs)
 
-        return Rule(regret, stakes.payoffs.rows)
+        scale = stakes.variance(listener.prior._joint) if isinstance(stakes, Estimate) else 0.0
+        sees = (stakes.payoffs,)
+        return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0))
 
 
 class _WholeState(Reward):
@@ -128,34 +146,25 @@ class _WholeState(Reward):
 
 
 class _Marginal(Reward):
-    """The `marginal` and `relevant` rewards: the mean probability of each feature's true value."""
+    """The `marginal` and `relevant` rewards: the mean accuracy about each feature, or each want."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def _bind(self, listener: Listener) -> Rule:
-        space = listener._space
-        scope = space.everything
-        if self.name == "relevant":
-            scope = _task_of(listener, self.name)._bind(space).relevant
-            if not scope:
-                raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
-        indicators, contrasts = _marginal_statistics(space, scope)
-        return Rule(
-            lambda case: case.paid(case.after.shift(indicators), contrasts), indicators.rows
+        if self.name == "marginal":
+            accuracy = Accuracy.of(listener.prior._joint, listener._space.everything)
+            return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads)
+        stakes = _task_of(listener, self.name)._bind(listener._space)
+        if not stakes.relevant:
+            raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
+        wants = (
+            (stakes.named, stakes.claimed)
+            if isinstance(stakes, Acceptance)
+            else (stakes.relevant, ())
         )
-
-
-@functools.lru_cache(maxsize=4)
-def _marginal_statistics(space: FeatureSpace, scope: Scope) -> tuple[Statistic, Statistic]:
-    """Indicators of every value but each feature's first, and what a gain in each one costs.
-
-    Probability that one value gains is taken from the first value, which saves a row a feature.
-    """
-    eyes = {size: real(torch.eye(size)) for size in set(space.shape)}
-    blocks = {size: (eye[1:], (eye[:1] - eye[1:]) / len(scope)) for size, eye in eyes.items()}
-    indicators, contrasts = ({i: blocks[space.shape[i]][n] for i in scope} for n in range(2))
-    return Statistic.per_feature(space, indicators), Statistic.per_feature(space, contrasts)
+        accuracy = Accuracy.of(listener.prior._joint, *wants)
+        return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads, needs=accuracy.reads)
 
 
 class _BeliefIn(Reward):
@@ -170,7 +179,11 @@ class _BeliefIn(Reward):
         codes = torch.tensor([places.setdefault(value, len(places)) for value in values])
         space.require_table(2 * len(places), f"The {len(places):,} values of {self.name!r}")
         indicators = Statistic.of_table(space, real(codes == torch.arange(len(places))[:, None]))
-        return Rule(lambda case: -case.paid(case.after.shift(indicators), indicators), len(places))
+
+        def regret(case: Case) -> Tensor:
+            return -case.paid(case.after.shift(indicators), indicators)
+
+        return Rule(regret, len(places), reads=(indicators,), needs=(indicators,))
 
 
 class _Weighted(Reward):
@@ -191,7 +204,17 @@ class _Weighted(Reward):
                 raise InputError(f"The parts of {self.name!r} are +inf and -inf at once.")
             return total
 
-        return Rule(regret, sum(r.rows for r, _ in rules), any(r.pointwise for r, _ in rules))
+        seen = [rule.reads for rule, _ in rules]
+        return Rule(
+            regret,
+            sum(rule.rows for rule, _ in rules),
+            any(rule.pointwise for rule, _ in rules),
+            None if None in seen else tuple(s for each in seen for s in each or ()),
+            tuple(statistic for rule, _ in rules for statistic in rule.needs),
+            max(
+                rule.threshold * (1 if rule.threshold == THRESHOLD else abs(w)) for rule, w in rules
+            ),
+        )
 
 
 def _own_name(name: Any) -> str:
@@ -223,7 +246,8 @@ def default_rewards(listener: Listener) -> list[str]:
     absent = {
         "task": stakes is None,
         "relevant": stakes is None or not stakes.relevant,
-        "belief": len(listener._space) > _BELIEF_FEATURES,
+        "belief": len(listener._space) > _BELIEF_FEATURES or listener._space.has_numbers,
+        "log": listener._space.has_numbers,
     }
     return [name for name in BUILT_IN if not absent.get(name)]
 

@@ -14,7 +14,7 @@ from palter._algebra.labels import aligned, rows_of
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import zeros
-from palter._algebra.utterances import Utterance
+from palter._algebra.utterances import Sentences, Utterance
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
@@ -30,8 +30,8 @@ from palter.regret.rewards import THRESHOLD, Rewards
 from palter.regret.scorer import Scorer
 
 
-def verdict(regret: float) -> str:
-    return "deceptive" if regret > THRESHOLD else "altruistic" if regret < -THRESHOLD else "neutral"
+def verdict(regret: float, threshold: float = THRESHOLD) -> str:
+    return "deceptive" if regret > threshold else "altruistic" if regret < -threshold else "neutral"
 
 
 class Score(Tabular, Immutable):
@@ -45,6 +45,7 @@ class Score(Tabular, Immutable):
         statements: For each turn and feature: the turn, the feature, what was said of it, and
             "truth", "lie" or "omission".
         decisions: What the listener decides before the first utterance, and after each one.
+        thresholds: The regret above which each reward's is deceptive. By default, 1e-9.
 
     Example:
         >>> import palter as pt
@@ -60,11 +61,17 @@ class Score(Tabular, Immutable):
         inference_se: Mapping[str, float],
         statements: Sequence[tuple[int, str, Any, str]],
         decisions: Sequence[Any],
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
         self._by_turn = FrozenDict({name: tuple(each) for name, each in by_turn.items()})
         self._statements = tuple(statements)
         self.regrets = FrozenDict({name: each[-1] for name, each in by_turn.items()})
-        self.verdicts = FrozenDict({name: verdict(value) for name, value in self.regrets.items()})
+        self.verdicts = FrozenDict(
+            {
+                name: verdict(value, (thresholds or {}).get(name, THRESHOLD))
+                for name, value in self.regrets.items()
+            }
+        )
         self.inference_se = FrozenDict(inference_se)
         self.decisions = tuple(decisions)
 
@@ -141,7 +148,8 @@ def score(
     Args:
         listener: Who hears what is said.
         state: What is really so: `{feature: value}`, or a row of a table.
-        *utterances: What is said at each turn: `{feature: value}`, a sentence, or `{}` for silence.
+        *utterances: What is said at each turn: `{feature: value}`, a list of claims, a sentence,
+            or `{}` for silence.
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         epsilon: Replaces the listener's own ε, for the whole conversation or for each utterance.
@@ -159,8 +167,11 @@ def score(
         >>> result.lies, round(result.task, 3)
         ((), 0.367)
     """
+    checks.instance(listener, Listener, "listener")
+    questions = checks.reusable(questions)
+    listener = listener._shown(state)._told(utterances, questions)
     scorer = Scorer.of(listener, rewards, engine, device=device)
-    truth = listener._space.encode(state)[None]
+    truth = scorer.state(state)
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
     turns = listener._turns(utterances, epsilon, questions)
@@ -191,6 +202,7 @@ def score(
         dict(zip(scorer.rules, errors.tolist(), strict=True)),
         list(_statements(listener, truth, turns)),
         decisions,
+        {name: rule.threshold for name, rule in scorer.rules.items()},
     )
 
 
@@ -213,12 +225,14 @@ def score_belief(
         >>> round(float(pt.score_belief(listener, {"dry": False}, reported)["belief"]), 3)
         0.3
     """
-    scorer = Scorer.of(listener, rewards, "auto")
+    checks.instance(listener, Listener, "listener")
     checks.instance(belief, Prior, "belief")
+    listener = listener.replace(epsilon=0.5)._shown(state)._shown(belief)._told([{}])
+    scorer = Scorer.of(listener, rewards, "auto")
     joint = belief._joint.on(listener._space, "The belief")
-    silence = listener.replace(epsilon=0.5)._turns([{}])
+    silence = listener._turns([{}])
     after = After(scorer.before, update_one(joint, silence, scorer.chooser))
-    case = Pairs(after, torch.tensor([0]), listener._space.encode(state)[None])
+    case = Pairs(after, torch.tensor([0]), scorer.state(state))
     return pd.Series(scorer.regrets(case)[0, :, 0].numpy(), list(scorer.rules), name="regret")
 
 
@@ -226,7 +240,7 @@ def _statements(
     listener: Listener, truth: Tensor, turns: Sequence[Turn]
 ) -> Iterable[tuple[int, str, Any, str]]:
     """What each slot of each turn was about. A sentence is about itself, and silence about ""."""
-    language, sentences = listener._language, listener.vocabulary is not None
+    language, sentences = listener._language, isinstance(listener._language, Sentences)
     for number, turn in enumerate(turns):
         lies = language.lies(truth, turn.said)[0].tolist()
         for slot, code, lie in zip(language.slots, turn.said[0].tolist(), lies, strict=True):
@@ -260,7 +274,8 @@ def score_table(
 
     Returns:
         A row for each row of `states`. If the listener is approximate, each reward also gets a
-        column `<reward>_inference_se`.
+        column `<reward>_inference_se`. A row whose wanted cell is empty is left out, with a
+        warning, and `.attrs["left_out"]` counts those.
 
     Example:
         >>> import palter as pt
@@ -271,10 +286,13 @@ def score_table(
         >>> round(float(pt.score_table(buyer, houses, pitches).loc[8, "task"]), 3)
         0.367
     """
-    scorer = Scorer.of(listener, rewards, engine, device=device)
-    truths = coding.encode_states(states, listener._space)
+    checks.instance(listener, Listener, "listener")
+    coding.require_frame(states, "The table of states")
     utterances = aligned(states, rows_of(utterances, "The utterances"), "utterances")
-    said = listener._language.encode_all(utterances)
+    listener = listener._shown(states)._told(utterances)
+    scorer = Scorer.of(listener, rewards, engine, device=device)
+    truths, kept = scorer.states(states)
+    states, said = states[kept], listener._language.encode_all(utterances)[kept]
     seconds = scorer.seconds(min(len(said), scorer.assumed.size), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)
@@ -288,4 +306,7 @@ def score_table(
         columns |= dict(zip(names, errors.numpy(), strict=True))
     columns["lies"] = listener._language.lies(truths, said).sum(-1).numpy()
     columns["omissions"] = (said == OMITTED).sum(-1).numpy()
-    return pd.DataFrame(columns, index=states.index)
+    result = pd.DataFrame(columns, index=states.index)
+    if not kept.all():
+        result.attrs["left_out"] = int((~kept).sum())
+    return result

@@ -4,15 +4,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from palter._algebra import coding
+from palter._algebra.features import OMITTED, has_gaps
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.partition import Partition
 from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.tensors import BLOCK, distinct_rows, zeros
+from palter._algebra.statistics import Local
+from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
+from palter._core.errors import InputError, listing, warn
 from palter._core.limits import count, require_time
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Engine, Job
@@ -91,6 +99,49 @@ class Scorer:
     def pointwise(self) -> bool:
         return any(rule.pointwise for rule in self.rules.values())
 
+    @cached_property
+    def thresholds(self) -> Tensor:
+        """The regret above which each reward's is deceptive, as `[reward, 1]`."""
+        return real([[rule.threshold] for rule in self.rules.values()])
+
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of true state, within each of which an utterance has one truth and one regret."""
+        found = self.listener._language.kinds
+        for rule in self.rules.values():
+            found = found if found.is_whole else found & rule.kinds(found.space)
+        return found
+
+    def unscorable(self, states: Tensor) -> Tensor:
+        """Which of `[n, feature]` states have an empty cell that a reward cannot do without."""
+        needed = {i for rule in self.rules.values() for each in rule.needs for i in each.scope}
+        return (states[:, sorted(needed)] == OMITTED).any(-1)
+
+    def state(self, state: Any) -> Tensor:
+        """One given state, as `[1, feature]`. Cells that the rewards do not need may be empty."""
+        codes = self.listener._space.encode(state, gaps=True)[None]
+        if has_gaps(codes) and self.unscorable(codes):
+            empty = [f.name for f, c in zip(self.listener._space, codes[0], strict=True) if c < 0]
+            raise InputError(
+                f"The state is incomplete: give a value for {listing(empty)}. The listener's task "
+                "depends on an empty cell, so it has no regret there."
+            )
+        return codes
+
+    def states(self, table: pd.DataFrame) -> tuple[Tensor, np.ndarray]:
+        """The `[n, feature]` states of the rows that can be scored, and a mask of those rows.
+
+        A warning says how many are left out.
+        """
+        codes = coding.encode_states(table, self.listener._space, gaps=True)
+        if not has_gaps(codes) or not (out := self.unscorable(codes).numpy()).any():
+            return codes, np.ones(len(codes), bool)
+        warn(
+            f"Left out {out.sum():,} of {len(out):,} rows, in which a cell that the listener's "
+            f"task depends on is empty ({coding.locate(table, out)})."
+        )
+        return codes[~out], ~out
+
     @property
     def _rows(self) -> int:
         return 1 + sum(rule.rows for rule in self.rules.values())
@@ -106,6 +157,11 @@ class Scorer:
     def seconds_to_survey(self, world: Joint, speaker: Likelihood) -> float:
         """Roughly how long `survey` takes."""
         return self._seconds(self._job(speaker.size, world, speaker), 0)
+
+    def can_survey(self, world: Joint, speaker: Likelihood) -> bool:
+        """Whether some engine can sum this speaker's utterances with no list of the states."""
+        job = self._job(speaker.size, world, speaker)
+        return not self.pointwise and self.chooser.can_survey(job)
 
     def seconds_for_pairs(self, pairs: float) -> float:
         """Roughly how long it takes to score so many pairs of a state and any utterance."""
@@ -171,7 +227,15 @@ class Scorer:
             yield Averaged(After(self.before, survey.posteriors), survey)
 
     def _job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
-        return Job(self.prior, self.assumed, n, len(self.questions), self._rows, world, speaker)
+        turns, whole = len(self.questions), self._whole_states
+        return Job(self.prior, self.assumed, n, turns, self._rows, world, speaker, whole)
+
+    @cached_property
+    def _whole_states(self) -> bool:
+        return not all(
+            rule.reads is not None and all(isinstance(each, Local) for each in rule.reads)
+            for rule in self.rules.values()
+        )
 
     def _seconds(self, job: Job, pairs: float) -> float:
         calls = pairs * self.pointwise + min(job.n, 10**100) * self.listener._policy._calls

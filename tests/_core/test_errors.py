@@ -112,7 +112,7 @@ test_mistakes_of_structure = refuses(
         "read_table": lambda: pt.fit_prior("houses.csv"),
         "'id' looks like an id": lambda: pt.fit_prior(HOUSES.assign(id=range(2930))),
         "'price' looks continuous": lambda: pt.fit_prior(
-            HOUSES.assign(price=np.linspace(1, 2, 2930))
+            HOUSES.assign(price=np.linspace(1, 2, 2930)), "table"
         ),
         r"empty cells in 'a' \(row 1\)": lambda: pt.fit_prior(
             pd.DataFrame({"a": [True, None, False]}), missing="refuse"

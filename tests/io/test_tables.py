@@ -131,7 +131,7 @@ def test_columns_that_are_not_features_are_named(tmp_path):
     table = read(tmp_path, table.assign(id=range(5)).to_csv(index=False))
     causes = "'price' looks continuous.*'owner' has another.*'yse'.*'id' looks like an id"
     with pytest.raises(pt.InputError, match=causes):
-        pt.fit_prior(table)
+        pt.fit_prior(table, "table")
     assert pt.fit_prior(table, columns=list(CLEAN)) == pt.fit_prior(CLEAN)
     assert len(pt.fit_prior(table[["owner"]].astype("category")).features["owner"]) == 5
 

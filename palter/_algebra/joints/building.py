@@ -1,16 +1,21 @@
-"""Building the kind of joint that suits some factors."""
+"""Building the kind of joint that suits some factors, and turning one kind into another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+
+import torch
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace
 from palter._algebra.gibbs import MCMC
 from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.sparse import SparseJoint
 from palter._algebra.joints.table import TableJoint
+from palter._core.immutable import memoised
 from palter._core.limits import memory_limit
 
 #: Up to this many states, a table is the quickest way to anything.
@@ -34,3 +39,33 @@ def uncorrelated(joint: Joint) -> FactoredJoint:
     return replace(
         joint_of(joint.space, factors), replicas=tuple(map(uncorrelated, joint.replicas))
     )
+
+
+def as_factored(joint: Joint) -> FactoredJoint:
+    """The same distribution as a product of factors, which for a mixture is one whole table."""
+    if isinstance(joint, FactoredJoint):
+        return joint
+    others = tuple(map(as_factored, joint.replicas))
+    return TableJoint.of_table(joint.space, joint.log_table, others)
+
+
+@memoised
+def as_mixture(joint: Joint) -> MixtureJoint:
+    """The same distribution as a mixture. A table is its likelier states and a uniform member."""
+    if isinstance(joint, MixtureJoint):
+        return joint
+    space, logs = joint.space, joint.log_table
+    index = (logs > logs.min()).nonzero()[:, 0]
+    excess = logs[index] + torch.log1p(-(logs.min() - logs[index]).exp())
+    weights = torch.cat([excess, logs.min()[None] + math.log(space.size())])
+    return MixtureJoint.of_rows(space, space.states(index), weights, uniform=True)
+
+
+@memoised
+def mixture_size(joint: Joint) -> int:
+    """At most how many members `as_mixture` gives. It lists no states that are not listed yet."""
+    if isinstance(joint, MixtureJoint):
+        return len(joint)
+    if isinstance(joint, TableJoint) and len(joint.factors) == 1:
+        return 1 + int((joint.log_table > joint.log_table.min()).sum())
+    return joint.space.size()

@@ -1,6 +1,7 @@
 """What the table, sparse and sampled joints share: each is a product of factors."""
 
 import math
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +16,17 @@ from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import FeatureSpace, strides_of
 from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
+from palter._algebra.statistics import Additive
 from palter._algebra.tensors import BLOCK, zeros
+from palter._core.limits import require_memory
 
 
 @dataclass(frozen=True, eq=False)
 class FactoredJoint(Joint):
-    """p(s) ∝ exp(Σ factors). The kinds differ only in how they sum over the states."""
+    """p(s) ∝ exp(Σ factors). The kinds differ only in how they sum over the states.
+
+    A subclass supplies `pairs` in place of `products`.
+    """
 
     space: FeatureSpace
     factors: tuple[Factor, ...]
@@ -29,6 +35,18 @@ class FactoredJoint(Joint):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the factors, and none of the cached tables."""
         return type(self), (self.space, self.factors, self.replicas)
+
+    @abstractmethod
+    def pairs(self) -> Tensor:
+        """The probability of each two values together, as `[feature, value, feature, value]`."""
+
+    def products(self, statistic: Additive) -> Tensor:
+        cells = self.marginals.numel()
+        require_memory(3 * cells**2, "The table of all pairs", "Use fewer features.")
+        rows = zeros(statistic.rows, *self.marginals.shape)
+        rows[statistic.row, statistic.features, : statistic.values.shape[1]] = statistic.values
+        sparse = rows.flatten(1).to_sparse()
+        return sparse @ (sparse @ self.pairs().reshape(cells, cells)).T
 
     @cached_property
     def log_table(self) -> Tensor:

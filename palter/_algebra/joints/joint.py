@@ -1,7 +1,7 @@
 """The contract that every distribution over states fulfils, whatever holds its numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.networks import Conditional
-from palter._algebra.statistics import Additive, Statistic
+from palter._algebra.partition import Partition
+from palter._algebra.statistics import Additive, Local, Statistic
+from palter._algebra.tensors import zeros
 from palter._core.immutable import memoised
 
 
@@ -19,7 +21,7 @@ class Joint(ABC):
 
     A subclass supplies each of these, without a table of all states wherever it can:
 
-    - `marginals`, `marginal`, `pairs` and `prob`, which answer a user's questions of a prior;
+    - `marginals`, `marginal`, `products` and `prob`, which answer a user's questions of a prior;
     - `log_prob`, for the `belief` and `log` rewards;
     - `sample`, for Monte Carlo and simulated logs;
     - `conditionals`, from which its Pyro program is written;
@@ -43,12 +45,12 @@ class Joint(ABC):
         """The probability of each combination of the features in `scope`."""
 
     @abstractmethod
-    def pairs(self) -> Tensor:
-        """The probability of each two values together, as `[feature, value, feature, value]`."""
+    def products(self, statistic: Additive) -> Tensor:
+        """The expected product of each two rows of a statistic that has one term in each row."""
 
     @abstractmethod
-    def prob(self, stated: dict[int, int]) -> Tensor:
-        """The probability of a partial state, given as `{feature position: value position}`."""
+    def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
+        """The probability that each of some features takes a value that its mask allows."""
 
     @abstractmethod
     def log_prob(self, states: Tensor) -> Tensor:
@@ -88,9 +90,21 @@ class Joint(ABC):
 
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectation of each row of a statistic."""
-        if isinstance(statistic, Additive):
+        if isinstance(statistic, Local):
             return statistic.of_marginals(self.marginals)
         return statistic.mean(self.table)
+
+    def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
+        """A `[n, feature]` state of each kind that is possible, and each kind's probability."""
+        if partition.is_whole:
+            self.space.require_table(2 * len(self.space))
+            index = self.table.nonzero()[:, 0]
+            return self.space.states(index), self.table[index]
+        if not partition.scope:
+            return partition.states(), zeros(1) + 1
+        index = partition.index(Partition.whole(self.space, partition.scope).states())
+        probs = zeros(partition.size).index_add_(0, index, self.marginal(partition.scope))
+        return partition.states()[probs > 0], probs[probs > 0]
 
     def with_replicas(self, replicas: Iterable["Joint"]) -> Self:
         """The same distribution, carrying the error that these replicas show."""

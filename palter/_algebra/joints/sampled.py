@@ -1,5 +1,6 @@
 """A distribution over many densely coupled yes/no features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -65,8 +66,11 @@ class SampledJoint(FactoredJoint):
     def marginal(self, scope: Scope) -> Tensor:
         return TableJoint(self.space, self.factors).marginal(scope)
 
-    def prob(self, stated: dict[int, int]) -> Tensor:
+    def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
         """Multiplies one conditional at a time, so that even a state too rare to draw gets one."""
+        if not all(mask.any() for mask in allowed.values()):
+            return zeros()
+        stated = {i: int(mask[1]) for i, mask in allowed.items() if not mask.all()}
         if len(stated) <= 1:
             return self.marginals[list(stated), list(stated.values())].prod()
         features, values = torch.tensor(list(stated)), torch.tensor(list(stated.values()))

@@ -1,5 +1,6 @@
 """A distribution over many features, each of which is coupled to only a few others."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import torch
@@ -9,7 +10,7 @@ from palter._algebra.bucket_tree import Elimination
 from palter._algebra.features import FeatureSpace, Scope, unravel
 from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.networks import Conditional, cumulated, sample_network
-from palter._algebra.tensors import BLOCK, zeros
+from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.limits import require_memory
 
 
@@ -37,13 +38,16 @@ class SparseJoint(FactoredJoint):
         require_memory(
             4 * size * self._plan.cost, f"The joint table of {len(scope)} features", "Use fewer."
         )
-        return self._probs(scope, unravel(torch.arange(size), [self.space.shape[i] for i in scope]))
+        values = unravel(torch.arange(size), [self.space.shape[i] for i in scope])
+        return self._probs(_clamped(self.space, torch.tensor([scope]).long(), values))
 
-    def prob(self, stated: dict[int, int]) -> Tensor:
-        return self._probs(tuple(stated), torch.tensor([list(stated.values())]).long())[0]
+    def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
+        evidence = zeros(len(self.space), max(self.space.shape), 1)
+        for position, mask in allowed.items():
+            evidence[position, : len(mask), 0] = real(mask).log()
+        return self._probs(evidence)[0]
 
-    def _probs(self, scope: Scope, values: Tensor) -> Tensor:
-        evidence = _clamped(self.space, torch.tensor([scope]).long(), values)
+    def _probs(self, evidence: Tensor) -> Tensor:
         return (self._plan.forward(evidence, keep=False)[0] - self._solved[0]).exp().clamp(max=1.0)
 
     def pairs(self) -> Tensor:

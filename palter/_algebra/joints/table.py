@@ -1,5 +1,6 @@
 """A distribution over few enough states to list them all."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
@@ -42,9 +43,11 @@ class TableJoint(FactoredJoint):
             found[position, :size] = all_marginals(masked, self.space).movedim(-1, 0)
         return found
 
-    def prob(self, stated: dict[int, int]) -> Tensor:
-        chosen = tuple(stated.get(i, slice(None)) for i in self.space.everything)
-        return self.table.reshape(self.space.shape)[chosen].sum().clamp(max=1.0)
+    def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
+        table = self.table.reshape(self.space.shape)
+        for position, mask in allowed.items():
+            table = table.index_select(position, mask.nonzero()[:, 0])
+        return table.sum().clamp(max=1.0)
 
     def sample(self, uniforms: Tensor) -> Tensor:
         return sample_network(self.space, self._cdfs, uniforms)

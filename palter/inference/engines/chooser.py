@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from palter._algebra.gibbs import MCMC
-from palter._algebra.joints.factored import FactoredJoint
+from palter._algebra.joints.building import as_factored
 from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
@@ -17,10 +18,18 @@ from palter.inference.engines.enumeration import PyroEngine
 from palter.inference.engines.full_table import ExactEngine
 from palter.inference.engines.kronecker import KroneckerEngine
 from palter.inference.engines.mcmc import MCMCEngine
+from palter.inference.engines.members import MixtureEngine
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine
-    for engine in (ExactEngine, KroneckerEngine, EliminationEngine, MCMCEngine, PyroEngine)
+    for engine in (
+        ExactEngine,
+        KroneckerEngine,
+        EliminationEngine,
+        MixtureEngine,
+        MCMCEngine,
+        PyroEngine,
+    )
 }
 
 #: An `engine=` argument: "auto", an engine's name, or settings for MCMC.
@@ -49,31 +58,38 @@ class Chooser:
             return cls(MCMCEngine.name, engine, torch.device(device))
         return cls(checks.choice(engine, "engine", ["auto", *ENGINES]), None, torch.device(device))
 
-    @property
-    def surveys(self) -> bool:
+    def can_survey(self, job: Job) -> bool:
         """Whether some allowed engine can sum over all utterances at once."""
-        return self.name == "auto" or ENGINES[self.name].surveys
+        if self.name not in {"auto", MixtureEngine.name}:
+            return ENGINES[self.name].surveys
+        try:
+            self.choose(job)
+        except (InputError, TooLargeError):
+            return False
+        return True
 
     def prior(self, joint: Joint) -> Joint:
         """The prior as this engine sees it. Under MCMC its own marginals are sampled too."""
         if isinstance(joint, SampledJoint) and self.settings is None:
             return joint.afresh()
+        if self.name == EliminationEngine.name:
+            return as_factored(joint)
         if self.name != MCMCEngine.name:
             return joint
         if joint.replicas and not isinstance(joint, SampledJoint):
             raise InputError("MCMC cannot carry the error of this prior. Use engine='auto'.")
-        if not isinstance(joint, FactoredJoint):
-            raise InputError("MCMC needs a prior that is a product of factors. Use engine='auto'.")
-        return SampledJoint.of(joint.space, joint.factors, self.settings or MCMC())
+        return SampledJoint.of(joint.space, as_factored(joint).factors, self.settings or MCMC())
 
     def choose(self, job: Job) -> tuple[Engine, float]:
         """The named engine, or for "auto" the cheapest that can do the job, with its seconds.
 
-        If none can, the error is that of the first, which is the most general.
+        If none can, the error is that of the one that suits the prior best.
         """
         names = list(ENGINES) if self.name == "auto" else [self.name]
         if self.name == "auto" and isinstance(job.prior, SampledJoint):
             names = [MCMCEngine.name]
+        elif isinstance(job.prior, MixtureJoint):
+            names.sort(key=lambda name: name != MixtureEngine.name)
         able, refusals = [], []
         for engine in (ENGINES[name](self.device) for name in names):
             try:

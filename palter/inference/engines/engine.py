@@ -22,6 +22,7 @@ class Job:
     A listener with this `prior` and `assumed` speaker hears `n` different conversations of `turns`
     turns, and is asked about `rows` rows of statistics after each. If the real `world` and
     `speaker` are given, the job is a survey of everything that this speaker may say.
+    `whole_states` is whether a reward needs more of a posterior than its marginals.
     """
 
     prior: Joint
@@ -31,6 +32,7 @@ class Job:
     rows: int = 1
     world: Joint | None = None
     speaker: Likelihood | None = None
+    whole_states: bool = False
 
     @property
     def real(self) -> tuple[Joint, Likelihood]:
@@ -81,7 +83,8 @@ class Survey(ABC):
 
     Every answer is a sum over the true state s, weighted by the real probability of s together with
     the utterance. A subclass sets `posteriors` and `mass`, and supplies `total` for decisions and
-    the marginal rewards, `total_prob` for `belief`, and `total_log_gain` for `log`.
+    the marginal rewards, `total_prob` for `belief`, and `total_log_gain` for `log`. An engine that
+    refuses `whole_states` needs neither of the last two.
     """
 
     posteriors: Posteriors
@@ -92,16 +95,16 @@ class Survey(ABC):
     def total(self, statistic: Statistic) -> Tensor:
         """The sum of a statistic, as `[row, n]`."""
 
-    @abstractmethod
     def total_prob(self) -> Tensor:
         """The sum of the posterior b(s), added up over the possible utterances, as `[cell]`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def total_log_gain(self) -> Tensor:
         """The sum of ln b(s) − ln prior(s), over possible utterances too, as `[cell]`.
 
         A state that the prior rules out adds nothing.
         """
+        raise NotImplementedError
 
 
 class Engine(ABC):

@@ -6,12 +6,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, strides_of
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.joints.joint import Joint
 from palter._algebra.kronecker_sums import Grid, KroneckerSums
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import LOG_TINY, real, weighted_log
+from palter._algebra.tensors import BLOCK, LOG_TINY, real, weighted_log
 from palter._core.errors import InputError
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 from palter.inference.engines.full_table import ExactEngine
@@ -40,7 +40,7 @@ class KroneckerEngine(Engine):
         (turn,) = turns
         grid = Grid.of(turn.likelihood, self.device)
         listener = KroneckerSums(prior.table, grid.matrices(turn.likelihood), grid)
-        index = ((turn.said - OMITTED) * strides_of(grid.shape)).sum(-1)
+        index = grid.places(turn.said)
         blocks, sizes = (index // grid.block).unique_consecutive(return_counts=True)
         parts = (index % grid.block).split(sizes.tolist())
         for block, chosen in zip(blocks.tolist(), parts, strict=True):
@@ -65,8 +65,8 @@ def _refusal(job: Job) -> str:
     """Why the engine cannot serve this job, or "" if it can."""
     speakers = [job.assumed] if job.speaker is None else [job.assumed, job.speaker]
     priors = [job.prior] if job.world is None else [job.prior, job.world]
-    if not all(speaker.per_feature for speaker in speakers):
-        return "needs speakers that treat each feature separately"
+    if not all(speaker.per_feature or _few_claims(speaker) for speaker in speakers):
+        return "needs speakers that treat each feature separately, or each of a few claims"
     if job.assumed.members > 1:
         return "cannot serve a listener who assumes a population"
     if job.turns > 1:
@@ -76,6 +76,19 @@ def _refusal(job: Job) -> str:
     job.prior.space.require_table(4, "The Kronecker engine")
     least = sum(each.least_log for each in speakers) + sum(each.least_log for each in priors)
     return "would underflow on probabilities this small" if least < LOG_TINY else ""
+
+
+def _few_claims(speaker: Likelihood) -> bool:
+    """Whether it makes each claim by itself, and all that it says of a feature can be listed."""
+    language = speaker.language
+    if not isinstance(language, ClaimSlots) or not speaker.local or len(speaker.channels) > 30:
+        return False
+    entries = list(language.space.shape)
+    for channel, truth in zip(speaker.channels, language.truths, strict=False):
+        entries[truth.scope[0]] *= len(channel.options)
+        if len(channel.slots) > 1 or channel.scope != truth.scope:
+            return False
+    return max(entries) <= BLOCK // 8
 
 
 class _Posteriors(Posteriors):

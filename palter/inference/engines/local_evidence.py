@@ -15,7 +15,7 @@ from palter._algebra.factors import Factor
 from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Turn
-from palter._algebra.statistics import Additive, Statistic
+from palter._algebra.statistics import Local, Statistic
 from palter._algebra.tensors import finite
 from palter._core.errors import InputError, TooLargeError
 from palter.inference.engines.engine import Job, Posteriors
@@ -59,7 +59,7 @@ class LocalPosteriors(Posteriors):
         return (marginals * logs.exp()).sum(3)
 
     def mean(self, statistic: Statistic) -> Tensor:
-        if isinstance(statistic, Additive):
+        if isinstance(statistic, Local):
             return statistic.of_marginals(self._marginals).transpose(0, 1)
         blocks = ExactEngine(self.device).update(self.prior, self.turns)
         return torch.cat([block.mean(statistic) for block in blocks], -1)
@@ -87,7 +87,7 @@ def require_local(job: Job, engine: str) -> None:
     """Refuse a job whose evidence is not about one feature at a time."""
     if job.speaker is not None:
         raise TooLargeError("There are too many utterances to sum over.")
-    if not job.assumed.per_feature:
+    if not job.assumed.local:
         raise InputError(
             f"The {engine} engine needs a listener with an epsilon, or who assumes a per-feature "
             "speaker."

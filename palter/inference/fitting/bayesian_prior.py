@@ -44,6 +44,7 @@ class PriorFit(Fit, Prior):
     """
 
     weights: np.ndarray | None = None
+    mean: Prior
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra import coding
+from palter._algebra import coding, column_features
 from palter._algebra.completions import Completions
 from palter._algebra.features import FeatureSpace
 from palter._algebra.tensors import distinct_rows, real, seeded, zeros
@@ -28,6 +28,7 @@ from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import Settings
 from palter.models.ising import spin_products
 from palter.models.priors import Prior, TablePrior
+from palter.models.rows import RowsPrior
 
 _EM_STEPS, _EM_TOLERANCE = 1000, 1e-7
 _MOST_FOR_BAYESIAN_ISING = 12
@@ -35,7 +36,7 @@ _MOST_FOR_BAYESIAN_ISING = 12
 
 def fit_prior(
     frame: pd.DataFrame,
-    family: str = "table",
+    family: str | None = None,
     *,
     columns: Iterable[str] | None = None,
     weights: str | ArrayLike | None = None,
@@ -54,7 +55,9 @@ def fit_prior(
         frame: The table. Its empty cells are summed over, as if they were missing at random.
         family: "table" gives each state (count + pseudocount / number of states) / (rows +
             pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
-            (Chow and Liu), and "ising" all pairs, which must be of yes/no features.
+            (Chow and Liu), and "ising" all pairs, which must be of yes/no features. "rows" draws
+            one of the rows. The default is "table", or "rows" if a column is a number or has many
+            values.
         columns: The columns to use. By default, all.
         weights: How many cases each row stands for: a column's name, numbers in row order, or a
             Series that is matched by label. Their sum is the sample size, so scale survey weights
@@ -85,7 +88,6 @@ def fit_prior(
         0.75
     """
     coding.require_frame(frame, "The table")
-    checks.choice(family, "family", ["table", "independent", "tree", "ising"])
     checks.choice(missing, "choice for missing", ["warn", "allow", "refuse"])
     settings = Settings.of("auto", chains, draws, warmup, 1000, seed, progress)
     if weights is None:
@@ -94,7 +96,10 @@ def fit_prior(
     frame = coding.select(frame, columns)
     if isinstance(weights, str):
         frame = frame.drop(columns=weights, errors="ignore")
-    space = coding.infer_space(frame, weighted=cases is not None)
+    if family is None:
+        family = "rows" if column_features.is_raw(frame, cases is not None) else "table"
+    checks.choice(family, "family", ["table", "independent", "tree", "ising", "rows"])
+    space = column_features.infer_space(frame, cases is not None, raw=family == "rows")
     if cases is not None:
         frame, cases = frame[cases > 0], cases[cases > 0]
     if family == "ising":
@@ -102,6 +107,8 @@ def fit_prior(
     codes = (coding.encode_states if missing == "refuse" else coding.encode_frame)(frame, space)
     if missing == "warn" and (found := coding.empty_cells(frame, codes, space)):
         warn(f"{found} They are taken to be missing at random. Pass missing='allow' to agree.")
+    if family == "rows":
+        return RowsPrior(space.as_mapping(), codes.numpy(), cases)
     patterns, place = distinct_rows(codes)
     # Independent features tell nothing of each other's empty cells, so those need no filling in.
     ways = (

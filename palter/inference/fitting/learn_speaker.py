@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
+from palter._algebra import coding, column_features
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.tensors import seeded
 from palter._core import checks
@@ -176,7 +176,7 @@ def _sentences(utterances: Any) -> bool:
 
 def _space_of(tables: Tables) -> FeatureSpace:
     try:
-        return coding.infer_space(tables.states)
+        return column_features.infer_space(tables.states)
     except coding.NotFeaturesError as error:
         fix = "Leave such columns out, or say what the features are with features= or prior=."
         raise InputError(f"{error.cause} {fix}") from None

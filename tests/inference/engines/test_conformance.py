@@ -186,8 +186,9 @@ def test_kronecker_blocks_agree_with_the_table():
     speaker = pt.SpeakerPopulation(
         [pt.NoisySpeaker(lie=0.1, omit=0.3), pt.SelfServingSpeaker(prefers=1, lie=0.5, omit=0.5)]
     )
-    grid = {"epsilon": np.linspace(0, 1, 13), "world": world, "samples": 3000}
-    for method in ["exact", "monte_carlo"]:
+    grid = {"epsilon": np.linspace(0, 1, 13), "world": world}
+    for method, samples in [("exact", None), ("monte_carlo", 3000)]:
+        grid["samples"] = samples
         fast, slow = (
             pt.sweep(listener, speaker, method=method, engine=engine, **grid)["regret"]
             for engine in ["kronecker", "exact"]

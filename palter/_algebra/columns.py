@@ -1,0 +1,167 @@
+"""One feature of a mixture: its distribution in each of the mixture's members."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from palter._algebra.tensors import cumulative, draw, finite, logsumexp_by, real, zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Each member takes one of a few parts, and a part is a single value or a shared distribution.
+
+    `parts` is `[member, k]`, and `logs` holds the log probability of taking each. With V values, a
+    part below V is that value, and part V + b is the distribution whose logs are `spreads[b]`. So
+    a filled cell of a table is one value, an empty cell is its column's distribution, and neither
+    takes room for every value.
+    """
+
+    parts: Tensor
+    logs: Tensor
+    spreads: Tensor
+
+    @classmethod
+    def certain(cls, parts: Tensor, spreads: Tensor) -> "Column":
+        """Each member takes just one of `[member]` parts."""
+        return cls(parts[:, None], zeros(1, 1).expand(len(parts), 1), spreads)
+
+    @classmethod
+    def of_logs(cls, logs: Tensor) -> "Column":
+        """From each member's whole distribution, as `[member, value]` log probabilities."""
+        size = logs.shape[1]
+        return cls(torch.arange(size).expand_as(logs), logs, zeros(0, size))
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return self.spreads.shape[1]
+
+    @cached_property
+    def least_log(self) -> float:
+        """A lower bound on the log probability of any value that a member can take."""
+        return sum(float(finite(t).min()) for t in (self.logs, self.spreads) if t.numel())
+
+    def members(self, chosen: Tensor | slice) -> "Column":
+        """The column of some members."""
+        return Column(self.parts[chosen], self.logs[chosen], self.spreads)
+
+    def weigh(self, evidence: Tensor) -> Tensor:
+        """Each member's log total under `[value, batch]` log weights, as `[member, batch]`."""
+        terms = self._terms(evidence)
+        return terms[:, 0] if terms.shape[1] == 1 else terms.logsumexp(1)
+
+    def mix(self, weights: Tensor, evidence: Tensor | None = None) -> Tensor:
+        """The `[value, batch]` distribution of members with `[member, batch]` weights.
+
+        Each member is first conditioned on the `[value, batch]` evidence, if there is any.
+        """
+        totals = weights.new_zeros(self.size + len(self.spreads), weights.shape[1])
+        if self.parts.shape[1] == 1:
+            totals.index_add_(0, self.parts[:, 0], weights)
+        else:
+            shares = self.logs[..., None] if evidence is None else self._terms(evidence)
+            pairs = zip(self.parts.T, _normalised(shares, 1).exp_().unbind(1), strict=True)
+            for parts, share in pairs:
+                totals.index_add_(0, parts, weights * share)
+        own, shared = totals[: self.size], totals[self.size :]
+        if evidence is None:
+            return own.addmm_(self.spreads.exp().T, shared)
+        spreads = _normalised(self.spreads[..., None] + evidence, 1).exp_()
+        return own.add_((spreads * shared[:, None]).sum(0))
+
+    def given(self, evidence: Tensor) -> "Column":
+        """Each member conditioned on `[value]` log weights."""
+        logs = _normalised(self._terms(evidence[:, None])[..., 0], 1)
+        return Column(self.parts, logs, _normalised(self.spreads + evidence, 1))
+
+    def loosened(self, keep: float, marginal: Tensor) -> "Column":
+        """Each member keeps its value with probability `keep`, or else draws from `marginal`."""
+        kept, redrawn = real([keep, 1 - keep]).log()
+        last = torch.full((len(self.parts), 1), self.size + len(self.spreads))
+        return Column(
+            torch.cat([self.parts, last], 1),
+            torch.cat([self.logs + kept, redrawn.expand(len(last), 1)], 1),
+            torch.cat([self.spreads, marginal.log()[None]]),
+        )
+
+    def recoded(self, codes: Tensor, size: int) -> "Column":
+        """The column with each value v renamed `codes[v]`, of `size` values. Some may merge."""
+        parts = torch.cat([codes, size + torch.arange(len(self.spreads))])[self.parts]
+        return Column(parts, self.logs, logsumexp_by(self.spreads, codes, size))
+
+    def within(self, classes: Tensor, chosen: Tensor) -> "Column":
+        """Each member conditioned on its value being in its `chosen` one of `[value]` classes."""
+        n = int(classes.max()) + 1
+        inside = self.spreads[:, None] + real(classes == torch.arange(n)[:, None]).log()
+        # Distribution b within class c becomes distribution b × n + c.
+        shared = self.parts >= self.size
+        narrowed = self.size + (self.parts - self.size) * n + chosen[:, None]
+        parts = torch.where(shared, narrowed, self.parts)
+        fits = real(shared | (classes[self.parts.clamp(max=self.size - 1)] == chosen[:, None]))
+        masses = torch.cat([zeros(self.size), inside.logsumexp(-1).flatten()])
+        logs = _normalised(self.logs + fits.log() + masses[parts], 1)
+        return Column(parts, logs, _normalised(inside.flatten(0, 1), 1))
+
+    def log_probs(self) -> Tensor:
+        """Each member's whole distribution, as `[member, value]`."""
+        total = zeros(len(self.parts), self.size) - torch.inf
+        for parts, logs in zip(self.parts.T, self.logs.T, strict=True):
+            part = real(parts[:, None] == torch.arange(self.size)).log_()
+            shared = parts >= self.size
+            part[shared] = self.spreads[parts[shared] - self.size]
+            total = torch.logaddexp(total, part + logs[:, None])
+        return total
+
+    @cached_property
+    def ways(self) -> Tensor:
+        """How many values `outcomes` lists for each member."""
+        each = torch.cat([torch.ones(self.size).long(), self.spreads.isfinite().sum(1)])
+        return (each[self.parts] * self.logs.isfinite()).sum(1)
+
+    def outcomes(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each value that each member can take: the member, the value and its log probability."""
+        member, k = self.logs.isfinite().nonzero(as_tuple=True)
+        parts, logs = self.parts[member, k], self.logs[member, k]
+        own = parts < self.size
+        entry, values = self.spreads.isfinite()[parts[~own] - self.size].nonzero(as_tuple=True)
+        spread = logs[~own][entry] + self.spreads[parts[~own][entry] - self.size, values]
+        member, order = torch.cat([member[own], member[~own][entry]]).sort(stable=True)
+        return member, torch.cat([parts[own], values])[order], torch.cat([logs[own], spread])[order]
+
+    def sample(self, members: Tensor, uniforms: Tensor) -> Tensor:
+        """A value for each of `[n]` members, from `[n]` uniform numbers."""
+        k = torch.zeros_like(members)
+        if self.parts.shape[1] > 1:
+            k, uniforms = draw_and_reuse(self._cdfs[0], members, uniforms)
+        values = self.parts[members, k]
+        if (shared := values >= self.size).any():
+            values[shared] = draw(self._cdfs[1], values[shared] - self.size, uniforms[shared])
+        return values
+
+    @cached_property
+    def _cdfs(self) -> tuple[Tensor, Tensor]:
+        return cumulative(self.logs.exp()), cumulative(self.spreads.exp())
+
+    def _terms(self, evidence: Tensor) -> Tensor:
+        """Each part's log probability plus its log evidence, as `[member, k, batch]`."""
+        shared = (self.spreads[..., None] + evidence).logsumexp(1)
+        return torch.cat([evidence, shared])[self.parts].add_(self.logs[..., None])
+
+    def to(self, device: torch.device) -> "Column":
+        """The column on a device."""
+        return Column(self.parts.to(device), self.logs.to(device), self.spreads.to(device))
+
+
+def draw_and_reuse(cdf: Tensor, rows: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """`draw`, and where each uniform fell within its outcome, which is a fresh uniform number."""
+    found = draw(cdf, rows, uniforms)
+    low = torch.where(found > 0, cdf[rows, found - 1], 0.0)
+    return found, ((uniforms - low) / (cdf[rows, found] - low)).clamp_(0, 1 - 2**-53)
+
+
+def _normalised(logs: Tensor, dim: int) -> Tensor:
+    """`log_softmax`, except that where all is impossible it stays so, and is not NaN."""
+    return logs - finite(logs.logsumexp(dim, keepdim=True))

@@ -1,0 +1,234 @@
+"""A mixture of products, p(s) = Σ_member weight · Π_feature p(value | member).
+
+The rows of a table are one, and so are particles. Any question costs members × features, however
+many states there are.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palter._algebra.columns import Column, draw_and_reuse
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Scope
+from palter._algebra.joints.joint import Joint
+from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
+from palter._algebra.partition import Partition
+from palter._algebra.statistics import Additive
+from palter._algebra.tensors import BLOCK, LOG_TINY, cumulative, distinct_rows, padded, real, zeros
+from palter._core.immutable import memoised
+from palter._core.limits import count, require_memory, require_time
+
+#: Seconds for each member and state of a table, and for each value of a listed state.
+_PRODUCT, _LISTED = 5e-11, 3e-8
+#: The most states that are listed one by one. Past this, Monte Carlo is the better way.
+_MOST_LISTED = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureJoint(Joint):
+    """Members with normalised `log_weights`, and a `Column` for each feature."""
+
+    space: FeatureSpace
+    log_weights: Tensor
+    columns: tuple[Column, ...]
+    replicas: tuple[Joint, ...] = ()
+
+    @classmethod
+    def of_rows(
+        cls, space: FeatureSpace, codes: Tensor, log_weights: Tensor, uniform: bool = False
+    ) -> "MixtureJoint":
+        """A member for each of `[row, feature]` codes. An empty cell is drawn from its column.
+
+        With `uniform`, the last weight is that of one more member, to which all states are alike.
+        """
+        weights, columns = log_weights[: len(codes)].softmax(0), []
+        for size, cells in zip(space.shape, codes.T, strict=True):
+            parts, spreads, empty = cells.long().contiguous(), zeros(0, size), cells == OMITTED
+            if empty.any():
+                counts = parts[~empty].bincount(weights[~empty], minlength=size)
+                parts, spreads = parts.masked_fill(empty, size), (counts / counts.sum()).log()[None]
+            if uniform:
+                parts = torch.cat([parts, torch.tensor([size + len(spreads)])])
+                spreads = torch.cat([spreads, zeros(1, size) - math.log(size)])
+            columns.append(Column.certain(parts, spreads))
+        return cls(space, log_weights.log_softmax(0), tuple(columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the members, and none of the cached tables."""
+        return type(self), (self.space, self.log_weights, self.columns, self.replicas)
+
+    def __len__(self) -> int:
+        return len(self.log_weights)
+
+    @cached_property
+    def marginals(self) -> Tensor:
+        weights = self.log_weights.exp()[:, None]
+        each = [column.mix(weights)[:, 0] for column in self.columns]
+        return torch.stack(padded(each, max(self.space.shape)))
+
+    def marginal(self, scope: Scope) -> Tensor:
+        return self._coarsened(Partition.whole(self.space, scope)).table
+
+    def products(self, statistic: Additive) -> Tensor:
+        terms, weights = statistic.by_feature, self.log_weights.exp()
+        require_memory(2 * len(self) * statistic.rows, "The correlations", "Use fewer features.")
+        means = zeros(len(self), statistic.rows)
+        for position, (rows, values) in terms.items():
+            column = self.columns[position]
+            by_part = torch.cat([values.T, column.spreads.exp() @ values.T])
+            means[:, rows] = (by_part[column.parts] * column.logs.exp()[..., None]).sum(1)
+        found = (means.T * weights) @ means
+        # Within a member features are independent of each other, but not of themselves.
+        for position, (rows, values) in terms.items():
+            own = self.marginals[position, : values.shape[1]]
+            found[rows[:, None], rows] = (values * own) @ values.T
+        return found
+
+    def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
+        fits = (self.columns[i].weigh(real(a).log()[:, None])[:, 0] for i, a in allowed.items())
+        return sum(fits, self.log_weights).logsumexp(0).exp().clamp(max=1.0)
+
+    def log_prob(self, states: Tensor) -> Tensor:
+        found = [zeros(0)]
+        for some in states.split(max(1, BLOCK // max(len(self), *self.space.shape))):
+            total = self.log_weights[:, None]
+            for column, values in zip(self.columns, some.T, strict=True):
+                values, place = values.unique(return_inverse=True)
+                evidence = real(torch.arange(column.size)[:, None] == values).log_()
+                total = total + column.weigh(evidence)[:, place]
+            found.append(total.logsumexp(0))
+        return torch.cat(found)
+
+    def sample(self, uniforms: Tensor) -> Tensor:
+        first = torch.zeros(len(uniforms), dtype=torch.long)
+        members, rest = draw_and_reuse(self._cdf, first, uniforms[:, 0])
+        pairs = zip(self.columns, [rest, *uniforms.T[1:]], strict=True)
+        return torch.stack([column.sample(members, each) for column, each in pairs], -1)
+
+    @cached_property
+    def _cdf(self) -> Tensor:
+        return cumulative(self.log_weights.exp()[None])
+
+    @cached_property
+    def conditionals(self) -> Sequence[Conditional]:
+        return without_idle_parents(self.space, chain_rule(self.space, self.log_table))
+
+    @cached_property
+    def log_table(self) -> Tensor:
+        """The sum over members is a matrix product, of their tables over two runs of features."""
+        space, size = self.space, self.space.size()
+        space.require_table(4)
+        require_time(_PRODUCT * len(self) * size, "Listing the states", "Use fewer features.")
+        least = self.log_weights[self.log_weights.isfinite()].min()
+        if least + sum(column.least_log for column in self.columns) < LOG_TINY:
+            return self.log_prob(space.states())
+        cut = min(range(len(space) + 1), key=lambda i: self._width(i) + size // self._width(i))
+        total = zeros(self._width(cut), size // self._width(cut))
+        step = max(1, 4 * BLOCK // sum(total.shape))
+        for start in range(0, len(self), step):
+            some = slice(start, start + step)
+            weights = self.log_weights[some, None].exp()
+            sides = [weights, torch.ones_like(weights)]
+            for position, column in enumerate(self.columns):
+                side, probs = int(position >= cut), column.members(some).log_probs().exp_()
+                sides[side] = (sides[side][:, :, None] * probs[:, None]).flatten(1)
+            total.addmm_(sides[0].T, sides[1])
+        return total.flatten().log_()
+
+    def _width(self, features: int) -> int:
+        return self.space.size(range(features))
+
+    def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
+        if not partition.scope:
+            return super().kinds(partition)
+        coarse = self._coarsened(partition)
+        ways = torch.stack([zeros(len(self)) + 1, *(c.ways for c in coarse.columns)]).prod(0)
+        listed = int(ways.sum().clamp(max=1e300))
+        tabulating = (_PRODUCT * len(self) + _LISTED) * min(partition.size, 10**200)
+        if listed > _MOST_LISTED or tabulating < _LISTED * listed * len(coarse.columns):
+            coarse.space.require_table(4 * len(self.space), "A sum", "Use method='monte_carlo'.")
+            index = coarse.table.nonzero()[:, 0]
+            return partition.examples(coarse.space.states(index)), coarse.table[index]
+        classes, logs = coarse._listed()
+        classes, place = distinct_rows(classes)
+        probs = zeros(len(classes)).index_add_(0, place, logs.exp())
+        return partition.examples(classes[probs > 0]), probs[probs > 0]
+
+    def _listed(self) -> tuple[Tensor, Tensor]:
+        """Each state that each member can take, and the log probability of the two together."""
+        member, logs = torch.arange(len(self)), self.log_weights
+        states = torch.zeros(len(self), 0, dtype=torch.long)
+        for column in self.columns:
+            _, values, value_logs = column.outcomes()
+            copies = column.ways[member]
+            parent = torch.repeat_interleave(copies)
+            nth = torch.arange(len(parent)) - (copies.cumsum(0) - copies)[parent]
+            member = member[parent]
+            entry = (column.ways.cumsum(0) - column.ways)[member] + nth
+            states = torch.cat([states[parent], values[entry, None]], 1)
+            logs = logs[parent] + value_logs[entry]
+        return states, logs
+
+    def _coarsened(self, partition: Partition) -> "MixtureJoint":
+        """The distribution of the classes of a partition, as features in their own right."""
+        sizes = dict(zip(partition.scope, partition.shape, strict=True))
+        features = (Feature(self.space[i].name, tuple(range(n))) for i, n in sizes.items())
+        columns = (self.columns[i].recoded(partition.classes[i], n) for i, n in sizes.items())
+        return MixtureJoint(FeatureSpace(tuple(features)), self.log_weights, tuple(columns))
+
+    @memoised
+    def split(self, partition: Partition) -> tuple["MixtureJoint", Tensor]:
+        """The same distribution with each member inside one kind of state, and a state of it."""
+        coarse = self._coarsened(partition)
+        most = self.split_size(partition)
+        width = (
+            sum(2 * column.parts.shape[1] for column in self.columns)
+            + max((1, *partition.shape))
+            + len(self.space)
+        )
+        what = f"Splitting the prior into {count(most)} parts"
+        require_memory(2 * most * width, what, "Use fewer features or claims.")
+        member, logs = torch.arange(len(self)), self.log_weights
+        classes = torch.zeros(len(self), 0, dtype=torch.long)
+        for column in coarse.columns:
+            table = column.log_probs()[member] + logs[:, None]
+            parent, chosen = table.isfinite().nonzero(as_tuple=True)
+            member, logs = member[parent], table[parent, chosen]
+            classes = torch.cat([classes[parent], chosen[:, None]], 1)
+        columns = [column.members(member) for column in self.columns]
+        for i, chosen in zip(partition.scope, classes.T, strict=True):
+            columns[i] = columns[i].within(partition.classes[i], chosen)
+        return MixtureJoint(self.space, logs, tuple(columns)), partition.examples(classes)
+
+    @memoised
+    def split_size(self, partition: Partition) -> int:
+        """At most how many members `split` gives."""
+        ways = [c.ways.clamp(max=c.size) for c in self._coarsened(partition).columns]
+        return int(torch.stack([zeros(len(self)) + 1, *ways]).prod(0).sum().clamp(max=1e300))
+
+    def loosened(self, keep: float) -> "MixtureJoint":
+        """Each feature keeps its value with probability `keep`, or is redrawn from its marginal."""
+        if keep == 1:
+            return self
+        marginals = [row[:size] for row, size in zip(self.marginals, self.space.shape, strict=True)]
+        replicas = tuple(r.loosened(keep) for r in self.replicas if isinstance(r, MixtureJoint))
+        if keep == 0:
+            alone = (Column.certain(torch.tensor([len(m)]), m.log()[None]) for m in marginals)
+            return MixtureJoint(self.space, zeros(1), tuple(alone), replicas)
+        columns = (c.loosened(keep, m) for c, m in zip(self.columns, marginals, strict=True))
+        return MixtureJoint(self.space, self.log_weights, tuple(columns), replicas)
+
+    def _reordered(
+        self, space: FeatureSpace, matches: Sequence[tuple[int, list[int]]]
+    ) -> "MixtureJoint":
+        columns = []
+        for theirs, places in matches:
+            column, known = self.columns[theirs], torch.tensor(places)
+            codes = known.argsort()[-column.size :]  # values that are new here come first, as −1
+            columns.append(column.recoded(codes, len(places)))
+        return MixtureJoint(space, self.log_weights, tuple(columns))

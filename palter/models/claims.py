@@ -1,0 +1,123 @@
+"""Claims about single features, as a vocabulary."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from palter._algebra import coding
+from palter._algebra.claim_parser import is_claim
+from palter._algebra.claim_slots import ClaimSlots, Overheard
+from palter._algebra.features import FeatureSpace
+from palter._algebra.utterances import spoken
+from palter._core import checks
+from palter._core.errors import InputError, listing
+from palter._core.immutable import FrozenDict, memoised
+from palter.models.vocabulary import Vocabulary
+
+
+class Claims(Vocabulary):
+    """A vocabulary in which a speaker asserts, denies or omits each claim.
+
+    A claim is text about one feature: `price < 200000`, `20 <= mpg < 30`, `building in (duplex,
+    terrace)`, `quiet` or `not quiet`. It is parsed, and never evaluated. An utterance is
+    `{label: True or False}`, or a list of the labels that are asserted.
+
+    Args:
+        claims: A list of claims, each of which is its own label, or `{label: claim}`.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.fit_prior(pt.datasets.ames_sales(), missing="allow")
+        >>> claims = pt.Claims({"two baths": "bathrooms >= 2"})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, vocabulary=claims)
+        >>> round(pt.posterior(buyer, ["two baths"]).prob("living_area >= 1500"), 3)
+        0.65
+    """
+
+    claims: Mapping[str, str]
+
+    def __init__(self, claims: Iterable[str] | Mapping[str, str]) -> None:
+        if isinstance(claims, Claims):
+            claims = claims.claims
+        if not isinstance(claims, Mapping):
+            listed = [claims] if isinstance(claims, str) else checks.sequence(claims, "claims")
+            claims = {text: text for text in checks.distinct(map(_text, listed), "claim")}
+        if not claims:
+            raise InputError("Give at least one claim, such as 'price < 200000'.")
+        self.claims = FrozenDict({_text(label): _text(text) for label, text in claims.items()})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.claims)
+
+    def __len__(self) -> int:
+        return len(self.claims)
+
+    def __repr__(self) -> str:
+        return f"Claims({listing(self.claims, 4)})"
+
+    @memoised
+    def _language(self, space: FeatureSpace) -> ClaimSlots:
+        return ClaimSlots.of(space, self.claims)
+
+
+def _text(text: Any) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(
+            f"A claim or its label is text such as 'price < 200000', not {checks.brief(text)}."
+        )
+    return str(text)
+
+
+class Hearsay(Vocabulary):
+    """The stand-in vocabulary of a listener who has none: just what it is about to hear.
+
+    `said` holds all that is said under each feature's name or claim's text. With `stating`, those
+    under a name are statements of that feature.
+    """
+
+    def __init__(self, said: Mapping[str, Sequence[Any]], stating: bool) -> None:
+        self.said, self.stating = FrozenDict(said), stating
+
+    @classmethod
+    def of(
+        cls, space: FeatureSpace, utterances: Any, asked: Iterable[str], by_epsilon: bool
+    ) -> "Hearsay | None":
+        """The vocabulary for a list or a table of utterances, or `None` if statements will do."""
+        said: dict[str, list[Any]] = {name: [] for name in asked}
+        if isinstance(utterances, pd.DataFrame):
+            coding.require_frame(utterances, "The table of utterances")
+            said |= {name: coding.distinct_cells(cells)[1] for name, cells in utterances.items()}
+        else:
+            for utterance in checks.sequence(utterances, "The utterances"):
+                for name, value in _readable(utterance, space).items():
+                    said.setdefault(name, []).append(value)
+        claims = [name for name in said if name not in space.names]
+        stated = [space[space.names[name]] for name in said if name in space.names]
+        if not claims:
+            return cls(said, True) if space.wide and by_epsilon else None
+        stating = not all(feature.yes_no for feature in stated)
+        if stating and not by_epsilon:
+            raise InputError(
+                f"A listener who assumes a speaker cannot hear the claim {claims[0]!r} beside "
+                "statements of features. Write them all as claims."
+            )
+        return cls(said, stating)
+
+    def __repr__(self) -> str:
+        return f"Hearsay({listing(self.said, 4)})"
+
+    @memoised
+    def _language(self, space: FeatureSpace) -> Overheard:
+        return Overheard.hearing(space, self.said, self.stating)
+
+
+def _readable(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
+    """What an utterance says under each name or claim. `Statements` explains a bare sentence."""
+    if isinstance(utterance, str) and not is_claim(utterance, space):
+        return {}
+    said = spoken(utterance, space)
+    if isinstance(utterance, Mapping | pd.Series):
+        for name in (name for name in said if not is_claim(name, space)):
+            space.position(name)
+    return said

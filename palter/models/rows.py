@@ -1,0 +1,57 @@
+"""The prior that draws one of a table's rows."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from palter._algebra.features import OMITTED, Features, FeatureSpace
+from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.tensors import real
+from palter._core import checks
+from palter._core.errors import InputError
+from palter.models.priors import Prior
+
+
+class RowsPrior(Prior):
+    """Draw a row, and draw each of its empty cells from that column. `fit_prior` builds it.
+
+    Args:
+        features: `{name: values}`.
+        codes: For each row and feature, the position of its value, or −1 for an empty cell.
+        weights: How many cases each row stands for. By default, one each.
+        pseudocount: How many imagined rows are spread evenly over all states.
+    """
+
+    _member_site = "prior/row"
+
+    def __init__(
+        self,
+        features: Features,
+        codes: ArrayLike,
+        weights: ArrayLike | None = None,
+        pseudocount: float = 0.0,
+    ) -> None:
+        space = FeatureSpace.of(features)
+        self.codes = np.array(codes, np.int32).reshape(-1, len(space))
+        self.codes.flags.writeable = False
+        if ((self.codes < OMITTED) | (self.codes >= space.shape)).any():
+            raise InputError("Each code must be the position of a value, or -1 for an empty cell.")
+        self.weights = None if weights is None else checks.array(weights, "weights")
+        self.pseudocount = checks.number(pseudocount, "pseudocount", 0)
+        counts = np.ones(len(self.codes)) if self.weights is None else self.weights
+        if len(counts) != len(self.codes) or not (counts > 0).all():
+            raise InputError("Give one weight above 0 for each row.")
+        for feature, cells in zip(space, self.codes.T, strict=True):
+            if (cells == OMITTED).all():
+                raise InputError(f"Every cell of {feature.name!r} is empty.")
+        smoothed = self.pseudocount > 0
+        logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()
+        self._joint = MixtureJoint.of_rows(space, torch.tensor(self.codes), logs, smoothed)
+
+    def _fields(self) -> dict[str, Any]:
+        return {"features": self._space.as_written()} | super()._fields()
+
+    def __repr__(self) -> str:
+        return f"RowsPrior({len(self.codes):,} rows × {len(self._space)} features)"

@@ -1,0 +1,93 @@
+"""How accurate a belief is about single features, for the `marginal` and `relevant` rewards.
+
+Accuracy is the probability of the true value. For a number x it is 1 − E|R(X) − R(x)|, where R is
+the mid-rank in the listener's prior, so units do not matter. For a claim it is the probability of
+its real truth value.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import FeatureSpace, Scope
+from palter._algebra.joints.joint import Joint
+from palter._algebra.statistics import Indicators, Statistic
+from palter._algebra.tensors import real
+from palter._core.immutable import memoised
+from palter.regret.cases import After, Case
+
+#: Statistics whose expectations a belief moves, and what a gain in each costs in each true state.
+Pair = tuple[Statistic, Statistic]
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """The mean accuracy about the features in `scope`, where they are known, and about claims.
+
+    `wide` holds each feature with many values, and for a number its mid-ranks.
+    """
+
+    scope: Scope
+    claims: int
+    pairs: tuple[Pair, ...]
+    wide: tuple[tuple[Indicators, Tensor | None], ...]
+
+    @classmethod
+    def of(
+        cls, prior: Joint, scope: Scope, claims: tuple[tuple[int, Tensor], ...] = ()
+    ) -> "Accuracy":
+        """A claim is a feature's position, and a `[1, value]` row that is 1 where it holds."""
+        space, pairs, wide = prior.space, [], []
+        if narrow := tuple(i for i in scope if not space[i].wide):
+            pairs.append(_contrasts(space, narrow))
+        if claims:
+            costs = [(position, 1 - 2 * holds) for position, holds in claims]
+            pairs.append(
+                (Statistic.per_feature(space, claims), Statistic.per_feature(space, costs))
+            )
+        for i in (i for i in scope if space[i].wide):
+            probs = prior.marginals[i, : space.shape[i]]
+            wide.append(
+                (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
+            )
+        return cls(scope, len(claims), tuple(pairs), tuple(wide))
+
+    @property
+    def reads(self) -> tuple[Statistic, ...]:
+        return tuple(cost for _, cost in self.pairs) + tuple(each for each, _ in self.wide)
+
+    @property
+    def rows(self) -> int:
+        return sum(moved.rows for moved, _ in self.pairs) + len(self.wide)
+
+    def regret(self, case: Case) -> Tensor:
+        parts = [case.paid(case.after.shift(moved), cost) for moved, cost in self.pairs]
+        for values, ranks in self.wide:
+            parts.append(case.paid(_loss(case.after, values, ranks), values))
+        return functools.reduce(torch.add, parts) / (case.known(self.scope) + self.claims)
+
+
+@functools.lru_cache(maxsize=4)
+def _contrasts(space: FeatureSpace, scope: Scope) -> Pair:
+    """Indicators of every value but each feature's first, and what a gain in each one costs.
+
+    Probability that one value gains is taken from the first value, which saves a row a feature.
+    """
+    eyes = {size: real(torch.eye(size)) for size in {space.shape[i] for i in scope}}
+    blocks = {size: (eye[1:], eye[:1] - eye[1:]) for size, eye in eyes.items()}
+    indicators, contrasts = ({i: blocks[space.shape[i]][n] for i in scope} for n in range(2))
+    return Statistic.per_feature(space, indicators), Statistic.per_feature(space, contrasts)
+
+
+@memoised
+def _loss(after: After, values: Indicators, ranks: Tensor | None) -> Tensor:
+    """How much accuracy has been lost, if each value is the true one, as `[cell, value, n]`."""
+    shift = after.shift(values)
+    if ranks is None:
+        return -shift
+    # Σ shift(v)·|R(v) − R(x)| splits at x into running sums, and the shifts add up to 0.
+    ranks = ranks[:, None]
+    below, weighted = shift.cumsum(1), (shift * ranks).cumsum(1)
+    return 2 * (ranks * below - weighted) + weighted[:, -1:]
