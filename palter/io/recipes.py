@@ -32,6 +32,7 @@ from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfSer
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
+from palter.models.fit_record import FitRecord
 from palter.models.ising import IsingPrior
 from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
@@ -124,7 +125,10 @@ class _Writer:
         if _KINDS.get(type(noun).__name__) is not type(noun):
             raise InputError(f"A {type(noun).__name__} cannot be saved.")
         self._seen[id(noun)] = len(self._seen), noun
-        return {"kind": type(noun).__name__, "with": arguments}
+        node = {"kind": type(noun).__name__, "with": arguments}
+        if isinstance(noun, Prior) and noun._record is not None:
+            node["fitted"] = self.write(vars(noun._record), where)
+        return node
 
 
 def _arguments(noun: Immutable) -> dict[str, Any]:
@@ -199,6 +203,8 @@ def read(tree: Any, arrays: Arrays) -> Any:
         kind = _KINDS[node["kind"]]
         arguments = {name: build(value) for name, value in node["with"].items()}
         nouns.append(_BUILDERS.get(kind, kind)(**arguments))
+        if "fitted" in node:
+            nouns[-1] = nouns[-1]._with(_record=FitRecord(**build(node["fitted"])))
         return nouns[-1]
 
     return build(tree)

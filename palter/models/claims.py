@@ -1,13 +1,15 @@
 """Claims about single features, as a vocabulary."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from palter._algebra import coding
 from palter._algebra.claim_parser import is_claim
+from palter._algebra.claim_proposals import propose
 from palter._algebra.claim_slots import ClaimSlots, Overheard
+from palter._algebra.column_features import features_of, reasons
 from palter._algebra.features import FeatureSpace
 from palter._algebra.utterances import spoken
 from palter._core import checks
@@ -46,6 +48,42 @@ class Claims(Vocabulary):
         if not claims:
             raise InputError("Give at least one claim, such as 'price < 200000'.")
         self.claims = FrozenDict({_text(label): _text(text) for label, text in claims.items()})
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, *, without: Iterable[str] = ()) -> "Claims":
+        """The claims that a seller might make about a table's rows.
+
+        A column with an order gets round thresholds near its quartiles, in both directions. One
+        that is not a measurement gets each value that fills at least 5% of it, and a yes/no column
+        is claimed both ways. A column that is no feature, such as an id, is skipped.
+
+        Args:
+            table: A row for each case.
+            without: Columns to leave out, such as those that the listener wants.
+
+        Example:
+            >>> import palter as pt
+            >>> sales = pt.datasets.ames_sales()
+            >>> list(pt.Claims.from_table(sales[["price", "quiet"]], without=["quiet"]))[:3]
+            ['price >= 130000', 'price < 130000', 'price >= 160000']
+        """
+        coding.require_frame(table, "The table")
+        unwanted = coding.select(table, [without] if isinstance(without, str) else without).columns
+        found = features_of(table, raw=True)
+        features = {
+            name: values
+            for name, values in found.items()
+            if isinstance(name, str) and name and not isinstance(values, str) and len(values) > 1
+        }
+        texts = []
+        for position, feature in enumerate(space := FeatureSpace.of(features) if features else ()):
+            if feature.name not in unwanted:
+                codes = coding.encode_column(table[feature.name], feature).numpy()
+                texts += propose(cast(FeatureSpace, space), position, codes)
+        if not texts:
+            causes = reasons({name: why for name, why in found.items() if isinstance(why, str)})
+            raise InputError(f"No column is left to make a claim about{causes and ': '}{causes}.")
+        return cls(texts)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.claims)

@@ -33,6 +33,7 @@ from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_memory
 from palter._core.values import YES_NO, is_yes_no, plain
 from palter.models import programs
+from palter.models.fit_record import FitRecord
 
 if TYPE_CHECKING:
     from palter.models.speakers import Speaker
@@ -64,6 +65,8 @@ class Prior(Immutable):
     _joint: Joint
     #: The site at which the model of a mixture draws its member.
     _member_site = "prior/member"
+    #: How `fit_prior` made it, if it did. This is no part of what the prior means or equals.
+    _record: FitRecord | None = None
 
     @property
     def _space(self) -> FeatureSpace:

@@ -26,6 +26,7 @@ from palter.inference.fitting.speech_log import tally
 from palter.inference.sampling.density import Problem, Sites
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import Settings
+from palter.models.fit_record import FitRecord, tallies_of
 from palter.models.ising import spin_products
 from palter.models.priors import Prior, TablePrior
 from palter.models.rows import RowsPrior
@@ -107,21 +108,13 @@ def fit_prior(
     codes = (coding.encode_states if missing == "refuse" else coding.encode_frame)(frame, space)
     if missing == "warn" and (found := coding.empty_cells(frame, codes, space)):
         warn(f"{found} They are taken to be missing at random. Pass missing='allow' to agree.")
-    if family == "rows":
-        return RowsPrior(space.as_mapping(), codes.numpy(), cases)
-    patterns, place = distinct_rows(codes)
-    # Independent features tell nothing of each other's empty cells, so those need no filling in.
-    ways = (
-        Completions(torch.arange(len(patterns)), patterns, len(patterns))
-        if family == "independent"
-        else Completions.of(space, patterns)
-    )
     pseudocount = checks.number(pseudocount, "pseudocount", 0)
-    counts = tally(place, len(patterns)) if cases is None else place.bincount(real(cases))
-    data = _Observations(family, space, ways, counts, pseudocount)
-    prior = data.estimate()
-    if not bayesian:
+    record = FitRecord(family, pseudocount, cases, tallies_of(codes, space))
+    prior = point_estimate(record, space, codes)._with(_record=record)
+    if not bayesian or family == "rows":
         return prior
+    patterns, place = distinct_rows(codes)
+    data = _Observations.of(record, space, patterns, place)
     if not pseudocount:
         raise InputError("A Bayesian fit needs a pseudocount above 0.")
     parents = getattr(prior, "parents", {})
@@ -134,7 +127,14 @@ def fit_prior(
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
     fit = PriorFit(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
-    return fit
+    return fit._with(_record=record)
+
+
+def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Prior:
+    """The best-fitting prior of a family, for `[row, feature]` codes."""
+    if record.family == "rows":
+        return RowsPrior(space.as_mapping(), codes.numpy(), record.weights)
+    return _Observations.of(record, space, *distinct_rows(codes)).estimate()
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,21 @@ class _Observations:
     ways: Completions
     counts: Tensor
     pseudocount: float
+
+    @classmethod
+    def of(
+        cls, record: FitRecord, space: FeatureSpace, patterns: Tensor, place: Tensor
+    ) -> "_Observations":
+        """From the distinct rows, and each row's `place` among them."""
+        # Independent features tell nothing of each other's empty cells, which so stay empty.
+        ways = (
+            Completions(torch.arange(len(patterns)), patterns, len(patterns))
+            if record.family == "independent"
+            else Completions.of(space, patterns)
+        )
+        cases = record.weights
+        counts = tally(place, len(patterns)) if cases is None else place.bincount(real(cases))
+        return cls(record.family, space, ways, counts, record.pseudocount)
 
     @property
     def complete(self) -> bool:

@@ -1,0 +1,27 @@
+"""What a prior remembers of how it was fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, FeatureSpace
+
+
+@dataclass(frozen=True, eq=False)
+class FitRecord:
+    """All that is needed to fit a prior again, to its table with each column shuffled.
+
+    It holds no rows. `tallies[feature]` counts a column's empty cells, and then each of its values.
+    """
+
+    family: str
+    pseudocount: float
+    weights: np.ndarray | None
+    tallies: tuple[np.ndarray, ...]
+
+
+def tallies_of(codes: Tensor, space: FeatureSpace) -> tuple[np.ndarray, ...]:
+    """For each column of `[row, feature]` codes, how often it is empty and has each value."""
+    columns = zip(codes.T.numpy(), space.shape, strict=True)
+    return tuple(np.bincount(cells - OMITTED, minlength=size + 1) for cells, size in columns)

@@ -1,0 +1,1 @@
+"""Ranking the true claims about a table by their harm, against a placebo."""
