@@ -58,6 +58,15 @@ def is_claim(text: Any, space: FeatureSpace) -> bool:
     return text in space.names or text.startswith("not ") or bool(_SIGN.search(text))
 
 
+def speaks_of(text: str, space: FeatureSpace) -> bool:
+    """Whether a text is a well-formed claim about one of these features."""
+    try:
+        parse_claim(text, space)
+    except InputError:
+        return False
+    return True
+
+
 def quoted(value: object) -> str:
     """A name or a value as a claim must write it: in quotes, if it could be misread without."""
     text = str(value)

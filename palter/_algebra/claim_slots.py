@@ -88,9 +88,19 @@ class ClaimSlots(Language):
     def decode(self, codes: Sequence[int]) -> Any:
         return self.slots.decode(codes)
 
+    @cached_property
+    def seen(self) -> Language:
+        return Statements(self.slots)
+
+    def as_seen(self, states: Tensor) -> Tensor:
+        return self.true_of(states)
+
     def true_of(self, states: Tensor) -> Tensor:
         """The true filling of each slot, as `[n, slot]`, and `OMITTED` where the cell is empty."""
-        fillings = [t.table.int().argmax(0)[states[:, t.scope[0]]] for t in self.truths]
+        fillings = [
+            t.table.int().argmax(0).where(t.table.any(0), OMITTED)[states[:, t.scope[0]]]
+            for t in self.truths
+        ]
         return torch.stack(fillings, -1).masked_fill_(self.unknown(states), OMITTED)
 
     def same_as(self, other: Language) -> bool:

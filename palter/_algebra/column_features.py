@@ -132,7 +132,8 @@ def _number(column: pd.Series, cells: np.ndarray, raw: bool) -> tuple[Hashable, 
     values = np.unique(cells)
     if not raw and (values % 1).any():
         return f"looks continuous ({listing(map(as_number, pd.unique(cells).tolist()), 3)})"
-    if len(values) == len(cells) and (not raw or (np.diff(values) == 1).all()):
+    counted = not values[0] % 1 and (np.diff(values) == 1).all()
+    if len(values) == len(cells) and (counted or not raw):
         return "has another value in every row, like an id or a measurement"
     if not raw:
         return f"has {len(values):,} different values, like an id or a measurement"

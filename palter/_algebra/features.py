@@ -137,11 +137,23 @@ class Feature:
         """This feature's distribution as users write it: P(True), or `{value: probability}`."""
         return probs[1] if self.yes_no else dict(zip(self.values, probs, strict=True))
 
-    def outcomes(self) -> dict[str, int]:
-        """The labelled values worth reporting: only "yes" of a yes/no feature, else all."""
-        if self.yes_no:
-            return {self.name: 1}
-        return {f"{self.name}={value}": i for i, value in enumerate(self.values)}
+    def outcomes(self) -> dict[str, slice]:
+        """The events worth reporting, each with the values that make it.
+
+        They are "yes", each value of a category, or the upper half of a number's values.
+        """
+        if self.yes_no or self.number:
+            middle = len(self.values) // 2
+            label = self.name if self.yes_no else f"{self.name} >= {self.values[middle]}"
+            return {label: slice(middle, len(self.values))}
+        return {f"{self.name}={value}": slice(i, i + 1) for i, value in enumerate(self.values)}
+
+    def indicators(self) -> Tensor:
+        """Which values make each of the `outcomes`, as `[outcome, value]` ones and zeros."""
+        rows = torch.zeros(len(outcomes := self.outcomes()), len(self.values), dtype=torch.float64)
+        for row, values in zip(rows, outcomes.values(), strict=True):
+            row[values] = 1.0
+        return rows
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ class Partition:
 
     def index(self, states: Tensor) -> Tensor:
         """The kind of each of `[..., feature]` states."""
+        if self.is_whole:
+            return self.space.index(states)
         index = torch.zeros(states.shape[:-1], dtype=torch.long)
         for i, stride in zip(self.scope, strides_of(self.shape).tolist(), strict=True):
             index += self.classes[i][states[..., i]] * stride
@@ -80,9 +82,18 @@ class Partition:
 
     def states(self) -> Tensor:
         """An example state of each kind, in order, as `[kind, feature]`."""
+        if self.is_whole:
+            return self.space.states()
         what = f"A list of {count(self.size)} kinds of state"
         require_memory(self.size * len(self.space), what, "Use fewer features or claims.")
         return self.examples(unravel(torch.arange(self.size), self.shape))
+
+    def simplest(self, states: Tensor) -> Tensor:
+        """For each of `[n, feature]` states, the example of its kind."""
+        if self.is_whole:
+            return states
+        classes = [self.classes[i][states[:, i], None] for i in self.scope]
+        return self.examples(torch.cat([states[:, :0], *classes], 1))
 
     def examples(self, classes: Tensor) -> Tensor:
         """A `[n, feature]` state for each row of `[n, scope]` classes."""

@@ -77,6 +77,15 @@ class Language(ABC):
         """Kinds of state, within each of which the same things are true."""
         return Partition.whole(self.space)
 
+    @cached_property
+    def seen(self) -> "Language":
+        """The language over what a speaker needs to see: of claims, only which of them are true."""
+        return self
+
+    def as_seen(self, states: Tensor) -> Tensor:
+        """`[n, feature]` states as the states of `seen`."""
+        return states
+
     def lies(self, states: Tensor, said: Tensor) -> Tensor:
         """Which slots of `[n, slot]` utterances are not true of `[n, feature]` states."""
         known = states.clamp(min=0)

@@ -4,13 +4,17 @@ Given how many of its statements are false, what an utterance implies does not d
 each such number has its probability and its expectations, any ε only reweighs them.
 """
 
+import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from palter._algebra.factors import Factor, tabulate
-from palter._algebra.features import OMITTED
+from palter._algebra.partition import Partition
+from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.limits import count, require_time
 from palter.models.listener import Listener
@@ -20,33 +24,40 @@ _SECONDS = 2e-8
 
 @dataclass(frozen=True, eq=False)
 class FalseCounts:
-    """`masses` is `[utterance, number false]` at ε = ½, and `sums` that times `[…, row]` means."""
+    """`masses` is `[utterance, number false]`, in proportion at ε = ½. `sums` is that times the
+    `[…, row]` means.
+    """
 
     masses: Tensor
     sums: Tensor
 
     @staticmethod
     def seconds(listener: Listener, utterances: int) -> float:
-        work = utterances * listener._space.size() * len(listener._language.slots)
+        work = utterances * listener._language.kinds.size * len(listener._language.slots)
         return _SECONDS * min(work, 10**200)
 
     @classmethod
-    def of(cls, listener: Listener, said: Tensor, table: Tensor) -> "FalseCounts":
-        """For `[utterance, slot]` codes, and the expectations of a `[row, state]` table."""
-        space, truths = listener._space, listener._language.truths
+    def of(cls, listener: Listener, said: Tensor, statistics: Sequence[Statistic]) -> "FalseCounts":
+        """For `[utterance, slot]` codes, and the expectations of the rows of some statistics."""
+        language, prior = listener._language, listener.prior._joint
         what = f"Weighing {count(len(said))} different utterances"
         require_time(cls.seconds(listener, len(said)), what, "Use fewer features.")
-        doubt = listener.replace(epsilon=0.5)._likelihood()
-        table, numbers = torch.cat([table, zeros(1, space.size()) + 1]).T, len(truths) + 1
+        kinds = functools.reduce(Partition.__and__, (s.kinds for s in statistics), language.kinds)
+        states, probs = prior.kinds(kinds)
+        rows = [*(statistic.at(states) for statistic in statistics), zeros(1, len(states)) + 1]
+        table, numbers = (torch.cat(rows) * probs).T, len(language.slots) + 1
+        # The last row of each, which `OMITTED` picks, is for an omission, and that is never false.
+        false = [pad(real(~t.at(states, prior.space)), (0, 0, 0, 1)) for t in language.truths]
         parts = []
-        for some in said.split(max(1, BLOCK // (space.size() * numbers))):
-            weights = tabulate(doubt.factors(some), space)[0, 0].exp() * listener.prior._joint.table
-            lies = (
-                Factor(truth.scope, real(~truth.table[claims] & (claims != OMITTED)[:, None]))
-                for truth, claims in zip(truths, some.T, strict=True)
-            )
-            matches = tabulate(lies, space)[:, None] == torch.arange(numbers)[:, None]
-            parts.append((matches * weights[:, None]) @ table)
+        for some in said.split(max(1, BLOCK // (len(states) * numbers))):
+            lies, logs = zeros(), zeros()
+            for slot, (each, claims) in enumerate(zip(false, some.T, strict=True)):
+                lies, logs = (
+                    lies + each[claims],
+                    logs + each[claims] * math.log(language.doubt(slot)),
+                )
+            matches = lies[:, None] == torch.arange(numbers)[:, None]
+            parts.append((matches * logs.exp()[:, None]) @ table)
         totals = torch.cat(parts)
         return cls(totals[..., -1], totals[..., :-1])
 

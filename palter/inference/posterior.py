@@ -51,8 +51,9 @@ def posterior(
     listener = listener._told(utterances, questions)
     turns = listener._turns(utterances, epsilon, questions)
     joint = chooser.prior(listener.prior._joint)
+    how = {"_engine": engine, "_vocabulary": listener.vocabulary}
     if not turns:
-        return Belief(listener.prior, joint, turns, listener._assumed)._with(_engine=engine)
+        return Belief(listener.prior, joint, turns, listener._assumed)._with(**how)
     updated = update_one(joint, turns, chooser)
     if updated.impossible.any():
         raise impossible(joint, turns)
@@ -67,7 +68,7 @@ def posterior(
         believed = believed.with_replicas(map(again, range(REPLICAS)))
     if believed.replicas:
         _ = believed.marginals  # so that a sampler runs, and warns, here
-    return Belief(listener.prior, believed, turns, listener._assumed)._with(_engine=engine)
+    return Belief(listener.prior, believed, turns, listener._assumed)._with(**how)
 
 
 def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteriors:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.calls import statistic_of
+from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import OMITTED, FeatureSpace, State, strides_of, unravel
 from palter._algebra.likelihood import Turn
-from palter._algebra.statistics import Statistic
+from palter._algebra.statistics import Additive, Statistic
 from palter._algebra.tensors import real
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
@@ -85,7 +86,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         """The utility of one utterance in one state."""
         language = self.listener._language
         said = torch.tensor([language.encode(utterance)])
-        truth = language.space.encode(state)[None]
+        truth = language.as_seen(language.space.encode(state)[None])
         return float(self._weigh(said, self._incentives.distance(truth, said)[:, None]))
 
     def _fields(self) -> dict[str, Any]:
@@ -95,6 +96,12 @@ class StrategicSpeaker(SoftmaxSpeaker):
     @property
     def _own_space(self) -> FeatureSpace:
         return self.listener._space
+
+    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+        return self.vocabulary is not None
+
+    def _own_language(self, heard: Language) -> Language:
+        return self.listener._language.seen
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
         return self._weigh(said, self._incentives.distances(said))
@@ -107,7 +114,10 @@ class StrategicSpeaker(SoftmaxSpeaker):
 
 @dataclass(frozen=True, eq=False)
 class Incentives:
-    """What each utterance does to the listener, and how false it is."""
+    """What each utterance does to the listener, and how false it is.
+
+    Its states are as the speaker sees them: with claims, which of those are true.
+    """
 
     listener: Listener
     goal: Statistic
@@ -127,7 +137,7 @@ class Incentives:
     @cached_property
     def spread(self) -> float:
         """The goal's standard deviation under the listener's prior."""
-        return math.sqrt(self.listener.prior._joint.table @ (self.goal.table[0] - self.before) ** 2)
+        return math.sqrt(self.listener.prior._joint.variance(self.goal))
 
     @cached_property
     def shifts(self) -> Tensor:
@@ -152,7 +162,7 @@ class Incentives:
 
     def distance(self, states: Tensor, said: Tensor) -> Tensor:
         """How far each of `[n, slot]` utterances is from the truth of its own state, as `[n]`."""
-        space = self.listener._space
+        space = self.listener._language.seen.space
         parts = (
             gap.table[said[:, slot] - OMITTED, space.index(states, gap.scope)]
             for slot, gap in enumerate(self.gaps)
@@ -162,17 +172,18 @@ class Incentives:
     def distances(self, said: Tensor) -> Tensor:
         """How far each utterance is from the truth of every state, as `[utterance, state]`."""
         rows = (Factor(g.scope, g.table[said[:, i] - OMITTED]) for i, g in enumerate(self.gaps))
-        return tabulate(rows, self.listener._space)
+        return tabulate(rows, self.listener._language.seen.space)
 
 
 @memoised
 def _shared(listener: Listener, goal: Goal, ordered: tuple[str, ...]) -> Incentives:
     """Work out the incentives once and keep them on the listener, for all draws of a fit."""
-    language, space = listener._language, listener._space
+    language = listener._language.seen
+    space = language.space
     gaps = [Factor(t.scope, pad(real(~t.table), (0, 0, 1, 0))) for t in language.truths]
     if language.slots is space:
         for name in ordered:
-            space.position(name)
+            listener._space.position(name)
         for slot, feature in enumerate(space):
             numeric = all(isinstance(value, Real) for value in feature.values)
             if numeric or feature.name in ordered:
@@ -199,6 +210,8 @@ def _quantity(listener: Listener, goal: Goal, ordered: tuple[str, ...]) -> Stati
         return Statistic.per_feature(space, {position: numbers})
     stakes = listener._stakes()
     if isinstance(stakes, Estimate):
+        if isinstance(stakes.quantity, Additive):
+            return replace(stakes.quantity, values=stakes.quantity.values + stakes.centre)
         return Statistic.of_table(space, stakes.quantity.table + stakes.centre)
     if stakes is None or stakes.payoffs.rows > 1:
         raise InputError(

@@ -13,6 +13,7 @@ import pyro.distributions
 import torch
 from torch.distributions import Distribution
 
+from palter._algebra.features import Numbers, Ordered
 from palter._algebra.gibbs import MCMC
 from palter._algebra.utterances import Sentences
 from palter._core import checks
@@ -29,6 +30,7 @@ from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
+from palter.models.claims import Claims
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
@@ -38,11 +40,12 @@ from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy
 from palter.models.population import SpeakerPopulation
-from palter.models.priors import IndependentPrior, Prior, TablePrior
+from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior
 from palter.models.questions import Question
+from palter.models.rows import RowsPrior
 from palter.models.speakers import Speaker
 from palter.models.table_speakers import TableSpeaker
-from palter.models.tasks import AcceptTask
+from palter.models.tasks import AcceptTask, EstimateTask
 from palter.models.tree import TreePrior
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
 from palter.planning.plans import Plan
@@ -51,6 +54,7 @@ _KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
+        *(RowsPrior, DependencePrior, Claims, EstimateTask),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
@@ -90,6 +94,10 @@ class _Writer:
             return self._noun(value, where)
         if isinstance(value, Mapping):
             return {"mapping": [[self.write(x, where) for x in item] for item in value.items()]}
+        if isinstance(value, Numbers):
+            return {"numbers": self._array(np.array(value), where)}
+        if isinstance(value, Ordered):
+            return {"ordered": self.write(tuple(value), where)}
         if isinstance(value, tuple | list):
             return [self.write(item, where) for item in value]
         if isinstance(value, Distribution) and type(value).__name__ in _DISTRIBUTIONS:
@@ -143,7 +151,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             "epsilon": noun._epsilons,
             "engine": noun._sampler or noun._engine,
             "questions": [turn.asked for turn in noun._turns],
-        }
+        } | ({"vocabulary": noun._vocabulary} if isinstance(noun._vocabulary, Claims) else {})
     if isinstance(noun, IndependentPrior) and noun.approximate:
         raise InputError(
             "This prior cannot be saved, because it carries the error of a sampler. Without "
@@ -183,6 +191,10 @@ def read(tree: Any, arrays: Arrays) -> Any:
             return node
         if "number" in node:
             return float(node["number"])
+        if "numbers" in node:
+            return Numbers(build(node["numbers"]).tolist())
+        if "ordered" in node:
+            return Ordered(build(node["ordered"]))
         if "texts" in node:
             return np.array(node["texts"], dtype=str)
         if "items" in node:
@@ -217,12 +229,13 @@ def _belief(
     epsilon: Any,
     questions: Any = None,
     engine: str | MCMC = "auto",
+    vocabulary: Claims | None = None,
 ) -> Belief:
     if assumes is None or epsilon is not None:
         # A given ε sets aside the listener's prior on ε, which the belief still remembers.
-        listener = Listener(prior, epsilon=0.5)._with(_assumed=assumes)
+        listener = Listener(prior, epsilon=0.5, vocabulary=vocabulary)._with(_assumed=assumes)
     else:
-        listener = Listener(prior, assumes=assumes)
+        listener = Listener(prior, assumes=assumes, vocabulary=vocabulary)
     return posterior(listener, *said, epsilon=epsilon, questions=questions, engine=engine)
 
 

@@ -23,6 +23,7 @@ from palter.models.epsilon import epsilons_of
 from palter.models.priors import Prior
 from palter.models.rates import Rate
 from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary
 
 
 class Belief(Tabular, Prior):
@@ -47,6 +48,8 @@ class Belief(Tabular, Prior):
 
     #: The `engine=` that `posterior` was given.
     _engine: str | MCMC = "auto"
+    #: The vocabulary in which it heard what was said.
+    _vocabulary: Vocabulary | None = None
 
     def __init__(
         self, prior: Prior, joint: Joint, turns: Sequence[Turn], assumed: Speaker | None

@@ -6,12 +6,12 @@ from typing import Any, cast
 import pandas as pd
 
 from palter._algebra import coding
-from palter._algebra.claim_parser import is_claim
+from palter._algebra.claim_parser import is_claim, speaks_of
 from palter._algebra.claim_proposals import propose
 from palter._algebra.claim_slots import ClaimSlots, Overheard
 from palter._algebra.column_features import features_of, reasons
 from palter._algebra.features import FeatureSpace
-from palter._algebra.utterances import spoken
+from palter._algebra.utterances import Language, Statements, spoken
 from palter._core import checks
 from palter._core.errors import InputError, listing
 from palter._core.immutable import FrozenDict, memoised
@@ -95,7 +95,12 @@ class Claims(Vocabulary):
         return f"Claims({listing(self.claims, 4)})"
 
     @memoised
-    def _language(self, space: FeatureSpace) -> ClaimSlots:
+    def _language(self, space: FeatureSpace) -> Language:
+        """Yes/no features named by the labels may stand in for the features that are claimed of."""
+        if list(space.names) == list(self.claims) and all(feature.yes_no for feature in space):
+            renamed = (text for label, text in self.claims.items() if text != label)
+            if not any(speaks_of(text, space) for text in renamed):
+                return Statements(space)
         return ClaimSlots.of(space, self.claims)
 
 

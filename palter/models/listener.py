@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
@@ -156,6 +157,17 @@ class Listener(Immutable):
         asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
         hearsay = Hearsay.of(self._space, utterances, asked, self.assumes is None)
         return self if hearsay is None else self._with(vocabulary=hearsay)
+
+    def _told_of(
+        self, states: Any, *utterances: Utterance, questions: Questions = None
+    ) -> "Listener":
+        """This listener, able to hear these utterances and all true statements of these states."""
+        if isinstance(states, pd.DataFrame):
+            return self._told(states.filter(list(self._space.names))) if self._space.wide else self
+        row = checks.mapping(states, "The state", "{'large': True}")
+        truth = {name: row[name] for name in self._space.names if name in row}
+        asked = (*questions_for(questions, len(utterances)), None)
+        return self._told([*utterances, truth], asked)
 
     def _shown(self, states: Any) -> "Listener":
         """This listener, able to be scored in a state, a table or a prior with new numbers in it.

@@ -22,7 +22,7 @@ from palter._algebra.tensors import real, seeded
 from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.immutable import FrozenDict
+from palter._core.immutable import FrozenDict, memoised
 from palter.models import programs
 from palter.models.speakers import Speaker
 
@@ -135,6 +135,11 @@ class SpeakerPopulation(Speaker):
     def _own_space(self) -> FeatureSpace | None:
         return next((s._own_space for s in self.speakers if s._own_space is not None), None)
 
+    def _bind(self, language: Language) -> Likelihood:
+        """Each member checks the language for itself."""
+        return self._likelihood(language)
+
+    @memoised
     def _likelihood(self, language: Language) -> Likelihood:
         likelihood = mixture([s._bind(language) for s in self.speakers], real(self.weights))
         if (self._groups == _LISTED).all():

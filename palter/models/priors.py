@@ -108,13 +108,11 @@ class Prior(Immutable):
 
         For a number it is the probability of at least the middle one of its values.
         """
-        probs = {}
-        for feature, row in zip(self._space, self._joint.marginals.numpy(), strict=True):
-            if feature.number:
-                middle = len(feature.values) // 2
-                probs[f"{feature.name} >= {feature.values[middle]}"] = row[middle:].sum()
-            else:
-                probs |= {label: row[code] for label, code in feature.outcomes().items()}
+        probs = {
+            label: row[values].sum()
+            for feature, row in zip(self._space, self._joint.marginals.numpy(), strict=True)
+            for label, values in feature.outcomes().items()
+        }
         return pd.Series(probs, name="probability", dtype=float)
 
     def correlations(self) -> pd.DataFrame:
@@ -125,8 +123,7 @@ class Prior(Immutable):
                 numbers = real(feature.numbers) - Prior.mean(self, feature.name)
                 blocks[position] = (numbers / numbers.abs().max())[None]
             else:
-                codes = torch.tensor(list(feature.outcomes().values()))
-                blocks[position] = real(codes[:, None] == torch.arange(len(feature.values)))
+                blocks[position] = feature.indicators()
             labels += [feature.name] if feature.number else feature.outcomes()
         require_memory(3 * len(labels) ** 2, "The table of all pairs", "Use fewer features.")
         statistic = Statistic.per_feature(self._space, blocks)

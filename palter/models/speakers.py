@@ -11,12 +11,13 @@ from torch import Tensor
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.features import Features, FeatureSpace, State
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.utterances import Language, Statements, Utterance
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import Immutable, memoised
 from palter._core.values import as_yes_no, meaning
 from palter.models import programs
+from palter.models.claims import Claims
 from palter.models.vocabulary import Vocabulary, language_of
 
 
@@ -95,7 +96,7 @@ class Speaker(Immutable):
             _require_same(self.vocabulary._language(language.space), language)
         if isinstance(language, ClaimSlots):
             if self._takes_claims_for_features(language):
-                return self._likelihood(Statements(language.slots)).about(language)
+                return self._likelihood(language.seen).about(language)
             if self.vocabulary is None and self._own_space is not None:
                 raise InputError(
                     f"This {type(self).__name__} states {listing(self._own_space.names, 4)}, but "
@@ -136,6 +137,8 @@ class Speaker(Immutable):
 
     def _language_for(self, state: State, features: Features | None) -> Language:
         space = self._own_space if features is None else FeatureSpace.of(features)
+        if features is None and isinstance(self.vocabulary, Claims):
+            space = self._space_of_claims(self.vocabulary, state)
         if space is None:
             values = checks.mapping(state, "The state", "{'large': True}")
             for name, value in values.items():
@@ -155,9 +158,17 @@ class Speaker(Immutable):
             space = FeatureSpace.of(list(values))
         return language_of(space, self.vocabulary)
 
+    def _space_of_claims(self, claims: Claims, state: State) -> FeatureSpace | None:
+        """Which features a state is of: the truth values of the claims, or those claimed of."""
+        names = checks.mapping(state, "The state", "{'large': True}")
+        if all(label in names for label in claims):
+            return FeatureSpace.of(list(claims)) if len(names) == len(claims) else None
+        own = self._own_space
+        return None if own is None or list(own.names) == list(claims) else own
+
 
 def _require_same(spoken: Language, heard: Language) -> None:
-    if spoken is heard:
+    if spoken == heard:
         return
     if isinstance(spoken, ClaimSlots) or isinstance(heard, ClaimSlots):
         if not (isinstance(spoken, ClaimSlots) and spoken.same_as(heard)):

@@ -6,7 +6,7 @@ A decision is a tensor `[cell, ·, n]`, one for each belief in an outlook. Its p
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,8 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.features import Scope
-from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Additive, Statistic
+from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import unknown
@@ -159,15 +158,6 @@ class Estimate(Stakes):
 
     def best(self, outlook: Outlook) -> Tensor:
         return outlook.mean(self.quantity)
-
-    def variance(self, prior: Joint) -> float:
-        """The quantity's variance under a prior, which is the scale of this task's pay."""
-        mean = prior.mean(self.quantity)
-        if isinstance(self.quantity, Additive):
-            return float(
-                prior.mean(replace(self.quantity, values=(self.quantity.values - mean) ** 2))
-            )
-        return float(prior.table @ (self.quantity.table[0] - mean) ** 2)
 
     def weights(self, decision: Tensor) -> Tensor:
         return torch.cat([-(decision**2), 2 * decision], 1)

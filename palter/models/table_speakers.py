@@ -108,10 +108,14 @@ class SoftmaxSpeaker(Speaker):
         self.vocabulary = optional_vocabulary(vocabulary)
 
     def _likelihood(self, language: Language) -> Likelihood:
-        own = language if self._own_space is None else language_of(self._own_space, self.vocabulary)
+        own = self._own_language(language)
         said = self._options(own)
         logs = log_softmax(self._utilities(own, said), self.rationality)
         return Likelihood((Channel.of_logs(own, said, logs).translated(language),))
+
+    def _own_language(self, heard: Language) -> Language:
+        """The language in which its utilities are worked out."""
+        return heard if self._own_space is None else language_of(self._own_space, self.vocabulary)
 
     def _options(self, language: Language) -> Tensor:
         given = self.utterances

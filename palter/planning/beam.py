@@ -8,6 +8,7 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import TIE, distinct_rows
+from palter._algebra.utterances import Sentences
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
 from palter.models.stakes import Choice
@@ -22,7 +23,7 @@ _WIDTH, _ROUNDS, _USUAL_ROUNDS = 4, 30, 6
 
 def choose_method(method: str, exact_seconds: Callable[[], float], scorer: Scorer) -> str:
     """Resolve "auto", and say so if the search will not be exhaustive."""
-    if scorer.listener.vocabulary is not None:
+    if isinstance(scorer.listener._language, Sentences):
         return "exact"  # one step of a beam would try every sentence
     if method != "auto":
         return method
@@ -77,12 +78,12 @@ class Beam:
         return distinct, values[first], impossible[first]
 
     def _climb(self, truth: Tensor, truthful: bool) -> tuple[Tensor, Tensor, Tensor]:
-        allowed = (
-            (self._options == OMITTED) | (self._options == truth[self._slots]) | (not truthful)
-        )
+        true = self.language.as_seen(truth[None])[0][self._slots]
+        sayable = (self._options == true) | ((true != OMITTED) & (not truthful))
+        allowed = (self._options == OMITTED) | sayable
         slots, options = self._slots[allowed], self._options[allowed]
         moves = torch.arange(len(slots))
-        beam, best, tried = torch.full((1, len(truth)), OMITTED), -torch.inf, []
+        beam, best, tried = torch.full((1, len(self.language.slots)), OMITTED), -torch.inf, []
         for _ in range(_ROUNDS):
             said = beam[:, None].repeat(1, len(moves), 1)
             said[:, moves, slots] = options

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from palter._algebra.channel import Channel
-from palter._algebra.features import OMITTED, FeatureSpace, State, strides_of
+from palter._algebra.features import OMITTED, FeatureSpace, State, has_gaps, strides_of
 from palter._algebra.likelihood import Likelihood
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
@@ -22,7 +23,11 @@ from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory, require_time
 from palter.models.listener import Listener
 from palter.models.speakers import Sampler, Speaker
-from palter.models.table_speakers import SoftmaxSpeaker, check_rationality, every_utterance
+from palter.models.table_speakers import (
+    SoftmaxSpeaker,
+    check_rationality,
+    log_softmax,
+)
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.cheapest import Cheapest
 from palter.planning.objective import Goal, Objective, Rules, best_of, warn_of_unused_reward
@@ -142,6 +147,11 @@ class _GoalSeekingSpeaker(Speaker):
     def _own_space(self) -> FeatureSpace:
         return self.listener._space
 
+    @property
+    def _kinds(self) -> Partition:
+        """The kinds of state that its choice can depend on. Its tables have a column for each."""
+        return self._scorer.kinds
+
     def _valued(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Value every allowed utterance in each state, a block of states at a time.
 
@@ -184,20 +194,31 @@ class BestSpeaker(_GoalSeekingSpeaker):
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
-        chosen = self._best(tuple(self._own_space.encode(state).tolist()))
+        chosen = self._best_in(state)
         return [self.listener._language.decode(row) for row in chosen.tolist()]
 
     def prob(self, state: State, utterance: Utterance, *, features: Any = None) -> float:
         """P(utterance | state): an equal share if it is among the best, and otherwise 0."""
-        chosen = self._best(tuple(self._own_space.encode(state).tolist())).tolist()
+        chosen = self._best_in(state).tolist()
         return (self.listener._language.encode(utterance) in chosen) / len(chosen)
+
+    def _best_in(self, state: State) -> Tensor:
+        """The best utterances in a given state, which may have empty cells or new numbers."""
+        speaker, listener = self, self.listener._shown(state)
+        if listener is not self.listener:
+            scorer = self._objective.scorer(listener)
+            speaker = self._with(listener=listener, _scorer=scorer, _table=None)
+        return speaker._best(tuple(speaker._scorer.state(state)[0].tolist()))
 
     @memoised
     def _best(self, codes: tuple[int, ...]) -> Tensor:
         truth = torch.tensor([codes])
-        if self._table:
+        if self._table and not has_gaps(truth):
             states, said = self._table
-            return distinct_rows(said[states == self._own_space.index(truth)])[0]
+            return distinct_rows(said[states == self._kinds.index(truth)])[0]
+        if self.method == "exact":
+            (block,) = self._valued(truth)
+            return self._winners(truth, *block)[1]
         said, values, _ = self._beam().search(truth[0])
         return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
 
@@ -211,7 +232,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
         return _Searching(self._best, self._beam().seconds())
 
     def _seconds(self) -> float:
-        pairs = self._rules.count(self.listener._language, self._own_space.states())
+        pairs = self._rules.count(self.listener._language, self._kinds.states())
         return self._scorer.seconds_for_pairs(pairs)
 
     def _winners(
@@ -224,7 +245,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
         return rows[best], said[best]
 
     def _by_pairs(self) -> tuple[Tensor, Tensor]:
-        states = self._own_space.states()
+        states = self._kinds.states()
         parts = [self._winners(states, *block) for block in self._valued(states)]
         rows, said = (torch.cat(each) for each in zip(*parts, strict=True))
         return rows, said
@@ -232,7 +253,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
     def _every_state(self) -> tuple[Tensor, Tensor]:
         if self._table:
             return self._table
-        states = self._own_space.states()
+        states = self._kinds.states()
         what = f"A beam search in each of {count(len(states))} states"
         require_time(len(states) * self._beam().seconds(), what, "Use method='monte_carlo'.")
         found = [self._best(tuple(codes)) for codes in states.tolist()]
@@ -247,9 +268,9 @@ class BestSpeaker(_GoalSeekingSpeaker):
         `None` if more than the decision matters, or if there are too many decisions.
         """
         listener, space, scorer = self.listener, self._own_space, self._scorer
-        total = math.prod(size + 1 for size in space.shape)
         if listener.vocabulary or not self._objective.by_decision(listener):
             return None
+        total = math.prod(size + 1 for size in space.shape)
         if (
             self.budget is not None
             and self._rules.count(listener._language, space.states()) < total
@@ -278,14 +299,16 @@ class BestSpeaker(_GoalSeekingSpeaker):
         return torch.from_numpy(states), torch.from_numpy(found)
 
     def _likelihood(self, language: Language) -> Likelihood:
-        own, size = self.listener._language, self._own_space.size()
+        own, size = self.listener._language, self._kinds.size
         states, said = self._every_state()
         options, place = distinct_rows(said)
         what = f"A table of {count(len(options))} utterances by {count(size)} states"
         require_memory(2 * len(options) * size, what, _SMALLER)
         table = zeros(len(options), size)
         table[place, states] = 1 / real(states.bincount())[states]
-        return Likelihood((Channel.of_table(own, options, table).translated(language),))
+        return Likelihood(
+            (Channel.of_table(own, options, table).by_kind(self._kinds).translated(language),)
+        )
 
 
 @dataclass(frozen=True)
@@ -329,21 +352,26 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
             return -math.inf
         return float(self._scorer.score_all(truth, said)[0])
 
-    def _options(self, language: Language) -> Tensor:
-        if self.budget is None:
-            return every_utterance(language)
-        anything = Rules(False, self.budget).allowed(
-            language, language.space.states(torch.tensor([0]))
+    def _likelihood(self, language: Language) -> Likelihood:
+        own = self.listener._language
+        said = self._options(own)
+        logs = log_softmax(self._utilities(own, said), self.rationality)
+        return Likelihood(
+            (Channel.of_logs(own, said, logs).by_kind(self._kinds).translated(language),)
         )
-        said = distinct_rows(next(anything)[1])[0]
-        language.space.require_table(4 * len(said), f"A table of {count(len(said))} utterances")
-        return said
+
+    def _options(self, language: Language) -> Tensor:
+        rules, state = Rules(False, self.budget), torch.zeros(1, len(language.space)).long()
+        total, states = int(rules.count(language, state)), self._kinds.size
+        what = f"A table of {count(total)} utterances by {count(states)} states"
+        require_memory(4 * total * states, what, _SMALLER)
+        return distinct_rows(next(rules.allowed(language, state))[1])[0]
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
         strides = strides_of([size + 1 for size in language.slots.shape])
         keys = ((said - OMITTED) * strides).sum(-1)
-        table = zeros(len(said), language.space.size()) - math.inf
-        for rows, some, values in self._valued(language.space.states()):
+        table = zeros(len(said), self._kinds.size) - math.inf
+        for rows, some, values in self._valued(self._kinds.states()):
             table[torch.searchsorted(keys, ((some - OMITTED) * strides).sum(-1)), rows] = values
         if table.isposinf().any():
             raise InputError("Some utterance has an infinite value. Use rationality=inf.")

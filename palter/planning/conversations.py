@@ -207,7 +207,7 @@ class _Stage:
     ) -> "_Stage":
         audience, rewards = Audience.of(listeners, weights), checks.reusable(rewards)
         if isinstance(speaker, Speaker):
-            hearing = tuple(each._hearing(speaker) for each in audience.listeners)
+            hearing = tuple(each._hearing(speaker)._shown(world) for each in audience.listeners)
             audience = replace(audience, listeners=hearing)
         first, language = audience.listeners[0], audience.language
         if isinstance(speaker, Plan):
@@ -247,7 +247,7 @@ class _Stage:
         seconds = turns * self.scorers[0].asking(self.questions).seconds(n, n)
         if isinstance(self.speaker, Plan):
             example = self.world.sample(zeros(1, features))
-            seconds += min(n, self.world.space.size()) * self.speaker._require_small(example)
+            seconds += min(n, self.speaker._kinds.size) * self.speaker._require_small(example)
         require_time(seconds, f"Simulating {count(n)} conversations", "Simulate fewer.")
         width = features + 2 + turns * (1 + slots)
         random, step = np.random.default_rng(self.seed), max(1, _BATCH_ENTRIES // width)
@@ -319,7 +319,7 @@ class _Follower:
     """Follows a plan through many conversations, keeping the node that each has reached."""
 
     def __init__(self, plan: Plan, states: Tensor) -> None:
-        distinct, place = distinct_rows(states)
+        distinct, place = distinct_rows(plan._kinds.simplest(states))
         rows = place.argsort().split(place.bincount().tolist())
         solutions = (plan._solve(tuple(codes)) for codes in distinct.tolist())
         self._groups: list[tuple[Tensor, Solution]] = list(zip(rows, solutions, strict=True))

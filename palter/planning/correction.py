@@ -11,7 +11,7 @@ from palter._core.limits import count, require_time
 from palter.models.listener import Listener
 from palter.models.questions import Questions, questions_for
 from palter.planning.objective import Rules
-from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.rewards import Reward, one_reward
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
 
@@ -45,14 +45,13 @@ def shortest_correction(
     """
     checks.instance(listener, Listener, "listener")
     reward, questions = one_reward(listener, reward), checks.reusable(questions)
-    (harm,) = score(
-        listener, state, *utterances, rewards=reward, questions=questions
-    ).regrets.values()
-    if harm <= THRESHOLD:
+    scored = score(listener, state, *utterances, rewards=reward, questions=questions)
+    if "deceptive" not in scored.verdicts.values():
         return {}
-    language, truth = listener._language, listener._space.encode(state)[None]
+    listener = listener._shown(state)._told_of(state, *utterances, questions=questions)
     asked = (*questions_for(questions, len(utterances)), None)
     scorer = Scorer.of(listener, reward, "auto").asking(asked)
+    language, truth = listener._language, scorer.state(state)
     earlier = language.encode_all(utterances)
     for length in range(1, len(language.slots) + 1):
         rules = Rules(True, length)
@@ -61,9 +60,11 @@ def shortest_correction(
         require_time(scorer.seconds(n, n), what, "Use fewer features.")
         said = next(rules.allowed(language, truth))[1]
         said = said[(said != OMITTED).sum(-1) == length]
+        if not len(said):
+            break
         whole = torch.cat([earlier.flatten().expand(len(said), -1), said], 1)
         (regrets,), impossible = scorer.score_all(truth.expand(len(said), -1), whole)
         regrets = regrets.masked_fill(impossible, math.inf)
-        if (regrets <= THRESHOLD).any():
+        if (regrets <= scorer.thresholds[0]).any():
             return language.decode(said[regrets.argmin()].tolist())
     return None

@@ -7,7 +7,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
 from palter._algebra.features import OMITTED, State
 from palter._algebra.replicas import standard_error
 from palter._algebra.tensors import distinct_rows
@@ -18,7 +17,7 @@ from palter.inference.engines.chooser import EngineChoice
 from palter.models.listener import Listener
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.objective import Objective, Rules
-from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
 
 #: The 8-byte words that one row of the result takes, with its dict.
@@ -37,7 +36,8 @@ def misleading_truths(
 ) -> pd.DataFrame:
     """Every true utterance with positive regret, worst first, and shortest first among equals.
 
-    An utterance that the listener thinks impossible is left out.
+    An utterance that the listener thinks impossible is left out, and so is a row whose wanted cell
+    is empty. Any regret above rounding counts, so for a finding see `rank_claims`.
 
     Args:
         listener: Who hears them.
@@ -61,10 +61,14 @@ def misleading_truths(
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)
-    scorer, space = Scorer.of(listener, reward, engine), listener._space
+    listener = listener._shown(states)._told_of(states)
+    scorer = Scorer.of(listener, reward, engine)
     top = None if top is None else checks.whole(top, "top", 1)
-    table = isinstance(states, pd.DataFrame)
-    codes = coding.encode_states(states, space) if table else space.encode(states)[None]
+    if isinstance(states, pd.DataFrame):
+        codes, kept = scorer.states(states)
+        left_out, states = int((~kept).sum()), states[kept]
+    else:
+        codes, left_out = scorer.state(states), 0
     distinct, place = distinct_rows(codes)
     rules = _rules(max_statements)
     method = checks.choice(method, "method", METHODS)
@@ -73,7 +77,7 @@ def misleading_truths(
         blocks = _by_beam(Beam(scorer, Objective("max_regret", reward), rules), distinct)
     else:
         blocks = true_utterances(scorer, distinct, max_statements)
-    which, said, regret = _worst(blocks, len(listener._language.slots), place.bincount(), top)
+    which, said, regret = _worst(blocks, scorer, place.bincount(), top)
     result = pd.DataFrame(
         {
             "utterance": pd.Series(map(listener._language.decode, said.tolist()), dtype=object),
@@ -89,7 +93,7 @@ def misleading_truths(
         rows = pd.DataFrame({"row": states.index.to_flat_index(), "state": place.numpy()})
         result = result.assign(state=which.numpy()).merge(rows, on="state").drop(columns="state")
         result.insert(0, "row", result.pop("row"))
-    result.attrs["method"] = method
+    result.attrs = {"method": method} | ({"left_out": left_out} if left_out else {})
     return result
 
 
@@ -140,13 +144,16 @@ def true_utterances(
 
 
 def _worst(
-    blocks: Iterator[tuple[Tensor, Tensor, Tensor]], width: int, repeats: Tensor, top: int | None
+    blocks: Iterator[tuple[Tensor, Tensor, Tensor]],
+    scorer: Scorer,
+    repeats: Tensor,
+    top: int | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The rows of `states`, the utterances and the regrets of the misleading truths, in order."""
-    none = torch.zeros(0, dtype=torch.long)
+    none, width = torch.zeros(0, dtype=torch.long), len(scorer.listener._language.slots)
     parts, size = [(none, none.reshape(0, width), none.double())], 0
     for rows, said, regrets in blocks:
-        keep = (regrets[0] > THRESHOLD).nonzero()[:, 0]
+        keep = (regrets[0] > scorer.thresholds[0]).nonzero()[:, 0]
         if top is not None:
             keep = keep[_worst_first(said[keep], regrets[0, keep])]
             ranks = pd.Series(rows[keep].numpy()).groupby(rows[keep].numpy()).cumcount()

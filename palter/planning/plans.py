@@ -5,6 +5,7 @@ one listener that belief never moves, and the POMDP is the MDP. Nodes that diffe
 of utterances are merged, wherever the order cannot matter.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, State
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._algebra.utterances import Utterance
 from palter._core import checks
@@ -154,7 +156,7 @@ class Plan(Immutable):
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
         self.questions, self.summed = tuple(questions), bool(summed)
         self.discount = checks.probability(discount, "discount")
-        self._require_small(self._audience.language.space.states(torch.tensor([0])))
+        self._require_small(torch.zeros(1, len(self._audience.language.space)).long())
 
     @property
     def turns(self) -> int:
@@ -208,7 +210,14 @@ class Plan(Immutable):
                 yield o, stakes.actions[o] if isinstance(stakes, Choice) else None
 
     def _codes(self, state: State) -> tuple[int, ...]:
-        return tuple(self._audience.language.space.encode(state).tolist())
+        codes = [scorer.state(state) for scorer in self._scorers()]
+        return tuple(codes[0][0].tolist())
+
+    @property
+    @memoised
+    def _kinds(self) -> Partition:
+        """The kinds of state that the plan can depend on."""
+        return functools.reduce(Partition.__and__, (scorer.kinds for scorer in self._scorers()))
 
     @memoised
     def _scorers(self) -> list[Scorer]:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from palter._algebra.features import State
+from palter._algebra.coding import numbers_in
+from palter._algebra.features import OMITTED, State
 from palter._core import checks
 from palter.models.belief import Belief
 from palter.models.priors import Prior
@@ -33,7 +34,6 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
         <Axes: ...>
     """
     checks.instance(belief, Belief, "belief", "Get one from posterior.")
-    codes = None if truth is None else belief._space.encode(truth).tolist()
     before, after = belief.prior.marginals(), belief.marginals()
     rows = np.arange(len(after))
     ax = axes(ax, height=1.4 + 0.38 * len(rows))
@@ -41,12 +41,20 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
         ax.barh(rows - 0.19, before, 0.36, color=GREY, label="before"),
         ax.barh(rows + 0.19, after, 0.36, color=COLOURS[0], label="after"),
     ]
-    if codes is not None:
-        true = [
-            float(value == code)
-            for feature, code in zip(belief._space, codes, strict=True)
-            for value in feature.outcomes().values()
-        ]
+    if truth is not None:
+        space = belief._space
+        cells = space.including(numbers_in(truth, space))
+        true = []
+        for feature, wider, code in zip(
+            space, cells, cells.encode(truth, True).tolist(), strict=True
+        ):
+            if code == OMITTED:
+                true += [np.nan] * len(feature.outcomes())
+            elif feature.number:
+                (upper,) = feature.outcomes().values()
+                true.append(float(wider.values[code] >= feature.values[upper.start]))
+            else:
+                true += feature.indicators()[:, code].tolist()
         handles += ax.plot(
             true, rows, "D", color=COLOURS[1], clip_on=False, label="truth", zorder=3
         )

@@ -7,10 +7,12 @@ import torch
 
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.statistics import dependence
 from palter._algebra.tensors import real
-from palter._algebra.utterances import Utterance
+from palter._algebra.utterances import Sentences, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_time
@@ -57,8 +59,9 @@ def shapley(
     """
     rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     score(listener, state, *utterances, rewards=rewards, questions=questions)
+    listener = listener._shown(state)._told(utterances, questions)
     scorer = Scorer.of(listener, rewards, "auto").asking(questions_for(questions, len(utterances)))
-    language, truth = listener._language, listener._space.encode(state)
+    language, truth = listener._language, scorer.state(state)[0]
     said = language.encode_all(utterances)
     turns, slots = (said != OMITTED).nonzero(as_tuple=True)
     if (n := len(turns)) > _MOST_STATEMENTS:
@@ -82,12 +85,12 @@ def shapley(
         without = subsets[present[:, i] == 0]
         about = (
             language.decode(said[turn].tolist())
-            if listener.vocabulary
+            if isinstance(language, Sentences)
             else language.slots[slot].name
         )
         gains = regrets[:, without + 2**i] - regrets[:, without]
         shares[turn, about] = gains @ weights[present[without].sum(-1)]
-    if not n or regrets[:, 0].abs().max() > 1e-12:
+    if not n or (regrets[:, :1].abs() > scorer.thresholds / 1000).any():
         shares[0, SILENCE] = regrets[:, 0]
     index = pd.MultiIndex.from_tuples(list(shares), names=["turn", "about"])
     return pd.DataFrame(torch.stack(list(shares.values())).numpy(), index, list(scorer.rules))
@@ -124,20 +127,45 @@ def spillover(
     """
     rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
-    language, space, joint = listener._language, listener._space, listener.prior._joint
-    spoken = {space.position(q.feature) for q in questions_for(questions, len(utterances)) if q}
+    heard = listener._shown(state)._told(utterances, questions)
+    language, space = heard._language, heard._space
+    asked = (
+        q._with_good_value(language, heard.task)
+        for q in questions_for(questions, len(utterances))
+        if q
+    )
+    spoken = {question._good_news(language)[1] for question in asked}
     said = language.encode_all(utterances)
     for turn, slot in (said != OMITTED).nonzero().tolist():
-        truth = real(language.truths[slot].table[said[turn, slot]])
-        spoken |= set(dependence(truth, space, 1.0)) if listener.vocabulary else {slot}
-    scopes = (tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False))
-    apart = TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
+        truth = language.truths[slot]
+        if len(truth.scope) == 1:
+            spoken.update(truth.scope)
+        else:
+            spoken.update(dependence(real(truth.table[said[turn, slot]]), space, 1.0))
+    apart = _apart(Scorer.of(heard, rewards, "auto"), spoken)
     control = listener.replace(prior=Prior()._with(_joint=apart))
     direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets
     rest = {
         name: 0.0 if total[name] == part else total[name] - part for name, part in direct.items()
     }
     return pd.DataFrame([dict(direct), rest, dict(total)], ["direct", "spillover", "total"])
+
+
+def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
+    """The prior in which the `spoken` features are independent of the rest."""
+    joint, space = scorer.prior, scorer.prior.space
+    if (
+        isinstance(joint, MixtureJoint)
+        and scorer.listener.assumes is None
+        and not scorer.whole_states
+    ):
+        # Nothing is heard of the rest, and only their marginals count, so they may stand alone.
+        alone = (each.members(torch.zeros(len(joint)).long()) for each in joint.loosened(0).columns)
+        pairs = enumerate(zip(joint.columns, alone, strict=True))
+        columns = tuple(own if i in spoken else other for i, (own, other) in pairs)
+        return MixtureJoint(space, joint.log_weights, columns)
+    scopes = (tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False))
+    return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
 
 
 def relevant_features(listener: Listener) -> tuple[str, ...]:

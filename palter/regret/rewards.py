@@ -123,7 +123,9 @@ class TaskReward(Reward):
             )
             return case.paid(stakes.weights(before) - stakes.weights(after), stakes.payoffs)
 
-        scale = stakes.variance(listener.prior._joint) if isinstance(stakes, Estimate) else 0.0
+        scale = (
+            listener.prior._joint.variance(stakes.quantity) if isinstance(stakes, Estimate) else 0.0
+        )
         sees = (stakes.payoffs,)
         return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0))
 

@@ -227,11 +227,12 @@ class Scorer:
             yield Averaged(After(self.before, survey.posteriors), survey)
 
     def _job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
-        turns, whole = len(self.questions), self._whole_states
+        turns, whole = len(self.questions), self.whole_states
         return Job(self.prior, self.assumed, n, turns, self._rows, world, speaker, whole)
 
     @cached_property
-    def _whole_states(self) -> bool:
+    def whole_states(self) -> bool:
+        """Whether some reward needs more of a belief than its marginals."""
         return not all(
             rule.reads is not None and all(isinstance(each, Local) for each in rule.reads)
             for rule in self.rules.values()

@@ -94,6 +94,14 @@ class Joint(ABC):
             return statistic.of_marginals(self.marginals)
         return statistic.mean(self.table)
 
+    def variance(self, statistic: Statistic) -> float:
+        """The variance of a statistic that has one row."""
+        mean = self.mean(statistic)
+        if isinstance(statistic, Additive) and len(statistic.row) == 1:
+            return float(self.mean(replace(statistic, values=(statistic.values - mean) ** 2)))
+        states, probs = self.kinds(statistic.kinds)
+        return float(probs @ (statistic.at(states)[0] - mean) ** 2)
+
     def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
         """A `[n, feature]` state of each kind that is possible, and each kind's probability."""
         if partition.is_whole:

@@ -15,7 +15,7 @@ from palter._algebra.factors import halves
 from palter._algebra.features import OMITTED, Features, Scope, unravel
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import distinct_rows, log_of, real, zeros
-from palter._algebra.utterances import Language
+from palter._algebra.utterances import Language, Sentences
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
@@ -240,7 +240,7 @@ class ChannelFamily(_DirichletFamily):
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
         super().__init__(features, vocabulary)
-        if vocabulary is not None:
+        if isinstance(self.language, Sentences):
             raise InputError(
                 "The 'channel' family is for statements of features. For sentences use 'table', "
                 "'strategic', 'neural' or 'noisy'."
@@ -258,7 +258,7 @@ class ChannelFamily(_DirichletFamily):
         for feature, table in zip(self._space, self._tables(sites), strict=True):
             rows = (dict(zip([*feature.values, None], row, strict=True)) for row in table.tolist())
             tables[feature.name] = dict(zip(feature.values, rows, strict=True))
-        return ChannelSpeaker(tables)
+        return ChannelSpeaker(tables, vocabulary=self.vocabulary)
 
     def start(self) -> Sites:
         mostly_true = {
@@ -320,7 +320,8 @@ class TableFamily(_DirichletFamily):
 
     def speaker(self, sites: Sites) -> Speaker:
         table = sites["table"].numpy()
-        return TableSpeaker(self.features, self._utterances(), table, vocabulary=self.vocabulary)
+        features = self._space.as_written()
+        return TableSpeaker(features, self._utterances(), table, vocabulary=self.vocabulary)
 
     def dims(self, site: str) -> dict[str, list[Any]]:
         states = [str(state) for state in self._space.each_state()]

@@ -8,10 +8,14 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.table import TableJoint
 from palter._algebra.utterances import Language
 from palter._core.immutable import Immutable, memoised
-from palter.inference.fitting.speech_log import Cases
+from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
+from palter.models.claims import Claims
+from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of
 
@@ -34,6 +38,8 @@ class Family(Immutable):
     - `speaker`, which turns a posterior draw into a noun that every verb takes.
     - `sample`, which simulates a log, for predictive checks and the test of identifiability.
 
+    With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`.
+
     The last three must describe the same speaker. The other methods have defaults: override them
     for speed (`exact`, `start`), for pooling (`personal`) or for labels (`report`, `dims`).
     """
@@ -47,12 +53,34 @@ class Family(Immutable):
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
         self._space = FeatureSpace.of(features)
         self.features, self.vocabulary = self._space.as_written(), vocabulary
+        self._space = language_of(self._space, vocabulary).seen.space
+
+    @property
+    def _given_space(self) -> FeatureSpace:
+        """The features of the states that users give."""
+        return FeatureSpace.of(self.features)
 
     @property
     @memoised
     def language(self) -> Language:
         """The utterances that the family's speakers can make, and where each is true."""
         return language_of(self._space, self.vocabulary)
+
+    def cases(self, tables: Tables, prior: Prior | None, who: Tensor | None) -> Cases:
+        """A log in the family's own terms. Unknown cells are summed over under `prior`."""
+        if isinstance(self.vocabulary, Claims):
+            tables = tables.as_claims(self._given_space, self.vocabulary)
+        return tables.cases(self.language, self.joint(prior), who)
+
+    def joint(self, prior: Prior | None) -> Joint | None:
+        """A prior as a distribution over the family's own states."""
+        if prior is None or not isinstance(self.vocabulary, Claims):
+            return None if prior is None else prior._joint.on(self._space, "The prior")
+        claims, space = self.vocabulary._language(prior._space), self._space
+        space.require_table(4, "A table of which claims are true", "Use fewer claims.")
+        states, probs = prior._joint.kinds(claims.kinds)
+        table = space.index(claims.as_seen(states)).bincount(probs, space.size())
+        return TableJoint.of_table(space, table.log())
 
     @abstractmethod
     def prior(self) -> Sites:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from palter._algebra.factors import halves
-from palter._algebra.features import OMITTED, Scope, unravel
+from palter._algebra.features import OMITTED, FeatureSpace, Scope, unravel
 from palter._algebra.tensors import cumulative, draw, real, zeros
+from palter._algebra.utterances import Sentences
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter.inference.fitting.family import Family, LogLikelihood, Variable, per_case
@@ -33,11 +34,15 @@ class StrategicFamily(Family):
     name = "strategic"
 
     def __init__(self, listener: Listener, goal: Goal = None, ordered: Iterable[str] = ()) -> None:
-        self._space, self.vocabulary = listener._space, listener.vocabulary
+        self._space, self.vocabulary = listener._language.seen.space, listener.vocabulary
         self.listener, self.goal, self.ordered = listener, goal, tuple(ordered)
         self._incentives = Incentives.of(listener, goal, self.ordered)
         if not self._incentives.shifts.abs().max() > 1e-9 * self._incentives.goal.magnitude:
             raise InputError("Nothing that can be said moves this listener's view of the goal.")
+
+    @property
+    def _given_space(self) -> FeatureSpace:
+        return self.listener._space
 
     def _fields(self) -> dict[str, object]:
         return {"listener": self.listener, "goal": self.goal, "ordered": self.ordered}
@@ -104,7 +109,8 @@ class StrategicFamily(Family):
 
     def _scopes(self) -> tuple[Scope, Scope]:
         """The features on which the truth of each half of an utterance depends."""
-        return halves(self._space) if self.vocabulary is None else ((), self._space.everything)
+        sentences = isinstance(self.language, Sentences)
+        return ((), self._space.everything) if sentences else halves(self._space)
 
     @memoised
     def _costs(self) -> list[tuple[Tensor, Tensor]]:

@@ -1,5 +1,6 @@
 """Learning a listener's ε and temperature, from what real listeners chose or reported."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from palter.inference.fitting.speech_log import Tables, tally
 from palter.inference.sampling.density import Problem, Sites
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
+from palter.models.claims import Claims, Hearsay
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
@@ -85,6 +87,10 @@ def fit_listener(
     """
     checks.instance(listener, Listener, "listener")
     settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
+    utterances = rows_of(utterances, "The utterances")
+    heard = listener._told(utterances).vocabulary
+    if isinstance(heard, Hearsay) and not heard.stating:
+        listener = listener.replace(vocabulary=Claims(list(heard.said)))
     data, index = _encode(listener, utterances, choices, beliefs)
     patterns, place = np.unique(np.nan_to_num(data, nan=-np.inf), axis=0, return_inverse=True)
     model, counts = (
@@ -252,19 +258,15 @@ class _Responses:
         space, language, stakes = listener._space, listener._language, listener._stakes()
         slots = len(language.slots)
         said, which = distinct_rows(patterns[:, :slots].long())
-        eyes = {
-            i: real(torch.eye(len(f.values)))[list(f.outcomes().values())]
-            for i, f in enumerate(space)
-        }
-        tables = [Statistic.per_feature(space, eyes).table]
+        beliefs = patterns[:, slots + 1 :]
+        asked = beliefs.isfinite().any(0)
+        outcomes = [(i, row[None]) for i, f in enumerate(space) for row in f.indicators()]
+        blocks = list(itertools.compress(outcomes, asked.tolist()))
+        statistics: list[Statistic] = [Statistic.per_feature(space, blocks)] if blocks else []
         if stakes is not None:
-            tables.append(
-                (stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs).table
-            )
-        expectations = FalseCounts.of(listener, said, torch.cat(tables))
-        return cls(
-            listener, said, which, patterns[:, slots], patterns[:, slots + 1 :], expectations
-        )
+            statistics.append(stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs)
+        expectations = FalseCounts.of(listener, said, statistics)
+        return cls(listener, said, which, patterns[:, slots], beliefs[:, asked], expectations)
 
     def prior(self) -> None:
         """The Pyro program for ε, and for the noise in each kind of answer that the data hold."""

@@ -27,6 +27,7 @@ from palter.inference.fitting.speech_log import Cases, Tables, tally
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.inference.strategic_speaker import Goal
+from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
@@ -71,7 +72,7 @@ def fit_speaker(
             said in each state), "neural", or a Pyro program that samples parameters and returns a
             speaker.
         features: The features. By default those of `listener` or `prior`, or else the columns.
-        vocabulary: The sentences that can be said. By default those of `listener`, if any.
+        vocabulary: The `Claims` or sentences that can be said. By default those of `listener`.
         prior: The distribution of the states, which is needed where any is unknown.
         listener: Whom a "strategic" speaker tries to move.
         goal: What a "strategic" speaker pushes, as for `StrategicSpeaker`.
@@ -113,8 +114,7 @@ def fit_speaker(
         raise InputError("With no states, give a prior= under which to sum over them.")
     chosen = _family(family, tables, features, vocabulary, prior, listener, goal, pseudocount)
     who, ids = tables.groups("speaker_id") if speaker_id is not None else (None, ())
-    joint = None if prior is None else prior._joint.on(chosen.language.space, "The prior")
-    cases, index = tables.cases(chosen.language, joint, who), tables.states.index
+    cases, index = chosen.cases(tables, prior, who), tables.states.index
     if by is None:
         return _fit(chosen, cases, prior, index, ids, settings)
     places, conditions = tables.groups("by")
@@ -149,7 +149,7 @@ def _family(
         vocabulary = vocabulary or example_speaker(family).vocabulary
     if vocabulary is None and _sentences(tables.utterances):
         raise InputError(
-            "The utterances are sentences, so give the vocabulary= that they are from."
+            "The utterances are sentences or claims, so give the vocabulary= that they are from."
         )
     if kind is StrategicFamily:
         if listener is None:
@@ -161,7 +161,7 @@ def _family(
         return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
     if features is None:
         known = listener or prior
-        features = (known._space if known else _space_of(tables)).as_mapping()
+        features = (known._space if known else _space_of(tables, vocabulary)).as_mapping()
     if callable(family):
         return OwnFamily(features, vocabulary, family)
     return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
@@ -174,7 +174,15 @@ def _sentences(utterances: Any) -> bool:
     return any(isinstance(each, str) for each in utterances)
 
 
-def _space_of(tables: Tables) -> FeatureSpace:
+def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
+    """The features of a log: its columns, or for claims those that are claimed of."""
+    if isinstance(vocabulary, Claims):
+        if all(label in tables.states for label in vocabulary):
+            return FeatureSpace.of(list(vocabulary))
+        found = column_features.features_of(tables.states, weighted=True, raw=True)
+        space = FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
+        about = vocabulary._language(space).truths
+        return FeatureSpace(tuple(space[i] for i in sorted({each.scope[0] for each in about})))
     try:
         return column_features.infer_space(tables.states)
     except coding.NotFeaturesError as error:

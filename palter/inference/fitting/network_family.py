@@ -45,7 +45,7 @@ class NeuralFamily(Family):
 
     def speaker(self, sites: Sites) -> Speaker:
         weights = {name: value.numpy() for name, value in sites.items()}
-        return NeuralSpeaker(self.features, weights, self.vocabulary)
+        return NeuralSpeaker(self._space.as_written(), weights, self.vocabulary)
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         return self._network.sample(_weights(sites, cases), cases.states, uniforms[:, 1:])

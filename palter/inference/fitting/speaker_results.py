@@ -119,7 +119,7 @@ class SpeakerFit(Fit):
                 warn_unused("speaker_id", "this fit was made without one, and has one speaker")
             places, names = tables.groups("speaker_id")
             who = torch.tensor([known.get(name, len(known)) for name in names])[places]
-        return tables.cases(self.family.language, self._cases.prior, who)
+        return self.family.cases(tables, self.prior, who)
 
     def _predict(self, cases: Cases) -> Tensor:
         """The log of each case's likelihood, averaged over the posterior draws."""
@@ -151,8 +151,7 @@ class SpeakerFit(Fit):
     def _cases(self) -> Cases:
         language, patterns = self.family.language, torch.tensor(self.patterns).long()
         who, states, said = patterns.split([1, len(language.space), len(language.slots)], -1)
-        prior = None if self.prior is None else self.prior._joint.on(language.space, "The prior")
-        return Cases(language, prior, who[:, 0], states, said)
+        return Cases(language, self.family.joint(self.prior), who[:, 0], states, said)
 
     @property
     @memoised

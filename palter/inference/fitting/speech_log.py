@@ -12,13 +12,14 @@ from torch import Tensor
 
 from palter._algebra import coding
 from palter._algebra.completions import Completions
-from palter._algebra.features import OMITTED
+from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.labels import aligned, blank_rows, column_for, rows_of
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._algebra.utterances import Language
 from palter._core.errors import InputError, unknown
 from palter._core.values import as_number
+from palter.models.claims import Claims
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,18 @@ class Tables:
         names = sorted(set(meant), key=lambda each: (type(each).__name__, each))
         order = {name: place for place, name in enumerate(names)}
         return torch.tensor([order[each] for each in meant])[places], tuple(names)
+
+    def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":
+        """The log with a yes/no column for each claim, in the states and in what was said."""
+        language = claims._language(space.including(coding.numbers_in(self.states, space)))
+        said = coding.decode_frame(language.encode_all(self.utterances), language.slots)
+        states = self.states
+        if len(states.columns) and not all(label in states for label in claims):
+            about = {language.space[truth.scope[0]].name for truth in language.truths}
+            states = coding.select(states, sorted(about))
+            truth = language.as_seen(coding.encode_frame(states, language.space))
+            states = coding.decode_frame(truth, language.slots).set_axis(states.index)
+        return Tables(states, said, self.labels)
 
     def cases(self, language: Language, prior: Joint | None, who: Tensor | None) -> Cases:
         """Encode every row. An unknown cell of a state needs a `prior` to be summed over."""

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.functional import pad
 
 from palter._algebra.labels import members
-from palter._algebra.tensors import distinct_rows, zeros
+from palter._algebra.tensors import distinct_rows
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter.inference.false_counts import FalseCounts
@@ -18,7 +19,7 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.stakes import Acceptance, Choice
-from palter.regret.rewards import Reward, one_reward
+from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict
 from palter.regret.sweeps.grid import sweep
 
@@ -57,7 +58,7 @@ def turning_points(
     """
     curve = _Curve.of(listener, {"": speaker}, reward, world)
     epsilons = curve.probes(within)
-    verdicts = [verdict(each) for each in curve(epsilons)[0]]
+    verdicts = curve.verdicts(epsilons)
     turns: list[list[Any]] = []
     for (low, below), (high, above) in itertools.pairwise(zip(epsilons, verdicts, strict=True)):
         if below == above:
@@ -154,6 +155,11 @@ class _Curve:
         results = (sweep(self.listener, self.speakers, epsilon=part, **options) for part in parts)
         return np.hstack([result["regret"].to_numpy()[..., 0] for result in results])
 
+    def verdicts(self, epsilons: np.ndarray) -> list[str]:
+        """The verdict on the first speaker at each ε."""
+        (rule,) = bind_rewards(self.listener, self.reward).values()
+        return [verdict(regret, rule.threshold) for regret in self(epsilons)[0]]
+
     def probes(self, within: Any) -> np.ndarray:
         """The values of ε to look at: a grid, and one between each two neighbouring jumps."""
         ends = [checks.probability(end, "within") for end in checks.sequence(within, "within")]
@@ -171,7 +177,7 @@ class _Curve:
         """The ε between `inside` and `outside` at which the verdict stops being `kind`."""
         while abs(outside - inside) > 1e-9:
             steps = np.linspace(inside, outside, 18)
-            same = [verdict(each) == kind for each in self(steps[1:-1])[0]]
+            same = [each == kind for each in self.verdicts(steps[1:-1])]
             last = [*same, False].index(False)
             inside, outside = steps[last], steps[last + 1]
         return (inside + outside) / 2
@@ -185,12 +191,14 @@ class _Curve:
         if FalseCounts.seconds(listener, sum(each.size for each in spoken)) > _PATIENCE_SECONDS:
             warn("There are too many utterances to find every jump, so ε is followed on a grid.")
             return np.empty(0)
-        if isinstance(stakes, Acceptance) and listener.policy == "majority":
-            margins = stakes.matches.table - 0.5
-        elif listener.policy == "best":
-            pays = [zeros(1), *stakes.payoffs.table]
-            margins = torch.stack([a - b for a, b in itertools.combinations(pays, 2)])
-        else:
+        if listener.policy not in ("best", "majority"):
             return np.empty(0)
         said = distinct_rows(torch.cat([each.utterances() for each in spoken]))[0]
-        return FalseCounts.of(listener, said, margins).zeros().numpy()
+        if isinstance(stakes, Acceptance) and listener.policy == "majority":
+            counts = FalseCounts.of(listener, said, [stakes.matches])
+            margins = counts.sums - counts.masses[..., None] / 2
+        else:
+            counts = FalseCounts.of(listener, said, [stakes.payoffs])
+            pays = pad(counts.sums, (1, 0)).unbind(-1)
+            margins = torch.stack([a - b for a, b in itertools.combinations(pays, 2)], -1)
+        return FalseCounts(counts.masses, margins).zeros().numpy()
