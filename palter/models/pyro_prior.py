@@ -1,7 +1,7 @@
 """A prior written as a Pyro program."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,26 @@ from pyro import poutine
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.building import as_factored
 from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.table import TableJoint
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import finite, logsumexp_by, seeded, zeros
+from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
-from palter._core.errors import InputError, unknown, warn
+from palter._core.errors import InputError, PalterError, unknown, warn
+from palter._core.immutable import FrozenDict
+from palter._core.limits import count, memory_limit
 from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.priors import Prior
-from palter.models.tracing.integration import Integration, Paths, Scale, with_replicas
+from palter.models.tracing.integration import Integration, Paths
+from palter.models.tracing.particles import StatesAreFewer, mixture_of, together
 from palter.models.tracing.paths import Path
+from palter.models.tracing.unread import SiteWasRead
+
+T = TypeVar("T")
 
 _BATCH = 20_000
-_FEW_PARTICLES = 50
 
 
 class PyroPrior(Prior):
@@ -31,7 +37,8 @@ class PyroPrior(Prior):
 
     A feature's site holds the position of its value, and may be a `pyro.deterministic`. Other sites
     are hidden. Discrete ones are summed out exactly. Continuous ones are integrated by weighted
-    particles, and results then carry that error as `inference_se`.
+    particles, and results then carry that error as `inference_se`. A feature whose value the
+    program never reads is kept as its distribution, so there may be hundreds of such features.
 
     Args:
         model: The program, which takes no arguments.
@@ -51,6 +58,9 @@ class PyroPrior(Prior):
         0.5
     """
 
+    #: The features whose values the program never reads, each with its number of values.
+    _unread: Mapping[str, int] = FrozenDict()
+
     def __init__(
         self,
         model: Callable[[], Any],
@@ -63,19 +73,36 @@ class PyroPrior(Prior):
         self.samples = None if samples is None else checks.whole(samples, "samples", 2 * GROUPS)
         self.seed = checks.seed(seed)
         space = FeatureSpace.of(features if isinstance(features, Mapping) else self._find(features))
-        space.require_table(3 * GROUPS, "A PyroPrior's table")
-        totals = self._integration.run([model], lambda paths: _tabulate(paths, space))
-        table, replicas = with_replicas(totals)
-        if table.isneginf().all():
-            raise InputError("The Pyro program gives its own observations probability zero.")
-        if replicas and (unreached := int(table.isneginf().sum())):
-            warn(
-                f"No particle reached {unreached:,} of the {space.size():,} states, so they get "
-                "probability 0, though they may only be rare. If they are possible, raise "
-                "samples=, or draw each feature from a Bernoulli or Categorical site."
-            )
-        others = tuple(TableJoint.of_table(space, each) for each in replicas)
-        self._joint = TableJoint.of_table(space, table, others)
+        self._unread, mixture = self._explore(space)
+        small = 3 * GROUPS * 8 * space.size() <= memory_limit()
+        if mixture.replicas:
+            _warn_of_unreached(mixture, small)
+        exact_table = small and not mixture.replicas
+        self._joint = as_factored(mixture) if exact_table else mixture
+
+    def _explore(self, space: FeatureSpace) -> tuple[Mapping[str, int], MixtureJoint]:
+        """The features that the program never reads, and the mixture in which they do not branch.
+
+        Each feature is taken to be unread until a run shows otherwise.
+        """
+        unread = dict(zip(space.names, space.shape, strict=True))
+        while True:
+            try:
+                return FrozenDict(unread), self._run(unread, lambda found: mixture_of(found, space))
+            except SiteWasRead as read:
+                del unread[read.name]
+            except PalterError:
+                raise
+            except (Exception, StatesAreFewer):
+                # A stand-in for a value can make a program fail in any way at all. If the fault is
+                # the program's own, it will fail again without them.
+                if not unread:
+                    raise
+                unread = {}
+
+    def _run(self, unread: Mapping[str, int], collect: Callable[[Paths], T]) -> T:
+        how = Integration("the prior's program", self.samples, _BATCH, self.seed, unread)
+        return how.run([self.program], collect)
 
     def model(self) -> dict[str, Tensor]:
         """The user's own program, hidden sites and all. It returns the features' sites."""
@@ -85,10 +112,6 @@ class PyroPrior(Prior):
     def _fields(self) -> dict[str, Any]:
         particles = {"samples": self.samples, "seed": self.seed} if self.approximate else {}
         return {"model": self.program, "features": self._space.as_written(), **particles}
-
-    @property
-    def _integration(self) -> Integration:
-        return Integration("the prior's program", self.samples, _BATCH, self.seed)
 
     def _find(self, names: Features | None) -> dict[str, tuple[Any, ...]]:
         """The values of the named sites, from one run. By default, of the sites it returns."""
@@ -109,73 +132,37 @@ class PyroPrior(Prior):
         return found
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
-        tilt = states.log_table - finite(self._joint.log_table)
+        """Draw the states, and then the hidden sites given each, of which words tell no more."""
+        uniforms = np.random.default_rng([seed, 1]).random((n, len(self._space)))
+        drawn, place = distinct_rows(states.sample(real(uniforms)))
+        rows_of = place.argsort(stable=True).split(place.bincount().tolist())
 
         def resample(paths: Paths) -> pd.DataFrame:
-            """Each path takes over each of the `n` rows with its share of the weight so far."""
-            random, scale, total = np.random.default_rng(seed), Scale(), zeros()
+            """Each path takes over each row of a state with its share of that state's weight."""
+            random, totals = np.random.default_rng(seed), np.full(len(drawn), -np.inf)
             columns: dict[str, np.ndarray] = {}
             for _, path in paths:
-                logs = path.log_weight + tilt[_state_index(path, self._space)]
-                if logs.max() == -np.inf:
+                chosen = np.full(n, -1)
+                for state, logs in together(path, self._space, drawn):
+                    if (peak := float(logs.max())) == -np.inf:
+                        continue
+                    sums, mine = (logs - peak).exp().cumsum(0).numpy(), rows_of[state].numpy()
+                    weight = peak + np.log(sums[-1])
+                    totals[state] = np.logaddexp(totals[state], weight)
+                    mine = mine[random.random(len(mine)) < np.exp(weight - totals[state])]
+                    chosen[mine] = sums.searchsorted(random.random(len(mine)) * sums[-1], "right")
+                if not len(rows := np.flatnonzero(chosen >= 0)):
                     continue
-                weights = scale.weights(logs, total)
-                total += weights.sum()
-                rows = np.flatnonzero(random.random(n) < float(weights.sum() / total))
-                if not len(rows):
-                    continue
-                chosen = random.choice(len(weights), len(rows), p=(weights / weights.sum()).numpy())
                 for column in columns.values():
                     column[rows] = np.nan
-                for name, values in _hidden_columns(path, chosen, self._space).items():
+                for name, values in _hidden_columns(path, chosen[rows], self._space).items():
                     columns.setdefault(name, np.full(n, np.nan))[rows] = values
             return pd.DataFrame(columns)
 
-        draws = self._integration.run([self.program], resample)
+        draws = self._run(self._unread, resample)
         if draws.empty:
             raise InputError("Every site of this PyroPrior is a feature, so none is hidden.")
         return draws
-
-
-def _tabulate(paths: Paths, space: FeatureSpace) -> Tensor:
-    """The log of each state's total weight, as `[group, state]`."""
-    totals, scale, by_particle = zeros(GROUPS * space.size()) - torch.inf, Scale(), zeros(1)
-    for _, path in paths:
-        weights = scale.weights(path.log_weight, by_particle)
-        places = path.particles % GROUPS * space.size() + _state_index(path, space)
-        places, groups = places.unique(return_inverse=True)
-        logs = logsumexp_by(path.log_weight, groups, len(places))
-        totals[places] = torch.logaddexp(totals[places], logs)
-        if (missing := int(path.particles[-1]) + 1 - len(by_particle)) > 0:
-            by_particle = torch.cat([by_particle, zeros(missing)])
-        by_particle.index_add_(0, path.particles, weights)
-    effective = float(by_particle.sum() ** 2 / (by_particle**2).sum())
-    if effective < min(_FEW_PARTICLES, len(by_particle) / 2):
-        warn(
-            f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
-            "observations favour so few. Raise samples=, or the error will be understated."
-        )
-    return totals.reshape(GROUPS, -1)
-
-
-def _state_index(path: Path, space: FeatureSpace) -> Tensor:
-    """Each particle's place in a table over the states."""
-    index = torch.zeros_like(path.particles)
-    for feature in space:
-        if feature.name not in path.sites:
-            raise unknown("site", feature.name, path.sites)
-        value, size = path.sites[feature.name].reshape(-1), len(feature.values)
-        code = value.long()
-        if (
-            len(code) not in {1, len(index)}
-            or ((code != value) | (code < 0) | (code >= size)).any()
-        ):
-            raise InputError(
-                f"The site {feature.name!r} is a feature with {size} values, so it must hold one "
-                f"whole number from 0 to {size - 1}, not {checks.brief(value.tolist())}."
-            )
-        index = index * size + code
-    return index
 
 
 def _hidden_columns(path: Path, chosen: np.ndarray, space: FeatureSpace) -> dict[str, np.ndarray]:
@@ -187,3 +174,16 @@ def _hidden_columns(path: Path, chosen: np.ndarray, space: FeatureSpace) -> dict
             label = f"{name}{list(element)}" if element else name
             columns[label] = values[(slice(None), *element)]
     return columns
+
+
+def _warn_of_unreached(mixture: MixtureJoint, small: bool) -> None:
+    """Warn if some states have no particle. They are counted only if they are few."""
+    full = torch.stack([column.ways == column.size for column in mixture.columns])
+    if full.all(0).any() or (small and mixture.log_table.isfinite().all()):
+        return
+    some = f"{int(mixture.log_table.isneginf().sum()):,}" if small else "perhaps most"
+    warn(
+        f"No particle reached {some} of the {count(mixture.space.size())} states, so they get "
+        "probability 0, though they may only be rare. If they are possible, raise "
+        "samples=, or draw each feature from a Bernoulli or Categorical site."
+    )

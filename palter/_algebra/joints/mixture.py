@@ -18,6 +18,7 @@ from palter._algebra.features import OMITTED, Feature, FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
 from palter._algebra.partition import Partition
+from palter._algebra.replicas import group_weights
 from palter._algebra.statistics import Additive
 from palter._algebra.tensors import BLOCK, LOG_TINY, cumulative, distinct_rows, padded, real, zeros
 from palter._core.immutable import memoised
@@ -58,6 +59,18 @@ class MixtureJoint(Joint):
             columns.append(Column.certain(parts, spreads))
         return cls(space, log_weights.log_softmax(0), tuple(columns))
 
+    @classmethod
+    def of_particles(
+        cls, space: FeatureSpace, log_weights: Tensor, columns: tuple[Column, ...], groups: Tensor
+    ) -> "MixtureJoint":
+        """Members drawn at random in independent `[member]` groups, which give the replicas."""
+        again = log_weights + group_weights().log()[:, groups]
+        replicas = (
+            cls(space, (logs if logs.isfinite().any() else log_weights).log_softmax(0), columns)
+            for logs in again
+        )
+        return cls(space, log_weights.log_softmax(0), columns, tuple(replicas))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the members, and none of the cached tables."""
         return type(self), (self.space, self.log_weights, self.columns, self.replicas)
@@ -94,15 +107,17 @@ class MixtureJoint(Joint):
         return sum(fits, self.log_weights).logsumexp(0).exp().clamp(max=1.0)
 
     def log_prob(self, states: Tensor) -> Tensor:
-        found = [zeros(0)]
+        """An `OMITTED` cell is summed over."""
+        found, (states, pattern) = [zeros(0)], distinct_rows(states)
         for some in states.split(max(1, BLOCK // max(len(self), *self.space.shape))):
             total = self.log_weights[:, None]
             for column, values in zip(self.columns, some.T, strict=True):
                 values, place = values.unique(return_inverse=True)
-                evidence = real(torch.arange(column.size)[:, None] == values).log_()
+                fits = (torch.arange(column.size)[:, None] == values) | (values == OMITTED)
+                evidence = real(fits).log_()
                 total = total + column.weigh(evidence)[:, place]
             found.append(total.logsumexp(0))
-        return torch.cat(found)
+        return torch.cat(found)[pattern]
 
     def sample(self, uniforms: Tensor) -> Tensor:
         first = torch.zeros(len(uniforms), dtype=torch.long)

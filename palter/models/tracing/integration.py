@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -38,6 +38,8 @@ class Integration:
     samples: int | None
     batch: int
     seed: int
+    #: The sites to keep as distributions, each with its number of values. See `Search`.
+    unread: Mapping[str, int] | None = None
 
     def run(self, programs: Sequence[Program], collect: Callable[[Paths], T]) -> T:
         """Hand every weighted path to `collect`, which may be called again to start afresh."""
@@ -60,15 +62,16 @@ class Integration:
             return collect(self._paths(programs, particles.split(1)))
 
     def _affordable(self, programs: Sequence[Program]) -> int:
-        pilot = itertools.islice(Search(torch.tensor([0])).paths(programs[0]), _SLOW_RUNS)
-        runs = len(programs) * max(1, sum(1 for _ in pilot))
+        search = Search(torch.tensor([0]), unread=self.unread)
+        pilot = itertools.islice(search.paths(programs[0]), _SLOW_RUNS)
+        runs = len(programs) * max(1, sum(1 + len(path.unread) for path in pilot))
         return GROUPS * min(max(_SLOW_RUNS // (GROUPS * runs), 20), 500)
 
     def _paths(self, programs: Sequence[Program], batches: Sequence[Tensor | None]) -> Paths:
         runs, done = 0, 0.0
         with progress_bar(f"Running {self.what}") as advance:
             for (number, program), particles in itertools.product(enumerate(programs), batches):
-                for path in Search(particles).paths(program):
+                for path in Search(particles, unread=self.unread).paths(program):
                     if len(path.particles) > 1:
                         _verify(program, path, max(1, 16 >> runs))
                     elif runs == 0:
@@ -99,6 +102,9 @@ def _verify(program: Program, path: Path, times: int) -> None:
         alone = replay(program, path, index)
         if alone is None or not close(alone.log_weight, path.log_weight[index]):
             raise RuntimeError("The program does not broadcast over particles.")
+        for name, logs in path.unread.items():
+            if name not in alone.unread or not close(alone.unread[name][0], logs[index]):
+                raise RuntimeError("The program does not broadcast over particles.")
         for name, value in alone.sites.items():
             batched = path.of_particle(path.sites[name], index)
             if value.numel() and not (value.shape == batched.shape and close(value, batched)):

@@ -2,7 +2,8 @@
 
 A discrete site branches over its support, and any other site is sampled. The program is run once
 for each path and sees one value at a discrete site, so it may use any Python control flow. A
-sampled site can hold a whole batch of particles, along a leading axis.
+sampled site can hold a whole batch of particles, along a leading axis. A discrete site whose value
+the program never reads need not branch: it is kept as its distribution.
 """
 
 import itertools
@@ -22,6 +23,7 @@ from torch import Tensor
 from palter._algebra.tensors import zeros
 from palter._core.errors import InputError, TooLargeError
 from palter.models.tracing.site_probs import elementwise, log_prob
+from palter.models.tracing.unread import Unread
 
 Program = Callable[[], Any]
 
@@ -47,6 +49,8 @@ class Path:
     particles: Tensor
     #: The part of the search that this path stands for.
     share: float
+    #: The sites that were given no value, each with its `[particle, value]` log probabilities.
+    unread: dict[str, Tensor]
 
     def of_particle(self, value: Tensor, index: Any) -> Tensor:
         """A site's value for one particle, or for a tensor of them."""
@@ -64,6 +68,8 @@ class _Step:
     observed: bool
     width: int
     branches: Iterator[tuple[Tensor, Tensor]]
+    #: Whether `value` holds the site's log probabilities, as the program is given none.
+    unread: bool = False
     value: Tensor = field(init=False)
     log_weight: Tensor = field(init=False)
 
@@ -77,11 +83,19 @@ class _Step:
 class Search(Messenger):
     """The search, for a batch of `particles`; with none, every site must be discrete.
 
-    A site named in `forced` takes that value and does not branch.
+    A site named in `forced` takes that value and does not branch. Nor does one that is named in
+    `unread`, if it has as many values as that says; should the program read it, `SiteWasRead` ends
+    the search.
     """
 
-    def __init__(self, particles: Tensor | None, forced: Mapping[str, Tensor] | None = None):
+    def __init__(
+        self,
+        particles: Tensor | None,
+        forced: Mapping[str, Tensor] | None = None,
+        unread: Mapping[str, int] | None = None,
+    ) -> None:
         super().__init__()
+        self._unread = unread or {}
         self._may_sample = particles is not None
         self._particles = torch.tensor([0]) if particles is None else particles
         self._forced = forced or {}
@@ -104,12 +118,13 @@ class Search(Messenger):
                 return
 
     def _path(self, result: Any) -> Path:
-        sites = {step.name: step.value for step in self._steps}
-        if len(sites) < len(self._steps):
+        if len({step.name for step in self._steps}) < len(self._steps):
             raise InputError("Two sites of the Pyro program have one name. Give each its own.")
-        latent = {step.name: step.value for step in self._steps if not step.observed}
+        sites = {step.name: step.value for step in self._steps if not step.unread}
+        latent = {s.name: s.value for s in self._steps if not (s.observed or s.unread)}
+        unread = {step.name: step.value for step in self._steps if step.unread}
         share = 1 / math.prod(step.width for step in self._steps)
-        return Path(sites, latent, result, self._log_weight, self._particles, share)
+        return Path(sites, latent, result, self._log_weight, self._particles, share, unread)
 
     @property
     def _log_weight(self) -> Tensor:
@@ -121,13 +136,33 @@ class Search(Messenger):
         if self._depth == len(self._steps):
             if self._depth == _MAX_SITES:
                 raise TooLargeError(f"A run of the Pyro program has over {_MAX_SITES} sites.")
-            step = _Step(msg["name"], msg["value"] is not None, *self._branches(msg))
+            if (logs := self._distribution(msg)) is None:
+                step = _Step(msg["name"], msg["value"] is not None, *self._branches(msg))
+            else:
+                step = _Step(msg["name"], False, 1, iter([(logs, self._log_weight)]), unread=True)
             if not step.advance():
                 raise _DeadEnd
             self._steps.append(step)
         if msg["value"] is None:
-            msg["value"], msg["done"] = self._steps[self._depth].value, True
+            step = self._steps[self._depth]
+            msg["value"], msg["done"] = Unread(step.name) if step.unread else step.value, True
         self._depth += 1
+
+    def _distribution(self, msg: Any) -> Tensor | None:
+        """The `[particle, value]` log probabilities of a site that can be left without a value."""
+        site, size = elementwise(msg["fn"]), self._unread.get(msg["name"])
+        if size is None or msg["value"] is not None:
+            return None
+        if not getattr(site, "has_enumerate_support", False):
+            return None
+        support = site.enumerate_support(expand=False)
+        single = site.batch_shape[self._batched(site.batch_shape) :].numel() == 1
+        if not single or site.event_shape or support.flatten().tolist() != list(range(size)):
+            return None
+        logs = log_prob(site, support).reshape(size, -1).T
+        if logs.isnan().any():
+            raise InputError(f"The site {msg['name']!r} has a log probability of NaN.")
+        return logs.expand(len(self._particles), size)
 
     def _branches(self, msg: Any) -> tuple[int, Iterator[tuple[Tensor, Tensor]]]:
         distribution, before = msg["fn"], self._log_weight
@@ -175,7 +210,8 @@ def replay(program: Program, path: Path, index: int) -> Path | None:
     """Run one particle of a path by itself. `None` if it cannot take that path."""
     forced = {name: path.of_particle(value, index) for name, value in path.latent.items()}
     before = _generators()
-    again = next(Search(None, forced).paths(program), None)
+    unread = {name: logs.shape[1] for name, logs in path.unread.items()}
+    again = next(Search(None, forced, unread).paths(program), None)
     if _generators() != before:
         raise InputError(
             "The Pyro program draws random numbers outside pyro.sample, so its probabilities "

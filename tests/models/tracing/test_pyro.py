@@ -14,7 +14,7 @@ from pyro.infer import TraceEnum_ELBO, config_enumerate
 from scipy import integrate, stats
 
 import palter as pt
-from palter.models.tracing import integration
+from palter.models.tracing import integration, particles
 
 import brute_force as bf
 import zoo
@@ -231,3 +231,69 @@ def test_nothing_global_is_touched():
     for speaker in [family, pt.PyroSpeaker(moody, samples=100)]:
         pt.expected_regret(listener, speaker, method="monte_carlo", samples=100, engine="pyro")
     assert snapshot() == before
+
+
+SLOPES = np.linspace(0.5, 2, 50)
+
+
+def many_signs():
+    q = pyro.sample("quality", dist.Normal(0.0, 1.0))
+    return {
+        f"x{i}": pyro.sample(f"x{i}", dist.Bernoulli(logits=a * q)) for i, a in enumerate(SLOPES)
+    }
+
+
+def test_fifty_signs_of_one_quality_match_quadrature():
+    prior = pt.PyroPrior(many_signs, samples=4000)
+    said = {f"x{i}": i % 4 > 0 for i in range(20)}
+    q = np.linspace(-8, 8, 2001)
+    yes = stats.logistic.cdf(SLOPES[:, None] * q)
+    true = np.array([yes[i] if v else 1 - yes[i] for i, v in enumerate(said.values())])
+    density = stats.norm.pdf(q) * (0.1 + 0.8 * true).prod(0)
+    density /= density.sum()
+
+    belief = pt.posterior(pt.Listener(prior, epsilon=0.1), said)
+    last = {"x49": True}
+    assert abs(belief.prob(last) - density @ yes[49]) < 4.5 * belief.prob_se(last) < 0.03
+    draws = belief.hidden(500)["quality"]
+    assert abs(draws.mean() - density @ q) < 4.5 * draws.std() * math.sqrt(1 / 500 + 1 / 1000)
+
+
+READINGS = {
+    "if": lambda a: 1.0 if a else 0.0,
+    "arithmetic": lambda a: 1 - (1 - a),
+    "comparison": lambda a: float(a == 1),
+    "method": lambda a: a.float(),
+    "torch": lambda a: torch.stack([a, a]).mean(),
+    "constructor": lambda a: torch.tensor([a])[0],
+    "numpy": lambda a: float(np.asarray(a)),
+    "type": lambda a: a if torch.is_tensor(a) else 0.5,
+    "text": lambda a: float("1" in f"{a}"),
+    "repr": lambda a: float("1." in repr(a)),
+}
+
+
+@pytest.mark.parametrize("read", READINGS.values(), ids=READINGS)
+def test_a_feature_that_the_program_reads_keeps_its_effect(read):
+    def model():
+        a = pyro.sample("a", dist.Bernoulli(0.25))
+        pyro.sample("b", dist.Bernoulli(0.25 + 0.5 * read(a)))
+
+    table = pt.PyroPrior(model, ["a", "b"]).table()
+    np.testing.assert_allclose(table, np.array([9, 3, 1, 3]) / 16)
+
+
+@pytest.mark.parametrize("many", [200_000, 10])
+@pytest.mark.parametrize("engine", ["exact", "kronecker", "elimination", "mixture", "pyro"])
+def test_particles_with_a_feature_that_depends_on_another(engine, many, monkeypatch):
+    monkeypatch.setattr(particles, "_MANY", many)
+
+    def model():
+        q = pyro.sample("quality", dist.Beta(2.0, 2.0))
+        a = pyro.sample("a", dist.Bernoulli(q))
+        pyro.sample("b", dist.Bernoulli(q if a else 0.25))
+
+    listener = pt.Listener(pt.PyroPrior(model, ["a", "b"], samples=1000), epsilon=0)
+    belief = pt.posterior(listener, {"b": True}, engine=engine)
+    # E[q²] = 0.3, and E[1 − q] / 4 = 0.125.
+    assert abs(belief.prob({"a": True}) - 0.3 / 0.425) < 4.5 * belief.prob_se({"a": True}) < 0.1

@@ -1,0 +1,128 @@
+"""The paths through a prior's program, as the members of a mixture of products."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._algebra.columns import Column
+from palter._algebra.features import Feature, FeatureSpace
+from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.replicas import GROUPS
+from palter._algebra.tensors import BLOCK, distinct_rows, logsumexp_by, real, zeros
+from palter._core import checks
+from palter._core.errors import InputError, unknown, warn
+from palter._core.limits import memory_limit, require_memory
+from palter.models.tracing.integration import Paths, Scale
+from palter.models.tracing.paths import Path
+
+_FEW_PARTICLES = 50
+#: The members past which whole states, which merge, are tried in place of distributions.
+_MANY = 200_000
+#: Stands for ln 0 in a matrix product, where 0 × −inf would be NaN.
+_NEVER = -1e200
+
+
+class StatesAreFewer(BaseException):
+    """The members outnumber the states by far, so it is better to branch on every feature."""
+
+
+@dataclass(frozen=True)
+class _Members:
+    """Some members, with each feature's `[member]` values or `[member, value]` distributions."""
+
+    log_weights: Tensor
+    groups: Tensor
+    cells: list[Tensor]
+
+    @classmethod
+    def of(cls, path: Path, space: FeatureSpace) -> "_Members":
+        cells = [path.unread[f.name] if f.name in path.unread else _codes(path, f) for f in space]
+        return cls(path.log_weight, path.particles % GROUPS, cells)
+
+    def merged(self) -> "_Members":
+        """The possible members. If all are whole states, those of one group and state are one."""
+        alive = self.log_weights.isfinite()
+        logs, groups, cells = self.log_weights[alive], self.groups[alive], self.cells
+        if any(each.dim() > 1 for each in cells):
+            return _Members(logs, groups, [each[alive] for each in cells])
+        rows, place = distinct_rows(torch.stack([groups, *(each[alive] for each in cells)], 1))
+        return _Members(logsumexp_by(logs, place, len(rows)), rows[:, 0], list(rows.T[1:]))
+
+
+def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
+    """The distribution of the features, which has replicas if particles are behind it."""
+    parts, members, numbers, scale, by_particle = list[_Members](), 0, 0, Scale(), zeros(1)
+    for _, path in paths:
+        parts.append(_Members.of(path, space).merged())
+        members += len(parts[-1].groups)
+        numbers += sum(each.numel() for each in parts[-1].cells)
+        costly = len(parts) > 1 or 3 * 8 * numbers > memory_limit()
+        if path.unread and costly and members > max(_MANY, GROUPS * space.size()):
+            raise StatesAreFewer
+        require_memory(3 * numbers, "Keeping the prior's particles", "Lower samples=.")
+        weights = scale.weights(path.log_weight, by_particle)
+        if (missing := int(path.particles[-1]) + 1 - len(by_particle)) > 0:
+            by_particle = torch.cat([by_particle, zeros(missing)])
+        by_particle.index_add_(0, path.particles, weights)
+    if not parts:
+        raise InputError("The Pyro program gives its own observations probability zero.")
+    effective = float(by_particle.sum() ** 2 / (by_particle**2).sum())
+    if effective < min(_FEW_PARTICLES, len(by_particle) / 2):
+        warn(
+            f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
+            "observations favour so few. Raise samples=, or the error will be understated."
+        )
+    whole = _joined(parts, space).merged()
+    columns = tuple(
+        Column.of_logs(cells) if cells.dim() > 1 else Column.certain(cells, zeros(0, size))
+        for cells, size in zip(whole.cells, space.shape, strict=True)
+    )
+    if not whole.groups.any():
+        return MixtureJoint(space, whole.log_weights.log_softmax(0), columns)
+    return MixtureJoint.of_particles(space, whole.log_weights, columns, whole.groups)
+
+
+def together(path: Path, space: FeatureSpace, states: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """The number of each state that the path can reach, and each particle's log weight with it."""
+    members, fits = _Members.of(path, space), torch.ones(len(states), dtype=torch.bool)
+    tables = [_dense(cells, size) for cells, size in zip(members.cells, space.shape, strict=True)]
+    for table, values in zip(tables, states.T, strict=True):
+        fits &= table.isfinite().any(0)[values]
+    logs, sizes = torch.cat(tables, 1).clamp(min=_NEVER).T, torch.tensor(space.shape)
+    for some in fits.nonzero()[:, 0].split(max(1, 4 * BLOCK // len(path.particles))):
+        hot = zeros(len(some), len(logs)).scatter_(1, states[some] + sizes.cumsum(0) - sizes, 1.0)
+        found = hot @ logs
+        found = found.masked_fill_(found < _NEVER / 2, -torch.inf) + members.log_weights
+        yield from zip(some.tolist(), found, strict=True)
+
+
+def _joined(parts: list[_Members], space: FeatureSpace) -> _Members:
+    columns = []
+    for position, size in enumerate(space.shape):
+        cells = [part.cells[position] for part in parts]
+        spread = any(each.dim() > 1 for each in cells)
+        columns.append(torch.cat([_dense(each, size) if spread else each for each in cells]))
+    logs, groups = zip(*((part.log_weights, part.groups) for part in parts), strict=True)
+    return _Members(torch.cat(logs), torch.cat(groups), columns)
+
+
+def _dense(cells: Tensor, size: int) -> Tensor:
+    """A feature's values or distributions, as `[member, value]` log probabilities."""
+    return cells if cells.dim() > 1 else real(cells[:, None] == torch.arange(size)).log()
+
+
+def _codes(path: Path, feature: Feature) -> Tensor:
+    """The position of each particle's value of a feature."""
+    if feature.name not in path.sites:
+        raise unknown("site", feature.name, [*path.sites, *path.unread])
+    value, size = path.sites[feature.name].reshape(-1), len(feature.values)
+    code = value.long()
+    wrong = (code != value) | (code < 0) | (code >= size)
+    if len(code) not in {1, len(path.particles)} or wrong.any():
+        raise InputError(
+            f"The site {feature.name!r} is a feature with {size} values, so it must hold one "
+            f"whole number from 0 to {size - 1}, not {checks.brief(value.tolist())}."
+        )
+    return code.expand(len(path.particles))
