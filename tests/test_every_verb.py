@@ -179,6 +179,7 @@ VERBS = {
         *c.talk, reward=c.reward, questions=c.scoring["questions"]
     ),
     "misleading_truths": lambda c: pt.misleading_truths(c.listener, c.state, reward=c.reward),
+    "rank_claims": lambda c: pt.rank_claims(c.listener, c.log[0], reward=c.reward, shuffles=2),
     "expected_regret": lambda c: pt.expected_regret(c.listener, c.speaker, **c.averaging),
     "sweep": lambda c: pt.sweep(
         c.listener, {"a": c.speaker}, epsilon=[0, 0.3], tails=True, **c.averaging

@@ -38,9 +38,10 @@ def _proposals(feature: Feature, counts: np.ndarray) -> Iterator[_Proposal]:
         yield [f"not {name}", f"{name} == False"], codes == 0
         return
     if feature.numbers is not None or isinstance(feature.values, Ordered):
-        shares = counts.cumsum() / counts.sum()
-        second = np.flatnonzero(counts)[1]  # "at least the lowest value" would say nothing
-        for code in np.searchsorted(shares, [0.25, 0.5, 0.75]).clip(second).tolist():
+        bounds = np.flatnonzero(counts)[1:]  # "at least the lowest value" would say nothing
+        below = counts.cumsum()[bounds - 1]
+        for quarters in (1, 2, 3):
+            code = int(bounds[abs(4 * below - quarters * counts.sum()).argmin()])
             bound, above = _threshold(feature, counts, code)
             yield [f"{name} >= {bound}"], above
             yield [f"{name} < {bound}"], ~above

@@ -59,3 +59,16 @@ def test_a_plot_says_what_it_lacks():
         pt.plot_heatmap(RESULT.sel(speaker="liar"))
     with pytest.raises(pt.InputError, match="single point"):
         pt.plot_sweep(RESULT.isel(speaker=0, epsilon=0))
+
+
+def test_claims_show_harm_beside_the_placebo():
+    claims = {"$1^$": "fireplace", "baths": "many_bathrooms", "garage": "big_garage"}
+    ranking = pt.rank_claims(BUYER, pt.datasets.ames(), claims, shuffles=5)
+    ax = pt.plot_claims(ranking)
+    ax.figure.canvas.draw()
+    widths = [bar.get_width() for bar in ax.patches]
+    np.testing.assert_allclose(widths, [*ranking["harm"], *ranking["harm_if_shuffled"]])
+    assert r"\$1^\$" in [label.get_text() for label in ax.get_yticklabels()]
+    assert len(pt.plot_claims(ranking.iloc[:, :4], top=2).patches) == 2
+    with pytest.raises(pt.PalterError, match="at least one row"):
+        pt.plot_claims(ranking.head(0))

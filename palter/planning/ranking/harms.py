@@ -82,11 +82,15 @@ class Harms:
             scorer = replace(batch.scorer, listener=listener, prior=prior._joint, rules=rules)
             yield replace(batch, scorer=scorer)
 
-    def totals(self, batches: Iterator[Batch], states: Tensor) -> Tensor:
-        """`sums` for each utterance, over those of `[row, feature]` states that can be scored."""
+    def totals(self, batches: Iterator[Batch], states: Tensor) -> tuple[Tensor, Tensor]:
+        """`sums` for each utterance, over those of `[row, feature]` states that can be scored.
+
+        With them comes whether the listener thinks each utterance impossible.
+        """
         states = states[~self.scorer.unscorable(states)]
         examples, kind = self.grouped(states)
         found = zeros(4, len(self.utterances))
+        impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
         for batch in batches:
             first, (rule,) = 0, batch.scorer.rules.values()
             for after in batch.scorer.hear(batch.said):
@@ -94,8 +98,9 @@ class Harms:
                 true = [self._true_of(self.utterances[i], states) for i in places.tolist()]
                 counts = torch.stack([kind[t].bincount(minlength=len(examples)) for t in true])
                 found[:, places] = self.sums(rule, after, real(counts), examples)
+                impossible[places] = after.impossible[0]
                 first += len(places)
-        return found
+        return found, impossible
 
     def grouped(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """An example of each kind among `[row, feature]` states, and the kind of each row."""

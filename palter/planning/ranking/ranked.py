@@ -17,6 +17,7 @@ from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
 from palter.models.claims import Claims
 from palter.models.listener import Listener
+from palter.planning.ranking import cross_tables
 from palter.planning.ranking.harms import Harms
 from palter.planning.ranking.placebo import Placebo, as_states, p_values
 from palter.regret.rewards import Reward, one_reward
@@ -94,7 +95,13 @@ def rank_claims(
     require_memory(4 * shuffles * len(named), "The placebo", "Use fewer shuffles or claims.")
 
     with progress_bar("Ranking claims", progress) as advance:
-        true_of, misled, harm, regret = harms.totals(harms.batches(len(states)), states).numpy()
+        totals, impossible = harms.totals(harms.batches(len(states)), states)
+        true_of, misled, harm, regret = totals.numpy()
+        if unheard := list(itertools.compress(named, impossible.numpy() & (true_of > 0))):
+            warn(
+                f"The listener thinks that {listing(unheard, 4)} cannot be said, so it keeps its "
+                "prior and the regret is 0. Assume a speaker who may say so, or widen the prior."
+            )
         rows = true_of.clip(1)
         columns = {"true_of": true_of.astype(int), "misled": misled.astype(int)}
         columns |= {"harm": harm / rows, "regret": regret / rows}
@@ -178,7 +185,10 @@ def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
 
 
 def _shuffled_totals(harms: Harms, placebo: Placebo, n: int, rows: int) -> Iterator[Tensor]:
-    """`harms.totals` in each of `n` shuffles."""
+    """The `harms.sums` of every utterance, in each of `n` shuffles."""
+    if cross_tables.applies(harms, placebo):
+        yield from cross_tables.shuffled_totals(harms, placebo, n)
+        return
     batches = list(harms.batches(rows))
     for fitted, scored in placebo.shuffles(n, placebo.space.everything):
-        yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))
+        yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]
