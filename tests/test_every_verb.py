@@ -102,6 +102,8 @@ NOUNS = {
     "factor prior": lambda: over(pt.FactorPrior(NAMES, {("quiet", "big"): [[1, 2], [0, 3]]})),
     "Pyro prior": lambda: over(pt.PyroPrior(house, NAMES, samples=200)),
     "fitted prior": lambda: over(pt.fit_prior(LOG[0])),
+    "copula": lambda: over(pt.fit_prior(LOG[0], "copula")),
+    "stereotype": lambda: over(WORLD.with_dependence(2)),
     "belief as prior": lambda: over(pt.posterior(BUYER, {"quiet": True})),
     "certain prior": lambda: over(pt.TablePrior(NAMES, [0, 0, 1, 0])),
     "prior that rules out the truth": lambda: buyer(prior=pt.TablePrior(NAMES, [0.5, 0, 0, 0.5])),

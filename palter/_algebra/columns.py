@@ -1,12 +1,16 @@
 """One feature of a mixture: its distribution in each of the mixture's members."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import cumulative, draw, finite, logsumexp_by, real, zeros
+from palter._algebra.tensors import LOG_TINY, cumulative, draw, finite, logsumexp_by, real, zeros
+
+#: From this many shared distributions, as in a copula, they are summed by matrix products.
+_MANY_SPREADS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,10 @@ class Column:
                 totals.index_add_(0, parts, weights * share)
         own, shared = totals[: self.size], totals[self.size :]
         if evidence is None:
-            return own.addmm_(self.spreads.exp().T, shared)
+            return own.addmm_(self._probs.T, shared)
+        if (scaled := self._scaled(evidence)) is not None:
+            fits = (self._probs @ scaled[0]).clamp_(min=math.exp(LOG_TINY))
+            return own.add_(scaled[0] * (self._probs.T @ (shared / fits)))
         spreads = _normalised(self.spreads[..., None] + evidence, 1).exp_()
         return own.add_((spreads * shared[:, None]).sum(0))
 
@@ -147,8 +154,23 @@ class Column:
 
     def _terms(self, evidence: Tensor) -> Tensor:
         """Each part's log probability plus its log evidence, as `[member, k, batch]`."""
-        shared = (self.spreads[..., None] + evidence).logsumexp(1)
+        if (scaled := self._scaled(evidence)) is None:
+            shared = (self.spreads[..., None] + evidence).logsumexp(1)
+        else:
+            shared = (self._probs @ scaled[0]).log_() + scaled[1]
         return torch.cat([evidence, shared])[self.parts].add_(self.logs[..., None])
+
+    @property
+    def _probs(self) -> Tensor:
+        return self.spreads.exp()
+
+    def _scaled(self, evidence: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Evidence as weights and their log scale, if a matrix product is quicker and is safe."""
+        if len(self.spreads) < _MANY_SPREADS or evidence.requires_grad:
+            return None
+        peak = finite(evidence.amax(0))
+        least = finite(evidence - peak).min() + finite(self.spreads).min()
+        return ((evidence - peak).exp_(), peak) if least > LOG_TINY else None
 
     def to(self, device: torch.device) -> "Column":
         """The column on a device."""

@@ -21,7 +21,7 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
 from palter._core.immutable import FrozenDict
-from palter._core.limits import count, require_memory
+from palter._core.limits import count, memory_limit, require_memory
 from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, meaning, plain
 
 #: A state as users write it and as their functions receive it.
@@ -200,6 +200,11 @@ class FeatureSpace:
         return tuple(range(len(self)))
 
     @cached_property
+    def ordered(self) -> tuple[str, ...]:
+        """The names of the features whose values are listed lowest first."""
+        return tuple(feature.name for feature in self if isinstance(feature.values, Ordered))
+
+    @cached_property
     def has_numbers(self) -> bool:
         return any(feature.number for feature in self)
 
@@ -241,6 +246,10 @@ class FeatureSpace:
         given = set(names)
         if absent := [name for name in self.names if name not in given]:
             raise InputError(f"{what} is incomplete: give a value for {listing(absent)}.")
+
+    def fits_table(self, copies: int = 1) -> bool:
+        """Whether `copies` tables over all states would fit in memory."""
+        return 8 * copies * self.size() <= memory_limit()
 
     def require_table(
         self, copies: int = 1, what: str = "A table", instead: str = "Use fewer features."

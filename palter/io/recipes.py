@@ -21,6 +21,7 @@ from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, parameters_of
 from palter._core.values import plain
 from palter.inference.fitting.bayesian_prior import PriorFit
+from palter.inference.fitting.bootstrap import BootstrapFit
 from palter.inference.fitting.fit import Run
 from palter.inference.fitting.learn_listener import ListenerFit
 from palter.inference.fitting.learn_speaker import FAMILIES
@@ -31,6 +32,7 @@ from palter.io.literals import LITERALS
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.claims import Claims
+from palter.models.copula import CopulaPrior
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
@@ -54,7 +56,7 @@ _KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
-        *(RowsPrior, DependencePrior, Claims, EstimateTask),
+        *(RowsPrior, CopulaPrior, BootstrapFit, DependencePrior, Claims, EstimateTask),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),

@@ -19,6 +19,7 @@ class FitRecord:
     pseudocount: float
     weights: np.ndarray | None
     tallies: tuple[np.ndarray, ...]
+    seed: int = 0
 
 
 def tallies_of(codes: Tensor, space: FeatureSpace) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,5 @@
 """Distributions over states: the real world, or a listener's belief about it."""
 
-import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +13,10 @@ from torch import Tensor
 from palter._algebra import replicas
 from palter._algebra.claim_parser import is_claim, parse_claim
 from palter._algebra.coding import decode_frame
+from palter._algebra.dependence import at_dependence
 from palter._algebra.factors import Factor
-from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace, State
-from palter._algebra.joints.building import as_mixture, joint_of, uncorrelated
+from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace, Ordered, State
+from palter._algebra.joints.building import joint_of, uncorrelated
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
@@ -134,10 +134,22 @@ class Prior(Immutable):
         return pd.DataFrame(matrix, index=labels, columns=labels)
 
     def with_dependence(self, t: float) -> "Prior":
-        """The prior with the same marginals, and `t` times each covariance between features.
+        """The prior with the same marginals, and weaker or stronger links between the features.
 
-        0 is independence, and 1 is this prior. Between them, each feature keeps its value with
-        probability √t, and is otherwise drawn afresh from its marginal.
+        Below 1, each feature keeps its value with probability √t and is otherwise drawn afresh
+        from its marginal, which multiplies every covariance between features by `t`. Above 1, every
+        odds ratio is raised to the power `t`, which needs a table of all states. A copula
+        multiplies its latent correlations by `t` instead, or above 1 their Fisher transforms.
+
+        Args:
+            t: 0 is independence, 1 is this prior, and more is a stereotype.
+
+        Example:
+            >>> import palter as pt
+            >>> prior = pt.TablePrior(["big", "quiet"], [0.4, 0.1, 0.1, 0.4])
+            >>> both = {"big": True, "quiet": True}
+            >>> [round(prior.with_dependence(t).prob(both), 3) for t in (0, 0.5, 1, 2)]
+            [0.25, 0.325, 0.4, 0.471]
         """
         return self if checks.number(t, "The dependence", 0) == 1 else DependencePrior(self, t)
 
@@ -150,7 +162,7 @@ class Prior(Immutable):
             feature.name: feature.by_value(factor.table.softmax(-1).tolist())
             for feature, factor in zip(self._space, joint.factors, strict=True)
         }
-        return IndependentPrior(probs)._with(_joint=joint)
+        return IndependentPrior(probs, ordered=self._space.ordered)._with(_joint=joint)
 
     def table(self) -> pd.Series:
         """The probability of every state, indexed by the features' values."""
@@ -202,6 +214,10 @@ class Prior(Immutable):
         """The Bayesian network that `model` draws."""
         return self._joint.conditionals
 
+    def _at_dependence(self, t: float) -> "Prior":
+        """A prior with the distribution and the Pyro program of `with_dependence(t)`."""
+        return Prior()._with(_joint=at_dependence(self._joint, t), _member_site=self._member_site)
+
     def _allowed(self, event: Event) -> dict[int, Tensor]:
         """For each feature that an event speaks of, a mask of the values that it allows."""
         space, allowed = self._space, dict[int, Tensor]()
@@ -236,6 +252,7 @@ class IndependentPrior(Prior):
 
     Args:
         probs: `{name: P(True)}`, or `{name: {value: probability}}` for a feature with other values.
+        ordered: The features whose values are listed lowest first, so that claims can compare them.
 
     Example:
         >>> import palter as pt
@@ -244,7 +261,11 @@ class IndependentPrior(Prior):
         0.3
     """
 
-    def __init__(self, probs: Mapping[str, float | Mapping[Any, float]]) -> None:
+    ordered: tuple[str, ...] = ()
+
+    def __init__(
+        self, probs: Mapping[str, float | Mapping[Any, float]], *, ordered: Sequence[str] = ()
+    ) -> None:
         given = checks.mapping(probs, "probs", "{'large': 0.4}")
         self.probs = FrozenDict({name: _marginal(name, each) for name, each in given.items()})
         tables = {
@@ -255,7 +276,12 @@ class IndependentPrior(Prior):
             Factor((i,), real(list(table.values())).log())
             for i, table in enumerate(tables.values())
         )
-        self._joint = joint_of(FeatureSpace.of(tables), tuple(factors))
+        values: dict[str, Any] = dict(tables)
+        for name in (names := checks.sequence(ordered, "ordered")):
+            values[name] = Ordered(tables[checks.choice(name, "feature", tables)])
+        if names:
+            self.ordered = names
+        self._joint = joint_of(FeatureSpace.of(values), tuple(factors))
 
 
 def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:
@@ -304,13 +330,18 @@ class DependencePrior(Prior):
 
     Args:
         prior: The prior at a dependence of 1.
-        dependence: The factor `t` on each covariance between features.
+        dependence: The `t` of `with_dependence`.
     """
 
     def __init__(self, prior: Prior, dependence: float) -> None:
         checks.instance(prior, Prior, "prior")
         self.prior, self.dependence = prior, checks.number(dependence, "The dependence", 0)
-        if self.dependence > 1:
-            raise InputError("A dependence above 1 needs a copula, or a prior that has a table.")
-        self._member_site = prior._member_site
-        self._joint = as_mixture(prior._joint).loosened(math.sqrt(self.dependence))
+        self._changed = prior._at_dependence(self.dependence)
+        self._joint = self._changed._joint
+
+    def model(self) -> dict[str, Tensor]:
+        """The Pyro program, whose graph has the links that there are at this dependence."""
+        return self._changed.model()
+
+    def _at_dependence(self, t: float) -> Prior:
+        return self._changed._at_dependence(t)

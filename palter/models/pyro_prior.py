@@ -18,7 +18,7 @@ from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError, PalterError, unknown, warn
 from palter._core.immutable import FrozenDict
-from palter._core.limits import count, memory_limit
+from palter._core.limits import count
 from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.priors import Prior
@@ -74,7 +74,7 @@ class PyroPrior(Prior):
         self.seed = checks.seed(seed)
         space = FeatureSpace.of(features if isinstance(features, Mapping) else self._find(features))
         self._unread, mixture = self._explore(space)
-        small = 3 * GROUPS * 8 * space.size() <= memory_limit()
+        small = space.fits_table(3 * GROUPS)
         if mixture.replicas:
             _warn_of_unreached(mixture, small)
         exact_table = small and not mixture.replicas

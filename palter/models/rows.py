@@ -50,6 +50,14 @@ class RowsPrior(Prior):
         logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()
         self._joint = MixtureJoint.of_rows(space, torch.tensor(self.codes), logs, smoothed)
 
+    def _at_dependence(self, t: float) -> Prior:
+        if t > 1:
+            raise InputError(
+                "The rows of a table cannot be given a dependence above 1. That needs a copula, "
+                "or a prior that has a table: use fit_prior(table, 'copula')."
+            )
+        return super()._at_dependence(t)
+
     def _fields(self) -> dict[str, Any]:
         return {"features": self._space.as_written()} | super()._fields()
 

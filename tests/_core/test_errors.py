@@ -132,7 +132,9 @@ test_impossible_utterances = refuses(
 test_work_past_the_limits = refuses(
     pt.TooLargeError,
     {
-        "GB.*family='tree'": lambda: pt.fit_prior(pd.DataFrame(np.eye(40)).add_prefix("f")),
+        "GB.*family='tree'": lambda: pt.fit_prior(
+            pd.DataFrame(np.eye(40)).add_prefix("f").replace({"f0": {1: np.nan}}), missing="allow"
+        ),
         "states of 60 features needs about": lambda: pt.posterior(wide(60), {}, engine="exact"),
         "states of 2000 features": lambda: pt.expected_regret(wide(2000), HONEST, method="exact"),
         "days.*method='monte_carlo'": lambda: pt.expected_regret(
@@ -158,4 +160,4 @@ def test_every_error_is_a_value_error():
 def test_the_memory_limit_can_be_set(monkeypatch):
     monkeypatch.setenv("PALTER_MEMORY_GB", "1e-6")
     with pytest.raises(pt.TooLargeError, match="PALTER_MEMORY_GB"):
-        pt.fit_prior(HOUSES)
+        pt.fit_prior(HOUSES).table()

@@ -73,6 +73,9 @@ class PriorFit(Fit, Prior):
         """The Pyro program of `mean`, which draws one state, with that family's dependencies."""
         return self.mean.model()
 
+    def _at_dependence(self, t: float) -> Prior:
+        return self.mean._at_dependence(t)
+
     def _drawn(self, number: int) -> Prior:
         """The prior that the draw of this number makes."""
         sites = pick(self.run.tensors(), number)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyro
 import pyro.distributions as dist
@@ -12,14 +13,16 @@ from torch import Tensor
 
 from palter._algebra import coding, column_features
 from palter._algebra.completions import Completions
-from palter._algebra.features import FeatureSpace
+from palter._algebra.features import FeatureSpace, has_gaps
 from palter._algebra.tensors import distinct_rows, real, seeded, zeros
 from palter._core import checks
 from palter._core.display import progress_bar
-from palter._core.errors import InputError, TooLargeError, warn
+from palter._core.errors import InputError, TooLargeError, warn, warn_unused
 from palter._core.limits import require_memory
 from palter.inference.fitting import prior_families, row_weights
 from palter.inference.fitting.bayesian_prior import PriorFit
+from palter.inference.fitting.bootstrap import BootstrapFit, bootstrap
+from palter.inference.fitting.copula_family import fit_copula
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.prior_families import ConditionalTables, all_pairs
 from palter.inference.fitting.speech_log import tally
@@ -31,6 +34,10 @@ from palter.models.ising import spin_products
 from palter.models.priors import Prior, TablePrior
 from palter.models.rows import RowsPrior
 
+#: The families that take numbers and text with many values, and all the families.
+FOR_NUMBERS = ("independent", "rows", "copula")
+FAMILIES = ("table", "tree", "ising", *FOR_NUMBERS)
+
 _EM_STEPS, _EM_TOLERANCE = 1000, 1e-7
 _MOST_FOR_BAYESIAN_ISING = 12
 
@@ -41,7 +48,7 @@ def fit_prior(
     *,
     columns: Iterable[str] | None = None,
     weights: str | ArrayLike | None = None,
-    pseudocount: float = 1.0,
+    pseudocount: float | None = None,
     missing: str = "warn",
     bayesian: bool = False,
     chains: int = 4,
@@ -57,19 +64,22 @@ def fit_prior(
         family: "table" gives each state (count + pseudocount / number of states) / (rows +
             pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
             (Chow and Liu), and "ising" all pairs, which must be of yes/no features. "rows" draws
-            one of the rows. The default is "table", or "rows" if a column is a number or has many
-            values.
+            one of the rows, and "copula" is a Gaussian copula with the table's own marginals. Those
+            two and "independent" also take numbers and text with many values. The default is
+            "table", or "rows" for such a table.
         columns: The columns to use. By default, all.
         weights: How many cases each row stands for: a column's name, numbers in row order, or a
             Series that is matched by label. Their sum is the sample size, so scale survey weights
             to it before a Bayesian fit.
-        pseudocount: How many imagined rows are spread evenly over all states.
+        pseudocount: How many imagined rows are spread evenly over all states, by default 1. There
+            are none for "rows" and "copula", or in a table with numbers.
         missing: "warn" names any empty cells, "allow" accepts them, and "refuse" raises an error.
         bayesian: Whether to draw a posterior over priors too. The arguments below are for that.
         chains: The number of chains, at least 2.
         draws: The draws to keep from each chain.
         warmup: The steps to discard at the start of each chain, where the draws are not exact.
-        seed: The same seed gives the same draws. `None` takes a fresh one.
+        seed: The same seed gives the same draws, and a copula the same particles. `None`
+            takes a fresh one.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -97,10 +107,7 @@ def fit_prior(
     frame = coding.select(frame, columns)
     if isinstance(weights, str):
         frame = frame.drop(columns=weights, errors="ignore")
-    if family is None:
-        family = "rows" if column_features.is_raw(frame, cases is not None) else "table"
-    checks.choice(family, "family", ["table", "independent", "tree", "ising", "rows"])
-    space = column_features.infer_space(frame, cases is not None, raw=family == "rows")
+    family, space = _family_and_space(frame, family, cases is not None)
     if cases is not None:
         frame, cases = frame[cases > 0], cases[cases > 0]
     if family == "ising":
@@ -108,33 +115,70 @@ def fit_prior(
     codes = (coding.encode_states if missing == "refuse" else coding.encode_frame)(frame, space)
     if missing == "warn" and (found := coding.empty_cells(frame, codes, space)):
         warn(f"{found} They are taken to be missing at random. Pass missing='allow' to agree.")
-    pseudocount = checks.number(pseudocount, "pseudocount", 0)
-    record = FitRecord(family, pseudocount, cases, tallies_of(codes, space))
+    if not keeps_marginals(family, space):
+        pseudocount = checks.number(1 if pseudocount is None else pseudocount, "pseudocount", 0)
+    elif pseudocount is not None and checks.number(pseudocount, "pseudocount", 0):
+        warn_unused("pseudocount", f"the {family!r} prior keeps this table's own marginals")
+        pseudocount = None
+    record = FitRecord(family, pseudocount or 0.0, cases, tallies_of(codes, space), settings.seed)
     prior = point_estimate(record, space, codes)._with(_record=record)
-    if not bayesian or family == "rows":
+    if not bayesian:
         return prior
     patterns, place = distinct_rows(codes)
-    data = _Observations.of(record, space, patterns, place)
-    if not pseudocount:
+    parents, kind = getattr(prior, "parents", {}), PriorFit
+    if isinstance(prior, RowsPrior) or keeps_marginals(family, space):
+        counts, kind = np.bincount(place.numpy(), cases), BootstrapFit
+        drawn = bootstrap(prior, patterns.numpy(), counts, record.pseudocount, settings)
+    elif not pseudocount:
         raise InputError("A Bayesian fit needs a pseudocount above 0.")
-    parents = getattr(prior, "parents", {})
-    if family == "ising":
-        drawn, prior = data.ising_posterior(settings)
+    elif family == "ising":
+        drawn, prior = _Observations.of(record, space, patterns, place).ising_posterior(settings)
     else:
-        drawn, prior = data.network_posterior(
+        drawn, prior = _Observations.of(record, space, patterns, place).network_posterior(
             ConditionalTables.of(family, space, parents), prior, settings
         )
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
-    fit = PriorFit(prior, family, parents, Run.of(drawn, settings), *rows)
+    fit = kind(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
     return fit._with(_record=record)
 
 
 def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Prior:
     """The best-fitting prior of a family, for `[row, feature]` codes."""
-    if record.family == "rows":
-        return RowsPrior(space.as_mapping(), codes.numpy(), record.weights)
+    family, cases = record.family, record.weights
+    if family == "copula":
+        return fit_copula(space, codes, cases, record.seed)
+    unlistable = family == "table" and not space.fits_table(4) and not has_gaps(codes)
+    if unlistable or keeps_marginals(family, space):
+        rows = RowsPrior(space.as_mapping(), codes.numpy(), cases, record.pseudocount)
+        return rows.with_dependence(0 if family == "independent" else 1)
     return _Observations.of(record, space, *distinct_rows(codes)).estimate()
+
+
+def keeps_marginals(family: str, space: FeatureSpace) -> bool:
+    """Whether the fit has exactly the table's marginals, and so no pseudocount."""
+    return family in {"rows", "copula"} or (family == "independent" and space.has_numbers)
+
+
+def _family_and_space(
+    frame: pd.DataFrame, family: str | None, weighted: bool
+) -> tuple[str, FeatureSpace]:
+    """The family that was asked for or that suits the table, and the features that it sees."""
+    if family is not None:
+        checks.choice(family, "family", FAMILIES)
+    raw = family in {"rows", "copula"} or column_features.is_raw(frame, weighted)
+    family = family or ("rows" if raw else "table")
+    try:
+        return family, column_features.infer_space(frame, weighted, raw and family in FOR_NUMBERS)
+    except coding.NotFeaturesError as error:
+        if family in FOR_NUMBERS or not raw:
+            raise
+        raise coding.NotFeaturesError(
+            error.cause,
+            f"The {family!r} family takes no numbers, nor text with many values. Use family='rows' "
+            "or 'copula', choose the features with columns=[...], or bin a column first. To keep "
+            "one as it is, declare it with .astype('category').",
+        ) from None
 
 
 @dataclass(frozen=True)

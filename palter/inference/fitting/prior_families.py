@@ -39,7 +39,7 @@ class ConditionalTables:
         cls, family: str, space: FeatureSpace, parents: Mapping[str, str] | None = None
     ) -> "ConditionalTables":
         if family == "table":
-            space.require_table(4, instead="Choose fewer columns, or use family='tree'.")
+            space.require_table(4, instead="Choose fewer columns, or family='tree' or 'rows'.")
             return cls(family, space, {"table": ((), space.everything)})
         above = {name: (space.names[parent],) for name, parent in (parents or {}).items()}
         return cls(family, space, {n: (above.get(n, ()), (i,)) for n, i in space.names.items()})
@@ -62,7 +62,8 @@ class ConditionalTables:
             return TablePrior(self.space.as_mapping(), probs["table"][0])
         if self.family == "independent":
             return IndependentPrior(
-                {f.name: f.by_value(probs[f.name][0].tolist()) for f in self.space}
+                {f.name: f.by_value(probs[f.name][0].tolist()) for f in self.space},
+                ordered=self.space.ordered,
             )
         parents = {n: self.space[above[0]].name for n, (above, _) in self.tables.items() if above}
         return TreePrior(self.space.as_mapping(), parents, probs)

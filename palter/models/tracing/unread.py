@@ -32,7 +32,7 @@ class Unread:
         raise SiteWasRead(self._site)
 
     # `isinstance(value, Tensor)` asks for this, and the program may act on the answer.
-    __class__ = property(_read)  # type: ignore[assignment]
+    __class__ = property(_read)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

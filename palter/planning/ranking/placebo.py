@@ -38,7 +38,7 @@ class Placebo:
     def of(cls, prior: Prior, states: Tensor, space: FeatureSpace, seed: int) -> "Placebo | None":
         """For `[row, feature]` states in `space`, or `None` if the prior was not fitted."""
         dependences: tuple[float, ...] = ()
-        while isinstance(prior, DependencePrior):
+        while isinstance(prior, DependencePrior) and prior._record is None:
             prior, dependences = prior.prior, (prior.dependence, *dependences)
         if (record := prior._record) is None:
             return None

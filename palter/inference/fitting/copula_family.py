@@ -1,0 +1,161 @@
+"""Fitting a Gaussian copula to rows that carry weights and may have empty cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.special import ndtri
+from torch import Tensor
+
+from palter._algebra.features import OMITTED, FeatureSpace, Ordered
+from palter._algebra.tensors import distinct_rows
+from palter._core.errors import InputError
+from palter._core.limits import require_memory
+from palter.models.copula import CopulaPrior, mended, normal_scores
+
+#: The terms of the series that links a latent correlation to the one that is seen.
+_TERMS = 80
+#: The most to which mending a fitted matrix raises its small eigenvalues.
+_MOST_MENDED = 0.05
+#: The latent correlations at which that series is summed. They lie closer near ±1.
+_CANDIDATES = 0.999 * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 257))
+
+
+@dataclass(frozen=True, eq=False)
+class CopulaFamily:
+    """The copulas for `[row, feature]` codes. `orders` lays each unordered category on a line."""
+
+    space: FeatureSpace
+    codes: np.ndarray
+    orders: dict[str, np.ndarray]
+
+    def prior(self, weights: np.ndarray, seed: int) -> CopulaPrior:
+        """The copula with the rows' own marginals, when they count for `weights`."""
+        probs = dict(zip(self.space.names, self._marginals(weights), strict=True))
+        return CopulaPrior(self.space.as_mapping(), probs, self.latent(weights), self.orders, seed)
+
+    def latent(self, weights: np.ndarray) -> np.ndarray:
+        """For each pair, the latent correlation that gives their scores the correlation seen.
+
+        For two yes/no features this is the tetrachoric correlation. A pair is seen in the rows
+        that have both cells.
+        """
+        scores, cumulatives = self._scores(weights)
+        seen, series = _correlations(scores, self.codes != OMITTED, weights), _hermite(cumulatives)
+        powers = _CANDIDATES ** np.arange(1, _TERMS + 1)[:, None]
+        latent = np.eye(len(seen))
+        for i in range(len(seen)):
+            curves = np.maximum.accumulate((series[i] * series[:i]) @ powers, axis=1)
+            for j in np.flatnonzero(seen[i, :i]):
+                latent[i, j] = latent[j, i] = np.interp(seen[i, j], curves[j], _CANDIDATES)
+        return mended(latent, _MOST_MENDED)
+
+    def _marginals(self, weights: np.ndarray) -> list[np.ndarray]:
+        pairs = zip(self.codes.T, self.space.shape, strict=True)
+        counts = [np.bincount(cells + 1, weights, size + 1)[1:] for cells, size in pairs]
+        for name, each in zip(self.space.names, counts, strict=True):
+            if not each.any():
+                raise InputError(f"Every cell of {name!r} is empty.")
+        return [each / each.sum() for each in counts]
+
+    def _scores(self, weights: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Each cell's expected latent value, or 0 if empty, and each feature's cumulative sums."""
+        scores, cumulatives = np.zeros(self.codes.shape), []
+        for i, probs in enumerate(self._marginals(weights)):
+            order = self.orders.get(self.space[i].name, np.arange(len(probs)))
+            totals = np.append(0.0, probs[order].cumsum())
+            cumulatives.append(totals / totals[-1])
+            by_value = np.zeros(len(probs) + 1)
+            by_value[order] = normal_scores(cumulatives[-1])
+            scores[:, i] = by_value[self.codes[:, i]]
+        return scores, cumulatives
+
+    def lined_up(self, weights: np.ndarray) -> "CopulaFamily":
+        """The family in which each category's values go in the order that best fits the rest.
+
+        That is their order along the first axis of their means of the other features, where
+        another category counts by an indicator of each value.
+        """
+        shares, space = weights / weights.sum(), self.space
+        loose = [i for i, feature in enumerate(space) if _unordered(feature.values)]
+        if not loose:
+            return self
+        scores, marginals = self._scores(weights)[0], self._marginals(weights)
+        scores[:, loose] = 0
+        roots = {i: np.sqrt(marginals[i]) for i in loose}
+        hot = {i: _indicators(self.codes[:, i], roots[i]) for i in loose}
+        orders = {}
+        for i in loose:
+            what = f"Ordering the values of {space[i].name!r}"
+            width = len(space) + sum(space.shape[j] for j in loose if j != i)
+            require_memory(4 * space.shape[i] * width, what, "Use family='rows'.")
+            mine = hot[i].T.multiply(shares).tocsr()
+            links = np.hstack(
+                [mine @ scores, *((mine @ hot[j]).toarray() for j in loose if j != i)]
+            )
+            links -= np.outer(roots[i], roots[i] @ links)
+            axis = np.linalg.svd(links, full_matrices=False)[0][:, 0] / roots[i].clip(1e-8)
+            axis = axis.round(8) * (np.abs(links).max() > 1e-12)
+            orders[space[i].name] = np.argsort(
+                axis * np.sign(axis[np.abs(axis).argmax()]), kind="stable"
+            )
+        return CopulaFamily(space, self.codes, orders)
+
+
+def fit_copula(
+    space: FeatureSpace, codes: Tensor, weights: np.ndarray | None, seed: int
+) -> CopulaPrior:
+    """The fitted copula. Rows and columns are sorted first, so that their order cannot matter."""
+    require_memory(8 * len(space) * max(codes.shape), "Fitting a copula", "Use fewer columns.")
+    by_name = np.argsort(list(space.names))
+    patterns, place = distinct_rows(codes[:, torch.tensor(by_name)])
+    counts, back = np.bincount(place.numpy(), weights), by_name.argsort()
+    in_order = FeatureSpace(tuple(space[i] for i in by_name))
+    family = CopulaFamily(in_order, patterns.numpy(), {}).lined_up(counts)
+    probs = dict(zip(in_order.names, family._marginals(counts), strict=True))
+    latent = family.latent(counts)[np.ix_(back, back)]
+    return CopulaPrior(space.as_mapping(), probs, latent, family.orders, seed)
+
+
+def _unordered(values: tuple[object, ...]) -> bool:
+    if isinstance(values, Ordered) or len(values) == 2:
+        return False
+    return not all(isinstance(value, int | float) for value in values)
+
+
+def _indicators(cells: np.ndarray, roots: np.ndarray) -> sparse.csr_array:
+    """`[row, value]` indicators, each divided by the root of its value's probability."""
+    rows = np.flatnonzero(cells != OMITTED)
+    entries = 1 / roots[cells[rows]], (rows, cells[rows])
+    return sparse.csr_array(entries, shape=(len(cells), len(roots)))
+
+
+def _correlations(scores: np.ndarray, filled: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The correlation of each two columns over the rows that have both, or 0 if there is none."""
+    weighted = filled * (weights / weights.sum())[:, None]
+    mass = (filled.T @ weighted).clip(1e-300)
+    means = scores.T @ weighted / mass
+    variances = (scores**2).T @ weighted / mass - means**2
+    covariances = scores.T @ (scores * weighted) / mass - means * means.T
+    varies = np.minimum(variances, variances.T) > 1e-12
+    return np.where(varies, covariances / np.sqrt((variances * variances.T).clip(1e-300)), 0.0)
+
+
+def _hermite(cumulatives: list[np.ndarray]) -> np.ndarray:
+    """`[feature, term]` coefficients of each standardised score in the Hermite polynomials.
+
+    By Mehler's formula, two scores whose variables have correlation ρ have Σ aₙ bₙ ρⁿ.
+    """
+    cuts, jumps = [], []
+    for cumulative in map(np.unique, cumulatives):
+        scores = normal_scores(cumulative)
+        cuts.append(ndtri(cumulative[1:-1]))
+        jumps.append(np.diff(scores) / max(np.sqrt(np.diff(cumulative) @ scores**2), 1e-300))
+    owner = np.repeat(np.arange(len(cuts)), list(map(len, cuts)))
+    at, series = np.concatenate(cuts), np.zeros((len(cuts), _TERMS))
+    earlier, term = 0 * at, np.concatenate(jumps) * np.exp(-(at**2) / 2) / np.sqrt(2 * np.pi)
+    for n in range(_TERMS):
+        series[:, n] = np.bincount(owner, term, len(cuts)) / np.sqrt(n + 1)
+        earlier, term = term, (at * term - np.sqrt(n) * earlier) / np.sqrt(n + 1)
+    return series
