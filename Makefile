@@ -4,10 +4,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench
+DEMO := --wants "living_area >= 1500" --baseline 0.5
+
+.PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench
 
 demo: $(READY)
-	$(BIN)/palter audit
+	$(BIN)/palter audit palter/datasets/ames_sales.csv $(DEMO)
+
+# Opens the notebooks. Only this computer can reach the server.
+lab: $(READY) $(BIN)/jupyter-lab
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-lab --ip=127.0.0.1 notebooks
+
+$(BIN)/jupyter-lab: | $(READY)
+	$(BIN)/pip install -q -c constraints.txt jupyterlab
 
 test: $(READY)
 	$(BIN)/pytest -q
@@ -50,13 +59,14 @@ notebooks refresh-notebooks: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout=900 \
 		$(if $(findstring refresh,$@),--inplace) notebooks/*.ipynb
 
-# Builds the wheel, and runs the audit from it in a folder outside the checkout.
+# Builds the wheel, and audits both of its Ames tables in a folder outside the checkout.
 wheel: $(READY)
 	rm -rf dist && $(BIN)/python -m build --wheel
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	$(PYTHON) -m venv "$$scratch/env" && \
 	"$$scratch/env/bin/pip" install -q -c constraints.txt dist/*.whl && \
-	(cd "$$scratch" && env/bin/palter audit && test -s palter-audit/report.html)
+	(cd "$$scratch" && env/bin/palter audit && test -s palter-audit/report.html && \
+	env/bin/palter audit env/lib/*/site-packages/palter/datasets/ames_sales.csv $(DEMO))
 
 # Runs every benchmark, and fails at the end if any missed its target.
 bench: $(READY) .venv-pyro-ppl/.ready .venv-pgmpy/.ready .venv-memo-lang/.ready

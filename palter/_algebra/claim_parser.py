@@ -32,6 +32,10 @@ _MIRRORED |= {right: left for left, right in _MIRRORED.items()}
 _QUOTED = r"""(?<![^\s(,<>=≤≥≠])(?:"[^"]*"|'[^']*'|`[^`]*`)(?![^\s),<>=!≤≥≠])"""
 _SIGN = re.compile(rf"{_QUOTED}|(?P<sign>{'|'.join(_COMPARISONS)}|\s(?:not\s+)?in\s*[(\[{{])")
 _COMMA = re.compile(rf"{_QUOTED}|(?P<comma>,)")
+_BRACKETED = rf"[(\[{{](?:{_QUOTED}|\([^()]*\)|[^()\[\]{{}}])*+[)\]}}]"
+_ITEM = re.compile(
+    rf'\s*"(?P<whole>(?:[^"]|"")*)"\s*(?![^,])|(?P<bare>(?:{_QUOTED}|{_BRACKETED}|[^,])+)'
+)
 _LONGEST = 10_000
 _FORMS = "price < 200000, 20 <= mpg < 30, building in (duplex, terrace), quiet, or not quiet"
 
@@ -56,6 +60,17 @@ def is_claim(text: Any, space: FeatureSpace) -> bool:
     if not isinstance(text, str):
         return False
     return text in space.names or text.startswith("not ") or bool(_SIGN.search(text))
+
+
+def split_claims(text: str) -> list[str]:
+    """The items of a list, split at each comma that is outside brackets and quotes.
+
+    An item that is wholly in double quotes loses them, as in a CSV file.
+    """
+    items = (
+        item["bare"] or (item["whole"] or "").replace('""', '"') for item in _ITEM.finditer(text)
+    )
+    return [item.strip() for item in items if item.strip()]
 
 
 def speaks_of(text: str, space: FeatureSpace) -> bool:

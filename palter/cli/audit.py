@@ -1,12 +1,13 @@
 """`palter audit`."""
 
 import argparse
+import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from palter import datasets
-from palter._algebra import column_features
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import table_options
@@ -14,13 +15,14 @@ from palter.cli.common import add_json_option, new_command, print_json
 from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
 from palter.studies import audit_report
-from palter.studies.audit import audit
+from palter.studies.audit import Settings, audit
+from palter.studies.audit_sections import Source
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
 
 def add_command(commands: Any) -> None:
-    summary = "find the true statements that mislead a buyer, and the regret at each epsilon"
+    summary = "rank the true claims that mislead a buyer, against shuffled columns"
     parser = new_command(commands, "audit", summary, run)
     add = parser.add_argument
     add(
@@ -31,43 +33,71 @@ def add_command(commands: Any) -> None:
     )
     add(
         "--wants",
-        type=table_options.names,
-        metavar="A,B,C=no",
-        help="what the buyer wants (default: every yes/no feature; "
-        "for Ames, many_bedrooms,big_lot,quiet)",
+        type=table_options.claims,
+        metavar="CLAIMS",
+        help='what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
+        "feature; for Ames, many_bedrooms,big_lot,quiet)",
     )
     add("--baseline", type=float, default=0.7, metavar="X", help="the pay for declining (0.7)")
-    add("--epsilon", type=float, default=0.1, metavar="X", help="doubt of each statement (0.1)")
+    add("--epsilon", type=float, metavar="X", help="doubt of each statement (%(default)s)")
+    add("--min-regret", type=float, metavar="X", help="a row is misled above this (%(default)s)")
+    add("--shuffles", type=int, metavar="N", help="shuffles for the control, or 0 (%(default)s)")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same audit (%(default)s)")
     add("--max-statements", type=int, metavar="N", help="search only truths this short")
+    parser.set_defaults(**asdict(Settings()))
     add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
     add_json_option(parser)
     table_options.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    epsilon = checks.probability(options.epsilon, "--epsilon")
+    settings = _settings(options)
     baseline = checks.probability(options.baseline, "--baseline")
-    if options.max_statements is not None:
-        checks.whole(options.max_statements, "--max-statements", 1)
-    own = options.table is not None
-    table = table_options.read_states(options.table if own else datasets.ames(), options)
-    space = column_features.infer_space(table)
-    wanted = options.wants
-    if wanted is None:
-        wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]
-        if own and wanted:
-            print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = AcceptTask(table_options.wants(wanted, space), baseline=baseline)
     folder = as_path(options.out)
     _check_folder(folder, options.table)
-    result = audit(table, task, epsilon, options.max_statements)
-    source = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
+    own = options.table is not None
+    states = table_options.read_states(options.table if own else datasets.ames(), options)
+    wanted = options.wants
+    if wanted is None:
+        wanted = [f.name for f in states.space if f.yes_no and (own or f.name in _AMES_WANTS)]
+        if own and wanted:
+            print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
+    task = AcceptTask(table_options.wants(wanted, states.space, states.skipped), baseline=baseline)
+    result = audit(states.table, task, settings)
+    name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
+    source = Source(name, _command(options, wanted), states.skipped)
     audit_report.write(result, source, make_folder(folder))
     if options.json:
-        print_json(audit_report.as_json(result))
+        print_json(audit_report.as_json(result, source))
     else:
         print(audit_report.as_text(result, source))
         print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")
+
+
+def _settings(options: argparse.Namespace) -> Settings:
+    most = options.max_statements
+    return Settings(
+        epsilon=checks.probability(options.epsilon, "--epsilon"),
+        max_statements=None if most is None else checks.whole(most, "--max-statements", 1),
+        min_regret=checks.probability(options.min_regret, "--min-regret"),
+        shuffles=checks.whole(options.shuffles, "--shuffles"),
+        seed=checks.whole(options.seed, "--seed"),
+    )
+
+
+def _command(options: argparse.Namespace, wanted: list[str]) -> str:
+    """The line for a POSIX shell that repeats this audit, with its defaults spelt out."""
+    words, given = ["palter", "audit"], vars(options) | {"wants": wanted}
+    if options.table is not None:
+        words.append(f"./{options.table}" if options.table.startswith("-") else options.table)
+    for name in ("wants", "baseline", *asdict(Settings()), *table_options.OPTIONS):
+        flag, value = f"--{name.replace('_', '-')}", given[name]
+        if value is True:
+            words.append(flag)
+        elif value is not False and value not in (None, []):
+            text = table_options.as_list(value) if isinstance(value, list) else str(value)
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
 
 
 def _check_folder(folder: Path, table: str | None) -> None:

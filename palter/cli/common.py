@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -23,7 +24,18 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(summary: dict[str, Any]) -> None:
-    print(json.dumps(summary, indent=2, allow_nan=False, default=str))
+    print(json.dumps(_finite(summary), indent=2, allow_nan=False, default=str))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null and the text "inf"."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_finite(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
 
 
 def spare_inputs(out: str, inputs: Iterable[str | None], what: str) -> None:

@@ -3,27 +3,32 @@
 import argparse
 import difflib
 import re
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from palter._algebra import coding
+from palter._algebra import coding, column_features
+from palter._algebra.claim_parser import is_claim, parse_claim
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
-from palter._core.values import fold
+from palter._core.limits import memory_limit
+from palter._core.values import fold, is_missing
 from palter.cli import table_options
 from palter.cli.common import add_json_option, new_command, print_json, spare_inputs, warn_ignored
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
+from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.tasks import AcceptTask
-from palter.regret.rewards import THRESHOLD
+from palter.regret.rewards import bind_rewards
 from palter.regret.score import score_table
 
-_PREFIX = "said_"
+_PREFIX, _LIST = "said_", "said"
 _SAID = re.compile("said[_ .]", re.IGNORECASE)
 
 
@@ -34,13 +39,13 @@ def add_command(commands: Any) -> None:
     add(
         "log",
         metavar="LOG",
-        help=f"each feature's true value, and what was said of it in {_PREFIX}<feature>; "
-        "an empty cell is an omission",
+        help=f"each feature's true value, and what was said of it in {_PREFIX}<feature>, or yes "
+        f"or no in {_PREFIX}<claim>, or a list of claims in {_LIST}; an empty cell is an omission",
     )
     add("said", nargs="?", metavar="SAID", help="what was said, if that is a file of its own")
     add("--listener", metavar="FILE", help="a saved listener, in place of the next four options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
-    add("--wants", type=table_options.names, metavar="A,B,C=no", help="gives the listener a task")
+    add("--wants", type=table_options.claims, metavar="CLAIMS", help="gives the listener a task")
     add("--baseline", type=float, metavar="X", help="the pay for declining (0.7)")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
@@ -52,31 +57,40 @@ def run(options: argparse.Namespace) -> None:
     inputs = (options.log, options.said, options.prior, options.listener)
     spare_inputs(options.out, inputs, "The scores")
     log, said = _read(options)
-    listener = _saved(options) if options.listener else None
-    if listener is not None or options.prior:
-        listener = listener or _built(table_options.read_states(options.prior, options), options)
-        states = _known_states(log, listener._space, options)
+    skipped: dict[str, str] = {}
+    if options.listener:
+        listener = _saved(options)
     else:
-        states = table_options.check_states(coding.select(log, options.columns), options)
-        listener = _built(states, options)
-    said = _as_numbers(_statements(said, log, list(states), options), listener._space, options)
-    scores = score_table(listener, states, said.loc[states.index])
+        cases = (
+            table_options.read_states(options.prior, options)
+            if options.prior
+            else table_options.as_states(coding.select(log, options.columns), options)
+        )
+        listener, skipped = _built(cases, options), cases.skipped
+    own = not (options.listener or options.prior)
+    states = cases.table if own else _known_states(log, listener, options)
+    utterances = _utterances(said.loc[states.index], log, listener, skipped, options)
+    rules = bind_rewards(listener, None)
+    scores = score_table(listener, states, utterances)
     write_csv(scores.assign(format_version=FORMAT_VERSION).reset_index(), options.out)
-    regrets = scores[[name for name in scores if name not in {"lies", "omissions"}]]
-    deceptive = regrets > THRESHOLD
+    regrets = scores[list(rules)]
+    thresholds = pd.Series({name: rule.threshold for name, rule in rules.items()})
+    deceptive = regrets > thresholds
     summary = {
         "mean_regret": regrets.mean(),
         "deceptive": deceptive.sum(),
         "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
+        "threshold": thresholds,
     }
     if options.json:
-        found = {
-            name: each.replace(float("inf"), "inf").to_dict() for name, each in summary.items()
-        }
-        print_json({"rows": len(scores), **found})
+        found = {name: each.to_dict() for name, each in summary.items()}
+        print_json({"rows": len(scores), "left_out": len(states) - len(scores), **found})
     else:
-        print(f"{len(scores):,} rows. A regret above 0 is deceptive.\n")
-        print(pd.DataFrame(summary).to_string(float_format="{:.4f}".format))
+        print(
+            f"{len(scores):,} rows. A regret above the threshold, however slightly, is deceptive.\n"
+        )
+        formats = {"mean_regret": "{:.4f}".format, "threshold": "{:.2g}".format}
+        print(pd.DataFrame(summary).to_string(formatters=formats))
         print(f"\nEach row's regrets are in {options.out}.")
 
 
@@ -97,22 +111,29 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
                 "a blank row counts as silence. Give one row for each."
             )
         return log, said.set_axis(log.index)
-    if not columns:
+    listed = [name for name in log if fold(name) == _LIST]
+    if columns and listed:
+        warn(f"What was said is read from {listing(columns)}, and not from {listed[0]!r}.")
+    if not (columns := columns or listed):
         raise InputError(
-            f"{options.log} has no columns named {_PREFIX}<feature>. Add those, or give what was "
-            "said as a second file."
+            f"{options.log} has no columns named {_PREFIX}<feature> or {_PREFIX}<claim>, and no "
+            f"column {_LIST!r} that lists claims. Add those, or give what was said as a "
+            "second file."
         )
     return log.drop(columns=columns), log[columns]
 
 
 def _known_states(
-    log: pd.DataFrame, space: FeatureSpace, options: argparse.Namespace
+    log: pd.DataFrame, listener: Listener, options: argparse.Namespace
 ) -> pd.DataFrame:
-    space.require_all(log.columns, options.log)
+    """The log's states, read as values of the features that the listener already has."""
+    names = list(listener._space.names)
+    listener._space.require_all(log.columns, options.log)
     coding.select(log, options.columns)
-    codes = coding.encode_frame(_as_numbers(log[list(space.names)], space, options), space)
-    states = coding.decode_frame(codes, space).set_axis(log.index)
-    return table_options.complete_rows(states) if options.drop_incomplete else states
+    cells = _as_numbers(log[names], listener._space, options)
+    space = listener._shown(cells)._space
+    states = coding.decode_frame(coding.encode_frame(cells, space), space).set_axis(log.index)
+    return table_options.complete_rows(states, names) if options.drop_incomplete else states
 
 
 def _as_numbers(
@@ -123,10 +144,58 @@ def _as_numbers(
     return cells.assign(**typed(cells.filter(numeric), options.decimal))
 
 
-def _statements(
-    said: pd.DataFrame, log: pd.DataFrame, features: list[str], options: argparse.Namespace
+def _utterances(
+    said: pd.DataFrame,
+    log: pd.DataFrame,
+    listener: Listener,
+    skipped: Mapping[str, str],
+    options: argparse.Namespace,
 ) -> pd.DataFrame:
-    """The statements under their features' names, with a warning for any that seem misnamed."""
+    """What was said, with a column for each feature or claim that is ever spoken of."""
+    space = listener._space
+    if [fold(name) for name in said] == [_LIST] and said.columns[0] not in space.names:
+        return _asserted(said.iloc[:, 0], listener, skipped)
+    said = _statements(said, log, listener, options)
+    for name in said:
+        if name not in space.names and not _is_label(name, listener):
+            _check_claim(name, space, skipped, "In the header")
+    return _as_numbers(said, space, options)
+
+
+def _asserted(lists: pd.Series, listener: Listener, skipped: Mapping[str, str]) -> pd.DataFrame:
+    """From a cell of claims for each row, a column for each claim: true, or empty if not made."""
+    places, cells = coding.distinct_cells(lists)
+    made: dict[str, np.ndarray] = {}
+    for place, cell in enumerate(cells):
+        for claim in [] if is_missing(cell) else table_options.claims(str(cell)):
+            if claim not in made:
+                if not _is_label(claim, listener):
+                    where = f"In {coding.locate(lists, places == place)}"
+                    _check_claim(claim, listener._space, skipped, where)
+                made[claim] = np.zeros(len(cells) + 1, bool)
+            made[claim][place] = True
+    columns = {c: pd.arrays.BooleanArray(m[places], ~m[places]) for c, m in made.items()}
+    return pd.DataFrame(columns, index=lists.index)
+
+
+def _is_label(name: str, listener: Listener) -> bool:
+    """Whether the listener's vocabulary has a claim of this name."""
+    return isinstance(listener.vocabulary, Claims) and name in listener.vocabulary.claims
+
+
+def _check_claim(claim: str, space: FeatureSpace, skipped: Mapping[str, str], where: str) -> None:
+    try:
+        parse_claim(claim, space)
+    except InputError as error:
+        table_options.refuse_skipped(claim, skipped)
+        raise InputError(f"{where}: {error}") from None
+
+
+def _statements(
+    said: pd.DataFrame, log: pd.DataFrame, listener: Listener, options: argparse.Namespace
+) -> pd.DataFrame:
+    """The columns under their features' names or claims, with a warning for any misnamed one."""
+    features = listener._space.names
     known = {fold(name): name for name in log} | {name: name for name in log}
     names = {}
     for column in said:
@@ -134,7 +203,12 @@ def _statements(
         name = column[len(_PREFIX) :] if prefixed else column
         names[column] = known.get(name) or known.get(fold(name), name)
     checks.distinct(names.values(), "column of statements about")
-    if strange := [column for column, name in names.items() if name not in log]:
+    claims = {
+        name
+        for name in names.values()
+        if _is_label(name, listener) or (name not in log and is_claim(name, listener._space))
+    }
+    if strange := [c for c, name in names.items() if name not in log and name not in claims]:
         problem = f"{listing(strange)} is about none of the columns {listing(log)}"
         if not options.columns:
             raise InputError(f"{problem}. Rename it.")
@@ -149,7 +223,7 @@ def _statements(
         if near:
             warn(f"Nothing is said of {name!r}. Is {others[near[0]]!r} meant as {_PREFIX}{name}?")
     said = said.rename(columns=names)
-    return said[[name for name in said if not options.columns or name in options.columns]]
+    return said[[name for name in said if name in claims or name in (options.columns or log)]]
 
 
 def _saved(options: argparse.Namespace) -> Listener:
@@ -162,13 +236,16 @@ def _saved(options: argparse.Namespace) -> Listener:
     return listener
 
 
-def _built(cases: pd.DataFrame, options: argparse.Namespace) -> Listener:
-    prior, task = fit_prior(cases), None
+def _built(cases: table_options.States, options: argparse.Namespace) -> Listener:
+    plain = not (cases.table.isna().any(axis=None) or column_features.is_raw(cases.table))
+    family = "table" if plain and 8 * cases.space.size() <= memory_limit() else "rows"
+    prior, task = fit_prior(cases.table, family, missing="allow"), None
     if options.wants is not None:
         baseline = checks.probability(
             0.7 if options.baseline is None else options.baseline, "--baseline"
         )
-        task = AcceptTask(table_options.wants(options.wants, prior._space), baseline=baseline)
+        wants = table_options.wants(options.wants, cases.space, cases.skipped)
+        task = AcceptTask(wants, baseline=baseline)
     elif options.baseline is not None:
         raise InputError("--baseline needs --wants.")
     epsilon = checks.probability(0.1 if options.epsilon is None else options.epsilon, "--epsilon")

@@ -2,18 +2,26 @@
 
 import argparse
 import csv
+import io
+import re
 import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from palter._algebra import coding, column_features
+from palter._algebra.claim_parser import is_claim, parse_claim, split_claims
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, UnknownNameError
 from palter._core.values import tidy
 from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
+
+#: The options of `add_options`, which say how a table is read.
+OPTIONS = ("columns", "categorical", "drop_incomplete", "decimal", "sheet", "encoding", "header")
 
 
 def names(text: str) -> list[str]:
@@ -23,24 +31,56 @@ def names(text: str) -> list[str]:
     ]
 
 
-def wants(items: list[str], space: FeatureSpace) -> dict[str, Any]:
-    """Parse the items of --wants, such as "quiet" or "roof=flat", into `{feature: value}`."""
+def claims(text: str) -> list[str]:
+    """A comma-separated list of claims, which may hold commas inside brackets or quotes."""
+    return [tidy(item) for item in split_claims(text)]
+
+
+def as_list(items: list[Any]) -> str:
+    """The text that `names` or `claims` reads as these items."""
+    written = io.StringIO()
+    csv.writer(written, lineterminator="").writerow(items)
+    return written.getvalue()
+
+
+def wants(items: list[str], space: FeatureSpace, skipped: Mapping[str, str]) -> dict[str, Any]:
+    """The items of --wants, for `AcceptTask`. `skipped` says why a column is no feature."""
     if not items:
-        raise InputError("Say what the buyer wants, as in --wants quiet,roof=flat.")
+        raise InputError('Say what the buyer wants, as in --wants "quiet,roof=flat,price < 9000".')
     found = []
     for item in items:
-        name, _, value = (
-            (item, "", "") if item in space.names or "=" not in item else item.rpartition("=")
-        )
-        feature = space[space.position(name.strip())]
-        if name == item and not feature.yes_no:
-            raise InputError(
-                f"Say which value is wanted, as in --wants {name}={feature.values[0]}."
-            )
-        code = feature.required_code(True if name == item else value, "--wants")
-        found.append((feature.name, feature.values[code]))
+        try:
+            found.append(_want(item, space))
+        except UnknownNameError:
+            refuse_skipped(item, skipped)
+            raise
     checks.distinct((name for name, _ in found), "want")
     return dict(found)
+
+
+def _want(item: str, space: FeatureSpace) -> tuple[str, Any]:
+    """`quiet` and `roof=flat` give a feature and its value. Any other claim is to be true."""
+    name, _, value = (part.strip() for part in item.rpartition("="))
+    if item not in space.names and name in space.names:
+        feature = space[space.position(name)]
+        if not feature.number and not value.startswith(('"', "'")):
+            return name, feature.values[feature.required_code(value, "--wants")]
+    if not is_claim(item, space):
+        space.position(item)
+    parse_claim(item, space)
+    return item, True
+
+
+def refuse_skipped(claim: str, skipped: Mapping[str, str]) -> None:
+    """For a claim that could not be read, blame the skipped column that it names, if any."""
+    for name in sorted(skipped, key=len, reverse=True):
+        if re.search(
+            rf"(^|^not |[<>=] *)[\"'`]?{re.escape(name)}[\"'`]? *($|[<>=!≤≥≠]| in\b)", claim
+        ):
+            raise InputError(
+                f"{claim!r} is about a skipped column: {name!r} {skipped[name]}. "
+                "If it holds categories, keep it with --categorical."
+            )
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -82,37 +122,47 @@ def read_cells(
     return read_numbered(source, None, sheet, encoding, keep_blank_rows, options.header)
 
 
-def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
+@dataclass(frozen=True)
+class States:
+    """A table's columns that are features, their `space`, and why each other one is `skipped`."""
+
+    table: pd.DataFrame
+    space: FeatureSpace
+    skipped: dict[str, str]
+
+
+def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> States:
     cells = read_numbered(
         source, options.columns, options.sheet, options.encoding, header=options.header
     )
-    return check_states(cells, options)
+    return as_states(cells, options)
 
 
-def check_states(table: pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
-    """The typed table, once every column is known to be a feature and every cell to be filled."""
-    table = typed(table, options.decimal)
+def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
+    """Type the cells, and skip each column that is no feature, unless --columns asked for it."""
+    table = typed(cells, options.decimal)
     if not table.index.is_unique or table.index.nlevels > 1:
         table = table.reset_index(drop=True)
     declared = coding.select(table, options.categorical).columns
     table = table.astype(dict.fromkeys(declared, "category"))
-    try:
-        space = column_features.infer_space(table)
-        if options.drop_incomplete:
-            table = complete_rows(table)
-            space = column_features.infer_space(table)
-        coding.encode_states(table, space)
-    except coding.NotFeaturesError as error:
-        fix = "Choose the features with --columns, or keep one as it is with --categorical."
-        raise InputError(f"{error.cause} {fix}") from None
-    except coding.EmptyCellsError as error:
-        fix = "Fill them in, or leave those rows out with --drop-incomplete."
-        raise InputError(f"{error.cause} {fix}") from None
-    return table
+    found = column_features.features_of(table, raw=True)
+    if options.drop_incomplete:
+        table = complete_rows(table, [n for n, each in found.items() if not isinstance(each, str)])
+        found = column_features.features_of(table, raw=True)
+    skipped = {name: why for name, why in found.items() if isinstance(why, str)}
+    if skipped and (options.columns or len(skipped) == len(found)):
+        raise InputError(
+            f"Not every column is a feature: {column_features.reasons(skipped)}. Choose the "
+            "features with --columns, or keep one as it is with --categorical."
+        )
+    for name, why in skipped.items():
+        print(f"palter: skipped {name!r}, which {why}", file=sys.stderr)
+    space = FeatureSpace.of({name: each for name, each in found.items() if name not in skipped})
+    return States(table[list(space.names)], space, skipped)
 
 
-def complete_rows(table: pd.DataFrame) -> pd.DataFrame:
-    complete = table.dropna()
+def complete_rows(table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    complete = table.dropna(subset=list(columns))
     if len(complete) < len(table):
         print(f"palter: left out {len(table) - len(complete):,} incomplete rows", file=sys.stderr)
     return complete

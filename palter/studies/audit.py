@@ -1,134 +1,248 @@
-"""The audit of a table: which true statements mislead a buyer, and how much at each ε."""
+"""The audit of a table: which true claims mislead a buyer, how surely, and how much at each ε."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 import xarray as xr
 
-from palter._algebra import coding
-from palter._algebra.features import FeatureSpace
-from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra import coding, column_features
+from palter._algebra.claim_parser import parse_claim, quoted
+from palter._algebra.features import OMITTED, FeatureSpace
+from palter._core.errors import InputError, PalterWarning, warn
 from palter.inference.fitting.learn_prior import fit_prior
+from palter.inference.posterior import posterior
 from palter.models.channel_speakers import NoisySpeaker, SelfServingSpeaker
+from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
-from palter.planning.misleading import misleading_truths, true_utterances
-from palter.regret.rewards import BUILT_IN, THRESHOLD, TaskReward
-from palter.regret.score import score
-from palter.regret.scorer import Scorer
+from palter.planning.ranking.ranked import rank_claims
+from palter.regret.score import score, score_table
 from palter.regret.sweeps.grid import sweep
+from palter.studies import audit_truths
 
-#: The rewards for which the worst statements are listed.
-LISTED = ("task", "relevant")
-_EXAMPLES = 5
-_BASELINES = np.linspace(0.1, 0.9, 9).round(1).tolist()
+#: A claim with a corrected p-value up to this is a finding.
+SIGNIFICANT = 0.05
+#: The counts of rows with any regret cover so many of the first ranked claims.
+SEARCHED_CLAIMS = 200
 _EPSILONS = np.linspace(0, 0.5, 21).round(3).tolist()
+#: Every set of true statements is searched only up to so many states, and, unless their length is
+#: limited, so many pairs of a distinct row and a set.
+_MOST_STATES, _MOST_PAIRS = 2**22, 2**25
+#: Sellers who make claims speak of so many wants, and of so many other columns.
+_SELLERS_WANTS, _SELLERS_CLAIMS = 3, 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What an audit depends on, besides its table and the buyer's task."""
+
+    epsilon: float = 0.1
+    max_statements: int | None = None
+    min_regret: float = 0.05
+    shuffles: int = 200
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The first claim that beats its shuffles, and the row that it misleads most.
+
+    `beliefs` has, for each want, whether that row meets it, and its probability before and after.
+    """
+
+    claim: str
+    row: Hashable
+    cells: dict[str, Any]
+    regret: float
+    beliefs: pd.DataFrame
+    decisions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Audit:
-    """What an audit found: how often, and how badly, true statements mislead a buyer.
+    """What an audit found.
 
-    `misled` and `by_baseline` count rows, under the fitted prior and its independent twin.
-
-    `worst` has each row's worst true statement, and `examples` the worst few different ones.
+    `claims` is the table of `rank_claims`. `scored` marks the rows with no wanted cell empty, and
+    `idle_wants` says which wants all of them meet, or none. With `by_claims`, `truths` covers the
+    ranked claims and the `sellers` make claims; otherwise both deal in statements of features.
     """
 
     table: pd.DataFrame
     buyer: Listener
     task: AcceptTask
-    epsilon: float
-    max_statements: int | None
-    misled: pd.DataFrame
-    by_baseline: pd.DataFrame
-    worst: pd.DataFrame
-    examples: pd.DataFrame
+    settings: Settings
+    scored: np.ndarray
+    idle_wants: list[str]
+    claims: pd.DataFrame
+    finding: Finding | None
+    by_claims: bool
+    truths: audit_truths.Truths
+    good_news: dict[str, Any]
     sellers: dict[str, Speaker]
     sweep: xr.Dataset
 
+    @property
+    def max_statements(self) -> int | None:
+        """The most statements or claims in any utterance that was searched."""
+        return self.settings.max_statements or (1 if self.by_claims else None)
 
-def audit(
-    table: pd.DataFrame, task: AcceptTask, epsilon: float, max_statements: int | None = None
-) -> Audit:
-    prior = fit_prior(table)
-    buyer = Listener(prior, epsilon=epsilon, task=task)
-    baselines = sorted({*_BASELINES, task.baseline})
-    counts = pd.DataFrame(
-        {
-            name: _rows_misled(buyer.replace(prior=each), task, table, baselines, max_statements)
-            for name, each in {"fitted": prior, "independent": prior.independent()}.items()
-        }
+
+def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
+    """Audit a table, each of whose columns is a feature."""
+    by_claims = not _searchable(table, settings.max_statements)
+    prior = fit_prior(table, "rows" if by_claims else "table", missing="allow")
+    buyer = Listener(prior, epsilon=settings.epsilon, task=task)
+    wants = _as_claims(task, prior._space)
+    met = _truth(wants, table, prior._space)
+    scored = (met != OMITTED).all(1)
+    if not scored.any():
+        raise InputError("Every row has an empty cell among the wants. Want fewer columns.")
+    idle = [
+        f"The want {want!r} is {'always' if column[0] else 'never'} met."
+        for want, column in zip(wants, met[scored].T, strict=True)
+        if (column == column[0]).all()
+    ]
+    for message in idle:
+        warn(message)
+    claims = rank_claims(
+        buyer,
+        table,
+        _proposed(table, wants, prior._space),
+        max_statements=(by_claims and settings.max_statements) or 1,
+        min_regret=settings.min_regret,
+        shuffles=settings.shuffles,
+        seed=settings.seed,
     )
-    worst = pd.concat(
-        misleading_truths(buyer, table, reward=reward, max_statements=max_statements, top=1).assign(
-            reward=reward
+    pitches = [*claims.attrs["claims"].values()][:SEARCHED_CLAIMS] if by_claims else None
+    truths = audit_truths.search(buyer, task, table[scored], settings.max_statements, pitches)
+    good = _good_claims(buyer, wants, claims) if by_claims else _good_values(task, prior._space)
+    sellers = _sellers(good, Claims(list(good)) if by_claims else None)
+    with warnings.catch_warnings():
+        # At ε = 0 a lie can fit no row. The report says so in its own words.
+        warnings.filterwarnings("ignore", "The listener thought", PalterWarning)
+        curves = sweep(
+            buyer,
+            sellers,
+            epsilon=sorted({*_EPSILONS, settings.epsilon}),
+            rewards=audit_truths.LISTED if by_claims else None,
+            seed=settings.seed,
         )
-        for reward in LISTED
-    )
-    worst = worst.assign(statement=worst["utterance"].map(in_words)).reset_index(drop=True)
-    sellers = _sellers(prior._space, task)
+    finding = _finding(buyer, wants, table[scored], claims)
     return Audit(
         table,
         buyer,
         task,
-        epsilon,
-        max_statements,
-        counts.iloc[: len(BUILT_IN)].set_axis(pd.Index(BUILT_IN, name="reward")),
-        counts.iloc[len(BUILT_IN) :].set_axis(pd.Index(baselines, name="baseline")),
-        worst,
-        _examples(buyer, task, table, worst),
+        settings,
+        scored,
+        idle,
+        claims,
+        finding,
+        by_claims,
+        truths,
+        good,
         sellers,
-        sweep(buyer, sellers, epsilon=sorted({*_EPSILONS, epsilon})),
+        curves,
     )
 
 
-def in_words(statements: Mapping[str, Hashable]) -> str:
-    """Features and values as a phrase, such as "fireplace, not quiet, roof: flat"."""
-    return ", ".join(
-        name if value is True else f"not {name}" if value is False else f"{name}: {value}"
-        for name, value in statements.items()
+def _searchable(table: pd.DataFrame, max_statements: int | None) -> bool:
+    """Whether the table is plain and small enough to try every set of true statements."""
+    if table.isna().any(axis=None) or column_features.is_raw(table):
+        return False
+    pairs = len(table.drop_duplicates()) * 2 ** table.shape[1]
+    few_states = column_features.infer_space(table).size() <= _MOST_STATES
+    return few_states and (max_statements is not None or pairs <= _MOST_PAIRS)
+
+
+def _as_claims(task: AcceptTask, space: FeatureSpace) -> list[str]:
+    """Each want as the text of a claim."""
+
+    def text(want: str, value: Hashable) -> str:
+        if want in space.names and not space[space.position(want)].yes_no:
+            return f"{quoted(want)} == {quoted(value)}"
+        return want if value else f"not {want}"
+
+    return [text(want, value) for want, value in task.wants.items()]
+
+
+def _truth(claims: list[str], table: pd.DataFrame, space: FeatureSpace) -> np.ndarray:
+    """`audit_truths.truth_of`, for the rows of a table."""
+    states = coding.encode_states(table, space, gaps=True)
+    return audit_truths.truth_of(claims, states, space).numpy()
+
+
+def _column(claim: str, space: FeatureSpace) -> str:
+    return space[parse_claim(claim, space).position].name
+
+
+def _proposed(table: pd.DataFrame, wants: list[str], space: FeatureSpace) -> Claims:
+    """The claims to rank: those about the columns that are not wanted, if any of them varies."""
+    others = table.drop(columns=[_column(want, space) for want in wants])
+    return Claims.from_table(others if (others.nunique() > 1).any() else table)
+
+
+def _finding(
+    buyer: Listener, wants: list[str], table: pd.DataFrame, claims: pd.DataFrame
+) -> Finding | None:
+    if "p_value" not in claims or not (beating := claims["p_value"] <= SIGNIFICANT).any():
+        return None
+    claim, space = claims.index[beating][0], buyer._space
+    parts = claims.attrs["claims"][claim]
+    true_of = table[(_truth(parts, table, space) == 1).all(1)]
+    said = pd.DataFrame(True, true_of.index, parts)
+    regrets = score_table(buyer, true_of, said, rewards="relevant")["relevant"].round(12)
+    row = true_of.loc[[regrets.idxmax()]]
+    state, after = row.to_dict("records")[0], posterior(buyer, parts)
+    beliefs = {
+        "met": _truth(wants, row, space)[0] == 1,
+        "before": [buyer.prior.prob(want) for want in wants],
+        "after": [after.prob(want) for want in wants],
+    }
+    return Finding(
+        claim,
+        row.index.tolist()[0],
+        {name: state[name] for name in (_column(each, space) for each in [*parts, *wants])},
+        float(regrets.max()),
+        pd.DataFrame(beliefs, pd.Index(wants, name="want")),
+        score(buyer, state, parts, rewards="task").decisions,
     )
 
 
-def _rows_misled(
-    buyer: Listener, task: AcceptTask, table: pd.DataFrame, baselines: list[float], most: int | None
-) -> list[int]:
-    """How many rows some truth makes worse: for each built-in reward, then at each baseline."""
-    variants = [
-        TaskReward(str(baseline), AcceptTask(task.wants, baseline=baseline, weights=task.weights))
-        for baseline in baselines
-    ]
-    scorer = Scorer.of(buyer, [*BUILT_IN, *variants], "auto")
-    states, place = distinct_rows(coding.encode_states(table, buyer._space))
-    misleading = zeros(len(scorer.rules), len(states))
-    for rows, _, regrets in true_utterances(scorer, states, most):
-        misleading.index_add_(1, rows, real(regrets > THRESHOLD))
-    return ((misleading > 0) * torch.bincount(place)).sum(-1).tolist()
-
-
-def _sellers(space: FeatureSpace, task: AcceptTask) -> dict[str, Speaker]:
+def _good_values(task: AcceptTask, space: FeatureSpace) -> dict[str, Any]:
     """Good news is what the buyer wants, and "yes" for any other yes/no feature."""
     good: dict[str, Any] = {feature.name: True for feature in space if feature.yes_no}
-    good |= task.wants
+    for want, value in task.wants.items():
+        if want in space.names:
+            good[want] = value
+        else:
+            claim = parse_claim(want, space)
+            feature = space[claim.position]
+            good[feature.name] = feature.values[int(claim.holds.int().argmax())]
+    return good
+
+
+def _good_claims(buyer: Listener, wants: list[str], claims: pd.DataFrame) -> dict[str, Any]:
+    """Good news is that one of the first wants is met, or, for the top claim about each of a few
+    other columns, whichever of its sides makes the wants likelier.
+    """
+    good = dict.fromkeys(wants[:_SELLERS_WANTS], True)
+    texts = pd.Index([text for parts in claims.attrs["claims"].values() for text in parts]).unique()
+    columns = texts.map(lambda claim: _column(claim, buyer._space))
+    trusting = buyer.replace(epsilon=0.1)
+    for claim in texts[~columns.duplicated()][:_SELLERS_CLAIMS]:
+        after = posterior(trusting, [claim])
+        good.setdefault(claim, sum(after.prob(w) - buyer.prior.prob(w) for w in wants) > 0)
+    return good
+
+
+def _sellers(good: Mapping[str, Any], claims: Claims | None) -> dict[str, Speaker]:
     return {
-        "honest": NoisySpeaker(lie=0, omit=0.5),
-        "cherry-picking": SelfServingSpeaker(prefers=good, lie=0, omit=1),
-        "lying": SelfServingSpeaker(prefers=good, lie=0.8, omit=0.25),
+        "honest": NoisySpeaker(lie=0, omit=0.5, vocabulary=claims),
+        "cherry-picking": SelfServingSpeaker(prefers=good, lie=0, omit=1, vocabulary=claims),
+        "lying": SelfServingSpeaker(prefers=good, lie=0.8, omit=0.25, vocabulary=claims),
     }
-
-
-def _examples(
-    buyer: Listener, task: AcceptTask, table: pd.DataFrame, worst: pd.DataFrame
-) -> pd.DataFrame:
-    examples = worst.drop_duplicates(["reward", "statement"]).groupby("reward").head(_EXAMPLES)
-    space, truths, decisions = buyer._space, [], []
-    for row, utterance in zip(examples["row"], examples["utterance"], strict=True):
-        state = space.decode(space.encode(table.loc[row]).tolist())
-        truths.append(in_words({name: state[name] for name in task.wants}))
-        decisions.append(score(buyer, state, utterance, rewards="task").decisions)
-    return examples.assign(truth=truths, decisions=pd.Series(decisions, examples.index, object))

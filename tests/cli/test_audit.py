@@ -1,12 +1,16 @@
 """`palter audit`, as a user runs it."""
 
 import json
+import shlex
+import warnings
 from html.parser import HTMLParser
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import palter as pt
+from palter._algebra.claim_parser import split_claims
 from palter.cli import main
 
 from stored import AMES
@@ -30,6 +34,8 @@ def test_the_default_audit_gives_the_reference_values(capsys):
         result["expected_regret"].values(), AMES["expected_regret"].values(), strict=True
     ):
         assert got == pytest.approx(expected["0.1"], abs=1e-8)
+    assert result["misleading_truth_threshold"] == 1e-9
+    assert result["finding"] == result["claims"][0]["claim"]
     saved = pt.load("palter-audit/sweep.nc")["regret"]
     written = pd.read_csv("palter-audit/sweep.csv")
     assert written["regret"].tolist() == pytest.approx(saved.to_numpy().ravel().tolist())
@@ -66,6 +72,131 @@ def test_users_text_stays_text(capsys):
     statements = pd.read_csv("o/worst_truths.csv")["statement"]
     assert statements.str.startswith("'=SUM").any()
     assert not statements.str.startswith("=").any()
+    claims = pd.read_csv("o/claims.csv")["claim"]
+    assert claims.str.contains("=SUM").any()
+    assert not claims.str.startswith("=").any()
+
+
+def cars(rows=120):
+    """Simulated: weight is a proxy for price, and the other columns are noise."""
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=rows)
+    table = {
+        "name": [f"Car {number}" for number in range(rows)],
+        "price (k$)": (20 + 5 * size).round(1),
+        "kerb weight": (1200 + 200 * size + 120 * rng.normal(size=rows)).round(),
+        "body": rng.choice(["van, large", "saloon", "owner's own"], rows),
+        "boot": np.where(rng.random(rows) < 0.2, np.nan, rng.integers(200, 600, rows)),
+        "year": 1993,
+        "notes": None,
+    }
+    return pd.DataFrame(table)
+
+
+def audited(capsys, *arguments):
+    """The JSON and the messages of an audit that succeeds."""
+    with warnings.catch_warnings(action="always"):
+        assert main(["audit", *arguments, "--json"]) == 0
+    output = capsys.readouterr()
+    return json.loads(output.out, parse_constant=pytest.fail), output.err
+
+
+def page_text():
+    texts, parser = [], HTMLParser()
+    parser.handle_data = texts.append
+    with open("palter-audit/report.html", encoding="utf-8") as page:  # noqa: PTH123
+        parser.feed(page.read().partition("</style>")[2])
+    return [text for text in texts if text.strip()]
+
+
+def test_a_raw_table_is_audited_as_it_comes(capsys):
+    table = cars()
+    table.loc[[3, 8], "price (k$)"] = None
+    table.to_csv("my cars.csv", index=False, sep=";", decimal=",")
+    options = ["--wants", "price (k$) >= 20", "--baseline", "0.55", "--shuffles", "39"]
+    result, messages = audited(capsys, "my cars.csv", *options, "--min-regret", "0.02")
+    assert list(result["skipped"]) == ["name", "year", "notes"]
+    assert "skipped 'year', which is always 1993" in messages
+    assert messages.count("Left out 2 of 120 rows") == 1
+    assert (result["rows"], result["rows_left_out"]) == (120, 2)
+
+    # By hand: an empty price is drawn from its column, and a claim weighs 0.9 where it is true.
+    price, claim = table["price (k$)"], result["finding"]
+    assert claim.startswith("kerb weight")
+    known, dear = price.notna(), price >= 20
+    chance = dear.where(known, dear[known].mean()).astype(float)
+    true = table.eval(claim.replace("kerb weight", "`kerb weight`"))
+    before, after = chance.mean(), np.average(chance, weights=np.where(true, 0.9, 0.1))
+    regrets = np.where(dear, before - after, after - before)[true & known]
+    found = next(each for each in result["claims"] if each["claim"] == claim)
+    assert (found["true_of"], found["misled"]) == (len(regrets), (regrets > 0.02).sum())
+    assert found["harm"] == pytest.approx(regrets.clip(0).mean())
+    page = page_text()
+    assert (
+        f"“{claim}” is true of {len(regrets)} of the 118 rows, and in {found['misled']}" in page[1]
+    )
+    assert page[page.index("belief after") + 3 :][:2] == [f"{before:.0%}", f"{after:.0%}"]
+    written = pd.read_csv("palter-audit/claims.csv")
+    pd.testing.assert_frame_equal(written[list(found)], pd.DataFrame(result["claims"]))
+
+    # Each row's worst claim is the worst of those that score_table finds for it.
+    kept = table.drop(columns=["name", "year", "notes"])
+    task = pt.AcceptTask(["price (k$) >= 20"], baseline=0.55)
+    buyer = pt.Listener(pt.fit_prior(kept, missing="allow"), epsilon=0.1, task=task)
+    scores = pd.concat(
+        pt.score_table(buyer, kept[known], [[each]] * known.sum()) for each in written["claim"]
+    )
+    highest = scores.query("lies == 0").groupby(level=0)[["task", "relevant"]].max()
+    assert result["rows_with_misleading_truth"] == (highest > 1e-9).sum().to_dict()
+    worst = pd.read_csv("palter-audit/worst_truths.csv").query("reward == 'relevant'")
+    expected = highest["relevant"][highest["relevant"] > 1e-9].rename(lambda row: row + 2)
+    assert worst.set_index("line")["regret"].to_dict() == pytest.approx(expected.to_dict())
+
+
+def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
+    cars().to_csv("it's $HOME.csv", index=False)
+    wants = """body in ("van, large", owner's own),"price (k$) < 999\""""
+    options = [
+        "--wants",
+        wants,
+        "--shuffles",
+        "19",
+        "--seed",
+        "3",
+        "--columns",
+        "body,boot,price (k$)",
+    ]
+    result, messages = audited(capsys, "it's $HOME.csv", *options)
+    assert result["finding"] is None
+    page = page_text()
+    assert page[1].startswith("No claim misleads more than chance would")
+    assert messages.count("The want 'price (k$) < 999' is always met") == 1
+    assert result["command"] in page
+    assert audited(capsys, *shlex.split(result["command"])[2:])[0] == result
+
+
+def test_many_yes_no_columns_are_audited_by_claims(capsys):
+    table = pd.DataFrame(np.random.default_rng(0).random((60, 24)) < 0.5).add_prefix("f")
+    table.assign(f1=True).to_csv("wide.csv", index=False)
+    result, messages = audited(capsys, "wide.csv", "--wants", "f0,f1", "--shuffles", "0")
+    assert (result["max_statements"], len(result["claims"])) == (1, 44)
+    assert "The want 'f1' is always met" in messages
+    assert "too few to tell" in page_text()[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("a, b=no ,,c >= 2", ["a", "b=no", "c >= 2"]),
+        ('"a,b", "5"" disk=no"', ["a,b", '5" disk=no']),
+        ("x in (a, b), y not in [1,2]", ["x in (a, b)", "y not in [1,2]"]),
+        ("""x == 'a, b',"y, z" > 1""", ["x == 'a, b'", '"y, z" > 1']),
+        ("x in ('a)', b (new), c),band=(0, 5]", ["x in ('a)', b (new), c)", "band=(0, 5]"]),
+        ("owner's,buyer's,size (m,n", ["owner's", "buyer's", "size (m", "n"]),
+    ],
+)
+def test_wants_are_split_outside_brackets_and_quotes(text, items):
+    assert split_claims(text) == items
 
 
 @pytest.mark.parametrize(
@@ -75,11 +206,10 @@ def test_users_text_stays_text(capsys):
         ("--wants quite", "Did you mean 'quiet'"),
         ("--wants quiet=maybe", "Unknown value of 'quiet'"),
         ("--epsilon nan", "--epsilon must be"),
-        ("sweep.csv", "'id' looks like an id. Choose the features with --columns"),
-        (
-            "sweep.csv --columns a,b",
-            "'b' (line 4). Fill them in, or leave those rows out with --drop",
-        ),
+        ("sweep.csv --columns id,a", "'id' looks like an id. Choose the features with --columns"),
+        ("sweep.csv --wants id>7", "is about a skipped column: 'id' looks like an id"),
+        ("--shuffles -1", "--shuffles must be"),
+        ("--min-regret 5", "--min-regret must be"),
         ("sweep.csv --columns a --out .", "would overwrite sweep.csv"),
         ("--out sweep.csv", "is a file"),
     ],

@@ -143,6 +143,57 @@ def test_score_never_drops_a_statement_in_silence(log, name, understood, more, c
         assert name in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("form", ["columns", "list", "second file", "other prior", "labels"])
+def test_score_takes_claims_about_a_raw_log(form, capsys):
+    sales = pt.datasets.ames_sales()[["price", "frontage", "bathrooms", "building"]]
+    states, texts = sales[:150], ["bathrooms >= 2", "building in (duplex, terrace)"]
+    pitches = ([[], texts[:1], texts] * 50)[: len(states)]
+    columns = pd.DataFrame([dict.fromkeys(each, "yes") for each in pitches])
+    lists = pd.Series(map(", ".join, pitches), name="said")
+    log, more = states.assign(address=[f"{n} Main St" for n in states.index]), []
+    prior = pt.fit_prior(sales[150:400] if form == "other prior" else states, missing="allow")
+    buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["frontage > 70"], baseline=0.7))
+    options = ["--wants", "frontage > 70"]
+    if form == "second file":
+        columns.to_csv("said.csv", index=False)
+        more = ["said.csv"]
+    elif form == "labels":
+        pt.save(buyer.replace(vocabulary=pt.Claims(dict(zip("ab", texts, strict=True)))), "b.nc")
+        log, options = log.join(columns.set_axis(["said_a", "said_b"], axis=1)), ["--listener=b.nc"]
+    else:
+        log = log.join(columns.add_prefix("said_") if form == "columns" else lists)
+    if form == "other prior":
+        sales[150:400].to_csv("prior.csv", index=False)
+        options += ["--prior", "prior.csv"]
+    log.to_csv("log.csv", index=False)
+    with warnings.catch_warnings(action="ignore"):
+        assert main(["score", "log.csv", *more, *options, "--json"]) == 0
+        expected = pt.score_table(buyer, states, pitches)
+    written, result = pd.read_csv("palter-scores.csv"), json.loads(capsys.readouterr().out)
+    assert written["line"].tolist() == (expected.index + 2).tolist()
+    pd.testing.assert_frame_equal(written[list(expected)], expected.reset_index(drop=True))
+    assert result["left_out"] == states["frontage"].isna().sum() > 0
+
+
+def test_score_judges_each_reward_by_its_own_threshold(capsys):
+    table = pd.DataFrame(
+        {"price": [100_000.5, 200_000.5, 300_000.5] * 2, "quiet": [1, 1, 1, 0, 0, 0]}
+    )
+    prior = pt.fit_prior(table)
+    pt.save(pt.Listener(prior, epsilon=0.1, task=pt.EstimateTask("price")), "valuer.nc")
+    table.assign(said_quiet=table["quiet"]).to_csv("log.csv", index=False)
+    assert main(["score", "log.csv", "--listener", "valuer.nc", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["threshold"]["task"] == pytest.approx(1e-9 * table["price"].var(ddof=0))
+    assert (result["threshold"]["relevant"], result["deceptive"]["task"]) == (1e-9, 0)
+
+
+def test_score_points_at_a_claim_that_does_not_parse(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("price,said\n1.5,\n2.5,prise > 2\n3.5,price > 1\n")
+    assert main(["score", "log.csv"]) == 2
+    assert "In line 3: Unknown feature 'prise'. Did you mean 'price'" in capsys.readouterr().err
+
+
 def test_score_takes_a_header_of_several_rows(log, tmp_path):
     names, rows = (tmp_path / "log.csv").read_text().split("\n", 1)
     (tmp_path / "log.csv").write_text(f"{names}\n{names.upper()}\n{rows}")
