@@ -68,9 +68,9 @@ def bare(want, truths):
     ]
     sizes = np.hstack([each.sum(0).reshape(2, -1) for each in columns])
     for shuffle in range(1 + SHUFFLES):
-        wanted = random.permutation(want) if shuffle else want
-        moved = (c.take(random.permutation(len(c)), 0) if shuffle else c for c in columns)
-        met, weighed = np.hstack([(wanted @ each).reshape(2, -1) for each in moved])
+        # To shuffle the want against each column in turn is to shuffle each column, but cheaper.
+        sums = [(random.permutation(want) if shuffle else want) @ each for each in columns]
+        met, weighed = np.hstack([each.reshape(2, -1) for each in sums])
         shift, unmet = weighed / sizes[1] - prior, sizes[0] - met
         harms.append((unmet * shift.clip(0) + met * (-shift).clip(0)) / sizes[0])
         if not shuffle:

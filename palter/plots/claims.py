@@ -42,8 +42,8 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     # The placebo's bars are lighter and hatched, so colour is not needed to tell them apart.
     bars: dict[str, dict[str, Any]] = {"harm": {"color": COLOURS[0], "label": "real table"}}
     if placebo:
-        style = {"color": "white", "edgecolor": "#555555", "hatch": "/////", "linewidth": 0.6}
-        bars["harm_if_shuffled"] = style | {"label": "each column shuffled"}
+        hatched = {"color": "white", "edgecolor": "#555555", "hatch": "/////", "linewidth": 0.6}
+        bars["harm_if_shuffled"] = hatched | {"label": "each column shuffled"}
     for number, (column, style) in enumerate(bars.items()):
         harms, places = shown[column].to_numpy(), rows + 0.38 * number - 0.19 * placebo
         ax.barh(places, np.where(np.isfinite(harms), harms, 0), 0.36 if placebo else 0.6, **style)

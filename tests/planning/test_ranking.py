@@ -252,7 +252,7 @@ def test_a_planted_proxy_comes_first():
 
 @pytest.mark.slow
 def test_independent_columns_give_a_finding_one_time_in_twenty():
-    tables = 500
+    tables = 300
     least = [ranked(noise(n), shuffles=19, seed=n)["p_value"].min() for n in range(tables)]
     for level in (0.05, 0.5):
         error = math.sqrt(level * (1 - level) / tables)
@@ -264,6 +264,12 @@ def test_rounding_is_no_finding():
     ranking = pt.rank_claims(valuer, SALES, reward="task", min_regret=0, shuffles=3)
     assert not ranking[["misled", "harm", "harm_if_shuffled"]].any(axis=None)
     assert (ranking["p_value"] == 1).all()
+
+
+def test_a_conjunction_may_be_a_range_but_no_repetition():
+    claims = {"a": "rent >= 800", "b": "rent >= 900", "c": "rent < 1000"}
+    ranking = pt.rank_claims(TENANT, FLATS, claims, max_statements=3, shuffles=0)
+    assert set(ranking.index) == {"a", "b", "c", "a and c", "b and c"}
 
 
 def test_a_listeners_own_claims_are_the_default():

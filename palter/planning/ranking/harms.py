@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
@@ -65,7 +66,10 @@ class Harms:
     def batches(self, rows: int) -> Iterator[Batch]:
         """The utterances in batches, small enough for a table of so many rows."""
         step = max(1, min(_BATCH, 2 * BLOCK // max(rows, *self.listener._space.shape)))
-        for places in torch.arange(len(self.utterances)).split(step):
+        columns = [[self.claims[text].position for text in each] for each in self.utterances]
+        for places in torch.tensor(sorted(range(len(columns)), key=columns.__getitem__)).split(
+            step
+        ):
             some = [list(self.utterances[place]) for place in places.tolist()]
             told = self.listener._told(some)
             said, order = distinct_rows(torch.tensor(list(map(told._language.encode, some))))
@@ -88,16 +92,25 @@ class Harms:
         With them comes whether the listener thinks each utterance impossible.
         """
         states = states[~self.scorer.unscorable(states)]
-        examples, kind = self.grouped(states)
+        examples, kinds = self.grouped(states)
+        cells, kind = states.numpy(), kinds.numpy()
+        true_of = {  # an empty cell's code, −1, picks the False at the end
+            text: np.append(claim.holds.numpy(), False)[cells[:, claim.position]]
+            for text, claim in self.claims.items()
+        }
+
+        def counted(place: int) -> np.ndarray:
+            true = np.logical_and.reduce([true_of[text] for text in self.utterances[place]])
+            return np.bincount(kind, true, len(examples))
+
         found = zeros(4, len(self.utterances))
         impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
         for batch in batches:
             first, (rule,) = 0, batch.scorer.rules.values()
             for after in batch.scorer.hear(batch.said):
                 places = batch.places[first : first + after.shape[1]]
-                true = [self._true_of(self.utterances[i], states) for i in places.tolist()]
-                counts = torch.stack([kind[t].bincount(minlength=len(examples)) for t in true])
-                found[:, places] = self.sums(rule, after, real(counts), examples)
+                counts = real(np.stack([counted(place) for place in places.tolist()]))
+                found[:, places] = self.sums(rule, after, counts, examples)
                 impossible[places] = after.impossible[0]
                 first += len(places)
         return found, impossible
@@ -111,13 +124,6 @@ class Harms:
         distinct, kind = distinct_rows(classes)
         rows = kind.new_empty(len(distinct)).scatter_(0, kind, torch.arange(len(kind)))
         return states[rows], kind
-
-    def _true_of(self, utterance: tuple[str, ...], states: Tensor) -> Tensor:
-        true = torch.ones(len(states), dtype=torch.bool)
-        for claim in map(self.claims.__getitem__, utterance):
-            cells = states[:, claim.position]
-            true &= claim.holds[cells] & (cells != OMITTED)
-        return true
 
     def sums(self, rule: Rule, after: After, counts: Tensor, examples: Tensor) -> Tensor:
         """For each belief, its rows, those misled, their harm and their regret, as `[4, n]`.

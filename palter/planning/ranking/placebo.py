@@ -39,7 +39,7 @@ class Placebo:
         """For `[row, feature]` states in `space`, or `None` if the prior was not fitted."""
         dependences: tuple[float, ...] = ()
         while isinstance(prior, DependencePrior) and prior._record is None:
-            prior, dependences = prior.prior, (prior.dependence, *dependences)
+            dependences, prior = (prior.dependence, *dependences), prior.prior
         if (record := prior._record) is None:
             return None
         scored = tallies_of(states, space)

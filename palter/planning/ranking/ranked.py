@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from palter._algebra import coding
-from palter._algebra.claim_parser import parse_claim
+from palter._algebra.claim_parser import Claim, parse_claim
 from palter._algebra.claim_proposals import propose
 from palter._core import checks
 from palter._core.display import progress_bar
@@ -50,7 +50,8 @@ def rank_claims(
         claims: A list of claims, `{label: claim}`, or `Claims`. By default the listener's own, or
             else those of `Claims.from_table`, without the columns that its task depends on.
         reward: Which regret is meant.
-        max_statements: Above 1, conjunctions of up to so many claims are ranked too.
+        max_statements: Above 1, conjunctions of up to so many claims are ranked too, but for those
+            that are true of no row, or in which one claim implies another.
         min_regret: A row counts as misled if its regret is above this, in the reward's units.
         shuffles: How many shuffles make the placebo. The least p-value is 1 / (1 + shuffles).
         seed: The same seed gives the same shuffles. `None` takes a fresh one.
@@ -69,7 +70,7 @@ def rank_claims(
         >>> sales = pt.datasets.ames_sales()
         >>> task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
         >>> buyer = pt.Listener(pt.fit_prior(sales, missing="allow"), epsilon=0.1, task=task)
-        >>> pt.rank_claims(buyer, sales, ["bathrooms >= 2"], progress=False).round(3)
+        >>> pt.rank_claims(buyer, sales, ["bathrooms >= 2"]).round(3)
                         true_of  misled   harm  regret  harm_if_shuffled  p_value
         claim
         bathrooms >= 2     1600     486  0.061  -0.079             0.003    0.005
@@ -87,7 +88,7 @@ def rank_claims(
 
     texts = _texts(listener, states, claims)
     parsed = {text: parse_claim(text, listener._space) for text in texts.values()}
-    named = _conjunctions(texts, max_statements)
+    named = _conjunctions(texts, parsed, max_statements)
     harms = Harms(listener, reward, parsed, list(named.values()), min_regret)
     left_out = _left_out(table, harms.scorer.unscorable(states).numpy())
     placebo = Placebo.of(prior, states, listener._space, seed) if shuffles else None
@@ -160,7 +161,9 @@ def _texts(
     return texts
 
 
-def _conjunctions(texts: Mapping[str, str], most: int) -> dict[str, tuple[str, ...]]:
+def _conjunctions(
+    texts: Mapping[str, str], parsed: Mapping[str, Claim], most: int
+) -> dict[str, tuple[str, ...]]:
     """The texts of each set of up to `most` claims, by its label. Single claims come first."""
     sizes = range(1, min(most, len(texts)) + 1)
     if (total := sum(math.comb(len(texts), size) for size in sizes)) > _MOST_RANKED:
@@ -168,9 +171,18 @@ def _conjunctions(texts: Mapping[str, str], most: int) -> dict[str, tuple[str, .
             f"{len(texts):,} claims make {count(total)} utterances, and the limit is "
             f"{_MOST_RANKED:,}. Give fewer claims, or lower max_statements."
         )
-    sets = [each for size in sizes for each in itertools.combinations(texts, size)]
+    every = (each for size in sizes for each in itertools.combinations(texts, size))
+    sets = [each for each in every if not _repeats([parsed[texts[label]] for label in each])]
     labels = checks.distinct(map(" and ".join, sets), "label")
     return {label: tuple(map(texts.__getitem__, s)) for label, s in zip(labels, sets, strict=True)}
+
+
+def _repeats(claims: list[Claim]) -> bool:
+    """Whether one claim implies another, so that the two together say nothing new."""
+    return any(
+        one.position == other.position and not (one.holds & ~other.holds).any()
+        for one, other in itertools.permutations(claims, 2)
+    )
 
 
 def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
