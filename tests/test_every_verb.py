@@ -27,6 +27,7 @@ BUYER = pt.Listener(WORLD, epsilon=0.1, task=TASK)
 NOISY = pt.NoisySpeaker(lie=0.2, omit=0.3)
 WORDS = pt.Vocabulary({"Fine": lambda s: s["big"] or s["quiet"], "Small": lambda s: not s["big"]})
 TALKER = pt.NoisySpeaker(lie=0.2, omit=0.3, vocabulary=WORDS)
+CLAIMS = ["price > 1.7", "not big", "quiet"]
 LOG = pt.simulate(WORLD, NOISY, 40)
 SVI = {"method": "svi", "steps": 100, "chains": 2, "draws": 10, "progress": False}
 
@@ -89,6 +90,17 @@ def alone(values, value):
     return {"listener": listener, "world": prior, "state": said, "said": said}
 
 
+def raw(claims=None, speaker=lambda listener: NOISY, **changes):
+    """A cast on a table with numbers and gaps. The state has a price that the table lacks."""
+    table = pd.DataFrame({"price": [1.5, 2.5, 4, 4, None], "big": [0, 0, 1, None, 1]})
+    prior = pt.fit_prior(table.assign(quiet=[1, 0, 1, 1, 0]), missing="allow")
+    given = {"epsilon": 0.1, "task": pt.AcceptTask(["price < 3"], baseline=0.6)}
+    listener = pt.Listener(prior, **given, vocabulary=claims and pt.Claims(claims))
+    state, listener = {"price": 2, "big": None, "quiet": True}, listener.replace(**changes)
+    cast = {"listener": listener, "world": prior, "speaker": speaker(listener)}
+    return cast | {"state": state, "said": ["price > 1.7"]}
+
+
 def family():
     return pt.SpeakerPopulation.from_family(
         pt.NoisySpeaker, lie=dist.Beta(1.0, 4.0), omit=0.3, samples=10
@@ -144,6 +156,11 @@ NOUNS = {
     "own reward": lambda: dict.fromkeys(
         ["rewards", "reward"], pt.Reward("odds", lambda belief, state: belief.prob(state) ** 2)
     ),
+    "raw table": raw,
+    "raw estimate": lambda: raw(task=pt.EstimateTask("price")),
+    "raw assumed speaker": lambda: raw(assumes=NOISY),
+    "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
+    "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),
     "question": lambda: {"questions": ["quiet"]},
 }
 
