@@ -47,8 +47,10 @@ class Grid:
             options = [_every_filling(tuple(shape[slot] for slot in each)) for each in slots]
         else:
             options = [channel.options for channel in speaker.by_feature]
-        copies = assumed.cells * (1 if speaker is None else speaker.members)
-        sizes, most = [len(each) for each in options], BLOCK // (4 * max(copies, 4))
+        copies = assumed.cells * max(
+            assumed.members // 8, 1 if speaker is None else speaker.members
+        )
+        sizes, most = [len(each) for each in options], BLOCK // (2 * max(copies, 4))
         split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
         return cls(tuple(options), slots, split, device)
 
@@ -136,7 +138,7 @@ class KroneckerSums:
         ]
         #: The latest block's options, each with the product of the slots up to it.
         self._path = [(-1, shares.repeat(self._cells)[:, None])]
-        self._tables: dict[Statistic | None, Tensor] = {}
+        self._tables: dict[tuple[Statistic | None, float], Tensor] = {}
         groups: list[Tensor] = []
         for matrix in reversed(matrices[grid.split :]):
             if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
@@ -145,18 +147,21 @@ class KroneckerSums:
         self._groups = [group.flatten(0, 1) for group in groups[:-1]]
         self._groups.append(groups[-1].flatten(1, 2))
 
-    def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
-        """The sums for one block, as `[cell, row, utterance]`. No statistic means all ones."""
-        if statistic not in self._tables:
-            rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
-            self._tables[statistic] = rows.T.contiguous().to(self.grid.device)
-        table = self._tables[statistic]
+    def __call__(self, block: int, statistic: Statistic | None = None, less: float = 0.0) -> Tensor:
+        """The sums of a statistic `less` a number, for one block, as `[cell, row, utterance]`.
+
+        No statistic means all ones.
+        """
+        if (statistic, less) not in self._tables:
+            rows = self._weights[None] * (1.0 if statistic is None else statistic.table - less)
+            self._tables[statistic, less] = rows.T.contiguous().to(self.grid.device)
+        table = self._tables[statistic, less]
         head = self._head_of(block)
-        x = head @ table.reshape(head.shape[1], -1)
+        x = _product(head, table.reshape(head.shape[1], -1))
         # Each product consumes the leading axis of states and appends an axis of utterances, so
         # nothing is ever transposed in memory. The last one sums over the members as well.
         for group in self._groups:
-            x = torch.bmm(x.reshape(*group.shape[:2], -1).mT, group)
+            x = _product(x.reshape(*group.shape[:2], -1).mT, group)
         return x.reshape(self._cells, table.shape[1], -1).cpu()
 
     @cached_property
@@ -175,6 +180,13 @@ class KroneckerSums:
                 product = path[slot][1].unsqueeze(2) * self._columns[slot][option]
                 path[slot + 1 :] = [(option, product.flatten(1))]
         return path[-1][1]
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """A matrix product. On a CPU, NumPy's is half again as fast for matrices this thin."""
+    if left.is_cpu:
+        return torch.from_numpy(left.numpy(force=True) @ right.numpy(force=True))
+    return left @ right
 
 
 def _kron(left: Tensor, right: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ from palter._algebra.tensors import (
     cumulative,
     distinct_rows,
     draw,
+    finite,
     log_of,
     padded,
     real,
@@ -307,6 +308,18 @@ class Turn:
     def cell(self, number: int) -> "Turn":
         channels = (c.picked(lambda table: table[number, None]) for c in self.likelihood.channels)
         return replace(self, likelihood=replace(self.likelihood, channels=tuple(channels)))
+
+    def following(self, earlier: "Turn") -> "Turn":
+        """One turn that weighs the states as an `earlier` one and this one do together.
+
+        Both must be of a single conversation. It lets a long one be heard at the cost of one turn.
+        """
+        channels = []
+        for old, new in zip(earlier.likelihood.channels, self.likelihood.channels, strict=True):
+            logs = old.log_given(earlier.said) + new.log_given(self.said)
+            heard = replace(new, options=self.said[:, list(new.slots)])
+            channels.append(heard.with_logs(logs - finite(logs.amax())))
+        return Turn(Likelihood(tuple(channels), earlier.likelihood.weights, False), self.said)
 
     @property
     def replicas(self) -> tuple["Turn", ...]:

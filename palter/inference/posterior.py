@@ -1,5 +1,6 @@
 """Bayes' rule over a conversation."""
 
+import bisect
 from collections.abc import Sequence
 
 from palter._algebra.joints.joint import Joint
@@ -79,13 +80,10 @@ def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteri
 
 def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> ImpossibleUtteranceError:
     """The error for an impossible conversation, naming the utterance that made it so."""
-    last = next(
-        (
-            n
-            for n in range(len(turns))
-            if update_one(prior, turns[: n + 1], Chooser()).impossible.any()
-        ),
-        len(turns) - 1,
+    last = bisect.bisect(
+        range(len(turns) - 1),
+        False,
+        key=lambda n: bool(update_one(prior, turns[: n + 1], Chooser()).impossible.any()),
     )
     likelihood = turns[last].likelihood
     utterance = likelihood.language.decode(turns[last].said[0].tolist())

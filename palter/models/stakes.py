@@ -31,6 +31,10 @@ class Outlook(Protocol):
     def mean(self, statistic: Statistic) -> Tensor:
         """The listener's expectations, as `[cell, row, n]`."""
 
+    def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
+        """1 where an expectation is above a bound, and otherwise 0."""
+        return real(self.mean(statistic) > bound)
+
     def belief(self, cell: int, conversation: int) -> Prior: ...
 
     def said(self, conversation: int) -> tuple[Any, ...]: ...
@@ -84,10 +88,9 @@ class Choice(Stakes):
     tie: float = TIE
 
     def best(self, outlook: Outlook) -> Tensor:
-        gains = outlook.mean(self.payoffs)
         if len(self.actions) == 2:
-            return real(gains > self.tie)
-        gains = pad(gains, (0, 0, 1, 0))
+            return outlook.exceeds(self.payoffs, self.tie)
+        gains = pad(outlook.mean(self.payoffs), (0, 0, 1, 0))
         good = gains >= gains.amax(1, keepdim=True) - self.tie
         return real(good & (good.cumsum(1) == 1))[:, 1:]
 
@@ -138,7 +141,7 @@ class Acceptance(Choice):
     claimed: tuple[tuple[int, Tensor], ...]
 
     def majority(self, outlook: Outlook) -> Tensor:
-        likely = real(outlook.mean(self.matches) > 0.5 + TIE)
+        likely = outlook.exceeds(self.matches, 0.5 + TIE)
         return real((likely * self.shares[:, None]).sum(1, keepdim=True) > 0.5 + TIE)
 
     def position(self, action: Any) -> int:

@@ -194,21 +194,22 @@ class BestSpeaker(_GoalSeekingSpeaker):
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
-        chosen = self._best_in(state)
-        return [self.listener._language.decode(row) for row in chosen.tolist()]
+        chosen, language = self._best_in(state)
+        return [language.decode(row) for row in chosen]
 
     def prob(self, state: State, utterance: Utterance, *, features: Any = None) -> float:
         """P(utterance | state): an equal share if it is among the best, and otherwise 0."""
-        chosen = self._best_in(state).tolist()
-        return (self.listener._language.encode(utterance) in chosen) / len(chosen)
+        chosen, language = self._best_in(state)
+        return (language.encode(utterance) in chosen) / len(chosen)
 
-    def _best_in(self, state: State) -> Tensor:
-        """The best utterances in a given state, which may have empty cells or new numbers."""
+    def _best_in(self, state: State) -> tuple[list[list[int]], Language]:
+        """The best utterances in a state that may have gaps or new numbers, and their language."""
         speaker, listener = self, self.listener._shown(state)
         if listener is not self.listener:
             scorer = self._objective.scorer(listener)
             speaker = self._with(listener=listener, _scorer=scorer, _table=None)
-        return speaker._best(tuple(speaker._scorer.state(state)[0].tolist()))
+        codes = tuple(speaker._scorer.state(state)[0].tolist())
+        return speaker._best(codes).tolist(), listener._language
 
     @memoised
     def _best(self, codes: tuple[int, ...]) -> Tensor:

@@ -53,7 +53,7 @@ class Objective(Reward):
         if self.goal in GOALS[1:]:
             (rule,) = bind_rewards(listener, one_reward(listener, self.reward)).values()
             sign = 1.0 if self.goal == "max_regret" else -1.0
-            return replace(rule, regret=lambda case: sign * rule.regret(case))
+            return replace(rule, regret=lambda case: sign * rule.regret(case), choice=None)
         stakes, goal = listener._stakes(), self.goal
         if not callable(goal):
             if not isinstance(stakes, Acceptance):

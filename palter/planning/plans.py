@@ -21,7 +21,7 @@ from torch import Tensor
 from palter._algebra.features import OMITTED, State
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
-from palter._algebra.utterances import Utterance
+from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
@@ -165,11 +165,11 @@ class Plan(Immutable):
 
     def value(self, state: State) -> float:
         """The speaker's expected total. For "min_regret" it is minus the regret."""
-        return self._solve(self._codes(state)).value
+        return self._solved(state)[0].value
 
     def say(self, state: State, actions: Iterable[Any] = ()) -> Utterance:
         """What to say next, having followed the plan and seen the listener take these actions."""
-        solution, node = self._solve(self._codes(state)), 0
+        (solution, language), node = self._solved(state), 0
         seen = checks.sequence(actions, "actions")
         if len(seen) >= self.turns:
             raise InputError(f"The plan has {self.turns} turns, so nothing follows {len(seen)}.")
@@ -183,17 +183,17 @@ class Plan(Immutable):
                 raise InputError(f"No listener whom the plan expects would have chosen {action!r}.")
             node = int(step.successor[node, observation])
         option = solution.steps[len(seen)].option[node]
-        return self._audience.language.decode(solution.options[option].tolist())
+        return language.decode(solution.options[option].tolist())
 
     def table(self, state: State) -> pd.DataFrame:
         """What is said at each `turn`, `after` each run of actions, and its `probability`."""
-        solution, rows = self._solve(self._codes(state)), []
+        (solution, language), rows = self._solved(state), []
         branches: list[tuple[tuple[Any, ...], int, float]] = [((), 0, 1.0)]
         for turn, step in enumerate(solution.steps):
             require_memory(100 * len(branches), "A table of every branch", "Use .say().")
             for seen, node, chance in branches:
                 said = solution.options[step.option[node]].tolist()
-                rows.append((turn, seen, chance, self._audience.language.decode(said)))
+                rows.append((turn, seen, chance, language.decode(said)))
             branches = [
                 ((*seen, label), int(step.successor[node, o]), chance * float(step.chance[node, o]))
                 for seen, node, chance in branches
@@ -209,9 +209,14 @@ class Plan(Immutable):
             else:
                 yield o, stakes.actions[o] if isinstance(stakes, Choice) else None
 
-    def _codes(self, state: State) -> tuple[int, ...]:
-        codes = [scorer.state(state) for scorer in self._scorers()]
-        return tuple(codes[0][0].tolist())
+    def _solved(self, state: State) -> tuple[Solution, Language]:
+        """The plan for a given state, which may hold new numbers, and the language of its codes."""
+        plan, shown = self, {label: each._shown(state) for label, each in self.listeners.items()}
+        if any(shown[label] is not each for label, each in self.listeners.items()):
+            arguments: dict[str, Any] = self._fields() | {"listeners": shown}
+            plan = Plan(**arguments)
+        codes = [scorer.state(state) for scorer in plan._scorers()]
+        return plan._solve(tuple(codes[0][0].tolist())), plan._audience.language
 
     @property
     @memoised

@@ -63,7 +63,7 @@ class Accuracy:
         return sum(moved.rows for moved, _ in self.pairs) + len(self.wide)
 
     def regret(self, case: Case) -> Tensor:
-        parts = [case.paid(case.after.shift(moved), cost) for moved, cost in self.pairs]
+        parts = [case.paid_by_shift(moved, cost) for moved, cost in self.pairs]
         for values, ranks in self.wide:
             parts.append(case.paid(_loss(case.after, values, ranks), values))
         return functools.reduce(torch.add, parts) / (case.known(self.scope) + self.claims)

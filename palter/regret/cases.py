@@ -6,7 +6,7 @@ expectations (`Averaged`) alike, since it is linear in whatever it asks about th
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from torch.nn.functional import hardshrink
 from palter._algebra.completions import Completions
 from palter._algebra.features import OMITTED, Scope, State, has_gaps
 from palter._algebra.joints.joint import Joint
+from palter._algebra.likelihood import Turn
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core.immutable import memoised
@@ -59,11 +60,18 @@ class Before(Outlook):
 
 
 class After(Outlook):
-    """The listener after each conversation. It keeps its prior after an impossible one."""
+    """The listener after each conversation. It keeps its prior after an impossible one.
 
-    def __init__(self, before: Before, posteriors: Posteriors) -> None:
-        self.before, self.posteriors = before, posteriors
+    `turns` are those really heard, if the posteriors were found from a summary of them.
+    """
+
+    def __init__(self, before: Before, posteriors: Posteriors, turns: Sequence[Turn] = ()) -> None:
+        self.before, self.posteriors, self._turns = before, posteriors, turns
         self.impossible = posteriors.impossible
+
+    @property
+    def turns(self) -> Sequence[Turn]:
+        return self._turns or self.posteriors.turns
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,17 +89,26 @@ class After(Outlook):
         shift = hardshrink(self.shift(statistic), _ROUNDING * statistic.magnitude)
         return shift.add_(self.before.mean(statistic))
 
+    def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
+        if (above := self.posteriors.exceeds(statistic, bound)) is None:
+            return super().exceeds(statistic, bound)
+        for cell in self.posteriors.cells_with_impossible:
+            above[cell] = self.before.exceeds(statistic, bound)[0].where(
+                self.impossible[cell], above[cell]
+            )
+        return above
+
     def belief(self, cell: int, conversation: int) -> Belief:
         if self.impossible[cell, conversation]:
             return self.before.belief(0, 0)
         rows, listener = slice(conversation, conversation + 1), self.before.listener
-        turns = [turn.cell(cell).part(rows) for turn in self.posteriors.turns]
+        turns = [turn.cell(cell).part(rows) for turn in self.turns]
         joint = self.posteriors.joint(cell, conversation)
         return Belief(listener.prior, joint, turns, listener._assumed)
 
     def said(self, conversation: int) -> tuple[Any, ...]:
         decode = self.before.listener._language.decode
-        return tuple(decode(turn.said[conversation].tolist()) for turn in self.posteriors.turns)
+        return tuple(decode(turn.said[conversation].tolist()) for turn in self.turns)
 
     @memoised
     def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
@@ -119,6 +136,10 @@ class Case(ABC):
     @abstractmethod
     def log_gain(self) -> Tensor:
         """The gain in the log probability of the true state, or 0 if the prior ruled it out."""
+
+    def paid_by_shift(self, moved: Statistic, statistic: Statistic) -> Tensor:
+        """`paid`, where the weights are how far the expectations of `moved` have shifted."""
+        return self.paid(self.after.shift(moved), statistic)
 
     def known(self, scope: Scope) -> Tensor | int:
         """How many of these features' cells are known in each item."""
@@ -191,6 +212,12 @@ class Averaged(Case):
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return weights.flatten(1) @ self.survey.total(statistic).reshape(-1, 1)
+
+    def paid_by_shift(self, moved: Statistic, statistic: Statistic) -> Tensor:
+        totals = self.survey.total(statistic)
+        before = self.before.mean(moved)[0, :, 0] @ totals
+        shift = self.after.posteriors.weighted_mean(moved, totals).sub_(before)
+        return self.after.posteriors.fill_impossible(shift, 0.0).sum(-1, keepdim=True)
 
     def prob_gain(self) -> Tensor:
         (before,) = self.survey.total(self.before.probs())

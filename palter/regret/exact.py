@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from palter._algebra.claim_slots import ClaimSlots
@@ -12,7 +13,9 @@ from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import BLOCK
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
+from palter.regret.decision_tails import DecisionTails
 from palter.regret.method import Method, Tally
+from palter.regret.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,10 @@ class Exact(Method):
         return self.speaker.used()
 
     @cached_property
+    def _surveyor(self) -> Scorer:
+        return replace(self.scorer, tabulates=True) if self.tails else self.scorer
+
+    @cached_property
     def _kinds(self) -> tuple[Tensor, Tensor]:
         """A state of each kind that the speaker or a reward tells apart, and its probability."""
         kinds = self.scorer.kinds
@@ -35,9 +42,10 @@ class Exact(Method):
     @cached_property
     def _plan(self) -> tuple[float, bool]:
         """The seconds that it takes, and whether it is by a survey."""
-        if self.tails or not self.scorer.can_survey(self.world, self._spoken):
+        by_utterance = not self.tails or DecisionTails.serves(self.scorer)
+        if not (by_utterance and self._surveyor.can_survey(self.world, self._spoken)):
             return self._seconds_by_pairs(), False
-        seconds = self.scorer.seconds_to_survey(self.world, self._spoken)
+        seconds = self._surveyor.seconds_to_survey(self.world, self._spoken)
         if seconds > 1 and isinstance(self.scorer.listener._language, ClaimSlots):
             with contextlib.suppress(TooLargeError):
                 return min((seconds, True), (self._seconds_by_pairs(), False))
@@ -56,8 +64,12 @@ class Exact(Method):
     def run(self, advance: Advance) -> Tally:
         tally, speaker = Tally(self.scorer, self.tails), self._spoken
         if self._plan[1]:
-            for case in self.scorer.survey(self.world, speaker):
-                tally.sums[0] += self.scorer.regrets(case)[..., 0]
+            tails = DecisionTails.of(self._surveyor) if self.tails else []
+            for case in self._surveyor.survey(self.world, speaker):
+                if self.tails:
+                    tally.sums += torch.stack([each.sums(case) for each in tails], -1)
+                else:
+                    tally.sums[0] += self.scorer.regrets(case)[..., 0]
                 for cell in case.after.posteriors.cells_with_impossible:
                     tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
                 advance(case.after.shape[1] / speaker.size)

@@ -157,7 +157,7 @@ def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
     if (
         isinstance(joint, MixtureJoint)
         and scorer.listener.assumes is None
-        and not scorer.whole_states
+        and scorer.needs == "marginals"
     ):
         # Nothing is heard of the rest, and only their marginals count, so they may stand alone.
         alone = (each.members(torch.zeros(len(joint)).long()) for each in joint.loosened(0).columns)

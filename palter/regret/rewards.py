@@ -19,7 +19,7 @@ from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
 from palter.models.belief import Belief
 from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Estimate
+from palter.models.stakes import Acceptance, Choice, Estimate
 from palter.models.tasks import Task
 from palter.regret.accuracy import Accuracy
 from palter.regret.cases import Case
@@ -48,6 +48,8 @@ class Rule:
     needs: tuple[Statistic, ...] = ()
     #: A regret above this is deceptive.
     threshold: float = THRESHOLD
+    #: The choice whose pay it is, if it is just that.
+    choice: Choice | None = None
 
     def kinds(self, space: FeatureSpace) -> Partition:
         """Kinds of true state, within each of which its regret is the same."""
@@ -127,7 +129,8 @@ class TaskReward(Reward):
             listener.prior._joint.variance(stakes.quantity) if isinstance(stakes, Estimate) else 0.0
         )
         sees = (stakes.payoffs,)
-        return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0))
+        choice = stakes if isinstance(stakes, Choice) else None
+        return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0), choice)
 
 
 class _WholeState(Reward):

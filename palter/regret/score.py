@@ -1,5 +1,6 @@
 """The regret of given interactions."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -176,27 +177,31 @@ def score(
         raise InputError("Give at least one utterance to score. Silence is {}.")
     turns = listener._turns(utterances, epsilon, questions)
 
-    def case(scorer: Scorer, turns: Sequence[Turn]) -> Pairs:
-        after = After(scorer.before, update_one(scorer.prior, turns, scorer.chooser))
+    stakes = listener._stakes()
+
+    def case(scorer: Scorer, heard: Sequence[Turn], turns: Sequence[Turn]) -> Pairs:
+        after = After(scorer.before, update_one(scorer.prior, heard, scorer.chooser), turns)
         return Pairs(after, torch.tensor([0]), truth)
 
-    cases = [case(scorer, turns[: n + 1]) for n in range(len(turns))]
-    if cases[-1].impossible.any():
-        raise impossible(scorer.prior, turns)
-    regrets = torch.cat([scorer.regrets(each)[0] for each in cases], -1)
+    def decision(outlook: Before | After) -> list[Any]:
+        if stakes is None:
+            return []
+        return [stakes.decode(outlook.decision(listener._policy, stakes).ravel().tolist())]
+
+    by_turn, decisions = [], decision(scorer.before)
+    for n, so_far in enumerate(itertools.accumulate(turns, lambda old, new: new.following(old))):
+        latest = case(scorer, [so_far], turns[: n + 1])
+        if latest.impossible.any():
+            raise impossible(scorer.prior, turns[: n + 1])
+        by_turn.append(scorer.regrets(latest)[0])
+        decisions += decision(latest.after)
+    regrets = torch.cat(by_turn, -1)
 
     def again(number: int) -> Tensor:
         heard = [replica(turn, number) for turn in turns]
-        return scorer.regrets(case(scorer.replicas[number], heard))[0, :, 0]
+        return scorer.regrets(case(scorer.replicas[number], heard, heard))[0, :, 0]
 
     errors = standard_error(regrets[:, -1], again) if scorer.replicas else zeros(len(regrets))
-    decisions = []
-    if stakes := listener._stakes():
-        outlooks: list[Before | After] = [scorer.before, *(each.after for each in cases)]
-        for outlook in outlooks:
-            decisions.append(
-                stakes.decode(outlook.decision(listener._policy, stakes).ravel().tolist())
-            )
     return Score(
         dict(zip(scorer.rules, regrets.tolist(), strict=True)),
         dict(zip(scorer.rules, errors.tolist(), strict=True)),

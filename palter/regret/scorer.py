@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,8 @@ class Scorer:
     chooser: Chooser
     used: set[str] = field(default_factory=set)
     questions: tuple[Question | None, ...] = (None,)
+    #: Whether a survey is asked for statistics of whole states, beyond what the rewards read.
+    tabulates: bool = False
 
     @classmethod
     def of(
@@ -227,16 +229,17 @@ class Scorer:
             yield Averaged(After(self.before, survey.posteriors), survey)
 
     def _job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
-        turns, whole = len(self.questions), self.whole_states
-        return Job(self.prior, self.assumed, n, turns, self._rows, world, speaker, whole)
+        turns = len(self.questions)
+        return Job(self.prior, self.assumed, n, turns, self._rows, world, speaker, self.needs)
 
     @cached_property
-    def whole_states(self) -> bool:
-        """Whether some reward needs more of a belief than its marginals."""
-        return not all(
-            rule.reads is not None and all(isinstance(each, Local) for each in rule.reads)
-            for rule in self.rules.values()
-        )
+    def needs(self) -> Literal["marginals", "statistics", "states"]:
+        """The most that any reward asks of a belief."""
+        reads = [rule.reads for rule in self.rules.values()]
+        if None in reads:
+            return "states"
+        local = all(isinstance(each, Local) for some in reads for each in some or ())
+        return "marginals" if local and not self.tabulates else "statistics"
 
     def _seconds(self, job: Job, pairs: float) -> float:
         calls = pairs * self.pointwise + min(job.n, 10**100) * self.listener._policy._calls

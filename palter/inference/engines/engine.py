@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -22,7 +22,8 @@ class Job:
     A listener with this `prior` and `assumed` speaker hears `n` different conversations of `turns`
     turns, and is asked about `rows` rows of statistics after each. If the real `world` and
     `speaker` are given, the job is a survey of everything that this speaker may say.
-    `whole_states` is whether a reward needs more of a posterior than its marginals.
+    `needs` is the most that a reward asks of a posterior: "marginals", the mean of any
+    "statistics", or the probabilities of whole "states".
     """
 
     prior: Joint
@@ -32,7 +33,7 @@ class Job:
     rows: int = 1
     world: Joint | None = None
     speaker: Likelihood | None = None
-    whole_states: bool = False
+    needs: Literal["marginals", "statistics", "states"] = "marginals"
 
     @property
     def real(self) -> tuple[Joint, Likelihood]:
@@ -69,6 +70,14 @@ class Posteriors(ABC):
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectation of each row of a statistic, as `[cell, row, n]`."""
 
+    def weighted_mean(self, statistic: Statistic, weights: Tensor) -> Tensor:
+        """The expectations summed with `[row, n]` weights, as `[cell, n]`."""
+        return self.mean(statistic).mul_(weights).sum(1)
+
+    def exceeds(self, statistic: Statistic, bound: float) -> Tensor | None:
+        """Ones where `mean` is above a bound, if that can be told more cheaply than `mean`."""
+        return None
+
     @abstractmethod
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         """ln b(state) after conversation `which`, for `[m]` such pairs, as `[cell, m]`."""
@@ -84,7 +93,7 @@ class Survey(ABC):
     Every answer is a sum over the true state s, weighted by the real probability of s together with
     the utterance. A subclass sets `posteriors` and `mass`, and supplies `total` for decisions and
     the marginal rewards, `total_prob` for `belief`, and `total_log_gain` for `log`. An engine that
-    refuses `whole_states` needs neither of the last two.
+    serves only marginals needs neither of the last two, nor `honest_total`.
     """
 
     posteriors: Posteriors
@@ -94,6 +103,10 @@ class Survey(ABC):
     @abstractmethod
     def total(self, statistic: Statistic) -> Tensor:
         """The sum of a statistic, as `[row, n]`."""
+
+    def honest_total(self, statistic: Statistic, truth: Likelihood) -> Tensor:
+        """`total` over just the states of which each utterance is true, where `truth` is 1."""
+        raise NotImplementedError
 
     def total_prob(self) -> Tensor:
         """The sum of the posterior b(s), added up over the possible utterances, as `[cell]`."""

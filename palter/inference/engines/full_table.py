@@ -136,6 +136,11 @@ class _TableSurvey(Survey):
     def total(self, statistic: Statistic) -> Tensor:
         return statistic.mean(self._joint).cpu().T
 
+    def honest_total(self, statistic: Statistic, truth: Likelihood) -> Tensor:
+        turn = Turn(truth, self.posteriors.turns[0].said)
+        true = log_likelihood([turn], statistic.space, self._joint.device)[0].isfinite()
+        return statistic.mean(self._joint * true).cpu().T
+
     def total_prob(self) -> Tensor:
         probs = self.posteriors.weighted_probs(self._joint)
         return self.posteriors.fill_impossible(probs, 0.0).sum(-1)

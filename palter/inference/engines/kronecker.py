@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,18 +12,21 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.kronecker_sums import Grid, KroneckerSums
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, LOG_TINY, real, weighted_log
+from palter._algebra.tensors import BLOCK, LOG_TINY, finite, real, weighted_log
 from palter._core.errors import InputError
+from palter._core.immutable import memoised
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 from palter.inference.engines.full_table import ExactEngine
 
 #: Seconds for each entry of a block's result, for each entry of its input, and for each block.
 _OUTPUT, _INPUT, _BLOCK = 4e-9, 2e-10, 1e-3
+#: What each further member of an assumed population costs, as they are summed inside a product.
+_MEMBER = 0.25
 _NONE = torch.tensor(False)
 
 
 class KroneckerEngine(Engine):
-    """Works for one utterance from a per-feature speaker. The real one may be a population."""
+    """Works for one utterance from a per-feature speaker, or from a population of them."""
 
     name, surveys = "kronecker", True
 
@@ -39,7 +43,7 @@ class KroneckerEngine(Engine):
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         (turn,) = turns
         grid = Grid.of(turn.likelihood, self.device)
-        listener = KroneckerSums(prior.table, grid.matrices(turn.likelihood), grid)
+        listener = _sums(prior.table, turn.likelihood, grid)
         index = grid.places(turn.said)
         blocks, sizes = (index // grid.block).unique_consecutive(return_counts=True)
         parts = (index % grid.block).split(sizes.tolist())
@@ -54,11 +58,20 @@ class KroneckerEngine(Engine):
             yield _Survey(sides, block, posteriors)
 
 
+def _sums(
+    weights: Tensor, speaker: Likelihood, grid: Grid, matrices: list[Tensor] | None = None
+) -> KroneckerSums:
+    """Sums over states with these weights and the speaker's members, by default its matrices."""
+    shares = speaker.weights.table[:, 0].exp()
+    return KroneckerSums(weights, matrices or grid.matrices(speaker), grid, shares)
+
+
 def _copies(job: Job) -> float:
     """How many Kronecker products each row of statistics takes."""
+    heard = job.assumed.cells * (1 + (job.assumed.members - 1) * _MEMBER)
     if job.speaker is None:
-        return job.assumed.cells
-    return job.assumed.cells + job.speaker.members * (1 + job.assumed.cells / job.rows)
+        return heard
+    return heard + job.speaker.members * (1 + job.assumed.cells / job.rows)
 
 
 def _refusal(job: Job) -> str:
@@ -67,14 +80,16 @@ def _refusal(job: Job) -> str:
     priors = [job.prior] if job.world is None else [job.prior, job.world]
     if not all(speaker.per_feature or _few_claims(speaker) for speaker in speakers):
         return "needs speakers that treat each feature separately, or each of a few claims"
-    if job.assumed.members > 1:
-        return "cannot serve a listener who assumes a population"
+    if job.assumed.members > 1 and job.speaker is not None and job.needs == "states":
+        return "cannot sum 'belief' or 'log' for a listener who assumes a population"
     if job.turns > 1:
         return "takes one utterance at a time"
     if len(job.prior.space) > 30:
         return "takes at most 30 features"
     job.prior.space.require_table(4, "The Kronecker engine")
-    least = sum(each.least_log for each in speakers) + sum(each.least_log for each in priors)
+    least = sum(
+        each.least_log + float(finite(each.weights.table).min()) for each in speakers
+    ) + sum(each.least_log for each in priors)
     return "would underflow on probabilities this small" if least < LOG_TINY else ""
 
 
@@ -104,12 +119,20 @@ class _Posteriors(Posteriors):
     ) -> None:
         self._assumed = assumed
         self._prior, self._sums, self._block, self._chosen = prior, sums, block, chosen
-        evidence = self._sum()[:, 0]
         if sums.positive:
-            self.impossible, self.cells_with_impossible = _NONE.expand(evidence.shape), []
+            n = sums.grid.block if chosen is None else len(chosen)
+            self.impossible, self.cells_with_impossible = _NONE.expand(assumed.cells, n), []
         else:
-            self.impossible = evidence == 0
-        self.evidence = self.fill_impossible(evidence, 1.0)
+            self.impossible = self._evidence == 0
+
+    @cached_property
+    def _evidence(self) -> Tensor:
+        return self._sum()[:, 0]
+
+    @cached_property
+    def evidence(self) -> Tensor:
+        """Each utterance's probability to the listener, as `[cell, n]`, or 1 if it has none."""
+        return self.fill_impossible(self._evidence, 1.0)
 
     @cached_property
     def turns(self) -> Sequence[Turn]:  # type: ignore[override]
@@ -117,12 +140,20 @@ class _Posteriors(Posteriors):
         places = torch.arange(grid.block) if self._chosen is None else self._chosen
         return (Turn(self._assumed, grid.utterances(self._block * grid.block + places)),)
 
-    def _sum(self, statistic: Statistic | None = None) -> Tensor:
-        sums = self._sums(self._block, statistic)
+    def _sum(self, statistic: Statistic | None = None, less: float = 0.0) -> Tensor:
+        sums = self._sums(self._block, statistic, less)
         return sums if self._chosen is None else sums.index_select(2, self._chosen)
 
     def mean(self, statistic: Statistic) -> Tensor:
         return self._sum(statistic).div_(self.evidence[:, None])
+
+    def weighted_mean(self, statistic: Statistic, weights: Tensor) -> Tensor:
+        total = np.einsum("crn,rn->cn", self._sum(statistic).numpy(), weights.numpy())
+        return torch.from_numpy(total).div_(self.evidence)
+
+    def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
+        """The sign of a sum needs no evidence to divide by."""
+        return self._sum(statistic, bound).gt_(0)
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         likelihood = self.turns[0].likelihood.log_prob(states, self.turns[0].said[which])
@@ -141,7 +172,7 @@ class _Sides:
         self.grid, self.space, self._prior = grid, job.prior.space, job.prior
         self._world, self._speaker = job.real
         self._heard = grid.matrices(job.assumed)
-        self.listener = KroneckerSums(job.prior.table, self._heard, grid)
+        self.listener = _sums(job.prior.table, job.assumed, grid, self._heard)
 
     @cached_property
     def real(self) -> KroneckerSums:
@@ -160,9 +191,14 @@ class _Sides:
         matrices = self.grid.matrices(self._speaker)
         return self._spoken(self._prior.log_table.isfinite(), matrices)
 
+    @memoised
+    def honest(self, truth: Likelihood) -> KroneckerSums:
+        """Weighs them by their real probability, but leaves out every lie."""
+        pairs = zip(self.grid.matrices(truth), self.grid.matrices(self._speaker), strict=True)
+        return self._spoken(1.0, [true * spoken for true, spoken in pairs])
+
     def _spoken(self, weights: Tensor | float, matrices: list[Tensor]) -> KroneckerSums:
-        shares = self._speaker.weights.table[:, 0].exp()
-        return KroneckerSums(self._world.table * weights, matrices, self.grid, shares)
+        return _sums(self._world.table * weights, self._speaker, self.grid, matrices)
 
     @cached_property
     def logs(self) -> Tensor:
@@ -189,6 +225,9 @@ class _Survey(Survey):
 
     def total(self, statistic: Statistic) -> Tensor:
         return self._sides.real(self._block, statistic)[0]
+
+    def honest_total(self, statistic: Statistic, truth: Likelihood) -> Tensor:
+        return self._sides.honest(truth)(self._block, statistic)[0]
 
     def total_prob(self) -> Tensor:
         """Where the evidence is 0 so is the numerator, so impossible utterances add nothing."""

@@ -36,7 +36,7 @@ class MixtureEngine(Engine):
     name, surveys = "mixture", True
 
     def check(self, job: Job) -> None:
-        if job.speaker is not None and job.whole_states:
+        if job.speaker is not None and job.needs != "marginals":
             raise TooLargeError("The mixture engine cannot sum this reward over utterances.")
         for joint, likelihood in _sides(job):
             if likelihood.weights.scope:
@@ -55,7 +55,7 @@ class MixtureEngine(Engine):
             each = likelihood.cells * likelihood.members * _members(joint, likelihood)
             entries = float(min(job.n * each, 10**200))
             total += features * (entries * _ENTRY + (1 + entries // BLOCK) * _STEP)
-        if job.whole_states and not isinstance(job.prior, MixtureJoint):
+        if job.needs != "marginals" and not isinstance(job.prior, MixtureJoint):
             total += ExactEngine().seconds(job)
         return total
 

@@ -1,7 +1,7 @@
 """Running the cells of a sweep, here or on a Dask cluster.
 
-A long cell is cut along ε by its quoted cost alone, so the pieces, and so the numbers, are the same
-wherever they run.
+A long cell is cut along ε by its quoted cost alone, and small ones are stacked by their shape.
+So the pieces of work, and so the numbers, are the same wherever they run.
 """
 
 import copy
@@ -9,9 +9,9 @@ import functools
 import math
 import uuid
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,16 @@ from palter._core.optional import require
 from palter._core.threads import PROCESS_LOCK
 from palter.regret.expectation import Cell, Options, Outcome, evaluate
 from palter.regret.method import Method
+from palter.regret.stacked import Small, evaluate_together
 from palter.regret.sweeps.checkpoint import Checkpoint
-from palter.regret.sweeps.probe import probe
+from palter.regret.sweeps.probe import needs_probe, probe
 
 _PIECE_SECONDS = 5.0
+#: Past this many cells, small ones are stacked.
+_MANY = 8
+
+#: Each piece's outcome and the probe of its functions, by its key in a checkpoint.
+Results = dict[str, tuple[Outcome, str | None]]
 
 
 def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -> list[Outcome]:
@@ -35,36 +41,76 @@ def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -
     keys: list[list[str]] = [[] for _ in cells]
     shares: dict[str, float] = {}
 
-    def unfinished() -> Iterator[tuple[str, Cell, Method | None]]:
-        """Each piece's key and cell, with its method if that has been chosen already."""
+    def wanted(number: int, pieces: dict[str, Cell]) -> Iterator[tuple[str, Cell]]:
+        """Note a cell's pieces, and give those that the checkpoint lacks."""
+        keys[number] += pieces
+        for key, piece in pieces.items():
+            shares[key] = 1 / (len(cells) * len(pieces))
+            if checkpoint.has(key, piece):
+                advance(shares[key])
+            else:
+                yield key, piece
+
+    def unfinished() -> Iterator[_Work]:
+        stacks: dict[Hashable, dict[str, Small]] = defaultdict(dict)
         for number, cell in enumerate(cells):
-            if uses[id(cell.speaker)] == 1 and len(cells) > 8:
+            if uses[id(cell.speaker)] == 1 and len(cells) > _MANY:
                 # A speaker keeps its tables, so working on a copy lets them be freed.
                 cell = replace(cell, speaker=copy.copy(cell.speaker))
+            if len(cells) > _MANY and (small := Small.of(cell)):
+                stack = stacks[small.shape]
+                stack.update((key, small) for key, _ in wanted(number, {str(number): cell}))
+                if len(stack) >= small.most_together:
+                    yield _Work.of_stack(stacks.pop(small.shape))
+                continue
             method = cell.method()
-            pieces = _pieces(str(number), cell, method)
-            keys[number] += pieces
-            for key, piece in pieces.items():
-                shares[key] = 1 / (len(cells) * len(pieces))
-                if checkpoint.has(key, piece):
-                    advance(shares[key])
-                else:
-                    yield key, piece, method if piece is cell else None
+            for key, piece in wanted(number, _pieces(str(number), cell, method)):
+                yield _Work({key: piece}, method if piece is cell else None)
+        yield from map(_Work.of_stack, filter(None, stacks.values()))
 
     if client is None:
-        for key, cell, method in unfinished():
-            outcome = _run(method or cell.method(), cell.options, advance, shares[key])
-            checkpoint.add(key, outcome, probe(cell) if checkpoint.probes(cell) else None)
+        for work in unfinished():
+            share = sum(shares[key] for key in work.cells)
+            for key, result in work.run(checkpoint.probes, advance, share).items():
+                checkpoint.add(key, *result)
     else:
+        # As a partial, the cells are opaque to Dask, which would otherwise rebuild their parts.
         tasks = (
-            # As a partial, the cell is opaque to Dask, which would otherwise rebuild its parts.
-            (key, functools.partial(_remotely, cell, checkpoint.probes(cell)))
-            for key, cell, _ in unfinished()
+            functools.partial(
+                _remotely, w.cells, bool(w.stack), any(map(checkpoint.probes, w.cells.values()))
+            )
+            for w in unfinished()
         )
-        for key, (outcome, probed) in _on_cluster(client, tasks):
-            checkpoint.add(key, outcome, probed)
-            advance(shares[key])
+        for results in _on_cluster(client, tasks):
+            for key, result in results.items():
+                checkpoint.add(key, *result)
+                advance(shares[key])
     return [_joined([checkpoint[key] for key in each]) for each in keys]
+
+
+@dataclass(frozen=True)
+class _Work:
+    """A piece of a cell, with its `method` if that is chosen, or a `stack` of small cells."""
+
+    cells: dict[str, Cell]
+    method: Method | None = None
+    stack: Sequence[Small] = ()
+
+    @classmethod
+    def of_stack(cls, stack: dict[str, Small]) -> "_Work":
+        return cls({key: small.cell for key, small in stack.items()}, None, list(stack.values()))
+
+    def run(self, probes: Callable[[Cell], bool], advance: Advance, share: float) -> Results:
+        if self.stack:
+            outcomes = evaluate_together(self.stack)
+            advance(share)
+        else:
+            (cell,) = self.cells.values()
+            outcomes = [_run(self.method or cell.method(), cell.options, advance, share)]
+        return {
+            key: (outcome, probe(cell) if probes(cell) else None)
+            for (key, cell), outcome in zip(self.cells.items(), outcomes, strict=True)
+        }
 
 
 def _pieces(key: str, cell: Cell, method: Method) -> dict[str, Cell]:
@@ -95,25 +141,26 @@ def _run(method: Method, options: Options, advance: Advance, share: float) -> Ou
     return replace(outcome, warnings=tuple(dict.fromkeys(ours)))
 
 
-def _remotely(cell: Cell, probes: bool) -> tuple[Outcome, str | None]:
-    outcome = _run(cell.method(), cell.options, lambda share: None, 1.0)
-    return outcome, probe(cell) if probes else None
+def _remotely(cells: dict[str, Cell], stacked: bool, probes: bool) -> Results:
+    stack = [small for cell in cells.values() if stacked and (small := Small.of(cell))]
+    work = _Work(cells, None, stack)
+    return work.run(lambda cell: probes and needs_probe(cell), lambda share: None, 1.0)
 
 
-def _on_cluster(client: Any, tasks: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Run tasks on a Dask cluster, and give each one's key and result as it finishes."""
+def _on_cluster(client: Any, tasks: Iterator[Callable[[], Results]]) -> Iterator[Results]:
+    """Run tasks on a Dask cluster, and give each one's result as it finishes."""
     distributed = require("distributed", "A sweep on a cluster")
     if not isinstance(client, distributed.Client):
         raise InputError(
             f"client must be a dask.distributed.Client, not a {type(client).__name__}."
         )
-    waiting = {}
+    waiting = set()
     try:
-        for key, task in tasks:
-            future = client.submit(task, key=f"palter-{uuid.uuid4().hex}")
-            waiting[future] = key
+        for task in tasks:
+            waiting.add(client.submit(task, key=f"palter-{uuid.uuid4().hex}"))
         for future in distributed.as_completed(list(waiting), loop=client.loop):
-            yield waiting.pop(future), future.result()
+            waiting.remove(future)
+            yield future.result()
     finally:
         if waiting and client.status == "running":
             client.cancel(list(waiting))

@@ -68,11 +68,6 @@ ASSUMED = {
     "seller": ({"assumes": SELLER[0]}, SELLER[1]),
     "population": ({"assumes": BOTH}, bf.mixed((0.25, NOISY[1]), (0.75, SELLER[1]))),
 }
-CASES = [
-    (t, assumed, engine)
-    for t, assumed, engine in itertools.product([1, 0.36], ASSUMED, ENGINES)
-    if (assumed, engine) != ("population", "kronecker")
-]
 
 
 def listener_of(dependence, assumed):
@@ -107,7 +102,9 @@ def regrets(prior, belief, state):
     return rewards(prior) - rewards(belief)
 
 
-@pytest.mark.parametrize(("dependence", "assumed", "engine"), CASES)
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("assumed", ASSUMED)
+@pytest.mark.parametrize("dependence", [1, 0.36])
 def test_posteriors_and_scores(dependence, assumed, engine):
     (listener, speaker), prior = listener_of(dependence, assumed), twin(dependence)
     talks = [[said] for said in SAID[1::7]] + [[SAID[5], SAID[20]]] * (engine != "kronecker")
@@ -130,8 +127,7 @@ def test_expected_regret(dependence, assumed):
             if weight := p * bf.likelihood(real, state, said):
                 each = regrets(prior, belief, state)
                 mean, harm = mean + weight * each, harm + weight * each.clip(0)
-    engines = [engine for t, a, engine in CASES if (t, a) == (dependence, assumed)]
-    for engine, tails in itertools.product(engines, [False, True]):
+    for engine, tails in itertools.product(ENGINES, [False, True]):
         found = pt.expected_regret(listener, SELLER[0], engine=engine, tails=tails, method="exact")
         np.testing.assert_allclose(found["regret"], mean, atol=1e-12)
         np.testing.assert_allclose(found.get("harm", harm), harm, atol=1e-12)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import palter as pt
 
@@ -43,7 +44,7 @@ def test_posteriors(prior, assumed):
     singles = [(said,) for said in zoo.UTTERANCES[::5]]
     longer = [({"big": True}, {"big": True}), ({"quiet": True}, {"roof": "slate"}, {"big": False})]
     for said, engine in itertools.product(singles + longer, ENGINES):
-        if engine == "kronecker" and (assumed not in FACTORED or len(said) > 1):
+        if engine == "kronecker" and (assumed not in [*FACTORED, "population"] or len(said) > 1):
             with pytest.raises(pt.InputError, match="Kronecker"):
                 pt.posterior(listener, *said, engine=engine)
         elif engine == "elimination" and assumed not in [*FACTORED, "population"]:
@@ -68,13 +69,70 @@ def test_expected_regret(assumed, speaker):
     real, real_twin = zoo.SPEAKERS[speaker]
     expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
     for engine, tails in itertools.product(ENGINES, [False, True]):
-        factored = assumed in FACTORED and (tails or speaker in [*zoo.PER_FEATURE, "population"])
+        surveyed = assumed in FACTORED and speaker in [*zoo.PER_FEATURE, "population"]
+        factored = surveyed or (tails and assumed in [*FACTORED, "population"])
         able = {"kronecker": factored, "elimination": assumed in [*FACTORED, "population"]}
         if able.get(engine, True):
             options = {"world": world, "method": "exact", "engine": engine, "tails": tails}
             result = pt.expected_regret(listener, real, **options)
             assert result.attrs["engine"] == engine
             assert_matches(result, expected, list(expected)[: 4 if tails else 1])
+
+
+@pytest.mark.parametrize("task", ["accept", "choice"])
+@pytest.mark.parametrize("assumed", ["ε = 0", "ε by feature", "population", "softmax"])
+@pytest.mark.parametrize("speaker", ["noisy", "population", "softmax"])
+def test_the_tails_of_a_decision_and_marginals_by_utterance(speaker, assumed, task):
+    for prior, world in itertools.permutations(["table", "pyro"]):
+        listener, twins = listener_of(prior, assumed, task)
+        (world, world_twin), (real, real_twin) = zoo.PRIORS[world], zoo.SPEAKERS[speaker]
+        expected = bf.expected(*twins, world_twin, real_twin, zoo.UTTERANCES)
+        for engine in ["exact", "kronecker"][: 1 if "softmax" in (speaker, assumed) else 2]:
+            for reward, tails in (("task", True), ("marginal", False)):
+                options = {"world": world, "engine": engine, "rewards": reward, "tails": tails}
+                found = pt.expected_regret(listener, real, **options)
+                for name in list(expected)[: 4 if tails else 1]:
+                    assert found[name].item() == pytest.approx(expected[name][reward], abs=1e-10)
+
+
+@pytest.mark.parametrize("assumed", ["ε = 0", "ε by feature", "population"])
+@pytest.mark.parametrize("task", ["accept", "choice"])
+def test_small_problems_that_are_stacked(task, assumed, monkeypatch):
+    monkeypatch.setattr("palter.regret.expectation.Cell.method", None)  # so none runs by itself
+    priors = [name for name, (prior, _) in zoo.PRIORS.items() if not prior.approximate][:5]
+    speakers = {name: zoo.SPEAKERS[name][0] for name in ("noisy", "softmax")}
+
+    def setup(prior):
+        world = zoo.PRIORS[priors[priors.index(prior) - 1]][0]
+        return {"listener": listener_of(prior, assumed, task)[0], "world": world}
+
+    found = pt.sweep(speakers=speakers, setup=setup, over={"prior": priors}, tails=True)
+    for (place, prior), speaker in itertools.product(enumerate(priors), speakers):
+        real = zoo.PRIORS[priors[place - 1]][1], zoo.SPEAKERS[speaker][1], zoo.UTTERANCES
+        expected = bf.expected(*listener_of(prior, assumed, task)[1], *real)
+        assert_matches(found.sel(prior=prior, speaker=speaker), expected, list(expected)[:4])
+
+
+def test_stacked_problems_with_their_own_baselines_and_a_grid_of_epsilon():
+    def setup(baseline):
+        task = pt.AcceptTask(["big", "quiet"], baseline=baseline)
+        return {"listener": pt.Listener(zoo.PRIORS["table"][0], epsilon=0.1, task=task)}
+
+    options = {"speakers": zoo.SPEAKERS["noisy"][0], "epsilon": [0, 0.2, 1], "tails": True}
+    together = pt.sweep(setup=setup, over={"baseline": np.linspace(0.1, 0.9, 9)}, **options)
+    for baseline in together["baseline"].values:
+        alone = pt.sweep(**setup(baseline), **options)
+        xr.testing.assert_allclose(together.sel(baseline=baseline, drop=True), alone, atol=1e-12)
+
+
+@pytest.mark.parametrize("assumed", ["ε = 0.15", "population", "mixed population"])
+def test_each_turn_of_a_long_conversation(assumed):
+    listener, (twin, likelihood, task) = listener_of("table", assumed)
+    said, state = [zoo.UTTERANCES[i * 7 % 36] for i in range(25)], zoo.STATES[3]
+    found = pt.score(listener, state, *said).by_turn
+    for turn in range(0, 25, 4):
+        expected = bf.regrets(twin, bf.posterior(twin, likelihood, *said[: turn + 1]), task, state)
+        assert found.loc[turn].to_dict() == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("prior", zoo.PRIORS)
