@@ -188,8 +188,9 @@ def test_cross_tables_give_what_the_engines_give(case, monkeypatch):
         {"family": "tree", "pseudocount": 9},
         {"family": "rows", "weights": np.arange(1.0, 41)},
         {"family": "table", "weights": np.arange(1.0, 41), "bayesian": True, "draws": 10},
+        {"family": "copula", "seed": 4},
     ],
-    ids=["tree", "weighted rows", "bayesian"],
+    ids=["tree", "weighted rows", "bayesian", "copula"],
 )
 def test_the_placebo_is_the_ranking_of_a_shuffled_table(options):
     listener, claims = binned(**options), ["rent", "not lift", "view == park"]
@@ -212,6 +213,23 @@ def test_the_placebo_refits_on_as_many_rows_as_the_prior_had():
         for table in (SALES, SALES.sample(100, random_state=0))
     )
     assert few == pytest.approx(everywhere, rel=0.3)
+
+
+def test_particles_report_their_error_in_the_harm():
+    def rank(seed):
+        prior = pt.fit_prior(WHOLE, "copula", seed=seed)
+        return pt.rank_claims(TENANT.replace(prior=prior), WHOLE, CLAIMS, shuffles=0).loc[CLAIMS]
+
+    first, second = rank(0), rank(1)
+    error = np.hypot(first["inference_se"], second["inference_se"])
+    assert (abs(first["harm"] - second["harm"]) < 5 * error).all()
+    assert (error < first["harm"].max() / 10).all()
+
+
+def test_an_independent_fit_to_numbers_has_a_placebo_without_harm():
+    prior = pt.fit_prior(FLATS, "independent", missing="allow")
+    ranking = pt.rank_claims(TENANT.replace(prior=prior), FLATS, shuffles=2)
+    assert not ranking[["harm", "harm_if_shuffled"]].any(axis=None)
 
 
 def test_p_values_by_hand():

@@ -1,6 +1,6 @@
 """The regret of each of some true utterances, over the rows of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
+from palter._algebra import replicas
 from palter._algebra.claim_parser import Claim
 from palter._algebra.features import OMITTED
 from palter._algebra.partition import Partition
@@ -76,7 +77,7 @@ class Harms:
             scorer = replace(self.scorer, listener=told, assumed=told._likelihood())
             yield Batch(scorer, said[order.sort().values], places[order.argsort()])
 
-    def believing(self, prior: Prior, batches: Sequence[Batch]) -> Iterator[Batch]:
+    def believing(self, prior: Prior, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The batches for a listener who is the same but for its prior."""
         if prior._space != self.listener._space:
             prior = prior._with(_joint=prior._joint.on(self.listener._space, "The prior"))
@@ -114,6 +115,16 @@ class Harms:
                 impossible[places] = after.impossible[0]
                 first += len(places)
         return found, impossible
+
+    def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
+        """The error in each utterance's total `harm` that comes of an approximate listener."""
+
+        def again(number: int) -> Tensor:
+            batches = self.batches(len(states))
+            copies = (replace(batch, scorer=batch.scorer.replicas[number]) for batch in batches)
+            return self.totals(copies, states)[0][2]
+
+        return replicas.standard_error(harm, again)
 
     def grouped(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """An example of each kind among `[row, feature]` states, and the kind of each row."""

@@ -24,6 +24,8 @@ from palter.regret.rewards import Reward, one_reward
 
 #: The most claims and conjunctions in one ranking.
 _MOST_RANKED = 100_000
+#: Past this many pairs of a claim and a value, likelihoods are made afresh for each shuffle.
+_MOST_KEPT = 5_000_000
 
 
 def rank_claims(
@@ -62,8 +64,9 @@ def rank_claims(
         true, and `misled` those misled. `harm` is their mean of max(regret, 0), and `regret` their
         mean regret. `harm_if_shuffled` is the placebo's mean harm, and `p_value` tests the harm
         against it, corrected for the number of claims. Those two are absent if `shuffles=0` or the
-        prior did not come from `fit_prior`. `.attrs` holds the settings, the `rows` scored, those
-        `left_out`, and under `claims` the texts that each label stands for.
+        prior did not come from `fit_prior`. With particles, as in a copula, `inference_se` is their
+        error in `harm`. `.attrs` holds the settings, the `rows` scored, those `left_out`, and
+        under `claims` the texts that each label stands for.
 
     Example:
         >>> import palter as pt
@@ -106,6 +109,8 @@ def rank_claims(
         rows = true_of.clip(1)
         columns = {"true_of": true_of.astype(int), "misled": misled.astype(int)}
         columns |= {"harm": harm / rows, "regret": regret / rows}
+        if harms.scorer.replicas:
+            columns["inference_se"] = harms.standard_error(totals[2], states).numpy() / rows
         if placebo is not None:
             shuffled = np.empty((shuffles, len(named)))
             for number, sums in enumerate(_shuffled_totals(harms, placebo, shuffles, len(states))):
@@ -201,6 +206,8 @@ def _shuffled_totals(harms: Harms, placebo: Placebo, n: int, rows: int) -> Itera
     if cross_tables.applies(harms, placebo):
         yield from cross_tables.shuffled_totals(harms, placebo, n)
         return
-    batches = list(harms.batches(rows))
+    values = sum(len(harms.claims[text].holds) for each in harms.utterances for text in each)
+    kept = list(harms.batches(rows)) if values <= _MOST_KEPT else None
     for fitted, scored in placebo.shuffles(n, placebo.space.everything):
+        batches = kept or harms.batches(rows)
         yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]
