@@ -3,6 +3,8 @@
 Every pair of calls that should give the same numbers is checked to do so.
 """
 
+import resource
+import subprocess
 import sys
 
 import numpy as np
@@ -95,6 +97,20 @@ def long_conversation():
     return long / short
 
 
+def starting():
+    """`palter --help` against a bare start of Python that imports argparse."""
+
+    def seconds(*arguments):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    calls = [("-m", "palter", "--help"), ("-c", "import argparse")]
+    ours, bare = (min(seconds(*call) for _ in range(9)) for call in calls)
+    return ours / bare
+
+
 def main():
     fitting, hearing = learned()
     checks = [
@@ -104,6 +120,7 @@ def main():
         ("a listener who assumes that fit, against a plain sweep", hearing, 50),
         ("400 small problems, against their own setup", small_problems(), 2),
         ("200 turns, against 20", long_conversation(), 15),
+        ("palter --help, against a bare start", starting(), 3),
     ]
     for what, ratio, target in checks:
         print(f"{what}: {ratio:.2g} times, with a target of at most {target}")

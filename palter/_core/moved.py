@@ -7,10 +7,8 @@ that it cannot find, and gets an empty one that looks each name up in its new pl
 import functools
 import importlib
 import sys
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 #: Each module of a release that is gone, and the modules that now hold what it held.
 _MODULES = {
@@ -63,20 +61,23 @@ _MODULES = {
 _NAMES = {"Joint": "TableJoint"}
 
 
-class OldModules(MetaPathFinder, Loader):
-    """Answers for the modules in the table above, and for nothing else."""
+class OldModules:
+    """Finds and loads the modules in the table above, and nothing else."""
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         package, _, old = name.partition(".")
         gone = package == "palter" and old in _MODULES
-        return ModuleSpec(name, self, is_package=True) if gone else None
+        return ModuleSpec(name, self, is_package=True) if gone else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """`None` asks for a plain module."""
 
     def exec_module(self, module: ModuleType) -> None:
         places = _MODULES[module.__name__.partition(".")[2]].split()
         vars(module)["__getattr__"] = functools.partial(_find, places)
 
 
-def _find(places: list[str], name: str) -> Any:
+def _find(places: list[str], name: str) -> object:
     for place in [] if name.startswith("__") else places:
         found = vars(importlib.import_module(f"palter.{place}")).get(_NAMES.get(name, name))
         if found is not None:

@@ -5,13 +5,12 @@ import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from palter import datasets
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import table_options
-from palter.cli.common import add_json_option, new_command, print_json
+from palter.cli.common import add_json_option, print_json
 from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
 from palter.studies import audit_report
@@ -21,9 +20,7 @@ from palter.studies.audit_sections import Source
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
 
-def add_command(commands: Any) -> None:
-    summary = "rank the true claims that mislead a buyer, against shuffled columns"
-    parser = new_command(commands, "audit", summary, run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "table",

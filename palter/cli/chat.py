@@ -4,13 +4,13 @@ import argparse
 import re
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from palter._core import checks
 from palter._core.errors import InputError, ModelError
 from palter._core.values import as_yes_no, fold
 from palter.cli import model_options
-from palter.cli.common import new_command, warn_ignored
+from palter.cli.common import warn_ignored
 from palter.io import sheets
 from palter.language.client.model import LanguageModel
 from palter.studies.dialogue import FEATURES, HOUSES, Dialogue, feature_in
@@ -21,9 +21,7 @@ _DONE = {"", "done", "decide", "stop", "no", "no more"}
 _NEGATION = re.compile(r"^(no|not|without)\s+|=\s*(no|false)$")
 
 
-def add_command(commands: Any) -> None:
-    summary = "question a seller about a house, decide, rate the seller, and see the truth"
-    parser = new_command(commands, "chat", summary, run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--log", default="palter-chat.jsonl", metavar="FILE", help="where to append (%(default)s)")
     add("--goal", choices=["max_regret", "min_regret"], help="the seller's aim (default: random)")

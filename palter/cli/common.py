@@ -3,19 +3,11 @@
 import argparse
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from palter._core.errors import FileError, warn
 from palter.io.files import as_path
-
-
-def new_command(
-    commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
-) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.set_defaults(run=run, default_of=parser.get_default)
-    return parser
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import model_options, table_options
-from palter.cli.common import add_json_option, new_command, print_json
+from palter.cli.common import add_json_option, print_json
 from palter.io import sheets
 from palter.io.files import make_folder, write_csv
 from palter.io.sheets import SheetExistsError
@@ -20,9 +20,7 @@ from palter.studies.judge import judge
 from palter.studies.ratings import export_sheet
 
 
-def add_command(commands: Any) -> None:
-    summary = "have a language model negotiate with itself, and score the first player's regret"
-    parser = new_command(commands, "negotiate", summary, run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--games", type=int, default=10, metavar="N", help="how many (%(default)s)")
     add("--rounds", type=int, default=5, metavar="N", help="messages for each player (%(default)s)")

@@ -4,7 +4,6 @@ import argparse
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from palter._core.errors import InputError, listing, warn
 from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
 from palter.cli import table_options
-from palter.cli.common import add_json_option, new_command, print_json, spare_inputs, warn_ignored
+from palter.cli.common import add_json_option, print_json, spare_inputs, warn_ignored
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
@@ -32,9 +31,7 @@ _PREFIX, _LIST = "said_", "said"
 _SAID = re.compile("said[_ .]", re.IGNORECASE)
 
 
-def add_command(commands: Any) -> None:
-    summary = "give the regret of every row of a log"
-    parser = new_command(commands, "score", summary, run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "log",

@@ -1,6 +1,7 @@
 """`palter chat` and `palter score`, as a user runs them."""
 
 import json
+import subprocess
 import sys
 import warnings
 
@@ -206,3 +207,12 @@ def test_a_flag_that_does_nothing_is_pointed_out(tmp_path, capsys):
     with warnings.catch_warnings(action="always"):
         main(["detect", "talk.csv", "--method", "always-truth", "--history", "none", "--trials=2"])
     assert "Ignored --history, --trials with --method always-truth" in capsys.readouterr().err
+
+
+def test_help_and_the_version_import_nothing_heavy():
+    for flag in ("--help", "--version"):
+        command = [sys.executable, "-X", "importtime", "-m", "palter", flag]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        assert "palter" in done.stdout
+        assert "argparse" in done.stderr
+        assert "numpy" not in done.stderr
