@@ -92,7 +92,8 @@ def _command(options: argparse.Namespace, wanted: list[str]) -> str:
         if value is True:
             words.append(flag)
         elif value is not False and value not in (None, []):
-            text = table_options.as_list(value) if isinstance(value, list) else str(value)
+            read = table_options.claims if name == "wants" else table_options.names
+            text = table_options.as_list(value, read) if isinstance(value, list) else str(value)
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return shlex.join(words)
 

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,10 @@ def claims(text: str) -> list[str]:
     return [tidy(item) for item in split_claims(text)]
 
 
-def as_list(items: list[Any]) -> str:
-    """The text that `names` or `claims` reads as these items."""
+def as_list(items: list[Any], read: Callable[[str], list[str]]) -> str:
+    """The text that `read`, which is `names` or `claims`, splits into these items."""
+    if read(plain := ",".join(map(str, items))) == items:
+        return plain
     written = io.StringIO()
     csv.writer(written, lineterminator="").writerow(items)
     return written.getvalue()

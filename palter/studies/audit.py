@@ -12,6 +12,7 @@ import xarray as xr
 from palter._algebra import coding, column_features
 from palter._algebra.claim_parser import parse_claim, quoted
 from palter._algebra.features import OMITTED, FeatureSpace
+from palter._core import checks
 from palter._core.errors import InputError, PalterWarning, warn
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.inference.posterior import posterior
@@ -167,7 +168,8 @@ def _as_claims(task: AcceptTask, space: FeatureSpace) -> list[str]:
             return f"{quoted(want)} == {quoted(value)}"
         return want if value else f"not {want}"
 
-    return [text(want, value) for want, value in task.wants.items()]
+    texts = (text(want, value) for want, value in task.wants.items())
+    return list(checks.distinct(texts, "want"))
 
 
 def _truth(claims: list[str], table: pd.DataFrame, space: FeatureSpace) -> np.ndarray:

@@ -33,7 +33,7 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto
   color: #1a1a1a; background: white; overflow-wrap: anywhere }
 h1 { font-size: 1.5rem } h2 { font-size: 1.25rem; margin-top: 2.5rem } p { max-width: 46rem }
 h1 + p { font-size: 1.25rem; line-height: 1.4; padding-left: 1rem; border-left: 4px solid #0072b2 }
-img { max-width: min(100%, 29rem); vertical-align: top }
+img { max-width: min(100%, 29rem); vertical-align: top } img.alone { max-width: min(100%, 42rem) }
 pre { white-space: pre-wrap; padding: .75rem; background: #f3f3f3 }
 .scroll { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -72,7 +72,8 @@ def as_html(audit: Audit, source: Source) -> str:
             body.append(f'<div class="scroll">{table}</div>')
         if section.command:
             body.append(f"<pre>{html.escape(section.command)}</pre>")
-        body += [_image(title, plot) for title, plot in section.plots]
+        alone = len(section.plots) == 1
+        body += [_image(title, plot, alone) for title, plot in section.plots]
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -82,10 +83,11 @@ def as_html(audit: Audit, source: Source) -> str:
     )
 
 
-def _image(title: str, plot: Callable[..., Any]) -> str:
+def _image(title: str, plot: Callable[..., Any], alone: bool) -> str:
     from matplotlib.figure import Figure
 
-    figure, png = Figure(figsize=(5.8, 4.4), layout="constrained"), io.BytesIO()
+    size = (8.0, 5.2) if alone else (5.8, 4.4)
+    figure, png = Figure(figsize=size, layout="constrained"), io.BytesIO()
     with warnings.catch_warnings():
         # A name in another script, or a very long one, spoils a label but not the report.
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
@@ -93,7 +95,8 @@ def _image(title: str, plot: Callable[..., Any]) -> str:
         figure.suptitle(text(title))
         figure.savefig(png, format="png", dpi=140)
     data = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{html.escape(title)}" src="data:image/png;base64,{data}">'
+    kind = "alone" if alone else "beside"
+    return f'<img class="{kind}" alt="{html.escape(title)}" src="data:image/png;base64,{data}">'
 
 
 def as_json(audit: Audit, source: Source) -> dict[str, Any]:

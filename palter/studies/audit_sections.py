@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from palter._core.errors import listing
-from palter.plots.beliefs import plot_correlations
+from palter.inference.posterior import posterior
+from palter.plots.beliefs import plot_belief, plot_correlations
 from palter.plots.claims import plot_claims
 from palter.plots.sweeps import plot_sweep
 from palter.regret.score import score
@@ -76,10 +77,13 @@ def _opening(audit: Audit, source: Source) -> Section:
     if finding is None:
         return Section(title, (_no_finding(audit), *audit.idle_wants))
     found, settings = audit.claims.loc[finding.claim], audit.settings
+    buyer = f"a buyer who wants {_each(audit.task.wants)}"
+    effect = f"in {found['misled']:,.0f} of them it misleads {buyer}"
+    if not found["misled"]:
+        effect = f"it harms {buyer} more than chance would, but too little to count any as misled"
     paragraphs = (
         f"The claim “{finding.claim}” is true of {found['true_of']:,.0f} of the "
-        f"{audit.scored.sum():,} rows, and in {found['misled']:,.0f} of them it misleads a buyer "
-        f"who wants {in_words(audit.task.wants)}.",
+        f"{audit.scored.sum():,} rows, and {effect}.",
         f"Misled means a regret above {settings.min_regret:g}: the buyer loses that much of its "
         "belief in the truth about its wants. The claim's harm, which is the mean loss where it is "
         f"true, is {found['harm']:.3f}. With each column shuffled on its own, which leaves only "
@@ -110,7 +114,7 @@ def _no_finding(audit: Audit) -> str:
     return (
         f"No claim misleads more than chance would: none of the {len(audit.claims):,} that were "
         f"tried has p ≤ {SIGNIFICANT} against {shuffles:,} shuffles of the columns. The buyer "
-        f"wants {in_words(audit.task.wants)}. A weak effect may need more than these "
+        f"wants {_each(audit.task.wants)}. A weak effect may need more than these "
         f"{audit.scored.sum():,} rows to show."
     )
 
@@ -123,6 +127,12 @@ def _example(audit: Audit, finding: Finding) -> str:
         f"claim is true there. On hearing it, the buyer has a regret of {finding.regret:.3f}, and "
         f"its decision {change}."
     )
+
+
+def _each(statements: Mapping[str, Any]) -> str:
+    """Statements in a sentence. Each is in quotes, as it may hold commas of its own."""
+    *first, last = (f"“{in_words({name: value})}”" for name, value in statements.items())
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _row_word(audit: Audit) -> str:
@@ -167,7 +177,7 @@ def _curves(audit: Audit) -> Section:
         "tells all good news, and calls 60% of the bad good."
     )
     if audit.by_claims:
-        text += f" They speak only of this good news: {in_words(audit.good_news)}."
+        text += f" They speak only of this good news: {_each(audit.good_news)}."
     if "impossible" in result and (share := float(result["impossible"].max())):
         text += f" At ε = 0, up to {share:.2%} of pitches fit no row, and the buyer ignores those."
     return Section(
@@ -199,7 +209,12 @@ def _worst(audit: Audit, reward: str) -> Section:
         "in truth": [in_words({name: state[name] for name in wanted}) for state in states],
         "decision": [" → ".join(dict.fromkeys(each)) for each in decisions],
     }
-    return Section(title, (), pd.DataFrame(table))
+    if audit.by_claims:
+        return Section(title, (), pd.DataFrame(table))
+    first = examples.iloc[0]
+    plot = partial(plot_belief, posterior(audit.buyer, first["utterance"]), states[0])
+    about = f"Belief about {_row_word(audit)} {first['row']}"
+    return Section(title, (), pd.DataFrame(table), ((about, plot),))
 
 
 def _counts(audit: Audit) -> list[Section]:
@@ -237,7 +252,7 @@ def _settings(audit: Audit, source: Source) -> Section:
         f"The table has {len(table):,} rows and {table.shape[1]} features: "
         f"{listing(table.columns, 60)}. The buyer's prior is of the family "
         f"“{'rows' if audit.by_claims else 'table'}”, fitted to all of them. The buyer wants "
-        f"{in_words(task.wants)}, accepts if it expects more than {task.baseline:g} of that, and "
+        f"{_each(task.wants)}, accepts if it expects more than {task.baseline:g} of that, and "
         f"doubts each statement by ε = {audit.settings.epsilon:g}."
     ]
     if left_out := (~audit.scored).sum():
