@@ -69,13 +69,27 @@ def learned():
     return fitting / plain, hearing / plain
 
 
-def small_problems():
-    def setup(rho, baseline):
-        probs = {"a": 0.4, "b": 0.5, "c": 0.6}
-        prior = pt.IsingPrior.from_moments(probs, {("a", "b"): rho, ("b", "c"): 0.3})
-        task = pt.AcceptTask(["b", "c"], baseline=baseline)
-        return {"listener": pt.Listener(prior, epsilon=0.1, task=task)}
+def setup(rho, baseline, epsilon=0.1):
+    probs = {"a": 0.4, "b": 0.5, "c": 0.6}
+    prior = pt.IsingPrior.from_moments(probs, {("a", "b"): rho, ("b", "c"): 0.3})
+    task = pt.AcceptTask(["b", "c"], baseline=baseline)
+    return {"listener": pt.Listener(prior, epsilon=epsilon, task=task)}
 
+
+def sobol_indices():
+    bounds = {"rho": (-0.5, 0.7), "baseline": (0.3, 0.8), "epsilon": (0, 0.5), "lie": (0, 0.5)}
+    points = []
+
+    def both(lie, **inputs):
+        points.append(inputs | {"lie": lie})
+        return setup(**inputs) | {"speaker": pt.NoisySpeaker(lie=lie, omit=job.OMIT)}
+
+    ours, found = job.timed(lambda: pt.sensitivity(both, bounds, samples=128, **QUIET), 2)
+    once = points[: found.attrs["points"]]
+    return ours / job.timed(lambda: [both(**point) for point in once], 2)[0]
+
+
+def small_problems():
     over = {"rho": np.linspace(-0.5, 0.7, 20), "baseline": np.linspace(0.31, 0.79, 20)}
     options = {"speakers": NOISY, "epsilon": job.EPSILONS, "tails": True, **QUIET}
     own, _ = job.timed(lambda: [setup(r, b) for r in over["rho"] for b in over["baseline"]], 3)
@@ -119,6 +133,7 @@ def main():
         ("a channel fit, against a plain sweep", fitting, 20),
         ("a listener who assumes that fit, against a plain sweep", hearing, 50),
         ("400 small problems, against their own setup", small_problems(), 2),
+        ("sensitivity, against its own setup", sobol_indices(), 2),
         ("200 turns, against 20", long_conversation(), 15),
         ("palter --help, against a bare start", starting(), 3),
     ]

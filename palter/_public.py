@@ -69,6 +69,8 @@ from palter.regret.rewards import Reward
 from palter.regret.score import Score, score, score_belief, score_table
 from palter.regret.sweeps.epsilon_search import safest_epsilon, turning_points
 from palter.regret.sweeps.grid import expected_regret, sweep
+from palter.regret.sweeps.sobol import sensitivity
+from palter.regret.worst_world import worst_case
 from palter.studies import scenarios
 from palter.studies.dialogue import Dialogue
 from palter.studies.judge import judge
@@ -169,6 +171,7 @@ __all__ = [
     "score_belief",
     "score_table",
     "score_transcript",
+    "sensitivity",
     "shapley",
     "shortest_correction",
     "simulate",
@@ -177,4 +180,5 @@ __all__ = [
     "spillover",
     "sweep",
     "turning_points",
+    "worst_case",
 ]

@@ -161,6 +161,8 @@ NOUNS = {
     "raw assumed speaker": lambda: raw(assumes=NOISY),
     "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
     "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),
+    "table as world": lambda: {"world": LOG[0]},
+    "adapting speaker": lambda: {"speaker": pt.best_speaker},
     "question": lambda: {"questions": ["quiet"]},
 }
 
@@ -172,7 +174,6 @@ WRONG = {
     "plan as speaker": lambda: {"speaker": pt.plan(BUYER, turns=1)},
     "fit as speaker": lambda: {"speaker": pt.fit_speaker(*LOG, "table", draws=10)},
     "fit as world": lambda: {"world": pt.fit_prior(LOG[0], bayesian=True, draws=10)},
-    "table as world": lambda: {"world": LOG[0]},
     "world of other features": lambda: {"world": pt.IndependentPrior({"dry": 0.5})},
     "prior as listener": lambda: {"listener": WORLD},
     "swapped nouns": lambda: {"listener": NOISY, "speaker": BUYER},
@@ -228,6 +229,17 @@ SLOW_VERBS = {
     ),
     "turning_points": lambda c: pt.turning_points(
         c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
+    ),
+    "sensitivity": lambda c: pt.sensitivity(
+        lambda: {},
+        {"epsilon": (0.1, 0.4)},
+        listener=c.listener,
+        speaker=c.speaker,
+        world=c.world,
+        samples=4,
+    ),
+    "worst_case": lambda c: pt.worst_case(
+        c.listener, c.speaker, radius=[0, 0.1], reward=c.reward, world=c.world
     ),
     "safest_epsilon": lambda c: pt.safest_epsilon(c.listener, c.speaker, world=c.world),
     "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),

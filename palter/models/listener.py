@@ -196,12 +196,15 @@ class Listener(Immutable):
 
     def _likelihood_at(self, epsilons: Sequence[Any]) -> Likelihood:
         """The paper's likelihood, with a cell for each ε."""
+        self._require_epsilon()
+        return epsilon_likelihood(self._language, [rate(each, "epsilon") for each in epsilons])
+
+    def _require_epsilon(self) -> None:
         if self.assumes is not None:
             raise InputError(
                 "This listener assumes a speaker, so it has no ε to vary. Build it with epsilon=, "
                 "or vary the speaker that it assumes with sweep(setup=..., over=...)."
             )
-        return epsilon_likelihood(self._language, [rate(each, "epsilon") for each in epsilons])
 
     def _turns(
         self, utterances: Sequence[Utterance], epsilon: Epsilons = None, questions: Questions = None

@@ -1,10 +1,12 @@
 """One expected regret: choosing the method, running it, and naming what comes out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
@@ -12,6 +14,7 @@ from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
+from palter._core.immutable import Immutable
 from palter._core.limits import require_time
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.models.listener import Listener
@@ -28,6 +31,16 @@ _SAMPLES, _FEWEST, _LONG_SECONDS = 100_000, 100, 120.0
 _MOST_SAMPLES_FOR_A_TARGET = 10_000_000
 #: `method="auto"` is exact whenever that is expected to take less than this.
 _PATIENCE_SECONDS = 20.0
+
+#: A speaker who adapts: a function from the listener to the speaker that it then faces.
+Adapting = Callable[[Listener], Speaker]
+#: How states really arise: a prior, the rows of a table, or `None` for the listener's prior.
+World: TypeAlias = Prior | pd.DataFrame | None
+
+
+def adapts(speaker: object) -> bool:
+    """Whether a `speaker` argument is a function of the listener."""
+    return callable(speaker) and not isinstance(speaker, type | Immutable)
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,8 @@ class Outcome:
     samples: int
     off_target: bool
     warnings: tuple[str, ...] = ()
+    #: How many rows of the world's table could not be scored.
+    left_out: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,21 +101,35 @@ class Cell:
     """One expected regret to compute, at each of some values of ε or at the listener's own."""
 
     listener: Listener
-    speaker: Speaker
-    world: Prior | None
+    speaker: Speaker | Adapting
+    world: World
     epsilons: Sequence[float] | None
     options: Options
+
+    def at_each_epsilon(self) -> list["Cell"]:
+        """A cell for each ε, in which the listener itself has that ε, so a speaker can see it."""
+        checks.instance(self.listener, Listener, "listener")
+        if self.epsilons is None:
+            return [self]
+        self.listener._require_epsilon()
+        listeners = (self.listener.replace(epsilon=each) for each in self.epsilons)
+        return [replace(self, listener=listener, epsilons=None) for listener in listeners]
 
     def method(self) -> Method:
         """Check the nouns and choose between exact and Monte Carlo, without yet doing the work."""
         listener, speaker, options = self.listener, self.speaker, self.options
         checks.instance(listener, Listener, "listener")
+        if callable(speaker) and adapts(speaker):
+            speaker = speaker(listener)
+            checks.instance(speaker, Speaker, "What the speaker's function returns")
         checks.instance(speaker, Speaker, "speaker")
+        assert isinstance(speaker, Speaker)
         world = listener.prior if self.world is None else self.world
-        checks.instance(world, Prior, "world")
+        if not isinstance(world, pd.DataFrame):
+            checks.instance(world, Prior, "world", "A table of states will also do.")
         listener = listener._hearing(speaker)._shown(world)
         scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
-        joint = world._joint.on(listener._space, "The world")
+        joint = scorer.world(world)
         candidates: list[tuple[float, Method]] = []
         for name, make in ((Exact.name, _exact), (MonteCarlo.name, _sampled)):
             if options.method not in {"auto", name}:
@@ -170,4 +199,5 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
         tuple(sorted(scorer.used)),
         tally.samples,
         off_target,
+        left_out=getattr(method.world, "left_out", 0),
     )

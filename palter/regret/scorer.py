@@ -13,6 +13,7 @@ from torch import Tensor
 
 from palter._algebra import coding
 from palter._algebra.features import OMITTED, has_gaps
+from palter._algebra.joints.given import GivenRows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.partition import Partition
@@ -26,6 +27,7 @@ from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Engine, Job
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
+from palter.models.priors import Prior
 from palter.models.questions import Question
 from palter.regret.cases import After, Averaged, Before, Case, Pairs
 from palter.regret.rewards import Rewards, Rule, bind_rewards
@@ -144,6 +146,15 @@ class Scorer:
         )
         return codes[~out], ~out
 
+    def world(self, world: Prior | pd.DataFrame) -> Joint:
+        """How states really arise, over the listener's features. A table means its rows."""
+        if isinstance(world, Prior):
+            return world._joint.on(self.listener._space, "The world")
+        codes, kept = self.states(world)
+        if not len(codes):
+            raise InputError("The world's table has no row that can be scored.")
+        return GivenRows.of(self.listener._space, codes, int((~kept).sum()))
+
     @property
     def _rows(self) -> int:
         return 1 + sum(rule.rows for rule in self.rules.values())
@@ -163,7 +174,7 @@ class Scorer:
     def can_survey(self, world: Joint, speaker: Likelihood) -> bool:
         """Whether some engine can sum this speaker's utterances with no list of the states."""
         job = self._job(speaker.size, world, speaker)
-        return not self.pointwise and self.chooser.can_survey(job)
+        return not (self.pointwise or world.gaps) and self.chooser.can_survey(job)
 
     def seconds_for_pairs(self, pairs: float) -> float:
         """Roughly how long it takes to score so many pairs of a state and any utterance."""

@@ -35,6 +35,11 @@ class Joint(ABC):
     space: FeatureSpace
     replicas: tuple["Joint", ...]
 
+    @property
+    def gaps(self) -> bool:
+        """Whether its states may have empty cells, as only the rows of a given table do."""
+        return False
+
     @cached_property
     @abstractmethod
     def marginals(self) -> Tensor:

@@ -20,7 +20,7 @@ from palter._core.display import Advance
 from palter._core.errors import InputError, PalterWarning
 from palter._core.optional import require
 from palter._core.threads import PROCESS_LOCK
-from palter.regret.expectation import Cell, Options, Outcome, evaluate
+from palter.regret.expectation import Cell, Options, Outcome, adapts, evaluate
 from palter.regret.method import Method
 from palter.regret.stacked import Small, evaluate_together
 from palter.regret.sweeps.checkpoint import Checkpoint
@@ -62,6 +62,10 @@ def run_cells(cells: Sequence[Cell], client: Any, path: Any, advance: Advance) -
                 stack.update((key, small) for key, _ in wanted(number, {str(number): cell}))
                 if len(stack) >= small.most_together:
                     yield _Work.of_stack(stacks.pop(small.shape))
+                continue
+            if adapts(cell.speaker):
+                afresh = {f"{number}/{i}": each for i, each in enumerate(cell.at_each_epsilon())}
+                yield from (_Work({key: piece}) for key, piece in wanted(number, afresh))
                 continue
             method = cell.method()
             for key, piece in wanted(number, _pieces(str(number), cell, method)):

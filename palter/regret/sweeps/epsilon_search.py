@@ -141,8 +141,8 @@ class _Curve:
     @classmethod
     def of(cls, listener: Any, speakers: Any, reward: Any, world: Any) -> "_Curve":
         checks.instance(listener, Listener, "listener")
-        listener._likelihood_at([0.5])
-        if world is not None:
+        listener._require_epsilon()
+        if not isinstance(world, pd.DataFrame | None):
             checks.instance(world, Prior, "world", "Search under one world at a time.")
         for speaker in speakers.values():
             checks.instance(speaker, Speaker, "The speaker")

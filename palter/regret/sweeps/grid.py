@@ -10,31 +10,26 @@ import numpy as np
 import xarray as xr
 
 from palter._core import checks
-from palter._core.display import progress_bar
-from palter._core.errors import InputError, listing, unknown, warn, warn_unused
-from palter._core.values import plain
-from palter._core.version import __version__
+from palter._core.errors import InputError, listing
 from palter.inference.engines.chooser import Device, EngineChoice
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Cell, Options, Outcome
+from palter.regret.expectation import Adapting, Outcome, World
 from palter.regret.method import QUANTITIES
 from palter.regret.rewards import Rewards
-from palter.regret.sweeps.cells import run_cells
+from palter.regret.sweeps.study import Axes, Study, describe, labels_of, require_resumable
 
-Speakers = Speaker | Draws[Speaker] | Mapping[str, Speaker | Draws[Speaker]]
-Axes = dict[str, list[Any]]
-
-_NOUNS = ("listener", "speaker", "speakers", "world")
+OneSpeaker = Speaker | Adapting | Draws[Speaker]
+OneListener = Listener | Draws[Listener]
 
 
 def expected_regret(
-    listener: Listener | Draws[Listener],
-    speaker: Speaker | Draws[Speaker],
+    listener: OneListener,
+    speaker: OneSpeaker,
     *,
-    world: Prior | Draws[Prior] | None = None,
+    world: World | Draws[Prior] = None,
     method: str = "auto",
     engine: EngineChoice = "auto",
     rewards: Rewards = None,
@@ -51,8 +46,9 @@ def expected_regret(
 
     Args:
         listener: Who hears what is said.
-        speaker: Who really speaks.
-        world: How states really arise. By default, as the listener's prior says.
+        speaker: Who really speaks, or a function that makes the speaker from the listener.
+        world: How states really arise: a prior, or the rows of a table. By default, as the
+            listener's prior says.
         method: "exact", "monte_carlo", or "auto" for exact whenever that is quick.
         engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
             `MCMC(...)`.
@@ -78,8 +74,9 @@ def expected_regret(
         >>> round(belief["regret"].item(), 3), round(belief["p_deceptive"].item(), 3)
         (0.2, 0.75)
     """
-    if isinstance(speaker, Mapping):
-        raise InputError("expected_regret takes one speaker. Give several to sweep.")
+    for name, noun in (("speaker", speaker), ("listener", listener)):
+        if isinstance(noun, Mapping):
+            raise InputError(f"expected_regret takes one {name}. Give several to sweep.")
     return sweep(
         listener,
         speaker,
@@ -97,13 +94,13 @@ def expected_regret(
 
 
 def sweep(
-    listener: Listener | Draws[Listener] | None = None,
-    speakers: Speakers | None = None,
+    listener: OneListener | Mapping[str, OneListener] | None = None,
+    speakers: OneSpeaker | Mapping[str, OneSpeaker] | None = None,
     *,
     epsilon: Iterable[float] | None = None,
     setup: Callable[..., Mapping[str, Any]] | None = None,
     over: Mapping[str, Iterable[Any] | Mapping[Any, Any]] | None = None,
-    world: Prior | Draws[Prior] | None = None,
+    world: World | Draws[Prior] = None,
     method: str = "auto",
     engine: EngineChoice = "auto",
     rewards: Rewards = None,
@@ -119,13 +116,15 @@ def sweep(
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
     Args:
-        listener: Who hears what is said.
-        speakers: Who really speaks: one speaker, or `{label: speaker}`.
+        listener: Who hears what is said: one listener, or `{label: listener}`.
+        speakers: Who really speaks: one speaker, or `{label: speaker}`. A speaker may be a function
+            of the listener, and is then made afresh at each ε.
         epsilon: Values for the listener's ε.
         setup: Takes one value for each name in `over`, and returns arguments of `expected_regret`
             to replace those given here.
         over: Any other grid, as `{name: values}` or `{name: {label: value}}`.
-        world: How states really arise. By default, as the listener's prior says.
+        world: How states really arise: a prior, or the rows of a table. By default, as the
+            listener's prior says.
         method: "exact", "monte_carlo", or "auto" for exact whenever that is quick.
         engine: How posteriors are computed: "auto" for the cheapest way, an engine's name, or
             `MCMC(...)`.
@@ -143,7 +142,7 @@ def sweep(
 
     Returns:
         The variables of `expected_regret`. Their dimensions are those of `over`, and then
-        `speaker`, `draw`, `epsilon` and `reward`.
+        `listener`, `speaker`, `draw`, `epsilon` and `reward`.
 
     Example:
         >>> import palter as pt
@@ -164,56 +163,27 @@ def sweep(
     }
     epsilons = None if epsilon is None else _epsilons(epsilon)
     axes, points = _grid(setup, over)
-    if checkpoint is not None and seed is None:
-        raise InputError("A sweep with a checkpoint needs a fixed seed, or it could never resume.")
-    cells: dict[tuple[int, ...], Cell] = {}
-    places, inner = [], None
-    for number, point in enumerate(points):
-        given: dict[str, Any] = settings | {
-            "listener": listener,
-            "speaker": speakers,
-            "world": world,
-        }
-        given |= {} if setup is None else _arguments(setup(**point), settings)
-        options = Options.of(**{name: given[name] for name in settings})
-        labels, cast = _cast(given["listener"], given["speaker"], given["world"])
-        if inner is not None and labels != inner:
-            raise InputError("setup must return the same speaker labels and draws everywhere.")
-        inner = labels
-        for nouns in cast:
-            places.append((number, *map(id, nouns)))
-            cells[places[-1]] = Cell(*nouns, epsilons, options)
-    within = (inner or {}) | ({} if epsilons is None else {"epsilon": epsilons})
-    if clash := set(axes) & set(within):
+    require_resumable(checkpoint, seed)
+    nouns = {"listener": listener, "speaker": speakers, "world": world}
+    returned = [{}] if setup is None else (_at(setup, point) for point in points)
+    study = Study.of(settings, nouns, returned, epsilons)
+    if clash := set(axes) & set(study.axes):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
-    if all(cell.options.method == "exact" for cell in cells.values()):
-        for name in ("samples", "target_se"):
-            if getattr(options, name) is not None:
-                warn_unused(name, "method='exact' draws no samples")
-    with progress_bar("Expected regret", progress) as advance:
-        done = dict(
-            zip(cells, run_cells(list(cells.values()), client, checkpoint, advance), strict=True)
-        )
-    outcomes = [done[place] for place in places]
-    result = _assemble(outcomes, axes | within)
-    result.attrs = _provenance(outcomes, options.seed)
-    _warn(result, outcomes)
-    return result
+    outcomes, attrs = study.run(client, checkpoint, progress)
+    return _assemble(outcomes, axes | study.axes).assign_attrs(attrs)
+
+
+def _at(setup: Callable[..., Any], point: dict[str, Any]) -> Any:
+    try:
+        return setup(**point)
+    except Exception as error:
+        error.add_note(f"setup failed at {describe(point)}.")
+        raise
 
 
 def _epsilons(epsilon: Any) -> list[float]:
     given = [epsilon] if isinstance(epsilon, Real) else checks.sequence(epsilon, "epsilon")
-    return _labels([checks.probability(each, "epsilon") for each in given], "epsilon")
-
-
-def _labels(values: Sequence[Any], name: str) -> list[Any]:
-    """Coordinates that can be selected and saved: all numbers, or else all text."""
-    if not values:
-        raise InputError(f"There are no values of {name!r} to sweep over.")
-    labels = [plain(value) for value in values]
-    if not all(isinstance(label, Real) for label in labels):
-        labels = [str(label) for label in labels]
-    return list(checks.distinct(labels, f"value of {name!r}:"))
+    return labels_of([checks.probability(each, "epsilon") for each in given], "epsilon")
 
 
 def _grid(setup: Any, over: Any) -> tuple[Axes, list[dict[str, Any]]]:
@@ -228,44 +198,10 @@ def _grid(setup: Any, over: Any) -> tuple[Axes, list[dict[str, Any]]]:
         if name in {"reward", "impossible", *QUANTITIES} or str(name).endswith("_se"):
             raise InputError(f"The result needs the name {name!r}. Rename it in over=.")
         listed = checks.sequence(given, f"over[{name!r}]")
-        axes[name] = _labels(listed, name)
+        axes[name] = labels_of(listed, name)
         values[name] = list(given.values()) if isinstance(given, Mapping) else listed
     points = itertools.product(*values.values())
     return axes, [dict(zip(values, point, strict=True)) for point in points]
-
-
-def _arguments(returned: Any, settings: Iterable[str]) -> dict[str, Any]:
-    example = "{'listener': ..., 'speaker': ...}"
-    given = checks.mapping(returned, "What setup returns", example)
-    for name in given:
-        if name not in (known := [*_NOUNS, *settings]):
-            raise unknown("argument from setup:", name, known)
-    return {name.replace("speakers", "speaker"): value for name, value in given.items()}
-
-
-def _cast(listener: Any, speakers: Any, world: Any) -> tuple[Axes, list[tuple[Any, Any, Any]]]:
-    """The `speaker` and `draw` dimensions, if any, and the three nouns at each place along them."""
-    axes: Axes = {}
-    if isinstance(speakers, Mapping):
-        axes["speaker"] = _labels(list(speakers), "speaker")
-    elif not isinstance(speakers, Draws):
-        hint = "Label several, as in {'honest': ...}. Of a fit, give fit.speaker or fit.draws(n)."
-        checks.instance(speakers, Speaker, "speakers", hint)
-    each = list(speakers.values()) if axes else [speakers]
-    lengths = {len(noun) for noun in (listener, world, *each) if isinstance(noun, Draws)}
-    if len(lengths) > 1:
-        raise InputError(f"Draws are paired, so take as many of each, not {sorted(lengths)}.")
-    if lengths:
-        axes["draw"] = list(range(*lengths))
-
-    def at(noun: Any, draw: int) -> Any:
-        return noun[draw] if isinstance(noun, Draws) else noun
-
-    return axes, [
-        (at(listener, draw), at(speaker, draw), at(world, draw))
-        for speaker in each
-        for draw in axes.get("draw", [0])
-    ]
 
 
 def _assemble(outcomes: Sequence[Outcome], axes: Axes) -> xr.Dataset:
@@ -284,29 +220,3 @@ def _assemble(outcomes: Sequence[Outcome], axes: Axes) -> xr.Dataset:
         values = np.stack([o.variables.get(name, np.zeros_like(example)) for o in outcomes])
         variables[name] = (dims, values.reshape([len(coords[dim]) for dim in dims]))
     return xr.Dataset(variables, coords)
-
-
-def _provenance(outcomes: Sequence[Outcome], seed: int) -> dict[str, Any]:
-    return {
-        "method": ", ".join(sorted({outcome.method for outcome in outcomes})),
-        "engine": ", ".join(sorted(set().union(*(outcome.engines for outcome in outcomes)))),
-        "samples": max(outcome.samples for outcome in outcomes),
-        "seed": seed,
-        "version": __version__,
-    }
-
-
-def _warn(result: xr.Dataset, outcomes: Sequence[Outcome]) -> None:
-    kinds = {text.partition(":")[0]: text for outcome in outcomes for text in outcome.warnings}
-    for message in kinds.values():
-        warn(message)
-    if most := float(result["impossible"].max()):
-        warn(
-            f"The listener thought up to {100 * most:.3g}% of the utterances impossible, and kept "
-            "its prior after those. See result['impossible']."
-        )
-    if any(outcome.off_target for outcome in outcomes):
-        warn(
-            f"regret_se is still {float(result['regret_se'].max()):.3g} after "
-            f"{result.attrs['samples']:,} samples. Raise samples= to reach target_se."
-        )

@@ -1,0 +1,200 @@
+"""Which inputs a finding depends on, and in how much of their range it holds."""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+from palter._core import checks
+from palter._core.errors import InputError, warn
+from palter._core.limits import count, require_memory
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.regret.expectation import Adapting, World
+from palter.regret.method import QUANTITIES
+from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.sweeps.study import Study, arguments_of, describe, require_resumable
+
+_RESAMPLES = 400
+#: Roughly the 8-byte words that the nouns of one point take.
+_POINT_WORDS = 2000
+
+
+def sensitivity(
+    setup: Callable[..., Mapping[str, Any]],
+    bounds: Mapping[str, tuple[float, float]],
+    *,
+    listener: Listener | None = None,
+    speaker: Speaker | Adapting | None = None,
+    world: World = None,
+    reward: str | Reward | None = None,
+    variable: str = "regret",
+    samples: int = 512,
+    seed: int | None = 0,
+    client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """How much of an expected regret's variance each input explains, by Sobol's indices.
+
+    The inputs are independent, and even over their bounds. An input's `first_order` index is the
+    share that it explains alone, and its `total` includes its interactions with the others.
+
+    Args:
+        setup: As for `sweep`: it takes a value for each input, and returns arguments of
+            `expected_regret`, such as `{"listener": ..., "speaker": ...}`.
+        bounds: `{name: (low, high)}`. If "epsilon" is one, and `setup` has no such parameter, it
+            replaces the listener's ε.
+        listener: Who hears, unless `setup` says.
+        speaker: Who really speaks, or a function of the listener, unless `setup` says.
+        world: How states really arise, unless `setup` says. By default, as the listener believes.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        variable: "regret", "harm", "p_deceptive" or "p_misleading_truth".
+        samples: Rounded up to a power of 2. `setup` is called samples × (inputs + 2) times.
+        seed: Fixes the points, the intervals and any Monte Carlo. `None` takes a fresh seed.
+        client: A `dask.distributed.Client` to run the points on.
+        checkpoint: A file that keeps each finished point, so that the same call can resume.
+        progress: Whether to show a bar once the work proves long.
+
+    Returns:
+        `first_order` and `total` over `input`, each with the ends `_low` and `_high` of a 95%
+        bootstrap interval, and `share_positive`: the share of the box in which the variable exceeds
+        1e-9. `outcome` is the variable at each `point` of an even sample, and `value` the inputs.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> def setup(lie, unused):
+        ...     return {"listener": listener, "speaker": pt.NoisySpeaker(lie=lie)}
+        >>> result = pt.sensitivity(setup, {"lie": (0, 1), "unused": (0, 1)}, samples=64)
+        >>> result["total"].round(1).values.tolist(), round(result["share_positive"].item(), 1)
+        ([1.0, 0.0], 0.5)
+    """
+    checks.function(setup, "setup")
+    checks.choice(variable, "variable", QUANTITIES)
+    require_resumable(checkpoint, seed)
+    ranges, seed = _ranges(bounds), checks.seed(seed)
+    n = 1 << (checks.whole(samples, "samples", 2) - 1).bit_length()
+    total = n * (len(ranges) + 2)
+    require_memory(_POINT_WORDS * total, f"Setting up {count(total)} points", "Use fewer samples.")
+    design = _design(ranges, n, seed)
+    points = [dict(zip(ranges, row, strict=True)) for row in design.reshape(total, -1).tolist()]
+    nouns = {"listener": listener, "speaker": speaker, "world": world}
+    settings: dict[str, Any] = {"rewards": None, "tails": variable != "regret", "seed": seed}
+    settings |= {"method": "auto", "engine": "auto", "samples": None, "target_se": None}
+    settings["device"] = "cpu"
+    own = "epsilon" in ranges and not _takes(setup, "epsilon")
+    returned = [_at(setup, point, own, nouns, settings) for point in points]
+    first: Any = (nouns | returned[0])["listener"]
+    checks.instance(first, Listener, "The listener", "Return one from setup.")
+    settings["rewards"] = one_reward(first, reward)
+    study = Study.of(settings, nouns, returned)
+    if study.axes:
+        raise InputError(f"sensitivity takes one {next(iter(study.axes))} at each point.")
+    outcomes, attrs = study.run(client, checkpoint, progress)
+    if any(len(each.rewards) > 1 or variable not in each.variables for each in outcomes):
+        raise InputError("Choose the outcome with reward= and variable=, and not in setup.")
+    values = np.array([each.variables[variable].item() for each in outcomes])
+    if not (finite := np.isfinite(values)).all():
+        where = describe(points[finite.argmin()])
+        raise InputError(f"The {variable} is infinite at {where}. Narrow the bounds.")
+    even = values[: 2 * n]
+    variables: dict[str, Any] = {
+        name: ("input", each)
+        for name, each in _indices(values.reshape(-1, n), variable, seed).items()
+    }
+    variables["share_positive"] = (even > THRESHOLD).mean()
+    variables |= {
+        "outcome": ("point", even),
+        "value": (("point", "input"), np.vstack([*design[:2]])),
+    }
+    attrs |= {"reward": outcomes[0].rewards[0], "variable": variable, "points": total}
+    return xr.Dataset(variables, {"input": list(ranges)}, attrs)
+
+
+def _ranges(bounds: Any) -> dict[str, tuple[float, float]]:
+    given = checks.mapping(bounds, "bounds", "{'baseline': (0.4, 0.8)}")
+    if not given:
+        raise InputError("bounds is empty. Name at least one input, as in {'epsilon': (0, 0.5)}.")
+    ranges = {}
+    for name, pair in given.items():
+        ends = [
+            checks.number(e, f"A bound of {name!r}")
+            for e in checks.sequence(pair, f"The bounds of {name!r}")
+        ]
+        if not isinstance(name, str) or len(ends) != 2 or ends[0] >= ends[1]:
+            raise InputError(
+                f"The bounds of {name!r} must be (low, high) with low below high, not {pair!r}."
+            )
+        ranges[name] = ends[0], ends[1]
+    return ranges
+
+
+def _design(ranges: dict[str, tuple[float, float]], n: int, seed: int) -> np.ndarray:
+    """Saltelli's `[set, point, input]`: two sets, then the first with each input of the second."""
+    width = len(ranges)
+    first, second = np.hsplit(
+        stats.qmc.Sobol(2 * width, seed=seed).random_base2(int(math.log2(n))), 2
+    )
+    mixed = np.where(np.eye(width, dtype=bool)[:, None], second, first)
+    low, high = np.transpose(list(ranges.values()))
+    return low + (high - low) * np.concatenate([[first, second], mixed])
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _at(
+    setup: Callable[..., Any],
+    point: dict[str, float],
+    sets_epsilon: bool,
+    nouns: dict[str, Any],
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """The arguments that `setup` gives at one point."""
+    try:
+        inputs = {name: v for name, v in point.items() if not (sets_epsilon and name == "epsilon")}
+        given = arguments_of(setup(**inputs), settings)
+        if sets_epsilon:
+            listener = (nouns | given)["listener"]
+            checks.instance(listener, Listener, "The listener")
+            listener._require_epsilon()
+            given["listener"] = listener.replace(epsilon=point["epsilon"])
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"setup failed at {describe(point)}, with {cause}") from error
+    return given
+
+
+def _indices(values: np.ndarray, variable: str, seed: int) -> dict[str, np.ndarray]:
+    """Each index and the ends of its interval, from the design's `[set, point]` outcomes."""
+    inputs, n = len(values) - 2, values.shape[1]
+    spread = np.ptp(values[:2])
+    if spread <= 1e-12 * max(1.0, abs(values[0, 0])):
+        warn(
+            f"The {variable} is {values[0, 0]:.3g} throughout these bounds, so it never varies and "
+            "every index is 0. Widen them, or choose another reward= or variable=."
+        )
+        found = np.zeros((2, inputs, 1 + _RESAMPLES))
+    else:
+        again = np.random.default_rng(seed).integers(n, size=(_RESAMPLES, n))
+        # SciPy takes the sample and each resample as so many outputs of one function.
+        sets = (values / spread)[:, np.vstack([np.arange(n), again])]
+        result = stats.sobol_indices(func={"f_A": sets[0], "f_B": sets[1], "f_AB": sets[2:]}, n=n)
+        found = np.reshape([result.first_order, result.total_order], (2, -1, inputs)).swapaxes(1, 2)
+    indices: dict[str, np.ndarray] = {}
+    for name, each in zip(("first_order", "total"), found, strict=True):
+        low, high = np.quantile(each[:, 1:], [0.025, 0.975], axis=1)
+        ends = {
+            f"{name}_low": np.minimum(low, each[:, 0]),
+            f"{name}_high": np.maximum(high, each[:, 0]),
+        }
+        indices |= {name: each[:, 0], **ends}
+    return indices

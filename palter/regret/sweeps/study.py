@@ -1,0 +1,157 @@
+"""The cells of a sweep or of a sensitivity analysis: one for each point and each cast of nouns."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError, unknown, warn, warn_unused
+from palter._core.values import plain
+from palter._core.version import __version__
+from palter.models.draws import Draws
+from palter.models.speakers import Speaker
+from palter.regret.expectation import Cell, Options, Outcome, adapts
+from palter.regret.sweeps.cells import run_cells
+
+#: The labels along each dimension.
+Axes = dict[str, list[Any]]
+
+_NOUNS = ("listener", "speaker", "speakers", "world")
+
+
+@dataclass(frozen=True)
+class Study:
+    """Distinct `cells`, the cell at each of the `places`, and the `axes` within each point."""
+
+    cells: list[Cell]
+    places: list[int]
+    axes: Axes
+
+    @classmethod
+    def of(
+        cls,
+        settings: dict[str, Any],
+        nouns: dict[str, Any],
+        returned: Iterable[Any],
+        epsilons: list[float] | None = None,
+    ) -> "Study":
+        """What `setup` has `returned` at each point replaces some of the nouns and settings."""
+        cells: list[Cell] = []
+        places, axes, usual = [], None, Options.of(**settings)
+        for changes in (arguments_of(each, settings) for each in returned):
+            given, options = settings | nouns | changes, usual
+            if changes.keys() & settings.keys():
+                options = Options.of(**{name: given[name] for name in settings})
+            labels, casts = _cast(given["listener"], given["speaker"], given["world"])
+            if axes is not None and labels != axes:
+                raise InputError("setup must return the same speaker labels and draws everywhere.")
+            axes, seen = labels, dict[tuple[int, ...], int]()
+            for cast in casts:
+                places.append(seen.setdefault(tuple(map(id, cast)), len(cells)))
+                if places[-1] == len(cells):
+                    cells.append(Cell(*cast, epsilons, options))
+        if all(cell.options.method == "exact" for cell in cells):
+            for name in ("samples", "target_se"):
+                if getattr(options, name) is not None:
+                    warn_unused(name, "method='exact' draws no samples")
+        return cls(
+            cells, places, (axes or {}) | ({} if epsilons is None else {"epsilon": epsilons})
+        )
+
+    def run(
+        self, client: Any, checkpoint: Any, progress: bool
+    ) -> tuple[list[Outcome], dict[str, Any]]:
+        """The outcome at each place, and the attributes that say how they were obtained."""
+        with progress_bar("Expected regret", progress) as advance:
+            done = run_cells(self.cells, client, checkpoint, advance)
+        attrs = _provenance(done, self.cells[-1].options.seed)
+        _warn(done, attrs["samples"])
+        left_out = max(outcome.left_out for outcome in done)
+        return [done[place] for place in self.places], attrs | (
+            {"left_out": left_out} if left_out else {}
+        )
+
+
+def require_resumable(checkpoint: Any, seed: int | None) -> None:
+    if checkpoint is not None and seed is None:
+        raise InputError("A sweep with a checkpoint needs a fixed seed, or it could never resume.")
+
+
+def describe(point: Mapping[str, Any]) -> str:
+    """The arguments of `setup` at one point, for a message."""
+    return ", ".join(f"{name}={checks.brief(plain(value))}" for name, value in point.items())
+
+
+def labels_of(values: Sequence[Any], name: str) -> list[Any]:
+    """Coordinates that can be selected and saved: all numbers, or else all text."""
+    if not values:
+        raise InputError(f"There are no values of {name!r} to sweep over.")
+    labels = [plain(value) for value in values]
+    if not all(isinstance(label, Real) for label in labels):
+        labels = [str(label) for label in labels]
+    return list(checks.distinct(labels, f"value of {name!r}:"))
+
+
+def arguments_of(returned: Any, settings: Iterable[str]) -> dict[str, Any]:
+    """Check what `setup` returned."""
+    example = "{'listener': ..., 'speaker': ...}"
+    given = checks.mapping(returned, "What setup returns", example)
+    for name in given:
+        if name not in (known := [*_NOUNS, *settings]):
+            raise unknown("argument from setup:", name, known)
+    return {name.replace("speakers", "speaker"): value for name, value in given.items()}
+
+
+def _cast(listeners: Any, speakers: Any, world: Any) -> tuple[Axes, list[tuple[Any, Any, Any]]]:
+    """The `listener`, `speaker` and `draw` dimensions, if any, and the nouns at each place."""
+    if not (isinstance(speakers, Mapping | Draws) or adapts(speakers)):
+        hint = "Label several, as in {'honest': ...}. Of a fit, give fit.speaker or fit.draws(n)."
+        checks.instance(speakers, Speaker, "speakers", hint)
+    given = {"listener": listeners, "speaker": speakers}
+    axes = {name: labels_of(list(v), name) for name, v in given.items() if isinstance(v, Mapping)}
+    hearing, speaking = (list(v.values()) if name in axes else [v] for name, v in given.items())
+    lengths = {len(noun) for noun in (world, *hearing, *speaking) if isinstance(noun, Draws)}
+    if len(lengths) > 1:
+        raise InputError(f"Draws are paired, so take as many of each, not {sorted(lengths)}.")
+    if lengths:
+        axes["draw"] = list(range(*lengths))
+
+    def at(noun: Any, draw: int) -> Any:
+        return noun[draw] if isinstance(noun, Draws) else noun
+
+    places = itertools.product(hearing, speaking, axes.get("draw", [0]))
+    return axes, [(at(one, draw), at(other, draw), at(world, draw)) for one, other, draw in places]
+
+
+def _provenance(outcomes: Sequence[Outcome], seed: int) -> dict[str, Any]:
+    return {
+        "method": ", ".join(sorted({outcome.method for outcome in outcomes})),
+        "engine": ", ".join(sorted(set().union(*(outcome.engines for outcome in outcomes)))),
+        "samples": max(outcome.samples for outcome in outcomes),
+        "seed": seed,
+        "version": __version__,
+    }
+
+
+def _warn(outcomes: Sequence[Outcome], samples: int) -> None:
+    def largest(name: str) -> float:
+        return float(np.concatenate([each.variables[name].ravel() for each in outcomes]).max())
+
+    kinds = {text.partition(":")[0]: text for outcome in outcomes for text in outcome.warnings}
+    for message in kinds.values():
+        warn(message)
+    if most := largest("impossible"):
+        warn(
+            f"The listener thought up to {100 * most:.3g}% of the utterances impossible, and kept "
+            "its prior after those. See result['impossible']."
+        )
+    if any(outcome.off_target for outcome in outcomes):
+        warn(
+            f"regret_se is still {largest('regret_se'):.3g} after "
+            f"{samples:,} samples. Raise samples= to reach target_se."
+        )
