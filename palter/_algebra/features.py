@@ -4,6 +4,7 @@ Inside palter a state is an integer tensor `[..., feature]` of positions among e
 values. In a flat table the first feature varies slowest.
 """
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -200,6 +201,11 @@ class FeatureSpace:
         return tuple(range(len(self)))
 
     @cached_property
+    def few(self) -> bool:
+        """Whether there are so few states that calls cost more than arithmetic."""
+        return len(self) <= 8 and self.size() <= 256
+
+    @cached_property
     def ordered(self) -> tuple[str, ...]:
         """The names of the features whose values are listed lowest first."""
         return tuple(feature.name for feature in self if isinstance(feature.values, Ordered))
@@ -343,6 +349,12 @@ def strides_of(shape: Sequence[int]) -> Tensor:
 def unravel(index: Tensor, shape: Sequence[int]) -> Tensor:
     """Turn `[...]` places in a flat table into `[..., axis]` positions."""
     return index[..., None] // strides_of(shape) % torch.tensor(shape)
+
+
+@functools.lru_cache(maxsize=16)
+def few_states(shape: tuple[int, ...]) -> Tensor:
+    """Every state of a space that has `few`, as `[state, feature]`. It must not be written to."""
+    return unravel(torch.arange(math.prod(shape)), shape)
 
 
 def _feature(name: object, values: Any) -> Feature:

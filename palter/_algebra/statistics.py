@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.factors import Factor, all_marginals, tabulate
-from palter._algebra.features import OMITTED, WIDE, FeatureSpace, Scope, has_gaps
+from palter._algebra.features import OMITTED, WIDE, FeatureSpace, Scope, few_states, has_gaps
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, padded, real, zeros
 
@@ -147,6 +147,9 @@ class Additive(Local):
 
     @cached_property
     def table(self) -> Tensor:  # type: ignore[override]
+        if self.space.few:
+            codes = few_states(self.space.shape).T[self.features]
+            return self._by_row(self.values.gather(1, codes))
         self.space.require_table(self.rows)
         terms = []
         for position in self.features.unique().tolist():
