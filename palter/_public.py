@@ -63,6 +63,7 @@ from palter.plots.detection import (
     plot_feedback_length,
 )
 from palter.plots.fits import plot_predictive, plot_speaker
+from palter.plots.indices import plot_sensitivity
 from palter.plots.sweeps import plot_heatmap, plot_sweep
 from palter.regret.explain import relevant_features, shapley, spillover
 from palter.regret.rewards import Reward
@@ -154,6 +155,7 @@ __all__ = [
     "plot_feedback_length",
     "plot_heatmap",
     "plot_predictive",
+    "plot_sensitivity",
     "plot_speaker",
     "plot_sweep",
     "posterior",

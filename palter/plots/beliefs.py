@@ -9,7 +9,17 @@ from palter._algebra.features import OMITTED, State
 from palter._core import checks
 from palter.models.belief import Belief
 from palter.models.priors import Prior
-from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
+from palter.plots.canvas import (
+    ABOVE,
+    COLOURS,
+    GREY,
+    axes,
+    diverging,
+    hatch_below_zero,
+    hatch_cells,
+    open_frame,
+    text,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,18 +66,20 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
             else:
                 true += feature.indicators()[:, code].tolist()
         handles += ax.plot(
-            true, rows, "D", color=COLOURS[1], clip_on=False, label="truth", zorder=3
+            true, rows, "D", color=COLOURS[1], mec="black", clip_on=False, label="truth", zorder=3
         )
     ax.set_yticks(rows, [text(label) for label in after.index])
     ax.tick_params(axis="y", length=0, pad=8)
-    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="probability")
-    ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="probability", ylabel="feature")
+    ax.legend(handles=handles, frameon=False, **ABOVE)
     open_frame(ax)
     return ax
 
 
 def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the correlations between a prior's features.
+
+    Up to 12 rows, each cell has its number. Past that, the negative ones are hatched.
 
     Args:
         prior: Any prior.
@@ -83,13 +95,19 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     labels, size = [text(label) for label in matrix.index], len(matrix)
     side = min(2.6 + 0.36 * size, 11.0)
     ax = axes(ax, side + 1, side)
-    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    image = ax.imshow(matrix, cmap=diverging(), vmin=-1, vmax=1)
     ax.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(size), labels)
+    ax.set(xlabel="feature", ylabel="feature")
+    bar = ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)
+    if size > _ANNOTATED:
+        edges = np.arange(size + 1) - 0.5
+        hatch_cells(ax, edges, edges, matrix.to_numpy().round(2) < 0)
+        hatch_below_zero(bar)
+        return ax
     for (row, column), value in np.ndenumerate(matrix.to_numpy()):
-        if size <= _ANNOTATED and row != column and not np.isnan(value):
-            colour = "white" if abs(value) > 0.6 else "black"
+        if row != column and not np.isnan(value):
+            colour = "white" if abs(value) > 0.75 else "black"
             label = f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
             ax.text(column, row, label, ha="center", va="center", color=colour, fontsize=8)
-    ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)
     return ax

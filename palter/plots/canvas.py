@@ -1,21 +1,39 @@
-"""What all plots share."""
+"""What all plots share. No meaning rests on colour alone, so each can be printed in grey."""
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from palter._core import checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colorbar import Colorbar
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 #: Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#B0B0B0"
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+_DASHES = ("-", "--", ":", "-.")
+#: What marks the cells of a map that are below zero.
+HATCHED: dict[str, Any] = {"hatch": "///", "facecolor": "none", "edgecolor": "#333333", "lw": 0}
+#: The place of a legend in a row above its plot.
+ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
 
 
 def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
     """The user's axes, or those of a new figure."""
+    from matplotlib.axes import Axes
+
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    checks.instance(ax, Axes, "ax")
     return ax
 
 
@@ -23,6 +41,50 @@ def text(value: Any) -> str:
     """A user's text or number as a label, in which a "$" does not start mathematics."""
     label = f"{value:.3g}" if isinstance(value, float) else str(value)
     return label.replace("$", r"\$")
+
+
+def texts(values: Sequence[Any]) -> list[str]:
+    """The `text` of each value, with all the digits if fewer would make two look the same."""
+    short = [text(value) for value in values]
+    return short if len(set(short)) == len(short) else [text(str(value)) for value in values]
+
+
+def style(number: int) -> dict[str, Any]:
+    """The colour, dashes and marker of a series. The last two tell the first 28 apart."""
+    choices = {"color": COLOURS, "linestyle": _DASHES, "marker": MARKERS}
+    return {name: each[number % len(each)] for name, each in choices.items()}
+
+
+def legend(
+    owner: "Axes | Figure", handles: Sequence[Any], labels: Iterable[str], **options: Any
+) -> "Legend":
+    """A legend that keeps a label starting with "_", which matplotlib before 3.10 leaves out."""
+    made = owner.legend(handles, [""] * len(handles), frameon=False, **options)
+    for each, label in zip(made.texts, labels, strict=True):
+        each.set_text(label)
+    return made
+
+
+def diverging() -> "Colormap":
+    """Blue through white to red, without the darkest shades, which would hide a hatch."""
+    from matplotlib import colormaps, colors
+
+    return colors.ListedColormap(colormaps["RdBu_r"](np.linspace(0.1, 0.9, 255)))
+
+
+def hatch_cells(ax: "Axes", across: np.ndarray, up: np.ndarray, chosen: np.ndarray) -> None:
+    """Hatch the chosen `[up, across]` cells of a map, given the places of the cells' edges."""
+    from matplotlib.collections import PolyCollection
+
+    rows, columns = (each[:, None] for each in chosen.nonzero())
+    corners = np.stack(
+        [across[columns + np.array([0, 1, 1, 0])], up[rows + np.array([0, 0, 1, 1])]], -1
+    )
+    ax.add_collection(PolyCollection(list(corners), **HATCHED), autolim=False)
+
+
+def hatch_below_zero(bar: "Colorbar") -> None:
+    bar.ax.axhspan(bar.ax.get_ylim()[0], 0, **HATCHED)
 
 
 def open_frame(ax: "Axes") -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
+from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +58,7 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     ax.grid(axis="x", color=GREY, linewidth=0.4)
     ax.set_axisbelow(True)
     if placebo:
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        ax.legend(frameon=False, **ABOVE)
     open_frame(ax)
 
     beside = ax.secondary_yaxis("right")

@@ -8,7 +8,7 @@ import pandas as pd
 from palter._core import checks
 from palter.inference.fitting.habits import habits, predictive_check
 from palter.inference.fitting.speaker_results import SpeakerFit
-from palter.plots.canvas import COLOURS, GREY, axes, open_frame, text
+from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, open_frame, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +44,8 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
         part = table.xs(kind, level=1).reindex(labels)
         places = np.arange(len(labels)) + 0.22 * (i - (len(kinds) - 1) / 2)
         ax.hlines(places, part["2.5%"], part["97.5%"], color=colour, clip_on=False)
-        ax.plot(part["mean"], places, "o", color=colour, ms=4, label=kind, clip_on=False)
-    return _finish(ax, "probability")
+        ax.plot(part["mean"], places, MARKERS[i], color=colour, ms=4, label=kind, clip_on=False)
+    return _finish(ax, "probability", "the case")
 
 
 def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
@@ -74,14 +74,14 @@ def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     widths = table["97.5%"] - table["2.5%"]
     ax.barh(places, widths, 0.6, table["2.5%"], color=GREY, ec=GREY, label="predicted (95%)")
     inside = table["observed"].between(table["2.5%"], table["97.5%"]).to_numpy()
-    for chosen, colour, label in (
-        (inside, COLOURS[0], "observed"),
-        (~inside, COLOURS[1], "outside"),
+    for chosen, colour, marker, label in (
+        (inside, COLOURS[0], "o", "observed"),
+        (~inside, COLOURS[1], "X", "outside"),
     ):
         if chosen.any():
             shares = table["observed"][chosen]
-            ax.plot(shares, places[chosen], "o", color=colour, ms=4, label=label, clip_on=False)
-    return _finish(ax, "share of rows")
+            ax.plot(shares, places[chosen], marker, color=colour, ms=6, label=label, clip_on=False)
+    return _finish(ax, "share of rows", "what the speaker does")
 
 
 def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":
@@ -94,9 +94,9 @@ def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":
     return ax
 
 
-def _finish(ax: "Axes", label: str) -> "Axes":
+def _finish(ax: "Axes", xlabel: str, ylabel: str) -> "Axes":
     ax.tick_params(axis="y", length=0, pad=8)
-    ax.set(xlabel=label, xlim=(0, min(ax.get_xlim()[1], 1)))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(0, min(ax.get_xlim()[1], 1)))
+    ax.legend(frameon=False, **ABOVE)
     open_frame(ax)
     return ax

@@ -1,26 +1,19 @@
 """Plots of sweeps."""
 
-import itertools
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from palter._core import checks
-from palter._core.errors import InputError, listing, unknown
-from palter.plots.canvas import COLOURS, axes, open_frame, text
+from palter._core.errors import InputError, unknown
+from palter.plots.canvas import HATCHED, hatch_below_zero, legend, text, texts
+from palter.plots.facets import Layout
+from palter.plots.panels import CONTOUR, ERROR, HIGH, LOW, MEAN, draw_lines, draw_map, has_contour
+from palter.plots.words import QUANTITIES, dimension_name, quantity_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_Z95 = 1.96
-_LABELS = {
-    "regret": "expected {} regret",
-    "harm": "expected {} harm",
-    "p_deceptive": "P(deceptive), by {} regret",
-    "p_misleading_truth": "P(true but misleading), by {} regret",
-}
 
 
 def plot_sweep(
@@ -29,71 +22,48 @@ def plot_sweep(
     reward: str | None = None,
     variable: str = "regret",
     x: str | None = None,
+    y: str | None = None,
+    hue: str | None = None,
+    row: str | None = None,
+    col: str | None = None,
     ax: "Axes | None" = None,
-) -> "Axes":
-    """Regret against ε or another dimension `x`, with a line for each speaker.
+) -> Any:
+    """Regret against ε or another dimension, with further dimensions as lines and panels.
 
-    Bands are 95% intervals of the sampling and inference errors. An infinite value is marked at the
-    edge. With a `draw` dimension the line is the posterior mean, its band is the 95% credible
-    interval, and those errors are bars.
+    Each dimension that you give no role gets one. If `x` and another are both numbers with more
+    than five values, they make a heat map, with a contour around the regrets above zero and a hatch
+    on those below. Otherwise the speakers are lines. What is left makes columns, and then rows.
+
+    Bands around lines are 95% intervals of the sampling and inference errors. An infinite value is
+    marked at the edge. With a `draw` dimension the line is the posterior mean, its band is the 95%
+    credible interval, and those errors are bars. A heat map shows only the mean.
 
     Args:
-        result: What `sweep` returned.
+        result: What `sweep` or `worst_case` returned.
         reward: The reward to show: by default "task" if it is there, or else "marginal".
         variable: The variable of the result to show.
         x: The dimension to put across. By default it is ε.
-        ax: The axes to draw on. By default, those of a new figure.
+        y: The dimension to put up the side of a heat map.
+        hue: The dimension with a line for each value.
+        row, col: The dimensions with a panel for each value. Like `hue`, one may be "reward".
+        ax: The axes to draw on, whose place any panels take. By default, those of a new figure.
+
+    Returns:
+        The axes. With panels, an array of them: `[row, col]`, or flat for one such dimension.
 
     Example:
         >>> import palter as pt
         >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})
         >>> buyer = pt.Listener(world, epsilon=0.1)
         >>> seller = pt.SelfServingSpeaker(prefers=True)
-        >>> pt.plot_sweep(pt.sweep(buyer, seller, epsilon=[0.1, 0.3, 0.5]))
-        <Axes: ...>
+        >>> result = pt.sweep(buyer, seller, epsilon=[0.1, 0.3, 0.5], rewards=["marginal", "log"])
+        >>> pt.plot_sweep(result).get_xlabel()
+        "the listener's ε"
+        >>> [ax.get_title() for ax in pt.plot_sweep(result, col="reward")]
+        ['reward: marginal', 'reward: log']
     """
-    data, label = _select(result, reward, variable)
-    values = data[variable]
-    if not values.dims:
-        raise InputError("This result is a single point. Sweep over epsilon= or over= to plot it.")
-    across = _dimension(values, x, [d for d in reversed(values.dims) if d != "speaker"])
-    others = [dim for dim in values.dims if dim != across]
-    if len(others) > 1:
-        raise InputError(f"There are lines for each of {listing(others)}. Pick one with .sel().")
-    numeric = values[across].dtype.kind in "fiu"
-    data = data.sortby(across) if numeric else data
-    places = data[across].to_numpy() if numeric else np.arange(data.sizes[across])
-    lines = [data.isel({dim: i}) for dim in others for i in range(data.sizes[dim])] or [data]
-    ax, credible = axes(ax), "low" in data
-    if credible:
-        bars = "; bars: Monte Carlo error" * bool(data["error"].any())
-        ax.set_title(f"bands: 95% credible{bars}", loc="right", fontsize="small", color="dimgrey")
-    ax.axhline(0, color="black", linewidth=0.8)
-    styles = itertools.cycle(itertools.product(["-", "--", ":"], COLOURS))
-    handles = []
-    for line, (dashes, colour) in zip(lines, styles, strict=False):
-        mean, spread = line[variable].to_numpy(), _Z95 * line["error"].to_numpy()
-        shown = np.where(np.isfinite(mean), mean, np.nan)
-        marker = "o" if len(places) < 8 else ""
-        handles += ax.plot(places, shown, color=colour, ls=dashes if numeric else "", marker=marker)
-        band = (line["low"], line["high"]) if credible else (shown - spread, shown + spread)
-        if numeric and (credible or spread.any()):
-            ax.fill_between(places, *band, color=colour, alpha=0.2, lw=0)
-        elif credible:
-            ax.vlines(places, *band, color=colour, alpha=0.3, lw=8)
-        if not numeric or (credible and spread.any()):
-            ax.errorbar(places, shown, spread, fmt="none" if numeric else "o", color=colour, lw=1)
-        _mark_infinite(ax, places, mean, colour)
-    if others:
-        # Before 3.10, matplotlib leaves out a line whose name starts with "_", so names come last.
-        legend = ax.legend(handles, [""] * len(handles), title=_name(others[0]), frameon=False)
-        for each, name in zip(legend.texts, data[others[0]].to_numpy().tolist(), strict=True):
-            each.set_text(text(name))
-    if not numeric:
-        ax.set_xticks(places, [text(name) for name in data[across].to_numpy().tolist()])
-    ax.set(xlabel=_name(across), ylabel=label + "\n(above 0 is deceptive)" * (variable == "regret"))
-    open_frame(ax)
-    return ax
+    roles = {"x": x, "y": y, "hue": hue, "row": row, "col": col}
+    return _plot(result, reward, variable, roles, ax, as_map=False)
 
 
 def plot_heatmap(
@@ -103,8 +73,8 @@ def plot_heatmap(
     variable: str = "regret",
     x: str | None = None,
     ax: "Axes | None" = None,
-) -> "Axes":
-    """A two-way sweep as a heat map, with ε or the dimension `x` across.
+) -> Any:
+    """`plot_sweep`'s heat map for any two dimensions, with a cell of the same size for each point.
 
     Args:
         result: What `sweep` returned.
@@ -112,6 +82,9 @@ def plot_heatmap(
         variable: The variable of the result to show.
         x: The dimension to put across. By default it is ε.
         ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes, or an array of them if further dimensions make panels.
 
     Example:
         >>> import palter as pt
@@ -122,77 +95,141 @@ def plot_heatmap(
         >>> pt.plot_heatmap(pt.sweep(buyer, speakers, epsilon=[0.1, 0.3]))
         <Axes: ...>
     """
-    data, label = _select(result, reward, variable)
-    values = data[variable]
-    if values.ndim > 2:
-        values = values.squeeze()
-    if values.ndim != 2:
-        raise InputError(
-            f"A heat map needs two dimensions besides the reward, but there are {values.ndim}: "
-            f"{listing(values.dims)}. Pick with .sel(), or add one with over=."
-        )
-    across = _dimension(values, x, list(reversed(values.dims)))
-    grid = values.transpose(..., across)
-    cells = grid.to_numpy()
-    reach = float(np.abs(cells[np.isfinite(cells)]).max(initial=0)) or 1.0
-    signed = variable == "regret"
-    ax = axes(ax)
-    image = ax.pcolormesh(
-        *(np.arange(size) for size in reversed(cells.shape)),
-        cells.clip(-reach, reach),
-        cmap="RdBu_r" if signed else "Reds",
-        vmin=-reach if signed else 0,
-        vmax=reach,
-    )
-    for row, column in np.argwhere(np.isinf(cells)):
-        ax.text(column, row, "∞", ha="center", va="center", color="white")
-    for axis, dim in zip((ax.yaxis, ax.xaxis), grid.dims, strict=True):
-        labels = grid[dim].to_numpy().tolist()
-        shown = range(0, len(labels), -(-len(labels) // 11))
-        axis.set_ticks(shown, [text(labels[i]) for i in shown])
-        axis.set_label_text(_name(dim))
-    ax.figure.colorbar(image, ax=ax, label=label)
-    return ax
+    return _plot(result, reward, variable, {"x": x}, ax, as_map=True)
 
 
-def _select(result: xr.Dataset, reward: str | None, variable: str) -> tuple[xr.Dataset, str]:
-    """The variable for one reward, with its `error` and any credible interval, and its label."""
+def _plot(
+    result: xr.Dataset,
+    reward: str | None,
+    variable: str,
+    roles: dict[str, str | None],
+    ax: "Axes | None",
+    as_map: bool,
+) -> Any:
+    data, label = _select(result, reward, variable, "reward" in roles.values())
+    if not data[MEAN].dims:
+        raise InputError("This result is a single point. Sweep over epsilon= or over= to plot it.")
+    layout = Layout.of(data[MEAN], as_map=as_map, **roles)
+    data = data.squeeze([dim for dim in data.dims if dim not in vars(layout).values()])
+    cells, panels = layout.cells(data), layout.panels(data, ax)
+    parts = {panel: data.isel(cell) for panel, cell in zip(panels.flat, cells, strict=True)}
+    signed = variable.endswith("regret")
+    if layout.y is None:
+        _lines(parts, layout, label + "\n(above 0 is deceptive)" * signed)
+    else:
+        _maps(parts, layout, label, signed, to_scale=not as_map)
+    for number, (panel, cell) in enumerate(zip(panels.flat, cells, strict=True)):
+        if cell:
+            names = (f"{dimension_name(d)}: {_values(data, d)[at]}" for d, at in cell.items())
+            panel.set_title("\n".join(names), fontsize="medium")
+            place = panel.get_subplotspec()
+            if not place.is_first_col():
+                panel.set_ylabel("")
+            if number + place.get_gridspec().ncols < len(cells):
+                panel.set_xlabel("")
+    return panels if cells[0] else panels[0]
+
+
+def _lines(parts: dict["Axes", xr.Dataset], layout: Layout, label: str) -> None:
+    """Draw each panel's lines, on one scale for each reward, and name them once."""
+    first_with: dict[str, Axes] = {}
+    for panel, part in parts.items():
+        if (first := first_with.setdefault(_reward(part), panel)) is not panel:
+            panel.sharey(first)
+        handles = draw_lines(panel, part, layout.x, layout.hue)
+        panel.set(xlabel=dimension_name(layout.x), ylabel=label)
+    note = None
+    if LOW in part:
+        bars = any(each[ERROR].any() for each in parts.values())
+        note = "bands: 95% credible" + "; bars: Monte Carlo error" * bars
+    corner, beside = _top_right(parts), {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    if note and len(parts) == 1:
+        corner.set_title(note, loc="right", fontsize="small", color="dimgrey")
+    elif note:
+        words = note.replace("; ", "\n")
+        corner.text(1.04, 0, words, transform=corner.transAxes, size="small", color="dimgrey")
+    if layout.hue is not None:
+        options = {"title": dimension_name(layout.hue), "handlelength": 2.8}
+        options |= beside if len(parts) > 1 or len(handles) > 5 else {}
+        legend(corner, handles, _values(part, layout.hue), **options)
+
+
+def _maps(
+    parts: dict["Axes", xr.Dataset], layout: Layout, label: str, signed: bool, to_scale: bool
+) -> None:
+    """Draw each panel's heat map, with one colour bar for each reward."""
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    grids = {panel: part[MEAN].transpose(layout.y, layout.x) for panel, part in parts.items()}
+    for reward in dict.fromkeys(map(_reward, parts.values())):
+        alike = [panel for panel, part in parts.items() if _reward(part) == reward]
+        sizes = np.abs([grids[panel] for panel in alike])
+        reach = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
+        for panel in alike:
+            mesh = draw_map(panel, grids[panel], reach, signed=signed, to_scale=to_scale)
+            panel.set(xlabel=dimension_name(layout.x), ylabel=dimension_name(layout.y))
+        bar = panel.figure.colorbar(mesh, ax=alike if len(alike) > 1 else panel, label=label)
+        if signed:
+            hatch_below_zero(bar)
+    if signed:
+        keys: dict[str, Any] = {"below 0: helps": Patch(**HATCHED)}
+        if any(map(has_contour, grids.values())):
+            keys["edge of the regrets above 0"] = Line2D([], [], **CONTOUR)
+        corner = _top_right(parts)
+        titles = (layout.row is not None) + (layout.col is not None)
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2 + 2 * titles}
+        across = 2 if len(parts) == 1 else 1
+        legend(corner, list(keys.values()), keys, ncols=across, fontsize="small", **place)
+
+
+def _top_right(parts: dict["Axes", xr.Dataset]) -> "Axes":
+    place = next(iter(parts)).get_subplotspec()
+    return list(parts)[place.get_gridspec().ncols - 1 if place and len(parts) > 1 else 0]
+
+
+def _reward(part: xr.Dataset) -> str:
+    return str(part["reward"].to_numpy()) if "reward" in part.coords else ""
+
+
+def _values(data: xr.Dataset, dim: str) -> list[str]:
+    return texts(data[dim].to_numpy().tolist())
+
+
+def _select(
+    result: xr.Dataset, reward: str | None, variable: str, every_reward: bool
+) -> tuple[xr.Dataset, str]:
+    """The variable as a panel's data, for one reward or for all of them, and its name in words."""
     checks.instance(result, xr.Dataset, "result", "Pass what sweep returned.")
     if variable not in result.data_vars:
-        if variable in _LABELS:
+        if "first_order" in result:
+            raise InputError("This is a result of sensitivity. Show it with plot_sensitivity.")
+        if variable in QUANTITIES:
             raise InputError(f"The result has no {variable!r}. Sweep with tails=True to get it.")
         raise unknown("variable", variable, result.data_vars)
-    rewards = np.atleast_1d(result["reward"]).tolist() if "reward" in result.coords else [""]
-    if reward is None:
-        reward = next((name for name in ("task", "marginal") if name in rewards), rewards[0])
-    checks.choice(reward, "reward", rewards)
-    data = result.sel(reward=reward) if "reward" in result.dims else result
-    data = xr.Dataset({variable: data[variable], "error": _error(data, variable)})
-    if "draw" in data.dims:
-        ends = data[variable].quantile([0.025, 0.975], "draw", method="nearest")
-        low, high = (ends.isel(quantile=i, drop=True) for i in range(2))
-        data = data.mean("draw").assign(low=low, high=high)
-    return data, text(_LABELS[variable].format(reward) if variable in _LABELS else variable)
+    if every_reward and reward is not None:
+        raise InputError("Choose one reward with reward=, or lay them all out, but not both.")
+    if not every_reward:
+        named = result["reward"] if "reward" in result.coords else result.attrs.get("reward", "")
+        rewards = np.atleast_1d(named).tolist()
+        if reward is None:
+            reward = next((name for name in ("task", "marginal") if name in rewards), rewards[0])
+        checks.choice(reward, "reward", rewards)
+        result = result.sel(reward=reward) if "reward" in result.dims else result
+    if not result[variable].size:
+        raise InputError("This result is empty, so there is nothing to plot.")
+    data = _panel_data(result, variable)
+    worst = "greatest " * ("state_regret" in result and variable == "regret")
+    return data, text(worst + quantity_name(variable, reward))
 
 
-def _error(data: xr.Dataset, variable: str) -> xr.DataArray:
+def _panel_data(result: xr.Dataset, variable: str) -> xr.Dataset:
+    values = result[variable]
     inference = "inference_se" if variable == "regret" else f"{variable}_inference_se"
-    errors = (data[name] ** 2 for name in (f"{variable}_se", inference) if name in data)
-    return sum(errors, xr.zeros_like(data[variable])) ** 0.5
-
-
-def _dimension(values: xr.DataArray, chosen: str | None, preferred: list[Hashable]) -> Hashable:
-    if chosen is not None:
-        return checks.choice(chosen, "dimension", map(str, values.dims))
-    return "epsilon" if "epsilon" in values.dims else [*preferred, *values.dims][0]
-
-
-def _name(dim: Hashable) -> str:
-    return "the listener's ε" if dim == "epsilon" else text(dim)
-
-
-def _mark_infinite(ax: "Axes", places: Any, mean: np.ndarray, colour: str) -> None:
-    for place, value in zip(places[np.isinf(mean)], mean[np.isinf(mean)], strict=True):
-        ax.update_datalim([(place, 0)])
-        height, mark = (0.96, "+∞") if value > 0 else (0.02, "−∞")
-        ax.text(place, height, mark, transform=ax.get_xaxis_transform(), color=colour, ha="center")
+    squares = (result[name] ** 2 for name in (f"{variable}_se", inference) if name in result)
+    data = xr.Dataset({MEAN: values, ERROR: sum(squares, xr.zeros_like(values)) ** 0.5})
+    if "draw" not in data.dims:
+        return data
+    ends = values.quantile([0.025, 0.975], "draw", method="nearest")
+    low, high = (ends.isel(quantile=i, drop=True) for i in range(2))
+    return data.mean("draw").assign({LOW: low, HIGH: high})

@@ -2,7 +2,9 @@
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from matplotlib import pyplot
 
 import palter as pt
@@ -72,3 +74,116 @@ def test_claims_show_harm_beside_the_placebo():
     assert len(pt.plot_claims(ranking.iloc[:, :4], top=2).patches) == 2
     with pytest.raises(pt.PalterError, match="at least one row"):
         pt.plot_claims(ranking.head(0))
+
+
+def grid(**coords):
+    """A result whose regret is the sum of its numeric coordinates, less 1."""
+    shape = [len(values) for values in coords.values()]
+    zeros = xr.DataArray(np.zeros(shape), coords, list(coords))
+    numbers = (zeros[dim] for dim in coords if zeros[dim].dtype.kind == "f")
+    return xr.Dataset({"regret": sum(numbers, zeros) - 1})
+
+
+def test_further_dimensions_become_panels_on_one_scale():
+    result = grid(low=[0.0, 2.0], b=[0.1, 0.2, 0.3], speaker=["x", "y"], epsilon=[0.0, 0.5])
+    panels = pt.plot_sweep(result)
+    assert panels.shape == (2, 3)
+    assert panels[1, 2].get_title() == "low: 2\nb: 0.3"
+    np.testing.assert_allclose(panels[1, 2].lines[1].get_ydata(), [1.3, 1.8])
+    ((bottom, top),) = {panel.get_ylim() for panel in panels.flat}
+    assert bottom < -0.9 < 1.8 < top
+    chosen = pt.plot_sweep(result, x="b", hue="low", row="epsilon")
+    assert chosen[1, 0].get_title() == "the listener's ε: 0.5\nspeaker: x"
+    np.testing.assert_allclose(chosen[1, 0].lines[2].get_ydata(), [1.6, 1.7, 1.8])
+
+
+def test_panels_take_the_place_of_the_given_axes():
+    figure, (left, right) = pyplot.subplots(1, 2)
+    panels = pt.plot_sweep(RESULT, col="reward", ax=right)
+    assert figure.axes == [left, *panels]
+    assert min(panel.get_position().x0 for panel in panels) > left.get_position().x1
+    assert len({panel.get_ylim() for panel in panels}) == RESULT.sizes["reward"]
+
+
+def test_two_continua_make_a_map_with_the_zero_contour_and_a_hatch_below_it():
+    result = grid(t=np.linspace(1, 0, 6) ** 2, epsilon=np.linspace(0.01, 0.5, 7))
+    ax = pt.plot_sweep(result)
+    _, hatched, contour = ax.collections
+    np.testing.assert_allclose(contour.get_paths()[0].vertices.sum(1), 1)
+    assert hatched.get_hatch()
+    assert len(hatched.get_paths()) == (result["regret"] < 0).sum()
+    assert len(pt.plot_sweep(result, hue="t").lines) == 1 + 6
+
+
+def test_lines_differ_without_their_colours():
+    ax = pt.plot_sweep(grid(speaker=list("abcdefghijkl"), epsilon=np.linspace(0, 0.5, 21)))
+    assert len({(line.get_linestyle(), line.get_marker()) for line in ax.lines[1:]}) == 12
+
+
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"row": "speakr"}, "speaker"),
+        ({"row": "speaker", "hue": "speaker"}, "speaker"),
+        ({"y": "speaker", "hue": "epsilon"}, "one of them"),
+        ({"row": "speaker", "col": "epsilon"}, "needs a dimension"),
+        ({"col": "reward", "reward": "task"}, "not both"),
+        ({"ax": "left"}, "ax"),
+    ],
+)
+def test_a_layout_that_cannot_be_is_refused(roles, message):
+    with pytest.raises(pt.PalterError, match=message):
+        pt.plot_sweep(RESULT, **roles)
+
+
+def test_too_much_for_one_figure_is_refused_before_it_is_made():
+    figures = pyplot.get_fignums()
+    with pytest.raises(pt.InputError, match="no room"):
+        pt.plot_sweep(grid(**{name: [0.0, 1.0] for name in "abcde"}))
+    with pytest.raises(pt.TooLargeError, match="49 panels"):
+        pt.plot_sweep(grid(a=np.arange(49.0), epsilon=[0.0, 0.5]), col="a")
+    assert pyplot.get_fignums() == figures
+
+
+def test_a_worst_case_is_drawn_over_its_radius():
+    result = pt.worst_case(BUYER, SELLERS["liar"], radius=[0, 0.1, np.inf])
+    ax = pt.plot_sweep(result)
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), result["regret"])
+    assert ax.get_ylabel().startswith("greatest expected task regret")
+
+
+def test_sensitivity_shows_each_index_with_its_interval():
+    listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+
+    def setup(**inputs):
+        return {"speaker": pt.NoisySpeaker(lie=inputs["$lie^$"], omit=inputs["omit"])}
+
+    bounds = {"omit": (0, 0.3), "$lie^$": (0, 1)}
+    result = pt.sensitivity(setup, bounds, listener=listener, samples=16)
+    ax, shown = pt.plot_sensitivity(result), result.isel(input=[1, 0])
+    ax.figure.canvas.draw()
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$lie^\$", "omit"]
+    widths = [bar.get_width() for bar in ax.patches]
+    np.testing.assert_allclose(widths, [*shown["first_order"], *shown["total"]])
+    ends = np.array(ax.collections[1].get_segments())[..., 0]
+    np.testing.assert_allclose(ends.T, [shown["total_low"], shown["total_high"]])
+    with pytest.raises(pt.InputError, match="plot_sensitivity"):
+        pt.plot_sweep(result)
+    with pytest.raises(pt.InputError, match="what sensitivity returned"):
+        pt.plot_sensitivity(RESULT)
+
+
+def test_a_method_keeps_its_name_in_a_legend():
+    index = pd.MultiIndex.from_product([[0, 1], ["_mine", "$2"], ["lying_f1"]])
+    table = pd.DataFrame({"value": 0.5}, index.set_names(["level", "method", "metric"]))
+    ax = pt.plot_detection(table)
+    assert [each.get_text() for each in ax.get_legend().texts] == ["_mine", r"\$2"]
+    assert ax.lines[0].get_marker() != ax.lines[1].get_marker()
+
+
+def test_without_epsilon_the_last_dimension_goes_across():
+    result = grid(size=[1.0, 2.0], kind=["a", "b"])
+    assert pt.plot_sweep(result).get_xlabel() == pt.plot_heatmap(result).get_xlabel() == "kind"
+    result = result.rename(kind="speaker")
+    assert pt.plot_sweep(result).get_xlabel() == "size"
+    assert pt.plot_heatmap(result).get_xlabel() == "speaker"

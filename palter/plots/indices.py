@@ -1,0 +1,60 @@
+"""The plot of Sobol's indices."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text
+from palter.plots.words import dimension_name, quantity_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BARS: dict[str, dict[str, Any]] = {
+    "first_order": {"color": COLOURS[5], "label": "alone (first order)"},
+    "total": {"color": "white", "hatch": "////", "label": "with interactions (total)"},
+}
+
+
+def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
+    """The share of the variance that each input explains, with 95% intervals, the largest first.
+
+    Args:
+        result: What `sensitivity` returned.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
+        >>> def setup(unused, lie):
+        ...     return {"listener": listener, "speaker": pt.NoisySpeaker(lie=lie)}
+        >>> result = pt.sensitivity(setup, {"unused": (0, 1), "lie": (0, 1)}, samples=16)
+        >>> [label.get_text() for label in pt.plot_sensitivity(result).get_yticklabels()]
+        ['lie', 'unused']
+    """
+    checks.instance(result, xr.Dataset, "result", "Pass what sensitivity returned.")
+    needed = [f"{index}{end}" for index in _BARS for end in ("", "_low", "_high")]
+    if any(name not in result or result[name].dims != ("input",) for name in needed):
+        raise InputError("Give what sensitivity returned, with its indices over the inputs.")
+    shown = result.isel(input=np.argsort(-result["total"].to_numpy(), kind="stable"))
+    rows = np.arange(shown.sizes["input"])
+    ax = axes(ax, height=1.7 + 0.5 * len(rows))
+    for places, (index, look) in zip((rows - 0.19, rows + 0.19), _BARS.items(), strict=True):
+        ax.barh(places, shown[index], 0.36, edgecolor="#777777", linewidth=0.6, **look)
+        ax.hlines(places, shown[f"{index}_low"], shown[f"{index}_high"], color="black", lw=1.6)
+    ax.set_yticks(rows, [dimension_name(name) for name in shown["input"].to_numpy().tolist()])
+    ax.tick_params(axis="y", length=0, pad=6)
+    outcome = quantity_name(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
+    label = f"share of the variance in the {outcome}"
+    if "share_positive" in result:
+        label += f",\nwhich is above 0 in {result['share_positive'].item():.0%} of the box"
+    ax.set(xlabel=text(label), ylabel="input", ylim=(len(rows) - 0.5, -0.5))
+    ax.set_xlim(min(0.0, float(shown["first_order_low"].min())), max(1.0, ax.get_xlim()[1]))
+    ax.grid(axis="x", color=GREY, linewidth=0.4)
+    ax.set_axisbelow(True)
+    ax.legend(frameon=False, **ABOVE)
+    open_frame(ax)
+    return ax
