@@ -59,6 +59,17 @@ def convergence(draws: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(found, index=table.columns)
 
 
+def smoothed(logs: np.ndarray) -> tuple[np.ndarray, float]:
+    """Pareto-smoothed log importance weights, normalised, and the shape k of their tail."""
+    arviz = _arviz()
+    with np.errstate(all="ignore"):
+        if arviz.__version__.startswith("0."):
+            logs, shape = arviz.psislw(logs)
+        else:  # which takes log likelihoods, and weighs by their inverse
+            logs, shape = xr.DataArray(-logs, dims="draw").azstats.psislw(dim="draw")
+    return np.asarray(logs), float(shape)
+
+
 def check_mixing(table: pd.DataFrame, enough: int, divergences: int, remedy: str) -> bool:
     """Warn if `convergence` found that the draws cannot be trusted, and return whether it did."""
     signs = []

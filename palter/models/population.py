@@ -1,7 +1,8 @@
 """A distribution over speakers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -31,6 +32,22 @@ _LISTED = -1
 _OVERSAMPLING = 50
 
 
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Speakers of one kind, whose tables were all worked out together.
+
+    `likelihood` has a member for each, and `speaker(i)` builds member i as an object of its own.
+    """
+
+    likelihood: Likelihood
+    speaker: Callable[[int], Speaker]
+
+    @cached_property
+    def first(self) -> Speaker:
+        """A member that answers for all, as they have the same features and vocabulary."""
+        return self.speaker(0)
+
+
 class SpeakerPopulation(Speaker):
     """A speaker who is one of several, though it is not known which.
 
@@ -50,10 +67,10 @@ class SpeakerPopulation(Speaker):
     """
 
     labels: tuple[str, ...]
-    speakers: tuple[Speaker, ...]
     weights: NDArray[np.float64]
     _groups: NDArray[np.int64]
     _family: tuple[Callable[..., Speaker], Mapping[str, Any]] | None = None
+    _batch: Batch | None = None
 
     def __init__(
         self,
@@ -116,6 +133,37 @@ class SpeakerPopulation(Speaker):
         """Equally likely draws, of which those far apart in the list are independent."""
         return cls(speakers)._with(_groups=_grouped(len(speakers)))
 
+    @classmethod
+    def _of_batch(cls, batch: Batch) -> "SpeakerPopulation":
+        """`_of_particles`, for draws that become objects only if `speakers` is read."""
+        size = batch.likelihood.members
+        population = cls([batch.first])._with(
+            labels=tuple(map(str, range(size))),
+            weights=checks.distribution([1 / size] * size, "weights"),
+            _groups=_grouped(size),
+            _batch=batch,
+        )
+        del vars(population)["speakers"]
+        return population
+
+    @cached_property
+    def speakers(self) -> tuple[Speaker, ...]:
+        """The members, in the order of `labels` and `weights`."""
+        assert self._batch is not None  # any other population was given them
+        return tuple(map(self._batch.speaker, range(len(self.labels))))
+
+    def _fields(self) -> dict[str, Any]:
+        return {"labels": self.labels, "speakers": self.speakers} | super()._fields()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle lists its members, and so needs nothing of the fit that made them."""
+        return super().__getstate__() | {"speakers": self.speakers, "_batch": None}
+
+    @property
+    def _examples(self) -> Sequence[Speaker]:
+        """Enough members to show every kind of speaker, and all the features, that it holds."""
+        return [self._batch.first] if self._batch else self.speakers
+
     def summary(self) -> pd.DataFrame:
         """A row for each member, with its weight and its numeric parameters."""
         rows = [
@@ -125,15 +173,15 @@ class SpeakerPopulation(Speaker):
         return pd.DataFrame(rows, index=pd.Index(self.labels, name="speaker"))
 
     def __repr__(self) -> str:
-        if len(self.speakers) > 4:
-            kinds = ", ".join(dict.fromkeys(type(speaker).__name__ for speaker in self.speakers))
-            return f"SpeakerPopulation({len(self.speakers):,} × {kinds})"
+        if len(self.labels) > 4:
+            kinds = ", ".join(dict.fromkeys(type(speaker).__name__ for speaker in self._examples))
+            return f"SpeakerPopulation({len(self.labels):,} × {kinds})"
         shown = (f"{w:.3g} × {s!r}" for s, w in zip(self.speakers, self.weights, strict=True))
         return f"SpeakerPopulation({', '.join(shown)})"
 
     @property
     def _own_space(self) -> FeatureSpace | None:
-        return next((s._own_space for s in self.speakers if s._own_space is not None), None)
+        return next((s._own_space for s in self._examples if s._own_space is not None), None)
 
     def _bind(self, language: Language) -> Likelihood:
         """Each member checks the language for itself."""
@@ -141,7 +189,10 @@ class SpeakerPopulation(Speaker):
 
     @memoised
     def _likelihood(self, language: Language) -> Likelihood:
-        likelihood = mixture([s._bind(language) for s in self.speakers], real(self.weights))
+        if self._batch and self._batch.likelihood.language == language:
+            likelihood = self._batch.likelihood
+        else:
+            likelihood = mixture([s._bind(language) for s in self.speakers], real(self.weights))
         if (self._groups == _LISTED).all():
             return likelihood
         counted = torch.where(torch.tensor(self._groups < 0), 1.0, group_weights()[:, self._groups])

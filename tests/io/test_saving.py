@@ -53,12 +53,15 @@ def fits():
     """Small fits of every kind. Their few steps are no posterior worth reading."""
     states, said = pt.simulate(WORLD, pt.NoisySpeaker(lie=0.2, omit=0.3), 12)
     states.index = said.index = list("abcdefghijkl")
-    few = {"chains": 2, "draws": 10, "steps": 100, "method": "svi"}
-    yield pt.fit_speaker(states, said, speaker_id=list("xy") * 6, **few)
+    few = {
+        "chains": 2,
+        "draws": 10,
+    }
+    yield pt.fit_speaker(states, said, speaker_id=list("xy") * 6, method="importance", **few)
     yield pt.fit_speaker(said, said, "strategic", listener=LISTENER, prior=WORLD, **few)
-    yield pt.fit_speaker(states, said, "neural", **few)
+    yield pt.fit_speaker(states, said, "neural", steps=100, **few)
     yield pt.fit_speaker(states, said, "table", chains=2, draws=10)
-    yield pt.fit_speaker(states, said, "channel", by=[0, 1] * 6, **few | {"method": "exact"})
+    yield pt.fit_speaker(states, said, "channel", by=[0, 1] * 6, **few)
     yield pt.fit_prior(states, "tree", bayesian=True, chains=2, draws=10)
     yield pt.fit_listener(LISTENER, said, choices=[True, False] * 6, **few)
 

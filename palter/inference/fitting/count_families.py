@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.channel import Channel
-from palter._algebra.factors import halves
+from palter._algebra.factors import Factor, halves
 from palter._algebra.features import OMITTED, Features, Scope, unravel
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import distinct_rows, log_of, real, zeros
@@ -46,10 +46,14 @@ class TabularFamily(Family):
     def layout(self) -> Likelihood:
         """The speaker's likelihood, with the place of each entry instead of its value."""
 
-    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+    def together(self, sites: Sites) -> Likelihood:
         entries = self.entries({name: value[None] for name, value in sites.items()})
         channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().channels)
-        return Likelihood(tuple(channels)).member_sample(cases.states, cases.who, uniforms[:, 1:])
+        members = entries.shape[1]
+        return Likelihood(tuple(channels), Factor((), zeros(members, 1) - math.log(members)))
+
+    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+        return self.together(sites).member_sample(cases.states, cases.who, uniforms[:, 1:])
 
     def log_likelihood(self, cases: Cases) -> LogLikelihood:
         latent = cases.latent
@@ -202,7 +206,7 @@ class Flat(dist.Uniform):
 UNIFORM = Flat()
 
 
-class _DirichletFamily(TabularFamily):
+class DirichletFamily(TabularFamily):
     """A family whose parameters are the tables themselves, with a Dirichlet prior on each row.
 
     A subclass must supply `concentrations`. The prior is conjugate, so draws can be exact.
@@ -219,6 +223,7 @@ class _DirichletFamily(TabularFamily):
         return torch.cat([sites[name].flatten(2) for name in self._priors()], -1)
 
     def exact(self, cases: Cases, counts: Tensor, n: int) -> Sites:
+        """`n` independent posterior draws, from cases by one person whose states are known."""
         priors = self.concentrations()
         seen = self._counts(cases, counts).split([each.numel() for each in priors.values()])
         return {
@@ -233,7 +238,7 @@ class _DirichletFamily(TabularFamily):
         }
 
 
-class ChannelFamily(_DirichletFamily):
+class ChannelFamily(DirichletFamily):
     """For each feature and true value, P(said) is uniform over the simplex."""
 
     name = "channel"
@@ -292,7 +297,7 @@ class ChannelFamily(_DirichletFamily):
         return [next(stacked) if f.yes_no else sites[f"channel_{f.name}"] for f in self._space]
 
 
-class TableFamily(_DirichletFamily):
+class TableFamily(DirichletFamily):
     """For each state, P(utterance) ~ Dirichlet, with `pseudocount` spread over all utterances."""
 
     name = "table"
@@ -313,10 +318,6 @@ class TableFamily(_DirichletFamily):
     def concentrations(self) -> Sites:
         options = math.prod(size + 1 for size in self.language.slots.shape)
         return {"table": zeros(self._space.size(), options) + self.pseudocount / options}
-
-    @property
-    def prefers_exact(self) -> bool:
-        return True
 
     def speaker(self, sites: Sites) -> Speaker:
         table = sites["table"].numpy()

@@ -10,6 +10,7 @@ from torch import Tensor
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.utterances import Language
 from palter._core.immutable import Immutable, memoised
 from palter.inference.fitting.speech_log import Cases, Tables
@@ -41,7 +42,7 @@ class Family(Immutable):
     With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`.
 
     The last three must describe the same speaker. The other methods have defaults: override them
-    for speed (`exact`, `start`), for pooling (`personal`) or for labels (`report`, `dims`).
+    for speed (`together`, `start`), pooling (`personal`) or labels (`report`, `dims`).
     """
 
     name: ClassVar[str]
@@ -118,17 +119,12 @@ class Family(Immutable):
         """What a sampler needs: the family's prior, together with this log likelihood."""
         return Problem(self.prior, log_likelihood, self.start(), self.peaked, self.broadcasts)
 
-    def exact(self, cases: Cases, counts: Tensor, n: int) -> Sites | None:
-        """`n` independent posterior draws, or `None` if the prior is not conjugate.
+    def together(self, sites: Sites) -> Likelihood | None:
+        """One likelihood with an equally likely member for each of the `[draw, ...]` parameters.
 
-        The cases are all by one person, and their states are wholly known.
+        `None` means that there is no quicker way to it than to build each `speaker`.
         """
         return None
-
-    @property
-    def prefers_exact(self) -> bool:
-        """Whether `method="auto"` should draw exactly, because NUTS would be impractical."""
-        return False
 
     def start(self) -> Sites:
         """Where to begin the search for the mode."""

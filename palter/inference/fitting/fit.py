@@ -45,7 +45,7 @@ class Run(Immutable):
     @classmethod
     def of(cls, sample: Sample, settings: Settings) -> "Run":
         attrs = {"method": sample.method, "chains": settings.chains, "draws": settings.draws}
-        attrs |= {"seed": settings.seed, "version": __version__}
+        attrs |= {"seed": settings.seed, "version": __version__, **sample.attrs}
         return cls({k: v.detach().numpy() for k, v in sample.sites.items()}, sample.stats, attrs)
 
     @property
@@ -109,14 +109,17 @@ class Fit(Tabular, Immutable):
 
     @property
     def method(self) -> str:
-        """How the posterior was drawn: "nuts", "svi", "gibbs" or "exact"."""
+        """How the posterior was drawn: "exact", "importance", "nuts", "svi" or "gibbs"."""
         return self.run.attrs["method"]
 
     def summary(self) -> pd.DataFrame:
         """A row for each parameter, with its posterior `mean`, `sd` and 95% interval.
 
-        After MCMC there are also the effective sample size `ess`, and `r_hat`.
+        Except after SVI, there are also the effective sample size `ess`, and `r_hat`. Exact draws
+        are independent, so for them these are the number of draws and 1.
         """
+        if self.method == "exact":
+            return self._summary().assign(ess=float(self.run.total), r_hat=1.0)
         return self._summary().join(self._convergence())
 
     @abstractmethod
@@ -150,12 +153,13 @@ class Fit(Tabular, Immutable):
         watched = {
             name: variable
             for name, variable in self._watched().items()
-            if variable[0][0].numel() <= _MOST_DIAGNOSED or self.method == "nuts"
+            if variable[0][0].numel() <= _MOST_DIAGNOSED or self.method != "gibbs"
         }
         return arviz_adapter.convergence(self.run.dataset(watched))
 
     def _check_mixing(self) -> None:
-        if len(table := self._convergence()):
+        """Warn if Markov chains mixed poorly. Importance sampling has checked its own weights."""
+        if self.method != "importance" and len(table := self._convergence()):
             divergences = int(np.sum(self.run.stats.get("diverging", 0)))
             arviz_adapter.check_mixing(
                 table, _FEW_PER_CHAIN * self.run.shape[0], divergences, _REMEDY
@@ -163,7 +167,10 @@ class Fit(Tabular, Immutable):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         chains, draws = self.run.shape
-        return f"{self._title()} ({self.method}, {chains} × {draws:,} draws)", self._summary()
+        how = f"{self.method}, {chains} × {draws:,} draws"
+        if "pareto_k" in self.run.attrs:
+            how += f", Pareto k = {self.run.attrs['pareto_k']:.2f}"
+        return f"{self._title()} ({how})", self._summary()
 
 
 def row_labels(index: pd.Index) -> np.ndarray | None:

@@ -77,22 +77,48 @@ class StrategicFamily(Family):
         end = draw(cumulative(middle[who, start] * right[who, :, second]), rows, uniforms[:, 1])
         return unravel(start * right.shape[1] + end, self._incentives.shifts.shape) + OMITTED
 
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        """With known states, it needs only each person's sum of each term, and count of states."""
+        if cases.latent.any():
+            return super().total_log_likelihood(cases, counts)
+        sums = {
+            name: cases.who.bincount(term * counts) for name, term in self._terms(cases).items()
+        }
+        places, which = self._places(cases).unique(return_inverse=True)
+        visits = which.bincount(counts)
+
+        def total(sites: Sites) -> Tensor:
+            logits = sum((sites[name] * each).sum(1) for name, each in sums.items())
+            return logits - self._normalisers(sites, places) @ visits
+
+        return total
+
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        terms, places = self._terms(cases), self._places(cases)
+
+        def score(sites: Sites) -> Tensor:
+            logits = sum(per_case(sites[name], cases.who) * term for name, term in terms.items())
+            return logits - self._normalisers(sites, places)
+
+        return score
+
+    def _terms(self, cases: Cases) -> Sites:
+        """What each weight multiplies in each case's logit."""
         incentives = self._incentives
-        terms = {
+        return {
             "push": incentives.shift(cases.said) / incentives.spread,
             "lie_penalty": -incentives.distance(cases.states, cases.said),
             "length_penalty": -real((cases.said != OMITTED).sum(-1)),
         }
-        place = cases.who * self._space.size() + self._space.index(cases.states)
 
-        def score(sites: Sites) -> Tensor:
-            left, middle, right, peak = self._parts(sites)
-            normalisers = ((left.mT @ middle @ right).log() + peak).flatten(1)
-            logits = sum(per_case(sites[name], cases.who) * term for name, term in terms.items())
-            return logits - normalisers.index_select(1, place)
+    def _places(self, cases: Cases) -> Tensor:
+        """Each case's place among all pairs of a person and a state."""
+        return cases.who * self._space.size() + self._space.index(cases.states)
 
-        return score
+    def _normalisers(self, sites: Sites, places: Tensor) -> Tensor:
+        """ln Σ exp(logit) over the utterances, as `[draw, place]`."""
+        left, middle, right, peak = self._parts(sites)
+        return ((left.mT @ middle @ right).log() + peak).flatten(1).index_select(1, places)
 
     def _parts(self, sites: Sites) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Factor exp(logit) into tables over the two halves of the utterance u and the state s.
@@ -103,9 +129,9 @@ class StrategicFamily(Family):
         push, lie, length = (sites[name][..., None, None] for name in _PRIORS)
         left, right = ((lie * gap + length * size).exp() for gap, size in self._costs())
         shifts = self._incentives.shifts.reshape(left.shape[-2], -1)
-        logits = push / self._incentives.spread * shifts
-        peak = logits.detach().amax((-2, -1), keepdim=True)
-        return left, (logits - peak).exp(), right, peak
+        weight = push / self._incentives.spread
+        peak = torch.maximum(*(weight.detach() * end for end in shifts.aminmax()))
+        return left, (weight * shifts).sub_(peak).exp_(), right, peak
 
     def _scopes(self) -> tuple[Scope, Scope]:
         """The features on which the truth of each half of an utterance depends."""

@@ -64,7 +64,8 @@ def fit_listener(
         choices: The action that each took, from which a softmax `temperature` is learned too. For
             an `EstimateTask`, the estimate that each gave.
         beliefs: The probabilities that each reported, in columns named as by `prior.marginals()`.
-        method: "nuts" or "svi". "auto" is NUTS.
+        method: "importance", "nuts" or "svi". "auto" is importance sampling where its weights
+            show that it is safe, and otherwise NUTS.
         chains: The number of chains, at least 2.
         draws: The draws to keep from each chain.
         warmup: The steps of NUTS to discard at the start of each chain.

@@ -14,7 +14,12 @@ from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter._core.threads import isolated
-from palter.inference.fitting.count_families import ChannelFamily, NoisyFamily, TableFamily
+from palter.inference.fitting.count_families import (
+    ChannelFamily,
+    DirichletFamily,
+    NoisyFamily,
+    TableFamily,
+)
 from palter.inference.fitting.family import Family, of_one_person
 from palter.inference.fitting.fit import Run, refuse_exact, row_labels
 from palter.inference.fitting.identification import check_identified
@@ -80,9 +85,9 @@ def fit_speaker(
         speaker_id: Who spoke, as a column's name or a label for each row. People are then pooled
             partially: each has parameters of their own, drawn around the group's.
         by: Conditions to fit apart, as a column's name or a label for each row.
-        method: "nuts", "svi", or "exact" (for "channel" and "table", with known states and no
-            `speaker_id`). "auto" is NUTS, but exact draws for "table" where it can be, and SVI for
-            "neural" or past 2,000 parameters.
+        method: "exact" (for "channel" and "table", with known states and no `speaker_id`),
+            "importance", "nuts" or "svi". "auto" takes the first of these that suits the posterior,
+            and the fit's `method` says which.
         chains: The number of chains, at least 2.
         draws: The draws to keep from each chain.
         warmup: The steps of NUTS to discard at the start of each chain.
@@ -100,7 +105,7 @@ def fit_speaker(
         >>> import pandas as pd
         >>> states = pd.DataFrame({"quiet": [True, False] * 100})
         >>> said = pd.DataFrame({"quiet": [True, None] * 100})
-        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> fit = pt.fit_speaker(states, said, "channel")
         >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), assumes=fit.speaker)
         >>> round(pt.posterior(buyer, {}).prob({"quiet": True}), 2)  # silence is bad news
         0.01
@@ -259,12 +264,11 @@ def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: S
 
     `people` is the number of speakers to pool over, or 0 if the log does not tell them apart.
     """
-    exact = settings.method == "exact" or (settings.method == "auto" and family.prefers_exact)
-    if exact and not people and not cases.latent.any():
+    wanted = settings.method in {"auto", "exact"}
+    if wanted and isinstance(family, DirichletFamily) and not people and not cases.latent.any():
         settings.require_room(family.table_size())
         with seeded(settings.seed):
-            if sites := family.exact(cases, counts, settings.total):
-                return Sample("exact", sites)
+            return Sample.without_paths("exact", family.exact(cases, counts, settings.total))
     refuse_exact(settings)
     total = family.total_log_likelihood(cases, counts)
     if people:

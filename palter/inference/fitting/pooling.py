@@ -91,7 +91,9 @@ class _Pooling:
             return self._total(sites, self.free(sites))
 
         start = {**self.base.start, **self._spreads}
-        return replace(self.base, prior=self.prior, log_likelihood=log_likelihood, start=start)
+        return replace(
+            self.base, prior=self.prior, log_likelihood=log_likelihood, start=start, funnel=True
+        )
 
     def prior(self) -> None:
         sites = self.base.prior()

@@ -23,7 +23,7 @@ from palter.inference.fitting.pooling import PERSONAL, SPREAD
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
-from palter.models.population import SpeakerPopulation
+from palter.models.population import Batch, SpeakerPopulation
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 
@@ -52,7 +52,7 @@ class SpeakerFit(Fit):
         >>> import pandas as pd
         >>> states = pd.DataFrame({"quiet": [False] * 200 + [True] * 200})
         >>> said = pd.DataFrame({"quiet": [False] * 140 + [True] * 260})
-        >>> fit = pt.fit_speaker(states, said, "channel", method="exact")
+        >>> fit = pt.fit_speaker(states, said, "channel")
         >>> round(fit.speaker.prob({"quiet": False}, {"quiet": True}), 1)  # 60 lies in 200
         0.3
         >>> fit.draws(20)
@@ -144,7 +144,12 @@ class SpeakerFit(Fit):
     @memoised
     def _population(self, person: int) -> SpeakerPopulation:
         n = min(max(_ROOM // self.family.table_size(), _FEWEST), _MOST, self.run.total)
-        return SpeakerPopulation._of_particles(self._speakers(n // 10 * 10, person))
+        family, n = self.family, n // 10 * 10
+        sites = pick(self._people, self.run.spaced(n), person)
+        if (likelihood := family.together(sites)) is None:
+            return SpeakerPopulation._of_particles(self._speakers(n, person))
+        batch = Batch(likelihood, lambda draw: family.speaker(pick(sites, draw)))
+        return SpeakerPopulation._of_batch(batch)
 
     @property
     @memoised
@@ -226,7 +231,7 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
         >>> states = pd.DataFrame({"quiet": [False, True] * 200})
         >>> said = pd.DataFrame({"quiet": [False, True] * 100 + [True, True] * 100})
         >>> pay = ["salary"] * 200 + ["commission"] * 200
-        >>> fits = pt.fit_speaker(states, said, "channel", by=pay, method="exact")
+        >>> fits = pt.fit_speaker(states, said, "channel", by=pay)
         >>> lie = {"quiet": False}, {"quiet": True}
         >>> {name: round(fit.speaker.prob(*lie), 1) for name, fit in fits.items()}
         {'commission': 1.0, 'salary': 0.0}

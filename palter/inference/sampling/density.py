@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.distributions import Distribution, Transform, biject_to, constraints
 from torch.nn.functional import logsigmoid, pad
 
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.errors import InputError, PalterError
 from palter._core.threads import isolated
 
@@ -39,6 +41,8 @@ class Problem:
     peaked: bool = True
     #: Whether the program still works if every site has a leading axis more.
     broadcasts: bool = True
+    #: Whether some parameters set the scale of others, so that no one bell curve covers them.
+    funnel: bool = False
 
 
 class _LogRatio(Transform):
@@ -73,7 +77,7 @@ class _Logit(Transform):
 
 def onto(support: constraints.Constraint) -> Transform:
     """The bijection from unconstrained numbers to the values that a distribution supports."""
-    while isinstance(support, constraints.independent):
+    while hasattr(support, "base_constraint"):  # as has that of a batch or of a mixture
         support = support.base_constraint
     if support is constraints.simplex:
         return _LogRatio()
@@ -127,17 +131,47 @@ class Density:
         self.size = sum(self._sizes)
 
     def __call__(self, points: Tensor) -> Tensor:
-        try:
-            sites, logs = self._run(points)
-            return -sum(logs, self.problem.log_likelihood(sites).sum())
-        except PalterError:  # a proposal so extreme that a speaker refuses it
-            return points.sum() * 0 + math.inf
+        return self._at(points).sum()
+
+    def each(self, points: Tensor) -> Tensor:
+        """The value `[n]` at each of any number of points, and infinity where there is none."""
+        with torch.no_grad():
+            values = torch.cat([self._at(part) for part in points.split(self._at_once)])
+        return values.where(values.isfinite(), math.inf)
 
     def gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The density's value at `[n, size]` points, and its gradient with respect to them."""
-        points = points.detach().requires_grad_()
-        value = self(points)
-        return value.detach(), torch.autograd.grad(value, points)[0]
+        """The value `[n]` at each of any number of points, and its gradient `[n, size]`."""
+        values, slopes = [], []
+        for part in points.detach().split(self._at_once):
+            values.append(self._at(part.requires_grad_()))
+            slopes.append(torch.autograd.grad(values[-1].sum(), part)[0])
+        return torch.cat(values).detach(), torch.cat(slopes)
+
+    def _at(self, points: Tensor) -> Tensor:
+        try:
+            sites, prior = self._run(points)
+            return -(prior + self.problem.log_likelihood(sites))
+        except PalterError:  # a proposal so extreme that a speaker refuses it
+            return points.sum(-1) * 0 + math.inf
+
+    @cached_property
+    def _at_once(self) -> int:
+        """How many points to evaluate together, so that the working arrays stay in the cache.
+
+        Their size for each point is read from what autograd keeps, for two points and for one.
+        """
+        if not self.problem.broadcasts:
+            return 1
+
+        def kept(n: int) -> int:
+            sizes: list[int] = []
+            points = self.point(self.problem.start).repeat(n, 1).requires_grad_()
+            hooks = saved_tensors_hooks(lambda each: sizes.append(each.numel()), lambda _: points)
+            with torch.enable_grad(), hooks:
+                self._at(points)
+            return sum(sizes)
+
+        return max(1, BLOCK // max(kept(2) - kept(1), self.size))
 
     def values(self, points: Tensor) -> Sites:
         """The value `[n, ...]` of each of the program's sites, at `[n, size]` points."""
@@ -153,29 +187,34 @@ class Density:
         )
         return torch.cat([part.flatten() for part in parts])
 
-    def _run(self, points: Tensor) -> tuple[Sites, list[Tensor]]:
-        """Run the prior at these points, for its sites and the terms of its log density."""
+    def _run(self, points: Tensor) -> tuple[Sites, Tensor]:
+        """Run the prior at these points, for its sites and its log density `[n]`."""
         runs = []
         for batch in [points] if self.problem.broadcasts else points:
             parts = zip(self._shapes.items(), batch.split(self._sizes, -1), strict=True)
             free = {name: p.reshape(batch.shape[:-1] + shape) for (name, shape), p in parts}
-            with _Substitute(free) as run:
+            with _Substitute(free, batch.shape[:-1]) as run:
                 self.problem.prior()
             runs.append(run)
         if self.problem.broadcasts:
-            return run.values, run.logs
+            return run.values, run.log_density
         sites = {name: torch.stack([run.values[name] for run in runs]) for name in self._shapes}
-        return sites, [log for run in runs for log in run.logs]
+        return sites, torch.stack([run.log_density for run in runs])
 
 
 class _Substitute(Messenger):
-    """Gives each site its value from an unconstrained one, and collects log densities."""
+    """Gives each site its value from an unconstrained one, and sums each point's log density."""
 
-    def __init__(self, free: Sites) -> None:
+    def __init__(self, free: Sites, batch: torch.Size) -> None:
         super().__init__()
-        self.free = free
+        self.free, self.batch = free, batch
         self.values: Sites = {}
-        self.logs: list[Tensor] = []
+        self.log_density = zeros(*batch)
+
+    def _add(self, logs: Tensor) -> None:
+        if logs.shape != self.batch:
+            logs = logs.reshape(*self.batch, -1).sum(-1)
+        self.log_density = self.log_density + logs
 
     def _pyro_sample(self, message: Any) -> None:
         name, distribution = message["name"], message["fn"]
@@ -183,12 +222,10 @@ class _Substitute(Messenger):
         if name in self.free:
             transform = onto(distribution.support)
             self.values[name] = message["value"] = transform(self.free[name])
-            self.logs.append(
-                transform.log_abs_det_jacobian(self.free[name], message["value"]).sum()
-            )
+            self._add(transform.log_abs_det_jacobian(self.free[name], message["value"]))
         elif site_is_subsample(message):
             return
         elif not message["is_observed"]:
             raise ValueError(f"The site {name!r} is not there on every run of the model.")
         logs = distribution.log_prob(message["value"])
-        self.logs.append(scale_and_mask(logs, message["scale"], message["mask"]).sum())
+        self._add(scale_and_mask(logs, message["scale"], message["mask"]))

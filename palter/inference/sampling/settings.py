@@ -34,7 +34,7 @@ class Settings:
         progress: bool,
     ) -> "Settings":
         return cls(
-            checks.choice(method, "method", ["auto", "nuts", "svi", "exact"]),
+            checks.choice(method, "method", ["auto", "importance", "nuts", "svi", "exact"]),
             checks.whole(chains, "chains", 2),
             checks.whole(draws, "draws", 10),
             checks.whole(warmup, "warmup", 20),
@@ -50,8 +50,9 @@ class Settings:
 
     def warn_of_unused(self, method: str) -> None:
         """Warn of a setting that was changed for one sampler, when the other `method` ran."""
-        if method == "nuts" and self.steps != STEPS:
-            warn_unused("steps", "it is for SVI, and NUTS ran. Set draws=, or method='svi'")
+        ran = {"nuts": "NUTS", "importance": "importance sampling"}.get(method)
+        if ran and self.steps != STEPS:
+            warn_unused("steps", f"it is for SVI, and {ran} ran. Set draws=, or method='svi'")
         if method == "svi" and self.warmup != WARMUP:
             warn_unused("warmup", "it is for NUTS, and SVI ran. Set steps=, or method='nuts'")
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 import palter as pt
+from palter._core.arviz_adapter import smoothed
 
 import brute_force as bf
 import zoo
@@ -88,12 +89,13 @@ def test_conditions_share_one_container():
 
 def test_priors_and_listeners_have_containers_too():
     fits = {
-        f: pt.fit_prior(pt.datasets.ames()[:400], f, bayesian=True) for f in ("tree", "independent")
+        f: pt.fit_prior(pt.datasets.ames().iloc[:400, :4], f, bayesian=True, draws=100)
+        for f in ("tree", "independent")
     }
     assert az.compare({name: fit.idata for name, fit in fits.items()}).index[0] == "tree"
     listener = pt.Listener(WORLD, epsilon=0.1)
     beliefs = STATES[["big"]] * 0.6 + 0.2
-    fit = pt.fit_listener(listener, SAID, beliefs=beliefs, method="svi", steps=100)
+    fit = pt.fit_listener(listener, SAID, beliefs=beliefs)
     assert list(az.summary(fit.idata).index) == ["epsilon", "belief_noise"]
     assert np.isfinite(elpd(fit))
 
@@ -101,3 +103,12 @@ def test_priors_and_listeners_have_containers_too():
 def test_the_container_can_be_written(tmp_path):
     channel(draws=20).idata.to_netcdf(str(tmp_path / "fit.nc"))
     assert az.from_netcdf(str(tmp_path / "fit.nc"))["posterior_predictive"]["said"].ndim == 4
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_smoothing_finds_the_shape_of_the_weights_tail(shape):
+    logs = -shape * np.log((np.arange(4000) + 0.5) / 4000)
+    weights, found = smoothed(logs)
+    assert found == pytest.approx(shape, abs=0.05)
+    assert np.exp(weights).sum() == pytest.approx(1)
+    assert np.ptp((weights - logs)[200:]) < 1e-9

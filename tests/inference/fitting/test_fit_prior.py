@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -26,10 +27,13 @@ def mean_log_prob(prior, table):
 def test_the_tree_is_the_best_of_all_trees():
     table = HOUSES.iloc[:, :4].assign(rooms=HOUSES.iloc[:, 4:6].sum(axis=1))
 
+    @functools.cache
+    def entropy(*names):
+        return stats.entropy(table.value_counts(list(names)))
+
     def fit(edges):
-        entropy = lambda names: stats.entropy(table.value_counts(list(names)))  # noqa: E731
-        gains = sum(entropy([a]) + entropy([b]) - entropy([a, b]) for a, b in edges)
-        return gains - sum(entropy([name]) for name in table)
+        gains = sum(entropy(a) + entropy(b) - entropy(a, b) for a, b in edges)
+        return gains - sum(entropy(name) for name in table)
 
     def spans(edges):
         incidence = [[(name == a) - (name == b) for name in table] for a, b in edges]
@@ -98,8 +102,8 @@ def test_gibbs_matches_the_closed_form_when_one_column_has_holes():
 
 def test_bayesian_ising_recovers_its_weights_from_rows_with_holes():
     truth = pt.IsingPrior({"a": 0.3, "b": -0.2, "c": 0}, {("a", "b"): 0.6})
-    table = holed(truth.sample(1000), 0.2)
-    fit = pt.fit_prior(table, "ising", missing="allow", bayesian=True, draws=120, warmup=40)
+    table = holed(truth.sample(1000), 0.2, seed=1)  # the rows' own seed would pick holes by value
+    fit = pt.fit_prior(table, "ising", missing="allow", bayesian=True)
     assert_recovers(fit, **{"field[a]": 0.3, "coupling[a–b]": 0.6, "coupling[b–c]": 0})
     assert fit.summary()["sd"].max() < 0.08
 

@@ -23,25 +23,31 @@ SMALL = pt.IndependentPrior({"a": 0.8})
 
 @pytest.fixture(scope="module")
 def noisy():
-    return pt.fit_speaker(STATES, SAID, **QUICK)
+    return pt.fit_speaker(STATES, SAID)
 
 
 def exact(states=STATES, said=SAID, **options):
     return pt.fit_speaker(states, said, "channel", method="exact", **options)
 
 
-def test_noisy_is_the_conjugate_posterior(noisy):
+@pytest.mark.parametrize(("method", "ran"), [("auto", "importance"), ("nuts", "nuts")])
+def test_noisy_is_the_conjugate_posterior(method, ran):
+    noisy = pt.fit_speaker(STATES, SAID, method=method, **QUICK)
     omitted = SAID.isna().to_numpy().sum()
     lies = (SAID.astype(object).fillna(STATES.astype(object)) != STATES).to_numpy().sum()
     for name, yes, of in (("omit", omitted, 900), ("lie", lies, 900 - omitted)):
         beta = stats.beta(1 + yes, 1 + of - yes)
         assert_moments(noisy, name, beta.mean(), beta.std())
-    assert noisy.method == "nuts"
+    assert noisy.method == ran
+    assert not noisy.idata["sample_stats"]["diverging"].any()
 
 
-@pytest.mark.parametrize("method", ["nuts", "exact"])
-def test_channel_is_the_conjugate_posterior(method):
+@pytest.mark.parametrize(("method", "ran"), [("auto", "exact"), ("nuts", "nuts")])
+def test_channel_is_the_conjugate_posterior(method, ran):
     fit = pt.fit_speaker(STATES, SAID, "channel", method=method, **QUICK)
+    assert fit.method == ran
+    assert fit.summary()["r_hat"].max() < 1.05
+    assert not fit.idata["sample_stats"]["diverging"].any()
     for feature, true, label, options in (
         ("big", True, "channel[big, True, False]", 3),
         ("roof", "tile", "channel_roof[tile, flat]", 4),
@@ -88,7 +94,7 @@ def test_a_log_that_cannot_identify_the_family_warns(family, prior, reason):
 
 def test_poor_mixing_warns():
     with pytest.warns(pt.PalterWarning, match="effective sample size.*Raise warmup="):
-        pt.fit_speaker(STATES, SAID, draws=10, warmup=20)
+        pt.fit_speaker(STATES, SAID, method="nuts", draws=10, warmup=20)
 
 
 def test_the_speaker_is_a_population_that_serves_in_either_role(noisy):
@@ -98,6 +104,35 @@ def test_the_speaker_is_a_population_that_serves_in_either_role(noisy):
     result = pt.expected_regret(pt.Listener(WORLD, assumes=speaker), speaker)
     assert (result["regret"] < 0).all()
     assert (result["inference_se"] > 0).all()
+
+
+@pytest.mark.parametrize("family", ["noisy", "channel", "table"])
+def test_a_batch_of_draws_is_the_population_of_its_members(family):
+    fit = pt.fit_speaker(STATES, SAID, family, draws=10)
+    batch, seller = fit.speaker, pt.NoisySpeaker(lie=0.1, omit=0.2)
+    found = pt.expected_regret(pt.Listener(WORLD, assumes=batch), seller)
+    assert repr(batch).startswith("SpeakerPopulation(40 × ")
+    assert "speakers" not in vars(batch)
+    listed = pt.SpeakerPopulation._of_particles(fit.draws(40).items)
+    wanted = pt.expected_regret(pt.Listener(WORLD, assumes=listed), seller)
+    for name in ("regret", "inference_se"):
+        assert found[name].values == pytest.approx(wanted[name].values, abs=1e-9)
+    backwards = pt.fit_prior(STATES[STATES.columns[::-1]])
+    ours, theirs = (
+        pt.posterior(pt.Listener(backwards, assumes=each), {"big": True})
+        for each in (batch, listed)
+    )
+    assert ours.prob({"roof": "tile"}) == pytest.approx(theirs.prob({"roof": "tile"}))
+    assert ours.speaker == theirs.speaker
+    assert pickle.loads(pickle.dumps(batch)) == batch == listed
+
+
+def test_the_method_and_its_diagnostic_are_shown_and_saved(noisy, tmp_path):
+    pt.save(noisy, tmp_path / "fit.nc")
+    loaded = pt.load(tmp_path / "fit.nc")
+    assert loaded.method == "importance"
+    assert loaded.idata["posterior"].attrs["pareto_k"] == noisy.run.attrs["pareto_k"] < 0.7
+    assert "importance, 4 × 250 draws, Pareto k = " in repr(loaded)
 
 
 def test_held_out_rows_average_the_likelihood_over_the_posterior(noisy):
@@ -133,11 +168,13 @@ def test_a_family_of_ones_own():
     assert isinstance(fit.draws(1)[0], pt.ChannelSpeaker)
 
 
-def test_pooling_matches_integration_on_a_grid():
+@pytest.mark.parametrize("method", ["importance", pytest.param("auto", marks=pytest.mark.slow)])
+def test_pooling_matches_integration_on_a_grid(method):
     lies = [0, 1, 3, 9]
     said = pd.DataFrame({"a": [row >= n for n in lies for row in range(12)]})
     states = pd.DataFrame({"a": True, "who": np.repeat(list("pqrs"), 12)})
-    fit = pt.fit_speaker(states, said, speaker_id="who", draws=150, warmup=50)
+    fit = pt.fit_speaker(states, said, speaker_id="who", method=method, draws=150, warmup=50)
+    assert fit.method == method.replace("auto", "nuts")
     centre, spread, own = np.meshgrid(
         np.linspace(-9, 9, 91), np.linspace(0.04, 8, 100), np.linspace(-5, 5, 101), indexing="ij"
     )
@@ -197,8 +234,8 @@ def test_plots_show_the_habits_and_the_misfit(noisy):
     assert np.asarray(omissions) == pytest.approx(noisy.summary()["mean"]["omit"], abs=0.05)
     log = pt.simulate(SMALL, pt.SelfServingSpeaker(prefers=True), 300)
     for fit, misfit in (
-        (pt.fit_speaker(*log, method="svi", steps=200), True),
-        (exact(*log), False),
+        (pt.fit_speaker(*log, draws=25), True),
+        (exact(*log, draws=25), False),
     ):
         labels = [line.get_label() for line in pt.plot_predictive(fit).lines]
         assert ("outside" in labels) == misfit
@@ -248,6 +285,7 @@ def discrete():
         ("by is empty in row 0", {"by": [None] + ["x"] * 299}),
         ("chains must be", {"chains": 1}),
         ("method='exact' is for", {"method": "exact"}),
+        ("needs a posterior with a peak", {"family": "neural", "method": "importance"}),
         ("gradient does not reach the site 'lie'", {"family": lossy}),
         ("No speaker of this family says", {"family": never_lies}),
         ("'liar' is discrete", {"family": discrete}),

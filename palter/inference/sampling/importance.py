@@ -1,0 +1,117 @@
+"""Importance sampling from a Laplace fit, with Pareto-smoothed weights.
+
+The proposal is a Student t about each mode. Its tails are heavier than those of any posterior whose
+log density falls at least linearly, so the weights are bounded. Whether they are even enough is
+measured: by the Pareto k of the largest, and by the effective sample size.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from palter._algebra.tensors import cumulative, normal, real, zeros
+from palter._core import arviz_adapter
+from palter.inference.sampling.density import Density
+from palter.inference.sampling.laplace import Frames
+
+#: Above this Pareto k, the error of an estimate falls too slowly to be trusted.
+_HIGH_K = 0.7
+#: Fewer proposals than this say too little of their weights' tail.
+_FEWEST = 2000
+_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """`[n, size]` proposals, with `weights` that sum to 1, or are all 0 if too few are possible."""
+
+    points: Tensor
+    weights: Tensor
+    pareto_k: float
+    #: The least effective sample size that will do.
+    enough: float
+
+    @property
+    def effective(self) -> float:
+        """How many independent draws the proposals are worth."""
+        return 1 / float(self.weights.square().sum()) if self.weights.any() else 0.0
+
+    @property
+    def safe(self) -> bool:
+        return self.pareto_k < _HIGH_K and self.effective >= self.enough
+
+    def resampled(self, n: int) -> Tensor:
+        """`n` equally weighted points, by systematic resampling.
+
+        The copies of a proposal stay next to each other, as in a Markov chain that stood still. So
+        any estimate of the effective sample size from autocorrelation counts what the weights cost.
+        """
+        marks = (torch.arange(n) + torch.rand((), dtype=torch.float64)) / n
+        return self.points[torch.searchsorted(cumulative(self.weights), marks)]
+
+
+def importance(density: Density, frame: Frames, draws: int) -> Weighted:
+    """Weighted proposals from which to take this many `draws`. The caller checks `safe`.
+
+    Where the posterior is skewed, its peak misleads. So an unsafe round is followed by a larger
+    one, whose proposal has the mean and covariance that the last one found.
+    """
+    proposal, n = _Proposal.of(frame), max(2 * draws, _FEWEST)
+    for attempt in range(1, _ROUNDS + 1):
+        points = proposal.sample(n * attempt)
+        logs = -density.each(points) - proposal.log_parts(points).logsumexp(0)
+        if logs.isfinite().sum() < len(logs) / 4:
+            return Weighted(points, zeros(len(logs)), math.inf, n / 2)
+        smooth, pareto_k = arviz_adapter.smoothed(logs.numpy())
+        found = Weighted(points, real(smooth).exp(), pareto_k, n / 2)
+        if found.safe or found.effective < 2 * density.size:
+            break
+        proposal = proposal.matched(found)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Proposal:
+    """An even mixture of Student t distributions: `[part, size]` centres + t · `axes`."""
+
+    centres: Tensor
+    axes: Tensor
+
+    @classmethod
+    def of(cls, frame: Frames) -> "_Proposal":
+        assert frame.axes is not None
+        return cls(frame.centres[: len(frame.axes)], frame.axes)
+
+    @property
+    def _freedom(self) -> int:
+        """It grows with the dimension, or most proposals would be too near or too far."""
+        return 4 + self.centres.shape[1]
+
+    def sample(self, n: int) -> Tensor:
+        parts, size = self.centres.shape
+        t = normal(n, size) / normal(n, self._freedom).square().mean(-1, keepdim=True).sqrt()
+        points = self.centres[:, None] + t @ self.axes
+        return points[torch.randint(parts, (n,)), torch.arange(n)]
+
+    def log_parts(self, points: Tensor) -> Tensor:
+        """Each part's log density at these points, as `[part, n]`, up to one constant."""
+        t = (points - self.centres[:, None]) @ self.axes.inverse()
+        power = (self._freedom + points.shape[1]) / 2
+        volumes = self.axes.slogdet().logabsdet[:, None]
+        return -power * (t.square().sum(-1) / self._freedom).log1p() - volumes
+
+    def matched(self, found: Weighted) -> "_Proposal":
+        """Move each part to the moments of its share of the weighted points.
+
+        Its old self counts for a few points, which holds a part that has next to no share.
+        """
+        shares = self.log_parts(found.points).softmax(0) * found.weights * found.effective
+        old = self.centres.shape[1] + 1
+        totals = shares.sum(1, keepdim=True) + old
+        centres = (shares @ found.points + old * self.centres) / totals
+        gaps = found.points - centres[:, None]
+        scatter = (gaps.mT * shares[:, None]) @ gaps + old * self.axes.mT @ self.axes
+        variances, directions = torch.linalg.eigh(scatter / totals[..., None])
+        return _Proposal(centres, directions.mT * variances.clamp(min=1e-24).sqrt()[..., None])
