@@ -10,7 +10,9 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -22,6 +24,8 @@ from palter._algebra.tensors import BLOCK, real
 
 #: Neighbouring matrices are multiplied out up to this many rows, which suits a matrix product.
 _GROUP = 8
+#: A NumPy array on a CPU, and a tensor on any other device.
+Array = Any
 
 
 @dataclass(frozen=True)
@@ -138,31 +142,55 @@ class KroneckerSums:
         ]
         #: The latest block's options, each with the product of the slots up to it.
         self._path = [(-1, shares.repeat(self._cells)[:, None])]
-        self._tables: dict[tuple[Statistic | None, float], Tensor] = {}
+        self._tables: dict[tuple[Statistic | None, float], Array] = {}
         groups: list[Tensor] = []
         for matrix in reversed(matrices[grid.split :]):
             if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
                 matrix = _kron(matrix, groups.pop(0))
             groups.insert(0, matrix.contiguous())
-        self._groups = [group.flatten(0, 1) for group in groups[:-1]]
-        self._groups.append(groups[-1].flatten(1, 2))
+        groups[-1] = groups[-1].flatten(1, 2)[:, None]  # its product sums over the members too
+        self._groups = [_native(group) for group in groups]
 
     def __call__(self, block: int, statistic: Statistic | None = None, less: float = 0.0) -> Tensor:
         """The sums of a statistic `less` a number, for one block, as `[cell, row, utterance]`.
 
         No statistic means all ones.
         """
+        return torch.from_numpy(self._finish(self._start(block, statistic, less), slice(None)))
+
+    def weighted(self, block: int, statistic: Statistic, weights: Tensor) -> Tensor:
+        """Those sums added up with `[row, utterance]` weights, as `[cell, utterance]`.
+
+        It takes a few cells at a time, so that their rows are added while still in the cache.
+        """
+        started, by_row = self._start(block, statistic, 0.0), weights.numpy()
+        totals = np.empty((self._cells, self.grid.block))
+        step = max(1, BLOCK // (4 * by_row.size))
+        for first in range(0, self._cells, step):
+            cells = slice(first, first + step)
+            np.einsum("crn,rn->cn", self._finish(started, cells), by_row, out=totals[cells])
+        return torch.from_numpy(totals)
+
+    def _start(self, block: int, statistic: Statistic | None, less: float) -> Array:
+        """The sums over the first features, as `[cell, member and the other features and row]`."""
         if (statistic, less) not in self._tables:
             rows = self._weights[None] * (1.0 if statistic is None else statistic.table - less)
-            self._tables[statistic, less] = rows.T.contiguous().to(self.grid.device)
-        table = self._tables[statistic, less]
-        head = self._head_of(block)
-        x = _product(head, table.reshape(head.shape[1], -1))
-        # Each product consumes the leading axis of states and appends an axis of utterances, so
-        # nothing is ever transposed in memory. The last one sums over the members as well.
-        for group in self._groups:
-            x = _product(x.reshape(*group.shape[:2], -1).mT, group)
-        return x.reshape(self._cells, table.shape[1], -1).cpu()
+            self._tables[statistic, less] = _native(rows.T.contiguous().to(self.grid.device))
+        head = _native(self._head_of(block))
+        sums = head @ self._tables[statistic, less].reshape(head.shape[1], -1)
+        return sums.reshape(self._cells, -1)
+
+    def _finish(self, started: Array, cells: slice) -> np.ndarray:
+        """Sum over the other features too, to give `[cell, row, utterance]` for some cells.
+
+        Each product consumes the leading axis of states and appends an axis of utterances, so
+        nothing is ever transposed in memory.
+        """
+        sums = started[cells]
+        for group in (each[cells] for each in self._groups):
+            sums = sums.reshape(*group.shape[:3], -1).swapaxes(2, 3) @ group
+        sums = sums.reshape(len(sums), -1, self.grid.block)
+        return sums.cpu().numpy(force=True) if isinstance(sums, Tensor) else sums
 
     @cached_property
     def positive(self) -> bool:
@@ -182,11 +210,9 @@ class KroneckerSums:
         return path[-1][1]
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """A matrix product. On a CPU, NumPy's is half again as fast for matrices this thin."""
-    if left.is_cpu:
-        return torch.from_numpy(left.numpy(force=True) @ right.numpy(force=True))
-    return left @ right
+def _native(values: Tensor) -> Array:
+    """A CPU tensor as a NumPy array, whose product is half again as fast for matrices this thin."""
+    return values.numpy(force=True) if values.is_cpu else values
 
 
 def _kron(left: Tensor, right: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -148,8 +147,9 @@ class _Posteriors(Posteriors):
         return self._sum(statistic).div_(self.evidence[:, None])
 
     def weighted_mean(self, statistic: Statistic, weights: Tensor) -> Tensor:
-        total = np.einsum("crn,rn->cn", self._sum(statistic).numpy(), weights.numpy())
-        return torch.from_numpy(total).div_(self.evidence)
+        if self._chosen is not None:
+            return super().weighted_mean(statistic, weights)
+        return self._sums.weighted(self._block, statistic, weights).div_(self.evidence)
 
     def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
         """The sign of a sum needs no evidence to divide by."""

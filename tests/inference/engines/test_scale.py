@@ -225,3 +225,13 @@ def test_the_kernels_stay_on_their_device(monkeypatch):
     assert _Walk(Gibbs.of(prior.space, prior.factors, pt.MCMC()), evidence, 10, 0).anneal(1).is_meta
     with pytest.raises(pt.InputError, match="on the device 'tpu9'"):
         pt.posterior(buyer(chain(6)), {}, device="tpu9")
+
+
+def test_a_sweep_summed_a_few_cells_at_a_time_agrees_with_the_full_table():
+    """At this size the cells do not all fit in the cache, and the last few are fewer."""
+    listener, speaker = buyer(chain(8)), pt.NoisySpeaker(lie=0.1, omit=0.3)
+    options = {"rewards": "marginal", "method": "exact"}
+    epsilons = [0.0, 0.1, 0.2, 0.3, 0.45]
+    found = pt.sweep(listener, speaker, epsilon=epsilons, engine="kronecker", **options)
+    wanted = pt.sweep(listener, speaker, epsilon=epsilons, engine="exact", **options)
+    np.testing.assert_allclose(found["regret"], wanted["regret"], rtol=0, atol=1e-12)
