@@ -43,12 +43,24 @@ class _Members:
 
     def merged(self) -> "_Members":
         """The possible members. If all are whole states, those of one group and state are one."""
-        alive = self.log_weights.isfinite()
-        logs, groups, cells = self.log_weights[alive], self.groups[alive], self.cells
-        if any(each.dim() > 1 for each in cells):
-            return _Members(logs, groups, [each[alive] for each in cells])
-        rows, place = distinct_rows(torch.stack([groups, *(each[alive] for each in cells)], 1))
-        return _Members(logsumexp_by(logs, place, len(rows)), rows[:, 0], list(rows.T[1:]))
+        if len(self.groups) == 1:
+            return self
+        if any(each.dim() > 1 for each in self.cells):
+            return self._possible()
+        # The particles of a path mostly share their values, which are then stored once.
+        varying = [each for each in self.cells if each.stride(0)]
+        if varying:
+            rows, place = distinct_rows(torch.stack([self.groups, *varying], 1))
+        else:
+            rows, place = torch.arange(GROUPS)[:, None], self.groups
+        groups, *values = rows.T
+        cells = [values.pop(0) if c.stride(0) else c[0].expand(len(rows)) for c in self.cells]
+        return _Members(logsumexp_by(self.log_weights, place, len(rows)), groups, cells)._possible()
+
+    def _possible(self) -> "_Members":
+        if (alive := self.log_weights.isfinite()).all():
+            return self
+        return _Members(self.log_weights[alive], self.groups[alive], [c[alive] for c in self.cells])
 
 
 def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
@@ -119,8 +131,12 @@ def _codes(path: Path, feature: Feature) -> Tensor:
         raise unknown("site", feature.name, [*path.sites, *path.unread])
     value, size = path.sites[feature.name].reshape(-1), len(feature.values)
     code = value.long()
-    wrong = (code != value) | (code < 0) | (code >= size)
-    if len(code) not in {1, len(path.particles)} or wrong.any():
+    if len(code) == 1:
+        valid = value.item() in range(size)
+    else:
+        wrong = (code != value) | (code < 0) | (code >= size)
+        valid = len(code) == len(path.particles) and not wrong.any()
+    if not valid:
         raise InputError(
             f"The site {feature.name!r} is a feature with {size} values, so it must hold one "
             f"whole number from 0 to {size - 1}, not {checks.brief(value.tolist())}."
