@@ -24,7 +24,7 @@ from palter.models.tasks import AcceptTask
 from palter.planning.ranking.ranked import rank_claims
 from palter.regret.score import score, score_table
 from palter.regret.sweeps.grid import sweep
-from palter.studies import audit_truths
+from palter.studies import audit_ranges, audit_truths
 
 #: A claim with a corrected p-value up to this is a finding.
 SIGNIFICANT = 0.05
@@ -47,6 +47,11 @@ class Settings:
     min_regret: float = 0.05
     shuffles: int = 200
     seed: int = 0
+
+    @property
+    def epsilons(self) -> list[float]:
+        """The values of ε that the audit tries, among which is its own."""
+        return sorted({*_EPSILONS, self.epsilon})
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,7 @@ class Audit:
     `claims` is the table of `rank_claims`. `scored` marks the rows with no wanted cell empty, and
     `idle_wants` says which wants all of them meet, or none. With `by_claims`, `truths` covers the
     ranked claims and the `sellers` make claims; otherwise both deal in statements of features.
+    `elsewhere` has what the finding's claim does at each ε and baseline.
     """
 
     table: pd.DataFrame
@@ -81,6 +87,7 @@ class Audit:
     idle_wants: list[str]
     claims: pd.DataFrame
     finding: Finding | None
+    elsewhere: xr.Dataset | None
     by_claims: bool
     truths: audit_truths.Truths
     good_news: dict[str, Any]
@@ -91,6 +98,20 @@ class Audit:
     def max_statements(self) -> int | None:
         """The most statements or claims in any utterance that was searched."""
         return self.settings.max_statements or (1 if self.by_claims else None)
+
+    @property
+    def ranges(self) -> dict[str, xr.Dataset]:
+        """The cuts through `elsewhere` that each vary one of the audit's settings."""
+        if self.elsewhere is None:
+            return {}
+        by_epsilon = self.elsewhere.sel(baseline=self.task.baseline)
+        return {
+            "belief_by_epsilon": by_epsilon.sel(reward="relevant"),
+            "decision_by_epsilon": by_epsilon.sel(reward="task"),
+            "decision_by_baseline": self.elsewhere.sel(
+                reward="task", epsilon=self.settings.epsilon
+            ),
+        }
 
 
 def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
@@ -129,11 +150,22 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
         curves = sweep(
             buyer,
             sellers,
-            epsilon=sorted({*_EPSILONS, settings.epsilon}),
+            epsilon=settings.epsilons,
             rewards=audit_truths.LISTED if by_claims else None,
             seed=settings.seed,
         )
-    finding = _finding(buyer, wants, table[scored], claims)
+
+    finding, elsewhere = _finding(buyer, wants, table[scored], claims), None
+    if finding is not None:
+        elsewhere = audit_ranges.measure(
+            buyer,
+            table,
+            claims.attrs["claims"][finding.claim],
+            wants,
+            epsilons=settings.epsilons,
+            min_regret=settings.min_regret,
+            seed=settings.seed,
+        )
     return Audit(
         table,
         buyer,
@@ -143,6 +175,7 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
         idle,
         claims,
         finding,
+        elsewhere,
         by_claims,
         truths,
         good,

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from palter._core.version import __version__
 from palter.io.files import atomically, write_csv
 from palter.io.saving import FORMAT_VERSION, save
 from palter.plots.canvas import text
 from palter.studies.audit import Audit
+from palter.studies.audit_ranges import runs
 from palter.studies.audit_sections import Source, sections, worst_examples
 
 FILES = (
@@ -115,6 +117,7 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "max_statements": audit.max_statements,
         "command": source.command,
         "finding": audit.finding and audit.finding.claim,
+        "finding_holds": {name: _range(cut) for name, cut in audit.ranges.items()} or None,
         "claims": _ranking(audit).to_dict("records"),
         "misleading_truth_threshold": truths.threshold,
         "rows_with_misleading_truth": truths.misled["fitted"].to_dict(),
@@ -125,6 +128,11 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "expected_regret": pd.DataFrame(here["regret"].to_pandas()).to_dict("index"),
         "expected_regret_se": pd.DataFrame(here["regret_se"].to_pandas()).to_dict("index"),
     }
+
+
+def _range(cut: xr.Dataset) -> dict[str, Any]:
+    tried = cut.reset_coords(drop=True).to_dataframe().reset_index()
+    return {"ranges": list(map(list, runs(cut["holds"]))), "tried": tried.to_dict("records")}
 
 
 def _ranking(audit: Audit) -> pd.DataFrame:

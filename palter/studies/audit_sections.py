@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from palter._core.errors import listing
 from palter.inference.posterior import posterior
@@ -15,6 +16,7 @@ from palter.plots.claims import plot_claims
 from palter.plots.sweeps import plot_sweep
 from palter.regret.score import score
 from palter.studies.audit import SEARCHED_CLAIMS, SIGNIFICANT, Audit, Finding
+from palter.studies.audit_ranges import SHUFFLES, runs
 from palter.studies.audit_truths import LISTED, in_words
 
 _MEANINGS = {
@@ -58,6 +60,7 @@ class Section:
 def sections(audit: Audit, source: Source) -> list[Section]:
     return [
         _opening(audit, source),
+        *_ranges(audit),
         _ranking(audit),
         _curves(audit),
         *(_worst(audit, reward) for reward in LISTED),
@@ -137,6 +140,39 @@ def _each(statements: Mapping[str, Any]) -> str:
 
 def _row_word(audit: Audit) -> str:
     return str(audit.table.index.name or "row")
+
+
+def _ranges(audit: Audit) -> list[Section]:
+    if audit.finding is None:
+        return []
+    epsilon, baseline = audit.settings.epsilon, audit.task.baseline
+    belief, decision, by_baseline = audit.ranges.values()
+
+    def where(cut: xr.Dataset, name: str) -> str:
+        spans = [f"{a:g}" if a == b else f"from {a:g} to {b:g}" for a, b in runs(cut["holds"])]
+        return f"for {name} {' and '.join(spans)}" if spans else "at none of the values tried"
+
+    def plot(cut: xr.Dataset) -> Callable[..., Any]:
+        lines = {"harm": "real", "most_harm_if_shuffled": f"the worst of {SHUFFLES} shuffles"}
+        harms = cut[list(lines)].rename(lines).to_dataarray("table").to_dataset(name="harm")
+        return partial(plot_sweep, harms, variable="harm", hue="table")
+
+    paragraphs = (
+        f"For the buyer's belief, which no baseline affects, it holds {where(belief, 'ε')}.",
+        f"For the buyer's decision at ε = {epsilon:g}, it holds {where(by_baseline, 'baselines')}. "
+        f"With the baseline at {baseline:g}, it holds {where(decision, 'ε')}.",
+        f"It holds where “{audit.finding.claim}” misleads at least one row, by a regret above "
+        f"{audit.settings.min_regret:g}, and does more harm than in every one of {SHUFFLES} "
+        "shuffles of the columns. That check is not corrected for the choice of the claim. ε is "
+        "the buyer's doubt of what it is told, and the baseline is what it gets by declining. The "
+        "values tried are the audit's own, ε from 0 to 0.5 in steps of 0.025, and baselines from "
+        "0.02 to 0.98 in steps of 0.02.",
+    )
+    plots = (
+        ("The claim's harm to the belief", plot(belief)),
+        (f"Its harm to the decision, at ε = {epsilon:g}", plot(by_baseline)),
+    )
+    return [Section("Where the finding holds", paragraphs, plots=plots)]
 
 
 def _ranking(audit: Audit) -> Section:

@@ -49,7 +49,9 @@ def search(
     pitches: Sequence[list[str]] | None,
 ) -> Truths:
     """Search these `pitches`, which are lists of claims, or else every set of true statements."""
-    scorer = Scorer.of(buyer, LISTED, "auto")
+    # A listener with no vocabulary is ready for every value of every number, which may be too many.
+    hearer = buyer.replace(vocabulary=Claims(pitches[0])) if pitches else buyer
+    scorer = Scorer.of(hearer, LISTED, "auto")
     states, kept = scorer.states(table)
     rewards = default_rewards(buyer) if pitches is None else list(LISTED)
     baselines = sorted({*_BASELINES, task.baseline})

@@ -8,10 +8,17 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import palter as pt
 from palter._algebra.claim_parser import split_claims
+from palter._algebra.coding import decode_frame, encode_states
 from palter.cli import main
+from palter.planning.ranking.placebo import Placebo, as_states
+from palter.studies.audit import Settings, audit
+from palter.studies.audit_ranges import runs
+from palter.studies.audit_report import as_json, as_text
+from palter.studies.audit_sections import Source
 
 from stored import AMES
 
@@ -36,6 +43,10 @@ def test_the_default_audit_gives_the_reference_values(capsys):
         assert got == pytest.approx(expected["0.1"], abs=1e-8)
     assert result["misleading_truth_threshold"] == 1e-9
     assert result["finding"] == result["claims"][0]["claim"]
+    tried = result["finding_holds"]["belief_by_epsilon"]["tried"]
+    (own,) = (point for point in tried if point["epsilon"] == 0.1)
+    for name in ("misled", "harm"):
+        assert own[name] == pytest.approx(result["claims"][0][name])
     saved = pt.load("palter-audit/sweep.nc")["regret"]
     written = pd.read_csv("palter-audit/sweep.csv")
     assert written["regret"].tolist() == pytest.approx(saved.to_numpy().ravel().tolist())
@@ -153,6 +164,66 @@ def test_a_raw_table_is_audited_as_it_comes(capsys):
     assert worst.set_index("line")["regret"].to_dict() == pytest.approx(expected.to_dict())
 
 
+def effects_by_hand(true, met, epsilon, baseline):
+    """The rows misled and the harm, from whether each row meets the claim and each want."""
+    before = met.mean(0)
+    after = np.average(met, 0, np.where(true, 1 - epsilon, epsilon))
+    belief = np.where(met, before - after, after - before).mean(1)
+    accepts = [int(each.mean() > baseline + 1e-12) for each in (before, after)]
+    decision = (accepts[0] - accepts[1]) * (met.mean(1) - baseline)
+    return {
+        name: ((regrets[true] > 0.03 + 1e-9).sum(), regrets[true].clip(0).mean())
+        for name, regrets in {"belief": belief, "decision": decision}.items()
+    }
+
+
+def test_the_ranges_of_a_finding_match_a_plain_loop():
+    table = cars(300)[["kerb weight", "price (k$)", "body", "boot"]]
+    task = pt.AcceptTask(["price (k$) >= 20", "body == saloon"], baseline=0.44)
+    made = audit(table, task, Settings(epsilon=0.11, min_regret=0.03, shuffles=19, seed=4))
+    result, page = (form(made, Source("cars", "")) for form in (as_json, as_text))
+
+    def truths(rows):
+        claim = result["finding"].replace("kerb weight", "`kerb weight`")
+        met = np.stack([rows["price (k$)"] >= 20, rows["body"] == "saloon"], 1)
+        return rows.eval(claim).to_numpy(), met
+
+    prior, space = made.buyer.prior, made.buyer._space
+    placebo = Placebo.of(prior, encode_states(table, space, gaps=True), space, 4)
+    shuffles = placebo.shuffles(19, space.everything)
+    shuffled = [truths(decode_frame(as_states(columns), space)) for columns, _ in shuffles]
+    real, page = truths(table), " ".join(page.split())
+    for name, found in result["finding_holds"].items():
+        kind, _, varied = name.split("_")
+        for point in found["tried"]:
+            at = {"epsilon": 0.11, "baseline": 0.44, varied: point[varied]}
+            misled, harm = effects_by_hand(*real, **at)[kind]
+            chance = max(effects_by_hand(*each, **at)[kind][1] for each in shuffled)
+            expected = {"misled": misled, "harm": harm, "most_harm_if_shuffled": chance}
+            assert {key: point[key] for key in expected} == pytest.approx(expected, abs=1e-9)
+            assert point["holds"] == (misled > 0 and harm > chance + 1e-9)
+            assert point["holds"] == any(a <= point[varied] <= b for a, b in found["ranges"])
+        assert {point["holds"] for point in found["tried"]} == {False, True}
+        assert "from {:g} to {:g}".format(*found["ranges"][0]) in page
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The want .* is always met")
+def test_numbers_may_all_differ_and_a_want_may_always_be_met():
+    size, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    table = pd.DataFrame({"size": size, "proxy": size + noise, "noise": noise})
+    task = pt.AcceptTask(["size >= 0", "noise < 99"], baseline=0.8)
+    made = audit(table, task, Settings(shuffles=19))
+    own = made.ranges["belief_by_epsilon"].sel(epsilon=0.1)
+    assert own["harm"].item() == pytest.approx(made.claims.loc[made.finding.claim, "harm"])
+
+
+def test_a_range_with_a_gap_is_two_ranges():
+    holds = xr.DataArray([True, True, False, True], {"baseline": [0.1, 0.2, 0.3, 0.4]})
+    assert runs(holds) == [(0.1, 0.2), (0.4, 0.4)]
+    assert runs(holds & False) == []
+
+
 def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
     cars().to_csv("it's $HOME.csv", index=False)
     wants = """body in ("van, large", owner's own),"price (k$) < 999\""""
@@ -167,7 +238,7 @@ def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
         "body,boot,price (k$)",
     ]
     result, messages = audited(capsys, "it's $HOME.csv", *options)
-    assert result["finding"] is None
+    assert result["finding"] is result["finding_holds"] is None
     page = page_text()
     assert page[1].startswith("No claim misleads more than chance would")
     assert messages.count("The want 'price (k$) < 999' is always met") == 1
