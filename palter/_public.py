@@ -50,7 +50,11 @@ from palter.models.vocabulary import Vocabulary
 from palter.planning.best import best_speaker, level_k
 from palter.planning.conversations import conversation_regret, simulate_conversations
 from palter.planning.correction import shortest_correction
+from palter.planning.games.disclosures import rank_disclosures
+from palter.planning.games.equilibria import equilibrium
+from palter.planning.games.persuasion import persuade
 from palter.planning.misleading import misleading_truths
+from palter.planning.pay import expected_pay
 from palter.planning.plans import Plan, plan
 from palter.planning.ranking.comparison import compare_priors
 from palter.planning.ranking.ranked import rank_claims
@@ -134,6 +138,8 @@ __all__ = [
     "conversation_regret",
     "datasets",
     "detection",
+    "equilibrium",
+    "expected_pay",
     "expected_regret",
     "explore_widget",
     "export_sheet",
@@ -145,6 +151,7 @@ __all__ = [
     "load",
     "misleading_truths",
     "negotiation",
+    "persuade",
     "plan",
     "plot_belief",
     "plot_calibration",
@@ -160,6 +167,7 @@ __all__ = [
     "plot_sweep",
     "posterior",
     "rank_claims",
+    "rank_disclosures",
     "read_claims",
     "read_ratings",
     "read_table",

@@ -53,7 +53,7 @@ _MODULES = {
     "regret.planning.beam": "planning.beam",
     "regret.planning.best": "planning.best",
     "regret.planning.cheapest": "planning.cheapest",
-    "regret.planning.objective": "planning.objective",
+    "regret.planning.objective": "planning.objective planning.rules",
     "regret.planning.plans": "planning.plans",
     "language.claims": "language.transcripts",
 }

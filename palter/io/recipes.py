@@ -40,16 +40,17 @@ from palter.models.fit_record import FitRecord
 from palter.models.ising import IsingPrior
 from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
-from palter.models.policies import SoftmaxPolicy
+from palter.models.policies import SoftmaxPolicy, TieBreakingPolicy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior
 from palter.models.questions import Question
 from palter.models.rows import RowsPrior
 from palter.models.speakers import Speaker
-from palter.models.table_speakers import TableSpeaker
+from palter.models.table_speakers import KindTableSpeaker, TableSpeaker
 from palter.models.tasks import AcceptTask, EstimateTask
 from palter.models.tree import TreePrior
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
+from palter.planning.games.solution import Equilibrium, Solution
 from palter.planning.plans import Plan
 
 _KINDS: dict[str, type] = {
@@ -60,6 +61,7 @@ _KINDS: dict[str, type] = {
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
+        *(Solution, Equilibrium, KindTableSpeaker, TieBreakingPolicy),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, *FAMILIES.values()),
     )

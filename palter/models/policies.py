@@ -2,17 +2,21 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.immutable import Immutable
+from palter._core.immutable import FrozenDict, Immutable
 from palter.models.stakes import Outlook, Stakes
 from palter.models.tasks import AcceptTask, ChoiceTask, Task
+
+#: In a game, actions are equally good if their pays differ by less than this share of the stakes.
+INDIFFERENCE = 1e-9
 
 
 class Policy(Immutable):
@@ -69,6 +73,38 @@ class _Best(Policy):
 
     def _decide(self, stakes: Stakes, outlook: Outlook) -> Tensor:
         return stakes.best(outlook)
+
+
+class TieBreakingPolicy(Policy):
+    """Take the best action, and where several are as good, do as agreed for what was last said.
+
+    `probs` has a row for each of the `utterances`, and a column for each action. In a game's
+    solution the listener is often exactly indifferent, and rounding must not decide what it does.
+    """
+
+    _tasks, _calls, hears = (AcceptTask, ChoiceTask), True, True
+
+    def __init__(self, utterances: Iterable[Any], probs: ArrayLike) -> None:
+        self.utterances = tuple(FrozenDict(u) if isinstance(u, Mapping) else u for u in utterances)
+        self.probs = checks.distribution(probs, "The probabilities of the actions")
+        self._agreed = dict(zip(self.utterances, self.probs.tolist(), strict=True))
+
+    def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
+        if self.probs.shape[1] != len(stakes.actions):
+            raise InputError("This policy is for another task's actions. Give policy='best'.")
+        decisions, gains = stakes.best(outlook).clone(), stakes.gains(outlook)
+        good = gains.amax(1) - INDIFFERENCE * stakes.payoffs.magnitude
+        for cell, i in ((gains >= good[:, None]).sum(1) > 1).nonzero().tolist():
+            for last in outlook.said(i)[-1:]:
+                agreed = self._agreed.get(last if isinstance(last, str) else _as_mapping(last))
+                if agreed and real(agreed) @ gains[cell, :, i] >= good[cell, i]:
+                    decisions[cell, :, i] = real(agreed[1:])
+        return decisions
+
+
+def _as_mapping(utterance: Any) -> FrozenDict[str, Any]:
+    listed = isinstance(utterance, list)
+    return FrozenDict(dict.fromkeys(utterance, True) if listed else utterance)
 
 
 class _Majority(Policy):

@@ -87,10 +87,14 @@ class Choice(Stakes):
     actions: tuple[Hashable, ...]
     tie: float = TIE
 
+    def gains(self, outlook: Outlook) -> Tensor:
+        """What each action is expected to pay, less the first's pay, as `[cell, action, n]`."""
+        return pad(outlook.mean(self.payoffs), (0, 0, 1, 0))
+
     def best(self, outlook: Outlook) -> Tensor:
         if len(self.actions) == 2:
             return outlook.exceeds(self.payoffs, self.tie)
-        gains = pad(outlook.mean(self.payoffs), (0, 0, 1, 0))
+        gains = self.gains(outlook)
         good = gains >= gains.amax(1, keepdim=True) - self.tie
         return real(good & (good.cumsum(1) == 1))[:, 1:]
 
@@ -103,7 +107,7 @@ class Choice(Stakes):
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:
-        return (pad(outlook.mean(self.payoffs), (0, 0, 1, 0)) / temperature).softmax(1)[:, 1:]
+        return (self.gains(outlook) / temperature).softmax(1)[:, 1:]
 
     def weights(self, decision: Tensor) -> Tensor:
         return decision

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -14,6 +15,7 @@ from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace, State, unravel
 from palter._algebra.labels import Axis, over_states
 from palter._algebra.likelihood import Likelihood
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import LOG_TINY, TIE, distinct_rows, finite, real
 from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
@@ -76,6 +78,40 @@ class TableSpeaker(Speaker):
             table = table.moved(self._space, language.space.matching(self._space, "The speaker"))
         said = _encode(self.utterances, language)
         return Likelihood((Channel.of_table(language, said, table.table),))
+
+
+class KindTableSpeaker(Speaker):
+    """A `TableSpeaker` with a row for each kind of state, where states are too many to list.
+
+    `classes[name]` numbers the class of each value of a feature, and other features do not matter.
+    A kind is one class of each, and the first feature varies slowest.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        classes: Mapping[str, ArrayLike],
+        utterances: Iterable[Utterance],
+        probs: ArrayLike,
+        *,
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        self._space = FeatureSpace.of(features)
+        self.features = self._space.as_written()
+        self.classes = FrozenDict({name: np.array(each) for name, each in classes.items()})
+        self.utterances = _frozen(utterances)
+        self.probs = checks.distribution(probs, "Each kind's probabilities")
+        self.vocabulary = optional_vocabulary(vocabulary)
+
+    @property
+    def _own_space(self) -> FeatureSpace:
+        return self._space
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        space, own = self._space, language_of(self._space, self.vocabulary)
+        classes = {space.position(name): torch.tensor(each) for name, each in self.classes.items()}
+        channel = Channel.of_table(own, _encode(self.utterances, own), real(self.probs).T)
+        return Likelihood((channel.by_kind(Partition(space, classes)).translated(language),))
 
 
 class SoftmaxSpeaker(Speaker):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.calls import statistic_of
-from palter._algebra.claim_parser import Claim, is_claim, parse_claim
+from palter._algebra.claim_parser import Claim, is_claim, parse_claim, quoted
 from palter._algebra.features import Feature, FeatureSpace, State
 from palter._algebra.statistics import Statistic, dependence
 from palter._algebra.tensors import TIE, real
@@ -83,6 +83,17 @@ class AcceptTask(Task):
         if not any(checked.values()):
             raise InputError("At least one weight must be above 0.")
         return FrozenDict(checked)
+
+    def _claims(self, space: FeatureSpace) -> list[str]:
+        """Each want as the text of a claim."""
+
+        def text(want: str, value: Hashable) -> str:
+            if want in space.names and not space[space.position(want)].yes_no:
+                return f"{quoted(want)} == {quoted(value)}"
+            return want if value else f"not {want}"
+
+        texts = (text(want, value) for want, value in self.wants.items())
+        return list(checks.distinct(texts, "want"))
 
     def _stakes(self, space: FeatureSpace) -> Stakes:
         met, weights, named, claimed = [], [], [], []

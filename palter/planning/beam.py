@@ -12,7 +12,8 @@ from palter._algebra.utterances import Sentences
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
 from palter.models.stakes import Choice
-from palter.planning.objective import Objective, Rules
+from palter.planning.objective import Objective
+from palter.planning.rules import Rules
 from palter.regret.scorer import Scorer
 
 METHODS = ("auto", "exact", "beam")
@@ -40,7 +41,7 @@ def choose_method(method: str, exact_seconds: Callable[[], float], scorer: Score
 
 
 class Beam:
-    """A search from silence, in which each round changes the best few utterances so far.
+    """A search from the least that may be said. Each round changes the best few utterances so far.
 
     It tries every change of one slot, and then several of the best changes together. A decision
     changes all at once, which gives a search nothing to follow. So utterances of equal value are
@@ -67,9 +68,10 @@ class Beam:
 
     def search(self, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For a `[feature]` state: the utterances tried, their values, and which are impossible."""
-        tried = [
-            self._climb(truth, truthful) for truthful in dict.fromkeys([True, self.rules.truthful])
-        ]
+        stages = (
+            replace(self.rules, truthful=t) for t in dict.fromkeys([True, self.rules.truthful])
+        )
+        tried = [self._climb(truth, r) for r in stages if not r.stuck(self.language, truth[None])]
         said, values, impossible = (torch.cat(each) for each in zip(*tried, strict=True))
         distinct, place = distinct_rows(said)
         first = torch.empty(len(distinct), dtype=torch.long).scatter_(
@@ -77,13 +79,13 @@ class Beam:
         )
         return distinct, values[first], impossible[first]
 
-    def _climb(self, truth: Tensor, truthful: bool) -> tuple[Tensor, Tensor, Tensor]:
-        true = self.language.as_seen(truth[None])[0][self._slots]
-        sayable = (self._options == true) | ((true != OMITTED) & (not truthful))
-        allowed = (self._options == OMITTED) | sayable
+    def _climb(self, truth: Tensor, rules: Rules) -> tuple[Tensor, Tensor, Tensor]:
+        fillings = rules.fillings(self.language, truth[None])
+        allowed = torch.cat(fillings, 1)[0]
         slots, options = self._slots[allowed], self._options[allowed]
         moves = torch.arange(len(slots))
-        beam, best, tried = torch.full((1, len(self.language.slots)), OMITTED), -torch.inf, []
+        beam = torch.stack([each.int().argmax(1) for each in fillings], 1) + OMITTED
+        best, tried = -torch.inf, []
         for _ in range(_ROUNDS):
             said = beam[:, None].repeat(1, len(moves), 1)
             said[:, moves, slots] = options
@@ -122,6 +124,4 @@ class Beam:
         truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
         scores, impossible = self.scorer.score_all(truths, said)
         merit = scores[0].clamp(-1e100, 1e100) + 1e-4 * scores[1:].sum(0)
-        if self.rules.budget is not None:
-            merit = merit.where(lengths <= self.rules.budget, -torch.inf)
-        return said, scores[0], impossible, merit
+        return said, scores[0], impossible, merit.where(self.rules.fits(lengths), -torch.inf)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,8 @@ from palter.models.table_speakers import (
 )
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.cheapest import Cheapest
-from palter.planning.objective import Goal, Objective, Rules, best_of, warn_of_unused_reward
+from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
+from palter.planning.rules import Rules, Topics
 from palter.regret.rewards import Reward
 
 #: With more distinct decisions than this, every pair is scored.
@@ -45,6 +46,9 @@ def best_speaker(
     reward: str | Reward | None = None,
     truthful: bool = False,
     budget: int | None = None,
+    must_say: Topics = None,
+    banned: Topics = None,
+    silence: bool = True,
     rationality: float = math.inf,
     method: str = "auto",
 ) -> Speaker:
@@ -56,9 +60,15 @@ def best_speaker(
     Args:
         listener: Whom it speaks to.
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
+            A payoff with a third required parameter is also given what was said.
         reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
         truthful: Whether it may say only what is true.
         budget: The most statements that it may make.
+        must_say: Features or claims that it must state, one way or the other. A sentence, or one
+            statement such as "not quiet" or `{"quiet": False}`, must be said wherever it is true.
+        banned: Features or claims that it may not speak of, or sentences or single statements that
+            it may not say.
+        silence: Whether it may say nothing at all.
         rationality: If finite, the result is a `SoftmaxSpeaker` that only favours the best.
         method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
             many utterances.
@@ -72,11 +82,12 @@ def best_speaker(
         [{'painted': True}]
     """
     warn_of_unused_reward(goal, reward)
+    rules: dict[str, Any] = {"must_say": must_say, "banned": banned, "silence": silence}
     if check_rationality(rationality) == math.inf:
-        return BestSpeaker(listener, goal, reward, truthful, budget, method=method)
+        return BestSpeaker(listener, goal, reward, truthful, budget, method=method, **rules)
     if checks.choice(method, "method", METHODS) == "beam":
         raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
-    return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality)
+    return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality, **rules)
 
 
 class Level(NamedTuple):
@@ -119,6 +130,11 @@ class _GoalSeekingSpeaker(Speaker):
     `BestSpeaker` then takes the best, and `SoftBestSpeaker` chooses by softmax.
     """
 
+    # These count among its fields only where they rule something out.
+    must_say: Topics = ()
+    banned: Topics = ()
+    silence = True
+
     def __init__(
         self,
         listener: Listener,
@@ -126,11 +142,15 @@ class _GoalSeekingSpeaker(Speaker):
         reward: str | Reward | None = None,
         truthful: bool = False,
         budget: int | None = None,
+        **restrictions: Any,
     ) -> None:
-        self._objective, self._rules = Objective(goal, reward), Rules.of(truthful, budget)
+        self._objective = Objective(goal, reward)
+        self._rules = Rules.of(truthful, budget, **restrictions)
         self._scorer = self._objective.scorer(listener)
+        self._rules.require_speech(listener._language, self._scorer.prior)
         self.listener, self.goal, self.reward = listener, goal, reward
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
+        vars(self).update(self._rules.restrictions)
         self.vocabulary = listener.vocabulary
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -179,8 +199,9 @@ class BestSpeaker(_GoalSeekingSpeaker):
         budget: int | None = None,
         *,
         method: str = "auto",
+        **restrictions: Any,
     ) -> None:
-        super().__init__(listener, goal, reward, truthful, budget)
+        super().__init__(listener, goal, reward, truthful, budget, **restrictions)
         method, self._table = checks.choice(method, "method", METHODS), None
         if method != "beam":
             try:
@@ -208,8 +229,9 @@ class BestSpeaker(_GoalSeekingSpeaker):
         if listener is not self.listener:
             scorer = self._objective.scorer(listener)
             speaker = self._with(listener=listener, _scorer=scorer, _table=None)
-        codes = tuple(speaker._scorer.state(state)[0].tolist())
-        return speaker._best(codes).tolist(), listener._language
+        truth = speaker._scorer.state(state)
+        self._rules.require_speech(listener._language, truth)
+        return speaker._best(tuple(truth[0].tolist())).tolist(), listener._language
 
     @memoised
     def _best(self, codes: tuple[int, ...]) -> Tensor:
@@ -217,7 +239,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
         if self._table and not has_gaps(truth):
             states, said = self._table
             return distinct_rows(said[states == self._kinds.index(truth)])[0]
-        if self.method == "exact":
+        if self.method == "exact" or self._rules.stuck(self.listener._language, truth):
             (block,) = self._valued(truth)
             return self._winners(truth, *block)[1]
         said, values, _ = self._beam().search(truth[0])
@@ -266,7 +288,8 @@ class BestSpeaker(_GoalSeekingSpeaker):
         """Find the best utterances by valuing each of the listener's decisions once in each
         state.
 
-        `None` if more than the decision matters, or if there are too many decisions.
+        `None` if more than the decision matters, if there are too many decisions, or if what must
+        be said depends on the state.
         """
         listener, space, scorer = self.listener, self._own_space, self._scorer
         if listener.vocabulary or not self._objective.by_decision(listener):
@@ -278,12 +301,10 @@ class BestSpeaker(_GoalSeekingSpeaker):
         ):
             return None
         require_memory(6 * total, f"Weighing all {count(total)} utterances", _SMALLER)
+        if (unmatched := self._open_utterances()) is None:
+            return None
         decisions = scorer.every_decision().numpy()
         members: list[np.ndarray] = []
-        unmatched = np.ones(total, bool)
-        if self.budget is not None:
-            stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in space.shape]
-            unmatched = functools.reduce(np.add.outer, stated).ravel() <= self.budget
         while unmatched.any():
             if len(members) == _FEW_DECISIONS:
                 return None
@@ -298,6 +319,20 @@ class BestSpeaker(_GoalSeekingSpeaker):
         best = best_of(groups, least.isfinite(), values, -least).reshape(len(members), -1)
         states, found = search.utterances(best.numpy())
         return torch.from_numpy(states), torch.from_numpy(found)
+
+    def _open_utterances(self) -> np.ndarray | None:
+        """Which of all utterances the rules allow, truth apart, if that is so in every state."""
+        language, rules, shape = self.listener._language, self._rules, self._own_space.shape
+        stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in shape]
+        if not rules.restrictions and rules.budget is None:
+            return np.ones(math.prod(map(len, stated)), bool)
+        states = self._own_space.states()
+        each = replace(rules, truthful=False).fillings(language, states)
+        if rules.stuck(language, states).any() or any((e != e[0]).any() for e in each):
+            return None
+        lengths = torch.from_numpy(functools.reduce(np.add.outer, stated).ravel())
+        filled = functools.reduce(np.logical_and.outer, [e[0].numpy() for e in each]).ravel()
+        return filled & rules.fits(lengths).numpy()
 
     def _likelihood(self, language: Language) -> Likelihood:
         own, size = self.listener._language, self._kinds.size
@@ -340,16 +375,16 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
         truthful: bool = False,
         budget: int | None = None,
         rationality: float = 1.0,
+        **restrictions: Any,
     ) -> None:
-        _GoalSeekingSpeaker.__init__(self, listener, goal, reward, truthful, budget)
+        _GoalSeekingSpeaker.__init__(self, listener, goal, reward, truthful, budget, **restrictions)
         self.rationality, self.utterances = check_rationality(rationality), None
 
     def utility(self, state: State, utterance: Utterance) -> float:
         """The value of one utterance in one state, or −inf if it is not allowed."""
         language = self.listener._language
         truth, said = language.space.encode(state)[None], torch.tensor([language.encode(utterance)])
-        long = self.budget is not None and (said != OMITTED).sum() > self.budget
-        if long or (self.truthful and language.lies(truth, said).any()):
+        if not self._rules.permits(language, truth, said):
             return -math.inf
         return float(self._scorer.score_all(truth, said)[0])
 
@@ -362,11 +397,10 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
         )
 
     def _options(self, language: Language) -> Tensor:
-        rules, state = Rules(False, self.budget), torch.zeros(1, len(language.space)).long()
-        total, states = int(rules.count(language, state)), self._kinds.size
+        total, states = self._rules.count_utterances(language), self._kinds.size
         what = f"A table of {count(total)} utterances by {count(states)} states"
         require_memory(4 * total * states, what, _SMALLER)
-        return distinct_rows(next(rules.allowed(language, state))[1])[0]
+        return self._rules.utterances(language)
 
     def _utilities(self, language: Language, said: Tensor) -> Tensor:
         strides = strides_of([size + 1 for size in language.slots.shape])

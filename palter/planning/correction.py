@@ -10,7 +10,7 @@ from palter._core import checks
 from palter._core.limits import count, require_time
 from palter.models.listener import Listener
 from palter.models.questions import Questions, questions_for
-from palter.planning.objective import Rules
+from palter.planning.rules import Rules
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.score import score
 from palter.regret.scorer import Scorer

@@ -16,7 +16,8 @@ from palter._core.limits import count, require_memory, require_time
 from palter.inference.engines.chooser import EngineChoice
 from palter.models.listener import Listener
 from palter.planning.beam import METHODS, Beam, choose_method
-from palter.planning.objective import Objective, Rules
+from palter.planning.objective import Objective
+from palter.planning.rules import Rules
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
 

@@ -31,7 +31,8 @@ from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
-from palter.planning.objective import Goal, Objective, Rules, best_of, warn_of_unused_reward
+from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
+from palter.planning.rules import Rules
 from palter.regret.cases import Pairs
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer

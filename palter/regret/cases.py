@@ -118,8 +118,8 @@ class After(Outlook):
 class Case(ABC):
     """Beliefs before and after, and the true state. Every answer is `[cell, item]`.
 
-    A subclass supplies `paid`, `prob_gain` and `log_gain`: all that a built-in reward asks about
-    the true state. A gain is what the listener has after, less what it had before.
+    A subclass supplies `paid`, `of_conversation`, `prob_gain` and `log_gain`: all that a built-in
+    reward asks about its items. A gain is what the listener has after, less what it had before.
     """
 
     def __init__(self, after: After) -> None:
@@ -128,6 +128,10 @@ class Case(ABC):
     @abstractmethod
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         """The true state's pay: the rows of `statistic`, summed with `[cell, row, n]` weights."""
+
+    @abstractmethod
+    def of_conversation(self, values: Tensor) -> Tensor:
+        """A pay that does not depend on the true state, from its `[cell, n]` values."""
 
     @abstractmethod
     def prob_gain(self) -> Tensor:
@@ -160,6 +164,9 @@ class Pairs(Case):
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return statistic.paid(weights, self.which, self.states)
+
+    def of_conversation(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self.which)
 
     def known(self, scope: Scope) -> Tensor | int:
         if not scope or not has_gaps(self.states):
@@ -212,6 +219,9 @@ class Averaged(Case):
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return weights.flatten(1) @ self.survey.total(statistic).reshape(-1, 1)
+
+    def of_conversation(self, values: Tensor) -> Tensor:
+        return values @ self.survey.mass[:, None]
 
     def paid_by_shift(self, moved: Statistic, statistic: Statistic) -> Tensor:
         totals = self.survey.total(statistic)

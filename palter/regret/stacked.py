@@ -245,6 +245,9 @@ class _EveryPair(Case):
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return (weights.mT @ self._stack.values(statistic)).flatten(1)
 
+    def of_conversation(self, values: Tensor) -> Tensor:
+        return values.repeat_interleave(self._stack.weights.shape[2], 1)
+
     def prob_gain(self) -> Tensor:
         return (self._posteriors.probs - self._stack.log_priors.exp()).flatten(1)
 

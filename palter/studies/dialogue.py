@@ -28,7 +28,8 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import questions_for
 from palter.models.tasks import AcceptTask
-from palter.planning.objective import GOALS, Objective, Rules, best_of
+from palter.planning.objective import GOALS, Objective, best_of
+from palter.planning.rules import Rules
 from palter.regret.rewards import Reward
 from palter.regret.score import score
 from palter.studies.ratings import rating_of

@@ -1,0 +1,106 @@
+"""Which single rule on what a speaker must or may not say protects the listener best."""
+
+from typing import Any
+
+import pandas as pd
+
+from palter._algebra.utterances import Language, Sentences
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import listing, warn
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.planning.best import best_speaker
+from palter.planning.games.equilibria import equilibrium
+from palter.planning.objective import Goal
+from palter.planning.pay import expected_pay
+from palter.planning.rules import NothingToSayError
+from palter.regret.expectation import World
+from palter.regret.rewards import Reward, one_reward
+from palter.regret.sweeps.grid import expected_regret
+
+NO_RULE = "no rule"
+_REPORTED = ("regret", "harm", "inference_se")
+
+
+def rank_disclosures(
+    listener: Listener,
+    goal: Goal = "accept",
+    *,
+    truthful: bool = True,
+    budget: int | None = None,
+    silence: bool = True,
+    reward: str | Reward | None = None,
+    world: World = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """What each single rule does for the listener, once the speaker has adapted to it.
+
+    For each feature, claim or sentence, the rules are that it must be stated, and that it may not
+    be. The trusting listener is the one given, and meets its `best_speaker`. The knowing one knows
+    the rule and the speaker's goal, and meets the speaker of their `equilibrium`.
+
+    Args:
+        listener: The trusting listener.
+        goal: What pays the speaker, as in `best_speaker`.
+        truthful: Whether the speaker may say only what is true.
+        budget: The most statements that it may make, a required one included.
+        silence: Whether it may say nothing at all.
+        reward: In which regret the listener's loss is counted. By default "task".
+        world: How states really arise: a prior, or the rows of a table. By default, as the
+            listener's prior says.
+        progress: Whether to show a bar once the work proves long.
+
+    Returns:
+        A row for each rule and for "no rule", with the trusting listener's lowest regret first.
+        `regret`, `harm` and the speaker's `pay` are given with `_trusting` and with `_knowing`, and
+        `gap` is the equilibrium's. `attrs["rules"]` has each rule as arguments for `best_speaker`.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])
+        >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.6))
+        >>> ranked = pt.rank_disclosures(buyer)
+        >>> ranked["regret_trusting"].round(2)[["no rule", "must state sound"]].tolist()
+        [-0.14, -0.2]
+    """
+    checks.instance(listener, Listener, "listener")
+    rules, reward = _single_rules(listener._language), one_reward(listener, reward)
+    knowing, rows = listener.replace(policy="best"), {}
+
+    def outcome(side: str, hearer: Listener, speaker: Speaker) -> dict[str, float]:
+        options: dict[str, Any] = {"world": world, "method": "exact", "progress": False}
+        found = expected_regret(hearer, speaker, rewards=reward, tails=True, **options)
+        values = {name: found[name].item() for name in found if name in _REPORTED}
+        values["pay"] = expected_pay(hearer, speaker, goal, **options)
+        return {f"{name}_{side}": value for name, value in values.items()}
+
+    with progress_bar("Rules", progress) as advance:
+        for label, rule in rules.items():
+            limits: dict[str, Any] = {"truthful": truthful, "budget": budget, "silence": silence}
+            try:
+                known = equilibrium(knowing, goal, **limits, **rule)
+            except NothingToSayError:
+                if label == NO_RULE:
+                    raise
+                continue
+            adapted = best_speaker(listener, goal, method="exact", **limits, **rule)
+            rows[label] = outcome("trusting", listener, adapted)
+            rows[label] |= outcome("knowing", known.listener, known.speaker) | {"gap": known.gap}
+            advance(1 / len(rules))
+    if left_out := [label for label in rules if label not in rows]:
+        warn(f"Left out, as they leave nothing to say in some state: {listing(left_out)}.")
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("rule")
+    order = ["regret_trusting", "harm_trusting", "regret_knowing"]
+    table = table.sort_values(order, key=lambda column: column.round(12), kind="stable")
+    table.attrs["rules"] = {label: rules[label] for label in table.index}
+    return table
+
+
+def _single_rules(language: Language) -> dict[str, dict[str, Any]]:
+    names = language.sentences if isinstance(language, Sentences) else language.slots.names
+    rules: dict[str, dict[str, Any]] = {NO_RULE: {}}
+    for name in names:
+        rules[f"must state {name}"] = {"must_say": [name]}
+        rules[f"may not claim {name}"] = {"banned": [name]}
+    return rules

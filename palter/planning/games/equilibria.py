@@ -1,0 +1,111 @@
+"""A speaker and a listener who each best answer the other."""
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import zeros
+from palter._core.errors import warn
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.planning.games.game import Game, Play
+from palter.planning.games.replies import best_replies
+from palter.planning.games.scepticism import with_sceptical_beliefs
+from palter.planning.games.solution import Equilibrium, entries, listener_of, speaker_of
+from palter.planning.games.tremble_path import follow_trembles
+from palter.planning.games.unravelling import unravel
+from palter.planning.objective import Goal, Objective, best_of
+from palter.planning.pay import expected_pay
+from palter.planning.rules import Rules, Topics
+
+#: A gap below this share of the range of the speaker's pay is rounding error.
+_TINY = 1e-7
+_METHODS = {"unravelling": unravel, "best replies": best_replies, "trembles": follow_trembles}
+
+
+def equilibrium(
+    listener: Listener,
+    goal: Goal = "accept",
+    *,
+    truthful: bool = False,
+    budget: int | None = None,
+    must_say: Topics = None,
+    banned: Topics = None,
+    silence: bool = True,
+) -> Equilibrium:
+    """A speaker who cannot commit, and a listener, who each best answer the other.
+
+    A game may have several equilibria. If the goal ignores the state, this is the one that
+    unravelling reaches, in which the best news is told first. Otherwise it is the one that best
+    replies reach from a listener who believes what it hears. Failing those, it is the end of a path
+    along which both sides stop choosing at random. If none is found, a warning gives the gap.
+
+    After an utterance that is never used, the listener believes that the rules were kept, and
+    holds the belief that least tempts the speaker to say it.
+
+    Args:
+        listener: Whom it speaks to. Only its prior, task and vocabulary matter.
+        goal: What pays the speaker, as in `best_speaker`.
+        truthful: Whether it may say only what is true.
+        budget: The most statements that it may make.
+        must_say: What it must state, as in `best_speaker`.
+        banned: What it may not say, as in `best_speaker`.
+        silence: Whether it may say nothing at all.
+
+    Returns:
+        The `.speaker`, the `.listener`, the speaker's `.pay`, a `.table()`, the `.method` that
+        found them, and the `.gap`: the most that the speaker gains in any state by deviating.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"stars": {1: 0.2, 2: 0.5, 3: 0.3}})
+        >>> valuer = pt.Listener(prior, epsilon=0, task=pt.EstimateTask("stars"))
+        >>> found = pt.equilibrium(valuer, lambda state, action: action, truthful=True)
+        >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
+        (1.0, True)
+    """
+    rules = Rules.of(truthful, budget, must_say, banned, silence)
+    game = Game.of(listener, Objective(goal, None), rules)
+    method, play = _search(game)
+    listener = listener_of(game, play)
+    speaker, gap = _speaker_and_gap(game, play, listener)
+    if gap > _TINY * game.scale:
+        warn(
+            f"No equilibrium was found. In the nearest pair, the speaker gains up to {gap:.3g} by "
+            "deviating (the gap). A smaller game, with a budget= or fewer claims, may be solved."
+        )
+    pay = expected_pay(listener, speaker, goal, progress=False)
+    return Equilibrium(speaker, listener, pay, gap, method)
+
+
+def _search(game: Game) -> tuple[str, Play]:
+    """The first method that finds an equilibrium, or else the one that comes nearest."""
+    order = ["best replies", "unravelling", "trembles"] if game.payoff.sees else list(_METHODS)
+    tried = []
+    for method in order:
+        if (play := _METHODS[method](game)) is not None:
+            play = with_sceptical_beliefs(game, play)
+            tried.append((game.gap(play), method, play))
+            if tried[-1][0] <= _TINY * game.scale:
+                break
+    return min(tried, key=lambda each: each[0])[1:]
+
+
+def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speaker, float]:
+    """The play's speaker, and what it would gain by deviating, against the real listener.
+
+    In a state that the prior rules out, it says whatever is best for it.
+    """
+    language, states = listener._language, game.kinds.states()
+    blocks = game.rules.allowed(language, states)
+    kinds, said = (torch.cat(each) for each in zip(*blocks, strict=True))
+    values = game.objective.scorer(listener).score_all(states[kinds], said)[0][0]
+    played = entries(game, play.speech)
+    first = -torch.arange(len(kinds))
+    best = best_of(kinds, values, -(said != OMITTED).sum(-1), first)
+    others = best & ~torch.isin(kinds, played[0])
+    rest: tuple[Tensor, ...] = kinds[others], said[others], zeros(int(others.sum())) + 1
+    speaker = speaker_of(game, *map(torch.cat, zip(played, rest, strict=True)))
+    probs = speaker._speech(language).log_prob(states[kinds], said)[0].exp()
+    earned = zeros(len(states)).index_add_(0, kinds, probs * values)
+    return speaker, max(float((values - earned[kinds]).max()), 0.0)

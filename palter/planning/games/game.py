@@ -1,0 +1,210 @@
+"""A speaker and a listener as the tables of a finite game."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import real, zeros
+from palter._core import checks
+from palter._core.errors import InputError, TooLargeError
+from palter._core.limits import count
+from palter.models.listener import Listener
+from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
+from palter.models.stakes import Choice, Estimate, Stakes
+from palter.planning.objective import Objective
+from palter.planning.payoff import Payoff, RegretPayoff
+from palter.planning.rules import Rules
+
+#: The most pairs of a kind of state and an utterance in a game.
+MOST_PAIRS = 5_000_000
+SMALLER = "Set a budget=, or give the listener a vocabulary=Claims([...]) with a few claims."
+
+
+@dataclass(frozen=True, eq=False)
+class Play:
+    """What both sides do.
+
+    `speech` is P(utterance | state) and `beliefs` is P(state | utterance), both as `[state,
+    utterance]`. `acts` is `[utterance, ·]`: the probability of each action, or the estimate.
+    """
+
+    speech: Tensor
+    beliefs: Tensor
+    acts: Tensor
+
+    @property
+    def used(self) -> Tensor:
+        """Which utterances are ever said."""
+        return self.speech.any(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """One state of each possible kind, with their `probs`, and the utterances `said` in them.
+
+    `allowed[state, utterance]` says which may be said where. Shorter utterances come first.
+    """
+
+    listener: Listener
+    objective: Objective
+    rules: Rules
+    payoff: Payoff | RegretPayoff
+    kinds: Partition
+    states: Tensor
+    probs: Tensor
+    said: Tensor
+    allowed: Tensor
+
+    @classmethod
+    def of(cls, listener: Listener, objective: Objective, rules: Rules) -> "Game":
+        """Check the players, and refuse a game that is too large before anything is tabulated."""
+        stakes, language = stakes_of(listener), listener._language
+        listener, utterances = listener.replace(policy="best"), rules.count_utterances(language)
+        kinds = language.kinds & stakes.payoffs.kinds
+        _require_small(kinds, utterances)
+        scorer = objective.scorer(listener)
+        _require_small(kinds := kinds & scorer.kinds, utterances)
+        rules.require_speech(language, scorer.prior)
+        states, probs = scorer.prior.kinds(kinds)
+        said = rules.utterances(language)
+        said = said[(said >= 0).sum(-1).argsort(stable=True)]
+        allowed = rules.permits(language, states, said)
+        said, allowed = said[allowed.any(0)], allowed[:, allowed.any(0)]
+        payoff = objective.payoff(scorer)
+        return cls(listener, objective, rules, payoff, kinds, states, probs, said, allowed)
+
+    @property
+    def estimates(self) -> bool:
+        """Whether the listener gives an estimate, and does not choose among actions."""
+        return isinstance(self.payoff.stakes, Estimate)
+
+    @cached_property
+    def gains(self) -> Tensor:
+        """What matters to the listener, as `[state, ·]`: each action's pay, or the quantity."""
+        stakes = self.payoff.stakes
+        if isinstance(stakes, Estimate):
+            return stakes.quantity.at(self.states).T + stakes.centre
+        return pad(stakes.payoffs.at(self.states).T, (1, 0))
+
+    @cached_property
+    def true(self) -> Tensor:
+        """Whether each utterance is true in each state, as `[state, utterance]`."""
+        return Rules(True, None).permits(self.listener._language, self.states, self.said)
+
+    def best(self, expected: Tensor) -> Tensor:
+        """Which actions are as good as any, given their expected gains along the last axis."""
+        margin = INDIFFERENCE * self.payoff.stakes.payoffs.magnitude / 2
+        return expected >= expected.amax(-1, keepdim=True) - margin
+
+    def answer(self, beliefs: Tensor) -> Tensor:
+        """The listener's best act after each utterance. Of equal actions it takes the first."""
+        expected = beliefs.T @ self.gains
+        if self.estimates:
+            return expected
+        return real(one_hot(self.best(expected).int().argmax(1), expected.shape[1]))
+
+    def believe(self, weights: Tensor) -> Tensor:
+        """The prior times `[state, utterance]` weights, as beliefs.
+
+        Where an utterance has no weight, it is believed to come from any state that allows it.
+        """
+        joint = self.probs[:, None] * real(weights).where(weights.any(0), self.allowed)
+        return joint / joint.sum(0)
+
+    def play(self, speech: Tensor) -> Play:
+        """This speech, and the listener who best answers it."""
+        beliefs = self.believe(speech)
+        return Play(speech, beliefs, self.answer(beliefs))
+
+    def pay(self, acts: Tensor) -> Tensor:
+        """The speaker's pay as `[state, utterance]`, and −inf where that is not allowed."""
+        found = self._pay(acts) if self.estimates else torch.einsum("sua,ua->su", self.table, acts)
+        return found.where(self.allowed, -math.inf)
+
+    def earned(self, play: Play) -> Tensor:
+        """The speaker's expected pay in each state."""
+        return (self.pay(play.acts).where(self.allowed, 0.0) * play.speech).sum(1)
+
+    def gap(self, play: Play) -> float:
+        """The most that the speaker gains in any state by saying something else."""
+        return float((self.pay(play.acts).amax(1) - self.earned(play)).max())
+
+    @cached_property
+    def table(self) -> Tensor:
+        """The speaker's pay for each `[state, utterance, action]`. An idle axis has length 1."""
+        width = len(self.said) if self.payoff.hears else 1
+        sure = real(torch.eye(self.gains.shape[1]))
+        return torch.stack([self._pay(each.expand(width, -1)) for each in sure], -1)
+
+    @cached_property
+    def extremes(self) -> tuple[Tensor, Tensor]:
+        """The listener's pure acts as `[act, ·]`, and the pay for each as `[state, ·, act]`.
+
+        Of estimates, these are the lowest and the highest.
+        """
+        if not self.estimates:
+            return real(torch.eye(self.gains.shape[1])), self.table
+        acts = torch.stack(self.gains.aminmax())[:, None]
+        width = len(self.said) if self.payoff.hears else 1
+        return acts, torch.stack([self._pay(each.expand(width, 1)) for each in acts], -1)
+
+    @cached_property
+    def scale(self) -> float:
+        """How much the speaker's pay can vary, roughly. Tolerances are shares of this."""
+        pay = self.extremes[1]
+        between = self.pay(self.answer(self.believe(self.allowed)))[self.allowed]
+        return float(max(pay.max(), between.max()) - min(pay.min(), between.min())) or 1.0
+
+    @cached_property
+    def liking(self) -> Tensor:
+        """How well the speaker likes each of the `extremes`, on average."""
+        pay = self.extremes[1].expand(len(self.states), -1, -1)
+        return self.probs @ pay.mean(1)
+
+    @cached_property
+    def merit(self) -> Tensor:
+        """How far each state, if it were known, would move the listener the speaker's way."""
+        if self.estimates:
+            return self.gains[:, 0] * (1 if self.liking[1] >= self.liking[0] else -1)
+        order = self.liking.argsort(stable=True)
+        return self.gains[:, order[-1]] - self.gains[:, order[0]]
+
+    def _pay(self, acts: Tensor) -> Tensor:
+        """The pay for an act after each utterance, with as few calls of the goal as can be."""
+        payoff, states = self.payoff, self.states
+        if payoff.hears and not payoff.sees:
+            return payoff.at(acts, None, self.said)[None]
+        if payoff.hears:
+            rows, columns = self.allowed.nonzero(as_tuple=True)
+            values = payoff.at(acts[columns], states[rows], self.said[columns])
+            return zeros(*self.allowed.shape).index_put_((rows, columns), values)
+        distinct, which = acts.unique(dim=0, return_inverse=True)
+        states = states if payoff.sees else states[:1]
+        each = distinct.repeat(len(states), 1), states.repeat_interleave(len(distinct), 0)
+        return payoff.at(*each, None).reshape(len(states), -1)[:, which]
+
+
+def stakes_of(listener: Listener) -> Stakes:
+    """The stakes of a listener who is able to play a game."""
+    checks.instance(listener, Listener, "listener")
+    if (stakes := listener._stakes()) is None:
+        raise InputError("In a game the listener must decide something. Give it a task=.")
+    if listener.policy != "best" and not isinstance(listener.policy, TieBreakingPolicy):
+        raise InputError(
+            "In a game the listener takes its best action. Use listener.replace(policy='best')."
+        )
+    assert isinstance(stakes, Choice | Estimate)
+    return stakes
+
+
+def _require_small(kinds: Partition, utterances: int) -> None:
+    if kinds.size * utterances > MOST_PAIRS:
+        raise TooLargeError(
+            f"This game has {count(kinds.size)} kinds of state and {count(utterances)} utterances, "
+            f"and the limit is {MOST_PAIRS:,} pairs of them. {SMALLER}"
+        )

@@ -1,0 +1,155 @@
+"""Bayesian persuasion: the best policy for a speaker who can commit to one."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import optimize, sparse
+from torch import Tensor
+
+from palter._algebra.tensors import real, zeros
+from palter._core.errors import InputError, TooLargeError
+from palter._core.limits import count
+from palter.models.claims import Claims
+from palter.models.listener import Listener
+from palter.models.stakes import Choice
+from palter.models.tasks import AcceptTask
+from palter.planning.games.game import Game, Play, stakes_of
+from palter.planning.games.programs import grouping, maximise, maximise_mixed
+from palter.planning.games.solution import Solution, entries, listener_of, speaker_of
+from palter.planning.objective import Goal, Objective
+from palter.planning.pay import expected_pay
+from palter.planning.payoff import takes_utterance
+from palter.planning.rules import Rules
+
+#: The most entries in the constraints of the linear program, and of the integer one.
+_MOST_ENTRIES, _MOST_INTEGER_ENTRIES = 1_000_000, 5_000
+#: With more kinds of state than this in its language, a buyer is told only of its first want.
+_MOST_KINDS = 4096
+
+
+def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
+    """The best speaker who commits to a policy that the listener knows (Kamenica and Gentzkow).
+
+    Each of its utterances recommends an action, which the listener finds it best to take. Where the
+    listener is indifferent, it takes the recommended one.
+
+    Args:
+        listener: Whom it speaks to. Only its prior, task and vocabulary matter.
+        goal: What pays the speaker, as in `best_speaker`.
+
+    Returns:
+        The `.speaker`, the `.listener` who knows it, the speaker's `.pay`, and a `.table()`.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"guilty": 0.3})
+        >>> judge = pt.Listener(prior, epsilon=0, task=pt.AcceptTask(["guilty"], baseline=0.5))
+        >>> round(pt.persuade(judge).pay, 6)
+        0.6
+    """
+    if not isinstance(stakes := stakes_of(listener), Choice):
+        raise InputError(
+            "persuade recommends one of a list of actions, and an EstimateTask has endlessly many. "
+            "Use a ChoiceTask whose actions are a grid of estimates."
+        )
+    objective, hears = Objective(goal, None), takes_utterance(goal)
+    listener = _with_few_words(listener) if not hears else listener
+    language, budget = listener._language, 1
+    while budget < len(language.slots):
+        if Rules(False, budget).count_utterances(language) >= len(stakes.actions):
+            break
+        budget += 1
+    game = Game.of(listener, objective, Rules(False, None if hears else budget))
+    play = _choosing_words(game) if hears else _recommending(game)
+    speaker = speaker_of(game, *entries(game, play.speech))
+    listener = listener_of(game, play, speaker)
+    return Solution(speaker, listener, expected_pay(listener, speaker, goal, progress=False))
+
+
+def _with_few_words(listener: Listener) -> Listener:
+    """The listener, with a language small enough to recommend in."""
+    if listener._language.kinds.size <= _MOST_KINDS or not isinstance(listener.task, AcceptTask):
+        return listener
+    claims = Claims(listener.task._claims(listener._space)[:1])
+    return Listener(listener.prior, epsilon=0, task=listener.task, vocabulary=claims)
+
+
+def _recommending(game: Game) -> Play:
+    """The best play if words cost nothing: a signal for each action, put in the truest words."""
+    actions = torch.arange(game.gains.shape[1])
+    _require_small(game, len(actions), _MOST_ENTRIES)
+    speech = _best_signals(game, actions, game.table[:, 0])
+    speech, actions = speech[:, speech.any(0)], actions[speech.any(0)]
+    if len(actions) > len(game.said):
+        raise InputError(
+            f"The best policy recommends {len(actions)} actions, and the vocabulary has only "
+            f"{len(game.said)} utterances, with silence. Add some."
+        )
+    lies = (game.probs[:, None] * speech).T @ real(~game.true)
+    _, words = optimize.linear_sum_assignment(lies.numpy())
+    return _play(game, torch.from_numpy(words), actions, speech)
+
+
+def _choosing_words(game: Game) -> Play:
+    """The best play if pay depends on the words. An integer program gives each its action."""
+    (n, utterances), choices = game.allowed.shape, game.gains.shape[1]
+    words, actions = torch.cartesian_prod(torch.arange(utterances), torch.arange(choices)).T
+    _require_small(game, signals := len(words), _MOST_INTEGER_ENTRIES)
+    pay = game.table.flatten(1).expand(n, -1)
+    obedience, sums = _constraints(game, actions)
+    probs, state = game.probs.numpy(), np.tile(np.arange(n), signals)
+    # The variables are P(signal | state), and then whether each signal may be sent at all.
+    sent = grouping(np.arange(signals).repeat(n), signals).T
+    obeyed = obedience @ sparse.diags(probs[state] / probs.max())
+    one_each = grouping(words.numpy(), utterances)
+    matrix = sparse.bmat(
+        [[obeyed, None], [-sparse.eye(n * signals), sent], [sums, None], [None, one_each]]
+    )
+    equal = np.arange(matrix.shape[0]) >= matrix.shape[0] - n - utterances
+    low, high = 1.0 * equal, np.where(equal, 1.0, np.inf)
+    gains = np.append((game.probs * pay.T).flatten().numpy(), np.zeros(signals))
+    whole = np.arange(len(gains)) >= n * signals
+    kept = torch.from_numpy(maximise_mixed(gains, matrix, low, high, whole)[whole] > 0.5)
+    return _play(game, words[kept], actions[kept], _best_signals(game, actions[kept], pay[:, kept]))
+
+
+def _best_signals(game: Game, actions: Tensor, pay: Tensor) -> Tensor:
+    """P(signal | state) as `[state, signal]`, where each signal recommends one of `actions`."""
+    n, probs = len(game.states), game.probs / game.probs.max()
+    obedience, sums = _constraints(game, actions)
+    gains = (pay.expand(n, -1).T / game.scale).flatten().numpy()
+    found = maximise(gains, obedience, sums, probs.numpy())
+    assert found is not None, "Saying nothing of the state is always a solution."
+    joint = real(found).reshape(len(actions), n).T
+    joint = joint * (joint > 1e-12 * probs[:, None])
+    # The solver overlooks a state that is all but impossible. It is given what suits it best.
+    missed = ~joint.any(1)
+    joint[missed, game.gains[missed][:, actions].argmax(1)] = 1.0
+    return joint / joint.sum(1, keepdim=True)
+
+
+def _constraints(game: Game, actions: Tensor) -> tuple[Any, Any]:
+    """Two matrices over the joint probabilities of a signal and a state.
+
+    The first gives what the listener gains by obeying each signal, against each action. The second
+    gives the probability of each state.
+    """
+    gains = (game.gains / (game.gains.abs().max() or 1.0)).T.numpy()
+    obedience = sparse.block_diag([gains[action] - gains for action in actions.tolist()])
+    return obedience, grouping(np.tile(np.arange(gains.shape[1]), len(actions)), gains.shape[1])
+
+
+def _play(game: Game, words: Tensor, actions: Tensor, signals: Tensor) -> Play:
+    speech, acts = zeros(*game.allowed.shape), zeros(len(game.said), game.gains.shape[1])
+    speech[:, words], acts[words, actions] = signals, 1.0
+    return Play(speech, game.believe(speech), acts)
+
+
+def _require_small(game: Game, signals: int, most: int) -> None:
+    states, actions = game.gains.shape
+    if states * signals * actions > most:
+        raise TooLargeError(
+            f"This program has {count(states * signals * actions)} entries (states × signals × "
+            f"actions), and the limit is {most:,}. Use fewer features, actions or utterances."
+        )
