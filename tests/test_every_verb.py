@@ -74,6 +74,10 @@ def pitch(state):
     return {"big": True} if pyro.sample("bluffs", dist.Bernoulli(0.3)) else state
 
 
+def paid(state, action, said):
+    return (action if isinstance(action, float) else action in {"accept", 2}) - len(said) / 100
+
+
 def over(prior, **changes):
     return {"listener": BUYER.replace(prior=prior), "world": prior, **changes}
 
@@ -240,6 +244,12 @@ SLOW_VERBS = {
     ),
     "worst_case": lambda c: pt.worst_case(
         c.listener, c.speaker, radius=[0, 0.1], reward=c.reward, world=c.world
+    ),
+    "expected_pay": lambda c: pt.expected_pay(c.listener, c.speaker, paid, world=c.world),
+    "persuade": lambda c: pt.persuade(c.listener, "min_regret").table(),
+    "equilibrium": lambda c: pt.equilibrium(c.listener, paid, truthful=True).table(),
+    "rank_disclosures": lambda c: pt.rank_disclosures(
+        c.listener, "max_regret", budget=1, reward=c.reward, world=c.world
     ),
     "safest_epsilon": lambda c: pt.safest_epsilon(c.listener, c.speaker, world=c.world),
     "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),

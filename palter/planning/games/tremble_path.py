@@ -16,8 +16,8 @@ from palter.planning.games.game import Game, Play
 
 #: The most probabilities that the two sides may have between them.
 _MOST_UNKNOWNS = 600
-#: The log odds of the noise level at each end of the path.
-_START, _END = 6.0, -28.0
+#: The log odds of the noise level at each end of the path, and where rounding may start to stop it.
+_START, _END, _NEAR_END = 6.0, -28.0, -20.0
 _MOST_STEPS, _NEWTON_STEPS, _SHORTEST_STEP = 1000, 8, 1e-6
 #: A probability below this is what remains of the noise.
 _NEVER = 1e-9
@@ -116,7 +116,7 @@ def _follow(residuals: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
                     break
                 length = min(length, 2 / float(tangent.abs().max()))
                 continue
-        if (length := length / 2) < _SHORTEST_STEP:
+        if (length := length / 2) < (0.1 if point[-1] < _NEAR_END else _SHORTEST_STEP):
             break
     return point
 
