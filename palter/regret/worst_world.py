@@ -98,7 +98,9 @@ def worst_case(
         for name, column in decode_frame(states, method.world.space).items():
             if name not in variables and name not in coords:
                 values = np.asarray(column)
-                coords[name] = "state", values.astype(str) if values.dtype == object else values
+                if values.dtype == object:  # one at a time, as a value may be a tuple
+                    values = np.array([str(value) for value in values])
+                coords[name] = "state", values
     attrs = {
         "reward": next(iter(method.scorer.rules)),
         "method": Exact.name,
