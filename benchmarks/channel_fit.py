@@ -1,25 +1,26 @@
-"""A "channel" fit on a million rows against one on ten thousand, ArviZ container included."""
+"""A "channel" fit on a million rows, ArviZ container included, against pandas counting those rows.
+
+The draws cost the same for any log, so all that grows is finding the log's distinct rows.
+"""
 
 import sys
-import time
+
+import pandas as pd
+import torch
+from peers import job
 
 import palter as pt
 
-TARGET = 3.0
-
-
-def seconds(rows: int) -> float:
-    world = pt.fit_prior(pt.datasets.ames())
-    log = pt.simulate(world, pt.SelfServingSpeaker(prefers=True, lie=0.2, omit=0.5), rows)
-    start = time.perf_counter()
-    shape = pt.fit_speaker(*log, "channel", progress=False).idata["log_likelihood"]["said"].shape
-    assert shape[-1] == rows
-    return time.perf_counter() - start
-
+ROWS, TARGET = 1_000_000, 3.0
 
 if __name__ == "__main__":
-    seconds(100)  # pays for the imports
-    small, large = seconds(10_000), seconds(1_000_000)
-    print(f"channel fit: {small:.1f} s for 10,000 rows, {large:.1f} s for 1,000,000")
-    print(f"ratio {large / small:.2f}, against a target of at most {TARGET:g}")
-    sys.exit(large / small > TARGET)
+    torch.set_num_threads(1)
+    world = pt.fit_prior(pt.datasets.ames())
+    log = pt.simulate(world, pt.SelfServingSpeaker(prefers=True, lie=0.2, omit=0.5), ROWS)
+    ours, idata = job.timed(lambda: pt.fit_speaker(*log, "channel", progress=False).idata, 3)
+    assert idata["log_likelihood"]["said"].shape[-1] == ROWS
+    table = pd.concat(log, axis=1, ignore_index=True)
+    counting, _ = job.timed(lambda: table.value_counts(dropna=False, sort=False), 3)
+    print(f"channel fit: {ours:.2f} s for {ROWS:,} rows, which pandas counts in {counting:.2f} s")
+    print(f"ratio {ours / counting:.2f}, against a target of at most {TARGET:g}")
+    sys.exit(ours / counting > TARGET)
