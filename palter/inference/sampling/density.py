@@ -156,22 +156,23 @@ class Density:
 
     @cached_property
     def _at_once(self) -> int:
-        """How many points to evaluate together, so that the working arrays stay in the cache.
+        """How many points to evaluate together, so that each working array fits in the cache.
 
-        Their size for each point is read from what autograd keeps, for two points and for one.
+        The largest, for each point, is read from what autograd keeps, for two points and for one.
         """
         if not self.problem.broadcasts:
             return 1
 
-        def kept(n: int) -> int:
+        def kept(n: int) -> list[int]:
             sizes: list[int] = []
             points = self.point(self.problem.start).repeat(n, 1).requires_grad_()
             hooks = saved_tensors_hooks(lambda each: sizes.append(each.numel()), lambda _: points)
             with torch.enable_grad(), hooks:
                 self._at(points)
-            return sum(sizes)
+            return sizes
 
-        return max(1, BLOCK // max(kept(2) - kept(1), self.size))
+        growth = [two - one for two, one in zip(kept(2), kept(1), strict=False)]
+        return max(1, BLOCK // max([self.size, *growth]))
 
     def values(self, points: Tensor) -> Sites:
         """The value `[n, ...]` of each of the program's sites, at `[n, size]` points."""

@@ -17,31 +17,79 @@ WORLD = pt.IsingPrior({"a": 0.3, "b": -0.2, "c": 0.1}, {("a", "b"): 0.6, ("b", "
 LISTENER = pt.Listener(WORLD, epsilon=0.1)
 
 
-def from_the_prior(family, random):
-    """A speaker, and its parameters under their names in a summary."""
-    if family == "noisy":
-        rates = {"lie": random.random(), "omit": random.random()}
-        return pt.NoisySpeaker(**rates), rates
+def noisy(random, **options):
+    """Each of these draws a truth from the prior, and gives it with a fit to its simulated data."""
+    rates = {"lie": random.random(), "omit": random.random()}
+    log = pt.simulate(WORLD, pt.NoisySpeaker(**rates), 30, seed=options["seed"])
+    return rates, pt.fit_speaker(*log, **options)
+
+
+def channel(random, **options):
     tables = {name: random.dirichlet([1, 1, 1], 2) for name in WORLD.features}
-    names = {
+    truths = {
         "channel[a, True, False]": tables["a"][1, 0],
         "channel[c, False, (omitted)]": tables["c"][0, 2],
     }
-    return pt.ChannelSpeaker(tables), names
+    log = pt.simulate(WORLD, pt.ChannelSpeaker(tables), 30, seed=options["seed"])
+    return truths, pt.fit_speaker(*log, "channel", **options)
+
+
+def strategic(random, **options):
+    push, lie, length = random.normal(0, [5, 10, 5])
+    chance = WORLD.prob({"b": True})
+    rationality = abs(push) / np.sqrt(chance * (1 - chance))
+    costs = {"lie_cost": lie / rationality, "length_cost": length / rationality}
+    speaker = pt.StrategicSpeaker(
+        LISTENER, goal="b", rationality=rationality, direction=np.sign(push), **costs
+    )
+    log = pt.simulate(WORLD, speaker, 30, seed=options["seed"])
+    truths = {"push": push, "lie_penalty": lie, "length_penalty": length}
+    return truths, fitted(log, "strategic", **options)
+
+
+def listener(random, **options):
+    """Under an even prior, one who is told `a` gives it the probability 1 − ε."""
+    truths = {"epsilon": random.random(), "belief_noise": random.lognormal(np.log(0.1), 1.5)}
+    reports = random.normal(1 - truths["epsilon"], truths["belief_noise"], 30).clip(0, 1)
+    even = pt.Listener(pt.IndependentPrior({"a": 0.5}), epsilon=0.1)
+    beliefs = pd.DataFrame({"a": reports})
+    return truths, pt.fit_listener(even, [{"a": True}] * 30, beliefs=beliefs, **options)
+
+
+def ising(random, **options):
+    a, b, coupling = random.normal(size=3)
+    table = pt.IsingPrior({"a": a, "b": b}, {("a", "b"): coupling}).sample(30, seed=options["seed"])
+    truths = {"field[a]": a, "coupling[a–b]": coupling}
+    return truths, pt.fit_prior(table, "ising", bayesian=True, **options)
 
 
 @pytest.mark.filterwarnings("ignore:The sampler may not")
-@pytest.mark.parametrize("family", ["noisy", "channel"])
-def test_simulation_based_calibration(family):
-    """If the posterior is right, the truth's rank among its draws is uniform."""
-    random, ranks = np.random.default_rng(0), []
-    for seed in range(80):
-        speaker, truths = from_the_prior(family, random)
-        log = pt.simulate(WORLD, speaker, 30, seed=seed)
-        fit = pt.fit_speaker(*log, family, chains=8, draws=10, warmup=20, seed=seed)
-        draws = flat(fit.idata["posterior"])[1::2]
+@pytest.mark.parametrize(
+    ("model", "method", "runs"),
+    [
+        (noisy, "importance", 200),
+        (noisy, "nuts", 80),
+        (channel, "exact", 200),
+        (strategic, "importance", 120),
+        (listener, "importance", 120),
+        (ising, "importance", 120),
+    ],
+)
+def test_simulation_based_calibration(model, method, runs):
+    """If the posterior is right, the truth's rank among its draws is uniform.
+
+    All but NUTS are reached by default, so the runs that fall back on NUTS count too.
+    """
+    random, ranks, methods = np.random.default_rng(0), [], []
+    options = {"chains": 8, "draws": 10, "warmup": 20}
+    options |= {"method": method} if method == "nuts" else {}
+    for seed in range(runs):
+        truths, fit = model(random, seed=seed, **options)
+        draws = flat(fit.run.dataset(fit._variables()))[1::2]
         ranks.append([(draws[name] < truth).sum() for name, truth in truths.items()])
-    for uniform in ((np.array(ranks) + random.random((80, 2))) / 41).T:
+        methods.append(fit.method)
+    assert methods.count(method) > 0.8 * runs
+    for uniform in ((np.array(ranks) + random.random(np.shape(ranks))) / 41).T:
         assert stats.kstest(uniform, "uniform").pvalue > 0.002
         assert stats.kstest(abs(2 * uniform - 1), "uniform").pvalue > 0.002
 
