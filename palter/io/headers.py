@@ -32,6 +32,7 @@ def filled_cells(table: pd.DataFrame) -> np.ndarray:
 
 def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.DataFrame:
     """The rows below the header, under its names. With no `header` rows given, it is looked for."""
+    lengths = grid.attrs.pop("lengths", ())  # or pandas would copy them at every step
     filled = filled_cells(grid)
     if not filled.any():
         raise FileError(f"{path} is empty.")
@@ -42,7 +43,7 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
     body, used = grid.iloc[start:], filled[top] | filled[start:].any(axis=0)
     again = _repeats(body.loc[:, filled[top]], grid.iloc[top][filled[top]], bool(header), path)
     names = [tidy(str(n)) if f else "" for n, f in zip(grid.iloc[top], filled[top], strict=True)]
-    if top < len(lengths := grid.attrs.get("lengths", ())):
+    if top < len(lengths):
         width = lengths[top]
         if _has_row_names(body, filled[start:], width):
             names, used[0] = ["", *names[:-1]], True
@@ -62,7 +63,6 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
             f"--header {top + 1},{rows.index[0]}. If it does hold values, pass header={top + 1}."
         )
     _warn_of_footer(rows, path)
-    table.attrs.pop("lengths", None)
     return table
 
 
@@ -177,10 +177,15 @@ def _warn_of_footer(rows: pd.DataFrame, path: Path) -> None:
     if len(rows) < 3:
         return
     last, near = rows.iloc[-1], rows[-_HEAD_ROWS:]
-    once = [fold(cell) for cell in last[(rows == last).sum().to_numpy() == 1]]
     *widths, width = filled_cells(near).sum(axis=1)
     apart = min(widths) > 1 or rows.index[-1] - rows.index[-2] > 1
-    texts = [cell for cell in once if _kind(cell) == "text" and not is_missing(cell)]
+    texts = [
+        cell
+        for position, cell in enumerate(map(fold, last))
+        if _kind(cell) == "text"
+        and not is_missing(cell)
+        and (rows.iloc[:, position] == last.iloc[position]).sum() == 1
+    ]
     if any(cell.rstrip(":") in _TOTALS for cell in texts):
         what = "a row of totals"
     elif width == 1 and any(_COMMENT.match(cell) or (apart and " " in cell) for cell in texts):

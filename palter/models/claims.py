@@ -130,16 +130,18 @@ class Hearsay(Vocabulary):
         said: dict[str, list[Any]] = {name: [] for name in asked}
         if isinstance(utterances, pd.DataFrame):
             coding.require_frame(utterances, "The table of utterances")
-            said |= {name: coding.distinct_cells(cells)[1] for name, cells in utterances.items()}
+            said |= {name: [] for name in utterances}
         else:
             for utterance in checks.sequence(utterances, "The utterances"):
                 for name, value in _readable(utterance, space).items():
                     said.setdefault(name, []).append(value)
         claims = [name for name in said if name not in space.names]
         stated = [space[space.names[name]] for name in said if name in space.names]
-        if not claims:
-            return cls(said, True) if space.wide and by_epsilon else None
-        stating = not all(feature.yes_no for feature in stated)
+        if not (claims or (space.wide and by_epsilon)):
+            return None
+        if isinstance(utterances, pd.DataFrame):
+            said |= {name: coding.distinct_cells(cells)[1] for name, cells in utterances.items()}
+        stating = not claims or not all(feature.yes_no for feature in stated)
         if stating and not by_epsilon:
             raise InputError(
                 f"A listener who assumes a speaker cannot hear the claim {claims[0]!r} beside "
