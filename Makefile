@@ -69,7 +69,7 @@ wheel: $(READY)
 	env/bin/palter audit env/lib/*/site-packages/palter/datasets/ames_sales.csv $(DEMO))
 
 # Runs every benchmark, and fails at the end if any missed its target.
-bench: $(READY) .venv-pyro-ppl/.ready .venv-pgmpy/.ready .venv-memo-lang/.ready .venv-numpyro/.ready
+bench: $(READY) $(foreach peer,pyagrum pgmpy pyro-ppl memo-lang numpyro,.venv-$(peer)/.ready)
 	status=0; for each in benchmarks/*.py; do $(BIN)/python $$each || status=1; done; exit $$status
 
 # Each peer has an environment of its own. memo needs Python 3.12.

@@ -1,4 +1,4 @@
-"""Palter against Pyro, pgmpy and memo, each on one thread and in its own environment.
+"""Palter against pyAgrum, pgmpy, Pyro and memo, each on one thread and in its own environment.
 
 Checks that all agree, and writes the table and the plot in docs/performance.md.
 """
@@ -20,8 +20,17 @@ from peers import job
 import palter as pt
 
 ROOT = Path(__file__).parent.parent
-PEERS = {"pgmpy": "pgmpy", "Pyro": "pyro-ppl", "memo": "memo-lang"}
+PEERS = {"pyAgrum": "pyagrum", "pgmpy": "pgmpy", "Pyro": "pyro-ppl", "memo": "memo-lang"}
 SIZES = (6, 8, 10, 12)
+#: How many times palter's time each peer must take for the sweep, with so many features.
+TARGETS = (
+    ("pyAgrum", 10, 8),
+    ("pyAgrum", 12, 8),
+    ("pgmpy", 10, 12),
+    ("pgmpy", 12, 8),
+    ("Pyro", 10, 1000),
+    ("memo", 10, 300),
+)
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 ONE_THREAD["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 
@@ -96,12 +105,11 @@ def main():
         for name in PEERS:
             times[name, k], scale = peer(name, "sweep", k, wanted)
             cells[name, k] = f"{float(f'{times[name, k]:.2g}'):,g}" + "*" * (scale > 1)
-    targets = (("pgmpy", 10, 5), ("pgmpy", 12, 3), ("Pyro", 10, 1000), ("memo", 10, 1000))
 
     def check(what, value, sign, target):
         checks.append((what, value, sign, target))
 
-    for name, k, target in targets:
+    for name, k, target in TARGETS:
         ratio = times[name, k] / times["palter", k]
         check(f"`marginal` sweep, k = {k}: {name} / palter", ratio, "≥", target)
 

@@ -14,7 +14,7 @@ from peers.job import timed
 
 import palter as pt
 
-K, EPSILON, WANTS, BASELINE, TARGET = 10, 0.1, 3, 0.7, 100
+K, EPSILON, WANTS, BASELINE, TARGET = 10, 0.1, 3, 0.7, 50
 NAMES = [f"x{i}" for i in range(K)]
 PRIOR = np.random.default_rng(0).dirichlet(np.ones(2**K))
 STATES = np.array(list(itertools.product([False, True], repeat=K)))

@@ -29,6 +29,17 @@ def channel(lie, omit):
     return np.hstack([np.full((2, 1), omit), told])
 
 
+def regrets(k, joints):
+    """The sweep, given `joints(k, channel)`: P(feature, utterance) for each feature."""
+    before = prior_table(k) @ states(k)
+    signs = [(yes - no) / (yes.sum() + no.sum()) for no, yes in joints(k, channel(LIE, OMIT))]
+    found = []
+    for epsilon in EPSILONS:
+        parts = zip(joints(k, channel(epsilon, 0.5)), before, signs, strict=True)
+        found.append(np.mean([(p - yes / (no + yes)) @ sign for (no, yes), p, sign in parts]))
+    return found
+
+
 def chain(k):
     """Fields, couplings, `[row, feature]` states, and utterances with −1 for an omission."""
     random = np.random.default_rng(0)

@@ -3,7 +3,6 @@
 import itertools
 
 import job
-import numpy as np
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteMarkovNetwork
@@ -26,16 +25,4 @@ def joints(k, channel):
         )
 
 
-def regrets(k):
-    before = job.prior_table(k) @ job.states(k)
-    signs = [
-        (yes - no) / (yes.sum() + no.sum()) for no, yes in joints(k, job.channel(job.LIE, job.OMIT))
-    ]
-    found = []
-    for epsilon in job.EPSILONS:
-        parts = zip(joints(k, job.channel(epsilon, 0.5)), before, signs, strict=True)
-        found.append(np.mean([(p - yes / (no + yes)) @ sign for (no, yes), p, sign in parts]))
-    return found
-
-
-job.serve({"sweep": lambda k: (*job.timed(lambda: regrets(k), 2), 1)})
+job.serve({"sweep": lambda k: (*job.timed(lambda: job.regrets(k, joints), 2), 1)})
