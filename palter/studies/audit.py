@@ -10,9 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from palter._algebra import coding, column_features
-from palter._algebra.claim_parser import parse_claim, quoted
+from palter._algebra.claim_parser import parse_claim
 from palter._algebra.features import OMITTED, FeatureSpace
-from palter._core import checks
 from palter._core.errors import InputError, PalterWarning, warn
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.inference.posterior import posterior
@@ -24,7 +23,7 @@ from palter.models.tasks import AcceptTask
 from palter.planning.ranking.ranked import rank_claims
 from palter.regret.score import score, score_table
 from palter.regret.sweeps.grid import sweep
-from palter.studies import audit_ranges, audit_truths
+from palter.studies import audit_ranges, audit_rules, audit_truths
 
 #: A claim with a corrected p-value up to this is a finding.
 SIGNIFICANT = 0.05
@@ -76,7 +75,8 @@ class Audit:
     `claims` is the table of `rank_claims`. `scored` marks the rows with no wanted cell empty, and
     `idle_wants` says which wants all of them meet, or none. With `by_claims`, `truths` covers the
     ranked claims and the `sellers` make claims; otherwise both deal in statements of features.
-    `elsewhere` has what the finding's claim does at each ε and baseline.
+    `elsewhere` has what the finding's claim does at each ε and baseline, and `defences` what each
+    rule on the seller does, unless there are too many wants.
     """
 
     table: pd.DataFrame
@@ -93,6 +93,7 @@ class Audit:
     good_news: dict[str, Any]
     sellers: dict[str, Speaker]
     sweep: xr.Dataset
+    defences: audit_rules.Defences | None
 
     @property
     def max_statements(self) -> int | None:
@@ -119,7 +120,7 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
     by_claims = not _searchable(table, settings.max_statements)
     prior = fit_prior(table, "rows" if by_claims else "table", missing="allow")
     buyer = Listener(prior, epsilon=settings.epsilon, task=task)
-    wants = _as_claims(task, prior._space)
+    wants = task._claims(prior._space)
     met = _truth(wants, table, prior._space)
     scored = (met != OMITTED).all(1)
     if not scored.any():
@@ -181,7 +182,25 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
         good,
         sellers,
         curves,
+        _defences(buyer, task, table, claims, settings),
     )
+
+
+def _defences(
+    buyer: Listener, task: AcceptTask, table: pd.DataFrame, ranked: pd.DataFrame, settings: Settings
+) -> audit_rules.Defences | None:
+    """Rank the rules on a seller who speaks of the first wants and of the top claims."""
+    wants = task._claims(buyer._space)
+    # A rule covers a claim and its denial alike, so it is named for the feature where it can be.
+    plain = {f"not {f.name}": f.name for f in buyer._space if f.yes_no}
+    claims = [c if c in wants else plain.get(c, c) for c in _good_claims(buyer, wants, ranked)]
+    claims = list(dict.fromkeys(claims))
+    texts = list(dict.fromkeys([*wants, *claims]))
+    truths = pd.DataFrame(_truth(texts, table, buyer._space), columns=texts)
+    weights = task.weights and dict(zip(wants, task.weights.values(), strict=True))
+    same = AcceptTask(wants, baseline=task.baseline, weights=weights)
+    shuffles = min(settings.shuffles, audit_ranges.SHUFFLES)
+    return audit_rules.rank_rules(truths, claims, same, settings.epsilon, shuffles, settings.seed)
 
 
 def _searchable(table: pd.DataFrame, max_statements: int | None) -> bool:
@@ -191,18 +210,6 @@ def _searchable(table: pd.DataFrame, max_statements: int | None) -> bool:
     pairs = len(table.drop_duplicates()) * 2 ** table.shape[1]
     few_states = column_features.infer_space(table).size() <= _MOST_STATES
     return few_states and (max_statements is not None or pairs <= _MOST_PAIRS)
-
-
-def _as_claims(task: AcceptTask, space: FeatureSpace) -> list[str]:
-    """Each want as the text of a claim."""
-
-    def text(want: str, value: Hashable) -> str:
-        if want in space.names and not space[space.position(want)].yes_no:
-            return f"{quoted(want)} == {quoted(value)}"
-        return want if value else f"not {want}"
-
-    texts = (text(want, value) for want, value in task.wants.items())
-    return list(checks.distinct(texts, "want"))
 
 
 def _truth(claims: list[str], table: pd.DataFrame, space: FeatureSpace) -> np.ndarray:

@@ -19,6 +19,7 @@ from palter.io.saving import FORMAT_VERSION, save
 from palter.plots.canvas import text
 from palter.studies.audit import Audit
 from palter.studies.audit_ranges import runs
+from palter.studies.audit_rules import Defences
 from palter.studies.audit_sections import Source, sections, worst_examples
 
 FILES = (
@@ -119,6 +120,7 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "finding": audit.finding and audit.finding.claim,
         "finding_holds": {name: _range(cut) for name, cut in audit.ranges.items()} or None,
         "claims": _ranking(audit).to_dict("records"),
+        "defences": audit.defences and _defences(audit.defences),
         "misleading_truth_threshold": truths.threshold,
         "rows_with_misleading_truth": truths.misled["fitted"].to_dict(),
         "rows_with_misleading_truth_independent": truths.misled["independent"].to_dict(),
@@ -133,6 +135,10 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
 def _range(cut: xr.Dataset) -> dict[str, Any]:
     tried = cut.reset_coords(drop=True).to_dataframe().reset_index()
     return {"ranges": list(map(list, runs(cut["holds"]))), "tried": tried.to_dict("records")}
+
+
+def _defences(found: Defences) -> dict[str, Any]:
+    return vars(found) | {"rules": found.rules.reset_index().to_dict("records")}
 
 
 def _ranking(audit: Audit) -> pd.DataFrame:

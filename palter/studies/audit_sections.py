@@ -11,12 +11,14 @@ import xarray as xr
 
 from palter._core.errors import listing
 from palter.inference.posterior import posterior
+from palter.planning.games.disclosures import NO_RULE
 from palter.plots.beliefs import plot_belief, plot_correlations
 from palter.plots.claims import plot_claims
 from palter.plots.sweeps import plot_sweep
 from palter.regret.score import score
 from palter.studies.audit import SEARCHED_CLAIMS, SIGNIFICANT, Audit, Finding
 from palter.studies.audit_ranges import SHUFFLES, runs
+from palter.studies.audit_rules import MOST_COLUMNS
 from palter.studies.audit_truths import LISTED, in_words
 
 _MEANINGS = {
@@ -27,7 +29,7 @@ _MEANINGS = {
     "log": "log belief in the whole state",
 }
 _SHOWN_EPSILONS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
-_SHOWN_CLAIMS, _PLOTTED_CLAIMS, _EXAMPLES = 15, 8, 5
+_SHOWN_CLAIMS, _PLOTTED_CLAIMS, _EXAMPLES, _SHOWN_RULES = 15, 8, 5, 5
 #: The most values, over all features, whose correlations make a legible plot.
 _PLOTTED_VALUES = 40
 
@@ -66,6 +68,7 @@ def sections(audit: Audit, source: Source) -> list[Section]:
         *(_worst(audit, reward) for reward in LISTED),
         *_counts(audit),
         _settings(audit, source),
+        _defences(audit),
     ]
 
 
@@ -204,7 +207,7 @@ def _curves(audit: Audit) -> Section:
     result = audit.sweep
     shown = sorted({*_SHOWN_EPSILONS, audit.settings.epsilon})
     table = result["regret"].sel(reward="task", epsilon=shown).to_pandas().T
-    table = table.map(lambda x: f"{round(x, 4) + 0.0:+.4f}").rename(index="{:g}".format)
+    table = table.map(_signed).rename(index="{:g}".format)
     error = float(result["regret_se"].sel(reward="task").max())
     method = f"Monte Carlo, with standard errors up to {error:.1g}" if error else "exact"
     text = (
@@ -302,3 +305,42 @@ def _settings(audit: Audit, source: Source) -> Section:
         plots=plots if legible else (),
         command=source.command,
     )
+
+
+def _defences(audit: Audit) -> Section:
+    title, found = "The rule that helps most", audit.defences
+    if found is None:
+        limit = f"That is done only where the wants and claims number at most {MOST_COLUMNS}."
+        return Section(title, (f"No rules were ranked. {limit} Name fewer with --wants.",))
+    free, rules = found.rules.loc[NO_RULE], found.rules
+    verdict = "No single rule lowers a trusting buyer's task regret."
+    if found.best is not None:
+        ruled = rules.loc[found.best]
+        verdict = (
+            f"The rule “{found.best}” helps most. It lowers a trusting buyer's expected task "
+            f"regret by {found.gain:.4f}, and the seller then sells {ruled['pay_trusting']:.0%} of "
+            f"the time, against {free['pay_trusting']:.0%} with no rule."
+        )
+    if found.gain_if_shuffled is not None:
+        verdict += (
+            " With each column shuffled on its own, it lowers the regret by "
+            f"{round(found.gain_if_shuffled, 4) + 0.0:.4f} (the mean of {found.shuffles} "
+            "shuffles), so that much owes nothing to correlation."
+        )
+    method = (
+        "The seller never lies, wants to sell, and adapts to each rule. It can assert, deny or "
+        f"omit {_each(dict.fromkeys(found.claims, True))}. One that it must state may not be "
+        "omitted, and one that it may not claim must be. The trusting buyer is the one above. The "
+        "knowing buyer knows the rule and the seller's aim, and so takes silence for bad news. "
+        "Regret is against hearing nothing, so a negative one is a gain."
+    )
+    shown = rules[(rules.index == NO_RULE) | rules.index.isin(rules.index[:_SHOWN_RULES])]
+    table = {"rule": shown.index}
+    for side in ("trusting", "knowing"):
+        table[f"{side}: regret"] = shown[f"regret_{side}"].map(_signed)
+        table[f"{side}: sold"] = shown[f"pay_{side}"].map("{:.0%}".format)
+    return Section(title, (verdict, method), pd.DataFrame(table))
+
+
+def _signed(regret: float) -> str:
+    return f"{round(regret, 4) + 0.0:+.4f}"

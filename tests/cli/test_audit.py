@@ -218,6 +218,21 @@ def test_numbers_may_all_differ_and_a_want_may_always_be_met():
     assert own["harm"].item() == pytest.approx(made.claims.loc[made.finding.claim, "harm"])
 
 
+def test_the_report_ends_with_the_rule_that_helps_most():
+    table = cars(300)[["kerb weight", "price (k$)", "body"]]
+    task = pt.AcceptTask(["price (k$) >= 20"], baseline=0.6)
+    made = audit(table, task, Settings(shuffles=3))
+    found = as_json(made, Source("cars", ""))["defences"]
+    buyer = made.buyer.replace(vocabulary=pt.Claims(found["claims"]))
+    expected = pt.rank_disclosures(buyer)
+    ranked = pd.DataFrame(found["rules"]).set_index("rule")
+    pd.testing.assert_frame_equal(ranked, expected, check_like=True, atol=1e-9)
+    assert found["best"] == "must state price (k$) >= 20"
+    # Shuffled, no other claim can sell a cheap car, so there is nothing for a rule to prevent.
+    assert found["gain"] > 0.01 > abs(found["gain_if_shuffled"])
+    assert f"“{found['best']}” helps most" in as_text(made, Source("cars", "")).split("\n\n")[-1]
+
+
 def test_a_range_with_a_gap_is_two_ranges():
     holds = xr.DataArray([True, True, False, True], {"baseline": [0.1, 0.2, 0.3, 0.4]})
     assert runs(holds) == [(0.1, 0.2), (0.4, 0.4)]

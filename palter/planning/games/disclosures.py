@@ -70,9 +70,9 @@ def rank_disclosures(
 
     def outcome(side: str, hearer: Listener, speaker: Speaker) -> dict[str, float]:
         options: dict[str, Any] = {"world": world, "method": "exact", "progress": False}
+        pay = expected_pay(hearer, speaker, goal, **options)
         found = expected_regret(hearer, speaker, rewards=reward, tails=True, **options)
-        values = {name: found[name].item() for name in found if name in _REPORTED}
-        values["pay"] = expected_pay(hearer, speaker, goal, **options)
+        values = {name: found[name].item() for name in found if name in _REPORTED} | {"pay": pay}
         return {f"{name}_{side}": value for name, value in values.items()}
 
     with progress_bar("Rules", progress) as advance:
