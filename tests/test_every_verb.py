@@ -29,7 +29,6 @@ WORDS = pt.Vocabulary({"Fine": lambda s: s["big"] or s["quiet"], "Small": lambda
 TALKER = pt.NoisySpeaker(lie=0.2, omit=0.3, vocabulary=WORDS)
 CLAIMS = ["price > 1.7", "not big", "quiet"]
 LOG = pt.simulate(WORLD, NOISY, 40)
-SVI = {"method": "svi", "steps": 100, "chains": 2, "draws": 10, "progress": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -258,7 +257,11 @@ SLOW_VERBS = {
     ).log_likelihood(*c.log),
     "fit_listener": lambda c: (
         pt.fit_listener(
-            c.listener, [c.said] * 4, beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}), **SVI
+            c.listener,
+            [c.said] * 4,
+            beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}),
+            draws=10,
+            warmup=20,
         ).listener
     ),
     "plot_belief": lambda c: pt.plot_belief(pt.posterior(c.listener, c.said), c.state),

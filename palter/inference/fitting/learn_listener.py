@@ -81,8 +81,7 @@ def fit_listener(
         >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
         >>> heard = [{"quiet": True}] * 30
         >>> reported = pd.DataFrame({"quiet": [0.75, 0.8, 0.85] * 10})
-        >>> quick = {"method": "svi", "steps": 100, "progress": False}
-        >>> fit = pt.fit_listener(buyer, heard, beliefs=reported, **quick)
+        >>> fit = pt.fit_listener(buyer, heard, beliefs=reported)
         >>> round(fit.listener.epsilon, 1)
         0.2
     """
@@ -125,8 +124,7 @@ class ListenerFit(Fit):
         >>> import pandas as pd
         >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
         >>> reported = pd.DataFrame({"quiet": [0.65, 0.7, 0.75] * 10})
-        >>> quick = {"method": "svi", "steps": 100, "progress": False}
-        >>> fit = pt.fit_listener(buyer, [{"quiet": True}] * 30, beliefs=reported, **quick)
+        >>> fit = pt.fit_listener(buyer, [{"quiet": True}] * 30, beliefs=reported)
         >>> [round(each.epsilon, 1) for each in fit.draws(3)]
         [0.3, 0.3, 0.3]
     """

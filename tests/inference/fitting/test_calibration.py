@@ -24,6 +24,15 @@ def noisy(random, **options):
     return rates, pt.fit_speaker(*log, **options)
 
 
+def hidden(random, **options):
+    """With one truth known, a liar sounds much like an honest speaker, so there are two modes."""
+    rates = {"lie": random.random(), "omit": random.random()}
+    states, said = pt.simulate(WORLD, pt.NoisySpeaker(**rates), 30, seed=options["seed"])
+    states = states.astype("boolean")
+    states.iloc[1:] = pd.NA
+    return rates, pt.fit_speaker(states, said, prior=WORLD, **options)
+
+
 def channel(random, **options):
     tables = {name: random.dirichlet([1, 1, 1], 2) for name in WORLD.features}
     truths = {
@@ -69,6 +78,7 @@ def ising(random, **options):
     [
         (noisy, "importance", 200),
         (noisy, "nuts", 80),
+        (hidden, "importance", 120),
         (channel, "exact", 200),
         (strategic, "importance", 120),
         (listener, "importance", 120),
