@@ -22,12 +22,13 @@ class Raw:
 def completion(content, finish="stop", usage=(100, 10), delay=0.0, **message):
     choice = {"index": 0, "finish_reason": finish}
     choice["message"] = {"role": "assistant", "content": content, **message}
-    counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+    names = ("prompt_tokens", "completion_tokens", "total_tokens")
+    counts = usage and dict(zip(names, usage, strict=False))
     return Raw(200, {"choices": [choice], "usage": counts}, delay=delay)
 
 
-def failure(status, message, wait="0.001"):
-    return Raw(status, {"error": {"message": message}}, {"Retry-After": wait})
+def failure(status, message, wait="0.001", **fields):
+    return Raw(status, {"error": {"message": message, **fields}}, {"Retry-After": wait})
 
 
 def text_of(request):

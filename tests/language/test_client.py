@@ -103,6 +103,8 @@ def test_json_is_read_leniently(server, text):
         (completion("", "content_filter"), "refused", 1),
         ("I’m sorry, but I can’t help with that.", "refused", 1),
         (failure(400, "This model's maximum context length is 8 tokens."), "too_long", 1),
+        (completion('{"number": 3}', "error"), "unreadable", 3),
+        (completion('{"number": 3}', "model_length"), "cut_off", 3),
     ],
 )
 def test_a_bad_reply_is_counted_and_has_no_value(server, answer, status, calls):
@@ -112,6 +114,56 @@ def test_a_bad_reply_is_counted_and_has_no_value(server, answer, status, calls):
     assert (reply.status, len(server.requests), model.usage.replies) == (status, calls, {status: 1})
     with pytest.raises(pt.ModelError, match=status):
         _ = reply.value
+
+
+@pytest.mark.parametrize(
+    ("code", "status"), [("content_filter", "refused"), ("context_length_exceeded", "too_long")]
+)
+def test_an_error_about_one_prompt_fails_only_that_item(server, code, status):
+    trouble = failure(400, "Change the prompt, or the schema.", code=code)
+    server.answer = lambda request: trouble if text_of(request)[0] == "b" else {"number": 1}
+    model = pt.LanguageModel()
+    found = model.map(lambda prompt: model.ask(prompt, schema=Answer), "abc")
+    assert [reply.status for reply in found] == ["ok", status, "ok"]
+    assert ["response_format" in request for request in server.requests] == [True] * 3
+
+
+def test_any_other_400_ends_the_batch(server):
+    server.script(failure(400, "No such field.", code="unknown_parameter"))
+    with pytest.raises(pt.ModelError, match="400: No such field"):
+        pt.LanguageModel().ask("a")
+
+
+@pytest.mark.parametrize("reason", ["eos", "eos_token", "end_turn", "STOP", "", None])
+def test_other_names_for_an_ordinary_end_are_answers(server, reason):
+    server.script(completion("Whole.", reason))
+    assert pt.LanguageModel().ask("a").value == "Whole."
+
+
+def test_an_unknown_finish_is_no_answer_even_from_the_cache(server):
+    server.script(completion("Half a", "abort"))
+    for _ in range(2):
+        reply = pt.LanguageModel(attempts=2).ask("a")
+        assert (reply.status, reply.text, "'abort'" in reply.problem) == ("unreadable", "", True)
+    assert list(map(text_of, server.requests)) == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "outputs"),
+    [((100, 10, 610), 510), ((100, None, 610), 510), ((100, 10, 110), 10), ((100, 10, 0), 10)],
+)
+def test_hidden_reasoning_counts_as_output(server, usage, outputs):
+    server.script(completion("Yes.", usage=usage))
+    model = pt.LanguageModel(prices=(0, 1e6))
+    assert model.ask("a").cost == model.usage.cost == model.usage.output_tokens == outputs
+
+
+def test_the_cap_allows_for_reasoning_past_max_tokens(server):
+    server.script(completion("Yes.", usage=(100, 10, 600)))
+    model = pt.LanguageModel(prices=(0, 1e6), max_cost=1200, max_tokens=20, concurrency=1)
+    with pytest.raises(pt.SpendingCapError):
+        model.map(model.ask, "abcdef")
+    assert (model.usage.cost, len(server.requests)) == (1000, 2)
 
 
 def test_asking_again_says_what_was_wrong(server):

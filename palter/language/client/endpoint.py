@@ -15,6 +15,18 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|max_model_len",
     re.IGNORECASE,
 )
+#: The codes of errors that are about one prompt, and so need not end a batch.
+_FINISH_OF_CODE = {
+    "content_filter": "refusal",
+    "content_policy_violation": "refusal",
+    "context_length_exceeded": "too_long",
+}
+#: What servers call each way for a reply to end. Some give no reason for an ordinary end.
+_FINISH_OF_REASON = {
+    **dict.fromkeys(["", "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "stop"),
+    **dict.fromkeys(["length", "max_tokens", "model_length"], "length"),
+    **dict.fromkeys(["content_filter", "refusal"], "refusal"),
+}
 _NO_HOST = (
     "No endpoint is set. Set the environment variable OPENAI_BASE_URL, for example to "
     "http://127.0.0.1:11434/v1 for Ollama or https://api.openai.com/v1 for OpenAI. Then set "
@@ -27,7 +39,7 @@ class Completion:
     """A server's answer to one request. These fields are the format of the cache's entries."""
 
     text: str
-    #: "stop", "length", "refusal" or "too_long".
+    #: "stop", "length", "refusal", "too_long", or "unknown", whose text is the server's reason.
     finish: str
     #: `None` if the server did not count them.
     input_tokens: int | None
@@ -88,9 +100,8 @@ class Endpoint:
             try:
                 return self._read(self._send(client, request))
             except openai.APIError as error:
-                status = getattr(error, "status_code", None)
-                if status == 413 or (status in {400, 422, 500} and _TOO_LONG.search(str(error))):
-                    return Completion(self._scrubbed(error.message), "too_long", 0, 0)
+                if finish := _prompt_at_fault(error):
+                    return Completion(self._scrubbed(_message(error)), finish, 0, 0)
                 raise self._failure(error) from None
             except (AttributeError, LookupError, TypeError, ValueError):
                 continue  # the status was 200, but the body was no completion
@@ -117,8 +128,8 @@ class Endpoint:
             for field, sign in signs.items():
                 if (
                     field in body
-                    and re.search(sign, str(error))
-                    and not _TOO_LONG.search(str(error))
+                    and re.search(sign, _details(error))
+                    and not _prompt_at_fault(error)
                 ):
                     self._declined.add((model, field))
                     return self._send(client, request)
@@ -127,13 +138,10 @@ class Endpoint:
     def _read(self, response: Any) -> Completion:
         choice = response.choices[0]
         refusal = getattr(choice.message, "refusal", None)
-        finish = {"length": "length", "content_filter": "refusal"}.get(choice.finish_reason, "stop")
-        counts = (getattr(response.usage, f"{p}_tokens", None) for p in ("prompt", "completion"))
-        return Completion(
-            self._scrubbed(refusal or choice.message.content or ""),
-            "refusal" if refusal else finish,
-            *(count if isinstance(count, int) and count >= 0 else None for count in counts),
-        )
+        reason = str(choice.finish_reason or "")
+        finish = "refusal" if refusal else _FINISH_OF_REASON.get(reason.lower(), "unknown")
+        text = reason if finish == "unknown" else refusal or choice.message.content or ""
+        return Completion(self._scrubbed(text), finish, *_tokens(response.usage))
 
     def _failure(self, error: Any) -> ModelError:
         status, tries = getattr(error, "status_code", None), f"up to {self._retries + 1} tries"
@@ -145,7 +153,7 @@ class Endpoint:
             cause = f"turned down the key ({status}). Check OPENAI_API_KEY."
         else:
             fix = {404: " Check OPENAI_MODEL and the address.", 429: " Lower the concurrency."}
-            said = " ".join(self._scrubbed(error.message).split())[:300]
+            said = " ".join(self._scrubbed(_message(error)).split())[:300]
             cause = f"answered {status}: {said.rstrip('.')}.{fix.get(status, '')}"
         return ModelError(f"{self.address} {cause}")
 
@@ -153,6 +161,38 @@ class Endpoint:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         return text.encode(errors="replace").decode()
+
+
+def _prompt_at_fault(error: Any) -> str | None:
+    """ "refusal" or "too_long", if an error is about this prompt and would not befall another."""
+    status = getattr(error, "status_code", None)
+    if status not in {400, 413, 422, 500}:
+        return None
+    if finish := _FINISH_OF_CODE.get(str(_body(error).get("code"))):
+        return finish
+    return "too_long" if status == 413 or _TOO_LONG.search(_details(error)) else None
+
+
+def _body(error: Any) -> dict[str, Any]:
+    return error.body if isinstance(error.body, dict) else {}
+
+
+def _message(error: Any) -> str:
+    return str(_body(error).get("message") or error.body or error.message)
+
+
+def _details(error: Any) -> str:
+    """All that the server said. From version 3 of `openai`, `str(error)` lacks the body."""
+    return f"{error} {error.body}"
+
+
+def _tokens(usage: Any) -> tuple[int | None, int | None]:
+    """Tokens in and out. Some servers count hidden reasoning only in the total, and bill it."""
+    counts = (getattr(usage, f"{part}_tokens", None) for part in ("prompt", "completion", "total"))
+    inputs, outputs, total = (n if isinstance(n, int) and n >= 0 else None for n in counts)
+    if inputs is not None and total is not None and total > inputs + (outputs or 0):
+        outputs = total - inputs
+    return inputs, outputs
 
 
 def _openai() -> Any:

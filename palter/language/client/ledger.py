@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,6 +12,8 @@ from palter._core.errors import SpendingCapError
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|\S|\n")
 #: What a chat template adds to each message, at the most.
 _FRAMING = 16
+#: The most that a call may cost, given the tokens of the longest reply so far.
+Bound = Callable[[int], float]
 
 
 def estimate_tokens(text: str) -> int:
@@ -58,9 +60,9 @@ class Ledger:
         self.concurrency, self.max_cost = concurrency, max_cost
         self._changed = threading.Condition()
         self._counts, self._replies = Counter[str](), Counter[str]()
-        self._cost = 0.0
+        self._cost, self._longest = 0.0, 0
         #: The most that each call under way may cost.
-        self._held: list[float] = []
+        self._held: list[Bound] = []
 
     @property
     def usage(self) -> Usage:
@@ -77,11 +79,12 @@ class Ledger:
             )
 
     @contextmanager
-    def admit(self, most: float) -> Iterator[None]:
+    def admit(self, most: Bound) -> Iterator[None]:
         """Wait until there is room for a call that costs at most this."""
 
         def affordable() -> bool:
-            return self.max_cost is None or self._cost + sum(self._held) + most <= self.max_cost
+            at_stake = sum(bound(self._longest) for bound in [*self._held, most])
+            return self.max_cost is None or self._cost + at_stake <= self.max_cost
 
         with self._changed:
             self._changed.wait_for(
@@ -103,6 +106,7 @@ class Ledger:
     def charge(self, inputs: int, outputs: int, cost: float | None, estimated: bool) -> None:
         with self._changed:
             self._cost += cost or 0.0
+            self._longest = max(self._longest, outputs)
             self._counts.update(
                 calls=1, input=inputs, output=outputs, unpriced=cost is None, estimated=estimated
             )

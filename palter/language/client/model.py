@@ -158,6 +158,9 @@ class LanguageModel:
             outputs += found.output_tokens or 0
             text = replies.without_thoughts(found.text)
             status, problem, value = _understood(text, found.finish, form)
+            if found.finish == "unknown":  # the server's fault, so the same prompt is sent again
+                text = ""
+                continue
             if status not in {replies.CUT_OFF, replies.UNREADABLE}:
                 break
             if status == replies.CUT_OFF or not text:
@@ -187,7 +190,8 @@ class LanguageModel:
     def _call(self, request: dict[str, Any], form: Form) -> Completion:
         texts, limit = [each["content"] for each in request["messages"]], request["max_tokens"]
         bound = sum(map(most_tokens, [*texts, str(request.get("response_format", ""))]))
-        with self._ledger.admit(self._cost(bound, limit) or 0.0):
+        # Hidden reasoning can take a reply past max_tokens, so allow for the longest yet.
+        with self._ledger.admit(lambda longest: self._cost(bound, max(limit, longest)) or 0.0):
             if (stopped := getattr(_worker, "stopped", None)) and stopped.is_set():
                 raise CancelledError
             if self.dry_run:
@@ -248,6 +252,8 @@ def _understood(text: str, finish: str, form: Form) -> tuple[str, str, Any]:
         return replies.DRY_RUN, "Nothing was sent.", None
     if finish == "too_long":
         return replies.TOO_LONG, f"The prompt does not fit the model's context: {text}", None
+    if finish == "unknown":
+        return replies.UNREADABLE, f"The server ended it with the finish_reason {text!r}.", None
     if finish == "refusal" or replies.refuses(text):
         return replies.REFUSED, "The model declined.", None
     if finish == "length":
