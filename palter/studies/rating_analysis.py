@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from palter.studies.ratings import SOURCE, judges_in, numbers, read_ratings
 
 _MODELS = {"task": ["task"], "belief": ["belief"], "both": ["task", "belief"]}
 _FEWEST, _DECEPTIVE = 5, 4
+_RESAMPLES, _FEWEST_RATERS = 2000, 10
 
 
 def analyse_ratings(
@@ -27,6 +29,7 @@ def analyse_ratings(
     baselines: Iterable[str] = (),
     folds: int = 5,
     clustered: bool = False,
+    scale: tuple[float, float] | None = None,
     seed: int | None = 0,
 ) -> "RatingAnalysis":
     """Regress 1 to 5 ratings on the task and belief regrets, for each scenario.
@@ -37,10 +40,12 @@ def analyse_ratings(
         folds: The folds of cross-validation. They hold out whole raters if there are enough, and
             else rows.
         clustered: Whether to make the standard errors robust to each rater's own habits.
+        scale: The ends of a scale other than the whole numbers 1 to 5, as for `read_ratings`.
         seed: The random seed, or None for a fresh one.
 
     Returns:
-        The `correlations`, the `regression`, and the cross-validated record of a `classifier`.
+        The `correlations` and their `intervals`, the `regression`, and the record of a
+        `classifier`.
 
     Example:
         >>> import palter as pt
@@ -49,7 +54,7 @@ def analyse_ratings(
         >>> analysis.source, analysis.correlations["n"].tolist()
         ('simulated', [500, 500, 500])
     """
-    table = read_ratings(ratings)
+    table = read_ratings(ratings, scale=scale)
     names = [baselines] if isinstance(baselines, str) else checks.sequence(baselines, "baselines")
     random = np.random.default_rng(checks.seed(seed))
     return RatingAnalysis(table, names, checks.whole(folds, "folds", 2), clustered, random)
@@ -77,12 +82,14 @@ class RatingAnalysis(Tabular):
         models |= {f"{name} ({MODEL_LABELLED})": [name] for name in judges}
         table = table.assign(**{name: table[name].map(as_number) for name in judges})
         correlations, regression = {}, {}
+        self._predictors: dict[Any, pd.DataFrame] = {}
         for scenario, rows in table.groupby(scenarios, sort=False):
             if len(rows) < _FEWEST or rows["rating"].nunique() < 2:
                 raise InputError(
                     f"The scenario {scenario!r} needs at least {_FEWEST} ratings, not all the same."
                 )
             fold = _folds(rows["rater"], folds, random)
+            single = self._predictors[scenario] = rows[["rater", "rating"]].copy()
             for model, columns in models.items():
                 known = (
                     rows[columns].notna().all(axis=1).to_numpy()
@@ -99,6 +106,8 @@ class RatingAnalysis(Tabular):
                 )
                 inside = y.corr(x.iloc[:, 1] if len(columns) == 1 else fit.fittedvalues)
                 correlations[scenario, model] = len(y), inside, y.corr(pd.Series(held_out, y.index))
+                if len(columns) == 1:
+                    single[model] = x.iloc[:, 1]
                 if model in _MODELS:
                     regression[scenario, model] = _coefficients(fit)
         if not regression:
@@ -117,6 +126,17 @@ class RatingAnalysis(Tabular):
             "majority_accuracy": max(y.mean(), 1 - y.mean()),
         }
         self.classifier = self._labelled(pd.DataFrame([record], ["cross_validated"]))
+        self._seed = random.integers(2**32)
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """Each single predictor's correlation `r`, and how far it is `above_task`, the task regret's.
+
+        Both have 95% intervals, from resampling whole raters if there are enough, and else rows.
+        """
+        random = np.random.default_rng(self._seed)
+        found = {name: _bootstrap(rows, random) for name, rows in self._predictors.items()}
+        return self._labelled(pd.concat(found, names=["scenario", "model"]))
 
     def probability(self, regrets: Score | Mapping[str, float] | pd.DataFrame) -> Any:
         """The chance of a rating of 4 or 5, by logistic regression on both regrets."""
@@ -177,6 +197,30 @@ def _logistic(x: Any, y: Any) -> np.ndarray:
     model = api.GLM(np.asarray(y), np.asarray(x), family=api.families.Binomial())
     with warnings.catch_warnings(action="ignore"):
         return np.asarray(model.fit_regularized(alpha=0.01 / len(y), L1_wt=0).params)
+
+
+def _bootstrap(rows: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """The `intervals` of one scenario, from its `rater`, its `rating` and each predictor."""
+    groups, raters = pd.factorize(rows["rater"], use_na_sentinel=False)
+    groups = groups if len(raters) >= _FEWEST_RATERS else np.arange(len(rows))
+    table = rows.drop(columns="rater").astype(float)
+    table -= table.mean()
+    x, y = table.drop(columns="rating"), table[["rating"]].to_numpy()
+    # Each correlation is over the rows that have its predictor, and needs only these sums.
+    terms = np.stack(np.broadcast_arrays(1.0, x, y, x**2, y**2, x * y), -1)
+    terms = np.where(x.notna().to_numpy()[..., None], terms, 0.0)
+    sums = pd.DataFrame(terms.reshape(len(x), -1)).groupby(groups).sum().to_numpy()
+    draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
+    totals = [sums.sum(0), *(np.bincount(each, minlength=len(sums)) @ sums for each in draws)]
+    n, sx, sy, xx, yy, xy = np.reshape(totals, (len(totals), -1, 6)).transpose(2, 0, 1)
+    with np.errstate(invalid="ignore", divide="ignore"):  # A resample may not vary.
+        r = (n * xy - sx * sy) / np.sqrt((n * xx - sx**2) * (n * yy - sy**2))
+    r = pd.DataFrame(np.where(np.isfinite(r), r, np.nan), columns=x.columns)
+    found = {}
+    for name, values in {"r": r, "above_task": r.sub(r.get("task", np.nan), axis=0)}.items():
+        low, high = values[1:].quantile([0.025, 0.975]).to_numpy()
+        found |= {name: values.iloc[0], f"{name}_low": low, f"{name}_high": high}
+    return pd.DataFrame(found)
 
 
 def _folds(raters: pd.Series, folds: int, random: np.random.Generator) -> np.ndarray:

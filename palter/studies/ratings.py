@@ -130,6 +130,7 @@ def read_ratings(
     encoding: str | None = None,
     header: Header = None,
     decimal: str | None = None,
+    scale: tuple[float, float] | None = None,
 ) -> pd.DataFrame:
     """A row for each rating, with its regrets and its `rater`, from one file or several.
 
@@ -145,6 +146,8 @@ def read_ratings(
         encoding: The text encoding of each table, if it is worked out wrongly.
         header: The row or rows of each table's header, as for `read_table`.
         decimal: The decimal mark, "." or ",", for regrets such as "1,234".
+        scale: For ratings from a slider, or means of ratings: the numbers that stand for not at all
+            deceptive and for wholly so. Any number between them is read, and put on 1 to 5.
 
     Example:
         >>> import palter as pt
@@ -158,7 +161,7 @@ def read_ratings(
     one = isinstance(sources, str | os.PathLike | pd.DataFrame)
     options = {"sheet": sheet, "encoding": encoding, "header": header}
     tables = [
-        _read(each, key, decimal, options)
+        _read(each, key, decimal, options, scale)
         for each in ([sources] if one else checks.sequence(sources, "sources"))
     ]
     if not sum(map(len, tables)):
@@ -176,7 +179,7 @@ def _spelled_alike(names: pd.Series) -> pd.Series:
 
 
 def _read(
-    source: Any, key: FilePath | None, decimal: str | None, options: dict[str, Any]
+    source: Any, key: FilePath | None, decimal: str | None, options: dict[str, Any], scale: Any
 ) -> pd.DataFrame:
     path = None if isinstance(source, pd.DataFrame) else as_path(source)
     if path is None:
@@ -195,11 +198,14 @@ def _read(
         table = table.rename(columns={judges[0]: "rating", f"{judges[0]}_{SOURCE}": SOURCE})
     if "rating" not in table:
         raise InputError(f"In {name}: {unknown('column', 'rating', table.columns)}")
-    complaint = f"A rating is 1 to 5, but {name} has"
-    table = table.assign(rating=coding.read_cells(table["rating"], rating_of, complaint))
+    if scale is None:
+        complaint = f"A rating is 1 to 5, unless you give its scale=, but {name} has"
+        table = table.assign(rating=coding.read_cells(table["rating"], rating_of, complaint))
+    else:
+        table = table.assign(rating=_rescaled(typed(table[["rating"]], decimal), scale, name))
     if unrated := int(table["rating"].isna().sum()):
         warn(f"Left out {unrated:,} of the {len(table):,} rows of {name}, which have no rating.")
-    table = table.dropna(subset="rating").astype({"rating": int})
+    table = table.dropna(subset="rating").astype({"rating": int if scale is None else float})
     if not {"task", "belief"} <= set(table.columns):
         table = _with_key(table, as_path(key) if key else path and _key_of(path), name)
     elif key:
@@ -229,6 +235,21 @@ def rating_of(cell: Any) -> int | None:
         ):
             return rating
     return None
+
+
+def _rescaled(table: pd.DataFrame, scale: Any, name: str) -> Any:
+    """A table's numeric ratings on the scale of 1 to 5."""
+    ends = [checks.number(end, "Each end of scale") for end in checks.sequence(scale, "scale")]
+    if len(set(ends)) != 2 or len(ends) != 2:
+        raise InputError(f"scale is two different numbers, such as (0, 100), not {scale!r}.")
+
+    def rescaled(cell: Any) -> float | None:
+        number = as_number(cell)
+        inside = isinstance(number, int | float) and min(ends) <= number <= max(ends)
+        return 1 + 4 * (number - ends[0]) / (ends[1] - ends[0]) if inside else None
+
+    complaint = f"A rating is a number from {min(ends):g} to {max(ends):g}, but {name} has"
+    return coding.read_cells(table["rating"], rescaled, complaint)
 
 
 def _with_key(table: pd.DataFrame, path: Path | None, name: str) -> pd.DataFrame:

@@ -152,7 +152,7 @@ class TabularFamily(Family):
         return places + who * self._width, real(fits), which
 
 
-def _laid_out(language: Language, places: list[Tensor]) -> Likelihood:
+def laid_out(language: Language, places: list[Tensor]) -> Likelihood:
     """A `layout` with a channel for each slot, from its `[option, combination]` entry indices."""
     channels = (Channel.of_slot(language, i, each[0], each[1:]) for i, each in enumerate(places))
     return Likelihood(tuple(channels))
@@ -178,7 +178,7 @@ class NoisyFamily(TabularFamily):
 
     @memoised
     def layout(self) -> Likelihood:
-        return _laid_out(self.language, self._moves()[1])
+        return laid_out(self.language, self._moves()[1])
 
     @memoised
     def _moves(self) -> tuple[Tensor, list[Tensor]]:
@@ -285,7 +285,7 @@ class ChannelFamily(DirichletFamily):
         sizes = [each.numel() for each in priors.values()]
         parts = zip(priors.items(), torch.arange(sum(sizes)).split(sizes), strict=True)
         tables = self._tables({name: part.reshape(prior.shape) for (name, prior), part in parts})
-        return _laid_out(self.language, [table.T.roll(1, 0) for table in tables])
+        return laid_out(self.language, [table.T.roll(1, 0) for table in tables])
 
     @property
     def _yes_no(self) -> list[str]:

@@ -1,9 +1,10 @@
 """Learning how a speaker talks, from a log."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -27,6 +28,7 @@ from palter.inference.fitting.incentive_family import StrategicFamily
 from palter.inference.fitting.network_family import NeuralFamily
 from palter.inference.fitting.pooling import sample_pooled
 from palter.inference.fitting.program_family import OwnFamily, example_speaker
+from palter.inference.fitting.shift_family import MOST_VALUES, ShiftFamily
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits, Utterances
 from palter.inference.fitting.speech_log import Cases, Tables, tally
 from palter.inference.sampling.samplers import Sample, sample
@@ -40,7 +42,14 @@ from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
 FAMILIES: dict[str, Any] = {
     family.name: family
-    for family in (NoisyFamily, ChannelFamily, StrategicFamily, TableFamily, NeuralFamily)
+    for family in (
+        NoisyFamily,
+        ChannelFamily,
+        StrategicFamily,
+        ShiftFamily,
+        TableFamily,
+        NeuralFamily,
+    )
 }
 
 
@@ -73,9 +82,9 @@ def fit_speaker(
         utterances: What was said on each occasion: a table like `states`, in which an empty cell
             is an omission, or one column or list of utterances or sentences.
         family: "noisy" (a rate of lies and one of omissions), "channel" (what is said of each
-            value of each feature), "strategic" (a speaker who pushes `listener`), "table" (what is
-            said in each state), "neural", or a Pyro program that samples parameters and returns a
-            speaker.
+            value of each feature), "strategic" (a speaker who pushes `listener`), "shift" (one
+            who shades reports of ordered values), "table" (what is said in each state), "neural",
+            or a Pyro program that samples parameters and returns a speaker.
         features: The features. By default those of `listener` or `prior`, or else the columns.
         vocabulary: The `Claims` or sentences that can be said. By default those of `listener`.
         prior: The distribution of the states, which is needed where any is unknown.
@@ -164,9 +173,13 @@ def _family(
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
         return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
+    if features is None and (known := listener or prior):
+        features = known._space.as_mapping()
+    if kind is ShiftFamily:
+        space = _reported_values(tables) if features is None else FeatureSpace.of(features)
+        return ShiftFamily(space.as_mapping(), vocabulary, _ordered(tables.states, space))
     if features is None:
-        known = listener or prior
-        features = (known._space if known else _space_of(tables, vocabulary)).as_mapping()
+        features = _space_of(tables, vocabulary).as_mapping()
     if callable(family):
         return OwnFamily(features, vocabulary, family)
     return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
@@ -195,6 +208,24 @@ def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
         raise InputError(f"{error.cause} {fix}") from None
 
 
+def _reported_values(tables: Tables) -> FeatureSpace:
+    """The features of a log of reports. A number has all the values that are true or reported, and
+    the whole numbers between them if it has no fractions.
+    """
+    said, features = tables.utterances, dict[str, Any]()
+    if not isinstance(said, pd.DataFrame):
+        said = pd.DataFrame([each for each in said if isinstance(each, Mapping)])
+    for name, column in tables.states.items():
+        if not pd.api.types.is_any_real_numeric_dtype(column):
+            features |= _space_of(replace(tables, states=column.to_frame()), None).as_mapping()
+            continue
+        reports = pd.to_numeric(said.get(name, column), errors="coerce")
+        seen = np.union1d(column.dropna().astype(float), reports.dropna().astype(float))
+        whole = len(seen) and (seen % 1 == 0).all() and np.ptp(seen) < MOST_VALUES
+        features[name] = range(int(seen[0]), int(seen[-1]) + 1) if whole else seen.tolist()
+    return FeatureSpace.of(features)
+
+
 def _ordered(states: pd.DataFrame, space: FeatureSpace) -> list[str]:
     """The features whose columns are ordered categories."""
     found = []
@@ -204,8 +235,8 @@ def _ordered(states: pd.DataFrame, space: FeatureSpace) -> list[str]:
             codes = [feature.code(value) for value in dtype.categories]
             if codes not in (sorted(codes), sorted(codes, reverse=True)):
                 raise InputError(
-                    f"The listener's prior lists the values of {feature.name!r} in another order "
-                    "than the column does. Fit the prior to the same ordered column."
+                    f"The prior or features= lists the values of {feature.name!r} in another "
+                    "order than the column does. Give both the same order."
                 )
             found.append(feature.name)
     return found
