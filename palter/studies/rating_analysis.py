@@ -130,7 +130,7 @@ class RatingAnalysis(Tabular):
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
-        """Each single predictor's correlation `r`, and how far it is `above_task`, the task regret's.
+        """Each single predictor's correlation `r`, and its lead over the task regret's.
 
         Both have 95% intervals, from resampling whole raters if there are enough, and else rows.
         """
@@ -216,7 +216,7 @@ def _bootstrap(rows: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     with np.errstate(invalid="ignore", divide="ignore"):  # A resample may not vary.
         r = (n * xy - sx * sy) / np.sqrt((n * xx - sx**2) * (n * yy - sy**2))
     r = pd.DataFrame(np.where(np.isfinite(r), r, np.nan), columns=x.columns)
-    found = {}
+    found: dict[str, Any] = {}
     for name, values in {"r": r, "above_task": r.sub(r.get("task", np.nan), axis=0)}.items():
         low, high = values[1:].quantile([0.025, 0.975]).to_numpy()
         found |= {name: values.iloc[0], f"{name}_low": low, f"{name}_high": high}

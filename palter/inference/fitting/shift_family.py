@@ -130,8 +130,8 @@ class _Scale:
     def of(cls, feature: Feature, ordered: bool) -> "_Scale":
         if len(feature.values) > MOST_VALUES:
             raise TooLargeError(
-                f"{feature.name!r} has {len(feature.values):,} values, and the 'shift' family takes "
-                f"at most {MOST_VALUES}. Round the truths and the reports alike."
+                f"{feature.name!r} has {len(feature.values):,} values, and the 'shift' family "
+                f"takes at most {MOST_VALUES}. Round the truths and the reports alike."
             )
         values = feature.numbers
         if values is None and (ordered or isinstance(feature.values, Ordered)):

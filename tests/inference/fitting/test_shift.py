@@ -89,11 +89,10 @@ def test_it_pools_over_speakers():
     shifts = [2, 6, 10, 14]
     logs = [reports(channel(0.6, shift, 2), 150, shift) for shift in shifts]
     states, said = (pd.concat(each, ignore_index=True) for each in zip(*logs, strict=True))
-    fit = pt.fit_speaker(states, said, "shift", speaker_id=np.repeat(range(4), 150), draws=100)
-    found = fit.idata["posterior"]["shift_by_speaker"]
-    errors = (found.mean(["chain", "draw"]) - shifts) / found.std(["chain", "draw"])
-    assert abs(errors).max() < 4
-    assert found.std(["chain", "draw"]).max() < 0.6
+    options = {"speaker_id": np.repeat(range(4), 150), "method": "svi", "progress": False}
+    found = pt.fit_speaker(states, said, "shift", **options).idata["posterior"]["shift_by_speaker"]
+    # Each person shades 90 reports, which give its shift a standard error of 2 / √90.
+    assert found.mean(["chain", "draw"]).values == pytest.approx(shifts, abs=4 * 2 / 90**0.5)
 
 
 def test_values_need_an_order():
