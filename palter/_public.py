@@ -16,9 +16,10 @@ from palter._core.errors import (
 )
 from palter._core.version import __version__
 from palter.inference.fitting.bayesian_prior import PriorFit
-from palter.inference.fitting.learn_listener import ListenerFit, fit_listener
+from palter.inference.fitting.learn_listener import fit_listener
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.inference.fitting.learn_speaker import fit_speaker
+from palter.inference.fitting.listener_results import ListenerFit, ListenerFits
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.simulate import simulate
@@ -102,6 +103,7 @@ __all__ = [
     "LanguageModel",
     "Listener",
     "ListenerFit",
+    "ListenerFits",
     "MissingExtraError",
     "ModelError",
     "NoisySpeaker",

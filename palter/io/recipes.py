@@ -23,8 +23,8 @@ from palter._core.values import plain
 from palter.inference.fitting.bayesian_prior import PriorFit
 from palter.inference.fitting.bootstrap import BootstrapFit
 from palter.inference.fitting.fit import Run
-from palter.inference.fitting.learn_listener import ListenerFit
 from palter.inference.fitting.learn_speaker import FAMILIES
+from palter.inference.fitting.listener_results import ListenerFit, ListenerFits
 from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
@@ -63,7 +63,7 @@ _KINDS: dict[str, type] = {
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, KindTableSpeaker, TieBreakingPolicy),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
-        *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, *FAMILIES.values()),
+        *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )
 }
 _DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")

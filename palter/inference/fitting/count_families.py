@@ -74,6 +74,11 @@ class TabularFamily(Family):
 
         return (lambda sites: known(sites) + rest(sites)) if latent.any() else known
 
+    def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
+        products, which = distinct_rows(self._places(cases).sort(-1).values)
+        example = torch.zeros(len(products), dtype=torch.long)
+        return cases[example.scatter_reduce_(0, which, torch.arange(len(cases)), "amax")], which
+
     def table_size(self) -> int:
         return sum(channel.probs.numel() for channel in self.layout().channels)
 
@@ -172,6 +177,10 @@ class NoisyFamily(TabularFamily):
 
     def start(self) -> Sites:
         return {"lie": real(0.2)}
+
+    def unheard(self) -> tuple[str, ...]:
+        """Omitting tells nothing of the state, unless in some state no sentence is true."""
+        return ("omit",) if all(truth.table.any(0).all() for truth in self.language.truths) else ()
 
     def entries(self, sites: Sites) -> Tensor:
         return noisy_mix(self._moves()[0], sites["lie"][..., None], sites["omit"][..., None])

@@ -42,7 +42,8 @@ class Family(Immutable):
     With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`.
 
     The last three must describe the same speaker. The other methods have defaults: override them
-    for speed (`together`, `start`), pooling (`personal`) or labels (`report`, `dims`).
+    for speed (`together`, `alike`, `start`), pooling (`personal`) or labels (`report`, `dims`,
+    `unheard`).
     """
 
     name: ClassVar[str]
@@ -125,6 +126,16 @@ class Family(Immutable):
         `None` means that there is no quicker way to it than to build each `speaker`.
         """
         return None
+
+    def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
+        """Some of these cases of whole states, and for each case the one that is as likely as it
+        under all parameters.
+        """
+        return cases, torch.arange(len(cases))
+
+    def unheard(self) -> tuple[str, ...]:
+        """The sites that cancel from every belief of a listener who assumes such a speaker."""
+        return ()
 
     def start(self) -> Sites:
         """Where to begin the search for the mode."""

@@ -1,5 +1,10 @@
-"""Whether a log with unknown states can tell the parameters apart, however long it were."""
+"""Whether data could tell the parameters apart, however many rows there were.
 
+It is in doubt for a log with unknown states, and for the answers of listeners.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -7,12 +12,21 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import normal, real, seeded, zeros
-from palter._core.errors import warn
+from palter._core.errors import InputError, listing, warn
+from palter.inference.fitting.assumptions import UnknownEpsilon, UnknownSpeaker
 from palter.inference.fitting.family import Family, pick
+from palter.inference.fitting.listener_model import ListenerModel
+from palter.inference.fitting.program_family import OwnFamily
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Density, Sites, unvalidated
 
 _MOST_PARAMETERS = 400
+#: The step of a finite difference, and the slope that its rounding could not reach.
+_STEP, _FLAT = 1e-4, 1e-8
+_MORE = (
+    "Answers show only how much likelier an utterance is in one state than in another, so part of "
+    "the posterior repeats the prior. Vary what people hear and are asked, or fit a simpler model."
+)
 _REMEDY = "Record the truth for some rows, or fit a simpler family."
 
 
@@ -52,8 +66,7 @@ def _rank(family: Family, density: Density, cases: Cases, place: Tensor) -> int:
     whole = replace(rows, states=rows.imagined(uniforms[:, 0]))
     said = family.sample(pick(at(centre[None]), 0), whole, uniforms[:, 1:])
     score = family.log_likelihood(replace(rows, said=said).distinct()[0])
-    steps = 1e-4 * real(torch.eye(density.size))[:, None]
-    slopes = torch.cat([score(at(centre + step)) - score(at(centre - step)) for step in steps])
+    slopes = _slopes(lambda points: score(at(points)), centre)
     return int(torch.linalg.matrix_rank(slopes, rtol=1e-6))
 
 
@@ -64,3 +77,77 @@ def _mirrored(cases: Cases) -> bool:
         return False
     probs = cases.prior.table
     return set(cases.prior.space.shape) == {2} and bool((probs - probs.flip(0)).abs().sum() < 1e-3)
+
+
+def check_answers_identify(model: ListenerModel, patterns: Tensor) -> None:
+    """Refuse answers that tell nothing of what people assumed, and warn if they tell only a part.
+
+    The test is the rank of the map from the parameters to the centres of the answers.
+    """
+    said, which, answers = model.heard(patterns)
+    assumption, silent = model.assumption, bool((said == OMITTED).all())
+    family = assumption.family if isinstance(assumption, UnknownSpeaker) else None
+    if isinstance(assumption, UnknownEpsilon) and silent:
+        raise InputError("Every utterance is silence, which tells nothing about epsilon.")
+    if family is None and not model.bias and model.literal is None:
+        return
+    centres = model.centres(said)
+    asked = [which[answers[:, column].isfinite()].unique() for column in model.responses]
+
+    def shown(sites: Sites) -> Tensor:
+        """The centre of each answer to each utterance that has one, as `[draw, centre]`."""
+        parts = zip(centres(sites), asked, model.responses.values(), strict=True)
+        return torch.cat([c[:, :, rows].flatten(1) / r.scale for c, rows, r in parts], 1)
+
+    what = "the assumed speaker" if family else "the listener"
+    with unvalidated(), seeded(0), torch.no_grad():
+        density = Density(model.problem(lambda sites: zeros(1)))
+        if family is not None and (density.size > _MOST_PARAMETERS or not family.peaked):
+            reason = f"the {family.name!r} family has {density.size:,} parameters"
+            warn(f"These utterances cannot identify {what}: {reason}. {_MORE}")
+            return
+        centre = density.point(density.problem.start) + 0.5 * normal(density.size)
+        if isinstance(family, OwnFamily):
+            others = model.split(density.values(centre[None]))[1]
+            weights = 100 * normal(shown(density.values(centre[None])).shape[1])
+            family.check_gradient(lambda sites: shown(pick(sites, 0) | others) @ weights)
+        slopes = _slopes(lambda points: shown(density.values(points)), centre)
+        owners = _owners(density, centre)
+    idle = {name for name, rows in owners.items() if slopes[rows].abs().max() < _FLAT}
+    own = [name for name in owners if name not in model.priors]
+    if own and idle.issuperset(own):
+        why = "every one is silence" if silent else "none bears on what people were asked"
+        raise InputError(
+            f"These utterances cannot identify {what}: {why}, so {listing(own)} would change no "
+            "answer. Let people hear statements about what they are asked, or about what goes "
+            "with it under the prior."
+        )
+    # Noise and the literal share show in the spread of answers, and not in their centres.
+    skipped = {*(family.unheard() if family else ()), *(idle & model.priors.keys())}
+    slopes = slopes[[row for name in owners if name not in skipped for row in owners[name]]]
+    if flat := len(slopes) - int(
+        torch.linalg.matrix_rank(slopes, atol=_FLAT) if len(slopes) else 0
+    ):
+        names = [name for name in owners if name not in skipped]
+        reason = (
+            f"{flat} of the {len(slopes)} degrees of freedom in {listing(names)} change no answer"
+        )
+        if unmoved := [name for name in names if name in idle]:
+            reason += f", and {listing(unmoved)} can take any value"
+        elif len(slopes) > slopes.shape[1]:
+            reason += f", as there are only {slopes.shape[1]} different expectations to go by"
+        warn(f"These utterances cannot identify {what}: {reason}. {_MORE}")
+
+
+def _slopes(function: Callable[[Tensor], Tensor], centre: Tensor) -> Tensor:
+    """The Jacobian `[parameter, value]` at one point, of a function of `[n, parameter]` points."""
+    steps = _STEP * real(torch.eye(len(centre)))[:, None]
+    return torch.cat([function(centre + s) - function(centre - s) for s in steps]) / (2 * _STEP)
+
+
+def _owners(density: Density, centre: Tensor) -> dict[str, list[int]]:
+    """The entries of a point that belong to each site."""
+    return {
+        name: density.point({name: value[0]}, math.nan).isfinite().nonzero()[:, 0].tolist()
+        for name, value in density.values(centre[None]).items()
+    }

@@ -1,41 +1,33 @@
-"""Learning a listener's ε and temperature, from what real listeners chose or reported."""
+"""Learning what real listeners assumed of a speaker, from what they chose or reported."""
 
-import itertools
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
 import torch
-import xarray as xr
-from torch import Tensor
-from torch.nn.functional import pad
 
-from palter._algebra import coding
-from palter._algebra.labels import aligned, as_pandas, blank_rows, column_for, rows_of
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.tensors import real
 from palter._core import checks
-from palter._core.errors import InputError, unknown, warn_unused
-from palter._core.values import as_yes_no, fold, is_missing
-from palter.inference.false_counts import FalseCounts
-from palter.inference.fitting.count_families import UNIFORM
-from palter.inference.fitting.family import Variable
-from palter.inference.fitting.fit import Fit, Run, in_blocks, refuse_exact, row_labels
+from palter._core.errors import InputError, warn_unused
+from palter.inference.fitting.answers import Answers, Subject
+from palter.inference.fitting.family import Family
+from palter.inference.fitting.fit import Run, row_labels
+from palter.inference.fitting.identification import check_answers_identify
+from palter.inference.fitting.learn_speaker import FAMILIES, _family
+from palter.inference.fitting.listener_model import ListenerModel
+from palter.inference.fitting.listener_results import ListenerFit, ListenerFits
+from palter.inference.fitting.program_family import example_speaker
 from palter.inference.fitting.speaker_results import Utterances
 from palter.inference.fitting.speech_log import Tables, tally
-from palter.inference.sampling.density import Problem, Sites
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
+from palter.inference.strategic_speaker import Goal
 from palter.models.claims import Claims, Hearsay
-from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
-from palter.models.stakes import Acceptance, Choice, Estimate
+from palter.models.speakers import Speaker
 
 
 def fit_listener(
@@ -44,6 +36,12 @@ def fit_listener(
     *,
     choices: Iterable[Any] | None = None,
     beliefs: pd.DataFrame | None = None,
+    about: Mapping[str, Subject] | None = None,
+    assumes: str | Callable[[], Speaker] | Speaker | None = None,
+    goal: Goal = None,
+    bias: bool = False,
+    mixture: bool = False,
+    by: Any = None,
     method: str = "auto",
     chains: int = 4,
     draws: int = 250,
@@ -51,19 +49,32 @@ def fit_listener(
     steps: int = STEPS,
     seed: int | None = 0,
     progress: bool = True,
-) -> "ListenerFit":
-    """Learn the ε of people who share this listener's prior and task, from how they responded.
+) -> Any:
+    """Learn the ε of people, or the speaker that they assumed, from how they responded.
 
     Each row is one person hearing one utterance. Give `choices`, `beliefs` or both. Any of their
     cells may be empty.
 
     Args:
-        listener: The prior, task and vocabulary that the people are taken to have. The fitted ε
-            takes the place of its own, or with a warning of a speaker that it assumes.
+        listener: The prior, task and vocabulary that the people are taken to have. What is fitted
+            takes the place of its own ε or assumed speaker. As given, it is the literal listener
+            of a `mixture`, and the one whom a "strategic" speaker pushes.
         utterances: What each person heard, as for `fit_speaker`.
         choices: The action that each took, from which a softmax `temperature` is learned too. For
             an `EstimateTask`, the estimate that each gave.
-        beliefs: The probabilities that each reported, in columns named as by `prior.marginals()`.
+        beliefs: What each reported. A column that is named as by `prior.marginals()`, or by a
+            claim or a sentence, holds probabilities from 0 to 1. One that is named by a feature
+            of numbers holds its expected value.
+        about: `{column: subject}`, for beliefs whose names do not say what they are about. A
+            subject is such a name, or a function of the state: true or false for a probability,
+            and otherwise a quantity.
+        assumes: What to learn. By default it is ε. Any family of `fit_speaker` will do: a name
+            such as "noisy", or a Pyro program that samples parameters and returns a speaker. Given
+            one fixed speaker, only the way that people answer is learned.
+        goal: What a "strategic" speaker pushes, as for `StrategicSpeaker`.
+        bias: Whether to learn a constant that people add to each kind of answer.
+        mixture: Whether to learn a `literal_share` of people, who reason as `listener` does.
+        by: Groups to fit apart, as a column's name or a label for each row.
         method: "importance", "nuts" or "svi". "auto" is importance sampling where its weights
             show that it is safe, and otherwise NUTS.
         chains: The number of chains, at least 2.
@@ -73,6 +84,9 @@ def fit_listener(
         seed: The same seed gives the same draws. `None` takes a fresh one.
         progress: Whether to show a progress bar.
 
+    Returns:
+        A `ListenerFit`, or with `by` a `ListenerFits`, which is `{group: fit}`.
+
     Example:
         People who are told that a house is quiet become about 80% sure of it.
 
@@ -81,229 +95,88 @@ def fit_listener(
         >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
         >>> heard = [{"quiet": True}] * 30
         >>> reported = pd.DataFrame({"quiet": [0.75, 0.8, 0.85] * 10})
-        >>> fit = pt.fit_listener(buyer, heard, beliefs=reported)
-        >>> round(fit.listener.epsilon, 1)
+        >>> fit = pt.fit_listener(buyer, heard, beliefs=reported, assumes="noisy")
+        >>> round(fit.listener.assumes.lie, 1)
         0.2
     """
     checks.instance(listener, Listener, "listener")
     settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
-    utterances = rows_of(utterances, "The utterances")
-    heard = listener._told(utterances).vocabulary
-    if isinstance(heard, Hearsay) and not heard.stating:
-        listener = listener.replace(vocabulary=Claims(list(heard.said)))
-    data, index = _encode(listener, utterances, choices, beliefs)
-    patterns, place = np.unique(np.nan_to_num(data, nan=-np.inf), axis=0, return_inverse=True)
-    model, counts = (
-        _Responses.of(listener, real(patterns)),
-        tally(torch.tensor(place), len(patterns)),
-    )
-    if not (model.said >= 0).any():
-        raise InputError("Every utterance is silence, which tells nothing about epsilon.")
-    refuse_exact(settings)
-    _warn_of_replaced(listener, chose=bool(model.choices.isfinite().any()))
-    problem = Problem(model.prior, lambda sites: model.log_likelihood(sites) @ counts)
-    drawn = sample(problem, settings)
+    if settings.method == "exact":
+        raise InputError("method='exact' cannot fit a listener. Use method='auto'.")
+    for flag, name in ((bias, "bias"), (mixture, "mixture")):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {checks.brief(flag)}.")
+    answers = Answers.of(utterances, choices, beliefs, by)
+    listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal)
+    subjects = answers.subjects(about)
+    data = answers.encode(listener, subjects)
+    chose = np.isfinite(data[:, -1 - len(subjects)]).any()
+    _warn_of_replaced(listener, by_epsilon=assumed is None and not mixture, chose=bool(chose))
+
+    def fit(rows: np.ndarray, settings: Settings) -> ListenerFit:
+        patterns, place = np.unique(data[rows], axis=0, return_inverse=True)
+        place, options = place.ravel(), {"bias": bool(bias), "mixture": bool(mixture)}
+        model = ListenerModel.of(listener, real(patterns), assumed, subjects, **options)
+        run = _draw(model, real(patterns), torch.tensor(place), settings)
+        labels = row_labels(answers.index[rows])
+        found = ListenerFit(listener, run, patterns, place, labels, assumed, subjects, **options)
+        found._check_mixing()
+        return found
+
+    if by is None:
+        return fit(np.arange(len(data)), settings)
+    (places, groups), fits = answers.tables.groups("by"), {}
+    for place, group in enumerate(groups):
+        own = replace(settings, seed=(settings.seed + place) % 2**63)
+        try:
+            fits[group] = fit(np.flatnonzero(places.numpy() == place), own)
+        except InputError as error:
+            raise InputError(f"In the group {group!r}: {error}") from None
+    return ListenerFits(fits, places.numpy(), row_labels(answers.index))
+
+
+def _assumed(
+    listener: Listener, utterances: Any, assumes: Any, goal: Goal
+) -> tuple[Listener, Family | Speaker | None]:
+    """The listener with a vocabulary for what was said, and the family or speaker to assume."""
+    if goal is not None and assumes != "strategic":
+        raise InputError("goal= is for assumes='strategic'.")
+    if isinstance(assumes, Speaker) or callable(assumes):
+        listener = listener._hearing(example_speaker(assumes) if callable(assumes) else assumes)
+    elif assumes is not None:
+        checks.choice(assumes, "family", FAMILIES)
+    if listener.vocabulary is None:
+        by_epsilon = assumes is None and listener.assumes is None
+        heard = Hearsay.of(listener._space, utterances, [], by_epsilon)
+        if heard is not None and not heard.stating:
+            listener = listener.replace(vocabulary=Claims(list(heard.said)))
+    if assumes is None or isinstance(assumes, Speaker):
+        return listener, assumes
+    # A state shows the family which features are ordered.
+    tables = Tables(listener.prior.sample(1), utterances, {})
+    return listener, _family(assumes, tables, None, None, None, listener, goal, None)
+
+
+def _draw(
+    model: ListenerModel, patterns: torch.Tensor, place: torch.Tensor, settings: Settings
+) -> Run:
+    """Check that one group's answers can be fitted, and draw the posterior."""
+    model.check_names()
+    check_answers_identify(model, patterns)
+    score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
+    drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
     settings.warn_of_unused(drawn.method)
-    fit = ListenerFit(listener, Run.of(drawn, settings), patterns, place, row_labels(index))
-    fit._check_mixing()
-    return fit
+    return Run.of(drawn, settings)
 
 
-class ListenerFit(Fit):
-    """A posterior over listeners. `fit_listener` builds it.
-
-    Args:
-        template: The listener whose prior and task every draw shares.
-        run: The posterior draws of ε and of the noise in the responses.
-        patterns: The distinct responses, as numbers for the utterance, the choice and the beliefs.
-        place: Which pattern each row of the data has.
-        rows: The labels of those rows, or `None` if they go by position.
-
-    Example:
-        >>> import palter as pt
-        >>> import pandas as pd
-        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
-        >>> reported = pd.DataFrame({"quiet": [0.65, 0.7, 0.75] * 10})
-        >>> fit = pt.fit_listener(buyer, [{"quiet": True}] * 30, beliefs=reported)
-        >>> [round(each.epsilon, 1) for each in fit.draws(3)]
-        [0.3, 0.3, 0.3]
-    """
-
-    def __init__(
-        self,
-        template: Listener,
-        run: Run,
-        patterns: np.ndarray,
-        place: np.ndarray,
-        rows: np.ndarray | None,
-    ) -> None:
-        self.template, self.run = template, run
-        self.patterns, self.place, self.rows = patterns, place, rows
-
-    @property
-    def listener(self) -> Listener:
-        """The listener at the posterior medians."""
-        return self._listener({name: np.median(each) for name, each in self.run.sites.items()})
-
-    def draws(self, n: int = 100) -> Draws[Listener]:
-        """Listeners drawn from the posterior, which give a sweep a `draw` dimension.
-
-        Args:
-            n: How many, up to the number of draws in the fit.
-        """
-        sites = self.run.sites
-        return Draws(
-            self._listener({k: v[i] for k, v in sites.items()}) for i in self.run.spaced(n)
-        )
-
-    def _listener(self, values: dict[str, Any]) -> Listener:
-        changes = {"epsilon": values["epsilon"]}
-        if "temperature" in values:
-            changes["policy"] = SoftmaxPolicy(values["temperature"])
-        return self.template.replace(**changes)
-
-    def _variables(self) -> dict[str, Variable]:
-        return {name: (values, {}) for name, values in self.run.tensors().items()}
-
-    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        needed, place = np.unique(self.place[rows], return_inverse=True)
-        score = _Responses.of(self.template, real(self.patterns[needed])).log_likelihood
-        return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
-
-    def _groups(self) -> dict[str, xr.Dataset]:
-        rows = {"row": np.arange(len(self.place)) if self.rows is None else self.rows}
-        logs = self.run.pointwise(self._log_likelihoods, rows)
-        return super()._groups() | {"log_likelihood": xr.Dataset({"response": logs})}
-
-    def _title(self) -> str:
-        return f"A listener, fitted to {len(self.place):,} rows"
-
-
-def _warn_of_replaced(listener: Listener, *, chose: bool) -> None:
+def _warn_of_replaced(listener: Listener, *, by_epsilon: bool, chose: bool) -> None:
     """Warn of any part of the listener that the fitted model has no place for."""
-    if listener.assumes is not None:
+    if by_epsilon and listener.assumes is not None:
         warn_unused(
             "assumes",
-            "fit_listener learns an ε in place of the assumed speaker, so silence tells the fitted "
-            "listener nothing. Give a listener with epsilon= if that is meant",
+            "fit_listener learns an ε in place of the listener's assumed speaker, so silence tells "
+            "the fitted listener nothing. Give a listener with epsilon= if that is meant, or learn "
+            "a speaker with fit_listener(..., assumes=)",
         )
     if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
         warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")
-
-
-def _encode(
-    listener: Listener, utterances: Any, choices: Any, beliefs: Any
-) -> tuple[np.ndarray, pd.Index]:
-    """A row of numbers for each response: the utterance, the choice and the beliefs, or NaN."""
-    utterances = rows_of(utterances, "The utterances")
-    tables = Tables.of(blank_rows(utterances, choices, beliefs), utterances)
-    rows, labels = tables.states, list(listener.prior.marginals().index)
-    answers = np.full((len(rows), 1 + len(labels)), np.nan)
-    if choices is not None:
-        given = column_for(rows, choices, "choices", "utterances")
-        places, cells = coding.distinct_cells(pd.Series(list(given), dtype=object))
-        answers[:, 0] = np.array([*(_choice(listener, cell) for cell in cells), np.nan])[places]
-    if beliefs is not None:
-        coding.require_frame(beliefs := as_pandas(beliefs), "beliefs")
-        beliefs = aligned(rows, beliefs, "beliefs", "utterances")
-        for name, column in beliefs.items():
-            if name not in labels:
-                raise unknown("belief", name, labels)
-            numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-            if (wrong := ~((numbers >= 0) & (numbers <= 1) | column.map(is_missing))).any():
-                raise InputError(
-                    f"Beliefs are probabilities from 0 to 1, but {name!r} is "
-                    f"{column[wrong].tolist()[0]!r} in {coding.locate(column, wrong.to_numpy())}."
-                )
-            answers[:, 1 + labels.index(name)] = numbers
-    if np.isnan(answers).all():
-        raise InputError("Give choices=, beliefs= or both, with at least one answer.")
-    said = listener._language.encode_all(tables.utterances).numpy()
-    return np.hstack([said, answers]), rows.index
-
-
-def _choice(listener: Listener, cell: Any) -> float:
-    """One response as a number: the action's position, the estimate, or NaN for an empty cell."""
-    stakes = listener._stakes()
-    if stakes is None:
-        raise InputError("To learn from choices, give the listener the task= in which they chose.")
-    if not isinstance(stakes, Choice):
-        return math.nan if is_missing(cell) else stakes.encode(cell)[0]
-    spelled = {fold(action): action for action in stakes.actions}
-    if cell not in stakes.actions:
-        if is_missing(cell):
-            return math.nan
-        yes_no = as_yes_no(cell) if isinstance(stakes, Acceptance) else None
-        cell = spelled.get(fold(cell), cell) if yes_no is None else yes_no
-    return stakes.position(cell)
-
-
-@dataclass(frozen=True, eq=False)
-class _Responses:
-    """The distinct responses in the data, with the prior and the likelihood that explain them.
-
-    `said` holds the distinct utterances, and `which` the one that each response was to.
-    """
-
-    listener: Listener
-    said: Tensor
-    which: Tensor
-    choices: Tensor
-    beliefs: Tensor
-    expectations: FalseCounts
-
-    @classmethod
-    def of(cls, listener: Listener, patterns: Tensor) -> "_Responses":
-        space, language, stakes = listener._space, listener._language, listener._stakes()
-        slots = len(language.slots)
-        said, which = distinct_rows(patterns[:, :slots].long())
-        beliefs = patterns[:, slots + 1 :]
-        asked = beliefs.isfinite().any(0)
-        outcomes = [(i, row[None]) for i, f in enumerate(space) for row in f.indicators()]
-        blocks = list(itertools.compress(outcomes, asked.tolist()))
-        statistics: list[Statistic] = [Statistic.per_feature(space, blocks)] if blocks else []
-        if stakes is not None:
-            statistics.append(stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs)
-        expectations = FalseCounts.of(listener, said, statistics)
-        return cls(listener, said, which, patterns[:, slots], beliefs[:, asked], expectations)
-
-    def prior(self) -> None:
-        """The Pyro program for ε, and for the noise in each kind of answer that the data hold."""
-        pyro.sample("epsilon", UNIFORM)
-        stakes = self.listener._stakes()
-        if stakes is not None and self.choices.isfinite().any():
-            estimates = isinstance(stakes, Estimate)
-            scale = (stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs).magnitude
-            typical = real(math.log(0.2 * (scale or 1.0)))
-            pyro.sample(
-                "estimate_noise" if estimates else "temperature", dist.LogNormal(typical, 2)
-            )
-        if self.beliefs.isfinite().any():
-            pyro.sample("belief_noise", dist.LogNormal(real(math.log(0.1)), 1.5))
-
-    def log_likelihood(self, sites: Sites) -> Tensor:
-        """The log likelihood of each distinct response, as `[draw, response]`."""
-        means = self.expectations.means(sites["epsilon"]).index_select(1, self.which)
-        believed, expected = means.tensor_split([self.beliefs.shape[1]], -1)
-        chose, logs = self.choices.isfinite(), zeros(*means.shape[:2])
-        choices = self.choices.where(chose, 0.0)
-        if "temperature" in sites:
-            odds = (pad(expected, (1, 0)) / sites["temperature"][:, None, None]).log_softmax(-1)
-            logs = logs + chose * odds[:, torch.arange(len(choices)), choices.long()]
-        if "estimate_noise" in sites:
-            noise = dist.Normal(expected[..., 0], sites["estimate_noise"][:, None])
-            logs = logs + chose * noise.log_prob(choices)
-        if "belief_noise" in sites:
-            row, column = self.beliefs.isfinite().nonzero(as_tuple=True)
-            reports = self.beliefs[row, column]
-            each = _censored(reports, believed[:, row, column], sites["belief_noise"][:, None])
-            logs = logs.index_add(1, row, each)
-        return logs
-
-
-def _censored(reports: Tensor, means: Tensor, noise: Tensor) -> Tensor:
-    """The log likelihood of reported probabilities, under normal noise clipped to [0, 1]."""
-    z = (reports - means) / noise
-    inside = -z.square() / 2 - noise.log() - math.log(2 * math.pi) / 2
-    beyond = torch.special.log_ndtr(z * (1 - 2 * reports))
-    return torch.where((reports == 0) | (reports == 1), beyond, inside)

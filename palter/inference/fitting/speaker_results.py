@@ -1,7 +1,7 @@
 """The results of `fit_speaker`."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,9 +14,9 @@ from torch import Tensor
 from palter._algebra.tensors import real, zeros
 from palter._algebra.utterances import Utterance
 from palter._core import arviz_adapter
-from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown, warn_unused
-from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.immutable import memoised
+from palter.inference.fitting.by_condition import Fits, coordinate
 from palter.inference.fitting.family import Family, Variable, pick
 from palter.inference.fitting.fit import Fit, Run, in_blocks
 from palter.inference.fitting.pooling import PERSONAL, SPREAD
@@ -217,7 +217,7 @@ class SpeakerFit(Fit):
         return f"The {self.family.name!r} family, fitted to {len(self.place):,} rows{people}"
 
 
-class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
+class SpeakerFits(Fits[SpeakerFit]):
     """A mapping from each condition to its own `SpeakerFit`. `fit_speaker(by=...)` builds it.
 
     Args:
@@ -236,38 +236,6 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
         >>> {name: round(fit.speaker.prob(*lie), 1) for name, fit in fits.items()}
         {'commission': 1.0, 'salary': 0.0}
     """
-
-    def __init__(
-        self, fits: Mapping[Hashable, SpeakerFit], condition: np.ndarray, rows: np.ndarray | None
-    ) -> None:
-        self.fits, self.condition, self.rows = FrozenDict(fits), condition, rows
-
-    def __getitem__(self, condition: Hashable) -> SpeakerFit:
-        if condition not in self.fits:
-            raise unknown("condition", condition, self.fits)
-        return self.fits[condition]
-
-    def __contains__(self, condition: object) -> bool:
-        return condition in self.fits
-
-    def get(self, condition: Hashable, default: Any = None) -> Any:
-        """The fit for one condition.
-
-        Args:
-            condition: One of the labels that `fit_speaker` was given as `by`.
-            default: What to return if there is no such condition.
-        """
-        return self.fits.get(condition, default)
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self.fits)
-
-    def __len__(self) -> int:
-        return len(self.fits)
-
-    def __getattr__(self, name: str) -> Any:
-        hint = " Pick a condition first, as in fit[condition]." * hasattr(SpeakerFit, name)
-        raise AttributeError(f"A fit by condition has no {name!r}.{hint}")
 
     def log_likelihood(
         self,
@@ -292,47 +260,12 @@ class SpeakerFits(Tabular, Immutable, Mapping[Hashable, SpeakerFit]):
             logs[rows] = fit._predict(fit._held_out(tables)[rows])
         return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
 
-    def summary(self) -> pd.DataFrame:
-        """Each fit's `summary`, in one table whose first index level is the `condition`."""
-        return pd.concat({name: fit.summary() for name, fit in self.items()}, names=["condition"])
-
-    @property
-    @memoised
-    def idata(self) -> Any:
-        """One ArviZ container for the whole log, whose posterior has a `condition` dimension."""
+    def _data_groups(self) -> dict[str, xr.Dataset]:
         fits = list(self.values())
-        parts = [
-            fit.run.dataset(fit._variables()).drop_dims("speaker", errors="ignore") for fit in fits
-        ]
-        conditions = pd.Index(coordinate(self.fits), name="condition")
-        groups = {"posterior": xr.concat(parts, conditions).transpose("chain", "draw", ...)}
-        within = pd.Series(self.condition).groupby(self.condition).cumcount().to_numpy()
-
-        def joined(method: str) -> arviz_adapter.Pointwise:
-            def compute(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-                order = np.argsort(self.condition[rows], kind="stable")
-                values = [
-                    getattr(fits[place], method)(draws, within[rows[self.condition[rows] == place]])
-                    for place in np.unique(self.condition[rows])
-                ]
-                return np.concatenate(values, 1)[:, order.argsort()]
-
-            return compute
-
         said = np.concatenate([fit._cases.said.numpy()[fit.place] for fit in fits]).astype(np.int16)
         said = said[np.argsort(self.condition, kind="stable").argsort()]
-        pointwise = joined("_log_likelihoods"), joined("_replicates")
-        return arviz_adapter.container(groups | _data_groups(fits[0], *pointwise, said, self.rows))
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        tables = {name: fit._summary() for name, fit in self.items()}
-        return f"Fits for {len(self)} conditions", pd.concat(tables, names=["condition"])
-
-
-def coordinate(labels: Iterable[Hashable]) -> list[Any]:
-    """Labels that netCDF can hold: whole numbers, or else text."""
-    labels = list(labels)
-    return labels if all(type(each) is int for each in labels) else [str(each) for each in labels]
+        pointwise = self._joined("_log_likelihoods"), self._joined("_replicates")
+        return _data_groups(fits[0], *pointwise, said, self.rows)
 
 
 def _data_groups(

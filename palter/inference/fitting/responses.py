@@ -1,0 +1,134 @@
+"""How a listener's expectations become answers: with noise, and perhaps with a bias."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import real, zeros
+from palter.inference.sampling.density import Sites
+from palter.models.stakes import Choice
+
+
+@dataclass(frozen=True, eq=False)
+class Response(ABC):
+    """One column of answers, which depends on the expectations of the rows of `statistic`.
+
+    Its parameters are called `<name>_noise` and `<name>_bias`, and their priors are in units of
+    `scale`. Columns with one name share them. A subclass supplies `log_prob` and `mean`, both of
+    which take `[draw, type of listener, n, row]` centres.
+    """
+
+    name: str
+    statistic: Statistic
+    scale: float
+    #: What a table of predictions calls each column of `mean`.
+    labels: Sequence[Any]
+
+    @property
+    def noise(self) -> str:
+        return f"{self.name}_noise"
+
+    @property
+    def bias(self) -> str:
+        return f"{self.name}_bias"
+
+    def noise_prior(self) -> Any:
+        return dist.LogNormal(real(math.log(0.2 * self.scale)), 2)
+
+    def bias_prior(self) -> Any:
+        return dist.Normal(real(0.0), 0.25 * self.scale)
+
+    def dims(self) -> dict[str, list[Any]]:
+        """The labels along each axis of the bias."""
+        return {}
+
+    def centres(self, expected: Tensor, sites: Sites) -> Tensor:
+        """All that the answers can show of `[draw, type, n, row]` expectations."""
+        if self.bias not in sites:
+            return expected
+        return expected + sites[self.bias].reshape(-1, 1, 1, self.statistic.rows)
+
+    @abstractmethod
+    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
+        """The log likelihood of `[n]` answers, as `[draw, type, n]`."""
+
+    @abstractmethod
+    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
+        """The mean answer, as `[draw, type, n, label]`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity(Response):
+    """A number, which is normal about the expectation. Answers are held less `origin`."""
+
+    origin: float = 0.0
+
+    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
+        noise = sites[self.noise][:, None, None]
+        return _log_normal((answers - centres[..., 0]) / noise) - noise.log()
+
+    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
+        return centres + self.origin
+
+
+class Probability(Response):
+    """A probability, which is normal about the listener's own and then clipped to [0, 1]."""
+
+    def noise_prior(self) -> Any:
+        return dist.LogNormal(real(math.log(0.1)), 1.5)
+
+    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
+        noise = sites[self.noise][:, None, None]
+        z, clipped = (answers - centres[..., 0]) / noise, (answers == 0) | (answers == 1)
+        logs = _log_normal(z) - noise.log()
+        if clipped.any():
+            logs[..., clipped] = torch.special.log_ndtr((z * (1 - 2 * answers))[..., clipped])
+        return logs
+
+    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
+        noise = sites[self.noise][:, None, None, None]
+
+        def excess(bound: float) -> Tensor:
+            z = (centres - bound) / noise
+            return noise * (z * torch.special.ndtr(z) + _log_normal(z).exp())
+
+        return excess(0.0) - excess(1.0)
+
+
+class Action(Response):
+    """An action, chosen by a softmax of the expected pay. A bias adds to all but the first's."""
+
+    @classmethod
+    def of(cls, stakes: Choice) -> "Action":
+        return cls("choice", stakes.payoffs, stakes.payoffs.magnitude or 1.0, stakes.actions)
+
+    @property
+    def noise(self) -> str:
+        return "temperature"
+
+    def bias_prior(self) -> Any:
+        return dist.Normal(zeros(self.statistic.rows), 0.5 * self.scale).to_event(1)
+
+    def dims(self) -> dict[str, list[Any]]:
+        return {"action": [str(action) for action in self.labels[1:]]}
+
+    def centres(self, expected: Tensor, sites: Sites) -> Tensor:
+        return super().centres(expected, sites) / sites[self.noise][:, None, None, None]
+
+    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
+        return pad(centres, (1, 0)).log_softmax(-1)[..., torch.arange(len(answers)), answers.long()]
+
+    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
+        return pad(centres, (1, 0)).softmax(-1)
+
+
+def _log_normal(z: Tensor) -> Tensor:
+    return -(z.square() + math.log(2 * math.pi)) / 2
