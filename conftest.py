@@ -41,7 +41,9 @@ def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_o
     if not isinstance(request.node, pytest.DoctestItem):
         return
     source = "".join(example.source for example in request.node.dtest.examples)
-    if re.search(r"datasets\.(deal_or_no_deal|diplomacy|exam_framing|honesty|weak_evidence)", source):
+    if re.search(
+        r"datasets\.(deal_or_no_deal|diplomacy|exam_framing|honesty|weak_evidence)", source
+    ):
         request.getfixturevalue("public_data")
         monkeypatch.setenv("PALTER_DATA", str(Path(os.environ["PALTER_DATA"]).resolve()))
     if "LanguageModel(" in source:

@@ -9,8 +9,8 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -357,7 +357,27 @@ def few_states(shape: tuple[int, ...]) -> Tensor:
     return unravel(torch.arange(math.prod(shape)), shape)
 
 
+@dataclass(frozen=True)
+class _Listed:
+    """One tuple of values, known by its identity, so that it takes no time to look up."""
+
+    identity: int
+    values: tuple[Any, ...] = field(compare=False)
+
+
+@lru_cache(maxsize=32)
+def _remembered(name: str, listed: _Listed) -> Feature:
+    return _checked(name, listed.values)
+
+
 def _feature(name: object, values: Any) -> Feature:
+    """A long tuple is checked once, as a fit of a user's family gives it thousands of times."""
+    if isinstance(name, str) and isinstance(values, tuple) and len(values) > WIDE:
+        return _remembered(name, _Listed(id(values), values))
+    return _checked(name, values)
+
+
+def _checked(name: object, values: Any) -> Feature:
     if not isinstance(name, str) or not name:
         raise InputError(f"A feature's name must be non-empty text, not {name!r}.")
     if isinstance(values, Numbers):

@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyro
 import torch
@@ -14,6 +15,7 @@ from palter._algebra.likelihood import Turn
 from palter._algebra.partition import Partition
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import distinct_rows, zeros
+from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory, require_time
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
@@ -31,6 +33,7 @@ Expectations = Callable[[Sites], Tensor]
 
 #: What a fit takes for each pair of an utterance and a state, over all its evaluations.
 _SECONDS_A_PAIR = 2e-4
+_MOST_KEPT = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +115,12 @@ class UnknownSpeaker(Assumption):
         return self.family.problem(log_likelihood)
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        if self.family.broadcasts:
+            return self._by_bayes(said, statistics)
+        heard = tuple(map(tuple, said.tolist()))
+        return _draw_by_draw(self.family, self.template, heard, tuple(statistics))
+
+    def _by_bayes(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         """Bayes' rule, over groups of states in which the family makes an utterance as likely."""
         states, table = self._seen(len(said), statistics)
         heard, state = torch.cartesian_prod(torch.arange(len(said)), torch.arange(len(states))).T
@@ -160,3 +169,30 @@ class UnknownSpeaker(Assumption):
     def report(self, sites: Sites) -> dict[str, Variable]:
         unheard = self.family.unheard()
         return {k: v for k, v in self.family.report(sites).items() if k not in unheard}
+
+
+@memoised
+def _draw_by_draw(
+    family: Family, template: Listener, said: Any, statistics: tuple[Statistic, ...]
+) -> Expectations:
+    """Expectations that are kept on the family, where each draw builds a speaker of its own.
+
+    A fit's predictions and its pointwise likelihood come back to the draws that it has weighed.
+    """
+    expect = UnknownSpeaker(template, family)._by_bayes(torch.tensor(said), statistics)
+    kept: dict[bytes, Tensor] = {}
+
+    def one(sites: Sites) -> Tensor:
+        if any(each.requires_grad for each in sites.values()):
+            return expect(sites)
+        key = b"".join(sites[name].numpy().tobytes() for name in sorted(sites))
+        found = kept[key] if key in kept else expect(sites)
+        if len(kept) * (found.numel() + 100) < _MOST_KEPT:
+            kept[key] = found
+        return found
+
+    def each_draw(sites: Sites) -> Tensor:
+        draws = range(len(next(iter(sites.values()))))
+        return torch.cat([one({k: v[i, None] for k, v in sites.items()}) for i in draws])
+
+    return each_draw

@@ -39,9 +39,20 @@ class OwnFamily(Family):
 
     def prior(self) -> Sites:
         nodes = poutine.trace(self.model).get_trace().nodes
-        return {name: nodes[name]["value"] for name in self._names}
+        sites = {name: nodes[name]["value"] for name in self._names}
+        self._last()[:] = [(sites, nodes["_RETURN"]["value"])]
+        return sites
+
+    @memoised
+    def _last(self) -> list[tuple[Sites, Speaker]]:
+        """The latest run of the prior. A sampler asks for that same speaker next."""
+        return []
 
     def speaker(self, sites: Sites) -> Speaker:
+        for drawn, speaker in self._last():
+            pairs = [(drawn[name], sites[name]) for name in self._names]
+            if not any(a.requires_grad or b.requires_grad or not a.equal(b) for a, b in pairs):
+                return speaker
         with isolated():
             return poutine.condition(self.model, data=sites)()
 
