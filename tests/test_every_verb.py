@@ -264,6 +264,15 @@ SLOW_VERBS = {
             warmup=20,
         ).listener
     ),
+    "fit_listener with a family": lambda c: pt.fit_listener(
+        c.listener,
+        [c.said] * 4,
+        beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}),
+        assumes="noisy",
+        mixture=True,
+        draws=10,
+        warmup=20,
+    ).predict([c.said]),
     "plot_belief": lambda c: pt.plot_belief(pt.posterior(c.listener, c.said), c.state),
     "plot_correlations": lambda c: pt.plot_correlations(c.world),
 }

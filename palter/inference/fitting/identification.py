@@ -18,11 +18,11 @@ from palter.inference.fitting.family import Family, pick
 from palter.inference.fitting.listener_model import ListenerModel
 from palter.inference.fitting.program_family import OwnFamily
 from palter.inference.fitting.speech_log import Cases
-from palter.inference.sampling.density import Density, Sites, unvalidated
+from palter.inference.sampling.density import Density, Sites, latent_sites, unvalidated
 
-_MOST_PARAMETERS = 400
+_FEW_PARAMETERS, _MOST_PARAMETERS = 20, 400
 #: The step of a finite difference, and the slope that its rounding could not reach.
-_STEP, _FLAT = 1e-4, 1e-8
+_STEP, _FLAT = 1e-5, 1e-8
 _MORE = (
     "Answers show only how much likelier an utterance is in one state than in another, so part of "
     "the posterior repeats the prior. Vary what people hear and are asked, or fit a simpler model."
@@ -85,69 +85,74 @@ def check_answers_identify(model: ListenerModel, patterns: Tensor) -> None:
     The test is the rank of the map from the parameters to the centres of the answers.
     """
     said, which, answers = model.heard(patterns)
-    assumption, silent = model.assumption, bool((said == OMITTED).all())
+    assumption = model.assumption
     family = assumption.family if isinstance(assumption, UnknownSpeaker) else None
-    if isinstance(assumption, UnknownEpsilon) and silent:
+    if isinstance(assumption, UnknownEpsilon) and (said == OMITTED).all():
         raise InputError("Every utterance is silence, which tells nothing about epsilon.")
     if family is None and not model.bias and model.literal is None:
         return
+    cannot = f"These utterances cannot identify the {'assumed speaker' if family else 'listener'}"
+    with unvalidated(), seeded(0), torch.no_grad():
+        density = Density(model.problem(lambda sites: zeros(1)))
+        if family is not None and (density.size > _MOST_PARAMETERS or not family.peaked):
+            warn(f"{cannot}: the {family.name!r} family has {density.size:,} parameters. {_MORE}")
+            return
+        slopes = _slopes_of_answers(model, density, patterns)
+    idle = [name for name, each in slopes.items() if each.abs().max() < _FLAT]
+    unheard = family.unheard() if family else ()
+    own = [name for name in slopes if name not in model.priors and name not in unheard]
+    if own and set(own) <= set(idle):
+        silent = (said[which[answers.isfinite().any(1)]] == OMITTED).all()
+        why = "every one is silence" if silent else "none bears on what people were asked"
+        raise InputError(
+            f"{cannot}: {why}, so {listing(own)} would change no answer. Let people hear "
+            "statements about what they are asked, or about what goes with it under the prior."
+        )
+    # Noise and the literal share show in the spread of answers, and not in their centres.
+    names = [*own, *(name for name in model.priors if name not in idle)]
+    matrix = torch.cat([slopes[name] for name in names]) if names else zeros(0, 0)
+    if flat := len(matrix) - _slope_rank(matrix):
+        reason = f"{flat} of the {len(matrix)} degrees of freedom in {listing(names)}"
+        reason += " can be changed with no effect on any answer"
+        if unmoved := [name for name in own if name in idle]:
+            reason += f", and {listing(unmoved)} can take any value"
+        warn(f"{cannot}: {reason}. {_MORE}")
+
+
+def _slopes_of_answers(model: ListenerModel, density: Density, patterns: Tensor) -> Sites:
+    """How each site moves the centre of each answer to each utterance: `[parameter, centre]`.
+
+    A speaker may be saturated at one point, so this is at the best of a few.
+    """
+    said, which, answers = model.heard(patterns)
     centres = model.centres(said)
     asked = [which[answers[:, column].isfinite()].unique() for column in model.responses]
 
     def shown(sites: Sites) -> Tensor:
-        """The centre of each answer to each utterance that has one, as `[draw, centre]`."""
         parts = zip(centres(sites), asked, model.responses.values(), strict=True)
         return torch.cat([c[:, :, rows].flatten(1) / r.scale for c, rows, r in parts], 1)
 
-    what = "the assumed speaker" if family else "the listener"
-    with unvalidated(), seeded(0), torch.no_grad():
-        density = Density(model.problem(lambda sites: zeros(1)))
-        if family is not None and (density.size > _MOST_PARAMETERS or not family.peaked):
-            reason = f"the {family.name!r} family has {density.size:,} parameters"
-            warn(f"These utterances cannot identify {what}: {reason}. {_MORE}")
-            return
-        centre = density.point(density.problem.start) + 0.5 * normal(density.size)
-        if isinstance(family, OwnFamily):
-            others = model.split(density.values(centre[None]))[1]
-            weights = 100 * normal(shown(density.values(centre[None])).shape[1])
-            family.check_gradient(lambda sites: shown(pick(sites, 0) | others) @ weights)
-        slopes = _slopes(lambda points: shown(density.values(points)), centre)
-        owners = _owners(density, centre)
-    idle = {name for name, rows in owners.items() if slopes[rows].abs().max() < _FLAT}
-    own = [name for name in owners if name not in model.priors]
-    if own and idle.issuperset(own):
-        why = "every one is silence" if silent else "none bears on what people were asked"
-        raise InputError(
-            f"These utterances cannot identify {what}: {why}, so {listing(own)} would change no "
-            "answer. Let people hear statements about what they are asked, or about what goes "
-            "with it under the prior."
-        )
-    # Noise and the literal share show in the spread of answers, and not in their centres.
-    skipped = {*(family.unheard() if family else ()), *(idle & model.priors.keys())}
-    slopes = slopes[[row for name in owners if name not in skipped for row in owners[name]]]
-    if flat := len(slopes) - int(
-        torch.linalg.matrix_rank(slopes, atol=_FLAT) if len(slopes) else 0
-    ):
-        names = [name for name in owners if name not in skipped]
-        reason = (
-            f"{flat} of the {len(slopes)} degrees of freedom in {listing(names)} change no answer"
-        )
-        if unmoved := [name for name in names if name in idle]:
-            reason += f", and {listing(unmoved)} can take any value"
-        elif len(slopes) > slopes.shape[1]:
-            reason += f", as there are only {slopes.shape[1]} different expectations to go by"
-        warn(f"These utterances cannot identify {what}: {reason}. {_MORE}")
+    start = density.point(density.problem.start) + 0.5 * normal(density.size)
+    sites = density.values(start[None])
+    if isinstance(family := getattr(model.assumption, "family", None), OwnFamily):
+        weights = 100 * normal(shown(sites).shape[1])
+        family.check_gradient(lambda own: shown(sites | pick(own, 0)) @ weights)
+    points = [start]
+    for _ in range(2 * (density.size <= _FEW_PARAMETERS)):
+        drawn = {k: node["value"] for k, node in latent_sites(density.problem.prior).items()}
+        points.append(density.point(drawn | pick(model.split(sites)[1], 0)))
+    tries = (_slopes(lambda at: shown(density.values(at)), each).nan_to_num(0) for each in points)
+    slopes = max(tries, key=_slope_rank)
+    return {
+        name: slopes[density.point({name: v[0]}, math.nan).isfinite()] for name, v in sites.items()
+    }
+
+
+def _slope_rank(slopes: Tensor) -> int:
+    return int(torch.linalg.matrix_rank(slopes, atol=_FLAT)) if slopes.numel() else 0
 
 
 def _slopes(function: Callable[[Tensor], Tensor], centre: Tensor) -> Tensor:
     """The Jacobian `[parameter, value]` at one point, of a function of `[n, parameter]` points."""
     steps = _STEP * real(torch.eye(len(centre)))[:, None]
     return torch.cat([function(centre + s) - function(centre - s) for s in steps]) / (2 * _STEP)
-
-
-def _owners(density: Density, centre: Tensor) -> dict[str, list[int]]:
-    """The entries of a point that belong to each site."""
-    return {
-        name: density.point({name: value[0]}, math.nan).isfinite().nonzero()[:, 0].tolist()
-        for name, value in density.values(centre[None]).items()
-    }

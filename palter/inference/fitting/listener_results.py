@@ -128,6 +128,11 @@ class ListenerFit(Fit):
         answers = Answers.of(utterances, choices, beliefs)
         return self._score(self._encode(answers)).set_axis(answers.index)
 
+    def _fields(self) -> dict[str, Any]:
+        """An old pickle lacks the later arguments."""
+        later = ("assumes", "about", "bias", "mixture")
+        return super()._fields() | {name: getattr(self, name) for name in later}
+
     @property
     def _subjects(self) -> Mapping[str, Subject]:
         if self.about is None:

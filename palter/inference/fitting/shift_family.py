@@ -65,6 +65,9 @@ class ShiftFamily(TabularFamily):
     def start(self) -> Sites:
         return {"lie": real(0.3), "omit": real(0.1), "spread": self._tenths}
 
+    def unheard(self) -> tuple[str, ...]:
+        return ("omit",)
+
     def personal(self, site: str) -> bool:
         return site != "to_bound"
 
