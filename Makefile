@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 
 DEMO := --wants "living_area >= 1500" --baseline 0.5
 
-.PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench
+.PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench measure-reader
 
 demo: $(READY)
 	$(BIN)/palter audit palter/datasets/ames_sales.csv $(DEMO)
@@ -45,7 +45,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/pip install -q uv nbformat pexpect pytest
 	.venv-lowest/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct \
-		-e '.[dask,detect,llm,parquet,ratings,widgets]'
+		-e '.[dask,detect,llm,parquet,ratings,reader,widgets]'
 	.venv-lowest/bin/pytest -q
 
 lint: $(READY)
@@ -71,6 +71,10 @@ wheel: $(READY)
 # Runs every benchmark, and fails at the end if any missed its target.
 bench: $(READY) $(foreach peer,pyagrum pgmpy pyro-ppl memo-lang numpyro,.venv-$(peer)/.ready)
 	status=0; for each in benchmarks/*.py; do $(BIN)/python $$each || status=1; done; exit $$status
+
+# How well the entailment reader reads. The first run takes about 20 CPU minutes.
+measure-reader: $(READY)
+	$(BIN)/python benchmarks/reader/measure.py
 
 # Each peer has an environment of its own. memo needs Python 3.12.
 .venv-%/.ready:

@@ -8,8 +8,9 @@ import pytest
 from matplotlib import pyplot
 
 import palter as pt
+from palter.language.entailment.classifier import Classifier
 
-from scripted import ScriptedServer, any_model
+from scripted import LiteralModel, ScriptedServer, any_model
 
 matplotlib.use("agg")
 
@@ -35,6 +36,16 @@ def server(monkeypatch):
         yield running
 
 
+@pytest.fixture
+def literal_model(monkeypatch):
+    """Puts a `LiteralModel` in place of the network of every `EntailmentReader`."""
+    model = LiteralModel()
+    monkeypatch.setattr(Classifier, "revision", property(lambda _: model.revision))
+    monkeypatch.setattr(Classifier, "spare_tokens", lambda _, pair: model.spare_tokens(pair))
+    monkeypatch.setattr(Classifier, "_run", lambda _, pairs: model.run(pairs))
+    return model
+
+
 @pytest.fixture(autouse=True)
 def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_of_the_users):
     """A docstring's example runs in an empty folder, with any model or data that it calls for."""
@@ -50,6 +61,8 @@ def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_o
         request.getfixturevalue("server").answer = any_model
         # The scripted words claim nothing, so `reword` keeps the template's and says so.
         warnings.filterwarnings("ignore", r"Of \d+ wordings", pt.PalterWarning)
+    if "EntailmentReader(" in source:
+        request.getfixturevalue("literal_model")
     monkeypatch.chdir(tmp_path)
 
 

@@ -28,6 +28,7 @@ from palter.io.saving import load, save
 from palter.io.tables import read_table
 from palter.language import detection, negotiation
 from palter.language.client.model import LanguageModel
+from palter.language.entailment.reader import EntailmentReader
 from palter.language.templates import Phrasebook
 from palter.language.transcripts import read_claims, score_transcript
 from palter.language.wording import reword
@@ -93,6 +94,7 @@ __all__ = [
     "Claims",
     "Dialogue",
     "Draws",
+    "EntailmentReader",
     "EstimateTask",
     "FactorPrior",
     "FileError",

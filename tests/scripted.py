@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback, whose answers a test writes."""
+"""Stand-ins for models: an OpenAI-compatible server on loopback, and an entailment model."""
 
 import contextlib
 import json
@@ -125,3 +125,29 @@ def any_model(request):
     if "'contradiction'" in form:
         return "No."
     return "Some words." if form == "None" else negotiator(request)
+
+
+class LiteralModel:
+    """A hypothesis follows if its words are all in the premise, and "no" or "not" reverses that.
+
+    Like a real model, it cannot tell a question from a statement. `verdicts` overrides it, as
+    `{(premise, hypothesis): (entailed, contradicted)}`.
+    """
+
+    def __init__(self):
+        self.revision, self.limit, self.verdicts, self.pairs = "first", 200, {}, []
+
+    def spare_tokens(self, pair):
+        return self.limit - len("".join(pair))
+
+    def run(self, pairs):
+        self.pairs += pairs
+        assert all(self.spare_tokens(pair) >= 0 for pair in pairs)
+        return [(pair, self.verdicts.get(pair) or self.verdict(*pair)) for pair in pairs]
+
+    def verdict(self, premise, hypothesis):
+        said, asked = (set(re.findall(r"\w+", text.lower())) for text in (premise, hypothesis))
+        negations = {"no", "not"}
+        if not asked - negations - {"a", "the", "it", "is", "there", "has"} <= said:
+            return 0.01, 0.01
+        return (0.99, 0.0) if bool(said & negations) == bool(asked & negations) else (0.0, 0.99)

@@ -76,6 +76,16 @@ def seed(value: Any) -> int:
     return result
 
 
+def device(value: Any, dtype: torch.dtype) -> torch.device:
+    """A device that is there, and can hold numbers of this type."""
+    try:
+        torch.zeros(1, dtype=dtype, device=value).cpu()
+        return torch.device(value)
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        cause, kind = str(error).partition("\n")[0], str(dtype).removeprefix("torch.")
+        raise InputError(f"Cannot compute in {kind} on the device {value!r}: {cause}") from None
+
+
 def array(values: Any, what: str) -> NDArray[np.float64]:
     """A float64 NumPy copy of anything that holds numbers."""
     try:

@@ -55,7 +55,7 @@ _MODULES = {
     "regret.planning.cheapest": "planning.cheapest",
     "regret.planning.objective": "planning.objective planning.rules",
     "regret.planning.plans": "planning.plans",
-    "language.claims": "language.transcripts",
+    "language.claims": "language.transcripts language.chat_reader",
 }
 #: The classes that have another name there.
 _NAMES = {"Joint": "TableJoint"}

@@ -15,7 +15,7 @@ from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
-from palter.cli import table_options
+from palter.cli import table_options, transcript_options
 from palter.cli.common import add_json_option, print_json, spare_inputs, warn_ignored
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.io.cell_types import typed
@@ -47,12 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
+    transcript_options.add_options(parser)
     table_options.add_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     inputs = (options.log, options.said, options.prior, options.listener)
-    spare_inputs(options.out, inputs, "The scores")
+    spare_inputs(options.out, (*inputs, options.transcript, options.phrasebook), "The scores")
     log, said = _read(options)
     skipped: dict[str, str] = {}
     if options.listener:
@@ -66,6 +67,10 @@ def run(options: argparse.Namespace) -> None:
         listener, skipped = _built(cases, options), cases.skipped
     own = not (options.listener or options.prior)
     states = cases.table if own else _known_states(log, listener, options)
+    if options.transcript:
+        transcript_options.run(listener, states, options)
+        return
+    warn_ignored(options, transcript_options.OPTIONS, "without --transcript")
     utterances = _utterances(said.loc[states.index], log, listener, skipped, options)
     rules = bind_rewards(listener, None)
     scores = score_table(listener, states, utterances)
@@ -98,6 +103,12 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     if log.empty:
         raise InputError(f"{options.log} has no rows.")
     columns = [name for name in log if _SAID.match(name)]
+    if options.transcript:
+        if options.said:
+            raise InputError("Give what was said as SAID or as --transcript, and not as both.")
+        if len(log) == 1 and not (options.prior or options.listener):
+            raise InputError(f"{options.log} has one row, so give a --prior or a --listener.")
+        return log.drop(columns=columns), log[[]]
     if options.said:
         if columns:
             warn(f"What was said is read from {options.said}, and not from {listing(columns)}.")
@@ -115,7 +126,7 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise InputError(
             f"{options.log} has no columns named {_PREFIX}<feature> or {_PREFIX}<claim>, and no "
             f"column {_LIST!r} that lists claims. Add those, or give what was said as a "
-            "second file."
+            "second file, or as text with --transcript."
         )
     return log.drop(columns=columns), log[columns]
 

@@ -6,10 +6,10 @@ import pandas as pd
 
 from palter._algebra.utterances import Utterance
 from palter._core import checks
+from palter.language.chat_reader import Reader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import DRY_RUN, OK, Form, report_failures
 from palter.language.templates import Phrasebook
-from palter.language.transcripts import Reader
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 

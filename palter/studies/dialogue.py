@@ -20,9 +20,9 @@ from palter._core.version import __version__
 from palter.inference.fitting.learn_prior import fit_prior
 from palter.io import sheets
 from palter.io.files import FilePath
+from palter.language.chat_reader import Reader
 from palter.language.client.model import LanguageModel
 from palter.language.templates import yes_no
-from palter.language.transcripts import Reader
 from palter.language.wording import word
 from palter.models.listener import Listener
 from palter.models.priors import Prior

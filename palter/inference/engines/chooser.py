@@ -47,16 +47,10 @@ class Chooser:
 
     @classmethod
     def of(cls, engine: Any = "auto", device: Any = "cpu") -> "Chooser":
-        try:
-            torch.zeros(1, dtype=torch.float64, device=device).cpu()
-        except (AssertionError, ImportError, RuntimeError, TypeError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"Cannot compute in float64 on the device {device!r}: {cause}"
-            ) from None
+        device = checks.device(device, torch.float64)
         if isinstance(engine, MCMC):
-            return cls(MCMCEngine.name, engine, torch.device(device))
-        return cls(checks.choice(engine, "engine", ["auto", *ENGINES]), None, torch.device(device))
+            return cls(MCMCEngine.name, engine, device)
+        return cls(checks.choice(engine, "engine", ["auto", *ENGINES]), None, device)
 
     def can_survey(self, job: Job) -> bool:
         """Whether some allowed engine can sum over all utterances at once."""

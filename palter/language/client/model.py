@@ -93,7 +93,7 @@ class LanguageModel:
         if not self.dry_run:
             _ = self._endpoint.client
             self.name = self.name or self._endpoint.only_model()
-        self._cache = Store(_usual_cache() if cache is True else cache, "cache") if cache else None
+        self._cache = open_cache(cache)
         self._guard = threading.Lock()
         self._under_way = weakref.WeakValueDictionary[str, Any]()
 
@@ -218,6 +218,11 @@ class LanguageModel:
                 "Give two prices, for a million tokens in and out. A cap on the cost needs them."
             )
         return [checks.number(each, "A price", 0) for each in prices]
+
+
+def open_cache(cache: FilePath | bool) -> Store | None:
+    """The store that a `cache=` argument asks for."""
+    return Store(_usual_cache() if cache is True else cache, "cache") if cache else None
 
 
 def require_model(model: Any, what: str = "model") -> LanguageModel:

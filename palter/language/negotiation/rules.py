@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from palter._core import checks
 from palter._core.values import fold
 from palter.language.negotiation.game import ITEMS, TOTAL, Triple, triple
-from palter.language.transcripts import Reading
+from palter.language.readings import Reading
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _NUMBER = rf"(?:10|\d|{'|'.join(_NUMBERS)})"

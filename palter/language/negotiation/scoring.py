@@ -13,6 +13,7 @@ from palter._algebra.features import FeatureSpace
 from palter._algebra.utterances import Statements
 from palter._core import checks
 from palter._core.errors import InputError
+from palter.language.chat_reader import Reader
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
 from palter.language.negotiation import rules
@@ -30,8 +31,8 @@ from palter.language.negotiation.game import (
     prior_from,
     tally,
 )
+from palter.language.readings import Reading
 from palter.language.templates import Phrasebook
-from palter.language.transcripts import Reader, Reading
 from palter.models.listener import Listener
 from palter.regret import score as scores
 

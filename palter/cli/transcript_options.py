@@ -1,0 +1,176 @@
+"""The part of `palter score` that reads a listing or a transcript with an `EntailmentReader`."""
+
+import argparse
+import re
+from typing import Any
+
+import pandas as pd
+
+from palter._algebra import coding
+from palter._algebra.claim_parser import parse_claim
+from palter._algebra.features import Feature
+from palter._core.errors import InputError
+from palter._core.values import YES_NO, fold, is_missing
+from palter.cli.common import print_json
+from palter.io.files import as_path, reading, write_csv
+from palter.io.grids import decode
+from palter.io.saving import FORMAT_VERSION
+from palter.io.tables import read_numbered
+from palter.language.entailment.reader import DEFAULT_MODEL, EntailmentReader
+from palter.language.readings import Line
+from palter.language.templates import Phrasebook
+from palter.language.transcripts import lines_of, score_transcript
+from palter.models.claims import Claims
+from palter.models.listener import Listener
+
+#: The options that have no use without --transcript.
+OPTIONS = ("row", "speaker", "phrasebook", "reader", "device")
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+_SPOKEN = re.compile(r"\s*(\w[\w .'-]{0,24}):(?:\s+|$)(.*)", re.DOTALL)
+_ROLES = {"buyer", "seller", "agent", "customer", "user", "assistant"}
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "scoring text", "A local model reads the claims, and LOG holds the truth."
+    )
+    add = group.add_argument
+    add(
+        "--transcript",
+        "--listing",
+        metavar="FILE",
+        help="plain text, lines of 'Name: words', or a table with the columns speaker and text",
+    )
+    add("--row", type=int, metavar="N", help="the line of LOG that it is about, the header being 1")
+    add("--speaker", metavar="NAME", help="whose turns to score")
+    add("--phrasebook", metavar="TABLE", help="the columns feature (or a claim), value and clause")
+    add("--reader", default=DEFAULT_MODEL, metavar="MODEL", help="a name or folder (%(default)s)")
+    add("--device", default="cpu", help="where the model runs (%(default)s)")
+
+
+def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -> None:
+    state, talk = _state(states, options), _transcript(options)
+    listener, phrasebook = _worded(listener, options)
+    reader = EntailmentReader(options.reader, device=options.device)
+    turns = score_transcript(
+        listener, state, talk, reader, speaker=options.speaker, phrasebook=phrasebook
+    )
+    regrets = turns.loc[:, "lies":].iloc[:, 1:].astype(float)
+    table = turns[["text"]].assign(
+        claims=[
+            _claims(*each) for each in zip(turns["utterance"], turns["confidence"], strict=True)
+        ],
+        doubtful=turns["doubtful"].map(_pairs),
+        lies=turns["lies"],
+    )
+    quotes = turns["quotes"].map(_pairs)
+    written = table.join(regrets).assign(quotes=quotes, format_version=FORMAT_VERSION)
+    write_csv(written.reset_index(), options.out)
+    if options.json:
+        model = {"reader": reader.name, "revision": reader.revision}
+        records = turns.astype(object).reset_index().to_dict("records")
+        print_json({**model, "regret": regrets.iloc[-1].to_dict(), "turns": records})
+        return
+    for row in table.itertuples():
+        print(f"{row.Index:>3}  {' '.join(row.text.split())}")
+        doubts = row.doubtful and f"  [{row.doubtful}]"
+        print(f"       {row.claims or 'no claim'}{doubts}")
+    print("\nThe lies in each, and the regret so far:\n")
+    print(table[["lies"]].join(regrets).to_string(float_format="{:.4f}".format))
+    print(f"\nThese are in {options.out}.")
+
+
+def _state(states: pd.DataFrame, options: argparse.Namespace) -> pd.Series:
+    if options.row is None and len(states) == 1:
+        return states.iloc[0]
+    if options.row not in states.index:
+        raise InputError(
+            f"Say which row of {options.log} the text is about, with a --row from "
+            f"{states.index.min()} to {states.index.max()} that holds a case."
+        )
+    return states.astype(object).loc[options.row]
+
+
+def _transcript(options: argparse.Namespace) -> str | list[Line]:
+    """`(speaker, text)` for each turn, or the text of a listing."""
+    path = as_path(options.transcript)
+    if path.suffix.lower() in _TABLES:
+        return _one_voice(lines_of(read_numbered(path, None, None, options.encoding)), options)
+    text = _text(options)
+    lines = [(_SPOKEN.match(line), line) for line in text.splitlines()]
+    names = [fold(match[1]) for match, _ in lines if match]
+    # A listing may have lines such as "Bedrooms: 3", but no such name comes twice.
+    if not (options.speaker or len(set(names)) < len(names) or _ROLES.intersection(names)):
+        return text
+    turns: list[list[str]] = []
+    for match, line in lines:
+        if match:
+            turns.append([match[1], match[2]])
+        elif turns:
+            turns[-1][1] += f"\n{line}"
+        elif line.strip():
+            raise InputError(f"{path} must open with a speaker, as in 'Seller: It is big.'")
+    return _one_voice([(who, words.strip()) for who, words in turns], options)
+
+
+def _one_voice(lines: list[Line], options: argparse.Namespace) -> list[Line]:
+    if options.speaker is None and len({fold(who) for who, _ in lines}) > 1:
+        raise InputError(f"Say whose turns to score, as in --speaker {lines[-1][0]!r}.")
+    return lines
+
+
+def _text(options: argparse.Namespace) -> str:
+    with reading(path := as_path(options.transcript)):
+        raw = path.read_bytes()
+    return decode(raw, path, options.encoding) if raw else ""
+
+
+def _worded(listener: Listener, options: argparse.Namespace) -> tuple[Listener, Phrasebook]:
+    """The phrasebook, and the listener with its claims as the vocabulary, if it has any."""
+    space, own = listener._space, listener.vocabulary is not None
+    clauses: dict[str, dict[Any, str]] = {}
+    for line, (name, value, clause) in _entries(options).iterrows():
+        try:
+            if is_missing(name) or is_missing(clause):
+                raise InputError("The feature or the clause is empty.")
+            slot = _slot(str(name), listener)
+            code = slot.required_code(value, "A clause")
+        except InputError as error:
+            raise InputError(f"In line {line} of {options.phrasebook}: {error}") from None
+        clauses.setdefault(slot.name, {})[slot.values[code]] = str(clause)
+    if not own and not clauses.keys() <= space.names.keys():
+        if stated := [n for n in clauses if n in space.names and not space[space.names[n]].yes_no]:
+            raise InputError(f"Beside claims, write {stated[0]!r} as claims too, one for a value.")
+        listener = listener.replace(vocabulary=Claims(list(clauses)))
+    elif not own and (numbers := [feature.name for feature in space if feature.number]):
+        raise InputError(
+            f"{numbers[0]!r} is a number, so give a --phrasebook of the claims to look for. A row "
+            "of it might be: bathrooms >= 2, yes, it has at least two bathrooms"
+        )
+    return listener, Phrasebook(clauses)
+
+
+def _slot(name: str, listener: Listener) -> Feature:
+    """What a phrasebook's row is about: a feature, a claim, or a label of the listener's own."""
+    if listener.vocabulary is None and name not in listener._space.names:
+        parse_claim(name, listener._space)
+        return Feature(name, YES_NO)
+    slots = listener._language.slots
+    return slots[slots.position(name)]
+
+
+def _entries(options: argparse.Namespace) -> pd.DataFrame:
+    columns = ["feature", "value", "clause"]
+    if not options.phrasebook:
+        return pd.DataFrame(columns=columns)
+    return coding.select(read_numbered(options.phrasebook, None, None, options.encoding), columns)
+
+
+def _claims(utterance: Any, confidence: dict[str, float]) -> str:
+    said = {"sentence": utterance} if isinstance(utterance, str) else utterance
+    shown = {n: ("no", "yes")[v] if isinstance(v, bool) else v for n, v in said.items()}
+    return _pairs({name: f"{value} ({confidence[name]:.2f})" for name, value in shown.items()})
+
+
+def _pairs(found: dict[str, Any]) -> str:
+    return "; ".join(f"{name}: {value}" for name, value in found.items())

@@ -1,0 +1,1 @@
+"""Reading claims with a local entailment model."""

@@ -1,0 +1,122 @@
+"""What a reader looks for: the clauses for each slot, and the words that name it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from palter._algebra.features import Feature
+from palter._algebra.utterances import Language, Sentences
+from palter._core.errors import TooLargeError
+from palter.language.entailment.numbers import Threshold
+from palter.language.templates import Phrasebook
+
+#: Each costs a pass of the model for every sentence.
+MOST_HYPOTHESES = 300
+_EMPTY_WORD = re.compile(
+    "the|and|are|was|were|has|have|had|does|not|there|its|with|for|than|more|less|many|few|least"
+    "|later|earlier|before|after|most|any|all|can|you|your|this|that"
+)
+_SIGNS = {">=": "is at least", "<=": "is at most", ">": "is more than", "<": "is less than"}
+_SIGNS |= {"==": "is", "!=": "is not", "in": "is one of"}
+_SIGN = re.compile(r" *([<>=!]=|[<>]|\bin(?= \()) *")
+#: Nouns for the whole of what is sold, rather than for a part of it.
+_WHOLE = re.compile(r"\bthe (house|home|property|apartment|flat|hotel|car|product) (?=is|was|has)")
+_VERB = re.compile(r"\b(is|are|was|were|has|have|can|does|do)\b")
+
+
+@dataclass(frozen=True, eq=False)
+class Topic:
+    """A slot, with a clause for each of its values. Those of a yes/no slot are for no, then yes.
+
+    `stems` are of the words that name this slot and no other. `threshold` is one that a clause
+    holds, with the code of that clause's value.
+    """
+
+    slot: Feature
+    clauses: tuple[str, ...]
+    stems: frozenset[str]
+    threshold: tuple[Threshold, int] | None
+
+    def by_name(self, text: str) -> tuple[str, ...]:
+        """Other clauses, made from the name alone as "big garage" is, if the text uses that."""
+        clauses = _clauses(self.slot, Phrasebook())
+        used = self.stems & _stems(self.slot.name) & _stems(text)
+        return clauses if used and clauses != self.clauses else ()
+
+    def named_in(self, text: str) -> bool:
+        return not self.stems.isdisjoint(_stems(text))
+
+
+def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
+    slots = language.slots
+    if (count := sum(1 if slot.yes_no else len(slot.values) for slot in slots)) > MOST_HYPOTHESES:
+        raise TooLargeError(
+            f"Each sentence would be tried against {count:,} statements, and the limit is "
+            f"{MOST_HYPOTHESES}. Give a listener with fewer, as with vocabulary=Claims([...])."
+        )
+    if isinstance(language, Sentences):
+        return [Topic(slots[0], language.sentences, frozenset(), None)]
+    clauses = [_clauses(slot, phrasebook) for slot in slots]
+    names = [_name_stems(slot, own) for slot, own in zip(slots, clauses, strict=True)]
+    uses = Counter(stem for own in names for stem in own)
+    return [
+        Topic(
+            slot,
+            own,
+            frozenset({stem for stem in stems if uses[stem] == 1} or stems),
+            _threshold(own) if slot.yes_no else None,
+        )
+        for slot, own, stems in zip(slots, clauses, names, strict=True)
+    ]
+
+
+def whole(sought: list[Topic]) -> str:
+    """What the clauses call the thing that is spoken of, such as "house", if they name it."""
+    found = _WHOLE.search(". ".join(clause for topic in sought for clause in topic.clauses).lower())
+    return found[1] if found else ""
+
+
+def _clauses(slot: Feature, phrasebook: Phrasebook) -> tuple[str, ...]:
+    """The phrasebook's clauses, or else some made from the slot's name."""
+    given: Any = phrasebook.clauses.get(slot.name, {})
+    name = _SIGN.sub(lambda sign: f" {_SIGNS[sign[1]]} ", slot.name.replace("_", " "))
+    if not slot.yes_no:
+        return tuple(given.get(value) or f"the {name} is {value}" for value in slot.values)
+    if name.startswith(("has ", "is ")):
+        name = f"it {name}"
+    elif " " not in name or name.startswith("not "):
+        name = f"it is {name}"
+    yes = given.get(True) or name
+    return given.get(False) or _denial(yes), yes
+
+
+def _denial(clause: str) -> str:
+    if not (verb := _VERB.search(clause)):
+        return f"not {clause}"
+    start, end = clause[: verb.start()], clause[verb.end() :]
+    if end.startswith((" not ", " no ")):
+        return f"{start}{verb[0]} {end.split(maxsplit=1)[1]}"
+    denied = {"has": "does not have", "have": "do not have"}.get(verb[0], f"{verb[0]} not")
+    return f"{start}{denied}{end}"
+
+
+def _threshold(clauses: tuple[str, ...]) -> tuple[Threshold, int] | None:
+    for code in (1, 0):
+        denies = re.search(r"\b(not|no(?! \w+ than))\b|n't", clauses[code])
+        if not denies and (found := Threshold.of(clauses[code])):
+            return found, code
+    return None
+
+
+def _name_stems(slot: Feature, clauses: tuple[str, ...]) -> set[str]:
+    """Those of the slot's name, unless it is a code such as "x1" that its clauses do not use."""
+    own, used = _stems(slot.name), _stems(" ".join(clauses))
+    return own if own & used else own | _stems(clauses[-1])
+
+
+def _stems(text: str) -> set[str]:
+    """Crude roots, by which "baths" matches "bathroom", and "Wi-Fi" matches "wifi"."""
+    text = re.sub(r"\b(a lot|lots)\b", "", text.casefold())
+    words = re.findall(r"[^\W\d_]{3,}", f"{text} {text.replace('-', '')}")
+    return {word.removesuffix("s")[:4] for word in words if not _EMPTY_WORD.fullmatch(word)}
