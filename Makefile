@@ -3,6 +3,8 @@ PYTHON312 ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# The tests run in a process for each core, up to four, with one thread in each.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 DEMO := --wants "living_area >= 1500" --baseline 0.5
 
@@ -19,10 +21,10 @@ $(BIN)/jupyter-lab: | $(READY)
 	$(BIN)/pip install -q -c constraints.txt jupyterlab
 
 test: $(READY)
-	$(BIN)/pytest -q
+	$(PYTEST)
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 # Downloads a small language model, and serves it from an environment of its own.
 test-llm: $(READY) .venv-llm/.ready

@@ -239,6 +239,7 @@ def test_a_range_with_a_gap_is_two_ranges():
     assert runs(holds & False) == []
 
 
+@pytest.mark.slow
 def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
     cars().to_csv("it's $HOME.csv", index=False)
     wants = """body in ("van, large", owner's own),"price (k$) < 999\""""
@@ -261,6 +262,7 @@ def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
     assert audited(capsys, *shlex.split(result["command"])[2:])[0] == result
 
 
+@pytest.mark.slow
 def test_many_yes_no_columns_are_audited_by_claims(capsys):
     table = pd.DataFrame(np.random.default_rng(0).random((60, 24)) < 0.5).add_prefix("f")
     table.assign(f1=True).to_csv("wide.csv", index=False)

@@ -87,6 +87,7 @@ def test_conversations_with_a_plan():
 
 @pytest.mark.filterwarnings("ignore::palter.PalterWarning")
 @pytest.mark.parametrize("family", ["noisy", "channel", "table", "strategic", "neural"])
+@pytest.mark.slow
 def test_fits(family, tmp_path):
     states, said = pt.simulate(RAW.prior, NOISY, 200, vocabulary=CLAIMS)
     truths = pd.DataFrame({k: states.astype({"bathrooms": int}).eval(v) for k, v in TEXTS.items()})

@@ -145,6 +145,7 @@ def test_mcmc_agrees_within_its_error_or_warns(kind):
             assert 0.3 < scores.abs().median() < 2
 
 
+@pytest.mark.slow
 def test_mcmc_serves_every_verb_at_a_hundred_features():
     prior, quick = dense(100, lambda random: random.normal(0, 0.03)), pt.MCMC(warmup=40, draws=60)
     listener = buyer(prior)

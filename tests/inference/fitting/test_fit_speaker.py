@@ -155,6 +155,7 @@ def test_a_table_is_smoothed_counts():
     assert pt.posterior(pt.Listener(SMALL, assumes=fit.speaker), "yes").prob({"a": True}) > 0.8
 
 
+@pytest.mark.slow
 def test_a_family_of_ones_own():
     def family():
         lie = pyro.sample("lie", dist.Beta(2.0, 5.0))

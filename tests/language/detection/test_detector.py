@@ -64,7 +64,10 @@ def test_a_senders_effect_matches_quadrature(detector):
     assert detector.predict(table)["probability"].iloc[2] == pytest.approx(np.mean(means), abs=1e-4)
 
 
-@pytest.mark.parametrize(("history", "first"), [("messages", 67), ("rounds", 121), ("none", None)])
+@pytest.mark.parametrize(
+    ("history", "first"),
+    [("messages", 67), ("rounds", 121), pytest.param("none", None, marks=pytest.mark.slow)],
+)
 def test_a_label_affects_only_what_comes_after_it(detector, history, first):
     if history == "none":
         detector = detection.fit_detector(simulated(3, 0), history=history, progress=False)

@@ -69,6 +69,7 @@ def test_a_negotiation_in_closed_form():
     assert list(row["task"]) == [0, 0]
 
 
+@pytest.mark.slow
 def test_the_human_dialogues_match_brute_force(scored):
     spoken = scored[scored["statements"] > 0]
     for row in spoken.itertuples():
