@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from palter.language.entailment.classifier import Pair, Verdict
-from palter.language.entailment.sentences import phrases
+from palter.language.entailment.numbers import has_number
+from palter.language.entailment.sentences import has_negation, phrases
 from palter.language.entailment.topics import Topic
 from palter.language.templates import sentence
 
@@ -74,7 +75,9 @@ def credible(evidence: Sequence[Evidence], threshold: float) -> list[Evidence]:
     """Drop what a text only suggests, as "a spacious home" does a big lot.
 
     A claim that does not name its topic must be sure, unless it is the best that its words make.
+    Words that are exactly a clause claim nothing else.
     """
+    exact = {each.words for each in evidence if each.confidence == 1}
 
     def outdone(one: Evidence) -> bool:
         rivals = (e for e in evidence if e.words in one.words or one.words in e.words)
@@ -83,7 +86,7 @@ def credible(evidence: Sequence[Evidence], threshold: float) -> list[Evidence]:
     return [
         each
         for each in evidence
-        if each.confidence >= threshold
+        if each.confidence >= (1 if each.words in exact else threshold)
         and (each.named or each.confidence >= SURE or not outdone(each))
     ]
 
@@ -125,15 +128,16 @@ def _support(text: str, topic: Topic) -> Enquiry[Support]:
 def _yes_or_no(text: str, no: str, yes: str, named: bool) -> Enquiry[Support]:
     """A model calls much that is merely unrelated a contradiction.
 
-    So ruling out one clause counts for the other only if the text names the topic, and only as far
-    as it leaves the other standing.
+    So ruling out one clause counts for the other only if the text names the topic and has a number
+    or a negation, and only as far as it leaves the other standing.
     """
     first = yield _pair(text, yes)
     if first.entailed >= SURE or not (named or first.contradicted >= LIKELY):
         return 1, first.entailed
     second = yield _pair(text, no)
     options = [(1, first.entailed), (0, second.entailed)]
-    if named and max(first.contradicted, second.contradicted) >= SURE:
+    definite = named and (has_number(text) or has_negation(text))
+    if definite and max(first.contradicted, second.contradicted) >= SURE:
         gap = second.contradicted - first.contradicted
         options.append((int(gap > 0), abs(gap)))
     return max(options, key=lambda each: each[1])

@@ -75,6 +75,10 @@ class Threshold:
         return None
 
 
+def has_number(text: str) -> bool:
+    return bool(_STATED.search(text))
+
+
 def _value(number: str) -> float:
     known = _VALUES.get(number.lower())
     return float(number.lstrip("$£€").replace(",", "") if known is None else known)

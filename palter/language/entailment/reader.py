@@ -92,7 +92,8 @@ class EntailmentReader:
     ) -> list[Reading]:
         sought = topics(language, phrasebook)
         found: list[list[_Claim]] = [[] for _ in turns]
-        self._gather([_statements(turn, whole(sought)) for turn in turns], sought, found)
+        subject = whole(topic.clauses for topic in sought)
+        self._gather([_statements(turn, subject) for turn in turns], sought, found)
         self._gather(map(_answers, turns, found), sought, found)
         return [_reading(claims, sought, language) for claims in found]
 

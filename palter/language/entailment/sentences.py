@@ -57,6 +57,7 @@ _YES = re.compile(
     re.IGNORECASE,
 )
 _BARE_ANSWER = re.compile(r"\w+\W*(?:(?:it|there|they)(?:'s|'re| \w+)(?:n't| not)?\W*)?", re.I)
+_IT = re.compile(r"\bit('s)(?! got| been)|(?:^it|\bit(?= is| was))(?= (?!has|have))", re.I)
 _CONTRAST = re.compile(r"; |,? (?:but|(?:al)?though|however|whereas),? (?=\w+ \w)", re.IGNORECASE)
 _PAUSE = re.compile(r",(?: and)? | and |: | ?— ?| [-–] ")
 _NEGATION = re.compile(r"\b(?:no|not|never|neither|nor|without|lacks?|lacking)\b(?!,)|n't", re.I)
@@ -105,6 +106,10 @@ def _parsed(text: str) -> Sentence:
     return Sentence(text, asserts, asks, answer)
 
 
+def has_negation(text: str) -> bool:
+    return bool(_NEGATION.search(text))
+
+
 def is_plain_question(question: str) -> bool:
     """Whether a yes to it states a fact, unlike one to "Isn't it big?" or "Do you want it?"."""
     return bool(question) and not _NO_PLAIN_QUESTION.search(question)
@@ -116,9 +121,9 @@ def with_subject(text: str, before: str, whole: str) -> str:
 
     def named(it: re.Match[str]) -> str:
         vague = re.search(others, f"{before} {text[: it.start()]}", re.IGNORECASE)
-        return it[0] if vague else f"the {whole} is"
+        return it[0] if vague else f"the {whole}{' is' if it[1] else ''}"
 
-    return re.sub(r"\bit(?:'s| is)\b", named, text, flags=re.IGNORECASE) if whole else text
+    return _IT.sub(named, text) if whole else text
 
 
 def phrases(text: str) -> list[str]:
@@ -126,7 +131,7 @@ def phrases(text: str) -> list[str]:
     found, start = [], 0
     for pause in _PAUSE.finditer(text):
         phrase = text[start : pause.start()]
-        if not _NEGATION.search(phrase) or _FRESH_START.match(text, pause.end()):
+        if not has_negation(phrase) or _FRESH_START.match(text, pause.end()):
             found.append(phrase)
             start = pause.end()
     return [*found, text[start:]]

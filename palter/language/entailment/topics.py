@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,15 @@ _SIGNS = {">=": "is at least", "<=": "is at most", ">": "is more than", "<": "is
 _SIGNS |= {"==": "is", "!=": "is not", "in": "is one of"}
 _SIGN = re.compile(r" *([<>=!]=|[<>]|\bin(?= \()) *")
 #: Nouns for the whole of what is sold, rather than for a part of it.
-_WHOLE = re.compile(r"\bthe (house|home|property|apartment|flat|hotel|car|product) (?=is|was|has)")
+_WHOLES = "house|home|property|place|building|apartment|flat|unit|hotel|car|product|one"
+_WHOLE = re.compile(rf"\bthe ({_WHOLES}) (?=is|was|has)")
+_OF_THE_WHOLE = re.compile(rf"(it|the ({_WHOLES})) (is|was) ", re.IGNORECASE)
+#: Words that describe a part, as "the kitchen is large" and "a large yard" do.
+_OF_A_PART = re.compile(
+    rf"\bthe (?!(?:\w+ )?(?:{_WHOLES}))\w+ (?:is|are|was|were)\b.*"
+    rf"|\ban? (?:very )?\w+ (?!(?:\w+ )?(?:{_WHOLES}))(?=\w)",
+    re.IGNORECASE,
+)
 _VERB = re.compile(r"\b(is|are|was|were|has|have|can|does|do)\b")
 
 
@@ -41,11 +50,16 @@ class Topic:
     def by_name(self, text: str) -> tuple[str, ...]:
         """Other clauses, made from the name alone as "big garage" is, if the text uses that."""
         clauses = _clauses(self.slot, Phrasebook())
-        used = self.stems & _stems(self.slot.name) & _stems(text)
+        used = self._names_in(text) & _stems(self.slot.name)
         return clauses if used and clauses != self.clauses else ()
 
     def named_in(self, text: str) -> bool:
-        return not self.stems.isdisjoint(_stems(text))
+        return bool(self._names_in(text))
+
+    def _names_in(self, text: str) -> frozenset[str]:
+        if _OF_THE_WHOLE.match(self.clauses[-1]):
+            text = _OF_A_PART.sub("", text)
+        return self.stems & _stems(text)
 
 
 def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
@@ -58,6 +72,9 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
     if isinstance(language, Sentences):
         return [Topic(slots[0], language.sentences, frozenset(), None)]
     clauses = [_clauses(slot, phrasebook) for slot in slots]
+    if subject := whole(clauses):
+        opening = re.compile(r"^it(?= (is|was) )", re.IGNORECASE)
+        clauses = [tuple(opening.sub(f"the {subject}", c) for c in own) for own in clauses]
     names = [_name_stems(slot, own) for slot, own in zip(slots, clauses, strict=True)]
     uses = Counter(stem for own in names for stem in own)
     return [
@@ -71,9 +88,9 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
     ]
 
 
-def whole(sought: list[Topic]) -> str:
+def whole(clauses: Iterable[tuple[str, ...]]) -> str:
     """What the clauses call the thing that is spoken of, such as "house", if they name it."""
-    found = _WHOLE.search(". ".join(clause for topic in sought for clause in topic.clauses).lower())
+    found = _WHOLE.search(". ".join(clause for own in clauses for clause in own).lower())
     return found[1] if found else ""
 
 
@@ -110,9 +127,14 @@ def _threshold(clauses: tuple[str, ...]) -> tuple[Threshold, int] | None:
 
 
 def _name_stems(slot: Feature, clauses: tuple[str, ...]) -> set[str]:
-    """Those of the slot's name, unless it is a code such as "x1" that its clauses do not use."""
+    """Those of the slot's name, and of its opposite, as in "the street is noisy".
+
+    A name that its clauses do not use may be a mere code, so their words are added.
+    """
     own, used = _stems(slot.name), _stems(" ".join(clauses))
-    return own if own & used else own | _stems(clauses[-1])
+    opposite = re.search(r" is (\w+)$", clauses[0]) if slot.yes_no else None
+    own |= set() if own & used else _stems(_OF_THE_WHOLE.sub("", clauses[-1]))
+    return own | _stems(opposite[1] if opposite else "")
 
 
 def _stems(text: str) -> set[str]:
