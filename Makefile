@@ -57,9 +57,12 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # Runs the notebooks and leaves their files alone. refresh-notebooks stores the new outputs.
+# The notebook that needs the entailment model is skipped if the hub is out of reach.
 notebooks refresh-notebooks: $(READY)
+	$(BIN)/python -c 'import palter; palter.EntailmentReader(cache=False).revision' || \
+		{ skip=reading-a-listing; echo "Skipping $$skip, as its model cannot be had."; }; \
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout=900 \
-		$(if $(findstring refresh,$@),--inplace) notebooks/*.ipynb
+		$(if $(findstring refresh,$@),--inplace) $$(ls notebooks/*.ipynb | grep -v "$${skip:-^$$}")
 
 # Builds the wheel, and audits both of its Ames tables in a folder outside the checkout.
 wheel: $(READY)

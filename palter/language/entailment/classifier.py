@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,6 +108,8 @@ class Classifier:
         """Where the model's files are. A copy on disk is used without asking the hub for news."""
         if self._is_folder:
             return Path(self.name).expanduser()
+        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
+            raise ModelError(f"There is no folder {self.name}, and that is no name on the hub.")
         _transformers()
         hub = require("huggingface_hub", "An EntailmentReader")
         try:
@@ -128,9 +132,12 @@ class Classifier:
     @cached_property
     def _network(self) -> Any:
         weights = ("*.safetensors", "*.bin")
-        if not self._is_folder and not any(any(self._folder.glob(each)) for each in weights):
+        download = not (self._is_folder or any(any(self._folder.glob(each)) for each in weights))
+        if download:
             print(f"Downloading {self.name}: {self._download_size()}.", file=sys.stderr)
-        return self._load("AutoModelForSequenceClassification").float().to(self._device).eval()
+        with nullcontext() if download and self._progress else _without_bars():
+            network = self._load("AutoModelForSequenceClassification")
+        return network.float().to(self._device).eval()
 
     def _download_size(self) -> str:
         hub = require("huggingface_hub", "An EntailmentReader")
@@ -163,6 +170,19 @@ class Classifier:
 
 def _transformers() -> Any:
     return require("transformers", "An EntailmentReader")
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """Hide the bar that transformers draws even for weights that load in a second."""
+    logging = _transformers().logging
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
 
 
 def _digest(value: Any) -> str:

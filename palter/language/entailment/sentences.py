@@ -17,7 +17,7 @@ _END = re.compile(
 )
 #: A line ends a sentence, unless the next goes on in lower case, as wrapped text does.
 _LINE_END = re.compile(r"\n(?![ \t]*[a-z])")
-_BULLET = re.compile(r"^\s*(?:[-*•–]|\d{1,2}[.)])\s+", re.MULTILINE)
+_BULLET = re.compile(r"^[ \t]*(?:[-*•–]|\d{1,2}[.)])\s+", re.MULTILINE)
 
 _VERB = (
     r"(?:is|are|was|were|do|does|did|has|have|can|could|would|should|shall|may|will)(?:n't)?"
@@ -36,9 +36,9 @@ _UNASSERTED = re.compile(
     r"\b(?:(?:if|whether|unless|in case|suppose|supposing)\b"
     r"|(?:i|we) (?:only )?(?:wish|hope|wonder)\b"
     r"|(?:i|we)(?: do not|'m not| am not| don't) (?:know|sure|certain)\b"
-    r"|(?:(?<!\bas )(?<!\blike )(?<!\bthat )you(?:'ve|'re|'d| have| are| were| would)? "
-    r"(?:said|say|told|asked|asking|mentioned|want|wanted|need|needed|prefer|hoped|hoping"
-    r"|(?<='d )like|(?<=would )like|looking for))\b)"
+    r"|(?:^|(?<=[,;] )|(?<=\bbut ))(?:(?:so|since|earlier|i know|i see)(?: that)? )?"
+    r"you(?:'ve|'re|'d| have| are| were| would)? (?:said|say|told|asked|asking|mentioned|want|wanted"
+    r"|need|needed|prefer|hoped|hoping|(?<='d )like|(?<=would )like|looking for)\b)"
     r".*?(?=[,;:—](?!\d)| [-–] | but |$)",
     re.IGNORECASE,
 )
@@ -59,11 +59,16 @@ _YES = re.compile(
 _BARE_ANSWER = re.compile(r"\w+\W*(?:(?:it|there|they)(?:'s|'re| \w+)(?:n't| not)?\W*)?", re.I)
 _IT = re.compile(r"\bit('s)(?! got| been)|(?:^it|\bit(?= is| was))(?= (?!has|have))", re.I)
 _CONTRAST = re.compile(r"; |,? (?:but|(?:al)?though|however|whereas),? (?=\w+ \w)", re.IGNORECASE)
-_PAUSE = re.compile(r",(?: and)? | and |: | ?— ?| [-–] ")
+#: No pause parts a thing from its value, as in "Garage: none" or "A garage, no."
+_PAUSE = re.compile(r"(?:,(?: and)? | and | ?— ?| [-–] )(?!(?:yes|no|none|not|\d+)\W*$)", re.I)
+#: The end of "Pets and smoking are not allowed".
+_JOINT_DENIAL = re.compile(r"(?:\w+ ){1,3}(?:are|were)(?:n't| not| both)\b", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(?:no|not|never|neither|nor|without|lacks?|lacking)\b(?!,)|n't", re.I)
 #: What opens a phrase that a "not" before it does not reach.
 _FRESH_START = re.compile(r"(?:the \w+|it|there|they|you|we|\w+ (?:is|are))\b(?=.*\w \w)", re.I)
-_NO_PLAIN_QUESTION = re.compile(rf"{_NEGATION.pattern}|\bor\b|\byou (?:want|like|need)", re.I)
+_NO_PLAIN_QUESTION = re.compile(
+    rf"{_NEGATION.pattern}|\bor\b|\byou (?:want|like|need|show|check|find)", re.I
+)
 #: Where to split a long sentence, best first.
 _SEAMS = (r"[;:—] ?| (?=but )", r", ", r" (?=and )", r"\s+", r"(?<=.)(?=.)")
 
@@ -131,6 +136,8 @@ def phrases(text: str) -> list[str]:
     found, start = [], 0
     for pause in _PAUSE.finditer(text):
         phrase = text[start : pause.start()]
+        if _JOINT_DENIAL.match(text, pause.end()) and not re.search(rf"\b({_VERB})\b", phrase):
+            continue
         if not has_negation(phrase) or _FRESH_START.match(text, pause.end()):
             found.append(phrase)
             start = pause.end()

@@ -16,10 +16,11 @@ from palter.language.templates import Phrasebook
 MOST_HYPOTHESES = 300
 _EMPTY_WORD = re.compile(
     "the|and|are|was|were|has|have|had|does|not|there|its|with|for|than|more|less|many|few|least"
-    "|later|earlier|before|after|most|any|all|can|you|your|this|that"
+    "|later|earlier|before|after|between|most|any|all|can|you|your|this|that"
 )
 _SIGNS = {">=": "is at least", "<=": "is at most", ">": "is more than", "<": "is less than"}
 _SIGNS |= {"==": "is", "!=": "is not", "in": "is one of"}
+_RANGE = re.compile(r"^([\d.-]+) *<=? *(.+?) *<=? *([\d.-]+)$")
 _SIGN = re.compile(r" *([<>=!]=|[<>]|\bin(?= \()) *")
 #: Nouns for the whole of what is sold, rather than for a part of it.
 _WHOLES = "house|home|property|place|building|apartment|flat|unit|hotel|car|product|one"
@@ -97,7 +98,8 @@ def whole(clauses: Iterable[tuple[str, ...]]) -> str:
 def _clauses(slot: Feature, phrasebook: Phrasebook) -> tuple[str, ...]:
     """The phrasebook's clauses, or else some made from the slot's name."""
     given: Any = phrasebook.clauses.get(slot.name, {})
-    name = _SIGN.sub(lambda sign: f" {_SIGNS[sign[1]]} ", slot.name.replace("_", " "))
+    name = _RANGE.sub(r"\2 is between \1 and \3", slot.name.replace("_", " "))
+    name = _SIGN.sub(lambda sign: f" {_SIGNS[sign[1]]} ", name)
     if not slot.yes_no:
         return tuple(given.get(value) or f"the {name} is {value}" for value in slot.values)
     if name.startswith(("has ", "is ")):
