@@ -57,7 +57,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # Runs the notebooks and leaves their files alone. refresh-notebooks stores the new outputs.
-# The notebook that needs the entailment model is skipped if the hub is out of reach.
+# The one that needs the entailment model is skipped if the hub is out of reach.
 notebooks refresh-notebooks: $(READY)
 	$(BIN)/python -c 'import palter; palter.EntailmentReader(cache=False).revision' || \
 		{ skip=reading-a-listing; echo "Skipping $$skip, as its model cannot be had."; }; \

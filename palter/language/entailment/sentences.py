@@ -37,8 +37,8 @@ _UNASSERTED = re.compile(
     r"|(?:i|we) (?:only )?(?:wish|hope|wonder)\b"
     r"|(?:i|we)(?: do not|'m not| am not| don't) (?:know|sure|certain)\b"
     r"|(?:^|(?<=[,;] )|(?<=\bbut ))(?:(?:so|since|earlier|i know|i see)(?: that)? )?"
-    r"you(?:'ve|'re|'d| have| are| were| would)? (?:said|say|told|asked|asking|mentioned|want|wanted"
-    r"|need|needed|prefer|hoped|hoping|(?<='d )like|(?<=would )like|looking for)\b)"
+    r"you(?:'ve|'re|'d| have| are| were| would)? (?:said|say|told|asked|asking|mentioned"
+    r"|want|wanted|need|needed|prefer|hoped|hoping|(?<='d )like|(?<=would )like|looking for)\b)"
     r".*?(?=[,;:—](?!\d)| [-–] | but |$)",
     re.IGNORECASE,
 )
