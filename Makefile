@@ -56,13 +56,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Runs the notebooks and leaves their files alone. refresh-notebooks stores the new outputs.
-# The one that needs the entailment model is skipped if the hub is out of reach.
+# Runs the notebooks, two at a time, and leaves their files alone. refresh-notebooks stores the new
+# outputs. The one that needs the entailment model is skipped if the hub is out of reach.
 notebooks refresh-notebooks: $(READY)
 	$(BIN)/python -c 'import palter; palter.EntailmentReader(cache=False).revision' || \
 		{ skip=reading-a-listing; echo "Skipping $$skip, as its model cannot be had."; }; \
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --timeout=900 \
-		$(if $(findstring refresh,$@),--inplace) $$(ls notebooks/*.ipynb | grep -v "$${skip:-^$$}")
+	ls notebooks/*.ipynb | grep -v "$${skip:-^$$}" | \
+		OMP_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 \
+		$(BIN)/jupyter execute --timeout=900 $(if $(findstring refresh,$@),--inplace)
 
 # Builds the wheel, and audits both of its Ames tables in a folder outside the checkout.
 wheel: $(READY)

@@ -21,7 +21,7 @@ def house():
 def family(seed):
     lies = dist.Beta(2.0, 5.0)
     people = pt.SpeakerPopulation.from_family(pt.NoisySpeaker, lie=lies, samples=100, seed=seed)
-    return people.summary()["lie"].tolist()
+    return [each.lie for each in people.speakers]  # not by pandas, which swaps the warning filters
 
 
 def program(seed):
