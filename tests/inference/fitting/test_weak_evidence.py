@@ -1,5 +1,6 @@
 """The stick contest of Barnett, Griffiths and Hawkins, through the public nouns alone."""
 
+import functools
 import itertools
 from collections import Counter
 
@@ -44,21 +45,24 @@ def test_a_weak_stick_backfires_on_those_who_expect_the_longest(public_data):
 
 
 @pytest.mark.slow
-def test_the_held_out_error_of_a_fitted_exponent_and_offset(public_data):
+def test_the_held_out_error_of_a_fitted_mixture(public_data):
     people, literal = pt.datasets.weak_evidence(), beliefs_of(showing(1))
     shown, listener = people["agent1stick"].astype(str), pt.Listener(PRIOR, assumes=showing(1))
 
     def persuader():
         return showing(literal ** pyro.sample("slant", dist.Normal(0.0, 10.0)))
 
-    options = {"about": {"belief": lambda state: sum(state["sticks"]) >= 25}, "draws": 50}
-    predicted = []
+    about, expecting = {"belief": lambda s: sum(s["sticks"]) >= 25}, people["firstStick"] == 0.9
+    mixed, grouped = [], []
     for fold in range(5):
         train = people.index % 5 != fold
-        beliefs = people.loc[train, "belief"]
-        fit = pt.fit_listener(
-            listener, shown[train], beliefs=beliefs, assumes=persuader, bias=True, **options
-        )
-        predicted.append(fit.predict(shown[~train])["belief"])
-    error = ((pd.concat(predicted) - people["belief"]) ** 2).mean() ** 0.5
-    assert error <= 0.223
+        data = {"beliefs": people["belief"][train], "about": about, "draws": 50}
+        fit = functools.partial(pt.fit_listener, listener, shown[train], **data)
+        model = {"assumes": fit(assumes=persuader).listener.assumes, "bias": True, "mixture": True}
+        mixed.append(fit(**model).predict(shown[~train]))
+        groups = fit(**model, by=expecting[train])
+        grouped.append(groups.predict(shown[~train], by=expecting[~train]))
+    errors = (pd.concat(each)["belief"] - people["belief"] for each in (mixed, grouped))
+    whole, by_group = ((each**2).mean() ** 0.5 for each in errors)
+    assert whole <= 0.223
+    assert by_group <= 0.221
