@@ -161,6 +161,7 @@ NOUNS = {
     ),
     "raw table": raw,
     "raw estimate": lambda: raw(task=pt.EstimateTask("price")),
+    "raw choice": lambda: raw(task=pt.ChoiceTask([1, 2, 4], lambda s, a: -abs(s["price"] - a))),
     "raw assumed speaker": lambda: raw(assumes=NOISY),
     "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
     "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),

@@ -34,6 +34,13 @@ class Statistic(ABC):
         return Tabulated(space, table)
 
     @staticmethod
+    def of_factor(space: FeatureSpace, factor: Factor) -> "Statistic":
+        """From a `[row, combination]` table over all the features, or over one."""
+        if len(factor.scope) > 1:
+            return Tabulated(space, factor.table)
+        return Statistic.per_feature(space, {factor.scope[0]: factor.table})
+
+    @staticmethod
     def per_feature(space: FeatureSpace, blocks: Blocks) -> "Additive":
         """Stack `[row, value]` blocks, each of which is a function of one feature."""
         pairs = list(blocks.items() if isinstance(blocks, Mapping) else blocks)
@@ -96,7 +103,7 @@ class Tabulated(Statistic):
 
     @cached_property
     def scope(self) -> Scope:
-        return dependence(self.table, self.space, self.magnitude)
+        return dependence(Factor(self.space.everything, self.table), self.space, self.magnitude)
 
 
 class Local(Statistic):
@@ -251,8 +258,8 @@ class Indicators(Local):
         return marginal(self.position).clone()
 
 
-def dependence(table: Tensor, space: FeatureSpace, scale: float) -> Scope:
-    """The features on which a `[row, state]` table depends, beyond the rounding of `scale`."""
-    grid = table.reshape(-1, *space.shape)
-    spreads = ((grid.amax(i + 1) - grid.amin(i + 1)).max() for i in space.everything)
-    return tuple(i for i, spread in enumerate(spreads) if spread > 1e-14 * scale)
+def dependence(factor: Factor, space: FeatureSpace, scale: float) -> Scope:
+    """The features on which a table of rows depends, beyond the rounding of `scale`."""
+    grid = factor.spread(space, factor.scope)
+    spreads = ((grid.amax(axis) - grid.amin(axis)).max() for axis in range(1, grid.dim()))
+    return tuple(i for i, each in zip(factor.scope, spreads, strict=True) if each > 1e-14 * scale)

@@ -103,7 +103,7 @@ class Choice(Stakes):
         if len(self.actions) == 2:
             low, high = self.payoffs.bounds()
             return bool(low > self.tie or high <= self.tie)
-        gains = pad(self.payoffs.table, (0, 0, 1, 0))
+        gains = pad(self.payoffs.at(self.payoffs.kinds.states()), (0, 0, 1, 0))
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
-from palter._algebra.calls import statistic_of
+from palter._algebra.calls import factor_of
 from palter._algebra.claim_parser import Claim, is_claim, parse_claim, quoted
+from palter._algebra.factors import Factor
 from palter._algebra.features import Feature, FeatureSpace, State
 from palter._algebra.statistics import Statistic, dependence
 from palter._algebra.tensors import TIE, real
@@ -159,20 +159,20 @@ class ChoiceTask(Task):
             raise InputError(f"A choice needs at least two actions, not {list(self.actions)}.")
         self.payoff = checks.function(payoff, "payoff")
 
-    def _payoffs(self, space: FeatureSpace) -> Tensor:
-        """The pay of every action in every state, as `[action, state]`."""
+    def _payoffs(self, space: FeatureSpace) -> Factor:
+        """The pay of every action, as `[action, combination]`."""
 
         def payoffs(state: State) -> list[float]:
             return [self.payoff(state, action) for action in self.actions]
 
-        return statistic_of(payoffs, space, "The payoff", len(self.actions)).table
+        return factor_of(payoffs, space, "The payoff", len(self.actions))
 
     def _stakes(self, space: FeatureSpace) -> Stakes:
-        table = self._payoffs(space)
-        gains = table[1:] - table[0]
-        relevant = dependence(gains, space, float(table.abs().max()))
-        tie = TIE * max(1.0, float(gains.abs().max()))
-        return Choice(Statistic.of_table(space, gains), relevant, self.actions, tie)
+        pay = self._payoffs(space)
+        gains = Factor(pay.scope, pay.table[1:] - pay.table[0])
+        relevant = dependence(gains, space, float(pay.table.abs().max()))
+        tie = TIE * max(1.0, float(gains.table.abs().max()))
+        return Choice(Statistic.of_factor(space, gains), relevant, self.actions, tie)
 
 
 class EstimateTask(Task):
@@ -195,13 +195,13 @@ class EstimateTask(Task):
 
     def _stakes(self, space: FeatureSpace) -> Stakes:
         if isinstance(quantity := self.quantity, str):
-            position, numbers = space.position(quantity), real(space.numbers_of(quantity))[None]
-            centre = float(numbers.median())
-            rows = torch.cat([torch.ones_like(numbers), numbers - centre])
-            both, centred = (Statistic.per_feature(space, {position: r}) for r in (rows, rows[1:]))
-            return Estimate(both, (position,), centred, centre)
-        table = statistic_of(lambda state: [quantity(state)], space, "The quantity").table
-        centre = float(table.mean())
-        payoffs = Statistic.of_table(space, torch.cat([torch.ones_like(table), table - centre]))
-        relevant = dependence(table, space, float(table.abs().max()))
-        return Estimate(payoffs, relevant, Statistic.of_table(space, table - centre), centre)
+            values = Factor((space.position(quantity),), real(space.numbers_of(quantity))[None])
+            table, centre = values.table, float(values.table.median())
+        else:
+            values = factor_of(lambda state: [quantity(state)], space, "The quantity")
+            table, centre = values.table, float(values.table.mean())
+        rows = torch.cat([torch.ones_like(table), table - centre])
+        both, centred = (
+            Statistic.of_factor(space, Factor(values.scope, r)) for r in (rows, rows[1:])
+        )
+        return Estimate(both, dependence(values, space, float(table.abs().max())), centred, centre)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter.models.draws import Draws
@@ -44,15 +45,25 @@ def expected_pay(
         0.45
     """
     warn_of_unused_reward(goal, reward)
+    pay, error = pay_and_error(listener, speaker, Objective(goal, reward), world, **options)
+    if error > TIE * abs(pay):
+        warn(f"The expected pay of {pay:.4g} is an estimate, with a standard error of {error:.2g}.")
+    return pay
+
+
+def pay_and_error(
+    listener: Listener,
+    speaker: Speaker | Adapting,
+    objective: Objective,
+    world: World,
+    **options: Any,
+) -> tuple[float, float]:
+    """`expected_pay`, and its standard error from sampling and from any particles."""
     checks.instance(listener, Listener, "listener")
     if not adapts(speaker):
         checks.instance(speaker, Speaker, "speaker")
     if isinstance(world, Draws):
-        raise InputError("expected_pay gives one number, so it takes one world and not draws.")
-    rewards = Objective(goal, reward)
-    found = expected_regret(listener, speaker, world=world, rewards=rewards, **options)
-    pay = found["regret"].item()
+        raise InputError("A speaker's pay is one number, so it takes one world and not draws.")
+    found = expected_regret(listener, speaker, world=world, rewards=objective, **options)
     errors = (found[name].item() for name in ("regret_se", "inference_se") if name in found)
-    if error := math.hypot(*errors):
-        warn(f"The expected pay of {pay:.4g} is an estimate, with a standard error of {error:.2g}.")
-    return pay
+    return found["regret"].item(), math.hypot(*errors)

@@ -141,7 +141,8 @@ def spillover(
         if len(truth.scope) == 1:
             spoken.update(truth.scope)
         else:
-            spoken.update(dependence(real(truth.table[said[turn, slot]]), space, 1.0))
+            holds = Factor(truth.scope, real(truth.table[said[turn, slot], None]))
+            spoken.update(dependence(holds, space, 1.0))
     apart = _apart(Scorer.of(heard, rewards, "auto"), spoken)
     control = listener.replace(prior=Prior()._with(_joint=apart))
     direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets

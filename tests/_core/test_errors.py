@@ -143,7 +143,9 @@ test_work_past_the_limits = refuses(
         "utterances by 16,384 states": lambda: wide(14).replace(
             assumes=pt.SoftmaxSpeaker(zoo.utility)
         ),
-        "would be called": lambda: wide(30).replace(task=pt.EstimateTask(len)),
+        "would be called": lambda: wide(30).replace(
+            task=pt.EstimateTask(lambda s: sum(s.values()))
+        ),
         "Limit the number of statements": lambda: pt.misleading_truths(
             wide(22), wide(22).prior.sample(5000), method="exact"
         ),

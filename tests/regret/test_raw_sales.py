@@ -154,3 +154,31 @@ def test_nouns_with_claims_are_saved_and_loaded(tmp_path):
     pt.save(valuer, tmp_path / "valuer")
     loaded = pt.load(tmp_path / "valuer")
     assert pt.score(loaded, SALES.iloc[3], ["dear"]) == pt.score(valuer, SALES.iloc[3], ["dear"])
+
+
+def test_a_function_that_reads_one_column_serves_any_table():
+    bids, claims = [0, 130_000, 180_000], pt.Claims(["bathrooms >= 2"])
+    task = pt.ChoiceTask(bids, lambda state, bid: -abs(state.get("price") - bid))
+    bidder = BUYER.replace(task=task, vocabulary=claims)
+    baths = (SALES["bathrooms"] >= 2).to_numpy()
+    weights = np.where(baths, 1 - BUYER.epsilon, BUYER.epsilon)
+    seller = pt.SelfServingSpeaker(prefers=True, vocabulary=claims)
+    losses = np.array([abs(SALES["price"] - bid) for bid in bids])
+    before, after = losses.mean(1).argmin(), (losses @ (1 - weights)).argmin()
+    assert before != after
+    honest = pt.NoisySpeaker(vocabulary=claims)
+    told = np.where(baths, (losses @ weights).argmin(), after)
+    regret = (np.choose(told, losses) - losses[before]).mean()
+    assert pt.expected_regret(bidder, honest, rewards="task")["regret"] == pytest.approx(regret)
+    assert pt.relevant_features(bidder) == ("price",)
+    logs = BUYER.replace(task=pt.EstimateTask(lambda state: np.log(state["price"])))
+    estimate = pt.score(logs, SALES.iloc[0], ["bathrooms >= 2"]).decisions[1]
+    assert estimate == pytest.approx(np.average(np.log(SALES["price"]), weights=weights))
+    fee = pt.expected_pay(
+        BUYER, seller, lambda state, action: state["price"] * (action == "accept")
+    )
+    assert fee == pytest.approx((SALES["price"] * baths).mean())
+    with pytest.raises(pt.TooLargeError, match="just one feature"):
+        BUYER.replace(task=pt.EstimateTask(lambda state: state["price"] / state["living_area"]))
+    with pytest.raises(pt.UnknownNameError, match="price"):
+        BUYER.replace(task=pt.EstimateTask(lambda state: state["prize"]))

@@ -12,6 +12,7 @@ import pandas as pd
 from torch import Tensor
 
 from palter._algebra import coding
+from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, State
 from palter._algebra.labels import Axis, arranged
 from palter._algebra.tensors import real
@@ -209,10 +210,10 @@ class _FinalOffer(ChoiceTask):
     def payoff(self, state: State, share: Any) -> float:
         return float(self._pay(real([share]), real([[state[item] for item in ITEMS]])))
 
-    def _payoffs(self, space: FeatureSpace) -> Tensor:
+    def _payoffs(self, space: FeatureSpace) -> Factor:
         if space != FeatureSpace.of(FEATURES):
             return super()._payoffs(space)
-        return self._pay(real(self.actions), real(space.states()))
+        return Factor(space.everything, self._pay(real(self.actions), real(space.states())))
 
     def _pay(self, shares: Tensor, partners: Tensor) -> Tensor:
         """The listener's points for each share kept and each partner's values, as `[share,

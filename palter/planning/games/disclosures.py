@@ -11,16 +11,15 @@ from palter._core.errors import listing, warn
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.planning.best import best_speaker
-from palter.planning.games.equilibria import equilibrium
-from palter.planning.objective import Goal
-from palter.planning.pay import expected_pay
-from palter.planning.rules import NothingToSayError
+from palter.planning.games.equilibria import solve
+from palter.planning.objective import Goal, Objective
+from palter.planning.pay import pay_and_error
+from palter.planning.rules import NothingToSayError, Rules
 from palter.regret.expectation import World
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.sweeps.grid import expected_regret
 
 NO_RULE = "no rule"
-_REPORTED = ("regret", "harm", "inference_se")
 
 
 def rank_disclosures(
@@ -70,16 +69,18 @@ def rank_disclosures(
 
     def outcome(side: str, hearer: Listener, speaker: Speaker) -> dict[str, float]:
         options: dict[str, Any] = {"world": world, "method": "exact", "progress": False}
-        pay = expected_pay(hearer, speaker, goal, **options)
+        pay, error = pay_and_error(hearer, speaker, Objective(goal, None), **options)
         found = expected_regret(hearer, speaker, rewards=reward, tails=True, **options)
-        values = {name: found[name].item() for name in found if name in _REPORTED} | {"pay": pay}
+        values = {"regret": found["regret"].item(), "harm": found["harm"].item(), "pay": pay}
+        if "inference_se" in found:
+            values |= {"regret_se": found["inference_se"].item(), "pay_se": error}
         return {f"{name}_{side}": value for name, value in values.items()}
 
     with progress_bar("Rules", progress) as advance:
         for label, rule in rules.items():
             limits: dict[str, Any] = {"truthful": truthful, "budget": budget, "silence": silence}
             try:
-                known = equilibrium(knowing, goal, **limits, **rule)
+                known = solve(knowing, goal, Rules.of(**limits, **rule))
             except NothingToSayError:
                 if label == NO_RULE:
                     raise

@@ -1,5 +1,7 @@
 """A speaker and a listener who each best answer the other."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -64,7 +66,22 @@ def equilibrium(
         >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
         (1.0, True)
     """
-    rules = Rules.of(truthful, budget, must_say, banned, silence)
+    found = solve(listener, goal, Rules.of(truthful, budget, must_say, banned, silence))
+    pay = expected_pay(found.listener, found.speaker, goal, progress=False)
+    return Equilibrium(pay=pay, **found._asdict())
+
+
+class Pair(NamedTuple):
+    """An `Equilibrium` without its pay."""
+
+    speaker: Speaker
+    listener: Listener
+    gap: float
+    method: str
+
+
+def solve(listener: Listener, goal: Goal, rules: Rules) -> Pair:
+    """Find an equilibrium, or warn and give the nearest pair."""
     game = Game.of(listener, Objective(goal, None), rules)
     method, play = _search(game)
     listener = listener_of(game, play)
@@ -74,8 +91,7 @@ def equilibrium(
             f"No equilibrium was found. In the nearest pair, the speaker gains up to {gap:.3g} by "
             "deviating (the gap). A smaller game, with a budget= or fewer claims, may be solved."
         )
-    pay = expected_pay(listener, speaker, goal, progress=False)
-    return Equilibrium(speaker, listener, pay, gap, method)
+    return Pair(speaker, listener, gap, method)
 
 
 def _search(game: Game) -> tuple[str, Play]:

@@ -22,7 +22,6 @@ from palter.planning.rules import Rules
 
 #: The most pairs of a kind of state and an utterance in a game.
 MOST_PAIRS = 5_000_000
-SMALLER = "Set a budget=, or give the listener a vocabulary=Claims([...]) with a few claims."
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,5 +205,7 @@ def _require_small(kinds: Partition, utterances: int) -> None:
     if kinds.size * utterances > MOST_PAIRS:
         raise TooLargeError(
             f"This game has {count(kinds.size)} kinds of state and {count(utterances)} utterances, "
-            f"and the limit is {MOST_PAIRS:,} pairs of them. {SMALLER}"
+            f"and the limit is {MOST_PAIRS:,} pairs of them. Give the listener a "
+            "vocabulary=Claims([...]) of about six claims, which makes fewer of both. A budget= "
+            "makes fewer utterances."
         )
