@@ -50,8 +50,7 @@ class OwnFamily(Family):
 
     def speaker(self, sites: Sites) -> Speaker:
         for drawn, speaker in self._last():
-            pairs = [(drawn[name], sites[name]) for name in self._names]
-            if not any(a.requires_grad or b.requires_grad or not a.equal(b) for a, b in pairs):
+            if all(_same_constant(drawn[name], sites[name]) for name in self._names):
                 return speaker
         with isolated():
             return poutine.condition(self.model, data=sites)()
@@ -122,6 +121,10 @@ class OwnFamily(Family):
                         "speaker as it is: without float(), .item() or NumPy, and not into a "
                         "PyroSpeaker."
                     )
+
+
+def _same_constant(a: Tensor, b: Tensor) -> bool:
+    return not (a.requires_grad or b.requires_grad) and a.dtype == b.dtype and a.equal(b)
 
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:

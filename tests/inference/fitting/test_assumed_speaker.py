@@ -58,7 +58,7 @@ def test_intervals_for_the_lie_rate_cover_as_stated():
         said, beliefs = simulated(400, seed)
         fit = pt.fit_listener(LISTENER, said, beliefs=beliefs, assumes="noisy", seed=seed)
         below.append((fit.run.sites["lie"] < 0.25).mean())
-        assert fit.listener.assumes.lie == pytest.approx(0.25, abs=0.035)
+        assert fit.listener.assumes.lie == pytest.approx(0.25, abs=0.025)
     for level in (0.5, 0.8, 0.95):
         covered = int((abs(np.array(below) - 0.5) < level / 2).sum())
         assert stats.binomtest(covered, runs, level).pvalue > 0.003
