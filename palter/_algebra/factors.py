@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace, Scope, few_states, strides_of
-from palter._algebra.tensors import finite, zeros
+from palter._algebra.tensors import zeros
 from palter._core.errors import InputError
 
 
@@ -94,20 +94,3 @@ def all_marginals(probs: Tensor, space: FeatureSpace) -> Tensor:
 
 def halves(space: FeatureSpace) -> tuple[Scope, Scope]:
     return space.everything[: len(space) // 2], space.everything[len(space) // 2 :]
-
-
-def mix_by_halves(factors: Sequence[Factor], space: FeatureSpace) -> Tensor:
-    """ln Σ_member exp(Σ factors) for `[cell, member, n, ·]` factors of at most one feature each.
-
-    Each member's table is the outer product of one over the first half of the features and one
-    over the second, so the sum over members is a matrix product. Returns `[cell, n, state]`.
-    """
-    first, second = halves(space)
-    late = [f for f in factors if f.scope and f.scope[0] in second]
-    left = tabulate((f for f in factors if f not in late), space, first)
-    right = tabulate(late, space, second)
-    peak = right.amax(-1, keepdim=True)
-    left, right = left + peak, right - finite(peak)
-    shift = finite(left.amax(1, keepdim=True))
-    product = (left - shift).exp_().permute(0, 2, 3, 1) @ right.exp_().permute(0, 2, 1, 3)
-    return (product.log_() + shift[:, 0, :, :, None]).flatten(-2)

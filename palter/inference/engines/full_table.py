@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from palter._algebra.factors import Factor, mix_by_halves, tabulate
-from palter._algebra.features import FeatureSpace
+from palter._algebra.factors import Factor, halves, tabulate
+from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood, Turn, member_factors
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, LOG_TINY, finite, weighted_log
+from palter._algebra.tensors import BLOCK, LOG_TINY, distinct_rows, finite, weighted_log, zeros
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
 
 #: Seconds for each entry of a posterior table, and for each member summed into it.
@@ -60,10 +60,10 @@ class ExactEngine(Engine):
     def _step(self, likelihood: Likelihood, turns: int) -> int:
         """How many conversations go in a block, so that its tables stay in the cache."""
         states = likelihood.language.space.size()
-        halves = 2 * likelihood.members * int(states**0.5)
-        return max(
-            1, BLOCK // (likelihood.cells * (states * self._width(likelihood, turns) + halves))
-        )
+        # Tables over half of the features are mostly shared between conversations.
+        shared = likelihood.members * int(states**0.5) // 8
+        each = states * self._width(likelihood, turns) + shared
+        return max(1, BLOCK // (likelihood.cells * each))
 
 
 def _by_halves(likelihood: Likelihood, turns: int) -> bool:
@@ -83,12 +83,35 @@ def _mixing(likelihood: Likelihood, turns: int) -> float:
 
 def log_likelihood(turns: Sequence[Turn], space: FeatureSpace, device: torch.device) -> Tensor:
     """ln P(all that was said | state), as `[cell, n, state]`."""
-    factors = [Factor(each.scope, each.table.to(device)) for each in member_factors(turns)]
     if _by_halves(turns[0].likelihood, len(turns)):
-        return mix_by_halves(factors, space)
+        return _mixed_by_halves(turns[0], space, device)
+    factors = [Factor(each.scope, each.table.to(device)) for each in member_factors(turns)]
     if turns[0].likelihood.members == 1:
         return tabulate(factors[1:], space)[:, 0]
     return tabulate(factors, space).logsumexp(1)
+
+
+def _mixed_by_halves(turn: Turn, space: FeatureSpace, device: torch.device) -> Tensor:
+    """`log_likelihood` for a population whose members treat each feature separately.
+
+    A member's table is the outer product of one for each half of the features, so the sum over
+    members is a matrix product. Each distinct half of an utterance is tabulated once.
+    """
+    likelihood, sides = turn.likelihood, []
+    for scope in halves(space):
+        others = torch.tensor([slot not in scope for slot in space.everything])
+        said, which = distinct_rows(turn.said.masked_fill(others, OMITTED))
+        channels = (likelihood.channels[slot] for slot in scope)
+        shape = likelihood.cells, likelihood.members, len(said), 1
+        logs = [Factor((), zeros(*shape)), *(c.factor(c.log_given(said)) for c in channels)]
+        sides.append((tabulate(logs, space, scope).exp().to(device), which.to(device)))
+    (left, first), (right, second) = sides
+    left = left * likelihood.weights.table.exp().to(device)[:, :, None]
+    if left.shape[2] * right.shape[2] <= 4 * len(first):
+        probs = torch.einsum("cmia,cmjb->cijab", left, right)[:, first, second]
+    else:
+        probs = torch.einsum("cmna,cmnb->cnab", left[:, :, first], right[:, :, second])
+    return probs.flatten(2).log()
 
 
 class TablePosteriors(Posteriors):

@@ -236,3 +236,15 @@ def test_a_sweep_summed_a_few_cells_at_a_time_agrees_with_the_full_table():
     found = pt.sweep(listener, speaker, epsilon=epsilons, engine="kronecker", **options)
     wanted = pt.sweep(listener, speaker, epsilon=epsilons, engine="exact", **options)
     np.testing.assert_allclose(found["regret"], wanted["regret"], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("omit", [0.3, 0.95])
+def test_a_population_is_summed_whether_or_not_utterances_share_their_halves(omit):
+    prior = pt.fit_prior(pt.datasets.ames())
+    kinds = [pt.NoisySpeaker(lie=0.2, omit=0.4), pt.SelfServingSpeaker(prefers=True, omit=0.5)]
+    listener = pt.Listener(prior, assumes=pt.SpeakerPopulation(kinds, [0.3, 0.7]))
+    log = pt.simulate(prior, pt.NoisySpeaker(lie=0.1, omit=omit), 40)
+    exact, other = (
+        pt.score_table(listener, *log, engine=name) for name in ("exact", "elimination")
+    )
+    np.testing.assert_allclose(exact["log"], other["log"], atol=1e-10)
