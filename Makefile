@@ -78,7 +78,7 @@ wheel: $(READY)
 bench: $(READY) $(foreach peer,pyagrum pgmpy pyro-ppl memo-lang numpyro,.venv-$(peer)/.ready)
 	status=0; for each in benchmarks/*.py; do $(BIN)/python $$each || status=1; done; exit $$status
 
-# How well the entailment reader reads. The first run takes about 20 CPU minutes.
+# How well the entailment reader reads. The first run takes about 10 CPU minutes.
 measure-reader: $(READY)
 	$(BIN)/python benchmarks/reader/measure.py
 

@@ -128,10 +128,11 @@ def report(turns, phrasebook, keywords, reader, errors):
         "keywords": [by_keywords(text, keywords) for text in turns["text"]],
     }
     table = pd.concat({n: by_slot(found, truth, slots) for n, found in methods.items()}, axis=1)
-    print(table.assign(claims=turns[slots].count()).round(2).to_string())
+    table["labels", "count"] = turns[slots].count()
+    print(table.round(2).to_string())
     for name, found in (methods | {"claiming nothing": [{}] * len(turns)}).items():
         print(f"wholly right, {name}: {share(a == b for a, b in zip(found, truth, strict=True))}")
-    read = read.assign(truth=truth, question=turns["question"].tolist())
+    read = read.assign(truth=truth)
     claims = [
         (slot in row.doubtful, row.truth.get(slot) == value)
         for row in read.itertuples()

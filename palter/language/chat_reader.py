@@ -8,9 +8,11 @@ from typing import Any
 
 from palter._algebra.features import OMITTED, Feature
 from palter._algebra.utterances import Language
+from palter._core.errors import InputError
 from palter._core.values import fold
 from palter.language.client.model import LanguageModel, exchange, require_model
 from palter.language.client.replies import OK, Form, Reply, described
+from palter.language.entailment.sentences import sentences
 from palter.language.readings import Line, Reading, subject
 from palter.language.templates import Phrasebook
 
@@ -104,13 +106,25 @@ class Reader:
         codes, quotes = [OMITTED] * len(slots), {}
         for claim in found.claims:
             place = slots.position(names.get(fold(claim.topic), claim.topic))
-            code = slots[place].required_code(claim.value, "A claim")
+            try:
+                code = slots[place].required_code(claim.value, "A claim")
+            except InputError as error:  # told only what is wrong, a small model drops the rest
+                raise ValueError(f"{error} Correct that, and keep the other claims.") from None
             if not _words(claim.quote).strip() or _words(claim.quote) not in _words(passage):
                 raise ValueError(f"The passage does not hold the words {claim.quote!r}.")
+            if _only_asked(claim.quote, passage):
+                continue
             if codes[place] not in {OMITTED, code}:
                 raise ValueError(f"There are two claims about {claim.topic!r}.")
             codes[place], quotes[slots[place].name] = code, claim.quote
         return Reading(self.language.decode(codes), quotes)
+
+
+def _only_asked(quote: str, passage: str) -> bool:
+    """Whether these words stand only in questions, with nothing after them that could answer."""
+    said = sentences(passage)
+    first = next((n for n, each in enumerate(said) if _words(quote) in _words(each.text)), None)
+    return first is not None and all(each.asks and not each.asserts for each in said[first:])
 
 
 def _words(text: str) -> str:

@@ -59,6 +59,19 @@ def test_a_claim_without_support_is_not_silence(server, bad):
     assert found.loc[0, "utterance"] is pd.NA
 
 
+def test_a_question_is_no_support_unless_it_is_answered(server):
+    server.script(claims(("garage", False, "a garage?")))
+    texts = ["Hello. Do you need a garage?", "A garage? Sadly not."]
+    found = pt.read_claims(texts, LISTENER, pt.LanguageModel())
+    assert found["utterance"].tolist() == [{}, {"garage": False}]
+
+
+def test_a_wrong_value_is_corrected_without_losing_the_other_claims(server):
+    server.script(claims(("big", "huge", "huge")), claims(("big", True, "huge")))
+    assert pt.read_claims("It is huge.", LISTENER, pt.LanguageModel())["status"][0] == "ok"
+    assert re.search("'huge'.*keep the other claims", text_of(server.requests[1]))
+
+
 def test_sentences_of_a_vocabulary_are_read(server):
     listener = LISTENER.replace(vocabulary={"It is roomy": lambda state: state["big"]})
     server.script(claims(("sentence", "it is roomy", "so much room")))
