@@ -1,6 +1,7 @@
 import os
 import re
 import warnings
+import zlib
 from pathlib import Path
 
 import matplotlib
@@ -13,6 +14,15 @@ from palter.language.entailment.classifier import Classifier
 from scripted import LiteralModel, ScriptedServer, any_model
 
 matplotlib.use("agg")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `quick_share(n)`, about one case in n is quick, and the rest are slow."""
+    for item in items:
+        share = item.get_closest_marker("quick_share")
+        if share and zlib.crc32(item.name.encode()) % share.args[0]:
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

@@ -292,15 +292,9 @@ def has_nan(result):
     return isinstance(result, float) and math.isnan(result)
 
 
-def pairs():
-    """The quick tests take each noun through a third of `VERBS`, and the slow ones the rest."""
-    for row, verb in enumerate(VERBS | SLOW_VERBS):
-        for column, noun in enumerate(NOUNS | WRONG):
-            quick = verb in VERBS and (row + column) % 3 == 0
-            yield pytest.param(verb, noun, marks=() if quick else pytest.mark.slow)
-
-
-@pytest.mark.parametrize(("verb", "noun"), list(pairs()))
+@pytest.mark.quick_share(4)
+@pytest.mark.parametrize("noun", NOUNS | WRONG)
+@pytest.mark.parametrize("verb", [*VERBS, *(pytest.param(v, marks=pytest.mark.slow) for v in SLOW_VERBS)])
 def test_a_verb_works_or_says_why_not(verb, noun):
     given, refusal = cast(noun), None
     try:

@@ -53,6 +53,7 @@ def test_the_default_audit_gives_the_reference_values(capsys):
     assert (pd.read_csv("palter-audit/worst_truths.csv")["reward"] == "task").sum() == 2017
 
 
+@pytest.mark.slow
 def test_options_reach_the_analysis(capsys):
     table = SMALL.assign(roof=["flat", "tile"] * 100, id=range(200)).astype({"quiet": object})
     table.loc[3, "quiet"] = None
@@ -177,6 +178,7 @@ def effects_by_hand(true, met, epsilon, baseline):
     }
 
 
+@pytest.mark.slow
 def test_the_ranges_of_a_finding_match_a_plain_loop():
     table = cars(300)[["kerb weight", "price (k$)", "body", "boot"]]
     task = pt.AcceptTask(["price (k$) >= 20", "body == saloon"], baseline=0.44)

@@ -1,6 +1,7 @@
 """`palter chat` and `palter score`, as a user runs them."""
 
 import json
+import signal
 import subprocess
 import sys
 import warnings
@@ -20,9 +21,15 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_chat_in_a_terminal_survives_nonsense_and_an_interrupt():
     chat = pexpect.spawn(
-        sys.executable, ["-m", "palter", "chat", "--seed", "3"], encoding="utf-8", timeout=120
+        sys.executable,
+        ["-m", "palter", "chat", "--seed", "3"],
+        encoding="utf-8",
+        timeout=120,
+        # A shell's background job ignores interrupts, and its children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     for expected, typed in [
         ("do you want", ""),

@@ -130,6 +130,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.quick_share(2)
 def test_it_sums_the_scores_of_single_rows(case):
     listener, reward = CASES[case]
     name, table = getattr(reward, "name", reward), flats(10, seed=3)  # with numbers that are new

@@ -30,6 +30,7 @@ def detector():
     return detection.fit_detector(simulated(5, 0), cues=["verdict"], draws=150, progress=False)
 
 
+@pytest.mark.slow
 def test_it_recovers_the_simulation(detector):
     table = detector.summary()
     wanted = {"weight[verdict]": 1.2 * 0.21**0.5, "weight[text]": 0, "sender_sd": 1}
@@ -38,6 +39,7 @@ def test_it_recovers_the_simulation(detector):
     assert "weight" in detector.idata.posterior
 
 
+@pytest.mark.slow
 def test_it_is_calibrated_on_new_senders(detector):
     new = simulated(10, 1)
     found = detector.predict(new)
@@ -50,6 +52,7 @@ def test_it_is_calibrated_on_new_senders(detector):
     assert metrics.roc_auc_score(new["lie"], found["probability"]) > 0.6
 
 
+@pytest.mark.slow
 def test_a_senders_effect_matches_quadrature(detector):
     table = simulated(1, 2).query("sender == 'a'")[:3].assign(lie=[True, False, None])
     recent = np.log1p([0, 1, 0.8])
@@ -66,11 +69,12 @@ def test_a_senders_effect_matches_quadrature(detector):
 
 @pytest.mark.parametrize(
     ("history", "first"),
-    [("messages", 67), ("rounds", 121), pytest.param("none", None, marks=pytest.mark.slow)],
+    [("messages", 67), ("rounds", 121), ("none", None)],
 )
+@pytest.mark.slow
 def test_a_label_affects_only_what_comes_after_it(detector, history, first):
     if history == "none":
-        detector = detection.fit_detector(simulated(3, 0), history=history, progress=False)
+        detector = detection.fit_detector(simulated(3, 0), history=history, draws=150, progress=False)
     detector = detector._with(_design=dataclasses.replace(detector._design, history=history))
     table = simulated(1, 3)
     changed = table.assign(lie=table["lie"] ^ (table.index == 61))
@@ -80,6 +84,7 @@ def test_a_label_affects_only_what_comes_after_it(detector, history, first):
     assert table.index[moved].min() == first if first else not moved.any()
 
 
+@pytest.mark.slow
 def test_the_threshold_is_the_best_on_held_out_games(detector):
     lie, probs = simulated(5, 0)["lie"], detector.held_out["probability"]
     precision, recall, _ = metrics.precision_recall_curve(lie, probs)
@@ -87,6 +92,7 @@ def test_the_threshold_is_the_best_on_held_out_games(detector):
     assert metrics.f1_score(lie, detector.held_out["flagged"]) == pytest.approx(best)
 
 
+@pytest.mark.slow
 def test_a_probability_is_an_utterances_epsilon(detector):
     epsilon = detector.predict(simulated(1, 4))["probability"][:1]
     listener = pt.Listener(pt.IndependentPrior({"attack": 0.5}), epsilon=0.1)

@@ -18,6 +18,7 @@ SELLER = pt.SelfServingSpeaker(prefers=True, lie=0.8, omit=0.25)
 SAMPLED = {"method": "monte_carlo", "samples": 2000}
 
 
+@pytest.mark.slow
 def test_the_95_percent_interval_covers_the_exact_value():
     speaker = pt.SpeakerPopulation([SELLER, pt.NoisySpeaker(lie=0.1, omit=0.5)], [0.7, 0.3])
     exact = pt.expected_regret(BUYER, speaker, method="exact", tails=True)
