@@ -294,7 +294,9 @@ def has_nan(result):
 
 @pytest.mark.quick_share(4)
 @pytest.mark.parametrize("noun", NOUNS | WRONG)
-@pytest.mark.parametrize("verb", [*VERBS, *(pytest.param(v, marks=pytest.mark.slow) for v in SLOW_VERBS)])
+@pytest.mark.parametrize(
+    "verb", [*VERBS, *(pytest.param(v, marks=pytest.mark.slow) for v in SLOW_VERBS)]
+)
 def test_a_verb_works_or_says_why_not(verb, noun):
     given, refusal = cast(noun), None
     try:

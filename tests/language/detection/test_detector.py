@@ -74,7 +74,9 @@ def test_a_senders_effect_matches_quadrature(detector):
 @pytest.mark.slow
 def test_a_label_affects_only_what_comes_after_it(detector, history, first):
     if history == "none":
-        detector = detection.fit_detector(simulated(3, 0), history=history, draws=150, progress=False)
+        detector = detection.fit_detector(
+            simulated(3, 0), history=history, draws=150, progress=False
+        )
     detector = detector._with(_design=dataclasses.replace(detector._design, history=history))
     table = simulated(1, 3)
     changed = table.assign(lie=table["lie"] ^ (table.index == 61))
