@@ -28,7 +28,8 @@ def blocks(page, language):
 def test_the_examples_run(page, server, public_data, tmp_path):
     server.answer = any_model
     cars = {"serviced": ["yes", "no", "yes", "no"], "rusty": ["no", "yes", "yes", "yes"]}
-    pd.DataFrame(cars).to_excel(tmp_path / "cars.xlsx", index=False)
+    table = pd.DataFrame(cars).assign(mpg=[33.5, 24.1, 28.0, 19.7])
+    table.to_excel(tmp_path / "cars.xlsx", index=False)
     (tmp_path / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     lines = "".join(blocks(page, "sh")).splitlines()
