@@ -133,11 +133,11 @@ def _worded(listener: Listener, options: argparse.Namespace) -> tuple[Listener, 
         try:
             if is_missing(name) or is_missing(clause):
                 raise InputError("The feature or the clause is empty.")
-            slot = _slot(str(name), listener)
+            slot = _slot(_tidy(name), listener)
             code = slot.required_code(value, "A clause")
         except InputError as error:
             raise InputError(f"In line {line} of {options.phrasebook}: {error}") from None
-        clauses.setdefault(slot.name, {})[slot.values[code]] = str(clause)
+        clauses.setdefault(slot.name, {})[slot.values[code]] = _tidy(clause)
     if not own and not clauses.keys() <= space.names.keys():
         if stated := [n for n in clauses if n in space.names and not space[space.names[n]].yes_no]:
             raise InputError(f"Beside claims, write {stated[0]!r} as claims too, one for a value.")
@@ -163,7 +163,12 @@ def _entries(options: argparse.Namespace) -> pd.DataFrame:
     columns = ["feature", "value", "clause"]
     if not options.phrasebook:
         return pd.DataFrame(columns=columns)
-    return coding.select(read_numbered(options.phrasebook, None, None, options.encoding), columns)
+    table = read_numbered(options.phrasebook, None, None, options.encoding)
+    return coding.select(table.rename(columns=fold), columns)
+
+
+def _tidy(cell: Any) -> str:
+    return " ".join(str(cell).split())
 
 
 def _claims(utterance: Any, confidence: dict[str, float]) -> str:

@@ -18,7 +18,7 @@ FILES = {
     "talk.csv": "speaker,text\nbuyer,Is there a garage?\nseller,Yes. It is quiet.\n",
     "baths.txt": "It has three baths.",
     "empty.txt": "",
-    "words.csv": "feature,value,clause\nbaths >= 2,yes,it has at least two baths\n",
+    "words.csv": "Feature,Value,Clause\nbaths >= 2 ,yes,it has at least two baths\n",
     "wrong.csv": "feature,value,clause\nquiet,perhaps,it is calm\n",
 }
 
