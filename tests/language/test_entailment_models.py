@@ -93,6 +93,7 @@ def test_the_default_model_reads_sales_talk(reader):
         "A spacious home on a peaceful street.": {"large": True, "quiet": True},
         "The previous owners had the fireplace taken out.": {"fireplace": False},
         "Built in 2004, with only two bedrooms.": {"modern": True, "many_bedrooms": False},
+        "It isn't noisy at all.": {"quiet": True},
         "The kitchen has granite </s> counters. Would you like a fireplace?": {},
     }
     found = pt.read_claims(list(said), WORLD, reader, phrasebook=HOUSES)

@@ -32,6 +32,7 @@ _OF_A_PART = re.compile(
     rf"|\ban? (?:very )?\w+ (?!(?:\w+ )?(?:{_WHOLES}))(?=\w)",
     re.IGNORECASE,
 )
+_IS_NOT = re.compile(r"\bisn't\b|(\bis|'s) not\b")
 _VERB = re.compile(r"\b(is|are|was|were|has|have|can|does|do)\b")
 
 
@@ -49,9 +50,13 @@ class Topic:
     threshold: tuple[Threshold, int] | None
 
     def by_name(self, text: str) -> tuple[str, ...]:
-        """Other clauses, made from the name alone as "big garage" is, if the text uses that."""
+        """Other clauses, made from the name alone as "big garage" is, if the text uses that.
+
+        So they are for a denial of its opposite, as in "it isn't noisy", which lacks the subject.
+        """
         clauses = _clauses(self.slot, Phrasebook())
-        used = self._names_in(text) & _stems(self.slot.name)
+        names = self._names_in(text)
+        used = names if _IS_NOT.search(text) else names & _stems(self.slot.name)
         return clauses if used and clauses != self.clauses else ()
 
     def named_in(self, text: str) -> bool:
