@@ -46,7 +46,7 @@ def tails(k):
         return pt.sweep(listener, NOISY, epsilon=job.EPSILONS, **options, **QUIET)
 
     (ours, found), (bare, wanted) = job.timed(work, 9), job.timed(lambda: bare_tails(k), 9)
-    np.testing.assert_allclose(found[TAILS].to_array().squeeze(), wanted, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(found[TAILS].to_dataarray().squeeze(), wanted, rtol=0, atol=1e-9)
     return ours / bare
 
 
@@ -95,8 +95,8 @@ def small_problems():
     own, _ = job.timed(lambda: [setup(r, b) for r in over["rho"] for b in over["baseline"]], 3)
     ours, found = job.timed(lambda: pt.sweep(setup=setup, over=over, **options), 3)
     alone = pt.sweep(setup(over["rho"][3], over["baseline"][11])["listener"], **options)
-    together = found.isel(rho=3, baseline=11)[TAILS].to_array()
-    np.testing.assert_allclose(together, alone[TAILS].to_array(), rtol=0, atol=1e-9)
+    together = found.isel(rho=3, baseline=11)[TAILS].to_dataarray()
+    np.testing.assert_allclose(together, alone[TAILS].to_dataarray(), rtol=0, atol=1e-9)
     return ours / own
 
 

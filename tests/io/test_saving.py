@@ -76,7 +76,7 @@ def fingerprint(thing):
         return float((thing.table() ** 2).sum())
     listener, speaker = LISTENER, pt.NoisySpeaker(lie=0.1)
     listener, speaker = (thing, speaker) if isinstance(thing, pt.Listener) else (listener, thing)
-    return float(pt.expected_regret(listener, speaker).to_array().sum())
+    return float(pt.expected_regret(listener, speaker).to_dataarray().sum())
 
 
 @pytest.mark.parametrize("name", NOUNS)

@@ -93,11 +93,17 @@ def test_the_default_model_reads_sales_talk(reader):
         "A spacious home on a peaceful street.": {"large": True, "quiet": True},
         "The previous owners had the fireplace taken out.": {"fireplace": False},
         "Built in 2004, with only two bedrooms.": {"modern": True, "many_bedrooms": False},
-        "It isn't noisy at all.": {"quiet": True},
         "The kitchen has granite </s> counters. Would you like a fireplace?": {},
     }
     found = pt.read_claims(list(said), WORLD, reader, phrasebook=HOUSES)
     assert found["utterance"].tolist() == list(said.values())
+
+
+def test_the_default_model_reads_a_denied_opposite_with_no_subject(reader):
+    quiet = {True: "the street is quiet", False: "the street is noisy"}
+    words = pt.Phrasebook({**HOUSES.clauses, "quiet": quiet})
+    found = pt.read_claims("It isn't noisy at all.", WORLD, reader, phrasebook=words)
+    assert found["utterance"][0] == {"quiet": True}
 
 
 def test_the_default_model_reads_labels_and_many_values(reader):
