@@ -73,6 +73,7 @@ def test_a_model_that_cannot_be_fetched_gives_its_command(monkeypatch):
     def unreachable(*arguments, **options):
         raise OSError("No network.")
 
+    pytest.importorskip("transformers.utils.hub")  # first, or it would keep the stand-in for good
     monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", unreachable)
     with pytest.raises(pt.ModelError, match=r"No network.*hf download some/model"):
         pt.read_claims("Hello.", WORLD, pt.EntailmentReader("some/model"))
