@@ -125,44 +125,42 @@ class Game:
         found = self._pay(acts) if self.estimates else torch.einsum("sua,ua->su", self.table, acts)
         return found.where(self.allowed, -math.inf)
 
-    def earned(self, play: Play) -> Tensor:
-        """The speaker's expected pay in each state."""
-        return (self.pay(play.acts).where(self.allowed, 0.0) * play.speech).sum(1)
+    def earned(self, speech: Tensor, pay: Tensor) -> Tensor:
+        """The speaker's expected pay in each state, given a result of `pay`."""
+        return (pay.where(self.allowed, 0.0) * speech).sum(1)
 
     def gap(self, play: Play) -> float:
         """The most that the speaker gains in any state by saying something else."""
-        return float((self.pay(play.acts).amax(1) - self.earned(play)).max())
+        pay = self.pay(play.acts)
+        return float((pay.amax(1) - self.earned(play.speech, pay)).max())
+
+    @cached_property
+    def extremes(self) -> Tensor:
+        """The listener's pure acts as `[act, ·]`: each action, or the two furthest estimates."""
+        if self.estimates:
+            return torch.stack(self.gains.aminmax())[:, None]
+        return real(torch.eye(self.gains.shape[1]))
 
     @cached_property
     def table(self) -> Tensor:
-        """The speaker's pay for each `[state, utterance, action]`. An idle axis has length 1."""
-        width = len(self.said) if self.payoff.hears else 1
-        sure = real(torch.eye(self.gains.shape[1]))
-        return torch.stack([self._pay(each.expand(width, -1)) for each in sure], -1)
+        """The speaker's pay as `[state, utterance, one of the extremes]`.
 
-    @cached_property
-    def extremes(self) -> tuple[Tensor, Tensor]:
-        """The listener's pure acts as `[act, ·]`, and the pay for each as `[state, ·, act]`.
-
-        Of estimates, these are the lowest and the highest.
+        An axis on which it cannot depend has length 1.
         """
-        if not self.estimates:
-            return real(torch.eye(self.gains.shape[1])), self.table
-        acts = torch.stack(self.gains.aminmax())[:, None]
         width = len(self.said) if self.payoff.hears else 1
-        return acts, torch.stack([self._pay(each.expand(width, 1)) for each in acts], -1)
+        return torch.stack([self._pay(each.expand(width, -1)) for each in self.extremes], -1)
 
     @cached_property
     def scale(self) -> float:
         """How much the speaker's pay can vary, roughly. Tolerances are shares of this."""
-        pay = self.extremes[1]
+        pay = self.table
         between = self.pay(self.answer(self.believe(self.allowed)))[self.allowed]
         return float(max(pay.max(), between.max()) - min(pay.min(), between.min())) or 1.0
 
     @cached_property
     def liking(self) -> Tensor:
         """How well the speaker likes each of the `extremes`, on average."""
-        pay = self.extremes[1].expand(len(self.states), -1, -1)
+        pay = self.table.expand(len(self.states), -1, -1)
         return self.probs @ pay.mean(1)
 
     @cached_property

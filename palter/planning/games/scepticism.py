@@ -21,7 +21,8 @@ def with_sceptical_beliefs(game: Game, play: Play) -> Play:
     Each belief is over the states that allow the utterance. They are tried from the worst for the
     speaker upwards. If its pay depends on the state, the first that tempts no state is kept.
     """
-    earned, margin = game.earned(play)[:, None], TIE * game.scale
+    pay = game.pay(play.acts)
+    earned, margin = game.earned(play.speech, pay)[:, None], TIE * game.scale
     beliefs, acts = play.beliefs.clone(), play.acts.clone()
     least, unsettled = zeros(len(game.said)) + math.inf, ~play.used
     doubter = _Estimator(game) if game.estimates else _Chooser(game)
@@ -33,7 +34,7 @@ def with_sceptical_beliefs(game: Game, play: Play) -> Play:
         beliefs[:, better], acts[better], least[better] = found, tried[better], temptation[better]
         if game.payoff.sees:
             unsettled &= least > margin
-    own = (game.pay(play.acts) - earned).amax(0) < least - margin
+    own = (pay - earned).amax(0) < least - margin
     kept = play.used | (unsettled & own)
     return Play(
         play.speech, play.beliefs.where(kept, beliefs), play.acts.where(kept[:, None], acts)
@@ -75,7 +76,7 @@ class _Chooser:
         self.game, self._solved = game, dict[tuple[int, bytes], np.ndarray | None]()
 
     def acts(self, play: Play) -> Iterator[Tensor]:
-        for act in self.game.extremes[0][self.game.liking.argsort(stable=True)]:
+        for act in self.game.extremes[self.game.liking.argsort(stable=True)]:
             yield act.expand(len(self.game.said), -1)
 
     def beliefs(self, acts: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
