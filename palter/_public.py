@@ -15,12 +15,14 @@ from palter._core.errors import (
     UnknownNameError,
 )
 from palter._core.version import __version__
-from palter.inference.fitting.bayesian_prior import PriorFit
-from palter.inference.fitting.learn_listener import fit_listener
-from palter.inference.fitting.learn_prior import fit_prior
-from palter.inference.fitting.learn_speaker import fit_speaker
-from palter.inference.fitting.listener_results import ListenerFit, ListenerFits
-from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
+from palter.findings.prior_comparison import compare_priors
+from palter.findings.ranking import rank_claims
+from palter.inference.fitting.listeners.learn_listener import fit_listener
+from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
+from palter.inference.fitting.priors.bayesian_prior import PriorFit
+from palter.inference.fitting.priors.learn_prior import fit_prior
+from palter.inference.fitting.speakers.learn_speaker import fit_speaker
+from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.simulate import simulate
 from palter.inference.strategic_speaker import StrategicSpeaker
@@ -58,8 +60,6 @@ from palter.planning.games.persuasion import persuade
 from palter.planning.misleading import misleading_truths
 from palter.planning.pay import expected_pay
 from palter.planning.plans import Plan, plan
-from palter.planning.ranking.comparison import compare_priors
-from palter.planning.ranking.ranked import rank_claims
 from palter.plots.beliefs import plot_belief, plot_correlations
 from palter.plots.claims import plot_claims
 from palter.plots.detection import (

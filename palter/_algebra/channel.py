@@ -12,6 +12,7 @@ from torch import Tensor
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Scope, strides_of
+from palter._algebra.language import Language
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import (
     LOG_TINY,
@@ -21,7 +22,6 @@ from palter._algebra.tensors import (
     real,
     zeros,
 )
-from palter._algebra.utterances import Language
 
 
 @dataclass(frozen=True, eq=False)

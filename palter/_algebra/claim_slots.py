@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
-from palter._algebra.claim_parser import Claim, is_claim, parse_claim
+from palter._algebra.claims.parser import Claim, is_claim, parse_claim
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Feature, FeatureSpace
+from palter._algebra.language import Language, Statements, listed_claims, spoken
 from palter._algebra.partition import Partition
-from palter._algebra.utterances import Language, Statements, listed_claims, spoken
 from palter._core import checks
 from palter._core.errors import unknown
 from palter._core.values import YES_NO
@@ -110,11 +108,6 @@ class ClaimSlots(Language):
         theirs = (other.truths[other.slots.names[name]] for name in self.slots.names)
         pairs = zip(self.truths, theirs, strict=True)
         return all(a.scope == b.scope and torch.equal(a.table, b.table) for a, b in pairs)
-
-    def _encode_frame(self, frame: pd.DataFrame) -> Tensor:
-        frame = frame.rename(columns=self._label)
-        checks.distinct(frame.columns, "claim")
-        return coding.encode_frame(frame, self.slots)
 
 
 class Overheard(ClaimSlots):

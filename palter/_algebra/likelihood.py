@@ -20,6 +20,7 @@ from palter._algebra.channel import Channel, merged
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import OMITTED, has_gaps, unravel
+from palter._algebra.language import Language
 from palter._algebra.partition import Partition
 from palter._algebra.replicas import REPLICAS, replica
 from palter._algebra.tensors import (
@@ -33,7 +34,6 @@ from palter._algebra.tensors import (
     real,
     zeros,
 )
-from palter._algebra.utterances import Language
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory
 

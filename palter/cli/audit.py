@@ -13,9 +13,9 @@ from palter.cli import table_options
 from palter.cli.common import add_json_option, print_json
 from palter.io.files import as_path, make_folder
 from palter.models.tasks import AcceptTask
-from palter.studies import audit_report
-from palter.studies.audit import Settings, audit
-from palter.studies.audit_sections import Source
+from palter.studies.audit import report as audit_report
+from palter.studies.audit.analysis import Settings, audit
+from palter.studies.audit.sections import Source
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 

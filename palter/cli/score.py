@@ -8,16 +8,16 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from palter._algebra import coding, column_features
-from palter._algebra.claim_parser import is_claim, parse_claim
+from palter._algebra.claims.parser import is_claim, parse_claim
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
+from palter._tables import coding, column_features
 from palter.cli import table_options, transcript_options
 from palter.cli.common import add_json_option, print_json, spare_inputs, warn_ignored
-from palter.inference.fitting.learn_prior import fit_prior
+from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load

@@ -11,12 +11,12 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding, column_features
-from palter._algebra.claim_parser import is_claim, parse_claim, split_claims
+from palter._algebra.claims.parser import is_claim, parse_claim, split_claims
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError
 from palter._core.values import tidy
+from palter._tables import coding, column_features
 from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
 

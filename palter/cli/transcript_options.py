@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding
-from palter._algebra.claim_parser import parse_claim
+from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import Feature
 from palter._core.errors import InputError
 from palter._core.values import YES_NO, fold, is_missing
+from palter._tables import coding
 from palter.cli.common import print_json
 from palter.io.files import as_path, reading, write_csv
 from palter.io.grids import decode

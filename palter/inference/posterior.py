@@ -4,9 +4,9 @@ import bisect
 from collections.abc import Sequence
 
 from palter._algebra.joints.joint import Joint
+from palter._algebra.language import Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.utterances import Utterance
 from palter._core import checks
 from palter._core.errors import ImpossibleUtteranceError
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from palter._algebra.coding import decode_frame
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.limits import count, require_memory
+from palter._tables.coding import decode_frame
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary

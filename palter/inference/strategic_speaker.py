@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.calls import statistic_of
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import OMITTED, FeatureSpace, State, strides_of, unravel
+from palter._algebra.functions import statistic_of
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.statistics import Additive, Statistic
 from palter._algebra.tensors import real
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised

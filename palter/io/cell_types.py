@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra import coding
 from palter._core import checks
 from palter._core.errors import warn
 from palter._core.values import all_yes_no, as_number, as_yes_no, fold
+from palter._tables import coding
 
 _CURRENCY = r"(?:[$€£¥₹₩]|usd|eur|gbp|chf)"
 _AMOUNT = re.compile(

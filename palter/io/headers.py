@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from palter._algebra import coding
 from palter._core.errors import FileError, listing, warn
 from palter._core.values import as_yes_no, fold, is_missing, tidy
+from palter._tables import coding
 from palter.io.cell_types import amount
 
 #: How far down the header may be.

@@ -15,17 +15,17 @@ from torch.distributions import Distribution
 
 from palter._algebra.features import Numbers, Ordered
 from palter._algebra.gibbs import MCMC
-from palter._algebra.utterances import Sentences
+from palter._algebra.language import Sentences
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, parameters_of
 from palter._core.values import plain
-from palter.inference.fitting.bayesian_prior import PriorFit
-from palter.inference.fitting.bootstrap import BootstrapFit
 from palter.inference.fitting.fit import Run
-from palter.inference.fitting.learn_speaker import FAMILIES
-from palter.inference.fitting.listener_results import ListenerFit, ListenerFits
-from palter.inference.fitting.speaker_results import SpeakerFit, SpeakerFits
+from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
+from palter.inference.fitting.priors.bayesian_prior import PriorFit
+from palter.inference.fitting.priors.bootstrap import BootstrapFit
+from palter.inference.fitting.speakers.learn_speaker import FAMILIES
+from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS

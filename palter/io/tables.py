@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from palter._algebra import coding
 from palter._core import checks
 from palter._core.errors import FileError, listing, warn
 from palter._core.values import as_number, tidy
+from palter._tables import coding
 from palter.io import grids
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, reading

@@ -11,14 +11,14 @@ from torch import Tensor
 from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.features import Feature, FeatureSpace
-from palter._algebra.labels import as_pandas, is_numbered, warn_of_position
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real, zeros
-from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter._core.values import YES_NO, as_number, as_yes_no, fold, is_missing, is_yes_no, plain
+from palter._tables.labels import as_pandas, is_numbered, warn_of_position
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, optional_vocabulary

@@ -5,16 +5,16 @@ from typing import Any, cast
 
 import pandas as pd
 
-from palter._algebra import coding
-from palter._algebra.claim_parser import is_claim, speaks_of
-from palter._algebra.claim_proposals import propose
 from palter._algebra.claim_slots import ClaimSlots, Overheard
-from palter._algebra.column_features import features_of, reasons
+from palter._algebra.claims.parser import is_claim, speaks_of
+from palter._algebra.claims.proposals import propose
 from palter._algebra.features import FeatureSpace
-from palter._algebra.utterances import Language, Statements, spoken
+from palter._algebra.language import Language, Statements, spoken
 from palter._core import checks
 from palter._core.errors import InputError, listing
 from palter._core.immutable import FrozenDict, memoised
+from palter._tables import coding
+from palter._tables.column_features import features_of, reasons
 from palter.models.vocabulary import Vocabulary
 
 

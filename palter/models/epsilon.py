@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from palter._algebra.channel import Channel, slot_by_slot
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
-from palter._algebra.utterances import Language
 from palter._core.limits import count, require_memory
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker

@@ -11,12 +11,12 @@ from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import Features, FeatureSpace
 from palter._algebra.joints.building import joint_of
 from palter._algebra.joints.factored import FactoredJoint
-from palter._algebra.labels import Axis, arranged
 from palter._algebra.networks import Conditional, network_as_written
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
+from palter._tables.labels import Axis, arranged
 from palter.models.priors import Prior
 
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from palter._algebra import coding
 from palter._algebra.claim_slots import Overheard
 from palter._algebra.features import FeatureSpace
-from palter._algebra.labels import as_pandas, has_names
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood, Turn
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import Immutable, memoised
+from palter._tables import coding
+from palter._tables.labels import as_pandas, has_names
 from palter.models import programs
 from palter.models.claims import Hearsay
 from palter.models.epsilon import Doubt, epsilon_likelihood

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from palter._algebra.channel import Channel
 from palter._algebra.features import OMITTED, Features, FeatureSpace
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import BLOCK, cumulative, real, zeros
-from palter._algebra.utterances import Language
 from palter._core.immutable import FrozenDict, memoised
 from palter.models.speakers import Sampler, Speaker
 from palter.models.table_speakers import every_utterance

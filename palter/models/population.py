@@ -14,16 +14,16 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.distributions import Distribution
 
-from palter._algebra import labels
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood, mixture
 from palter._algebra.replicas import GROUPS, REPLICAS, group_weights, replica
 from palter._algebra.tensors import real, seeded
-from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
+from palter._tables import labels
 from palter.models import programs
 from palter.models.speakers import Speaker
 

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra import replicas
-from palter._algebra.claim_parser import is_claim, parse_claim
-from palter._algebra.coding import decode_frame
+from palter._algebra.claims.parser import is_claim, parse_claim
 from palter._algebra.dependence import at_dependence
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace, Ordered, State
@@ -21,17 +20,18 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
-from palter._algebra.labels import as_pandas, over_states
+from palter._algebra.language import listed_claims
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
-from palter._algebra.utterances import listed_claims
 from palter._core import arviz_adapter, checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_memory
 from palter._core.values import YES_NO, is_yes_no, plain
+from palter._tables.coding import decode_frame
+from palter._tables.labels import as_pandas, over_states
 from palter.models import programs
 from palter.models.fit_record import FitRecord
 

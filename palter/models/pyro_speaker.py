@@ -11,13 +11,13 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from palter._algebra.calls import naming_features
 from palter._algebra.channel import Channel
 from palter._algebra.features import Features, State
+from palter._algebra.functions import naming_features
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import logsumexp_by, seeded, zeros
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised

@@ -11,9 +11,9 @@ from palter._algebra.channel import Channel
 from palter._algebra.claim_slots import ClaimSlots, Overheard
 from palter._algebra.factors import Factor, tabulate
 from palter._algebra.features import OMITTED
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
-from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import Immutable

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.labels import as_pandas
-from palter._algebra.utterances import Language, Sentences
+from palter._algebra.language import Language, Sentences
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
+from palter._tables.labels import as_pandas
 
 Rate = float | Mapping[str, float]
 

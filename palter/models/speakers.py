@@ -10,8 +10,8 @@ from torch import Tensor
 
 from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.features import Features, FeatureSpace, State
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import Immutable, memoised

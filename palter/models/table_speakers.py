@@ -9,20 +9,20 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.calls import on_every_state
 from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor
 from palter._algebra.features import Features, FeatureSpace, State, unravel
-from palter._algebra.labels import Axis, over_states
+from palter._algebra.functions import on_every_state
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import LOG_TINY, TIE, distinct_rows, finite, real
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter._core.limits import count, require_memory
 from palter._core.values import is_missing
+from palter._tables.labels import Axis, over_states
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
 

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import torch
 
-from palter._algebra.calls import factor_of
-from palter._algebra.claim_parser import Claim, is_claim, parse_claim, quoted
+from palter._algebra.claims.parser import Claim, is_claim, parse_claim, quoted
 from palter._algebra.factors import Factor
 from palter._algebra.features import Feature, FeatureSpace, State
+from palter._algebra.functions import factor_of
 from palter._algebra.statistics import Statistic, dependence
 from palter._algebra.tensors import TIE, real
 from palter._core import checks

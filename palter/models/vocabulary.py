@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from palter._algebra.calls import on_every_state
 from palter._algebra.features import FeatureSpace, State
-from palter._algebra.utterances import Language, Sentences, Statements
+from palter._algebra.functions import on_every_state
+from palter._algebra.language import Language, Sentences, Statements
 from palter._core import checks
 from palter._core.errors import InputError, listing
 from palter._core.immutable import FrozenDict, Immutable, memoised

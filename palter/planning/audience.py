@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from palter._algebra.utterances import Language
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.models.listener import Listener

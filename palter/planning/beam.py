@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED
+from palter._algebra.language import Sentences
 from palter._algebra.tensors import TIE, distinct_rows
-from palter._algebra.utterances import Sentences
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
 from palter.models.stakes import Choice

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from palter._algebra.channel import Channel
 from palter._algebra.features import OMITTED, FeatureSpace, State, has_gaps, strides_of
+from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError

@@ -5,7 +5,7 @@ import math
 import torch
 
 from palter._algebra.features import OMITTED, State
-from palter._algebra.utterances import Utterance
+from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.limits import count, require_time
 from palter.models.listener import Listener

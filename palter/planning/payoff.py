@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import Tensor
 
-from palter._algebra.calls import naming_features, statistic_of
+from palter._algebra.functions import naming_features, statistic_of
+from palter._algebra.language import Language
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real, zeros
-from palter._algebra.utterances import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.limits import require_calls

@@ -19,9 +19,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, State
+from palter._algebra.language import Language, Utterance
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
-from palter._algebra.utterances import Language, Utterance
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.claim_parser import is_claim, parse_claim
-from palter._algebra.claim_texts import describe_states
+from palter._algebra.claims.parser import is_claim, parse_claim
+from palter._algebra.claims.texts import describe_states
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED
 from palter._algebra.joints.joint import Joint
+from palter._algebra.language import Language, Sentences
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows
-from palter._algebra.utterances import Language, Sentences
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown
 from palter._core.immutable import FrozenDict

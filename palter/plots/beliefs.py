@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from palter._algebra.coding import numbers_in
 from palter._algebra.features import OMITTED, State
 from palter._core import checks
+from palter._tables.coding import numbers_in
 from palter.models.belief import Belief
 from palter.models.priors import Prior
 from palter.plots.canvas import (

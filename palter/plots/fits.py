@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from palter._core import checks
-from palter.inference.fitting.habits import habits, predictive_check
-from palter.inference.fitting.speaker_results import SpeakerFit
+from palter.inference.fitting.speakers.habits import habits, predictive_check
+from palter.inference.fitting.speakers.speaker_results import SpeakerFit
 from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, open_frame, text
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from palter._algebra.features import OMITTED, State
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.language import Sentences, Utterance
 from palter._algebra.statistics import dependence
 from palter._algebra.tensors import real
-from palter._algebra.utterances import Sentences, Utterance
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_time

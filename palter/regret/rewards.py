@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.calls import naming_features, on_every_state
 from palter._algebra.features import FeatureSpace, State
+from palter._algebra.functions import naming_features, on_every_state
 from palter._algebra.partition import Partition
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real

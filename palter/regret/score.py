@@ -9,18 +9,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
 from palter._algebra.features import OMITTED, State
-from palter._algebra.labels import aligned, rows_of
+from palter._algebra.language import Sentences, Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import zeros
-from palter._algebra.utterances import Sentences, Utterance
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import require_time
+from palter._tables import coding
+from palter._tables.labels import aligned, rows_of
+from palter._tables.utterances import encode_utterances
 from palter.inference.engines.chooser import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
 from palter.models.listener import Epsilons, Listener
@@ -297,7 +298,7 @@ def score_table(
     listener = listener._shown(states)._told(utterances)
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths, kept = scorer.states(states)
-    states, said = states[kept], listener._language.encode_all(utterances)[kept]
+    states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
     seconds = scorer.seconds(min(len(said), scorer.assumed.size), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)

@@ -11,7 +11,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
 from palter._algebra.features import OMITTED, has_gaps
 from palter._algebra.joints.given import GivenRows
 from palter._algebra.joints.joint import Joint
@@ -23,6 +22,7 @@ from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.limits import count, require_time
+from palter._tables import coding
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Engine, Job
 from palter.models.epsilon import epsilon_likelihood

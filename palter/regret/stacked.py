@@ -17,10 +17,10 @@ from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import BLOCK, finite, real
-from palter._algebra.utterances import Language
 from palter._core.immutable import memoised
 from palter.inference.engines.engine import Posteriors
 from palter.inference.engines.full_table import ExactEngine, log_likelihood

@@ -11,14 +11,14 @@ import xarray as xr
 from scipy import optimize, special
 from torch import Tensor
 
-from palter._algebra.claim_texts import describe_states
-from palter._algebra.coding import decode_frame
+from palter._algebra.claims.texts import describe_states
 from palter._algebra.replicas import standard_error
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory
 from palter._core.version import __version__
+from palter._tables.coding import decode_frame
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.regret.exact import Exact

@@ -17,7 +17,7 @@ from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.values import fold
 from palter._core.version import __version__
-from palter.inference.fitting.learn_prior import fit_prior
+from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io import sheets
 from palter.io.files import FilePath
 from palter.language.chat_reader import Reader

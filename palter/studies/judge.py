@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._tables import coding
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import MODEL_LABELLED, Form, described, report_failures
 from palter.studies.ratings import SCALE, SOURCE, STATEMENT, rating_of

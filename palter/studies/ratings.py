@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra import coding
 from palter._core import checks
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
+from palter._tables import coding
 from palter.io import sheets
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, require_version, write_csv

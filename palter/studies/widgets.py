@@ -8,11 +8,11 @@ from typing import Any
 
 from palter import datasets
 from palter._algebra.features import State
-from palter._algebra.utterances import Utterance
+from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.errors import InputError, PalterError
 from palter._core.optional import require
-from palter.inference.fitting.learn_prior import fit_prior
+from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.inference.posterior import posterior
 from palter.io.files import FilePath
 from palter.models.listener import Listener

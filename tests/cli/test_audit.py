@@ -11,14 +11,14 @@ import pytest
 import xarray as xr
 
 import palter as pt
-from palter._algebra.claim_parser import split_claims
-from palter._algebra.coding import decode_frame, encode_states
+from palter._algebra.claims.parser import split_claims
+from palter._tables.coding import decode_frame, encode_states
 from palter.cli import main
-from palter.planning.ranking.placebo import Placebo, as_states
-from palter.studies.audit import Settings, audit
-from palter.studies.audit_ranges import runs
-from palter.studies.audit_report import as_json, as_text
-from palter.studies.audit_sections import Source
+from palter.findings.placebo import Placebo, as_states
+from palter.studies.audit.analysis import Settings, audit
+from palter.studies.audit.ranges import runs
+from palter.studies.audit.report import as_json, as_text
+from palter.studies.audit.sections import Source
 
 from stored import AMES
 

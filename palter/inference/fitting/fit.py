@@ -14,7 +14,7 @@ from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.version import __version__
-from palter.inference.fitting.family import Variable
+from palter.inference.fitting.parameters import Variable
 from palter.inference.sampling.density import Sites
 from palter.inference.sampling.samplers import Sample
 from palter.inference.sampling.settings import Settings

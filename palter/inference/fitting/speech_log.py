@@ -10,15 +10,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra import coding
 from palter._algebra.completions import Completions
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
-from palter._algebra.labels import aligned, blank_rows, column_for, rows_of
+from palter._algebra.language import Language
 from palter._algebra.tensors import distinct_rows, real, zeros
-from palter._algebra.utterances import Language
 from palter._core.errors import InputError, unknown
 from palter._core.values import as_number
+from palter._tables import coding
+from palter._tables.labels import aligned, blank_rows, column_for, rows_of
+from palter._tables.utterances import encode_utterances
 from palter.models.claims import Claims
 
 
@@ -132,7 +133,7 @@ class Tables:
     def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":
         """The log with a yes/no column for each claim, in the states and in what was said."""
         language = claims._language(space.including(coding.numbers_in(self.states, space)))
-        said = coding.decode_frame(language.encode_all(self.utterances), language.slots)
+        said = coding.decode_frame(encode_utterances(self.utterances, language), language.slots)
         states = self.states
         if len(states.columns) and not all(label in states for label in claims):
             about = {language.space[truth.scope[0]].name for truth in language.truths}
@@ -155,7 +156,7 @@ class Tables:
                 space.require_all(self.states.columns, "The table of states")
             states = coding.encode_frame(self.states, space)
         who = torch.zeros(len(states), dtype=torch.long) if who is None else who
-        cases = Cases(language, prior, who, states, language.encode_all(self.utterances))
+        cases = Cases(language, prior, who, states, encode_utterances(self.utterances, language))
         if cases.latent.any() and (ruled_out := cases.log_known().isneginf()).any():
             where = coding.locate(self.states[cases.latent.numpy()], ruled_out.numpy())
             raise InputError(f"The prior rules out what is known of {where}. Widen the prior.")

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.utterances import Language, Sentences
+from palter._algebra.language import Language, Sentences
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn

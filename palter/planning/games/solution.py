@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.claim_texts import describe_states
+from palter._algebra.claims.texts import describe_states
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import distinct_rows, zeros
 from palter._core.display import Tabular

@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 from torch.nn.functional import pad
 
-from palter._algebra.labels import members
 from palter._algebra.tensors import distinct_rows
 from palter._core import checks
 from palter._core.errors import InputError, warn
+from palter._tables.labels import members
 from palter.inference.false_counts import FalseCounts
 from palter.models.listener import Listener
 from palter.models.priors import Prior

@@ -13,10 +13,10 @@ from scipy import stats
 
 import palter as pt
 from palter._algebra.tensors import seeded
-from palter.inference.fitting.count_families import ChannelFamily, NoisyFamily, TableFamily
-from palter.inference.fitting.incentive_family import StrategicFamily
-from palter.inference.fitting.network_family import NeuralFamily
-from palter.inference.fitting.program_family import OwnFamily
+from palter.inference.fitting.speakers.count_families import ChannelFamily, NoisyFamily, TableFamily
+from palter.inference.fitting.speakers.incentive_family import StrategicFamily
+from palter.inference.fitting.speakers.network_family import NeuralFamily
+from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speech_log import Tables
 
 import brute_force as bf

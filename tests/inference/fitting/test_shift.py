@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 import palter as pt
-from palter.inference.fitting.shift_family import ShiftFamily
+from palter.inference.fitting.speakers.shift_family import ShiftFamily
 from palter.inference.fitting.speech_log import Tables
 
 VALUES = np.arange(61)

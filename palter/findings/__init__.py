@@ -1,0 +1,1 @@
+"""What is found in a table: ranked claims, compared priors, and their placebos."""

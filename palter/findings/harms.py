@@ -1,0 +1,151 @@
+"""The regret of each of some true utterances, over the rows of a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import hardshrink
+
+from palter._algebra import replicas
+from palter._algebra.claims.parser import Claim
+from palter._algebra.features import OMITTED
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+from palter.regret.cases import After, Pairs
+from palter.regret.rewards import Reward, Rule, bind_rewards
+from palter.regret.scorer import Scorer
+
+#: The most utterances that are heard together. A posterior costs each feature that any speaks of.
+_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A few utterances: a scorer that can hear them, and their sorted `[n, slot]` codes.
+
+    `places` gives the place of each in the whole list.
+    """
+
+    scorer: Scorer
+    said: Tensor
+    places: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Harms:
+    """Scores each utterance in the rows of which it is true, through the listener's engines.
+
+    `claims` holds each claim under the text by which the listener knows it, and an utterance lists
+    some of those texts.
+    """
+
+    listener: Listener
+    reward: str | Reward
+    claims: dict[str, Claim]
+    utterances: Sequence[tuple[str, ...]]
+    min_regret: float
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """A scorer for the first utterance, which serves for all that does not depend on one."""
+        return Scorer.of(self.listener._told([list(self.utterances[0])]), self.reward, "auto")
+
+    @property
+    def rule(self) -> Rule:
+        return next(iter(self.scorer.rules.values()))
+
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of state, within each of which an utterance has one regret."""
+        return self.rule.kinds(self.listener._space)
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """The utterances in batches, small enough for a table of so many rows."""
+        step = max(1, min(_BATCH, 2 * BLOCK // max(rows, *self.listener._space.shape)))
+        columns = [[self.claims[text].position for text in each] for each in self.utterances]
+        for places in torch.tensor(sorted(range(len(columns)), key=columns.__getitem__)).split(
+            step
+        ):
+            some = [list(self.utterances[place]) for place in places.tolist()]
+            told = self.listener._told(some)
+            said, order = distinct_rows(torch.tensor(list(map(told._language.encode, some))))
+            scorer = replace(self.scorer, listener=told, assumed=told._likelihood())
+            yield Batch(scorer, said[order.sort().values], places[order.argsort()])
+
+    def believing(self, prior: Prior, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The batches for a listener who is the same but for its prior."""
+        if prior._space != self.listener._space:
+            prior = prior._with(_joint=prior._joint.on(self.listener._space, "The prior"))
+        rules = bind_rewards(self.listener._with(prior=prior), self.reward)
+        for batch in batches:
+            listener = batch.scorer.listener._with(prior=prior)
+            scorer = replace(batch.scorer, listener=listener, prior=prior._joint, rules=rules)
+            yield replace(batch, scorer=scorer)
+
+    def totals(self, batches: Iterator[Batch], states: Tensor) -> tuple[Tensor, Tensor]:
+        """`sums` for each utterance, over those of `[row, feature]` states that can be scored.
+
+        With them comes whether the listener thinks each utterance impossible.
+        """
+        states = states[~self.scorer.unscorable(states)]
+        examples, kinds = self.grouped(states)
+        cells, kind = states.numpy(), kinds.numpy()
+        true_of = {  # an empty cell's code, −1, picks the False at the end
+            text: np.append(claim.holds.numpy(), False)[cells[:, claim.position]]
+            for text, claim in self.claims.items()
+        }
+
+        def counted(place: int) -> np.ndarray:
+            true = np.logical_and.reduce([true_of[text] for text in self.utterances[place]])
+            return np.bincount(kind, true, len(examples))
+
+        found = zeros(4, len(self.utterances))
+        impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
+        for batch in batches:
+            first, (rule,) = 0, batch.scorer.rules.values()
+            for after in batch.scorer.hear(batch.said):
+                places = batch.places[first : first + after.shape[1]]
+                counts = real(np.stack([counted(place) for place in places.tolist()]))
+                found[:, places] = self.sums(rule, after, counts, examples)
+                impossible[places] = after.impossible[0]
+                first += len(places)
+        return found, impossible
+
+    def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
+        """The error in each utterance's total `harm` that comes of an approximate listener."""
+
+        def again(number: int) -> Tensor:
+            batches = self.batches(len(states))
+            copies = (replace(batch, scorer=batch.scorer.replicas[number]) for batch in batches)
+            return self.totals(copies, states)[0][2]
+
+        return replicas.standard_error(harm, again)
+
+    def grouped(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """An example of each kind among `[row, feature]` states, and the kind of each row."""
+        classes = torch.zeros(len(states), 1 + len(self.kinds.scope), dtype=torch.long)
+        for column, i in enumerate(self.kinds.scope):
+            cells = states[:, i]
+            classes[:, column] = self.kinds.classes[i][cells].masked_fill(cells == OMITTED, OMITTED)
+        distinct, kind = distinct_rows(classes)
+        rows = kind.new_empty(len(distinct)).scatter_(0, kind, torch.arange(len(kind)))
+        return states[rows], kind
+
+    def sums(self, rule: Rule, after: After, counts: Tensor, examples: Tensor) -> Tensor:
+        """For each belief, its rows, those misled, their harm and their regret, as `[4, n]`.
+
+        `counts` is `[n, kind]`: how many rows like each of the `examples` hold that belief.
+        """
+        found, step = zeros(4, len(counts)), max(1, BLOCK // (rule.rows + examples.shape[1]))
+        for pairs in counts.nonzero().split(step) if counts.any() else ():
+            which, kind = pairs.T
+            regret = hardshrink(rule.regret(Pairs(after, which, examples[kind]))[0], rule.threshold)
+            misled = regret > self.min_regret + rule.threshold
+            each = torch.stack([torch.ones_like(regret), misled, regret.clamp(min=0), regret])
+            found.index_add_(1, which, each * counts[which, kind])
+        return found

@@ -1,0 +1,213 @@
+"""Which true claims about a table's rows mislead, and how surely."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from palter._algebra.claims.parser import Claim, parse_claim
+from palter._algebra.claims.proposals import propose
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError, TooLargeError, listing, warn
+from palter._core.limits import count, require_memory
+from palter._tables import coding
+from palter.findings import cross_tables
+from palter.findings.harms import Harms
+from palter.findings.placebo import Placebo, as_states, p_values
+from palter.models.claims import Claims
+from palter.models.listener import Listener
+from palter.regret.rewards import Reward, one_reward
+
+#: The most claims and conjunctions in one ranking.
+_MOST_RANKED = 100_000
+#: Past this many pairs of a claim and a value, likelihoods are made afresh for each shuffle.
+_MOST_KEPT = 5_000_000
+
+
+def rank_claims(
+    listener: Listener,
+    table: pd.DataFrame,
+    claims: Claims | Iterable[str] | Mapping[str, str] | None = None,
+    *,
+    reward: str | Reward = "relevant",
+    max_statements: int = 1,
+    min_regret: float = 0.05,
+    shuffles: int = 200,
+    seed: int | None = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Rank claims by the harm that they do where they are true, beside a placebo.
+
+    Each claim is said, by itself, about each row of which it is true. The placebo shuffles each
+    column on its own, which removes every correlation, and fits the prior again.
+
+    Args:
+        listener: Who hears the claims.
+        table: A row for each case. No claim is true of an empty cell, and a row whose wanted cell
+            is empty is left out. It need not be the table that the prior was fitted to.
+        claims: A list of claims, `{label: claim}`, or `Claims`. By default the listener's own, or
+            else those of `Claims.from_table`, without the columns that its task depends on.
+        reward: Which regret is meant.
+        max_statements: Above 1, conjunctions of up to so many claims are ranked too, but for those
+            that are true of no row, or in which one claim implies another.
+        min_regret: A row counts as misled if its regret is above this, in the reward's units.
+        shuffles: How many shuffles make the placebo. The least p-value is 1 / (1 + shuffles).
+        seed: The same seed gives the same shuffles. `None` takes a fresh one.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A row for each claim, sorted by `true_of` × `harm`. `true_of` counts the rows of which it is
+        true, and `misled` those misled. `harm` is their mean of max(regret, 0), and `regret` their
+        mean regret. `harm_if_shuffled` is the placebo's mean harm, and `p_value` tests the harm
+        against it, corrected for the number of claims. Those two are absent if `shuffles=0` or the
+        prior did not come from `fit_prior`. With particles, as in a copula, `inference_se` is their
+        error in `harm`. `.attrs` holds the settings, the `rows` scored, those `left_out`, and
+        under `claims` the texts that each label stands for.
+
+    Example:
+        >>> import palter as pt
+        >>> sales = pt.datasets.ames_sales()
+        >>> task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
+        >>> buyer = pt.Listener(pt.fit_prior(sales, missing="allow"), epsilon=0.1, task=task)
+        >>> pt.rank_claims(buyer, sales, ["bathrooms >= 2"]).round(3)
+                        true_of  misled   harm  regret  harm_if_shuffled  p_value
+        claim
+        bathrooms >= 2     1600     486  0.061  -0.079             0.003    0.005
+    """
+    checks.instance(listener, Listener, "listener")
+    reward = one_reward(listener, reward)
+    max_statements = checks.whole(max_statements, "max_statements", 1)
+    min_regret = checks.number(min_regret, "min_regret", 0)
+    shuffles, seed = checks.whole(shuffles, "shuffles"), checks.seed(seed)
+    coding.require_frame(table, "The table")
+    prior, listener = listener.prior, listener._shown(table)
+    states = coding.encode_states(table, listener._space, gaps=True)
+    if not len(states):
+        raise InputError("The table has no rows.")
+
+    texts = _texts(listener, states, claims)
+    parsed = {text: parse_claim(text, listener._space) for text in texts.values()}
+    named = _conjunctions(texts, parsed, max_statements)
+    harms = Harms(listener, reward, parsed, list(named.values()), min_regret)
+    left_out = _left_out(table, harms.scorer.unscorable(states).numpy())
+    placebo = Placebo.of(prior, states, listener._space, seed) if shuffles else None
+    shuffles = 0 if placebo is None else shuffles
+    require_memory(4 * shuffles * len(named), "The placebo", "Use fewer shuffles or claims.")
+
+    with progress_bar("Ranking claims", progress) as advance:
+        totals, impossible = harms.totals(harms.batches(len(states)), states)
+        true_of, misled, harm, regret = totals.numpy()
+        if unheard := list(itertools.compress(named, impossible.numpy() & (true_of > 0))):
+            warn(
+                f"The listener thinks that {listing(unheard, 4)} cannot be said, so it keeps its "
+                "prior and the regret is 0. Assume a speaker who may say so, or widen the prior."
+            )
+        rows = true_of.clip(1)
+        columns = {"true_of": true_of.astype(int), "misled": misled.astype(int)}
+        columns |= {"harm": harm / rows, "regret": regret / rows}
+        if harms.scorer.replicas:
+            columns["inference_se"] = harms.standard_error(totals[2], states).numpy() / rows
+        if placebo is not None:
+            shuffled = np.empty((shuffles, len(named)))
+            for number, sums in enumerate(_shuffled_totals(harms, placebo, shuffles, len(states))):
+                shuffled[number] = sums[2] / sums[0].clamp(min=1)
+                advance(1 / shuffles)
+            columns["harm_if_shuffled"] = shuffled.mean(0)
+            columns["p_value"] = p_values(columns["harm"], shuffled)
+
+    # Harms that differ only by rounding are ties, which go by name.
+    order = np.lexsort((list(named), -harm.astype(np.float32)))
+    possible = (true_of > 0) | (np.arange(len(named)) < len(texts))
+    ranking = pd.DataFrame(columns, pd.Index(named, name="claim")).iloc[order[possible[order]]]
+    ranking.attrs = {
+        "reward": reward if isinstance(reward, str) else reward.name,
+        "max_statements": max_statements,
+        "min_regret": min_regret,
+        "shuffles": shuffles,
+        "seed": seed,
+        "rows": len(states) - left_out,
+        "left_out": left_out,
+        "claims": {label: list(named[label]) for label in ranking.index},
+    }
+    return ranking
+
+
+def _texts(
+    listener: Listener, states: Tensor, claims: Claims | Iterable[str] | Mapping[str, str] | None
+) -> dict[str, str]:
+    """The text of each claim to rank, by its label."""
+    own, space, stakes = listener.vocabulary, listener._space, listener._stakes()
+    if own is not None and not isinstance(own, Claims):
+        raise InputError(
+            "This listener's vocabulary is of sentences, so it cannot hear claims. Give it "
+            "vocabulary=None or Claims(...), or search its sentences with misleading_truths."
+        )
+    if claims is None and own is None:
+        others = (i for i in space.everything if stakes is None or i not in stakes.relevant)
+        claims = [text for i in others for text in propose(space, i, states[:, i].numpy())]
+        if not claims:
+            raise InputError(
+                "There is no claim to propose, as no column varies apart from those that the "
+                "listener's task depends on. Pass claims=[...]."
+            )
+    given = Claims(own or () if claims is None else claims).claims
+    if own is None:
+        return dict(given)
+    texts = {label: own.claims.get(text, text) for label, text in given.items()}
+    if strange := [text for text in texts.values() if text not in own.claims.values()]:
+        raise InputError(
+            f"The listener's vocabulary lacks {listing(strange)}. It has {listing(own)}. A "
+            "listener with no vocabulary hears any claim."
+        )
+    return texts
+
+
+def _conjunctions(
+    texts: Mapping[str, str], parsed: Mapping[str, Claim], most: int
+) -> dict[str, tuple[str, ...]]:
+    """The texts of each set of up to `most` claims, by its label. Single claims come first."""
+    sizes = range(1, min(most, len(texts)) + 1)
+    if (total := sum(math.comb(len(texts), size) for size in sizes)) > _MOST_RANKED:
+        raise TooLargeError(
+            f"{len(texts):,} claims make {count(total)} utterances, and the limit is "
+            f"{_MOST_RANKED:,}. Give fewer claims, or lower max_statements."
+        )
+    every = (each for size in sizes for each in itertools.combinations(texts, size))
+    sets = [each for each in every if not _repeats([parsed[texts[label]] for label in each])]
+    labels = checks.distinct(map(" and ".join, sets), "label")
+    return {label: tuple(map(texts.__getitem__, s)) for label, s in zip(labels, sets, strict=True)}
+
+
+def _repeats(claims: list[Claim]) -> bool:
+    """Whether one claim implies another, so that the two together say nothing new."""
+    return any(
+        one.position == other.position and not (one.holds & ~other.holds).any()
+        for one, other in itertools.permutations(claims, 2)
+    )
+
+
+def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
+    if out.all():
+        raise InputError("In every row, a cell that the listener's task depends on is empty.")
+    if out.any():
+        warn(
+            f"Left out {out.sum():,} of {len(out):,} rows, in which a cell that the listener's "
+            f"task depends on is empty ({coding.locate(table, out)})."
+        )
+    return int(out.sum())
+
+
+def _shuffled_totals(harms: Harms, placebo: Placebo, n: int, rows: int) -> Iterator[Tensor]:
+    """The `harms.sums` of every utterance, in each of `n` shuffles."""
+    if cross_tables.applies(harms, placebo):
+        yield from cross_tables.shuffled_totals(harms, placebo, n)
+        return
+    values = sum(len(harms.claims[text].holds) for each in harms.utterances for text in each)
+    kept = list(harms.batches(rows)) if values <= _MOST_KEPT else None
+    for fitted, scored in placebo.shuffles(n, placebo.space.everything):
+        batches = kept or harms.batches(rows)
+        yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]

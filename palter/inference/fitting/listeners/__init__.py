@@ -1,0 +1,1 @@
+"""Fitting a listener to what people chose or reported."""

@@ -1,0 +1,160 @@
+"""What people heard and answered, as a row of numbers each, and what their beliefs were about."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from palter._algebra.claims.parser import is_claim, parse_claim
+from palter._algebra.features import State
+from palter._algebra.functions import statistic_of
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import real
+from palter._core import checks
+from palter._core.errors import InputError, UnknownNameError, unknown
+from palter._core.immutable import memoised
+from palter._core.values import as_yes_no, fold, is_missing
+from palter._tables import coding
+from palter._tables.labels import aligned, as_pandas, blank_rows, column_for, rows_of
+from palter._tables.utterances import encode_utterances
+from palter.inference.fitting.speech_log import Tables
+from palter.models.claims import Claims
+from palter.models.listener import Listener
+from palter.models.stakes import Acceptance, Choice
+
+#: What a stated belief is about: a feature, a claim, a sentence, or a function of the state.
+Subject = str | Callable[[State], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Topic:
+    """One row of a statistic, whose expectation people state: a `probability`, or a quantity."""
+
+    statistic: Statistic
+    probability: bool
+
+
+@memoised
+def topic_of(listener: Listener, subject: Subject) -> Topic:
+    """What the name of a column of beliefs, or its entry in `about=`, means to this listener."""
+    space, vocabulary = listener._space, listener.vocabulary
+    if callable(subject):
+        values = statistic_of(
+            lambda state: [_numeric(subject(state))], space, "A function in about="
+        )
+        return Topic(values, bool(((values.table == 0) | (values.table == 1)).all()))
+
+    def of_feature(position: int, row: Any, *, probability: bool = True) -> Topic:
+        return Topic(Statistic.per_feature(space, {position: real(row)[None]}), probability)
+
+    for position, feature in enumerate(space):
+        if subject in (outcomes := list(feature.outcomes())):
+            return of_feature(position, feature.indicators()[outcomes.index(subject)])
+    if subject in space.names:
+        return of_feature(space.names[subject], space.numbers_of(subject), probability=False)
+    named = getattr(vocabulary, "claims", None) or getattr(vocabulary, "sentences", {})
+    if subject in named and not isinstance(vocabulary, Claims):
+        return topic_of(listener, named[subject])
+    if is_claim(text := named.get(subject, subject), space):
+        try:
+            claim = parse_claim(text, space)
+            return of_feature(claim.position, claim.holds)
+        except UnknownNameError:
+            if not re.fullmatch(r"[^<>=!]+=[^=]+", text):  # as in a label of the marginals
+                raise
+    error = unknown("belief", subject, [*listener.prior.marginals().index, *named])
+    raise UnknownNameError(f"{error} Or name it by a claim, or say what it means with about=.")
+
+
+def _numeric(value: Any) -> Any:
+    return float(value) if isinstance(value, bool | np.bool_) else value
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """An experiment's rows, aligned. The `states` of `tables` are the beliefs that were stated."""
+
+    tables: Tables
+    choices: pd.Series | None
+
+    @classmethod
+    def of(cls, utterances: Any, choices: Any, beliefs: Any, by: Any = None) -> "Answers":
+        utterances, beliefs = rows_of(utterances, "The utterances"), as_pandas(beliefs)
+        rows = blank_rows(utterances, choices, beliefs, by)
+        if isinstance(beliefs, pd.Series) and isinstance(beliefs.name, str):
+            beliefs = beliefs.to_frame()
+        if beliefs is not None:
+            coding.require_frame(beliefs, "beliefs")
+            rows = aligned(rows, beliefs, "beliefs", "utterances").set_axis(rows.index)
+        if by is not None and not isinstance(by, str):
+            by = column_for(rows, by, "values of by", "utterances").set_axis(rows.index)
+        tables = Tables.of(rows, utterances, by=by)
+        if choices is not None:
+            choices = column_for(rows, choices, "choices", "utterances")
+        return cls(tables, choices)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.tables.states.index
+
+    def subjects(self, about: Mapping[str, Subject] | None) -> dict[str, Subject]:
+        """What each column of beliefs is about: its entry in `about`, or else its own name."""
+        columns = list(self.tables.states)
+        example = "{'long': lambda state: state['length'] > 5}"
+        given = {} if about is None else checks.mapping(about, "about", example)
+        for name, subject in given.items():
+            if name not in columns:
+                raise unknown("column of beliefs", name, columns)
+            if not isinstance(subject, str):
+                checks.function(subject, f"about[{name!r}], if it is no text,")
+        return {name: given.get(name, name) for name in columns}
+
+    def encode(self, listener: Listener, subjects: Mapping[str, Subject]) -> np.ndarray:
+        """For each row the utterance's codes, the choice and each belief, or −inf for no answer."""
+        answers = np.full((len(self.index), 1 + len(subjects)), np.nan)
+        if self.choices is not None:
+            places, cells = coding.distinct_cells(pd.Series(list(self.choices), dtype=object))
+            answers[:, 0] = np.array([*(_choice(listener, cell) for cell in cells), np.nan])[places]
+        for name, column in self.tables.states.items():
+            if name not in subjects:
+                raise unknown("belief", name, subjects)
+            topic = topic_of(listener, subjects[name])
+            answers[:, 1 + list(subjects).index(name)] = _beliefs(column, topic)
+        said = encode_utterances(self.tables.utterances, listener._language).numpy()
+        return np.nan_to_num(np.hstack([said, answers]), nan=-np.inf)
+
+
+def _beliefs(column: pd.Series, topic: Topic) -> np.ndarray:
+    """A column of stated beliefs as numbers, with NaN for an empty cell."""
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    usable = (numbers >= 0) & (numbers <= 1) if topic.probability else np.isfinite(numbers)
+    wrong = ~(usable | column.map(is_missing).to_numpy(bool))
+    if not wrong.any():
+        return numbers
+    first = column[wrong].tolist()[0]
+    found = f"{column.name!r} is {first!r} in {coding.locate(column, wrong)}"
+    if not topic.probability:
+        raise InputError(f"A belief about a quantity is a number, but {found}.")
+    percentages = "%" in str(first) or ((numbers[wrong] > 1) & (numbers[wrong] <= 100)).all()
+    hint = " If they are percentages, give them as numbers divided by 100." * bool(percentages)
+    raise InputError(f"Beliefs are probabilities from 0 to 1, but {found}.{hint}")
+
+
+def _choice(listener: Listener, cell: Any) -> float:
+    """One response as a number: the action's position, the estimate, or NaN for an empty cell."""
+    stakes = listener._stakes()
+    if stakes is None:
+        raise InputError("To learn from choices, give the listener the task= in which they chose.")
+    if not isinstance(stakes, Choice):
+        return math.nan if is_missing(cell) else stakes.encode(cell)[0]
+    spelled = {fold(action): action for action in stakes.actions}
+    if cell not in stakes.actions:
+        if is_missing(cell):
+            return math.nan
+        yes_no = as_yes_no(cell) if isinstance(stakes, Acceptance) else None
+        cell = spelled.get(fold(cell), cell) if yes_no is None else yes_no
+    return stakes.position(cell)

@@ -1,0 +1,199 @@
+"""What listeners may assume of the speaker, and their expectations as a function of it."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import torch
+from torch import Tensor
+
+from palter._algebra.likelihood import Turn
+from palter._algebra.partition import Partition
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import distinct_rows, zeros
+from palter._core.immutable import memoised
+from palter._core.limits import count, require_memory, require_time
+from palter.inference.engines.chooser import Chooser
+from palter.inference.engines.engine import Job
+from palter.inference.false_counts import FalseCounts
+from palter.inference.fitting.parameters import LogLikelihood, Variable, of_one_person
+from palter.inference.fitting.speakers.count_families import UNIFORM
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Problem, Sites
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+
+#: From `[draw, ...]` parameters to expectations `[draw or 1, utterance, row]`. They are NaN after
+#: an utterance that the listener thinks impossible.
+Expectations = Callable[[Sites], Tensor]
+
+#: What a fit takes for each pair of an utterance and a state, over all its evaluations.
+_SECONDS_A_PAIR = 2e-4
+_MOST_KEPT = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Assumption(ABC):
+    """How people with the prior of `template` weigh what they hear, given some parameters.
+
+    A subclass supplies `problem`, the prior of those parameters; `expectations`, which a fit
+    evaluates; and `listener`, the noun that has the same expectations.
+    """
+
+    template: Listener
+
+    @staticmethod
+    def of(template: Listener, assumes: Family | Speaker | None) -> "Assumption":
+        if isinstance(assumes, Family):
+            return UnknownSpeaker(template, assumes)
+        if assumes is None:
+            return UnknownEpsilon(template)
+        return Known(template.replace(assumes=assumes))
+
+    @abstractmethod
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        """The prior of the parameters, together with this log likelihood."""
+
+    @abstractmethod
+    def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        """Those of the statistics' rows, after each of the `[utterance, slot]` codes."""
+
+    @abstractmethod
+    def listener(self, sites: Sites) -> Listener:
+        """The listener that one value of the parameters makes."""
+
+    def report(self, sites: Sites) -> dict[str, Variable]:
+        """The variables that a fit shows for these parameters."""
+        return {name: (values, {}) for name, values in sites.items()}
+
+
+class UnknownEpsilon(Assumption):
+    """The paper's ε, which is uniform a priori."""
+
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        return Problem(lambda: pyro.sample("epsilon", UNIFORM), log_likelihood)
+
+    def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        counts = FalseCounts.of(self.template, said, statistics)
+        return lambda sites: counts.means(sites["epsilon"])
+
+    def listener(self, sites: Sites) -> Listener:
+        return self.template.replace(epsilon=float(sites["epsilon"]))
+
+
+class Known(Assumption):
+    """Just what `template` assumes, so there is nothing to learn."""
+
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        return Problem(lambda: None, log_likelihood)
+
+    def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        prior, assumed = self.template.prior._joint, self.template._likelihood()
+        engine, _ = Chooser().choose(Job(prior, assumed, len(said)))
+        blocks = [
+            torch.cat([each.fill_impossible(each.mean(s), math.nan) for s in statistics], 1)
+            for each in engine.update(prior, [Turn(assumed, said)])
+        ]
+        means = torch.cat(blocks, -1).mT
+        return lambda sites: means
+
+    def listener(self, sites: Sites) -> Listener:
+        return self.template
+
+
+@dataclass(frozen=True, eq=False)
+class UnknownSpeaker(Assumption):
+    """A speaker of some family, with the family's own prior."""
+
+    family: Family
+
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        return self.family.problem(log_likelihood)
+
+    def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        if self.family.broadcasts:
+            return self._by_bayes(said, statistics)
+        heard = tuple(map(tuple, said.tolist()))
+        return _draw_by_draw(self.family, self.template, heard, tuple(statistics))
+
+    def _by_bayes(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        """Bayes' rule, over groups of states in which the family makes an utterance as likely."""
+        states, table = self._seen(len(said), statistics)
+        heard, state = torch.cartesian_prod(torch.arange(len(said)), torch.arange(len(states))).T
+        cases = Cases(
+            self.family.language, None, torch.zeros_like(heard), states[state], said[heard]
+        )
+        examples, like = self.family.alike(cases)
+        groups, group = distinct_rows(torch.stack([heard, like], -1))
+        # Each utterance's groups fill a row from the left. The rest of the row has no mass.
+        owner = groups[:, 0].contiguous()
+        column = torch.arange(len(groups)) - torch.searchsorted(owner, owner)
+        example = torch.zeros(len(said), int(column.max()) + 1, dtype=torch.long)
+        example[owner, column] = groups[:, 1]
+        sums = zeros(*example.shape, table.shape[1])
+        sums.index_put_((heard, column[group]), table[state], accumulate=True)
+        masses = sums[..., -1]
+        priors, means = masses.log(), sums[..., :-1] / masses[..., None].clamp(min=1e-300)
+        score = of_one_person(self.family.log_likelihood(examples))
+
+        def expect(sites: Sites) -> Tensor:
+            logs = score(sites).index_select(1, example.flatten()).view(-1, *example.shape)
+            return ((logs + priors).softmax(-1).transpose(0, 1) @ means).transpose(0, 1)
+
+        return expect
+
+    def _seen(self, utterances: int, statistics: Sequence[Statistic]) -> tuple[Tensor, Tensor]:
+        """The possible states as a speaker sees them, and for each the prior's sum of every row
+        of the statistics and then of 1, as `[state, row + 1]`.
+        """
+        language, rows = self.template._language, sum(each.rows for each in statistics)
+        size = min(language.kinds.size, 10**100)
+        what = f"Weighing {count(utterances)} different utterances in {count(size)} states"
+        instead = "Use fewer features, or speak in a few claims, with vocabulary=Claims([...])."
+        width = len(language.seen.space) + len(language.slots) + rows
+        require_memory(3 * utterances * size * width, what, instead)
+        require_time(_SECONDS_A_PAIR * utterances * size, what, instead)
+        kinds = functools.reduce(Partition.__and__, (s.kinds for s in statistics), language.kinds)
+        states, probs = self.template.prior._joint.kinds(kinds)
+        table = torch.cat([*(each.at(states) for each in statistics), zeros(1, len(states)) + 1])
+        seen, which = distinct_rows(language.as_seen(states))
+        return seen, zeros(len(seen), rows + 1).index_add_(0, which, (table * probs).T)
+
+    def listener(self, sites: Sites) -> Listener:
+        return self.template.replace(assumes=self.family.speaker(sites))
+
+    def report(self, sites: Sites) -> dict[str, Variable]:
+        unheard = self.family.unheard()
+        return {k: v for k, v in self.family.report(sites).items() if k not in unheard}
+
+
+@memoised
+def _draw_by_draw(
+    family: Family, template: Listener, said: Any, statistics: tuple[Statistic, ...]
+) -> Expectations:
+    """Expectations that are kept on the family, where each draw builds a speaker of its own.
+
+    A fit's predictions and its pointwise likelihood come back to the draws that it has weighed.
+    """
+    expect = UnknownSpeaker(template, family)._by_bayes(torch.tensor(said), statistics)
+    kept: dict[bytes, Tensor] = {}
+
+    def one(sites: Sites) -> Tensor:
+        if any(each.requires_grad for each in sites.values()):
+            return expect(sites)
+        key = b"".join(sites[name].numpy().tobytes() for name in sorted(sites))
+        found = kept[key] if key in kept else expect(sites)
+        if len(kept) * (found.numel() + 100) < _MOST_KEPT:
+            kept[key] = found
+        return found
+
+    def each_draw(sites: Sites) -> Tensor:
+        draws = range(len(next(iter(sites.values()))))
+        return torch.cat([one({k: v[i, None] for k, v in sites.items()}) for i in draws])
+
+    return each_draw

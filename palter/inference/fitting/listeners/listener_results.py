@@ -1,0 +1,263 @@
+"""The results of `fit_listener`."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+
+from palter._algebra.tensors import real, zeros
+from palter._core import arviz_adapter
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict, memoised
+from palter.inference.fitting.by_condition import Fits
+from palter.inference.fitting.fit import Fit, Run, in_blocks
+from palter.inference.fitting.listeners.answers import Answers, Subject
+from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel
+from palter.inference.fitting.parameters import Variable
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speakers.speaker_results import Utterances
+from palter.models.draws import Draws
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+
+
+class ListenerFit(Fit):
+    """A posterior over listeners. `fit_listener` builds it.
+
+    Args:
+        template: The listener whose prior and task every draw shares. In a mixture, it is the
+            literal one.
+        run: The posterior draws of what people assumed, and of how they answered.
+        patterns: The distinct responses, as numbers for the utterance, the choice and the beliefs.
+        place: Which pattern each row of the data has.
+        rows: The labels of those rows, or `None` if they go by position.
+        assumes: The family of the assumed speaker, or a fixed speaker, or `None` for an ε.
+        about: What each column of beliefs is about. By default they are the prior's marginals.
+        bias: Whether answers have a bias.
+        mixture: Whether some people are literal.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
+        >>> reported = pd.DataFrame({"quiet": [0.65, 0.7, 0.75] * 10})
+        >>> fit = pt.fit_listener(buyer, [{"quiet": True}] * 30, beliefs=reported)
+        >>> [round(each.epsilon, 1) for each in fit.draws(3)]
+        [0.3, 0.3, 0.3]
+        >>> fit.predict([{"quiet": False}])["quiet"].round(1).tolist()
+        [0.3]
+    """
+
+    assumes: Family | Speaker | None = None
+    about: Mapping[str, Subject] | None = None
+    bias = mixture = False
+
+    def __init__(
+        self,
+        template: Listener,
+        run: Run,
+        patterns: np.ndarray,
+        place: np.ndarray,
+        rows: np.ndarray | None,
+        assumes: Family | Speaker | None = None,
+        about: Mapping[str, Subject] | None = None,
+        bias: bool = False,
+        mixture: bool = False,
+    ) -> None:
+        self.template, self.run = template, run
+        self.patterns, self.place, self.rows = patterns, place, rows
+        self.assumes, self.about = assumes, None if about is None else FrozenDict(about)
+        self.bias, self.mixture = bias, mixture
+
+    @property
+    @memoised
+    def listener(self) -> Listener:
+        """The listener at the posterior medians, and of a mixture the one who is not literal.
+
+        A parameter that is a table takes its mean, so that probabilities still sum to 1. A bias is
+        part of how people answer and not of what they believe, so the listener has none.
+        """
+        centre = {k: np.median(v) if v.ndim == 1 else v.mean(0) for k, v in self.run.sites.items()}
+        return self._model.listener({name: real(value) for name, value in centre.items()})
+
+    def draws(self, n: int = 100) -> Draws[Listener]:
+        """Listeners drawn from the posterior, which give a sweep a `draw` dimension.
+
+        In a mixture each stands for a new person, so `literal_share` of them are literal.
+
+        Args:
+            n: How many, up to the number of draws in the fit.
+        """
+        sites, numbers = self.run.tensors(), self.run.spaced(n)
+        shares = self.run.sites[SHARE][numbers] if self.mixture else np.zeros(len(numbers))
+        literal = np.diff(shares.cumsum().round(), prepend=0) > 0
+        return Draws(
+            self._model.listener({k: v[i] for k, v in sites.items()}, literal=each)
+            for i, each in zip(numbers, literal, strict=True)
+        )
+
+    def predict(self, utterances: Utterances) -> pd.DataFrame:
+        """The mean answer that a new person would give, averaged over the posterior.
+
+        There is a column for each belief that was fitted. Choices add one for the probability of
+        each action, or one called `estimate`.
+
+        Args:
+            utterances: What is heard, as for `fit_listener`.
+        """
+        answers = Answers.of(utterances, None, None)
+        return self._predict(self._encode(answers)).set_axis(answers.index)
+
+    def log_likelihood(
+        self,
+        utterances: Utterances,
+        *,
+        choices: Iterable[Any] | None = None,
+        beliefs: pd.DataFrame | None = None,
+    ) -> pd.Series:
+        """ln P(answers | utterance) of each row, averaged over the posterior as a probability.
+
+        Args:
+            utterances: What each person heard. Rows held out of the fit test it fairly.
+            choices: What each chose, as for `fit_listener`.
+            beliefs: What each reported, in some of the columns that were fitted.
+        """
+        answers = Answers.of(utterances, choices, beliefs)
+        return self._score(self._encode(answers)).set_axis(answers.index)
+
+    def _fields(self) -> dict[str, Any]:
+        """An old pickle lacks the later arguments."""
+        later = ("assumes", "about", "bias", "mixture")
+        return super()._fields() | {name: getattr(self, name) for name in later}
+
+    @property
+    def _subjects(self) -> Mapping[str, Subject]:
+        if self.about is None:
+            return {label: label for label in self.template.prior.marginals().index}
+        return self.about
+
+    @property
+    @memoised
+    def _model(self) -> ListenerModel:
+        data = self.template, real(self.patterns), self.assumes, self._subjects
+        return ListenerModel.of(*data, bias=self.bias, mixture=self.mixture)
+
+    def _encode(self, answers: Answers) -> np.ndarray:
+        return answers.encode(self.template, self._subjects)
+
+    def _over_draws(self, function: Any) -> Any:
+        return in_blocks(function, self.run.tensors(), np.arange(self.run.total))
+
+    def _predict(self, data: np.ndarray) -> pd.DataFrame:
+        said, which, _ = self._model.heard(real(data))
+        total = sum((each.sum(0) for each in self._over_draws(self._model.means(said))), zeros())
+        labels = [label for each in self._model.responses.values() for label in each.labels]
+        return pd.DataFrame((total / self.run.total)[which].numpy(), columns=labels)
+
+    def _score(self, data: np.ndarray) -> pd.Series:
+        patterns, place = np.unique(data, axis=0, return_inverse=True)
+        filled = self._model.heard(real(patterns))[2].isfinite().any(0).tolist()
+        if not any(filled):
+            raise InputError("Give choices=, beliefs= or both, with at least one answer.")
+        for column, name in enumerate(["choices", *map(repr, self._subjects)]):
+            if filled[column] and column not in self._model.responses:
+                raise InputError(f"The fit saw no answers for {name}, so it cannot score them.")
+        total = zeros(len(patterns)) - math.inf
+        for logs in self._over_draws(self._model.log_likelihood(real(patterns))):
+            total = total.logaddexp(logs.logsumexp(0))
+        logs = total.numpy()[place.ravel()] - math.log(self.run.total)
+        return pd.Series(logs, name="log_likelihood")
+
+    def _variables(self) -> dict[str, Variable]:
+        return self._model.report(self.run.tensors())
+
+    def _watched(self) -> dict[str, Variable]:
+        return {name: each for name, each in self._variables().items() if name in self.run.sites}
+
+    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        needed, place = np.unique(self.place[rows], return_inverse=True)
+        score = self._model.log_likelihood(real(self.patterns[needed]))
+        return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        pointwise = _data_groups(self.run, self._log_likelihoods, len(self.place), self.rows)
+        return super()._groups() | pointwise
+
+    def _title(self) -> str:
+        whom = "a given speaker"
+        if isinstance(self.assumes, Family):
+            whom = f"the {self.assumes.name!r} family"
+        who = "A listener" + f" who assumes {whom}" * (self.assumes is not None)
+        return f"{who}{', or a literal one' * self.mixture}, fitted to {len(self.place):,} rows"
+
+
+class ListenerFits(Fits[ListenerFit]):
+    """A mapping from each group to its own `ListenerFit`. `fit_listener(by=...)` builds it.
+
+    Args:
+        fits: The fit for each group.
+        condition: For each row of the data, the position of its group among `fits`.
+        rows: The labels of those rows, or `None` if they go by position.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), epsilon=0.1)
+        >>> reported = pd.DataFrame({"quiet": [0.85, 0.95] * 10 + [0.55, 0.65] * 10})
+        >>> told = ["nothing"] * 20 + ["warned"] * 20
+        >>> fits = pt.fit_listener(buyer, [{"quiet": True}] * 40, beliefs=reported, by=told)
+        >>> {name: round(fit.listener.epsilon, 1) for name, fit in fits.items()}
+        {'nothing': 0.1, 'warned': 0.4}
+    """
+
+    def predict(self, utterances: Utterances, *, by: Any) -> pd.DataFrame:
+        """The mean answer that a new person would give, under the fit for each row's group.
+
+        Args:
+            utterances: What is heard, as for `fit_listener`.
+            by: Each row's group, as a column's name or a label for each row.
+        """
+        return self._by_group(ListenerFit._predict, Answers.of(utterances, None, None, by))
+
+    def log_likelihood(
+        self,
+        utterances: Utterances,
+        *,
+        by: Any,
+        choices: Iterable[Any] | None = None,
+        beliefs: pd.DataFrame | None = None,
+    ) -> pd.Series:
+        """ln P(answers | utterance) of each row, under the fit for its group.
+
+        Args:
+            utterances: What each person heard.
+            by: Each row's group, as a column's name or a label for each row.
+            choices: What each chose, as for `fit_listener`.
+            beliefs: What each reported, in some of the columns that were fitted.
+        """
+        return self._by_group(ListenerFit._score, Answers.of(utterances, choices, beliefs, by))
+
+    def _by_group(self, method: Callable[[ListenerFit, np.ndarray], Any], answers: Answers) -> Any:
+        if "by" not in answers.tables.labels:
+            raise InputError("Give each row's group as by=, or pick one, as in fit[group].")
+        (places, names), parts = answers.tables.groups("by"), []
+        data = self[names[0]]._encode(answers)
+        for place, name in enumerate(names):
+            rows = np.flatnonzero(places.numpy() == place)
+            parts.append(method(self[name], data[rows]).set_axis(rows))
+        return pd.concat(parts).sort_index().set_axis(answers.index)
+
+    def _data_groups(self) -> dict[str, xr.Dataset]:
+        run = next(iter(self.values())).run
+        return _data_groups(run, self._joined("_log_likelihoods"), len(self.condition), self.rows)
+
+
+def _data_groups(
+    run: Run, log_likelihoods: arviz_adapter.Pointwise, size: int, rows: np.ndarray | None
+) -> dict[str, xr.Dataset]:
+    logs = run.pointwise(log_likelihoods, {"row": np.arange(size) if rows is None else rows})
+    return {"log_likelihood": xr.Dataset({"response": logs})}

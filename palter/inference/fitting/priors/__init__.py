@@ -1,0 +1,1 @@
+"""Fitting a prior to a table of states."""

@@ -1,0 +1,87 @@
+"""A posterior over priors that are made from a table's rows, by Rubin's Bayesian bootstrap."""
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+import xarray as xr
+
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import real, seeded, zeros
+from palter._core.display import progress_bar
+from palter.inference.fitting.fit import Fit
+from palter.inference.fitting.parameters import Variable
+from palter.inference.fitting.priors.bayesian_prior import PriorFit
+from palter.inference.fitting.priors.copula_family import CopulaFamily
+from palter.inference.fitting.priors.prior_families import all_pairs
+from palter.inference.sampling.samplers import Sample
+from palter.inference.sampling.settings import Settings
+from palter.models.copula import CopulaPrior
+from palter.models.priors import Prior
+from palter.models.rows import RowsPrior
+
+
+def bootstrap(
+    prior: Prior, patterns: np.ndarray, counts: np.ndarray, pseudocount: float, settings: Settings
+) -> Sample:
+    """Dirichlet draws of each distinct row's share, and for a copula the correlations under each.
+
+    A pseudocount above 0 has a share of its own, which comes last.
+    """
+    copula = _copulas(prior, patterns)
+    settings.require_room(len(counts) + (0 if copula is None else len(copula.space) ** 2))
+    cases = real(np.append(counts, [pseudocount] * (pseudocount > 0)))
+    with seeded(settings.seed):
+        sites = {"shares": dist.Dirichlet(cases).sample((settings.total,))}
+    if copula is not None:
+        upper, found = np.triu_indices(len(copula.space), 1), []
+        with progress_bar("Fitting", settings.progress) as advance:
+            for shares in sites["shares"].numpy():
+                found.append(copula.latent(shares)[upper])
+                advance(1 / settings.total)
+        sites["correlation"] = real(np.array(found))
+    return Sample("exact", sites)
+
+
+def _copulas(prior: Prior, patterns: np.ndarray) -> CopulaFamily | None:
+    """The family that a fitted copula came from, with its categories kept in their order."""
+    if not isinstance(prior, CopulaPrior):
+        return None
+    return CopulaFamily(prior._space, patterns, {n: np.array(o) for n, o in prior.orders.items()})
+
+
+class BootstrapFit(PriorFit):
+    """A `PriorFit` of which each draw is the same family, fitted to the rows weighed afresh.
+
+    A bootstrap has no likelihood, so `.idata` holds the posterior alone.
+    """
+
+    def _drawn(self, number: int) -> Prior:
+        shares, rows = self.run.sites["shares"][number], len(self.patterns)
+        if (copula := _copulas(self.mean, self.patterns)) is not None:
+            return copula.prior(shares, self.run.attrs["seed"])
+        space = self._space.as_mapping()
+        prior = RowsPrior(space, self.patterns, shares[:rows], shares[rows:].sum())
+        return prior.with_dependence(0 if self.family == "independent" else 1)
+
+    def _variables(self) -> dict[str, Variable]:
+        """The mean of each number, the marginal of each other feature, and any correlations."""
+        sites, space, variables = self.run.tensors(), self._space, dict[str, Variable]()
+        shares, imagined = sites["shares"].tensor_split([len(self.patterns)], 1)
+        even = imagined.sum(1, keepdim=True)
+        for feature, cells in zip(space, torch.tensor(self.patterns).long().T, strict=True):
+            size = len(feature.values)
+            places = cells.masked_fill(cells == OMITTED, size)
+            counts = zeros(len(shares), size + 1).index_add_(1, places, shares)[:, :size]
+            probs = (1 - even) * counts / counts.sum(1, keepdim=True) + even / size
+            if feature.number:
+                variables[f"mean_{feature.name}"] = probs @ real(feature.numbers), {}
+            else:
+                labels = {f"{feature.name}_value": [str(value) for value in feature.values]}
+                variables[f"p_{feature.name}"] = probs, labels
+        if "correlation" in sites and len(space) > 1:
+            pairs = [f"{space[i].name}–{space[j].name}" for i, j in all_pairs(space)]
+            variables["correlation"] = sites["correlation"], {"pair": pairs}
+        return variables
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        return Fit._groups(self)

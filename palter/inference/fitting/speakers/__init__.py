@@ -1,0 +1,1 @@
+"""Fitting a speaker to a log of what was said."""

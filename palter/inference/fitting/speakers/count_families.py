@@ -1,0 +1,349 @@
+"""Families whose likelihood is a product of table entries, and so needs only counts."""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from palter._algebra.channel import Channel
+from palter._algebra.factors import Factor, halves
+from palter._algebra.features import OMITTED, Features, Scope, unravel
+from palter._algebra.language import Language, Sentences
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import distinct_rows, log_of, real, zeros
+from palter._core import checks
+from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised
+from palter._core.limits import count, require_memory
+from palter.inference.fitting.parameters import LogLikelihood
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Sites
+from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, noisy_mix, noisy_moves
+from palter.models.speakers import Speaker
+from palter.models.table_speakers import TableSpeaker, every_utterance
+from palter.models.vocabulary import Vocabulary
+
+OMISSION = "(omitted)"
+
+
+class TabularFamily(Family):
+    """A family in which an utterance's probability is a product of entries from small tables.
+
+    A subclass must supply `entries`, which computes them all as one flat vector, and `layout`,
+    which says where each is used. The likelihood of a log then needs only each entry's count.
+    """
+
+    @abstractmethod
+    def entries(self, sites: Sites) -> Tensor:
+        """The probabilities that these parameters put in the tables, as `[draw, person, entry]`."""
+
+    @abstractmethod
+    def layout(self) -> Likelihood:
+        """The speaker's likelihood, with the place of each entry instead of its value."""
+
+    def together(self, sites: Sites) -> Likelihood:
+        entries = self.entries({name: value[None] for name, value in sites.items()})
+        channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().channels)
+        members = entries.shape[1]
+        return Likelihood(tuple(channels), Factor((), zeros(members, 1) - math.log(members)))
+
+    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+        return self.together(sites).member_sample(cases.states, cases.who, uniforms[:, 1:])
+
+    def log_likelihood(self, cases: Cases) -> LogLikelihood:
+        latent = cases.latent
+        if not (latent.any() and self.layout().per_feature):
+            return super().log_likelihood(cases)
+        known, unknown = self._given_whole_states(cases[~latent]), self._by_halves(cases[latent])
+        order = latent.argsort(stable=True).argsort()
+        return lambda sites: torch.cat([known(sites), unknown(sites)], -1)[:, order]
+
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        latent = cases.latent
+        used = self._counts(cases[~latent], counts[~latent])
+        places = used.nonzero()[:, 0]
+        used, rest = used[places], super().total_log_likelihood(cases[latent], counts[latent])
+
+        def known(sites: Sites) -> Tensor:
+            return log_of(self.entries(sites).flatten(1).index_select(1, places)) @ used
+
+        return (lambda sites: known(sites) + rest(sites)) if latent.any() else known
+
+    def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
+        products, which = distinct_rows(self._places(cases).sort(-1).values)
+        example = torch.zeros(len(products), dtype=torch.long)
+        return cases[example.scatter_reduce_(0, which, torch.arange(len(cases)), "amax")], which
+
+    def table_size(self) -> int:
+        return sum(channel.probs.numel() for channel in self.layout().channels)
+
+    @property
+    @memoised
+    def _width(self) -> int:
+        """The number of entries that one person has."""
+        return 1 + max(int(channel.probs.max()) for channel in self.layout().channels)
+
+    def _places(self, cases: Cases) -> Tensor:
+        """The entries that each case multiplies, as `[case, channel]` indices into everyone's."""
+        space = self.language.space
+        places = [
+            channel.probs[
+                0, 0, channel.find(cases.said)[0], space.index(cases.states, channel.scope)
+            ]
+            for channel in self.layout().channels
+        ]
+        return torch.stack(places, -1) + cases.who[:, None] * self._width
+
+    def _counts(self, cases: Cases, counts: Tensor) -> Tensor:
+        """How many times the log uses each entry."""
+        places = self._places(cases)
+        weights = counts[:, None].expand_as(places)
+        return real(places.flatten().bincount(weights.flatten(), minlength=self._width))
+
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        places = self._places(cases)
+        return lambda sites: log_of(self.entries(sites).flatten(1))[:, places].sum(-1)
+
+    def _by_halves(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood of cases with unknown states, for a speaker who treats features apart.
+
+        The sum over states is the matrix product left · prior · right, in which each side covers
+        half of the features.
+        """
+        assert cases.prior is not None
+        space = self.language.space
+        sides = [self._side(cases, scope) for scope in halves(space)]
+        space.require_table(3, "Summing over unknown states")
+        prior = cases.prior.log_weight(space.states())
+        known = cases.log_known() - prior.max()
+        prior = (prior - prior.max()).exp().reshape(space.size(halves(space)[0]), -1)
+
+        def score(sites: Sites) -> Tensor:
+            logs = log_of(self.entries(sites).flatten(1))
+            left, right = (logs[:, places].sum(-1).exp() * fits for places, fits, _ in sides)
+            products = (left @ prior).index_select(1, sides[0][2]) * right[:, sides[1][2]]
+            return log_of(products.sum(-1)) - known
+
+        return score
+
+    def _side(self, cases: Cases, scope: Scope) -> tuple[Tensor, Tensor, Tensor]:
+        """What `_by_halves` needs for the features in `scope`, on which many cases agree.
+
+        Returns:
+            The indices `[distinct case, combination, feature]` of the entries to multiply; whether
+            each combination of values fits the known cells; and each case's distinct case.
+        """
+        space, columns = self.language.space, list(scope)
+        rows = torch.cat([cases.who[:, None], cases.states[:, columns], cases.said[:, columns]], -1)
+        rows, which = distinct_rows(rows)
+        require_memory(
+            3 * (len(rows) * len(scope) + len(cases)) * space.size(scope),
+            f"Summing over the unknown states of {count(len(cases))} different rows",
+            "Use fewer features or rows.",
+        )
+        who, known, said = rows[:, None].split([1, len(scope), len(scope)], -1)
+        values = unravel(torch.arange(space.size(scope)), [space.shape[i] for i in scope] or [1])
+        values = values[:, : len(scope)]
+        places = torch.zeros(len(rows), *values.shape, dtype=torch.long)
+        for i, position in enumerate(scope):
+            table = self.layout().channels[position].probs[0, 0]
+            places[..., i] = table[said[..., i] - OMITTED, values[:, i]]
+        fits = ((known == values) | (known == OMITTED)).all(-1)
+        return places + who * self._width, real(fits), which
+
+
+def laid_out(language: Language, places: list[Tensor]) -> Likelihood:
+    """A `layout` with a channel for each slot, from its `[option, combination]` entry indices."""
+    channels = (Channel.of_slot(language, i, each[0], each[1:]) for i, each in enumerate(places))
+    return Likelihood(tuple(channels))
+
+
+class NoisyFamily(TabularFamily):
+    """`NoisySpeaker`s, whose rates `lie` and `omit` are uniform on [0, 1] a priori."""
+
+    name = "noisy"
+
+    def prior(self) -> Sites:
+        return {name: pyro.sample(name, UNIFORM) for name in ("lie", "omit")}
+
+    def speaker(self, sites: Sites) -> Speaker:
+        rates = {name: float(value) for name, value in sites.items()}
+        return NoisySpeaker(**rates, vocabulary=self.vocabulary)
+
+    def start(self) -> Sites:
+        return {"lie": real(0.2)}
+
+    def unheard(self) -> tuple[str, ...]:
+        """Omitting tells nothing of the state, unless in some state no sentence is true."""
+        return ("omit",) if all(truth.table.any(0).all() for truth in self.language.truths) else ()
+
+    def entries(self, sites: Sites) -> Tensor:
+        return noisy_mix(self._moves()[0], sites["lie"][..., None], sites["omit"][..., None])
+
+    @memoised
+    def layout(self) -> Likelihood:
+        return laid_out(self.language, self._moves()[1])
+
+    @memoised
+    def _moves(self) -> tuple[Tensor, list[Tensor]]:
+        """The distinct entries, as `[3, entry]` probabilities under omission, truth and lie,
+        and for each slot the index of the entry in each cell of its table.
+        """
+        tables = [noisy_moves(self.language.truth(i)) for i in self.language.slots.everything]
+        moves, places = torch.cat([t.flatten(1) for t in tables], 1).unique(False, True, dim=1)
+        parts = places.split([table[0].numel() for table in tables])
+        return moves, [part.reshape(t.shape[1:]) for part, t in zip(parts, tables, strict=True)]
+
+
+class Flat(dist.Uniform):
+    """Uniform on [0, 1], whose density takes no work."""
+
+    support = dist.constraints.unit_interval
+
+    def __init__(self) -> None:
+        super().__init__(real(0.0), real(1.0))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return torch.zeros_like(value)
+
+
+UNIFORM = Flat()
+
+
+class DirichletFamily(TabularFamily):
+    """A family whose parameters are the tables themselves, with a Dirichlet prior on each row.
+
+    A subclass must supply `concentrations`. The prior is conjugate, so draws can be exact.
+    """
+
+    @abstractmethod
+    def concentrations(self) -> Sites:
+        """The Dirichlet parameters of each site, in the shape of its table."""
+
+    def prior(self) -> Sites:
+        return {name: pyro.sample(name, each) for name, each in self._priors().items()}
+
+    def entries(self, sites: Sites) -> Tensor:
+        return torch.cat([sites[name].flatten(2) for name in self._priors()], -1)
+
+    def exact(self, cases: Cases, counts: Tensor, n: int) -> Sites:
+        """`n` independent posterior draws, from cases by one person whose states are known."""
+        priors = self.concentrations()
+        seen = self._counts(cases, counts).split([each.numel() for each in priors.values()])
+        return {
+            name: dist.Dirichlet(prior + part.reshape(prior.shape)).sample((n,))
+            for (name, prior), part in zip(priors.items(), seen, strict=True)
+        }
+
+    @memoised
+    def _priors(self) -> dict[str, Any]:
+        return {
+            n: dist.Dirichlet(c).to_event(c.dim() - 1) for n, c in self.concentrations().items()
+        }
+
+
+class ChannelFamily(DirichletFamily):
+    """For each feature and true value, P(said) is uniform over the simplex."""
+
+    name = "channel"
+
+    def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
+        super().__init__(features, vocabulary)
+        if isinstance(self.language, Sentences):
+            raise InputError(
+                "The 'channel' family is for statements of features. For sentences use 'table', "
+                "'strategic', 'neural' or 'noisy'."
+            )
+
+    def concentrations(self) -> Sites:
+        shapes = {"channel": (len(self._yes_no), 2, 3)} if self._yes_no else {}
+        for feature in self._space:
+            if not feature.yes_no:
+                shapes[f"channel_{feature.name}"] = (len(feature.values), len(feature.values) + 1)  # type: ignore[assignment]
+        return {name: zeros(*shape) + 1 for name, shape in shapes.items()}
+
+    def speaker(self, sites: Sites) -> Speaker:
+        tables = {}
+        for feature, table in zip(self._space, self._tables(sites), strict=True):
+            rows = (dict(zip([*feature.values, None], row, strict=True)) for row in table.tolist())
+            tables[feature.name] = dict(zip(feature.values, rows, strict=True))
+        return ChannelSpeaker(tables, vocabulary=self.vocabulary)
+
+    def start(self) -> Sites:
+        mostly_true = {
+            n: c + 4 * torch.eye(*c.shape[-2:]) for n, c in self.concentrations().items()
+        }
+        return {name: each / each.sum(-1, keepdim=True) for name, each in mostly_true.items()}
+
+    def dims(self, site: str) -> dict[str, list[Any]]:
+        if site == "channel":
+            values = ["False", "True"]
+            return {"feature": self._yes_no, "true": values, "stated": [*values, OMISSION]}
+        name = site.removeprefix("channel_")
+        values = [str(value) for value in self._space[self._space.position(name)].values]
+        return {f"true_{name}": values, f"stated_{name}": [*values, OMISSION]}
+
+    @memoised
+    def layout(self) -> Likelihood:
+        priors = self.concentrations()
+        sizes = [each.numel() for each in priors.values()]
+        parts = zip(priors.items(), torch.arange(sum(sizes)).split(sizes), strict=True)
+        tables = self._tables({name: part.reshape(prior.shape) for (name, prior), part in parts})
+        return laid_out(self.language, [table.T.roll(1, 0) for table in tables])
+
+    @property
+    def _yes_no(self) -> list[str]:
+        return [feature.name for feature in self._space if feature.yes_no]
+
+    def _tables(self, sites: Sites) -> list[Tensor]:
+        """Each feature's table of P(stated value | true value), with omission last."""
+        stacked = iter(sites.get("channel", ()))
+        return [next(stacked) if f.yes_no else sites[f"channel_{f.name}"] for f in self._space]
+
+
+class TableFamily(DirichletFamily):
+    """For each state, P(utterance) ~ Dirichlet, with `pseudocount` spread over all utterances."""
+
+    name = "table"
+    _MOST = 50_000
+
+    def __init__(
+        self, features: Features, vocabulary: Vocabulary | None = None, pseudocount: float = 1.0
+    ) -> None:
+        super().__init__(features, vocabulary)
+        self.pseudocount = checks.positive(pseudocount, "pseudocount")
+        size = Family.table_size(self)
+        if size > self._MOST:
+            raise TooLargeError(
+                f"The 'table' family would have {count(size)} parameters, and the limit is "
+                f"{self._MOST:,}. Use the 'channel' or the 'neural' family."
+            )
+
+    def concentrations(self) -> Sites:
+        options = math.prod(size + 1 for size in self.language.slots.shape)
+        return {"table": zeros(self._space.size(), options) + self.pseudocount / options}
+
+    def speaker(self, sites: Sites) -> Speaker:
+        table = sites["table"].numpy()
+        features = self._space.as_written()
+        return TableSpeaker(features, self._utterances(), table, vocabulary=self.vocabulary)
+
+    def dims(self, site: str) -> dict[str, list[Any]]:
+        states = [str(state) for state in self._space.each_state()]
+        return {"state": states, "utterance": [str(each) for each in self._utterances()]}
+
+    @memoised
+    def layout(self) -> Likelihood:
+        said = every_utterance(self.language)
+        places = torch.arange(len(said) * self._space.size()).reshape(-1, len(said)).T
+        return Likelihood((Channel.of_table(self.language, said, places),))
+
+    @memoised
+    def _utterances(self) -> list[Any]:
+        return [self.language.decode(row) for row in every_utterance(self.language).tolist()]

@@ -1,0 +1,155 @@
+"""What a family of speakers must offer in order to be fitted."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.table import TableJoint
+from palter._algebra.language import Language
+from palter._algebra.likelihood import Likelihood
+from palter._core.immutable import Immutable, memoised
+from palter.inference.fitting.parameters import LogLikelihood, Variable
+from palter.inference.fitting.speech_log import Cases, Tables
+from palter.inference.sampling.density import Problem, Sites
+from palter.models.claims import Claims
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary, language_of
+
+
+class Family(Immutable):
+    """A kind of speaker with unknown parameters, and a prior over those parameters.
+
+    Parameters travel as sites: a dict of tensors, by name. A subclass must supply:
+
+    - `name`, by which `fit_speaker` and saved files know it.
+    - `prior`, since the sampler reads the parameters' names, shapes and supports from it.
+    - `_given_whole_states`, the log likelihood that the sampler evaluates. This class sums it over
+      unknown states, and `pooling` shares it between people.
+    - `speaker`, which turns a posterior draw into a noun that every verb takes.
+    - `sample`, which simulates a log, for predictive checks and the test of identifiability.
+
+    With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`.
+
+    The last three must describe the same speaker. The other methods have defaults: override them
+    for speed (`together`, `alike`, `start`), pooling (`personal`) or labels (`report`, `dims`,
+    `unheard`).
+    """
+
+    name: ClassVar[str]
+    #: Whether the posterior has a mode that is worth finding. That of a network has not.
+    peaked: ClassVar[bool] = True
+    #: Whether `prior` still works when every site has a leading axis of draws.
+    broadcasts: ClassVar[bool] = True
+
+    def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
+        self._space = FeatureSpace.of(features)
+        self.features, self.vocabulary = self._space.as_written(), vocabulary
+        self._space = language_of(self._space, vocabulary).seen.space
+
+    @property
+    def _given_space(self) -> FeatureSpace:
+        """The features of the states that users give."""
+        return FeatureSpace.of(self.features)
+
+    @property
+    @memoised
+    def language(self) -> Language:
+        """The utterances that the family's speakers can make, and where each is true."""
+        return language_of(self._space, self.vocabulary)
+
+    def cases(self, tables: Tables, prior: Prior | None, who: Tensor | None) -> Cases:
+        """A log in the family's own terms. Unknown cells are summed over under `prior`."""
+        if isinstance(self.vocabulary, Claims):
+            tables = tables.as_claims(self._given_space, self.vocabulary)
+        return tables.cases(self.language, self.joint(prior), who)
+
+    def joint(self, prior: Prior | None) -> Joint | None:
+        """A prior as a distribution over the family's own states."""
+        if prior is None or not isinstance(self.vocabulary, Claims):
+            return None if prior is None else prior._joint.on(self._space, "The prior")
+        claims, space = self.vocabulary._language(prior._space), self._space
+        space.require_table(4, "A table of which claims are true", "Use fewer claims.")
+        states, probs = prior._joint.kinds(claims.kinds)
+        table = space.index(claims.as_seen(states)).bincount(probs, space.size())
+        return TableJoint.of_table(space, table.log())
+
+    @abstractmethod
+    def prior(self) -> Sites:
+        """The Pyro program that draws the parameters, and returns them by name."""
+
+    @abstractmethod
+    def speaker(self, sites: Sites) -> Speaker:
+        """The speaker that one value of the parameters makes."""
+
+    @abstractmethod
+    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+        """Draw what each case's person says in its state, which must be wholly known.
+
+        It takes `[person, ...]` sites and `[case, 1 + slot]` uniforms, and gives `[case, slot]`.
+        """
+
+    @abstractmethod
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood `[draw, case]` of each utterance, where the whole state is known."""
+
+    def log_likelihood(self, cases: Cases) -> LogLikelihood:
+        """The log likelihood `[draw, case]` of each utterance, given what is known of its state."""
+        if not cases.latent.any():
+            return self._given_whole_states(cases)
+        whole, ways, logs = cases.completed()
+        score = self._given_whole_states(whole)
+        return lambda sites: ways.logsumexp(score(sites) + logs)
+
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        """The log likelihood `[draw]` of a whole log, in which each case occurs `counts` times."""
+        score = self.log_likelihood(cases)
+        return lambda sites: score(sites) @ counts
+
+    def problem(self, log_likelihood: LogLikelihood) -> Problem:
+        """What a sampler needs: the family's prior, together with this log likelihood."""
+        return Problem(self.prior, log_likelihood, self.start(), self.peaked, self.broadcasts)
+
+    def together(self, sites: Sites) -> Likelihood | None:
+        """One likelihood with an equally likely member for each of the `[draw, ...]` parameters.
+
+        `None` means that there is no quicker way to it than to build each `speaker`.
+        """
+        return None
+
+    def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
+        """Some of these cases of whole states, and for each case the one that is as likely as it
+        under all parameters.
+        """
+        return cases, torch.arange(len(cases))
+
+    def unheard(self) -> tuple[str, ...]:
+        """The sites that cancel from every belief of a listener who assumes such a speaker."""
+        return ()
+
+    def start(self) -> Sites:
+        """Where to begin the search for the mode."""
+        return {}
+
+    def personal(self, site: str) -> bool:
+        """Whether a parameter differs between people, under partial pooling."""
+        return True
+
+    def report(self, sites: Sites) -> dict[str, Variable]:
+        """The variables that a fit shows for these parameters, which may have any leading axes."""
+        return {name: (value, self.dims(name)) for name, value in sites.items()}
+
+    def dims(self, site: str) -> dict[str, list[Any]]:
+        """The labels along each axis of a parameter. Without any, the axes are numbered."""
+        return {}
+
+    def table_size(self) -> int:
+        """How many probabilities one of its speakers holds."""
+        language = self.language
+        return language.space.size() * int(
+            torch.tensor(language.slots.shape).add(1).double().prod()
+        )

@@ -1,0 +1,92 @@
+"""What a fitted speaker does in the states of its log, in terms that suit every family."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._algebra.features import OMITTED
+from palter._algebra.tensors import real
+from palter.inference.fitting.parameters import pick
+from palter.inference.fitting.speakers.speaker_results import SpeakerFit
+from palter.inference.fitting.speech_log import Cases
+
+_DRAWS, _MOST_ROWS = 200, 20_000
+
+
+def habits(fit: SpeakerFit) -> pd.DataFrame:
+    """The posterior of P(truth, lie, omission | true value), or of P(sentence | true, false)."""
+    cases, random = _rows(fit), np.random.default_rng(0)
+    states = cases.imagined(real(random.random(len(cases))))
+    # With this many simulated rows, and the same uniforms for each draw, only the posterior varies.
+    again = np.arange(_MOST_ROWS) % len(cases)
+    cases = replace(cases, states=states)[again]
+    uniforms = real(random.random((len(cases), 1 + cases.said.shape[1])))
+    draws = []
+    for number in fit.run.spaced(min(_DRAWS // 2, fit.run.total)):
+        said = fit.family.sample(pick(fit._people, number), cases, uniforms)
+        draws.append(dict(_habits(replace(cases, said=said))))
+    table = _intervals(pd.DataFrame(draws))
+    return table.set_axis(pd.MultiIndex.from_tuples(table.index)).dropna()
+
+
+def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
+    """The share of each kind of statement in these cases, by the truth of what it is about."""
+    language = cases.language
+    if language.slots is not language.space:
+        truth = language.truths[0].at(cases.states, language.space).numpy()
+        said = cases.said[:, 0].numpy()
+        for code, (sentence, true) in enumerate(zip(language.slots[0].values, truth, strict=True)):
+            for kind, rows in (("when true", true), ("when false", ~true)):
+                yield (str(sentence), kind), (said[rows] == code).mean() if rows.any() else np.nan
+        return
+    for feature, true, said in zip(language.space, cases.states.T, cases.said.T, strict=True):
+        kinds = torch.where(said == OMITTED, 2, (said != true).long())
+        counts = real((3 * true + kinds).bincount(minlength=3 * len(feature.values))).reshape(-1, 3)
+        for value, shares in zip(feature.values, counts / counts.sum(1, keepdim=True), strict=True):
+            for kind, share in zip(("truth", "lie", "omission"), shares.tolist(), strict=True):
+                yield (f"{feature.name} is {value}", kind), share
+
+
+def predictive_check(fit: SpeakerFit) -> pd.DataFrame:
+    """The `observed` share of each statement and each length, and its posterior predictive."""
+    rows = _sampled(fit)
+    draws = np.array(fit.run.spaced(min(_DRAWS, fit.run.total)))
+    cases = fit._cases[fit.place[rows].astype(np.int64)]
+    replicates = (torch.from_numpy(fit._replicates(one, rows)[0]).long() for one in draws[:, None])
+    predicted = pd.DataFrame([dict(_shares(cases, said)) for said in replicates])
+    table = _intervals(predicted).assign(observed=pd.Series(dict(_shares(cases, cases.said))))
+    return table[table.sum(axis=1) > 0]
+
+
+def _shares(cases: Cases, said: Tensor) -> Iterator[tuple[str, float]]:
+    """The share of utterances that make each statement, have each length, or hold a lie."""
+    slots, sentences = cases.language.slots, cases.language.slots is not cases.language.space
+    for slot, column in zip(slots, said.T, strict=True):
+        counts = (column - OMITTED).bincount(minlength=len(slot.values) + 1)[1:].tolist()
+        for value, times in zip(slot.values, counts, strict=True):
+            yield str(value) if sentences else f"says {slot.name} is {value}", times / len(said)
+    lengths = (said != OMITTED).sum(-1).bincount(minlength=len(slots) + 1).tolist()
+    for length, times in enumerate(lengths[:1] if sentences else lengths):
+        yield f"makes {length} statement{'s' * (length != 1)}", times / len(said)
+    if (known := ~cases.latent).any():
+        lies = cases.language.lies(cases.states[known], said[known])
+        yield "tells some lie", float(real(lies.any(-1)).mean())
+
+
+def _sampled(fit: SpeakerFit) -> np.ndarray:
+    """The positions of the log's rows, or of a fixed random sample of a long log."""
+    rows = len(fit.place)
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, _MOST_ROWS), replace=False))
+
+
+def _rows(fit: SpeakerFit) -> Cases:
+    return fit._cases[fit.place[_sampled(fit)].astype(np.int64)]
+
+
+def _intervals(draws: pd.DataFrame) -> pd.DataFrame:
+    low, high = draws.quantile([0.025, 0.975]).to_numpy()
+    return pd.DataFrame({"mean": draws.mean(), "2.5%": low, "97.5%": high})

@@ -1,0 +1,308 @@
+"""Learning how a speaker talks, from a log."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.tensors import seeded
+from palter._core import checks
+from palter._core.errors import InputError, warn_unused
+from palter._core.threads import isolated
+from palter._tables import coding, column_features
+from palter.inference.fitting.fit import Run, refuse_exact, row_labels
+from palter.inference.fitting.parameters import of_one_person
+from palter.inference.fitting.speakers.count_families import (
+    ChannelFamily,
+    DirichletFamily,
+    NoisyFamily,
+    TableFamily,
+)
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speakers.identification import check_identified
+from palter.inference.fitting.speakers.incentive_family import StrategicFamily
+from palter.inference.fitting.speakers.network_family import NeuralFamily
+from palter.inference.fitting.speakers.pooling import sample_pooled
+from palter.inference.fitting.speakers.program_family import OwnFamily, example_speaker
+from palter.inference.fitting.speakers.shift_family import MOST_VALUES, ShiftFamily
+from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits, Utterances
+from palter.inference.fitting.speech_log import Cases, Tables, tally
+from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.settings import STEPS, WARMUP, Settings
+from palter.inference.strategic_speaker import Goal
+from palter.models.claims import Claims
+from palter.models.listener import Listener
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary, optional_vocabulary
+
+FAMILIES: dict[str, Any] = {
+    family.name: family
+    for family in (
+        NoisyFamily,
+        ChannelFamily,
+        StrategicFamily,
+        ShiftFamily,
+        TableFamily,
+        NeuralFamily,
+    )
+}
+
+
+def fit_speaker(
+    states: pd.DataFrame | None,
+    utterances: Utterances,
+    family: str | Callable[[], Speaker] = "noisy",
+    *,
+    features: Features | None = None,
+    vocabulary: Vocabulary | None = None,
+    prior: Prior | None = None,
+    listener: Listener | None = None,
+    goal: Goal = None,
+    pseudocount: float | None = None,
+    speaker_id: Any = None,
+    by: Any = None,
+    method: str = "auto",
+    chains: int = 4,
+    draws: int = 250,
+    warmup: int = WARMUP,
+    steps: int = STEPS,
+    seed: int | None = 0,
+    progress: bool = True,
+) -> Any:
+    """Learn how a speaker talks, from a log of what was true and what was said.
+
+    Args:
+        states: A row for each occasion and a column for each feature. An empty cell is an unknown
+            truth, which is summed over under `prior`. `None` means that every cell is unknown.
+        utterances: What was said on each occasion: a table like `states`, in which an empty cell
+            is an omission, or one column or list of utterances or sentences.
+        family: "noisy" (a rate of lies and one of omissions), "channel" (what is said of each
+            value of each feature), "strategic" (a speaker who pushes `listener`), "shift" (one
+            who shades reports of ordered values), "table" (what is said in each state), "neural",
+            or a Pyro program that samples parameters and returns a speaker.
+        features: The features. By default those of `listener` or `prior`, or else the columns.
+        vocabulary: The `Claims` or sentences that can be said. By default those of `listener`.
+        prior: The distribution of the states, which is needed where any is unknown.
+        listener: Whom a "strategic" speaker tries to move.
+        goal: What a "strategic" speaker pushes, as for `StrategicSpeaker`.
+        pseudocount: For "table", the weight of the prior in each state. The default is 1.
+        speaker_id: Who spoke, as a column's name or a label for each row. People are then pooled
+            partially: each has parameters of their own, drawn around the group's.
+        by: Conditions to fit apart, as a column's name or a label for each row.
+        method: "exact" (for "channel" and "table", with known states and no `speaker_id`),
+            "importance", "nuts" or "svi". "auto" takes the first of these that suits the posterior,
+            and the fit's `method` says which.
+        chains: The number of chains, at least 2.
+        draws: The draws to keep from each chain.
+        warmup: The steps of NUTS to discard at the start of each chain.
+        steps: The steps of SVI.
+        seed: The same seed gives the same draws. `None` takes a fresh one.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        A `SpeakerFit`, or with `by` a `SpeakerFits`, which is `{condition: fit}`.
+
+    Example:
+        A seller always says that a quiet house is quiet, and says nothing of a noisy one.
+
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [True, False] * 100})
+        >>> said = pd.DataFrame({"quiet": [True, None] * 100})
+        >>> fit = pt.fit_speaker(states, said, "channel")
+        >>> buyer = pt.Listener(pt.IndependentPrior({"quiet": 0.5}), assumes=fit.speaker)
+        >>> round(pt.posterior(buyer, {}).prob({"quiet": True}), 2)  # silence is bad news
+        0.01
+    """
+    settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
+    tables = Tables.of(states, utterances, speaker_id=speaker_id, by=by)
+    for value, kind, what in ((prior, Prior, "prior"), (listener, Listener, "listener")):
+        if value is not None:
+            checks.instance(value, kind, what)
+    if states is None and prior is None:
+        raise InputError("With no states, give a prior= under which to sum over them.")
+    chosen = _family(family, tables, features, vocabulary, prior, listener, goal, pseudocount)
+    who, ids = tables.groups("speaker_id") if speaker_id is not None else (None, ())
+    cases, index = chosen.cases(tables, prior, who), tables.states.index
+    if by is None:
+        return _fit(chosen, cases, prior, index, ids, settings)
+    places, conditions = tables.groups("by")
+    fits = {}
+    for place, condition in enumerate(conditions):
+        rows = places == place
+        own = replace(settings, seed=(settings.seed + place) % 2**63)
+        fits[condition] = _fit(chosen, cases[rows], prior, index[rows.numpy()], ids, own)
+    return SpeakerFits(fits, places.numpy(), row_labels(index))
+
+
+def _family(
+    family: Any,
+    tables: Tables,
+    features: Features | None,
+    vocabulary: Vocabulary | None,
+    prior: Prior | None,
+    listener: Listener | None,
+    goal: Goal,
+    pseudocount: float | None,
+) -> Family:
+    """The `Family` that the arguments of `fit_speaker` describe, once they are checked."""
+    kind: Any = (
+        OwnFamily if callable(family) else FAMILIES[checks.choice(family, "family", FAMILIES)]
+    )
+    if goal is not None and kind is not StrategicFamily:
+        raise InputError("goal= is for family='strategic'.")
+    if pseudocount is not None and kind is not TableFamily:
+        raise InputError("pseudocount= is for family='table'.")
+    vocabulary = optional_vocabulary(vocabulary) or getattr(listener, "vocabulary", None)
+    if kind is OwnFamily:
+        vocabulary = vocabulary or example_speaker(family).vocabulary
+    if vocabulary is None and _sentences(tables.utterances):
+        raise InputError(
+            "The utterances are sentences or claims, so give the vocabulary= that they are from."
+        )
+    if kind is StrategicFamily:
+        if listener is None:
+            raise InputError("The 'strategic' family needs the listener= whom the speaker pushes.")
+        if features is not None and FeatureSpace.of(features) != listener._space:
+            warn_unused("features", "the 'strategic' family takes those of its listener")
+        if vocabulary is not listener.vocabulary:
+            listener = listener.replace(vocabulary=vocabulary)
+        return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
+    if features is None and (known := listener or prior):
+        features = known._space.as_mapping()
+    if kind is ShiftFamily:
+        space = _reported_values(tables) if features is None else FeatureSpace.of(features)
+        return ShiftFamily(space.as_mapping(), vocabulary, _ordered(tables.states, space))
+    if features is None:
+        features = _space_of(tables, vocabulary).as_mapping()
+    if callable(family):
+        return OwnFamily(features, vocabulary, family)
+    return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
+
+
+def _sentences(utterances: Any) -> bool:
+    """Whether the utterances are sentences from a vocabulary, and not statements of features."""
+    if isinstance(utterances, pd.DataFrame):
+        return False
+    return any(isinstance(each, str) for each in utterances)
+
+
+def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
+    """The features of a log: its columns, or for claims those that are claimed of."""
+    if isinstance(vocabulary, Claims):
+        if all(label in tables.states for label in vocabulary):
+            return FeatureSpace.of(list(vocabulary))
+        found = column_features.features_of(tables.states, weighted=True, raw=True)
+        space = FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
+        about = vocabulary._language(space).truths
+        return FeatureSpace(tuple(space[i] for i in sorted({each.scope[0] for each in about})))
+    try:
+        return column_features.infer_space(tables.states)
+    except coding.NotFeaturesError as error:
+        fix = "Leave such columns out, or say what the features are with features= or prior=."
+        raise InputError(f"{error.cause} {fix}") from None
+
+
+def _reported_values(tables: Tables) -> FeatureSpace:
+    """The features of a log of reports. A number has all the values that are true or reported, and
+    the whole numbers between them if it has no fractions.
+    """
+    said, features = tables.utterances, dict[str, Any]()
+    if not isinstance(said, pd.DataFrame):
+        said = pd.DataFrame([each for each in said if isinstance(each, Mapping)])
+    for name, column in tables.states.items():
+        if not pd.api.types.is_any_real_numeric_dtype(column):
+            features |= _space_of(replace(tables, states=column.to_frame()), None).as_mapping()
+            continue
+        reports = pd.to_numeric(said.get(name, column), errors="coerce")
+        seen = np.union1d(column.dropna().astype(float), reports.dropna().astype(float))
+        whole = len(seen) and (seen % 1 == 0).all() and np.ptp(seen) < MOST_VALUES
+        features[name] = range(int(seen[0]), int(seen[-1]) + 1) if whole else seen.tolist()
+    return FeatureSpace.of(features)
+
+
+def _ordered(states: pd.DataFrame, space: FeatureSpace) -> list[str]:
+    """The features whose columns are ordered categories."""
+    found = []
+    for feature in space:
+        dtype = states.dtypes.get(feature.name)
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            codes = [feature.code(value) for value in dtype.categories]
+            if codes not in (sorted(codes), sorted(codes, reverse=True)):
+                raise InputError(
+                    f"The prior or features= lists the values of {feature.name!r} in another "
+                    "order than the column does. Give both the same order."
+                )
+            found.append(feature.name)
+    return found
+
+
+def _fit(
+    family: Family,
+    rows: Cases,
+    prior: Prior | None,
+    index: pd.Index,
+    ids: tuple[Hashable, ...],
+    settings: Settings,
+) -> SpeakerFit:
+    """Fit one condition: reduce its rows to distinct cases, check them, and draw the posterior."""
+    if ids:
+        present, who = rows.who.unique(return_inverse=True)
+        rows, ids = replace(rows, who=who), tuple(ids[i] for i in present.tolist())
+    cases, place = rows.distinct()
+    counts = tally(place, len(cases))
+    _require_possible(family, cases, place, index)
+    check_identified(family, cases, place)
+    patterns = torch.cat([cases.who[:, None], cases.states, cases.said], -1).int().numpy()
+    drawn = _draw(family, cases, counts, len(ids), settings)
+    settings.warn_of_unused(drawn.method)
+    run = Run.of(drawn, settings)
+    fit = SpeakerFit(family, run, prior, patterns, place.int().numpy(), row_labels(index), ids)
+    fit._check_mixing()
+    return fit
+
+
+def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Index) -> None:
+    """Refuse a row that no speaker of the family would say.
+
+    Only the noisy family and a user's own can give an utterance probability zero.
+    """
+    if not isinstance(family, OwnFamily | NoisyFamily):
+        return
+    alone = replace(cases, who=torch.zeros_like(cases.who))
+    with isolated(), seeded(0):
+        score = family.log_likelihood(alone)
+        tries = [{k: v[None, None].double() for k, v in family.prior().items()} for _ in range(3)]
+        never = torch.cat([score(sites) for sites in tries]).isneginf().all(0)
+    if never.any():
+        said = family.language.decode(cases.said[never][0].tolist())
+        where = coding.locate(pd.Series(index=index), never[place].numpy())
+        raise InputError(
+            f"No speaker of this family says what was said in {where}, such as {said!r}. "
+            "Let the family lie and omit wherever the log does."
+        )
+    if isinstance(family, OwnFamily):
+        family.check_gradient(family.total_log_likelihood(alone, tally(place, len(cases))))
+
+
+def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: Settings) -> Sample:
+    """Draw the parameters: exactly where that is wanted and possible, or else by a sampler.
+
+    `people` is the number of speakers to pool over, or 0 if the log does not tell them apart.
+    """
+    wanted = settings.method in {"auto", "exact"}
+    if wanted and isinstance(family, DirichletFamily) and not people and not cases.latent.any():
+        settings.require_room(family.table_size())
+        with seeded(settings.seed):
+            return Sample.without_paths("exact", family.exact(cases, counts, settings.total))
+    refuse_exact(settings)
+    total = family.total_log_likelihood(cases, counts)
+    if people:
+        return sample_pooled(family.problem(total), family.personal, people, settings)
+    return sample(family.problem(of_one_person(total)), settings)

@@ -1,0 +1,72 @@
+"""The family of `NeuralSpeaker`s."""
+
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from palter._algebra.tensors import zeros
+from palter._core.immutable import memoised
+from palter._core.limits import count, require_memory
+from palter.inference.fitting.parameters import LogLikelihood, pick
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Sites
+from palter.models.neural_speaker import PERSONAL, UNITS, Network, NeuralSpeaker
+from palter.models.speakers import Speaker
+
+#: Standard deviations a priori. Any other weight has 1.
+_SCALES = {"bias": 3.0, "candour": 2.0, "honesty": 5.0}
+
+
+class NeuralFamily(Family):
+    """Independent normal priors on the weights of a `Network`."""
+
+    name, peaked = "neural", False
+
+    @property
+    @memoised
+    def _network(self) -> Network:
+        return Network(self.language)
+
+    def prior(self) -> Sites:
+        return {name: pyro.sample(name, prior) for name, prior in self._priors().items()}
+
+    @memoised
+    def _priors(self) -> dict[str, Any]:
+        return {
+            name: dist.Normal(zeros(*shape), _SCALES.get(name, 1.0)).to_event(len(shape))
+            for name, shape in self._network.shapes.items()
+        }
+
+    def personal(self, site: str) -> bool:
+        return site in PERSONAL
+
+    def speaker(self, sites: Sites) -> Speaker:
+        weights = {name: value.numpy() for name, value in sites.items()}
+        return NeuralSpeaker(self._space.as_written(), weights, self.vocabulary)
+
+    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+        return self._network.sample(_weights(sites, cases), cases.states, uniforms[:, 1:])
+
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        slots, options = self._network.shapes["bias"]
+        require_memory(
+            6 * len(cases) * slots * (UNITS + options),
+            f"A network's pass over {count(len(cases))} different rows",
+            "Fit a sample of the rows, or use the 'channel' family.",
+        )
+        network, inputs = self._network, self._network.inputs(cases.states)
+
+        def score(sites: Sites) -> Tensor:
+            draws = (_weights(pick(sites, i), cases) for i in range(len(sites["bias"])))
+            return torch.stack([network.log_prob(each, inputs, cases.said) for each in draws])
+
+        return score
+
+
+def _weights(sites: Sites, cases: Cases) -> Sites:
+    """The network's weights for each case's person. Shared weights are not repeated."""
+    return {name: each[cases.who if len(each) > 1 else 0] for name, each in sites.items()}

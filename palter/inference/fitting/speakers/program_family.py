@@ -1,0 +1,143 @@
+"""A family that the user wrote as a Pyro program."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from palter._algebra.factors import tabulate
+from palter._algebra.features import Features
+from palter._algebra.likelihood import Likelihood, Turn, member_factors
+from palter._algebra.tensors import distinct_rows, real, seeded
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import memoised
+from palter._core.threads import isolated
+from palter.inference.fitting.parameters import LogLikelihood, pick
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Sites, latent_sites
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary
+
+
+class OwnFamily(Family):
+    """A user's own family, whose `model()` samples parameters and returns their speaker."""
+
+    name, broadcasts = "own", False
+
+    def __init__(
+        self, features: Features, vocabulary: Vocabulary | None, model: Callable[[], Speaker]
+    ) -> None:
+        self.model = model
+        with isolated(), seeded(0):
+            example = example_speaker(model)
+            self._names = tuple(latent_sites(model))
+        super().__init__(features, vocabulary or example.vocabulary)
+
+    def prior(self) -> Sites:
+        nodes = poutine.trace(self.model).get_trace().nodes
+        sites = {name: nodes[name]["value"] for name in self._names}
+        self._last()[:] = [(sites, nodes["_RETURN"]["value"])]
+        return sites
+
+    @memoised
+    def _last(self) -> list[tuple[Sites, Speaker]]:
+        """The latest run of the prior. A sampler asks for that same speaker next."""
+        return []
+
+    def speaker(self, sites: Sites) -> Speaker:
+        for drawn, speaker in self._last():
+            if all(_same_constant(drawn[name], sites[name]) for name in self._names):
+                return speaker
+        with isolated():
+            return poutine.condition(self.model, data=sites)()
+
+    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
+        said = torch.empty_like(cases.said)
+        for person in cases.who.unique().tolist():
+            rows = cases.who == person
+            said[rows] = self._bind(pick(sites, person)).sample(cases.states[rows], uniforms[rows])
+        return said
+
+    @memoised
+    def table_size(self) -> int:
+        with seeded(0), isolated():
+            return sum(channel.probs.numel() for channel in self._bind(self.prior()).channels)
+
+    def _bind(self, sites: Sites) -> Likelihood:
+        return self.speaker(sites)._speech(self.language)
+
+    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
+        people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
+        lookups = {person: self._lookup(cases[rows]) for person, rows in people.items()}
+        order = torch.cat(list(people.values())).argsort()
+
+        def one(sites: Sites) -> Tensor:
+            parts = [look(self._bind(pick(sites, person))) for person, look in lookups.items()]
+            return torch.cat(parts)[order]
+
+        return lambda sites: torch.stack(
+            [one(pick(sites, i)) for i in range(len(sites[self._names[0]]))]
+        )
+
+    def _lookup(self, cases: Cases) -> Callable[[Likelihood], Tensor]:
+        """A function that gives these cases' log likelihoods under any one speaker.
+
+        Unknown states pair an utterance with nearly all states, and then a whole table is quicker.
+        """
+        (said, which), space = distinct_rows(cases.said), self._space
+        if len(said) * space.size() > 2 * len(cases):
+            return lambda likelihood: likelihood.log_prob(cases.states, cases.said)[0]
+        place = which * space.size() + space.index(cases.states)
+
+        def look(likelihood: Likelihood) -> Tensor:
+            logs = tabulate(member_factors([Turn(likelihood, said)]), space)[0]
+            return logs.logsumexp(0).flatten()[place]
+
+        return look
+
+    def check_gradient(self, total: LogLikelihood) -> None:
+        """Refuse a model that turns a parameter into a plain number, and so hides its effect."""
+        with seeded(0), isolated(), torch.enable_grad():
+            here, there = (
+                {name: real(value) for name, value in self.prior().items()} for _ in range(2)
+            )
+            for name in self._names:
+
+                def along(step: Tensor, name: str = name) -> Tensor:
+                    moved = here | {name: here[name] + step * (there[name] - here[name])}
+                    return total({k: v[None, None] for k, v in moved.items()})[0]
+
+                step = real(0.5).requires_grad_()
+                value = along(step) + 0 * step
+                slope = torch.autograd.grad(value, step)[0]
+                expected = (along(real(0.501)) - along(real(0.499))) / 0.002
+                if (slope - expected).abs() > 0.05 * (expected.abs() + 1):
+                    raise InputError(
+                        f"The gradient does not reach the site {name!r}. Pass its tensor to the "
+                        "speaker as it is: without float(), .item() or NumPy, and not into a "
+                        "PyroSpeaker."
+                    )
+
+
+def _same_constant(a: Tensor, b: Tensor) -> bool:
+    return not (a.requires_grad or b.requires_grad) and a.dtype == b.dtype and a.equal(b)
+
+
+def example_speaker(model: Callable[[], Any]) -> Speaker:
+    """Run a user's family once, to check that it takes no arguments and returns a speaker."""
+    try:
+        inspect.signature(model).bind()
+    except TypeError:
+        raise InputError(
+            "A family of your own takes no arguments. It draws parameters with pyro.sample, and "
+            "returns a speaker, such as SelfServingSpeaker(prefers=True, lie=lie)."
+        ) from None
+    with isolated(), seeded(0):
+        example = model()
+    checks.instance(example, Speaker, "What the family returns")
+    return example

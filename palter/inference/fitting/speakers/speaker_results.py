@@ -1,0 +1,290 @@
+"""The results of `fit_speaker`."""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+
+from palter._algebra.language import Utterance
+from palter._algebra.tensors import real, zeros
+from palter._core import arviz_adapter
+from palter._core.errors import InputError, unknown, warn_unused
+from palter._core.immutable import memoised
+from palter.inference.fitting.by_condition import Fits, coordinate
+from palter.inference.fitting.fit import Fit, Run, in_blocks
+from palter.inference.fitting.parameters import Variable, pick
+from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speakers.pooling import PERSONAL, SPREAD
+from palter.inference.fitting.speech_log import Cases, Tables
+from palter.inference.sampling.density import Sites
+from palter.models.draws import Draws
+from palter.models.population import Batch, SpeakerPopulation
+from palter.models.priors import Prior
+from palter.models.speakers import Speaker
+
+Utterances: TypeAlias = pd.DataFrame | Iterable[Utterance]
+
+#: `.speaker` has as many members as this many probabilities allow, within these bounds.
+_ROOM, _FEWEST, _MOST = 20_000_000, 20, 200
+
+
+class SpeakerFit(Fit):
+    """A posterior over speakers. `fit_speaker` builds it.
+
+    With `speaker_id=`, `.speaker` and `.draws` stand for a new person from the same group.
+
+    Args:
+        family: The kind of speaker that was fitted.
+        run: The posterior draws of its parameters.
+        prior: The prior under which unknown states were summed over, if any.
+        patterns: The log's distinct rows, as codes for the person, the state and the utterance.
+        place: Which pattern each row of the log has.
+        rows: The labels of the log's rows, or `None` if they go by position.
+        speaker_ids: The people in the log, if it told them apart.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [False] * 200 + [True] * 200})
+        >>> said = pd.DataFrame({"quiet": [False] * 140 + [True] * 260})
+        >>> fit = pt.fit_speaker(states, said, "channel")
+        >>> round(fit.speaker.prob({"quiet": False}, {"quiet": True}), 1)  # 60 lies in 200
+        0.3
+        >>> fit.draws(20)
+        Draws(20 × ChannelSpeaker)
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        run: Run,
+        prior: Prior | None,
+        patterns: np.ndarray,
+        place: np.ndarray,
+        rows: np.ndarray | None,
+        speaker_ids: Iterable[Hashable],
+    ) -> None:
+        self.family, self.run, self.prior = family, run, prior
+        self.patterns, self.place, self.rows = patterns, place, rows
+        self.speaker_ids = tuple(speaker_ids)
+
+    @property
+    def speaker(self) -> SpeakerPopulation:
+        """The posterior as a population of its draws, for use as the real or assumed speaker."""
+        return self._population(-1)
+
+    def speaker_of(self, speaker_id: Hashable) -> SpeakerPopulation:
+        """The posterior for one of the people in the log, as a population of its draws.
+
+        Args:
+            speaker_id: One of the labels that `fit_speaker` was given as `speaker_id`.
+        """
+        return self._population(self._person(speaker_id))
+
+    def draws(self, n: int = 100, *, speaker_id: Hashable = None) -> Draws[Speaker]:
+        """Speakers drawn from the posterior, which give a sweep a `draw` dimension.
+
+        Args:
+            n: How many, up to the number of draws in the fit.
+            speaker_id: The person in the log whom they stand for. By default, a new person.
+        """
+        return Draws(self._speakers(n, -1 if speaker_id is None else self._person(speaker_id)))
+
+    def log_likelihood(
+        self, states: pd.DataFrame | None, utterances: Utterances, *, speaker_id: Any = None
+    ) -> pd.Series:
+        """ln P(utterance | state) of each row, averaged over the posterior as a probability.
+
+        Args:
+            states: The states, as for `fit_speaker`. Rows held out of the fit test it fairly.
+            utterances: What was said in each.
+            speaker_id: Who spoke, as a column's name or a label for each row. A row whose speaker
+                is not given, or was not in the log, counts as from a new person.
+        """
+        tables = Tables.of(states, utterances, speaker_id=speaker_id)
+        logs = self._predict(self._held_out(tables))
+        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
+
+    def _held_out(self, tables: Tables) -> Cases:
+        """New rows as cases, in which anyone who was not in the log is the new person."""
+        known = {name: person for person, name in enumerate(self.speaker_ids)}
+        who = torch.full((len(tables.states),), len(known))
+        if "speaker_id" in tables.labels:
+            if not known:
+                warn_unused("speaker_id", "this fit was made without one, and has one speaker")
+            places, names = tables.groups("speaker_id")
+            who = torch.tensor([known.get(name, len(known)) for name in names])[places]
+        return self.family.cases(tables, self.prior, who)
+
+    def _predict(self, cases: Cases) -> Tensor:
+        """The log of each case's likelihood, averaged over the posterior draws."""
+        cases, place = cases.distinct()
+        total = zeros(len(cases)) - math.inf
+        for logs in in_blocks(
+            self.family.log_likelihood(cases), self._people, np.arange(self.run.total)
+        ):
+            total = total.logaddexp(logs.logsumexp(0))
+        return total[place] - math.log(self.run.total)
+
+    def _person(self, speaker_id: Hashable) -> int:
+        if not self.speaker_ids:
+            raise InputError("This fit has only one speaker. Fit with speaker_id= to get several.")
+        if speaker_id not in self.speaker_ids:
+            raise unknown("speaker", speaker_id, self.speaker_ids)
+        return self.speaker_ids.index(speaker_id)
+
+    def _speakers(self, n: int, person: int) -> list[Speaker]:
+        return [self.family.speaker(pick(self._people, i, person)) for i in self.run.spaced(n)]
+
+    @memoised
+    def _population(self, person: int) -> SpeakerPopulation:
+        n = min(max(_ROOM // self.family.table_size(), _FEWEST), _MOST, self.run.total)
+        family, n = self.family, n // 10 * 10
+        sites = pick(self._people, self.run.spaced(n), person)
+        if (likelihood := family.together(sites)) is None:
+            return SpeakerPopulation._of_particles(self._speakers(n, person))
+        batch = Batch(likelihood, lambda draw: family.speaker(pick(sites, draw)))
+        return SpeakerPopulation._of_batch(batch)
+
+    @property
+    @memoised
+    def _cases(self) -> Cases:
+        language, patterns = self.family.language, torch.tensor(self.patterns).long()
+        who, states, said = patterns.split([1, len(language.space), len(language.slots)], -1)
+        return Cases(language, self.family.joint(self.prior), who[:, 0], states, said)
+
+    @property
+    @memoised
+    def _typical(self) -> Sites:
+        """The typical speaker's parameters `[draw, ...]`, without spreads or anyone's own."""
+        sites = self.run.tensors()
+        pooled = {name.removesuffix(PERSONAL) for name in sites if name.endswith(PERSONAL)}
+        extra = {name + end for name in pooled for end in (PERSONAL, SPREAD)}
+        return {name: values for name, values in sites.items() if name not in extra}
+
+    @property
+    @memoised
+    def _people(self) -> Sites:
+        """Everyone's parameters `[draw, person, ...]`. Under pooling, the last is a new person."""
+        sites = self.run.tensors()
+        return {name: sites.get(name + PERSONAL, v[:, None]) for name, v in self._typical.items()}
+
+    def _variables(self) -> dict[str, Variable]:
+        sites = self.run.tensors()
+        variables = self.family.report(self._typical)
+        pooled = {name: v[:, :-1] for name, v in self._people.items() if name + PERSONAL in sites}
+        variables |= {name + SPREAD: (sites[name + SPREAD], {}) for name in pooled}
+        ids = {"speaker": list(coordinate(self.speaker_ids))}
+        for name, (values, dims) in (self.family.report(pooled) if pooled else {}).items():
+            dims = dims or {
+                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[2:])
+            }
+            variables[name + PERSONAL] = (values, ids | dims)
+        return {name: each for name, each in variables.items() if each[0].numel()}
+
+    def _watched(self) -> dict[str, Variable]:
+        return {name: each for name, each in self._variables().items() if name in self.run.sites}
+
+    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        needed, place = np.unique(self.place[rows], return_inverse=True)
+        score = self.family.log_likelihood(self._cases[needed.astype(np.int64)])
+        return torch.cat(list(in_blocks(score, self._people, draws))).numpy()[:, place]
+
+    def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What each draw would have said in these rows, whichever other rows are asked for."""
+        cases = self._cases[self.place[rows].astype(np.int64)]
+        said = np.empty((len(draws), *cases.said.shape), np.int16)
+        for i, number in enumerate(draws.tolist()):
+            random = np.random.default_rng([self.run.attrs["seed"], number])
+            uniforms = real(random.random((rows.max() + 1, 2 + said.shape[2]))[rows])
+            whole = replace(cases, states=cases.imagined(uniforms[:, 0]))
+            said[i] = self.family.sample(pick(self._people, number), whole, uniforms[:, 1:]).numpy()
+        return said
+
+    def _groups(self) -> dict[str, xr.Dataset]:
+        said = self._cases.said.numpy().astype(np.int16)[self.place]
+        return super()._groups() | _data_groups(
+            self, self._log_likelihoods, self._replicates, said, self.rows
+        )
+
+    def _title(self) -> str:
+        people = f" by {len(self.speaker_ids):,} speakers" * bool(self.speaker_ids)
+        return f"The {self.family.name!r} family, fitted to {len(self.place):,} rows{people}"
+
+
+class SpeakerFits(Fits[SpeakerFit]):
+    """A mapping from each condition to its own `SpeakerFit`. `fit_speaker(by=...)` builds it.
+
+    Args:
+        fits: The fit for each condition.
+        condition: For each row of the log, the position of its condition among `fits`.
+        rows: The labels of the log's rows, or `None` if they go by position.
+
+    Example:
+        >>> import palter as pt
+        >>> import pandas as pd
+        >>> states = pd.DataFrame({"quiet": [False, True] * 200})
+        >>> said = pd.DataFrame({"quiet": [False, True] * 100 + [True, True] * 100})
+        >>> pay = ["salary"] * 200 + ["commission"] * 200
+        >>> fits = pt.fit_speaker(states, said, "channel", by=pay)
+        >>> lie = {"quiet": False}, {"quiet": True}
+        >>> {name: round(fit.speaker.prob(*lie), 1) for name, fit in fits.items()}
+        {'commission': 1.0, 'salary': 0.0}
+    """
+
+    def log_likelihood(
+        self,
+        states: pd.DataFrame | None,
+        utterances: Utterances,
+        *,
+        by: Any,
+        speaker_id: Any = None,
+    ) -> pd.Series:
+        """ln P(utterance | state) of each row, under the fit for its condition.
+
+        Args:
+            states: The states, as for `fit_speaker`.
+            utterances: What was said in each.
+            by: Each row's condition, as a column's name or a label for each row.
+            speaker_id: Who spoke, as for `SpeakerFit.log_likelihood`.
+        """
+        tables = Tables.of(states, utterances, by=by, speaker_id=speaker_id)
+        (places, names), logs = tables.groups("by"), zeros(len(tables.states))
+        for place, name in enumerate(names):
+            fit, rows = self[name], places == place
+            logs[rows] = fit._predict(fit._held_out(tables)[rows])
+        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
+
+    def _data_groups(self) -> dict[str, xr.Dataset]:
+        fits = list(self.values())
+        said = np.concatenate([fit._cases.said.numpy()[fit.place] for fit in fits]).astype(np.int16)
+        said = said[np.argsort(self.condition, kind="stable").argsort()]
+        pointwise = self._joined("_log_likelihoods"), self._joined("_replicates")
+        return _data_groups(fits[0], *pointwise, said, self.rows)
+
+
+def _data_groups(
+    fit: SpeakerFit,
+    log_likelihoods: arviz_adapter.Pointwise,
+    replicates: arviz_adapter.Pointwise,
+    said: np.ndarray,
+    rows: np.ndarray | None,
+) -> dict[str, xr.Dataset]:
+    """ArviZ's groups for each row: its log likelihood, its replicates, and what was observed.
+
+    Their variable `said` holds the position of each stated value, and −1 for an omission.
+    """
+    by_row = {"row": np.arange(len(said)) if rows is None else rows}
+    by_slot = by_row | {"about": list(fit.family.language.slots.names)}
+    arrays = {
+        "log_likelihood": fit.run.pointwise(log_likelihoods, by_row),
+        "posterior_predictive": fit.run.pointwise(replicates, by_slot, np.int16),
+        "observed_data": xr.DataArray(said, by_slot, list(by_slot)),
+    }
+    return {group: xr.Dataset({"said": array}) for group, array in arrays.items()}

@@ -1,1 +1,0 @@
-"""Ranking the true claims about a table by their harm, against a placebo."""
