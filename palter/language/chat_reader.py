@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from palter._algebra.features import OMITTED, Feature
-from palter._algebra.utterances import Language
+from palter._algebra.language import Language
 from palter._core.errors import InputError
 from palter._core.values import fold
 from palter.language.client.model import LanguageModel, exchange, require_model

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from palter._algebra.utterances import Language, Statements
+from palter._algebra.language import Language, Statements
 from palter._core import checks
 from palter.language.templates import Phrasebook
 from palter.models.listener import Listener

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from palter._algebra.utterances import Utterance, listed_claims
+from palter._algebra.language import Utterance, listed_claims
 from palter._core import checks
 from palter._core.immutable import FrozenDict, Immutable
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding
 from palter._algebra.features import State
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown, warn, warn_unused
 from palter._core.values import fold, is_missing, meaning
+from palter._tables import coding
 from palter.language.chat_reader import MEMORY, Reader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import OK, Reply, report_failures

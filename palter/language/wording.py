@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from palter._algebra.utterances import Utterance
+from palter._algebra.language import Utterance
 from palter._core import checks
 from palter.language.chat_reader import Reader
 from palter.language.client.model import LanguageModel

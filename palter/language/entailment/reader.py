@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from palter._algebra.features import OMITTED
-from palter._algebra.utterances import Language
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.io.files import FilePath

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from palter._algebra.features import Feature
-from palter._algebra.utterances import Language, Sentences
+from palter._algebra.language import Language, Sentences
 from palter._core.errors import TooLargeError
 from palter.language.entailment.numbers import Threshold
 from palter.language.templates import Phrasebook

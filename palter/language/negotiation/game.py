@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra import coding
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, State
-from palter._algebra.labels import Axis, arranged
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._tables import coding
+from palter._tables.labels import Axis, arranged
 from palter.models.priors import TablePrior
 from palter.models.tasks import ChoiceTask
 

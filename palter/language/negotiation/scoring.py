@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra import coding
 from palter._algebra.features import FeatureSpace
-from palter._algebra.utterances import Statements
+from palter._algebra.language import Statements
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._tables import coding
 from palter.language.chat_reader import Reader
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
