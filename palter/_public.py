@@ -36,7 +36,6 @@ from palter.language.transcripts import read_claims, score_transcript
 from palter.language.wording import reword
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
-from palter.models.claims import Claims
 from palter.models.draws import Draws
 from palter.models.factor_prior import FactorPrior
 from palter.models.ising import IsingPrior
@@ -47,10 +46,11 @@ from palter.models.priors import IndependentPrior, Prior, TablePrior
 from palter.models.pyro_prior import PyroPrior
 from palter.models.pyro_speaker import PyroSpeaker
 from palter.models.questions import Question
+from palter.models.softmax_speaker import SoftmaxSpeaker
 from palter.models.speakers import Speaker
-from palter.models.table_speakers import SoftmaxSpeaker, TableSpeaker
+from palter.models.table_speaker import TableSpeaker
 from palter.models.tasks import AcceptTask, ChoiceTask, EstimateTask
-from palter.models.vocabulary import Vocabulary
+from palter.models.vocabulary import Claims, Vocabulary
 from palter.planning.best import best_speaker, level_k
 from palter.planning.conversations import conversation_regret, simulate_conversations
 from palter.planning.correction import shortest_correction

@@ -57,6 +57,11 @@ class Cast:
         return {"world": self.world, "rewards": self.scoring["rewards"]}
 
     @property
+    def prior(self):
+        """The world, where a table cannot stand for it."""
+        return self.listener.prior if isinstance(self.world, pd.DataFrame) else self.world
+
+    @property
     def log(self):
         return pt.simulate(self.world, self.speaker, 30)
 
@@ -102,6 +107,64 @@ def raw(claims=None, speaker=lambda listener: NOISY, **changes):
     state, listener = {"price": 2, "big": None, "quiet": True}, listener.replace(**changes)
     cast = {"listener": listener, "world": prior, "speaker": speaker(listener)}
     return cast | {"state": state, "said": ["price > 1.7"]}
+
+
+SALES = pt.datasets.ames_sales().iloc[::25].rename(columns={"central_air": "big"})
+WIDE = ["rooms >= 7", "frontage >= 70", "price / living_area < 110", "quiet or big"]
+
+
+def wide(claims=WIDE, speaker=None, prior=None, **changes):
+    """A cast on 16 columns with numbers and gaps. The state has a gap, and a price that is new."""
+    prior = prior or pt.fit_prior(SALES, missing="allow")
+    vocabulary = pt.Claims(claims) if isinstance(claims, list) else claims
+    task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
+    listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=vocabulary).replace(**changes)
+    spoken = vocabulary or pt.Claims(WIDE)
+    speaker = (
+        speaker(listener) if speaker else pt.NoisySpeaker(lie=0.1, omit=0.3, vocabulary=spoken)
+    )
+    state = SALES[SALES["frontage"].isna()].iloc[0].to_dict() | {"price": 123_456}
+    said = WIDE[:1] if isinstance(spoken, pt.Claims) else "Roomy"
+    world = SALES.assign(price=SALES["price"] + 1)
+    return {"listener": listener, "speaker": speaker, "world": world, "state": state, "said": said}
+
+
+def surplus(state, action):
+    return (action == "accept") * (120 * state["living_area"] - state["price"])
+
+
+def boast(state):
+    roomy = state["rooms"] >= 7 or pyro.sample("bluffs", dist.Bernoulli(0.3))
+    return WIDE[:2] if roomy else []
+
+
+def assumed(make):
+    """A wide cast whose listener assumes the speaker that it really hears."""
+    cast = wide(speaker=make)
+    return cast | {"listener": cast["listener"].replace(assumes=cast["speaker"])}
+
+
+def workshop():
+    skill = pyro.sample("skill", dist.Normal(0.0, 1.0))
+    pyro.sample("faults", dist.Poisson((-skill).exp()))
+    pyro.sample("quiet", dist.Bernoulli(logits=2 * skill))
+
+
+def continuous():
+    prior = pt.PyroPrior(workshop, ["skill", "faults", "quiet"], samples=400)
+    claims, task = pt.Claims(["faults < 1", "quiet"]), pt.AcceptTask(["skill > 0"], baseline=0.6)
+    listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=claims)
+    state, speaker = (
+        {"skill": -0.3, "faults": 0, "quiet": True},
+        pt.NoisySpeaker(omit=0.4, vocabulary=claims),
+    )
+    return {
+        "listener": listener,
+        "speaker": speaker,
+        "world": prior,
+        "state": state,
+        "said": ["quiet"],
+    }
 
 
 def family():
@@ -165,6 +228,48 @@ NOUNS = {
     "raw assumed speaker": lambda: raw(assumes=NOISY),
     "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
     "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),
+    "wide table": wide,
+    "wide table, no vocabulary": lambda: wide(None),
+    "wide table, loosened": lambda: wide(
+        prior=pt.fit_prior(SALES, missing="allow").with_dependence(0.5)
+    ),
+    "wide table, sentences": lambda: wide(
+        pt.Vocabulary({"Roomy": lambda s: s["rooms"] > 6, "Wide": lambda s: s["frontage"] > 70})
+    ),
+    "wide table, claims by function": lambda: wide(
+        pt.Claims(
+            {WIDE[0]: lambda s: s["rooms"] > 6, "airy": lambda s: s["frontage"] > 10 * s["rooms"]}
+        )
+    ),
+    "wide table, payoff": lambda: wide(task=pt.ChoiceTask(["decline", "accept"], surplus)),
+    "wide table, gain": lambda: wide(task=pt.AcceptTask(gain="120 * living_area - price")),
+    "wide table, ratio": lambda: wide(task=pt.EstimateTask("price / living_area")),
+    "wide table, compared wants": lambda: wide(
+        task=pt.AcceptTask(["bathrooms >= bedrooms", "quiet"], baseline=0.6)
+    ),
+    "wide table, band": lambda: (
+        wide()
+        | dict.fromkeys(
+            ["rewards", "reward"], pt.Reward.belief_in("band", lambda s: s["price"] // 1e5)
+        )
+    ),
+    "wide table, softmax": lambda: assumed(
+        lambda b: pt.SoftmaxSpeaker(lambda s, u: len(u) * (s["rooms"] > 6), vocabulary=b.vocabulary)
+    ),
+    "wide table, Pyro speaker": lambda: assumed(
+        lambda b: pt.SpeakerPopulation(
+            [pt.PyroSpeaker(boast, vocabulary=b.vocabulary), pt.NoisySpeaker(lie=0.2, omit=0.5)]
+        )
+    ),
+    "wide table, strategic": lambda: wide(
+        speaker=lambda b: pt.StrategicSpeaker(
+            b, rationality=5, budget=2, truthful=True, per_feature=1
+        )
+    ),
+    "wide table, best": lambda: wide(
+        speaker=lambda b: pt.best_speaker(b, lambda s, a, said: surplus(s, a) * len(said), budget=2)
+    ),
+    "continuous Pyro prior": continuous,
     "table as world": lambda: {"world": LOG[0]},
     "adapting speaker": lambda: {"speaker": pt.best_speaker},
     "question": lambda: {"questions": ["quiet"]},
@@ -194,7 +299,7 @@ VERBS = {
     "posterior": lambda c: pt.posterior(c.listener, c.said, questions=c.questions).marginals(),
     "posterior by Pyro": lambda c: pt.posterior(c.listener, c.said, engine="pyro").marginals(),
     "score": lambda c: pt.score(*c.talk, **c.scoring).by_turn,
-    "score_belief": lambda c: pt.score_belief(c.listener, c.state, c.world, rewards=c.rewards),
+    "score_belief": lambda c: pt.score_belief(c.listener, c.state, c.prior, rewards=c.rewards),
     "score_table": lambda c: pt.score_table(c.listener, *c.log, rewards=c.scoring["rewards"]),
     "shapley": lambda c: pt.shapley(*c.talk, **c.scoring),
     "spillover": lambda c: pt.spillover(*c.talk, **c.scoring),
@@ -254,7 +359,7 @@ SLOW_VERBS = {
     "safest_epsilon": lambda c: pt.safest_epsilon(c.listener, c.speaker, world=c.world),
     "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),
     "fit_speaker": lambda c: pt.fit_speaker(
-        *c.log, "table", listener=c.listener, prior=c.world, draws=10
+        *c.log, "noisy", listener=c.listener, prior=c.prior, draws=10, warmup=20
     ).log_likelihood(*c.log),
     "fit_listener": lambda c: (
         pt.fit_listener(
@@ -275,7 +380,7 @@ SLOW_VERBS = {
         warmup=20,
     ).predict([c.said]),
     "plot_belief": lambda c: pt.plot_belief(pt.posterior(c.listener, c.said), c.state),
-    "plot_correlations": lambda c: pt.plot_correlations(c.world),
+    "plot_correlations": lambda c: pt.plot_correlations(c.prior),
 }
 
 

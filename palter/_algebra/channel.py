@@ -4,35 +4,58 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from palter._algebra.claim_slots import ClaimSlots
+from palter._algebra.claims.claim import UNKNOWN, Claim, ComputedClaim
 from palter._algebra.factors import Factor
-from palter._algebra.features import OMITTED, Scope, strides_of
+from palter._algebra.features import OMITTED, FeatureSpace, Scope, strides_of
 from palter._algebra.language import Language
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import (
     LOG_TINY,
     cumulative,
     distinct_rows,
+    draw,
+    first_of,
     log_of,
     real,
     zeros,
 )
+from palter._core.immutable import PicklesItsFields
+
+
+class Index(Protocol):
+    """Gives each of `[..., feature]` states its column of a table."""
+
+    def index(self, states: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class _OrEmpty:
+    """The combination of the features in `scope`, or one more column if any of them is empty."""
+
+    space: FeatureSpace
+    scope: Scope
+
+    def index(self, states: Tensor) -> Tensor:
+        empty = (states[..., list(self.scope)] == OMITTED).any(-1)
+        return self.space.index(states, self.scope).masked_fill(empty, self.space.size(self.scope))
 
 
 @dataclass(frozen=True, eq=False)
-class Channel:
+class Channel(PicklesItsFields):
     """How some slots of an utterance depend on some features of the state.
 
     `options` lists what may fill the slots, as sorted `[option, slot]` codes, and `probs` is
     `[cell, member, option, combination]`. Anything not listed is never said. Where a probability
     may be too small for a float, `logs` holds the logarithms, and inference reads those.
 
-    A combination is one of the values of the features in `scope`, or else one of the `kinds`.
+    A combination is one of the values of the features in `scope`. With `kinds`, it is whatever
+    `kinds.index` gives for a state, such as a claim's truth value.
     """
 
     language: Language
@@ -41,7 +64,7 @@ class Channel:
     options: Tensor
     probs: Tensor
     logs: Tensor | None = None
-    kinds: Partition | None = None
+    kinds: Index | None = None
 
     @classmethod
     def of_slot(cls, language: Language, slot: int, silence: Tensor, claims: Tensor) -> "Channel":
@@ -53,7 +76,9 @@ class Channel:
         probs = torch.cat([silence, claims], -2)
         options = torch.arange(OMITTED, claims.shape[-2])[:, None]
         probs = probs.reshape((1,) * (4 - probs.dim()) + probs.shape)
-        return cls(language, (slot,), language.truths[slot].scope, options, probs)
+        meaning = language.each[slot]
+        channel = cls(language, (slot,), meaning.truth.scope, options, probs, None, meaning.claim)
+        return channel._or_silent() if meaning.claim and probs.shape[-1] == UNKNOWN else channel
 
     @classmethod
     def of_table(cls, language: Language, utterances: Tensor, probs: Tensor) -> "Channel":
@@ -81,6 +106,35 @@ class Channel:
         """The channel with these log probabilities. They are kept only if some would underflow."""
         tiny = bool(((logs < LOG_TINY) & (logs > -math.inf)).any())
         return replace(self, probs=logs.exp(), logs=logs if tiny else None)
+
+    @property
+    def cells(self) -> int:
+        return self.probs.shape[0]
+
+    @property
+    def members(self) -> int:
+        return self.probs.shape[1]
+
+    @property
+    def whole(self) -> "Channel":
+        """The channel as a table, which it is already."""
+        return self
+
+    @property
+    def local(self) -> bool:
+        """Whether it depends on just one feature."""
+        return len(self.scope) == 1 and not isinstance(self.kinds, ComputedClaim)
+
+    @cached_property
+    def lifted(self) -> "Channel":
+        """The same channel, with a column for each combination of the features in its scope."""
+        if self.kinds is None:
+            return self
+        return replace(self.picked(lambda table: self.factor(table).table), kinds=None)
+
+    def cell(self, number: int) -> "Channel":
+        """The channel in one of its cells."""
+        return self.picked(lambda table: table[number, None])
 
     @property
     def log_probs(self) -> Tensor:
@@ -120,6 +174,12 @@ class Channel:
         option, listed = self.find(said)
         return self.logs.index_select(2, option) + real(listed).log()[..., None]
 
+    def cross(self, said: Tensor, states: Tensor) -> Tensor:
+        """ln P(said | state, member) for every utterance and state, as `[cell, member, u, n]`."""
+        distinct, place = distinct_rows(said[:, list(self.slots)])
+        logs = self.log_given(said[first_of(place)])[..., self.column(states)]
+        return logs[:, :, place] if len(distinct) > 1 else logs.expand(-1, -1, len(said), -1)
+
     def log_at(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
         (option, listed), column = self.find(said), self.column(states)
@@ -146,29 +206,36 @@ class Channel:
     @cached_property
     def told_apart(self) -> Partition:
         """Kinds of state, within each of which it does the same."""
-        if self.kinds is not None:
+        if isinstance(self.kinds, Claim):
+            return self.kinds.kinds
+        if isinstance(self.kinds, Partition):
             return self.kinds
-        return Partition.by(self.language.space, [Factor(self.scope, self.log_probs)])
+        return Partition.by(self.language.space, [Factor(self.scope, self.lifted.log_probs)])
 
-    def by_kind(self, kinds: Partition) -> "Channel":
-        """This channel, given that its table has a column for each of these kinds of state."""
-        if kinds.is_whole:
+    @cached_property
+    def with_gaps(self) -> "Channel":
+        """The channel of one slot, which omits it wherever a cell that it reads is empty."""
+        if self.kinds is not None:
             return self
-        whole = replace(self, scope=kinds.scope, kinds=kinds)
-        if len(kinds.scope) > 1:
-            return whole
-        return replace(whole.picked(lambda table: whole.factor(table).table), kinds=None)
+        return replace(self._or_silent(), kinds=_OrEmpty(self.language.space, self.scope))
 
-    def about(self, claims: ClaimSlots) -> "Channel":
-        """The channel over states, from one whose states are the truth values of these claims."""
-        truths = [claims.truths[slot] for slot in self.scope]
-        if len(truths) == 1:
-            lifted = self.picked(lambda table: table[..., truths[0].table[1].long()])
-            return replace(lifted, language=claims, scope=truths[0].scope)
-        kinds = Partition.by(claims.space, truths)
-        columns = self.column(claims.true_of(kinds.states()))
-        lifted = self.picked(lambda table: table[..., columns])
-        return replace(lifted, language=claims, scope=claims.space.everything).by_kind(kinds)
+    def _or_silent(self) -> "Channel":
+        """The table of one slot with one more column, in which the slot is always omitted."""
+        lacks = int(self.options[0, 0] != OMITTED)
+        options = pad(self.options, (0, 0, lacks, 0), value=OMITTED)
+        probs = pad(self.probs, (0, 1, lacks, 0))
+        probs[:, :, 0, -1] = 1
+        logs = None if self.logs is None else pad(self.logs, (0, 1, lacks, 0), value=-math.inf)
+        if logs is not None:
+            logs[:, :, 0, -1] = 0
+        return replace(self, options=options, probs=probs, logs=logs)
+
+    def about(self, language: Language) -> "Channel":
+        """The channel of one claim, from a table over that claim's being false and true."""
+        meaning = language.each[self.slots[0]]
+        return replace(
+            self._or_silent(), language=language, scope=meaning.truth.scope, kinds=meaning.claim
+        )
 
     @cached_property
     def support(self) -> Tensor:
@@ -181,18 +248,21 @@ class Channel:
         """Cumulative probabilities to sample from, as `[member × combination, option]`."""
         return cumulative(self.probs[0].transpose(1, 2)).flatten(0, 1).contiguous()
 
+    def draw(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
+        """What fills its slots in each of `n` states, from `[n]` members and uniform numbers."""
+        row = member * self.probs.shape[-1] + self.column(states)
+        return self.options[draw(self.cdf, row, uniforms)]
+
     def translated(self, language: Language) -> "Channel":
-        """This channel over whole states, for a language that has the same things reordered."""
+        """This table over whole states, for a language that has the same things reordered."""
         own = self.language
         if language == own:
             return self
         said = language.encode_all([own.decode(row) for row in self.options.tolist()])
-        if language.space == own.space:
-            moved = Channel.of_logs(language, said, self.log_probs)
-            return replace(moved, scope=self.scope, kinds=self.kinds)
-        matches = language.space.matching(own.space, "The speaker")
-        table = self.factor(self.log_probs).moved(own.space, matches)
-        return replace(Channel.of_logs(language, said, table.table), scope=table.scope)
+        table = self.factor(self.log_probs).moved(
+            own.space, language.space.matching(own.space, "The speaker")
+        )
+        return Channel.of_logs(language, said, table.table)
 
     def used(self) -> "Channel":
         """The channel without the options that are never taken."""
@@ -205,15 +275,20 @@ class Channel:
 def slot_by_slot(
     language: Language, make: Callable[[int], Channel], settings: Iterable[Any]
 ) -> tuple[Channel, ...]:
-    """A channel for each slot. Statements of features with equal settings share one table."""
+    """A channel for each slot. Features or claims with equal settings share one table."""
     made: dict[Any, Channel] = {}
     channels = []
     for slot, key in enumerate(settings):
-        if (twin := made.get(key)) is None or language.slots is not language.space:
+        claim = None if language.of_features else language.each[slot].claim
+        key = (key, claim is None) if language.of_features or claim else slot
+        if (twin := made.get(key)) is None:
             made[key] = make(slot)
             channels.append(made[key])
         else:
-            channels.append(Channel(language, (slot,), (slot,), twin.options, twin.probs))
+            scope = (slot,) if claim is None else claim.truth.scope
+            channels.append(
+                Channel(language, (slot,), scope, twin.options, twin.probs, None, claim)
+            )
     return tuple(channels)
 
 

@@ -6,8 +6,18 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from palter._algebra.tensors import LOG_TINY, cumulative, draw, finite, logsumexp_by, real, zeros
+from palter._algebra.tensors import (
+    LOG_TINY,
+    cumulative,
+    draw,
+    finite,
+    logsumexp_by,
+    real,
+    runs_of,
+    zeros,
+)
 
 #: From this many shared distributions, as in a copula, they are summed by matrix products.
 _MANY_SPREADS = 8
@@ -42,6 +52,11 @@ class Column:
     def size(self) -> int:
         """The number of values."""
         return self.spreads.shape[1]
+
+    @property
+    def known(self) -> bool:
+        """Whether each member has a single value."""
+        return self.parts.shape[1] == 1 and not len(self.spreads)
 
     @cached_property
     def least_log(self) -> float:
@@ -102,6 +117,8 @@ class Column:
     def within(self, classes: Tensor, chosen: Tensor) -> "Column":
         """Each member conditioned on its value being in its `chosen` one of `[value]` classes."""
         n = int(classes.max()) + 1
+        if n == self.size:
+            return Column.certain(classes.argsort()[chosen], zeros(0, self.size))
         inside = self.spreads[:, None] + real(classes == torch.arange(n)[:, None]).log()
         # Distribution b within class c becomes distribution b × n + c.
         shared = self.parts >= self.size
@@ -124,19 +141,36 @@ class Column:
 
     @cached_property
     def ways(self) -> Tensor:
-        """How many values `outcomes` lists for each member."""
-        each = torch.cat([torch.ones(self.size).long(), self.spreads.isfinite().sum(1)])
-        return (each[self.parts] * self.logs.isfinite()).sum(1)
+        """At most how many values each member can take."""
+        return (self._ways_by_part[self.parts] * self.logs.isfinite()).sum(1).clamp(max=self.size)
+
+    @property
+    def _ways_by_part(self) -> Tensor:
+        return pad(self.spreads.isfinite().sum(1), (self.size, 0), value=1)
+
+    def means(self, values: Tensor) -> Tensor:
+        """Each member's expectation of `[row, value]` functions, as `[row, member]`."""
+        by_part = torch.cat([values, values @ self._probs.T], 1)
+        return (by_part[:, self.parts] * self.logs.exp()).sum(-1)
 
     def outcomes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Each value that each member can take: the member, the value and its log probability."""
         member, k = self.logs.isfinite().nonzero(as_tuple=True)
-        parts, logs = self.parts[member, k], self.logs[member, k]
-        own = parts < self.size
-        entry, values = self.spreads.isfinite()[parts[~own] - self.size].nonzero(as_tuple=True)
-        spread = logs[~own][entry] + self.spreads[parts[~own][entry] - self.size, values]
-        member, order = torch.cat([member[own], member[~own][entry]]).sort(stable=True)
-        return member, torch.cat([parts[own], values])[order], torch.cat([logs[own], spread])[order]
+        which, values = self.spreads.isfinite().nonzero(as_tuple=True)
+        pairs, entry = runs_of(self._ways_by_part, self.parts[member, k])
+        values, logs = (
+            torch.cat([torch.arange(self.size), values]),
+            pad(self.spreads[which, values], (self.size, 0)),
+        )
+        member, values, logs = (
+            member[pairs],
+            values[entry],
+            self.logs[member, k][pairs] + logs[entry],
+        )
+        if self.parts.shape[1] == 1:
+            return member, values, logs
+        keys, place = (member * self.size + values).unique(return_inverse=True)
+        return keys // self.size, keys % self.size, logsumexp_by(logs, place, len(keys))
 
     def sample(self, members: Tensor, uniforms: Tensor) -> Tensor:
         """A value for each of `[n]` members, from `[n]` uniform numbers."""

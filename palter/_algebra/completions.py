@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.tensors import finite, logsumexp_by, real
+from palter._algebra.tensors import draw_within, finite, logsumexp_by, real
 from palter._core.limits import count, require_memory
 
 
@@ -47,8 +47,4 @@ class Completions:
 
     def draw(self, logs: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
         """The place of a completion for each of some partial states, by `[m]` log weights."""
-        # Each partial state's probabilities sum to 1, so state r owns the range from r to r + 1.
-        totals = self.log_softmax(logs).exp().cumsum(0)
-        found = torch.searchsorted(totals, rows + uniforms, right=True)
-        first, last = (torch.searchsorted(self.rows, rows, right=side) for side in (False, True))
-        return found.clamp(first, last - 1)
+        return draw_within(self.log_softmax(logs).exp(), self.rows, rows, uniforms)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -18,6 +19,10 @@ class Factor:
 
     scope: Scope
     table: Tensor
+
+    @cached_property
+    def batch(self) -> tuple[int, ...]:
+        return tuple(self.table.shape[:-1])
 
     def at(self, states: Tensor, space: FeatureSpace) -> Tensor:
         """The values at `[..., feature]` states, as `[*batch, ...]`."""

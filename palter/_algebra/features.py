@@ -21,7 +21,7 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
-from palter._core.immutable import FrozenDict
+from palter._core.immutable import FrozenDict, PicklesItsFields
 from palter._core.limits import count, memory_limit, require_memory
 from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, meaning, plain
 
@@ -47,6 +47,10 @@ class Numbers(Ordered):
 
     def __repr__(self) -> str:
         return f"Numbers({len(self):,} values from {self[0]!r} to {self[-1]!r})"
+
+
+class Continuous(Numbers):
+    """The values that were drawn for a continuous quantity. No one of them has any probability."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,11 @@ class Feature:
         """This number, with any of the `seen` values that it lacks."""
         assert self.numbers is not None
         values = np.union1d(self.numbers, seen[np.isfinite(seen)])
-        return self if len(values) == len(self.values) else number_feature(self.name, values)
+        return (
+            self
+            if len(values) == len(self.values)
+            else number_feature(self.name, values, type(self.values))
+        )
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -158,7 +166,7 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class FeatureSpace:
+class FeatureSpace(PicklesItsFields):
     """The ordered features of a problem."""
 
     features: tuple[Feature, ...]
@@ -204,6 +212,11 @@ class FeatureSpace:
     def few(self) -> bool:
         """Whether there are so few states that calls cost more than arithmetic."""
         return len(self) <= 8 and self.size() <= 256
+
+    @cached_property
+    def listable(self) -> bool:
+        """Whether a user's function is worth calling on every state, however few can occur."""
+        return not self.has_numbers and len(self) <= 20 and self.size() <= 2**20
 
     @cached_property
     def ordered(self) -> tuple[str, ...]:
@@ -338,7 +351,7 @@ class FeatureSpace:
 
 def has_gaps(states: Tensor) -> bool:
     """Whether any cell of some given states is empty."""
-    return bool(states.numel()) and int(states.min()) == OMITTED
+    return bool(states.numel()) and int(states.numpy().min()) == OMITTED
 
 
 def strides_of(shape: Sequence[int]) -> Tensor:
@@ -348,7 +361,7 @@ def strides_of(shape: Sequence[int]) -> Tensor:
 
 def unravel(index: Tensor, shape: Sequence[int]) -> Tensor:
     """Turn `[...]` places in a flat table into `[..., axis]` positions."""
-    return index[..., None] // strides_of(shape) % torch.tensor(shape)
+    return index[..., None] // strides_of(shape) % torch.tensor(shape, dtype=torch.long)
 
 
 @functools.lru_cache(maxsize=16)
@@ -381,7 +394,7 @@ def _checked(name: object, values: Any) -> Feature:
     if not isinstance(name, str) or not name:
         raise InputError(f"A feature's name must be non-empty text, not {name!r}.")
     if isinstance(values, Numbers):
-        return number_feature(name, checks.array(values, f"The values of {name!r}"))
+        return number_feature(name, checks.array(values, f"The values of {name!r}"), type(values))
     listed = map(plain, checks.sequence(values, f"The values of {name!r}"))
     feature = Feature(str(name), checks.distinct(listed, f"value of {name!r}:"))
     if len(feature.values) < 2:
@@ -394,9 +407,9 @@ def _checked(name: object, values: Any) -> Feature:
     return Feature(feature.name, Ordered(feature.values)) if ordered else feature
 
 
-def number_feature(name: str, values: np.ndarray) -> Feature:
+def number_feature(name: str, values: np.ndarray, kind: type = Numbers) -> Feature:
     """A measurement with these values, which must be finite and rising."""
     if len(values) < 2 or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
         raise InputError(f"The number {name!r} needs at least two finite values, lowest first.")
     whole = not (values % 1).any() and np.abs(values).max() < 2**53
-    return Feature(name, Numbers((values.astype(np.int64) if whole else values).tolist()))
+    return Feature(name, kind((values.astype(np.int64) if whole else values).tolist()))

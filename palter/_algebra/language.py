@@ -1,13 +1,14 @@
 """What can be said, and its coding as integers.
 
-An utterance is an integer tensor `[..., slot]`, with `OMITTED` for a slot left empty. Statements
-of features have one slot for each feature, and claims one for each claim. A vocabulary of sentences
-is one slot whose values are its sentences. Everything above this module treats them alike.
+An utterance is an integer tensor `[..., slot]`, with `OMITTED` for a slot left empty. A slot holds
+the stated value of a feature, or a claim that is denied or asserted, or one of a vocabulary's
+sentences. Everything above this module treats them alike.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +17,25 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from palter._algebra.claims.claim import (
+    SAID_TRULY,
+    TRUE,
+    UNKNOWN,
+    Claim,
+    ComputedClaim,
+    FeatureClaim,
+)
 from palter._algebra.claims.parser import is_claim, parse_claim
 from palter._algebra.factors import Factor
-from palter._algebra.features import OMITTED, Feature, FeatureSpace
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Scope
+from palter._algebra.formula import Formula
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import real
+from palter._algebra.tensors import ByContent, real
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, unknown
+from palter._core.immutable import PicklesItsFields, memoised_recently
 from palter._core.limits import require_memory
+from palter._core.values import YES_NO
 
 #: An utterance as users write it: statements of features, claims, a sentence, or `{}` for silence.
 Utterance = Mapping[str, Any] | Sequence[str] | str | None
@@ -31,85 +43,112 @@ Utterance = Mapping[str, Any] | Sequence[str] | str | None
 _FORMS = "{'large': True}, or a list of claims"
 
 
-class Language(ABC):
+@dataclass(frozen=True, eq=False)
+class Slot(PicklesItsFields):
+    """What may fill a slot, and when each filling is true, as booleans `[filling, combination]`.
+
+    `doubt` is the share of ε that falls on each state in which the filling is false. `claims` are
+    those behind the fillings: one that is denied or asserted, or one for each sentence.
+    """
+
+    fillings: Feature
+    truth: Factor
+    doubt: float = 1.0
+    claims: tuple[Claim, ...] = ()
+
+    @classmethod
+    def of_claim(cls, label: str, claim: Claim) -> "Slot":
+        """A claim, which may be denied or asserted."""
+        return cls(Feature(label, YES_NO), claim.truth, claims=(claim,))
+
+    @classmethod
+    def of_statement(cls, space: FeatureSpace, position: int, codes: Iterable[int]) -> "Slot":
+        """A statement of a feature, which may name only these of its values."""
+        feature, chosen = space[position], sorted(codes)
+        fillings = Feature(feature.name, tuple(feature.values[code] for code in chosen))
+        truth = torch.tensor(chosen)[:, None] == torch.arange(len(feature.values))
+        return cls(fillings, Factor((position,), truth), 1 / (len(feature.values) - 1))
+
+    @classmethod
+    def of_sentences(cls, space: FeatureSpace, sentences: Mapping[str, Claim]) -> "Slot":
+        """One sentence of several."""
+        claims = tuple(sentences.values())
+        kinds = Partition.of_all(space, (claim.kinds for claim in claims))
+        truth = Formula(kinds, (len(claims),), functools.partial(_which_are, TRUE, claims))
+        return cls(Feature("sentence", tuple(sentences)), truth, claims=claims)
+
+    @property
+    def claim(self) -> Claim | None:
+        """The claim that the slot denies or asserts, if it does that."""
+        return self.claims[0] if self.claims and self.fillings.yes_no else None
+
+    @property
+    def scope(self) -> Scope:
+        """The features that it is known to be about."""
+        if not self.claims:
+            return self.truth.scope
+        return tuple(sorted({i for claim in self.claims for i in claim.scope}))
+
+    def unknown(self, states: Tensor) -> Tensor:
+        """Where each filling is neither true nor false, as `[filling or 1, n]`."""
+        if self.claims:
+            return _which_are(UNKNOWN, self.claims, states)
+        return (states[:, list(self.truth.scope)] == OMITTED).any(-1)[None]
+
+
+def _which_are(value: int, claims: Sequence[Claim], states: Tensor) -> Tensor:
+    return torch.stack([claim.index(states) for claim in claims]) == value
+
+
+@dataclass(frozen=True, eq=False)
+class Language(PicklesItsFields):
     """The utterances that can be made about a feature space.
 
-    A subclass supplies its `slots`; `truths` and `doubt`, from which lies and ε are worked out; and
-    `encode`, `decode` and `_encode_frame`, which translate between users' utterances and codes.
+    `given` holds the slots. With none, each feature is stated to have some value, or omitted.
+    `labels` gives the label of each claim's text. An `overheard` language has just what was said to
+    a listener with no vocabulary, so to that listener an empty slot means nothing.
     """
 
     space: FeatureSpace
+    given: tuple[Slot, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    overheard: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Language) and (self.given, self.space) == (
+            other.given,
+            other.space,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.given[:1] or self.space)
 
     @property
-    @abstractmethod
+    def of_features(self) -> bool:
+        """Whether the slots are the features themselves."""
+        return not self.given
+
+    @cached_property
+    def sentences(self) -> tuple[Any, ...]:
+        """The sentences of which an utterance is one, if it is a vocabulary of sentences."""
+        one = len(self.given) == 1 and self.given[0].claims and not self.given[0].claim
+        return self.given[0].fillings.values if one else ()
+
+    @property
+    def of_claims(self) -> bool:
+        """Whether an utterance may make several claims."""
+        return not (self.of_features or self.sentences)
+
+    @cached_property
     def slots(self) -> FeatureSpace:
         """The slots of an utterance, and what may fill each."""
-
-    @property
-    @abstractmethod
-    def truths(self) -> Sequence[Factor]:
-        """For each slot, whether each claim is true: booleans `[claim, combination]`."""
-
-    @abstractmethod
-    def encode(self, utterance: Any) -> list[int]: ...
-
-    @abstractmethod
-    def decode(self, codes: Sequence[int]) -> Any: ...
-
-    @abstractmethod
-    def doubt(self, slot: int) -> float:
-        """The share of ε that falls on each state in which a claim in this slot is false."""
-
-    def encode_all(self, utterances: Iterable[Utterance]) -> Tensor:
-        """`[utterance, slot]` codes for a list of utterances."""
-        rows = [self.encode(each) for each in checks.sequence(utterances, "The utterances")]
-        return torch.tensor(rows, dtype=torch.long).reshape(-1, len(self.slots))
+        return FeatureSpace(tuple(s.fillings for s in self.given)) if self.given else self.space
 
     @cached_property
-    def kinds(self) -> Partition:
-        """Kinds of state, within each of which the same things are true."""
-        return Partition.whole(self.space)
-
-    @cached_property
-    def seen(self) -> "Language":
-        """The language over what a speaker needs to see: of claims, only which of them are true."""
-        return self
-
-    def as_seen(self, states: Tensor) -> Tensor:
-        """`[n, feature]` states as the states of `seen`."""
-        return states
-
-    def lies(self, states: Tensor, said: Tensor) -> Tensor:
-        """Which slots of `[n, slot]` utterances are not true of `[n, feature]` states."""
-        known = states.clamp(min=0)
-        true = [
-            truth.table[said[:, slot], self.space.index(known, truth.scope)]
-            for slot, truth in enumerate(self.truths)
-        ]
-        return (~torch.stack(true, -1) | self.unknown(states)) & (said != OMITTED)
-
-    def unknown(self, states: Tensor) -> Tensor:
-        """Which slots are about an empty cell of `[n, feature]` states, as `[n, slot]`."""
-        empty = states == OMITTED
-        return torch.stack([empty[:, list(truth.scope)].any(-1) for truth in self.truths], -1)
-
-    def truth(self, slot: int) -> Tensor:
-        """Whether each thing that can fill a slot is true, as ones and zeros."""
-        return real(self.truths[slot].table)
-
-
-@dataclass(frozen=True)
-class Statements(Language):
-    """Each feature is stated to have some value, or omitted."""
-
-    space: FeatureSpace
-
-    @property
-    def slots(self) -> FeatureSpace:
-        return self.space
-
-    @cached_property
-    def truths(self) -> Sequence[Factor]:
+    def each(self) -> Sequence[Slot]:
+        """The meaning of each slot."""
+        if self.given:
+            return self.given
         widest = max(self.space, key=lambda feature: len(feature.values))
         require_memory(
             6 * sum(size**2 for size in set(self.space.shape)),
@@ -117,9 +156,65 @@ class Statements(Language):
             "Speak in claims, with vocabulary=Claims(...).",
         )
         eyes = {size: torch.eye(size, dtype=torch.bool) for size in set(self.space.shape)}
-        return [Factor((i,), eyes[size]) for i, size in enumerate(self.space.shape)]
+        return [
+            Slot(feature, Factor((i,), eyes[size]), 1 / (size - 1))
+            for i, (feature, size) in enumerate(zip(self.space, self.space.shape, strict=True))
+        ]
+
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of state, within each of which the same things are true."""
+        if self.of_features:
+            return Partition.whole(self.space)
+        return Partition.by(self.space, (slot.truth for slot in self.given))
+
+    def about(self) -> Tensor:
+        """Which features each slot is known to be about, as `[slot, feature]`."""
+        if self.of_features:
+            return torch.eye(len(self.space), dtype=torch.bool)
+        scopes = [slot.scope for slot in self.given]
+        return torch.tensor([[i in scope for i in self.space.everything] for scope in scopes])
 
     def encode(self, utterance: Any) -> list[int]:
+        """The `[slot]` codes of an utterance as users write it."""
+        if self.sentences:
+            return [self._sentence(utterance)]
+        if self.of_features or self.overheard:
+            said = self._without_labels(utterance)
+        elif (listed := listed_claims(utterance)) is not None:
+            said = dict(map(self._meaning, listed))
+            if len(said) < len(listed) and len(set(map(self._meaning, listed))) > len(said):
+                raise InputError(f"{listed} both asserts and denies one claim.")
+        else:
+            said = checks.mapping(utterance, "An utterance", f"[{self.slots[0].name!r}]")
+        return self.slots.encode_partial(
+            {self.label(n): v for n, v in said.items()}, "An utterance"
+        )
+
+    def encode_all(self, utterances: Iterable[Utterance]) -> Tensor:
+        """`[utterance, slot]` codes for a list of utterances. Each list of claims is read once."""
+        known: dict[Hashable, int] = {}
+        rows, places = list[list[int]](), []
+        for each in checks.sequence(utterances, "The utterances"):
+            texts = listed_claims(each) if isinstance(each, list | tuple) else None
+            places.append(known.setdefault(len(rows) if texts is None else tuple(texts), len(rows)))
+            if places[-1] == len(rows):
+                rows.append(self.encode(each))
+        return torch.from_numpy(np.array(rows, np.int64).reshape(-1, len(self.slots))[places])
+
+    def label(self, name: Any) -> str:
+        """The name of the slot that is meant by a name, or by a claim's text."""
+        if (label := self.labels.get(name, name)) not in self.slots.names:
+            raise unknown("feature" if self.of_features else "claim", name, self.slots.names)
+        return label
+
+    def _meaning(self, text: str) -> tuple[str, bool]:
+        """The claim that an item of a list names, and whether the item asserts it."""
+        if self.labels.get(text, text) not in self.slots.names and text.startswith("not "):
+            return self.label(text.removeprefix("not ").strip()), False
+        return self.label(text), True
+
+    def _without_labels(self, utterance: Any) -> Mapping[str, Any]:
         if isinstance(utterance, str) and not is_claim(utterance, self.space):
             raise InputError(
                 f"To say the sentence {utterance!r}, give the listener a vocabulary=. "
@@ -127,54 +222,129 @@ class Statements(Language):
             )
         said = spoken(utterance, self.space)
         for text in said:
-            if text not in self.space.names and is_claim(text, self.space):
+            if text not in self.slots.names and is_claim(text, self.space):
                 raise InputError(f"To say {text!r} here, pass vocabulary=Claims([...]).")
-        return self.space.encode_partial(said, "An utterance")
+        return said
 
-    def decode(self, codes: Sequence[int]) -> dict[str, Any]:
-        return self.space.decode(codes)
-
-    def doubt(self, slot: int) -> float:
-        return 1 / (self.space.shape[slot] - 1)
-
-    def lies(self, states: Tensor, said: Tensor) -> Tensor:
-        return (said != states) & (said != OMITTED)
-
-    def unknown(self, states: Tensor) -> Tensor:
-        return states == OMITTED
-
-
-@dataclass(frozen=True, eq=False)
-class Sentences(Language):
-    """One sentence is said, or none. `table` holds their truth as `[sentence, state]`."""
-
-    space: FeatureSpace
-    sentences: tuple[str, ...]
-    table: Tensor
-
-    @cached_property
-    def slots(self) -> FeatureSpace:
-        return FeatureSpace((Feature("sentence", self.sentences),))
-
-    @cached_property
-    def truths(self) -> Sequence[Factor]:
-        return [Factor(self.space.everything, self.table)]
-
-    def encode(self, utterance: Any) -> list[int]:
+    def _sentence(self, utterance: Any) -> int:
         if not isinstance(utterance, Mapping):
-            return [self.slots[0].code(utterance)]
+            return self.slots[0].code(utterance)
         if utterance:
             raise InputError(
                 f"With a vocabulary, an utterance is a sentence such as {self.sentences[0]!r}, "
                 f"or {{}} for silence, not {checks.brief(utterance)}."
             )
-        return [OMITTED]
+        return OMITTED
 
-    def decode(self, codes: Sequence[int]) -> dict[str, Any] | str:
-        return {} if codes[0] == OMITTED else self.sentences[codes[0]]
+    def decode(self, codes: Sequence[int]) -> Any:
+        """An utterance as users read it. Overheard claims that are all asserted come as a list."""
+        said = self.slots.decode(codes)
+        if self.sentences:
+            return said.get("sentence", {})
+        asserts = self.overheard and all(value is True for value in said.values())
+        return list(said) if asserts and not said.keys() <= self.space.names.keys() else said
 
-    def doubt(self, slot: int) -> float:
-        return 1.0
+    @cached_property
+    def seen(self) -> "Language":
+        """The language over what a speaker needs to see: of claims, only which of them are true."""
+        return Language(self.slots) if self.of_claims else self
+
+    def as_seen(self, states: Tensor) -> Tensor:
+        """`[n, feature]` states as those of `seen`: each slot's true filling, or `OMITTED`."""
+        return self._true_fillings(ByContent(states)).T.long() if self.of_claims else states
+
+    @memoised_recently
+    def _true_fillings(self, states: ByContent) -> Tensor:
+        """The same as `[slot, n]`. All that is said of one feature is looked up together."""
+        codes, found = (
+            states.tensor.numpy(),
+            np.empty((len(self.given), len(states.tensor)), np.int32),
+        )
+        for position, (slots, table) in self._lookups.items():
+            found[slots] = table.take(codes[:, position], 1)
+        for slot, each in enumerate(self.given):
+            if isinstance(each.claim, ComputedClaim):
+                truth = each.claim.index(states.tensor).numpy()
+                found[slot] = np.where(truth == UNKNOWN, OMITTED, truth)
+        return torch.from_numpy(found)
+
+    @cached_property
+    def _lookups(self) -> dict[int, tuple[list[int], np.ndarray]]:
+        """For each feature, the slots about it alone and their true fillings, `[slot, value]`.
+
+        The last value, which `OMITTED` picks, is that of an empty cell.
+        """
+        about = defaultdict[int, list[int]](list)
+        for slot, each in enumerate(self.given):
+            if not isinstance(each.claim, ComputedClaim):
+                about[each.scope[0]].append(slot)
+
+        def table(slots: list[int]) -> np.ndarray:
+            truths = (self.given[slot].truth.table.numpy() for slot in slots)
+            rows = [np.where(each.any(0), each.argmax(0), OMITTED) for each in truths]
+            return np.pad(np.array(rows, np.int32), ((0, 0), (0, 1)), constant_values=OMITTED)
+
+        return {position: (slots, table(slots)) for position, slots in about.items()}
+
+    @cached_property
+    def statements(self) -> tuple[Tensor, Tensor]:
+        """Each thing that can be said by itself: its slot, and what it fills that with."""
+        sizes = torch.tensor(self.slots.shape)
+        slots = torch.repeat_interleave(sizes)
+        return slots, torch.arange(len(slots)) - (sizes.cumsum(0) - sizes)[slots]
+
+    def truths(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether each of the `statements` is true, and whether that is known: `[statement, n]`."""
+        if self.sentences:
+            return self.true(0, states), ~self.each[0].unknown(states)
+        slots, codes = (each.numpy() for each in self.statements)
+        seen = (
+            self._true_fillings(ByContent(states)).numpy() if self.of_claims else states.numpy().T
+        )
+        known = np.repeat(seen != OMITTED, self.slots.shape, 0)
+        if self.overheard:  # where a true value may be none of those that were stated
+            known = torch.cat(
+                [~s.unknown(states).expand(len(s.fillings.values), -1) for s in self.given]
+            ).numpy()
+        return torch.from_numpy(seen[slots] == codes[:, None].astype(seen.dtype)), torch.from_numpy(
+            known
+        )
+
+    def true(self, slot: int, states: Tensor) -> Tensor:
+        """Whether each filling of a slot is true of `[n, feature]` states, as `[filling, n]`."""
+        own = self.each[slot]
+        if own.claim:
+            return SAID_TRULY[:, own.claim.index(states)]
+        if own.claims:
+            return own.truth.at(states, self.space)
+        return own.truth.at(states.clamp(min=0), self.space) & ~own.unknown(states)
+
+    def lies(self, states: Tensor, said: Tensor) -> Tensor:
+        """Which slots of `[n, slot]` utterances are not true of `[n, feature]` states."""
+        if self.sentences:
+            false = ~self.true(0, states).T.gather(1, said.clamp(min=0))
+        else:
+            false = said != self.as_seen(states)
+        return false & (said != OMITTED)
+
+    def unknown(self, said: Tensor, states: Tensor) -> Tensor:
+        """Which slots of `[n, slot]` utterances say something of unknown truth in their state."""
+        if self.sentences:
+            unknown = self.each[0].unknown(states).T.gather(1, said.clamp(min=0))
+        else:
+            unknown = self.as_seen(states) == OMITTED
+        return unknown & (said != OMITTED)
+
+    def anything_unknown(self, states: Tensor) -> Tensor:
+        """In which of `[n, feature]` states the truth of something that can be said is unknown."""
+        if self.sentences:
+            return self.each[0].unknown(states).any(0)
+        return (self.as_seen(states) == OMITTED).any(-1)
+
+    def truth(self, slot: int) -> Tensor:
+        """Ones where each filling of a slot is true, by the value of its claim or its features."""
+        own = self.each[slot]
+        return real(SAID_TRULY[:, :UNKNOWN] if own.claim else own.truth.table)
 
 
 def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
@@ -185,9 +355,10 @@ def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
     said = {}
     for text in (texts := listed_claims(utterance)) or ():
         claim = parse_claim(text, space)
-        feature = space[claim.position]
-        if feature.yes_no and claim.holds.sum() == 1 and feature.name not in said:
-            said[feature.name] = bool(claim.holds[1])
+        feature = space[claim.scope[0]]
+        plain = isinstance(claim, FeatureClaim) and feature.yes_no and claim.holds.sum() == 1
+        if plain and feature.name not in said:
+            said[feature.name] = bool(claim.truth.table[1, 1])
         else:
             said[f"{text} == True" if text in said else text] = True
     return said if texts is not None else checks.mapping(utterance, "An utterance", _FORMS)

@@ -7,42 +7,50 @@ axis carries a grid of ε through inference in one pass.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from palter._algebra.channel import Channel, merged
-from palter._algebra.claim_slots import ClaimSlots
-from palter._algebra.factors import Factor, tabulate
+from palter._algebra.claims.claim import TRUE, Claim
+from palter._algebra.computed_channels import (
+    AboutClaims,
+    AnyChannel,
+    Changed,
+    ComputedChannel,
+    Omitting,
+    with_gaps,
+)
+from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, has_gaps, unravel
 from palter._algebra.language import Language
+from palter._algebra.listing import Fillings, count_utterances, list_utterances
 from palter._algebra.partition import Partition
-from palter._algebra.replicas import REPLICAS, replica
 from palter._algebra.tensors import (
     BLOCK,
+    NEVER,
+    ByContent,
     cumulative,
-    distinct_rows,
     draw,
     finite,
-    log_of,
     padded,
     real,
     zeros,
 )
-from palter._core.errors import InputError
-from palter._core.limits import count, require_memory
+from palter._core.immutable import PicklesItsFields, memoised_recently
 
 #: Below this many rows, calls cost more than arithmetic, so all features are drawn in one.
 _FEW_ROWS = 8192
+#: A product of a few weights that are each above this cannot underflow.
+_LEAST = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class Likelihood(PicklesItsFields):
     """Channels that between them fill every slot once, and the log weights of the members.
 
     `weights` is a factor `[member, combination]`. Its scope is empty except in the middle of a
@@ -50,7 +58,7 @@ class Likelihood:
     for ε, which weighs states but cannot be sampled.
     """
 
-    channels: tuple[Channel, ...]
+    channels: tuple[AnyChannel, ...]
     weights: Factor = field(default_factory=lambda: Factor((), zeros(1, 1)))
     normalised: bool = True
     replicas: tuple["Likelihood", ...] = ()
@@ -61,41 +69,77 @@ class Likelihood:
 
     @property
     def cells(self) -> int:
-        return self.channels[0].probs.shape[0]
+        return self.channels[0].cells
 
     @property
     def members(self) -> int:
-        return len(self.weights.table)
+        return self.weights.batch[0]
+
+    @cached_property
+    def computed(self) -> bool:
+        """Whether some channel has no table until `tables` asks for one."""
+        return not all(isinstance(channel, Channel) for channel in self.channels)
+
+    @property
+    def tables(self) -> tuple[Channel, ...]:
+        """The channels as tables, which for a computed one lists all the states."""
+        return tuple(channel.whole for channel in self.channels)
+
+    @cached_property
+    def tabulated(self) -> "Likelihood":
+        """The same likelihood, with tables for all its channels."""
+        return replace(self, channels=self.tables) if self.computed else self
+
+    @cached_property
+    def lifted(self) -> "Likelihood":
+        """The same likelihood, with tables over the features' own values."""
+        return replace(self, channels=tuple(channel.lifted for channel in self.tables))
 
     @cached_property
     def least_log(self) -> float:
         """A lower bound on the log probability of any possible utterance, to foresee underflow."""
-        if any(channel.logs is not None for channel in self.channels):
+        if any(channel.logs is not None for channel in self.tables):
             return -math.inf
-        tables = (channel.probs.numpy(force=True) for channel in self.channels)
+        tables = (channel.probs.numpy(force=True) for channel in self.tables)
         return sum(math.log(table.min(initial=1.0, where=table > 0)) for table in tables)
 
     @cached_property
     def per_feature(self) -> bool:
         """Whether each feature is stated or omitted by itself, with probabilities a float holds."""
-        if self.weights.scope or self.language.slots is not self.language.space:
+        if self.weights.scope or self.computed or not self.language.of_features:
             return False
-        layout = [(c.slots, c.scope) for c in self.channels if c.logs is None]
+        layout = [(c.slots, c.scope) for c in self.tables if c.logs is None and c.kinds is None]
         return layout == [((i,), (i,)) for i in self.language.space.everything]
 
     @cached_property
     def local(self) -> bool:
         """Whether each part of an utterance depends on one feature, as a claim's does."""
-        return not self.weights.scope and all(len(c.scope) == 1 for c in self.channels)
+        return not self.weights.scope and all(channel.local for channel in self.channels)
+
+    @cached_property
+    def by_statement(self) -> bool:
+        """Whether an utterance weighs the product of its statements' weights, as under one ε."""
+        if self.computed or self.normalised or self.cells * self.members > 1:
+            return False
+        sizes = self.language.slots.shape
+        layout = [(c.slots, len(c.options), c.logs) for c in self.tables]
+        if layout != [((slot,), size + 1, None) for slot, size in enumerate(sizes)]:
+            return False
+        tables = [
+            each.numpy(force=True) for each in {id(c.probs): c.probs for c in self.tables}.values()
+        ]
+        return all(
+            (t[0, 0, 0] == 1).all() and t.min(initial=1, where=t > 0) > _LEAST for t in tables
+        )
 
     @cached_property
     def by_feature(self) -> tuple[Channel, ...]:
         """A local speaker's channels, merged into one for each feature."""
         if self.per_feature:
-            return self.channels
+            return self.tables
         about: list[list[Channel]] = [[] for _ in self.language.space]
-        for channel in self.channels:
-            about[channel.scope[0]].append(channel)
+        for channel in self.tables:
+            about[channel.scope[0]].append(channel.lifted)
         each = (
             merged(self.language, position, channels) for position, channels in enumerate(about)
         )
@@ -104,45 +148,137 @@ class Likelihood:
 
     @cached_property
     def told_apart(self) -> Partition:
-        """Kinds of state, within each of which the same is said and the same is true."""
-        found = self.language.kinds
-        if not found.is_whole:
-            found &= Partition.whole(self.language.space, self.weights.scope)
-            for channel in self.channels:
-                found &= channel.told_apart
-        return found
+        """Kinds of state, within each of which every utterance has one likelihood."""
+        weights = Partition.by(self.language.space, [self.weights])
+        return Partition.of_all(weights.space, [weights, *(c.told_apart for c in self.channels)])
 
-    def about(self, claims: ClaimSlots) -> "Likelihood":
+    def about(self, claims: Language) -> "Likelihood":
         """The likelihood over states, from one whose states are the truth values of the claims."""
-        channels = tuple(channel.about(claims) for channel in self.channels)
-        others = tuple(each.about(claims) for each in self.replicas)
-        return replace(self, channels=channels, replicas=others)
+
+        def lifted(channel: AnyChannel) -> AnyChannel:
+            if isinstance(channel, Channel) and len(channel.slots) == 1:
+                return channel.about(claims)
+            inner = Omitting(self.language, channel) if isinstance(channel, Channel) else channel
+            return AboutClaims(claims, inner)
+
+        return self._each_channel(lifted)
+
+    def _each_channel(self, change: Callable[[AnyChannel], AnyChannel]) -> "Likelihood":
+        """The likelihood with each channel changed, in its replicas too, and each only once."""
+        change = functools.cache(change)
+
+        def changed(each: Likelihood) -> Likelihood:
+            return replace(each, channels=tuple(map(change, each.channels)))
+
+        return replace(changed(self), replicas=tuple(map(changed, self.replicas)))
 
     def without_silence(self) -> "Likelihood":
         """The likelihood for a listener to whom an omitted slot tells nothing."""
-        silent = ((c, (c.options == OMITTED).all(-1, keepdim=True)) for c in self.channels)
-        channels = tuple(c.with_logs(c.log_probs.masked_fill(at, 0.0)) for c, at in silent)
-        others = tuple(each.without_silence() for each in self.replicas)
-        return replace(self, channels=channels, normalised=False, replicas=others)
 
-    def _unknown(self, states: Tensor) -> Tensor | None:
-        """Which channels see an empty cell of each state, as `[n, channel]`, if any does.
+        def deaf(channel: AnyChannel) -> AnyChannel:
+            if not isinstance(channel, Channel):
+                return Changed(self.language, channel, _ignoring_silence, channel.told_apart)
+            return channel.with_logs(_ignoring_silence(channel.options, None, channel.log_probs))
 
-        Such a channel omits its slot. One that fills several slots together has no such rule.
-        """
-        if not has_gaps(states):
-            return None
-        found = torch.stack([(states[:, list(c.scope)] == OMITTED).any(-1) for c in self.channels])
-        if any(len(c.slots) > 1 and row.any() for c, row in zip(self.channels, found, strict=True)):
-            raise InputError(
-                "This speaker chooses its whole utterance from the whole state, so it cannot speak "
-                "of a row with an empty cell. Leave such rows out with .dropna()."
+        return self._each_channel(deaf)._unnormalised()
+
+    def with_dodge(self, slot: int, good: Claim, log_weight: float) -> "Likelihood":
+        """The likelihood in which omitting a slot has this further weight where `good` is true."""
+        change = functools.partial(_after_dodge, good, log_weight)
+
+        def weighed(channel: AnyChannel) -> AnyChannel:
+            if slot not in channel.slots:
+                return channel
+            if not (isinstance(channel, Channel) and channel.local and channel.scope == good.scope):
+                return Changed(self.language, channel, functools.partial(change, slot), good.kinds)
+            table, values = (
+                channel.lifted,
+                Partition.whole(self.language.space, good.scope).states(),
             )
-        return found.T
+            return table.with_logs(
+                change(table.slots.index(slot), table.options, values, table.log_probs)
+            )
+
+        return self._each_channel(weighed)._unnormalised()
+
+    def _unnormalised(self) -> "Likelihood":
+        others = tuple(each._unnormalised() for each in self.replicas)
+        return replace(self, normalised=False, replicas=others)
+
+    def _for(self, states: Tensor) -> "Likelihood":
+        """The likelihood that can take these states, even if some of their cells are empty."""
+        return self._with_gaps if has_gaps(states) else self
+
+    @cached_property
+    def _with_gaps(self) -> "Likelihood":
+        return replace(self, channels=tuple(map(with_gaps, self.channels)), replicas=())
+
+    def cross(self, said: Tensor, states: Tensor) -> Tensor:
+        """ln P(said | state, member) for every utterance and state, as `[cell, member, u, n]`.
+
+        The sum over the channels of yes/no features or claims is one matrix product.
+        """
+        own = self._for(states)
+        small, logs, others = own._small_tables
+        parts = [channel.cross(said, states) for channel in others]
+        if small:
+            options = said[:, [channel.slots[0] for channel in small]] - OMITTED
+            chosen = logs[:, :, torch.arange(len(small)), options].flatten(3)
+            parts.append(chosen @ own._columns(ByContent(states)))
+            if logs.min() == NEVER:
+                parts[-1].masked_fill_(parts[-1] < NEVER / 2, -math.inf)
+        return functools.reduce(torch.add, parts)
+
+    @cached_property
+    def _small_tables(self) -> tuple[list[Channel], Tensor, list[AnyChannel]]:
+        """The channels of one yes/no slot, their logs, and the other channels.
+
+        The logs are `[cell, member, channel, option, column]`.
+        """
+        small = [
+            c
+            for c in self.channels
+            if isinstance(c, Channel)
+            and len(c.slots) == 1
+            and self.language.slots.shape[c.slots[0]] == 2
+            and c.probs.shape[-1] <= 3
+        ]
+        every = torch.arange(OMITTED, 2)[:, None].expand(-1, len(self.language.slots))
+        taken, shared = set(small), {id(c.probs): c for c in small}
+        made = {
+            key: padded([c.log_given(every).clamp(min=NEVER)], 3)[0] for key, c in shared.items()
+        }
+        tables = [made[id(c.probs)] for c in small]
+        logs = torch.stack(torch.broadcast_tensors(*tables), 2) if small else zeros()
+        return small, logs, [c for c in self.channels if c not in taken]
+
+    @memoised_recently
+    def _columns(self, states: ByContent) -> Tensor:
+        """Ones in each small table's column for each state, as `[channel × column, n]`."""
+        return real(
+            self._small_columns(states.tensor)[:, None] == torch.arange(3)[:, None]
+        ).flatten(0, 1)
+
+    def _small_columns(self, states: Tensor) -> Tensor:
+        """Each small table's column for each state. For claims, the language has them ready."""
+        small, language = self._small_tables[0], self.language
+        if language.of_claims and all(
+            c.kinds and c.kinds is language.each[c.slots[0]].claim for c in small
+        ):
+            return language.as_seen(states).T[[c.slots[0] for c in small]] % 3
+        return torch.stack([channel.column(states) for channel in small])
+
+    def of_statements(self, states: Tensor) -> Tensor:
+        """The weight of each statement alone, as `[statement, n]`, if it goes `by_statement`."""
+        _, logs, others = self._small_tables
+        if others:
+            return torch.cat([c.probs[0, 0, 1:, c.column(states)] for c in self.tables])
+        columns = self._small_columns(states)[:, None].expand(-1, 2, -1)
+        return logs[0, 0, :, 1:].exp().gather(2, columns).flatten(0, 1)
 
     def factors(self, said: Tensor) -> list[Factor]:
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
-        return [channel.factor(channel.log_given(said)) for channel in self.channels]
+        return [channel.factor(channel.log_given(said)) for channel in self.tables]
 
     @cached_property
     def _stacked(self) -> Tensor:
@@ -154,7 +290,7 @@ class Likelihood:
             else c.given(
                 torch.arange(OMITTED, c.probs.shape[-1])[:, None].expand(-1, len(self.channels))
             )
-            for c in self.channels
+            for c in self.tables
         ]
         return torch.stack(padded(tables, most + 1, most), 2)
 
@@ -163,8 +299,8 @@ class Likelihood:
         if not self.per_feature:
             space = self.language.space
             total = zeros(len(space), max(space.shape), self.cells, self.members, len(said))
-            for channel in self.channels:
-                logs = channel.log_given(said).movedim(-1, 0)
+            for channel in self.tables:
+                logs = channel.lifted.log_given(said).movedim(-1, 0)
                 total[channel.scope[0], : len(logs)] += logs
             return total
         logs = self._stacked.log().permute(2, 4, 0, 1, 3)
@@ -177,17 +313,12 @@ class Likelihood:
 
     def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
-        return sum((channel.log_at(states, said, member) for channel in self.channels), zeros())
+        channels = self._for(states).channels
+        return sum((channel.log_at(states, said, member) for channel in channels), zeros())
 
     def log_prob(self, states: Tensor, said: Tensor) -> Tensor:
         """ln P(said | state) for `[n, ·]` pairs, as `[cell, n]`."""
         member = torch.arange(self.members)[:, None]
-        if (unknown := self._unknown(states)) is not None:
-            logs = self.weights.table[None]
-            for channel, gap in zip(self.channels, unknown.T, strict=True):
-                omitted = real(said[:, channel.slots[0]] == OMITTED).log()
-                logs = logs + omitted.where(gap, channel.log_at(states.clamp(min=0), said, member))
-            return logs.logsumexp(1)
         step = max(1, BLOCK // (self.cells * self.members))
         parts = []
         for some_states, some_said in zip(states.split(step), said.split(step), strict=True):
@@ -200,30 +331,33 @@ class Likelihood:
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         """Draw a member and then an utterance for each state, from `[n, 1 + slot]` uniforms."""
         space = self.language.space
-        if self._unknown(states) is not None:
-            said = self.sample(states.clamp(min=0), uniforms)
-            return said.masked_fill_(self.language.unknown(states), OMITTED)
         shares = cumulative(self.weights.table.T.exp())
         member = draw(shares, space.index(states, self.weights.scope), uniforms[:, 0])
         return self.member_sample(states, member, uniforms[:, 1:])
 
     def member_sample(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
         """Draw `[n, slot]` utterances from given members, with `[n, slot]` uniforms."""
-        if self.per_feature and len(states) < _FEW_ROWS:
+        if self._for(states).per_feature and len(states) < _FEW_ROWS:
             width, values = len(self.channels), self._stacked.shape[-1]
             rows = (member[:, None] * width + torch.arange(width)) * values + states
             return draw(self._stacked_cdf, rows, uniforms) + OMITTED
         said = torch.empty(uniforms.shape, dtype=torch.long)
-        for channel in self.channels:
-            column = channel.column(states)
-            row = member * channel.probs.shape[-1] + column
-            option = draw(channel.cdf, row, uniforms[:, channel.slots[0]])
-            said[:, list(channel.slots)] = channel.options[option]
+        for channel in self._for(states).channels:
+            said[:, list(channel.slots)] = channel.draw(
+                states, member, uniforms[:, channel.slots[0]]
+            )
         return said
 
-    def used(self) -> "Likelihood":
-        """The likelihood without the options that are never taken."""
-        return replace(self, channels=tuple(channel.used() for channel in self.channels))
+    def used(self, states: Callable[[Partition], Tensor] | None = None) -> "Likelihood":
+        """The likelihood without the options that are never taken.
+
+        A computed channel keeps those of the `states` of each kind, or by default of all states.
+        """
+        if self.computed and states is not None:
+            (channel,) = self.channels
+            assert isinstance(channel, ComputedChannel)
+            return replace(self, channels=(channel.within(states(self.told_apart)),))
+        return replace(self, channels=tuple(channel.used() for channel in self.tables))
 
     @property
     def size(self) -> int:
@@ -236,56 +370,40 @@ class Likelihood:
         chosen = unravel(torch.arange(start, stop), [len(c.options) for c in self.channels])
         return torch.cat([c.options[chosen[:, i]] for i, c in enumerate(self.channels)], -1)
 
-    def count_possible(self, states: Tensor, most: int | None = None) -> Tensor:
-        """How many utterances of at most `most` statements each state can lead to, as floats."""
-        ways = pad(zeros(len(states), 1) + 1, (0, most or 0))  # [state, statements so far]
-        for listed, support, column in self._supports(states):
-            lengths = (listed != OMITTED).sum(-1) * (most is not None)
-            grown = torch.zeros_like(ways)
-            for length in lengths[lengths < ways.shape[1]].unique().tolist():
-                options = support[lengths == length].sum(0)[column, None]
-                grown[:, length:] += ways[:, : ways.shape[1] - length] * options
-            ways = grown
-        return ways.sum(-1)
+    def count_choices(self, states: Tensor) -> float:
+        """At most how many pairs `choices` gives."""
+        own = self._for(states)
+        if isinstance(channel := own.channels[0], ComputedChannel):
+            return channel.count(states)
+        return float(count_utterances(own._fillings(states)).sum().clamp(max=1e200))
 
-    def possible(self, states: Tensor, most: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """What each state can lead to, in blocks: `[n]` rows of `states`, and `[n, slot]` codes."""
-        counts = self.count_possible(states, most)
-        width = len(self.language.slots)
-        require_memory(
-            4 * width * int(counts.max()),
-            f"Listing the {count(int(counts.max()))} utterances of one state",
-            "Use fewer features or fewer statements.",
-        )
-        widest = max(len(channel.options) for channel in self.channels)
-        block = (counts.clamp(min=widest // 8).cumsum(0) // (BLOCK // 2)).long()
-        supports = list(self._supports(states))
-        for rows in torch.arange(len(states)).split(block.unique(return_counts=True)[1].tolist()):
-            said = torch.empty(len(rows), 0, dtype=torch.long)
-            for listed, support, column in supports:
-                parent, option = support.T[column[rows]].nonzero(as_tuple=True)
-                rows, said = rows[parent], torch.cat([said[parent], listed[option]], -1)
-                if most is not None:
-                    short = (said != OMITTED).sum(-1) <= most
-                    rows, said = rows[short], said[short]
-            yield rows, said
+    def choices(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Blocks of a row of `states`, an utterance, and the probability of saying it there."""
+        own = self._for(states)
+        if not isinstance(channel := own.channels[0], ComputedChannel):
+            for rows, said in list_utterances(own._fillings(states)):
+                yield rows, said, own.log_prob(states[rows], said)[0].exp()
+            return
+        step = max(1, 8 * BLOCK // len(self.language.slots))
+        for block in channel.choices(states):
+            probs = (block.logs + self.weights.table).exp().sum(0)
+            parts = (each.split(step) for each in (block.rows, block.option, probs))
+            for rows, option, some in zip(*parts, strict=True):
+                yield rows, block.options[option], some
 
-    def _supports(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Each channel's options, its `[option, column]` support, and the column of each state."""
-        unknown = self._unknown(states)
-        for number, channel in enumerate(self.channels):
-            listed, support = channel.options, channel.support
-            if unknown is None:
-                yield listed, support, channel.column(states)
-                continue
-            # One more column, for an empty cell, allows only one more option, which is silence.
-            listed, support = pad(listed, (0, 0, 0, 1), value=OMITTED), pad(support, (0, 1, 0, 1))
-            support[-1, -1] = True
-            yield (
-                listed,
-                support,
-                channel.column(states.clamp(min=0)).where(~unknown[:, number], -1),
-            )
+    def _fillings(self, states: Tensor) -> list[Fillings]:
+        return [Fillings(c.options, c.support, c.column(states)) for c in self.tables]
+
+
+def _ignoring_silence(said: Tensor, states: Tensor | None, logs: Tensor) -> Tensor:
+    return logs.masked_fill((said == OMITTED).all(-1, keepdim=True), 0.0)
+
+
+def _after_dodge(
+    good: Claim, log_weight: float, slot: int, said: Tensor, states: Tensor, logs: Tensor
+) -> Tensor:
+    dodged = (said[:, slot, None] == OMITTED) & (good.index(states) == TRUE)
+    return logs.where(~dodged, logs + log_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -306,16 +424,18 @@ class Turn:
         return replace(self, said=self.said[rows])
 
     def cell(self, number: int) -> "Turn":
-        channels = (c.picked(lambda table: table[number, None]) for c in self.likelihood.channels)
+        channels = (channel.cell(number) for channel in self.likelihood.channels)
         return replace(self, likelihood=replace(self.likelihood, channels=tuple(channels)))
 
     def following(self, earlier: "Turn") -> "Turn":
         """One turn that weighs the states as an `earlier` one and this one do together.
 
-        Both must be of a single conversation. It lets a long one be heard at the cost of one turn.
+        Both must be of a single conversation, with no computed channel. It lets a long one be heard
+        at the cost of one turn.
         """
         channels = []
-        for old, new in zip(earlier.likelihood.channels, self.likelihood.channels, strict=True):
+        for old, new in zip(earlier.likelihood.tables, self.likelihood.tables, strict=True):
+            old, new = (old, new) if old.kinds is new.kinds else (old.lifted, new.lifted)
             logs = old.log_given(earlier.said) + new.log_given(self.said)
             heard = replace(new, options=self.said[:, list(new.slots)])
             channels.append(heard.with_logs(logs - finite(logs.amax())))
@@ -333,50 +453,26 @@ def member_factors(turns: Sequence[Turn]) -> list[Factor]:
     return [Factor(weights.scope, weights.table[None, :, None]), *heard]
 
 
-def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
-    """One likelihood whose members are those of all the `parts`, which have `[part]` weights."""
-    language = parts[0].language
-    layouts = {tuple((c.slots, c.scope, len(c.options)) for c in part.channels) for part in parts}
-    columns = list(zip(*(part.channels for part in parts), strict=False))
-    alike = (torch.equal(c.options, cs[0].options) for cs in columns for c in cs)
-    by_kind = any(c.kinds is not None for part in parts for c in part.channels)
-    if len(layouts) == 1 and not by_kind and all(alike):
-        _require_members(len(parts), sum(cs[0].probs.numel() for cs in columns))
-        channels = [_side_by_side(cs) for cs in columns]
-    else:
-        kinds = functools.reduce(Partition.__and__, (part.told_apart for part in parts))
-        _require_members(len(parts), max(part.size for part in parts) * kinds.size)
-        said = distinct_rows(torch.cat([part.utterances() for part in parts]))[0]
-        tables = torch.cat([_by_kind(part, said, kinds) for part in parts], 1)
-        channels = [Channel.of_logs(language, said, tables).by_kind(kinds)]
-    logs = [part.weights.table + w for part, w in zip(parts, log_of(weights), strict=True)]
-    replicas = (
-        mixture([replica(part, number) for part in parts], weights)
-        for number in range(REPLICAS * any(part.replicas for part in parts))
+def member_logs(turns: Sequence[Turn], states: Tensor) -> Tensor:
+    """ln P(member, all that was said | state), as `[cell, member, conversation, state]`."""
+    first = turns[0].likelihood
+    logs = functools.reduce(torch.add, (t.likelihood.cross(t.said, states) for t in turns))
+    if first.members == 1:
+        return logs
+    return logs + first.weights.at(states, first.language.space)[:, None]
+
+
+def log_likelihood_in(turns: Sequence[Turn], states: Tensor) -> Tensor:
+    """ln P(all that was said | state), as `[cell, conversation, state]`."""
+    logs = member_logs(turns, states)
+    return logs[:, 0] if logs.shape[1] == 1 else logs.logsumexp(1)
+
+
+def told_apart(turns: Sequence[Turn]) -> Partition:
+    """Kinds of state, within each of which a conversation has one likelihood."""
+    each = dict.fromkeys(turn.likelihood.told_apart for turn in turns)
+    return (
+        Partition.of_all(turns[0].likelihood.language.space, each)
+        if len(each) > 1
+        else next(iter(each))
     )
-    return Likelihood(
-        tuple(channels), Factor((), torch.cat(logs)), parts[0].normalised, tuple(replicas)
-    )
-
-
-def _require_members(members: int, each: int) -> None:
-    require_memory(
-        members * each,
-        f"A population of {members:,} speakers with {count(each)} probabilities each",
-        "Use fewer speakers, or only speakers that treat each feature separately.",
-    )
-
-
-def _side_by_side(channels: Sequence[Channel]) -> Channel:
-    """One channel with the members of several that have the same options."""
-    if any(channel.logs is not None for channel in channels):
-        return channels[0].with_logs(torch.cat([channel.log_probs for channel in channels], 1))
-    return replace(channels[0], probs=torch.cat([channel.probs for channel in channels], 1))
-
-
-def _by_kind(likelihood: Likelihood, said: Tensor, kinds: Partition) -> Tensor:
-    """ln P(said | kind of state, member), as `[cell, member, n, kind]`."""
-    if kinds.is_whole:
-        return tabulate(likelihood.factors(said), kinds.space)
-    states = kinds.states()
-    return sum((c.log_given(said)[..., c.column(states)] for c in likelihood.channels), zeros())

@@ -1,35 +1,65 @@
-"""Grouping states that nothing in a computation can tell apart.
+"""Which states a computation can tell apart.
 
-A table of prices and areas has far too many states to list. But a seller who makes four claims, to
-a buyer with one want, sees only 32 kinds of state. Sums and plans run over those kinds instead.
+A seller who makes four claims, to a buyer with one want, sees only 32 kinds of state, however many
+prices there are. Sums and plans run over the kinds that occur, which `Joint.rows` lists.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from palter._algebra.factors import Factor
-from palter._algebra.features import FeatureSpace, Scope, strides_of, unravel
+from palter._algebra.features import OMITTED, FeatureSpace, Scope, strides_of, unravel
+from palter._algebra.tensors import distinct_rows
+from palter._core.immutable import PicklesItsFields
 from palter._core.limits import count, require_memory
+
+T = TypeVar("T")
+
+
+class ReadMore(BaseException):
+    """A function asked for a new feature. Its own `except Exception` does not catch this."""
+
+
+def until_settled(work: Callable[[], T]) -> T:
+    """Do some work, and do it again whenever a user's function turns out to read a new feature."""
+    while True:
+        with suppress(ReadMore):
+            return work()
+
+
+class Reader(Protocol):
+    """Something that calls a user's function, whose `scope` is found out by trying it."""
+
+    @property
+    def scope(self) -> Scope: ...
+
+    def try_on(self, states: Tensor) -> object:
+        """Call the function in these states. If its scope has to grow, raise `ReadMore`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
-    """`classes[feature]` gives the class of each of its values. Other features do not matter.
+class Partition(PicklesItsFields):
+    """Kinds of state. A kind is one class of each feature in `classes`, and others do not matter.
 
-    A kind of state is one class of each of those features, and the first feature varies slowest.
+    `classes[feature]` gives the class of each of its values. Every value of a feature that one of
+    the `readers` reads is a class of its own, and `settled` finds out which features those are.
     """
 
     space: FeatureSpace
     classes: Mapping[int, Tensor]
+    readers: tuple[Reader, ...] = ()
 
     @classmethod
-    def whole(cls, space: FeatureSpace, scope: Scope | None = None) -> "Partition":
+    def whole(cls, space: FeatureSpace, scope: Iterable[int] | None = None) -> "Partition":
         """Tells every value apart, of all the features or of those in `scope`."""
         scope = space.everything if scope is None else scope
         return cls(space, {i: torch.arange(space.shape[i]) for i in scope})
@@ -37,21 +67,60 @@ class Partition:
     @classmethod
     def by(cls, space: FeatureSpace, factors: Iterable[Factor]) -> "Partition":
         """Tells apart just enough for each factor to be the same throughout a kind."""
-        found = cls(space, {})
+        rows, others = defaultdict[int, list[Tensor]](list), []
         for factor in factors:
-            if len(factor.scope) == 1:
-                rows = factor.table.detach().reshape(-1, factor.table.shape[-1])
-                found &= cls(space, {factor.scope[0]: _alike(rows)})
+            if (own := getattr(factor, "kinds", None)) or len(factor.scope) != 1:
+                others.append(own or cls.whole(space, factor.scope))
             else:
-                found &= cls.whole(space, factor.scope)
-        return found
+                rows[factor.scope[0]].append(torch.atleast_2d(factor.table.detach()).flatten(0, -2))
+        return cls.of_all(
+            space, [cls(space, {i: _alike(torch.cat(t)) for i, t in rows.items()}), *others]
+        )
+
+    @classmethod
+    def of_all(cls, space: FeatureSpace, partitions: Iterable["Partition"]) -> "Partition":
+        """The partition that tells apart whatever any of these does."""
+        given, rows = list(partitions), defaultdict[int, list[Tensor]](list)
+        readers = tuple(dict.fromkeys(reader for each in given for reader in each.readers))
+        if whole := next((each for each in given if each.is_whole), None):
+            return whole if whole.readers == readers else cls(space, whole.classes, readers)
+        for each in given:
+            for i, classes in each.classes.items():
+                rows[i].append(classes)
+        merged = {i: t[0] if len(t) == 1 else _alike(torch.stack(t)) for i, t in rows.items()}
+        return cls(space, merged, readers)
 
     def __and__(self, other: "Partition") -> "Partition":
-        """The partition that tells apart whatever either does."""
-        classes = {**self.classes, **other.classes}
-        for i in self.classes.keys() & other.classes.keys():
-            classes[i] = _alike(torch.stack([self.classes[i], other.classes[i]]))
-        return Partition(self.space, {i: each for i, each in classes.items() if each.any()})
+        return Partition.of_all(self.space, (self, other))
+
+    @cached_property
+    def _key(self) -> tuple[Any, ...]:
+        return tuple((i, self.classes[i].numpy().tobytes()) for i in self.scope), self.readers
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Partition) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def so_far(self) -> "Partition":
+        """The partition without readers, for the features that they are known to read by now."""
+        if not self.readers:
+            return self
+        read = Partition.whole(self.space, {i for each in self.readers for i in each.scope})
+        return Partition(self.space, {**self.classes, **read.classes})
+
+    def settled(self, states_of: Callable[["Partition"], Tensor]) -> "Partition":
+        """`so_far`, once the readers have been tried on the states that `states_of` it gives."""
+
+        def attempt() -> Partition:
+            states = states_of(known := self.so_far)
+            for each in self.readers:
+                each.try_on(states)
+            return known
+
+        return until_settled(attempt) if self.readers else self
 
     @cached_property
     def scope(self) -> Scope:
@@ -64,52 +133,68 @@ class Partition:
 
     @property
     def size(self) -> int:
+        """How many combinations of classes there are, whether they occur or not."""
         return math.prod(self.shape)
 
     @property
     def is_whole(self) -> bool:
         """Whether each state is a kind of its own."""
-        return self.shape == self.space.shape
+        return len(self.classes) == len(self.space) and self.shape == self.space.shape
+
+    def classes_of(self, states: Tensor) -> Tensor:
+        """The `[..., scope]` classes of `[..., feature]` states. An empty cell stays `OMITTED`."""
+        if self.is_whole:
+            return states
+        table, starts = self._lookup
+        return table[states[..., list(self.scope)] + starts]
+
+    @cached_property
+    def _lookup(self) -> tuple[Tensor, Tensor]:
+        return _end_to_end([self.classes[i].numpy() for i in self.scope])
 
     def index(self, states: Tensor) -> Tensor:
-        """The kind of each of `[..., feature]` states."""
-        if self.is_whole:
-            return self.space.index(states)
-        index = torch.zeros(states.shape[:-1], dtype=torch.long)
-        for i, stride in zip(self.scope, strides_of(self.shape).tolist(), strict=True):
-            index += self.classes[i][states[..., i]] * stride
-        return index
+        """The place of each of `[..., feature]` states among all combinations of classes."""
+        return (self.classes_of(states) * strides_of(self.shape)).sum(-1)
 
     def states(self) -> Tensor:
-        """An example state of each kind, in order, as `[kind, feature]`."""
-        if self.is_whole:
-            return self.space.states()
+        """A state for every combination of classes, in order, as `[kind, feature]`."""
         what = f"A list of {count(self.size)} kinds of state"
         require_memory(self.size * len(self.space), what, "Use fewer features or claims.")
         return self.examples(unravel(torch.arange(self.size), self.shape))
 
-    def simplest(self, states: Tensor) -> Tensor:
-        """For each of `[n, feature]` states, the example of its kind."""
-        if self.is_whole:
-            return states
-        classes = [self.classes[i][states[:, i], None] for i in self.scope]
-        return self.examples(torch.cat([states[:, :0], *classes], 1))
+    def group(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """An example of each kind among `[n, feature]` states, and the kind of each state."""
+        known = self.settled(lambda _: states)
+        classes, place = distinct_rows(known.classes_of(states))
+        return known.examples(classes), place
 
     def examples(self, classes: Tensor) -> Tensor:
         """A `[n, feature]` state for each row of `[n, scope]` classes."""
+        if self.is_whole:
+            return classes
         states = torch.zeros(len(classes), len(self.space), dtype=torch.long)
-        for i, column in zip(self.scope, classes.T, strict=True):
-            first = np.unique(self.classes[i].numpy(), return_index=True)[1]
-            states[:, i] = torch.from_numpy(first)[column]
+        table, starts = self._first_values
+        states[:, list(self.scope)] = table[classes + starts]
         return states
+
+    @cached_property
+    def _first_values(self) -> tuple[Tensor, Tensor]:
+        return _end_to_end([np.unique(self.classes[i].numpy(), True)[1] for i in self.scope])
+
+
+def _end_to_end(tables: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """Some tables as one, and where each starts. `OMITTED` stands before each, to give itself."""
+    parts = [np.append(OMITTED, table) for table in tables]
+    starts = np.cumsum([1, *map(len, parts)])[:-1]
+    return torch.from_numpy(np.concatenate([[OMITTED], *parts])[1:]), torch.from_numpy(starts)
 
 
 def _alike(rows: Tensor) -> Tensor:
     """Number the distinct columns of a table, in order of first appearance."""
-    labels = np.zeros(rows.shape[1], np.int64)
-    for row in rows.numpy():
-        codes = np.unique(row, return_inverse=True)[1]
-        _, first, labels = np.unique(labels * len(row) + codes, True, True)
-        if len(first) == len(row):
-            break
-    return torch.from_numpy(first.argsort().argsort()[labels])
+    table = rows.numpy()
+    # Neighbouring values of a number are mostly alike, so only the start of each run is compared.
+    starts = np.append(True, (table[:, 1:] != table[:, :-1]).any(0))
+    columns = np.ascontiguousarray(table[:, starts].T + 0)
+    numbers: dict[bytes, int] = {}
+    labels = [numbers.setdefault(column.tobytes(), len(numbers)) for column in columns]
+    return torch.from_numpy(np.array(labels)[starts.cumsum() - 1])

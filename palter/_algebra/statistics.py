@@ -1,5 +1,6 @@
 """The query that rewards put to engines: the expectations of some functions of the state."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from palter._algebra.factors import Factor, all_marginals, tabulate
 from palter._algebra.features import OMITTED, WIDE, FeatureSpace, Scope, few_states, has_gaps
+from palter._algebra.formula import Formula
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, padded, real, zeros
 
@@ -32,13 +34,6 @@ class Statistic(ABC):
     @staticmethod
     def of_table(space: FeatureSpace, table: Tensor) -> "Statistic":
         return Tabulated(space, table)
-
-    @staticmethod
-    def of_factor(space: FeatureSpace, factor: Factor) -> "Statistic":
-        """From a `[row, combination]` table over all the features, or over one."""
-        if len(factor.scope) > 1:
-            return Tabulated(space, factor.table)
-        return Statistic.per_feature(space, {factor.scope[0]: factor.table})
 
     @staticmethod
     def per_feature(space: FeatureSpace, blocks: Blocks) -> "Additive":
@@ -76,6 +71,14 @@ class Statistic(ABC):
         """The values at `[n, feature]` states, as `[row, n]`. Only the `scope` need be known."""
         return self.table.index_select(1, self.space.index(states.clamp(min=0)))
 
+    def undefined(self, states: Tensor) -> Tensor:
+        """In which of `[n, feature]` states it has no value, as a cell that it needs is empty."""
+        return (states[:, list(self.scope)] == OMITTED).any(-1)
+
+    def combined(self, matrix: Tensor, offset: Tensor | float = 0.0) -> "Statistic":
+        """The statistic whose rows are `matrix @ rows + offset`."""
+        return Tabulated(self.space, matrix @ self.table + real(offset).reshape(-1, 1))
+
     def paid(self, weights: Tensor, which: Tensor, states: Tensor) -> Tensor:
         """The rows at each state, summed with column `which` of `[cell, row, ·]` weights."""
         return weights.index_select(2, which).mul_(self.at(states)).sum(1)
@@ -106,6 +109,60 @@ class Tabulated(Statistic):
         return dependence(Factor(self.space.everything, self.table), self.space, self.magnitude)
 
 
+@dataclass(frozen=True, eq=False)
+class Computed(Statistic):
+    """Functions of several features of a space that has too many states to list.
+
+    The `formula` is NaN where it has no value. `seen` holds its `[row, n]` values in the states
+    that a prior allows, or in a sample of them, and sets its scale.
+    """
+
+    space: FeatureSpace
+    formula: Formula
+    seen: Tensor
+
+    @property
+    def rows(self) -> int:
+        return len(self.seen)
+
+    @cached_property
+    def magnitude(self) -> float:
+        return float(self.seen.abs().max())
+
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        return self.seen.aminmax(dim=1)
+
+    @property
+    def kinds(self) -> Partition:
+        return self.formula.kinds
+
+    @property
+    def scope(self) -> Scope:
+        return self.kinds.so_far.scope
+
+    @property
+    def table(self) -> Tensor:  # type: ignore[override]
+        return self.formula.table.nan_to_num(0.0)
+
+    def at(self, states: Tensor) -> Tensor:
+        return self.formula.function(states).nan_to_num(0.0)
+
+    def undefined(self, states: Tensor) -> Tensor:
+        return self.formula.function(states).isnan().any(0)
+
+    def combined(self, matrix: Tensor, offset: Tensor | float = 0.0) -> "Computed":
+        offset = real(offset).reshape(-1, 1)
+        function = functools.partial(_combined, self.formula.function, matrix, offset)
+        formula = Formula(self.kinds, (len(matrix),), function)
+        return Computed(self.space, formula, matrix @ self.seen + offset)
+
+
+def _combined(
+    function: Callable[[Tensor], Tensor], matrix: Tensor, offset: Tensor, states: Tensor
+) -> Tensor:
+    return matrix @ function(states) + offset
+
+
 class Local(Statistic):
     """A statistic whose expectations need only marginals, so it serves at any number of features.
 
@@ -132,6 +189,13 @@ class Additive(Local):
     row: Tensor
     features: Tensor
     values: Tensor
+
+    def combined(self, matrix: Tensor, offset: Tensor | float = 0.0) -> "Additive":
+        blocks = [(i, matrix[:, rows] @ values) for i, (rows, values) in self.by_feature.items()]
+        blocks[0] = blocks[0][0], blocks[0][1] + real(offset).reshape(-1, 1)
+        stacked = Statistic.per_feature(self.space, blocks)
+        row, order = (stacked.row % len(matrix)).sort(stable=True)
+        return Additive(self.space, row, stacked.features[order], stacked.values[order])
 
     def summed(self) -> "Additive":
         """The sum of the rows."""

@@ -17,6 +17,8 @@ BLOCK = 1 << 19
 TIE = 1e-12
 #: The logarithm of the least probability that a float holds with all its digits, and some room.
 LOG_TINY = -690.0
+#: Stands for ln 0 in a matrix product, where 0 × −inf would be NaN.
+NEVER = -1e200
 
 
 def real(values: Any) -> Tensor:
@@ -121,3 +123,52 @@ def distinct_rows(codes: Tensor) -> tuple[Tensor, Tensor]:
     assert place is not None
     example = torch.empty_like(kept).scatter_(0, place, torch.arange(len(codes)))
     return codes[example], place
+
+
+def places_among(known: Tensor, codes: Tensor) -> Tensor:
+    """The place of each row of `codes` among the distinct rows of `known`, or −1 if absent."""
+    both, place = distinct_rows(torch.cat([known, codes]))
+    found = torch.full((len(both),), -1)
+    found[place[: len(known)]] = torch.arange(len(known))
+    return found[place[len(known) :]]
+
+
+def runs_of(lengths: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The items of some runs that lie end to end: each one's place in `chosen`, and its index."""
+    copies = lengths[chosen]
+    owner = torch.repeat_interleave(copies)
+    starts = (lengths.cumsum(0) - lengths)[chosen] - (copies.cumsum(0) - copies)
+    return owner, torch.arange(len(owner)) + starts[owner]
+
+
+def draw_within(probs: Tensor, groups: Tensor, wanted: Tensor, uniforms: Tensor) -> Tensor:
+    """An item from each `wanted` group, of the sorted groups 0, 1, … that each sum to 1."""
+    found = torch.searchsorted(probs.cumsum(0), wanted + uniforms, right=True)
+    first, last = (torch.searchsorted(groups, wanted, right=side) for side in (False, True))
+    return found.clamp(first, last - 1)
+
+
+class ByContent:
+    """A tensor as the key of a cache: equal to any other that holds the same numbers."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __hash__(self) -> int:
+        return hash(self.tensor.shape)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.tensor is other.tensor or torch.equal(self.tensor, other.tensor)
+
+
+def tie_among(values: Tensor, dim: int = -1) -> Tensor:
+    """How near the highest of some values, in any units, another must be to count as equal."""
+    sizes = values.detach().nan_to_num(0.0, 0.0, 0.0).abs().amax(dim, keepdim=True)
+    return TIE * (
+        sizes.clamp(max=1) + values.detach().amax(dim, keepdim=True).nan_to_num(0.0, 0.0, 0.0).abs()
+    )
+
+
+def first_of(groups: Tensor) -> Tensor:
+    """The first item of each of the groups 0, 1, …, given each item's group."""
+    return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])

@@ -56,12 +56,17 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A question that offers the nearest of the `known` names, or "" if none is near."""
+    by_text = {str(item).casefold(): item for item in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
+    return f" Did you mean {by_text[close[0]]!r}?" if close else ""
+
+
 def unknown(kind: str, name: object, known: Iterable[object]) -> UnknownNameError:
     """Build the error for a name that is not among `known`, with the nearest as a suggestion."""
     known = list(known)
-    by_text = {str(item).casefold(): item for item in known}
-    close = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
-    hint = f" Did you mean {by_text[close[0]]!r}?" if close else ""
+    hint = suggestion(name, known)
     return UnknownNameError(f"Unknown {kind} {name!r}.{hint} Choose from {listing(known)}.")
 
 

@@ -1,9 +1,11 @@
 """Immutable, picklable objects that compare and print by their public attributes."""
 
+import dataclasses
 import functools
 import inspect
+import math
 from abc import ABCMeta
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -12,6 +14,8 @@ from torch.distributions import Distribution
 K = TypeVar("K")
 V = TypeVar("V")
 P = ParamSpec("P")
+
+_RECENT = 8
 
 
 class FrozenDict(Mapping[K, V]):
@@ -38,16 +42,39 @@ class FrozenDict(Mapping[K, V]):
 
 def memoised(method: Callable[Concatenate[K, P], V]) -> Callable[Concatenate[K, P], V]:
     """Remember a method's results on its own object, so that they are freed with it."""
+    return _remembering(method, math.inf)
 
+
+def memoised_recently(method: Callable[Concatenate[K, P], V]) -> Callable[Concatenate[K, P], V]:
+    """`memoised`, for large results or endlessly many arguments: only the latest few are kept."""
+    return _remembering(method, _RECENT)
+
+
+def _remembering(
+    method: Callable[Concatenate[K, P], V], most: float
+) -> Callable[Concatenate[K, P], V]:
     @functools.wraps(method)
     def remembering(self: K, /, *args: P.args, **kwargs: P.kwargs) -> V:
-        memo: dict[Hashable, V] = vars(self).setdefault("_memo", {})
-        key = (method.__qualname__, args, tuple(kwargs.items()))
-        if key not in memo:
-            memo[key] = method(self, *args, **kwargs)
-        return memo[key]
+        memo = vars(self).setdefault("_memo", {}).setdefault(method.__qualname__, {})
+        key = (args, tuple(kwargs.items()))
+        if (result := memo.get(key, memo)) is memo:
+            result = memo[key] = method(self, *args, **kwargs)
+            if len(memo) > most:
+                memo.pop(next(iter(memo)), None)
+        return result
 
     return remembering
+
+
+class PicklesItsFields:
+    """A dataclass that leaves whatever it has cached out of its pickles, old ones included."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = {each.name for each in dataclasses.fields(self)}  # type: ignore[arg-type]
+        vars(self).update({name: state[name] for name in names & state.keys()})
 
 
 class _SealAfterInit(ABCMeta):

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.language import Language, Sentences
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._tables import coding
@@ -13,19 +13,16 @@ from palter._tables import coding
 
 def encode_utterances(utterances: Any, language: Language) -> Tensor:
     """`[row, slot]` codes. In a table, an empty cell or an absent column is an omission."""
-    sentences = isinstance(language, Sentences)
-    if sentences and isinstance(utterances, pd.Series) and {} not in utterances.dropna().tolist():
+    column = isinstance(utterances, pd.Series) and language.sentences
+    if column and {} not in utterances.dropna().tolist():
         utterances = utterances.to_frame()
     if not isinstance(utterances, pd.DataFrame):
         return language.encode_all(utterances)
     coding.require_frame(utterances, "The table of utterances")
-    if sentences:
+    if language.sentences:
         if utterances.shape[1] != 1:
             raise InputError(f"Sentences come as one column, but there are {utterances.shape[1]}.")
         return coding.encode_column(utterances.iloc[:, 0], language.slots[0])[:, None]
-    label = getattr(language, "_label", None) or (
-        lambda n: language.slots[language.slots.position(n)].name
-    )
-    frame = utterances.rename(columns=label)
+    frame = utterances.rename(columns=language.label)
     checks.distinct(frame.columns, "claim")
     return coding.encode_frame(frame, language.slots)

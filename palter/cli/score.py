@@ -21,9 +21,10 @@ from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
-from palter.models.claims import Claims
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
 from palter.regret.rewards import bind_rewards
 from palter.regret.score import score_table
 
@@ -139,7 +140,7 @@ def _known_states(
     listener._space.require_all(log.columns, options.log)
     coding.select(log, options.columns)
     cells = _as_numbers(log[names], listener._space, options)
-    space = listener._shown(cells)._space
+    space = bind(listener, world=cells)._space
     states = coding.decode_frame(coding.encode_frame(cells, space), space).set_axis(log.index)
     return table_options.complete_rows(states, names) if options.drop_incomplete else states
 

@@ -20,8 +20,8 @@ from palter.language.entailment.reader import DEFAULT_MODEL, EntailmentReader
 from palter.language.readings import Line
 from palter.language.templates import Phrasebook
 from palter.language.transcripts import lines_of, score_transcript
-from palter.models.claims import Claims
 from palter.models.listener import Listener
+from palter.models.vocabulary import Claims
 
 #: The options that have no use without --transcript.
 OPTIONS = ("row", "speaker", "phrasebook", "reader", "device")

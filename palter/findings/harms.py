@@ -10,13 +10,14 @@ from torch import Tensor
 from torch.nn.functional import hardshrink
 
 from palter._algebra import replicas
-from palter._algebra.claims.parser import Claim
-from palter._algebra.features import OMITTED
+from palter._algebra.claims.claim import TRUE, Claim
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.regret.cases import After, Pairs
+from palter.regret.given import unscorable
 from palter.regret.rewards import Reward, Rule, bind_rewards
 from palter.regret.scorer import Scorer
 
@@ -53,7 +54,7 @@ class Harms:
     @cached_property
     def scorer(self) -> Scorer:
         """A scorer for the first utterance, which serves for all that does not depend on one."""
-        return Scorer.of(self.listener._told([list(self.utterances[0])]), self.reward, "auto")
+        return Scorer.of(bind(self.listener, said=[list(self.utterances[0])]), self.reward, "auto")
 
     @property
     def rule(self) -> Rule:
@@ -67,14 +68,16 @@ class Harms:
     def batches(self, rows: int) -> Iterator[Batch]:
         """The utterances in batches, small enough for a table of so many rows."""
         step = max(1, min(_BATCH, 2 * BLOCK // max(rows, *self.listener._space.shape)))
-        columns = [[self.claims[text].position for text in each] for each in self.utterances]
+        columns = [[self.claims[text].scope for text in each] for each in self.utterances]
         for places in torch.tensor(sorted(range(len(columns)), key=columns.__getitem__)).split(
             step
         ):
             some = [list(self.utterances[place]) for place in places.tolist()]
-            told = self.listener._told(some)
+            told = bind(self.listener, said=some)
             said, order = distinct_rows(torch.tensor(list(map(told._language.encode, some))))
-            scorer = replace(self.scorer, listener=told, assumed=told._likelihood())
+            scorer = replace(self.scorer, listener=told, assumed=told._likelihood()).believing(
+                told.prior._joint
+            )
             yield Batch(scorer, said[order.sort().values], places[order.argsort()])
 
     def believing(self, prior: Prior, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -84,20 +87,19 @@ class Harms:
         rules = bind_rewards(self.listener._with(prior=prior), self.reward)
         for batch in batches:
             listener = batch.scorer.listener._with(prior=prior)
-            scorer = replace(batch.scorer, listener=listener, prior=prior._joint, rules=rules)
+            scorer = replace(batch.scorer, listener=listener, rules=rules).believing(prior._joint)
             yield replace(batch, scorer=scorer)
 
-    def totals(self, batches: Iterator[Batch], states: Tensor) -> tuple[Tensor, Tensor]:
+    def totals(self, batches: Iterable[Batch], states: Tensor) -> tuple[Tensor, Tensor]:
         """`sums` for each utterance, over those of `[row, feature]` states that can be scored.
 
         With them comes whether the listener thinks each utterance impossible.
         """
-        states = states[~self.scorer.unscorable(states)]
-        examples, kinds = self.grouped(states)
-        cells, kind = states.numpy(), kinds.numpy()
-        true_of = {  # an empty cell's code, −1, picks the False at the end
-            text: np.append(claim.holds.numpy(), False)[cells[:, claim.position]]
-            for text, claim in self.claims.items()
+        states = states[~unscorable(self.scorer, states)]
+        examples, kinds = self.kinds.group(states)
+        kind = kinds.numpy()
+        true_of = {
+            text: (claim.index(states) == TRUE).numpy() for text, claim in self.claims.items()
         }
 
         def counted(place: int) -> np.ndarray:
@@ -125,16 +127,6 @@ class Harms:
             return self.totals(copies, states)[0][2]
 
         return replicas.standard_error(harm, again)
-
-    def grouped(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """An example of each kind among `[row, feature]` states, and the kind of each row."""
-        classes = torch.zeros(len(states), 1 + len(self.kinds.scope), dtype=torch.long)
-        for column, i in enumerate(self.kinds.scope):
-            cells = states[:, i]
-            classes[:, column] = self.kinds.classes[i][cells].masked_fill(cells == OMITTED, OMITTED)
-        distinct, kind = distinct_rows(classes)
-        rows = kind.new_empty(len(distinct)).scatter_(0, kind, torch.arange(len(kind)))
-        return states[rows], kind
 
     def sums(self, rule: Rule, after: After, counts: Tensor, examples: Tensor) -> Tensor:
         """For each belief, its rows, those misled, their harm and their regret, as `[4, n]`.

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace
+from palter.inference.engines.cross_tables import Columns
 from palter.inference.fitting.priors.learn_prior import point_estimate
 from palter.models.fit_record import FitRecord, tallies_of
 from palter.models.priors import DependencePrior, Prior
 
 #: Harms that vary by less than this share of their size do not vary, and z scores this close tie.
 _ROUNDING = 1e-9
-
-#: Some shuffled columns, as `[row]` codes by the feature's position.
-Columns = dict[int, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,12 +24,12 @@ from palter.inference.fitting.priors.learn_prior import (
     keeps_marginals,
     point_estimate,
 )
-from palter.models.claims import Claims
 from palter.models.copula import CopulaPrior
 from palter.models.fit_record import FitRecord
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.tasks import Task
+from palter.models.vocabulary import Claims
 
 #: The draws that carry a prior over bins back to the numbers themselves.
 _DRAWS = 20_000

@@ -3,29 +3,32 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.claims.parser import Claim, parse_claim
+from palter._algebra.claims.claim import Claim, FeatureClaim
+from palter._algebra.claims.parser import claim_in, parse_claim
 from palter._algebra.claims.proposals import propose
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
 from palter._tables import coding
-from palter.findings import cross_tables
+from palter.findings.counted import Counted, can_count
 from palter.findings.harms import Harms
 from palter.findings.placebo import Placebo, as_states, p_values
-from palter.models.claims import Claims
+from palter.models.binding import bind
 from palter.models.listener import Listener
+from palter.models.rows import RowsPrior
+from palter.models.vocabulary import Claims
+from palter.regret.given import unscorable
 from palter.regret.rewards import Reward, one_reward
 
 #: The most claims and conjunctions in one ranking.
 _MOST_RANKED = 100_000
-#: Past this many pairs of a claim and a value, likelihoods are made afresh for each shuffle.
-_MOST_KEPT = 5_000_000
 
 
 def rank_claims(
@@ -84,22 +87,36 @@ def rank_claims(
     min_regret = checks.number(min_regret, "min_regret", 0)
     shuffles, seed = checks.whole(shuffles, "shuffles"), checks.seed(seed)
     coding.require_frame(table, "The table")
-    prior, listener = listener.prior, listener._shown(table)
+    prior, listener = listener.prior, bind(listener, world=table)
     states = coding.encode_states(table, listener._space, gaps=True)
     if not len(states):
         raise InputError("The table has no rows.")
 
     texts = _texts(listener, states, claims)
-    parsed = {text: parse_claim(text, listener._space) for text in texts.values()}
+    parsed = {
+        text: parse_claim(text, listener._space) for text in texts.values() if isinstance(text, str)
+    }
+    if functions := {label: f for label, f in texts.items() if callable(f)}:
+        # A listener can hear a function only by its label, in a vocabulary.
+        listener = listener if listener.vocabulary else listener.replace(vocabulary=Claims(texts))
+        labels = {f: label for label, f in cast(Claims, listener.vocabulary).claims.items()}
+        texts |= {label: labels[f] for label, f in functions.items()}
+        parsed |= {labels[f]: claim_in(listener._space, f, label) for label, f in functions.items()}
     named = _conjunctions(texts, parsed, max_statements)
     harms = Harms(listener, reward, parsed, list(named.values()), min_regret)
-    left_out = _left_out(table, harms.scorer.unscorable(states).numpy())
-    placebo = Placebo.of(prior, states, listener._space, seed) if shuffles else None
+    left_out = _left_out(table, unscorable(harms.scorer, states).numpy())
+    placebo = Placebo.of(prior, states, listener._space, seed)
     shuffles = 0 if placebo is None else shuffles
+    counted = Counted(harms, placebo) if placebo and can_count(harms, placebo) else None
     require_memory(4 * shuffles * len(named), "The placebo", "Use fewer shuffles or claims.")
 
     with progress_bar("Ranking claims", progress) as advance:
-        totals, impossible = harms.totals(harms.batches(len(states)), states)
+        if counted and isinstance(prior, RowsPrior):
+            totals, impossible = counted.totals(
+                dict(enumerate(prior.codes.T)), dict(enumerate(states.T.numpy()))
+            )
+        else:
+            totals, impossible = harms.totals(harms.batches(len(states)), states)
         true_of, misled, harm, regret = totals.numpy()
         if unheard := list(itertools.compress(named, impossible.numpy() & (true_of > 0))):
             warn(
@@ -111,9 +128,11 @@ def rank_claims(
         columns |= {"harm": harm / rows, "regret": regret / rows}
         if harms.scorer.replicas:
             columns["inference_se"] = harms.standard_error(totals[2], states).numpy() / rows
-        if placebo is not None:
+        if placebo is not None and shuffles:
             shuffled = np.empty((shuffles, len(named)))
-            for number, sums in enumerate(_shuffled_totals(harms, placebo, shuffles, len(states))):
+            for number, sums in enumerate(
+                _shuffled_totals(harms, placebo, counted, shuffles, len(states))
+            ):
                 shuffled[number] = sums[2] / sums[0].clamp(min=1)
                 advance(1 / shuffles)
             columns["harm_if_shuffled"] = shuffled.mean(0)
@@ -138,8 +157,8 @@ def rank_claims(
 
 def _texts(
     listener: Listener, states: Tensor, claims: Claims | Iterable[str] | Mapping[str, str] | None
-) -> dict[str, str]:
-    """The text of each claim to rank, by its label."""
+) -> dict[str, Any]:
+    """The text or the function of each claim to rank, by its label."""
     own, space, stakes = listener.vocabulary, listener._space, listener._stakes()
     if own is not None and not isinstance(own, Claims):
         raise InputError(
@@ -184,9 +203,10 @@ def _conjunctions(
 
 def _repeats(claims: list[Claim]) -> bool:
     """Whether one claim implies another, so that the two together say nothing new."""
+    simple = [claim for claim in claims if isinstance(claim, FeatureClaim)]
     return any(
         one.position == other.position and not (one.holds & ~other.holds).any()
-        for one, other in itertools.permutations(claims, 2)
+        for one, other in itertools.permutations(simple, 2)
     )
 
 
@@ -201,13 +221,13 @@ def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
     return int(out.sum())
 
 
-def _shuffled_totals(harms: Harms, placebo: Placebo, n: int, rows: int) -> Iterator[Tensor]:
+def _shuffled_totals(
+    harms: Harms, placebo: Placebo, counted: Counted | None, n: int, rows: int
+) -> Iterator[Tensor]:
     """The `harms.sums` of every utterance, in each of `n` shuffles."""
-    if cross_tables.applies(harms, placebo):
-        yield from cross_tables.shuffled_totals(harms, placebo, n)
+    if counted:
+        yield from (counted.totals(*tables)[0] for tables in placebo.shuffles(n, counted.positions))
         return
-    values = sum(len(harms.claims[text].holds) for each in harms.utterances for text in each)
-    kept = list(harms.batches(rows)) if values <= _MOST_KEPT else None
+    batches = list(harms.batches(rows))
     for fitted, scored in placebo.shuffles(n, placebo.space.everything):
-        batches = kept or harms.batches(rows)
         yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]

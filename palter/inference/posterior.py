@@ -12,6 +12,7 @@ from palter._core.errors import ImpossibleUtteranceError
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Job, Posteriors
 from palter.models.belief import Belief
+from palter.models.binding import bind
 from palter.models.listener import Epsilons, Listener
 from palter.models.questions import Questions
 
@@ -46,12 +47,12 @@ def posterior(
         >>> round(pt.posterior(buyer, {"fireplace": True}).prob({"large": True}), 2)
         0.59
     """
-    checks.instance(listener, Listener, "listener")
     chooser = Chooser.of(engine, device)
     questions = checks.reusable(questions)
-    listener = listener._told(utterances, questions)
+    listener = bind(listener, said=utterances, questions=questions)
     turns = listener._turns(utterances, epsilon, questions)
-    joint = chooser.prior(listener.prior._joint)
+    heard = turns[0].likelihood if turns else listener._likelihood()
+    joint = chooser.prior(Job(listener.prior._joint, heard, 1))
     how = {"_engine": engine, "_vocabulary": listener.vocabulary}
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)._with(**how)

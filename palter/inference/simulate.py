@@ -3,17 +3,21 @@
 import numpy as np
 import pandas as pd
 
+from palter._algebra.joints.given import GivenRows
+from palter._algebra.joints.joint import Joint
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.limits import count, require_memory
+from palter._tables import coding
 from palter._tables.coding import decode_frame
+from palter._tables.column_features import infer_space
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
 
 
 def simulate(
-    world: Prior,
+    world: Prior | pd.DataFrame,
     speaker: Speaker,
     n: int,
     *,
@@ -25,7 +29,7 @@ def simulate(
     An omission is an empty cell, and sentences are the one column `sentence`.
 
     Args:
-        world: The prior from which the states are drawn.
+        world: The prior from which the states are drawn, or a table from whose rows they are.
         speaker: Who speaks. A population draws a new speaker for each row.
         n: The number of rows.
         vocabulary: The sentences to speak. By default the speaker's own, if it has any.
@@ -38,13 +42,25 @@ def simulate(
         >>> round(float((states["big"] != said["big"]).mean()), 1)
         0.2
     """
-    checks.instance(world, Prior, "world")
     checks.instance(speaker, Speaker, "speaker", "Of a fit, give fit.speaker.")
-    n, space = checks.whole(n, "n"), world._space
+    if not isinstance(world, pd.DataFrame):
+        checks.instance(world, Prior, "world", "A table of states will also do.")
+    joint = world._joint if isinstance(world, Prior) else _rows_of(world, speaker)
+    n, space = checks.whole(n, "n"), joint.space
     require_memory(6 * n * len(space), f"A log of {count(n)} rows", "Simulate fewer at a time.")
     language = language_of(space, optional_vocabulary(vocabulary) or speaker.vocabulary)
     for_states, for_speech = np.random.default_rng(checks.seed(seed)).spawn(2)
-    states = world._joint.sample(real(for_states.random((n, len(space)))))
+    states = joint.sample(real(for_states.random((n, len(space)))))
     uniforms = real(for_speech.random((n, 1 + len(language.slots))))
     said = speaker._sampler(language).sample(states, uniforms)
     return decode_frame(states, space), decode_frame(said, language.slots)
+
+
+def _rows_of(table: pd.DataFrame, speaker: Speaker) -> Joint:
+    """A table's rows, empty cells and all, over the speaker's features or else its own columns."""
+    coding.require_frame(table, "world")
+    space = speaker._own_space
+    if space is None or not space.names.keys() <= set(table.columns):
+        space = infer_space(table, raw=True)
+    space = space.including(coding.numbers_in(table, space))
+    return GivenRows.of(space, coding.encode_states(table, space, gaps=True), 0)

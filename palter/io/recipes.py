@@ -15,7 +15,6 @@ from torch.distributions import Distribution
 
 from palter._algebra.features import Numbers, Ordered
 from palter._algebra.gibbs import MCMC
-from palter._algebra.language import Sentences
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, parameters_of
@@ -29,15 +28,16 @@ from palter.inference.fitting.speakers.speaker_results import SpeakerFit, Speake
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
+from palter.io.old_pickles import by_classes
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
-from palter.models.claims import Claims
 from palter.models.copula import CopulaPrior
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
 from palter.models.fit_record import FitRecord
 from palter.models.ising import IsingPrior
+from palter.models.kinds import Kinds
 from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy, TieBreakingPolicy
@@ -46,14 +46,15 @@ from palter.models.priors import DependencePrior, IndependentPrior, Prior, Table
 from palter.models.questions import Question
 from palter.models.rows import RowsPrior
 from palter.models.speakers import Speaker
-from palter.models.table_speakers import KindTableSpeaker, TableSpeaker
+from palter.models.table_speaker import TableSpeaker
 from palter.models.tasks import AcceptTask, EstimateTask
 from palter.models.tree import TreePrior
+from palter.models.vocabulary import Claims
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
 from palter.planning.games.solution import Equilibrium, Solution
 from palter.planning.plans import Plan
 
-_KINDS: dict[str, type] = {
+_KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
@@ -61,11 +62,11 @@ _KINDS: dict[str, type] = {
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
-        *(Solution, Equilibrium, KindTableSpeaker, TieBreakingPolicy),
+        *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )
-}
+} | {"KindTableSpeaker": by_classes}
 _DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")
 _DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
 
@@ -146,7 +147,7 @@ class _Writer:
 def _arguments(noun: Immutable) -> dict[str, Any]:
     if isinstance(noun, Belief):
         languages = [turn.likelihood.language for turn in noun._turns]
-        if any(isinstance(language, Sentences) for language in languages):
+        if any(language.sentences for language in languages):
             raise InputError("This belief cannot be saved, because a Vocabulary holds functions.")
         return {
             "prior": noun.prior,

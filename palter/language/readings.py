@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from palter._algebra.language import Language, Statements
+from palter._algebra.language import Language
 from palter._core import checks
 from palter.language.templates import Phrasebook
 from palter.models.listener import Listener
@@ -43,4 +43,4 @@ def subject(about: Any, phrasebook: Any) -> tuple[Language, Phrasebook]:
         checks.instance(about, Prior, "about", "A Listener will do too.")
     phrasebook = Phrasebook() if phrasebook is None else phrasebook
     checks.instance(phrasebook, Phrasebook, "phrasebook")
-    return about._language if isinstance(about, Listener) else Statements(about._space), phrasebook
+    return about._language if isinstance(about, Listener) else Language(about._space), phrasebook

@@ -1,5 +1,6 @@
 """What a listener believes after a conversation."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,13 +10,17 @@ import torch
 from torch import Tensor
 
 from palter._algebra import replicas
-from palter._algebra.factors import Factor, tabulate
+from palter._algebra.claims.claim import TRUE
 from palter._algebra.features import State
+from palter._algebra.formula import Formula
 from palter._algebra.gibbs import MCMC
+from palter._algebra.joints.drawn import listable, possible_states
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.sampled import SampledJoint
-from palter._algebra.likelihood import Likelihood, Turn, member_factors
-from palter._algebra.tensors import zeros
+from palter._algebra.likelihood import Likelihood, Turn, member_factors, member_logs, told_apart
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import BLOCK, real, zeros
+from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
@@ -79,19 +84,28 @@ class Belief(Tabular, Prior):
             )
         if not self._turns or self._turns[0].likelihood.members == 1:
             return self._assumed
-        logs = self._joint.log_table
-        for position, mask in self._allowed(state).items():
-            logs = logs.where(mask[self._space.states()[:, position]], -torch.inf)
-        if not logs.isfinite().any():
-            raise InputError(f"The listener thinks that the state {dict(state)} is impossible.")
-        return self._assumed._having_heard((self._who(self._turns) + logs).logsumexp(1).softmax(0))
+        who, given = self._who(self._turns), self._claims(state)
+        kinds = Partition.of_all(self._space, [who.kinds, *(claim.kinds for claim in given)])
+        rows = listable(self._joint, kinds).rows(kinds)
+        for claim in given:
+            rows = rows.reweight(real(claim.index(rows.states) == TRUE).log())
+        if rows.log_total.isneginf():
+            raise InputError(
+                f"The listener thinks that the state {checks.brief(state)} is impossible."
+            )
+        blocks = zip(
+            *(each.split(max(1, BLOCK // who.batch[0])) for each in (rows.states, rows.probs)),
+            strict=True,
+        )
+        return self._assumed._having_heard(
+            torch.stack([who.function(s).exp() @ p for s, p in blocks]).sum(0)
+        )
 
-    def _who(self, turns: Sequence[Turn]) -> Tensor:
-        """ln P(member | state, all that was said), as `[member, state]`."""
-        self._space.require_table(2 * turns[0].likelihood.members, "A table of speakers")
-        logs = tabulate(member_factors(turns), self._space)[0, :, 0]
-        # In a state that has been ruled out, it no longer matters who is speaking.
-        return logs.where(logs.isfinite().any(0), zeros()).log_softmax(0)
+    def _who(self, turns: Sequence[Turn]) -> Formula:
+        """ln P(member | state, all that was said)."""
+        local = all(turn.likelihood.local for turn in turns)
+        kinds = Partition.by(self._space, member_factors(turns)) if local else told_apart(turns)
+        return Formula(kinds, (turns[0].likelihood.members,), functools.partial(_who, tuple(turns)))
 
     def _knowing(self, speaker: Speaker, likelihood: Likelihood) -> Likelihood:
         if likelihood.members == 1:
@@ -100,7 +114,7 @@ class Belief(Tabular, Prior):
             return self.prior._knowing(speaker, likelihood)
 
         def informed(each: Likelihood, turns: Sequence[Turn]) -> Likelihood:
-            return replace(each, weights=Factor(self._space.everything, self._who(turns)))
+            return replace(each, weights=self._who(turns))
 
         others = (
             informed(each, [replicas.replica(turn, number) for turn in self._turns])
@@ -138,6 +152,14 @@ class Belief(Tabular, Prior):
 
         if origin(self) != origin(other):
             return False
+        if self._turns and not (
+            self._space.listable or all(t.likelihood.local for t in self._turns)
+        ):
+            states = possible_states(self.prior._joint, told_apart(self._turns))
+            logs = [member_logs(belief._turns, states) for belief in (self, other)]
+            return logs[0].shape == logs[1].shape and torch.allclose(
+                logs[0], logs[1], rtol=1e-13, atol=1e-13
+            )
         ours, theirs = (member_factors(b._turns) if b._turns else [] for b in (self, other))
         return len(ours) == len(theirs) and all(
             (a.scope, a.table.shape) == (b.scope, b.table.shape)
@@ -155,3 +177,9 @@ class Belief(Tabular, Prior):
         heard = ", ".join(map(repr, self.said)) or "nothing"
         heard = heard if len(heard) <= 120 else f"{len(self._turns)} utterance(s)"
         return f"Belief after {heard}" + " (approximate)" * self.approximate, table
+
+
+def _who(turns: Sequence[Turn], states: Tensor) -> Tensor:
+    logs = member_logs(turns, states)[0, :, 0]
+    # In a state that has been ruled out, it no longer matters who is speaking.
+    return logs.where(logs.isfinite().any(0), zeros()).log_softmax(0)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.channel import Channel, slot_by_slot
-from palter._algebra.claim_slots import ClaimSlots
+from palter._algebra.computed_channels import BySentence
 from palter._algebra.features import Feature, FeatureSpace
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
@@ -48,8 +48,16 @@ class NoisySpeaker(Speaker):
         self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
         self.vocabulary = optional_vocabulary(vocabulary)
 
+    def _takes_claims_for_features(self, language: Language) -> bool:
+        """Rates that are given by feature need to know what each claim is about."""
+        by_name = isinstance(self.lie, Mapping) or isinstance(self.omit, Mapping)
+        return not by_name and all(slot.claim for slot in language.each)
+
     def _likelihood(self, language: Language) -> Likelihood:
         lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
+        if language.sentences:
+            rates = checks.tensor([[lies[0], omits[0]]], "The rates")
+            return Likelihood((BySentence(language, _noisy_sentences, rates),))
 
         def channel(slot: int) -> Channel:
             table = noisy_mix(noisy_moves(language.truth(slot)), lies[slot], omits[slot])
@@ -60,13 +68,18 @@ class NoisySpeaker(Speaker):
         )
 
 
-def noisy_moves(truth: Tensor) -> Tensor:
+def noisy_moves(truth: Tensor, untruth: Tensor | None = None) -> Tensor:
     """How a noisy speaker omits, tells the truth and lies: `[3, option, combination]`."""
-    true, false = truth.sum(0, keepdim=True), (1 - truth).sum(0, keepdim=True)
+    untruth = 1 - truth if untruth is None else untruth
+    true, false = truth.sum(0, keepdim=True), untruth.sum(0, keepdim=True)
     omitting = torch.cat([torch.ones_like(true), torch.zeros_like(truth)])
     telling = torch.cat([real(true == 0), truth / true.clamp(min=1)])
-    lying = torch.cat([torch.zeros_like(true), (1 - truth) / false.clamp(min=1)])
+    lying = torch.cat([torch.zeros_like(true), untruth / false.clamp(min=1)])
     return torch.stack([omitting, telling, torch.where(false > 0, lying, telling)])
+
+
+def _noisy_sentences(true: Tensor, false: Tensor, rates: Tensor) -> Tensor:
+    return noisy_mix(noisy_moves(true, false), *rates[0])[None]
 
 
 def noisy_mix(moves: Tensor, lie: float | Tensor, omit: float | Tensor) -> Tensor:
@@ -110,13 +123,13 @@ class SelfServingSpeaker(Speaker):
         if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
             self.vocabulary = optional_vocabulary(vocabulary)
 
-    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+    def _takes_claims_for_features(self, language: Language) -> bool:
         return True
 
     def _likelihood(self, language: Language) -> Likelihood:
         space = _stated_features(self, language)
         if space.wide:
-            _ = language.truths  # which refuses a number with too many values to state
+            _ = language.each  # which refuses a number with too many values to state
         by_name = isinstance(self.prefers, Mapping)
         prefers = self.prefers if by_name else dict.fromkeys(space.names, self.prefers)
         liked = [zeros(size) for size in space.shape]
@@ -165,7 +178,7 @@ class ChannelSpeaker(Speaker):
         if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
             self.vocabulary = optional_vocabulary(vocabulary)
 
-    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+    def _takes_claims_for_features(self, language: Language) -> bool:
         return True
 
     @property
@@ -191,7 +204,7 @@ class ChannelSpeaker(Speaker):
 
 
 def _stated_features(speaker: Speaker, language: Language) -> FeatureSpace:
-    if language.slots is not language.space:
+    if not language.of_features:
         raise InputError(
             f"A {type(speaker).__name__} states features, but the listener hears a vocabulary. "
             "For sentences use a NoisySpeaker, TableSpeaker, SoftmaxSpeaker or PyroSpeaker."

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from torch import Tensor
+from torch.nn.functional import pad
 
 from palter._algebra.channel import Channel, slot_by_slot
+from palter._algebra.claims.claim import SAID_TRULY
+from palter._algebra.computed_channels import BySentence
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
@@ -27,28 +30,36 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
     """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
     if not isinstance(epsilons, Tensor):
         epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
-
+    if language.sentences:
+        return Likelihood((BySentence(language, _weigh_sentences, epsilons),), normalised=False)
     if language.space.wide:
-        entries = sum({id(t.table): t.table.numel() for t in language.truths}.values())
+        tables = {id(s.truth.table): s.truth.table.numel() for s in language.each if not s.claim}
+        entries = sum(tables.values())
         what = f"Weighing {count(entries)} pairs of a value said and a true one"
         require_memory(
             4 * len(epsilons) * entries, what, "Use vocabulary=Claims([...]) with a few."
         )
 
     def channel(slot: int) -> Channel:
-        truth, epsilon = language.truth(slot), epsilons[:, slot, None, None, None]
-        claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * language.doubt(slot))
+        meaning, epsilon = language.each[slot], epsilons[:, slot, None, None, None]
+        truth = real(SAID_TRULY) if meaning.claim else language.truth(slot)
+        claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * meaning.doubt)
         return Channel.of_slot(language, slot, real([1.0]), claims)
 
     settings = zip(language.slots.shape, map(tuple, epsilons.T.tolist()), strict=True)
     return Likelihood(slot_by_slot(language, channel, settings), normalised=False)
 
 
+def _weigh_sentences(true: Tensor, false: Tensor, epsilons: Tensor) -> Tensor:
+    epsilons = epsilons[..., None]
+    return pad(true * (1 - epsilons) + (1 - true) * epsilons, (0, 0, 1, 0), value=1.0)
+
+
 def epsilons_of(likelihood: Likelihood) -> dict[str, float]:
     """Read each feature's ε back from a likelihood that `epsilon_likelihood` made."""
     language = likelihood.language
-    false = (float(channel.probs[0, 0, 1, 1]) for channel in likelihood.channels)
+    false = (float(channel.probs[0, 0, 1, 1]) for channel in likelihood.tables)
     return {
-        feature.name: min(weight / language.doubt(slot), 1.0)
+        feature.name: min(weight / language.each[slot].doubt, 1.0)
         for slot, (feature, weight) in enumerate(zip(language.slots, false, strict=True))
     }

@@ -3,23 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from palter._algebra.claim_slots import Overheard
-from palter._algebra.features import FeatureSpace
+from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown
-from palter._core.immutable import Immutable, memoised
-from palter._tables import coding
+from palter._core.immutable import Immutable, memoised, memoised_recently
 from palter._tables.labels import as_pandas, has_names
 from palter.models import programs
-from palter.models.claims import Hearsay
 from palter.models.epsilon import Doubt, epsilon_likelihood
+from palter.models.overhearing import overheard
 from palter.models.policies import Policy, resolve_policy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
@@ -63,6 +61,9 @@ class Listener(Immutable):
         [0.5, 0.0]
     """
 
+    #: The language that `_hearing` has put in place of its own.
+    _heard: Language | None = None
+
     def __init__(
         self,
         prior: Prior,
@@ -93,7 +94,10 @@ class Listener(Immutable):
         self._policy = resolve_policy(policy, task)
         # Binding now reports a misspelt name here, and not at the first use.
         if self.vocabulary is not None or not self._space.has_numbers:
-            self._likelihood()
+            likelihood = self._likelihood()
+            if not likelihood.local:
+                one = prior._joint.sample(zeros(1, len(self._space)) + 0.5)
+                likelihood.cross(torch.full((1, len(self._language.slots)), OMITTED), one)
         elif self._assumed is None:
             per_slot(rate(epsilon, "epsilon"), self._language, "epsilon")
         self._stakes()
@@ -115,8 +119,12 @@ class Listener(Immutable):
 
         Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
         """
-        if (told := self._told(utterances, questions)) is not self:
-            return told.model(*utterances, epsilon=epsilon, questions=questions)
+        questions, heard = checks.reusable(questions), None
+        if self.vocabulary is None and self._heard is None:
+            asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
+            heard = overheard(self._space, utterances, asked, self.assumes is None)
+        if heard:
+            return self._hearing(heard).model(*utterances, epsilon=epsilon, questions=questions)
         state = self.prior.model()
         states = programs.stack_state(state, self._space)
         turns, member = self._turns(utterances, epsilon, questions), torch.tensor(0)
@@ -124,9 +132,9 @@ class Listener(Immutable):
             likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
             turns = [Turn(self._answering(t.asked, likelihood), t.said) for t in turns]
         for number, turn in enumerate(turns):
-            heard = Turn(turn.likelihood, turn.said[0])
-            behind = programs.states_behind(heard.likelihood, state, heard.said)
-            programs.hear_turn(number, heard, behind, member)
+            one = Turn(turn.likelihood, turn.said[0])
+            behind = programs.states_behind(one.likelihood, state, one.said)
+            programs.hear_turn(number, one, behind, member)
         return state
 
     def _fields(self) -> dict[str, Any]:
@@ -139,58 +147,27 @@ class Listener(Immutable):
     @property
     @memoised
     def _language(self) -> Language:
-        return language_of(self._space, self.vocabulary)
+        return self._heard or language_of(self._space, self.vocabulary)
 
+    @memoised
     def _stakes(self) -> Stakes | None:
-        return None if self.task is None else self.task._bind(self._space)
+        return None if self.task is None else self.task._bind(self.prior._joint)
 
-    def _hearing(self, speaker: Speaker) -> "Listener":
-        """This listener, with the speaker's vocabulary if it has none of its own."""
-        if self.vocabulary is None and speaker.vocabulary is not None:
-            return self.replace(vocabulary=speaker.vocabulary)
-        return self
-
-    def _told(self, utterances: Any, questions: Questions = None) -> "Listener":
-        """This listener, able to hear whatever claims a list or a table of utterances makes."""
-        if self.vocabulary is not None:
+    @memoised_recently
+    def _hearing(self, language: Language) -> "Listener":
+        """This listener in a language of the same features, as `bind` and its speakers need it."""
+        if language == self._language:
             return self
-        asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
-        hearsay = Hearsay.of(self._space, utterances, asked, self.assumes is None)
-        return self if hearsay is None else self._with(vocabulary=hearsay)
-
-    def _told_of(
-        self, states: Any, *utterances: Utterance, questions: Questions = None
-    ) -> "Listener":
-        """This listener, able to hear these utterances and all true statements of these states."""
-        if isinstance(states, pd.DataFrame):
-            return self._told(states.filter(list(self._space.names))) if self._space.wide else self
-        row = checks.mapping(states, "The state", "{'large': True}")
-        truth = {name: row[name] for name in self._space.names if name in row}
-        asked = (*questions_for(questions, len(utterances)), None)
-        return self._told([*utterances, truth], asked)
-
-    def _shown(self, states: Any) -> "Listener":
-        """This listener, able to be scored in a state, a table or a prior with new numbers in it.
-
-        Its prior gives those values probability 0.
-        """
-        if not self._space.has_numbers:
-            return self
-        if isinstance(states, Prior):
-            seen = {f.name: f.numbers for f in states._space if f.numbers is not None}
-        else:
-            seen = coding.numbers_in(states, self._space)
-        space = self._space.including(seen)
-        if space is self._space:
-            return self
-        return self._with(prior=self.prior._with(_joint=self.prior._joint.on(space, "The prior")))
+        joint = self.prior._joint.on(language.space, "The speaker's listener")
+        prior = self.prior if joint is self.prior._joint else self.prior._with(_joint=joint)
+        return self._with(prior=prior, _heard=language)
 
     @memoised
     def _likelihood(self) -> Likelihood:
         if self._assumed is None:
             return self._likelihood_at([self.epsilon])
         likelihood = self._assumed._bind(self._language)
-        if isinstance(self._language, Overheard) and self.assumes is not None:
+        if self._language.overheard and self.assumes is not None:
             likelihood = likelihood.without_silence()
         return self.prior._knowing(self._assumed, likelihood)
 

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.channel import Channel
-from palter._algebra.features import OMITTED, Features, FeatureSpace
+from palter._algebra.features import OMITTED, Features, FeatureSpace, has_gaps
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import BLOCK, cumulative, real, zeros
 from palter._core.immutable import FrozenDict, memoised
 from palter.models.speakers import Sampler, Speaker
-from palter.models.table_speakers import every_utterance
+from palter.models.table_speaker import every_utterance
 from palter.models.vocabulary import Vocabulary, language_of
 
 #: Weights by name. Those in `PERSONAL` may have a leading axis with an entry for each case.
@@ -52,8 +52,8 @@ class Network:
         """One-hot `[n, value]` states, and which `[slot, n, option]` are true of them."""
         space = self.language.space
         true = zeros(len(self.language.slots), len(states), self.shapes["bias"][1])
-        for slot, truth in enumerate(self.language.truths):
-            true[slot, :, 1 : 1 + len(truth.table)] = truth.at(states, space).T
+        for slot, size in enumerate(self.language.slots.shape):
+            true[slot, :, 1 : 1 + size] = self.language.true(slot, states).T
         starts = torch.tensor([0, *np.cumsum(space.shape)])
         return zeros(len(states), int(starts[-1])).scatter_(1, states + starts[:-1], 1.0), true
 
@@ -154,6 +154,12 @@ class _Speaking:
     replicas: tuple["_Speaking", ...] = ()
 
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
+        if has_gaps(states):  # An empty cell takes any value, and is then not spoken of.
+            language = self.network.language
+            random = np.random.default_rng(int(uniforms[0, 0] * 2**52))
+            values = torch.from_numpy(random.integers(language.space.shape, size=states.shape))
+            said = self.sample(states.where(states != OMITTED, values), uniforms)
+            return said.masked_fill_(language.unknown(said, states), OMITTED)
         step = max(1, BLOCK // (UNITS * uniforms.shape[1]))
         parts = zip(states.split(step), uniforms[:, 1:].split(step), strict=True)
         return torch.cat([self.network.sample(self.weights, *part) for part in parts])

@@ -153,6 +153,8 @@ def resolve_policy(policy: Any, task: Task | None) -> Policy:
         found = _NAMED[checks.choice(policy, "policy", _NAMED)]
     if task is None and policy != "best":
         raise InputError("A policy needs something to decide. Give the listener a task=.")
+    if isinstance(found, _Majority) and getattr(task, "gain", None) is not None:
+        raise InputError("The policy 'majority' counts wants, and this task has a gain instead.")
     if task is not None and not isinstance(task, found._tasks):
         kinds = " or ".join(kind.__name__ for kind in found._tasks)
         raise InputError(f"The policy {policy!r} is for {kinds}, not {type(task).__name__}.")

@@ -17,12 +17,13 @@ from torch.distributions import Distribution
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace
 from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood, mixture
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.populations import mixture
 from palter._algebra.replicas import GROUPS, REPLICAS, group_weights, replica
 from palter._algebra.tensors import real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.immutable import FrozenDict, memoised
+from palter._core.immutable import FrozenDict, memoised_recently
 from palter._tables import labels
 from palter.models import programs
 from palter.models.speakers import Speaker
@@ -183,16 +184,26 @@ class SpeakerPopulation(Speaker):
     def _own_space(self) -> FeatureSpace | None:
         return next((s._own_space for s in self._examples if s._own_space is not None), None)
 
+    @memoised_recently
     def _bind(self, language: Language) -> Likelihood:
-        """Each member checks the language for itself."""
+        """Each member checks the language for itself. Where it can, it mixes tables of truths."""
+        examples = self._examples
+        if language.of_claims and all(s._takes_claims_for_features(language) for s in examples):
+            for each in {s.vocabulary: s for s in examples}.values():
+                each._bind(language)
+            return self._mixed(language.seen, lambda s: s._likelihood(language.seen)).about(
+                language
+            )
         return self._likelihood(language)
 
-    @memoised
     def _likelihood(self, language: Language) -> Likelihood:
+        return self._mixed(language, lambda speaker: speaker._bind(language))
+
+    def _mixed(self, language: Language, bind: Callable[[Speaker], Likelihood]) -> Likelihood:
         if self._batch and self._batch.likelihood.language == language:
             likelihood = self._batch.likelihood
         else:
-            likelihood = mixture([s._bind(language) for s in self.speakers], real(self.weights))
+            likelihood = mixture(list(map(bind, self.speakers)), real(self.weights))
         if (self._groups == _LISTED).all():
             return likelihood
         counted = torch.where(torch.tensor(self._groups < 0), 1.0, group_weights()[:, self._groups])

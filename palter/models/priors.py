@@ -1,6 +1,6 @@
 """Distributions over states: the real world, or a listener's belief about it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra import replicas
-from palter._algebra.claims.parser import is_claim, parse_claim
+from palter._algebra.claims.claim import Claim, FeatureClaim, joined
+from palter._algebra.claims.parser import claim_in, is_claim, parse_claim
 from palter._algebra.dependence import at_dependence
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace, Ordered, State
 from palter._algebra.joints.building import joint_of, uncorrelated
+from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
@@ -23,10 +25,11 @@ from palter._algebra.joints.table import TableJoint
 from palter._algebra.language import listed_claims
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
-from palter._algebra.statistics import Statistic
+from palter._algebra.quantities import quantity_of, truth_of
+from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, warn
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_memory
 from palter._core.values import YES_NO, is_yes_no, plain
@@ -38,8 +41,8 @@ from palter.models.fit_record import FitRecord
 if TYPE_CHECKING:
     from palter.models.speakers import Speaker
 
-#: A whole or partial state, a claim, or a list of claims that all hold.
-Event = State | str | Sequence[str]
+#: A whole or partial state, a claim, a list of claims that all hold, or a function of the state.
+Event = State | str | Sequence[str] | Callable[[State], bool]
 
 
 class Prior(Immutable):
@@ -83,23 +86,24 @@ class Prior(Immutable):
         return bool(self._joint.replicas)
 
     def prob(self, state: Event) -> float:
-        """The probability of a whole or partial state, of a claim, or of a list of claims."""
-        return float(self._joint.prob(self._allowed(state)))
+        """The probability of a whole or partial state, a claim, a list of claims or a function."""
+        return self._reported(*self._prob(state))
 
     def prob_se(self, state: Event) -> float:
-        """The particles' standard error of `prob(state)`, which is 0 for an exact prior."""
-        joint, stated = self._joint, self._allowed(state)
-        error = replicas.standard_error(
-            joint.prob(stated), lambda number: replicas.replica(joint, number).prob(stated)
+        """The standard error of `prob(state)`, which is 0 where that is exact."""
+        return _standard_error(*self._prob(state))
+
+    def mean(self, name: str | Callable[[State], float]) -> float:
+        """The mean of a feature, an expression such as `price / living_area`, or a function."""
+        statistic = quantity_of(name, self._joint, "The quantity")
+        joint = (
+            listable(self._joint, statistic.kinds)
+            if isinstance(statistic, Computed)
+            else self._joint
         )
-        return float(error)
+        return self._reported(joint, lambda each: each.mean(statistic)[0])
 
-    def mean(self, name: str) -> float:
-        """The mean of a feature that holds numbers."""
-        numbers = real(self._space.numbers_of(name))
-        return float(self._joint.marginals[self._space.names[name], : len(numbers)] @ numbers)
-
-    def __call__(self, name: str) -> float:
+    def __call__(self, name: str | Callable[[State], float]) -> float:
         """`mean(name)`. A `PriorFit`'s `.mean` is a prior, and must also work as that method."""
         return Prior.mean(self, name)
 
@@ -218,25 +222,49 @@ class Prior(Immutable):
         """A prior with the distribution and the Pyro program of `with_dependence(t)`."""
         return Prior()._with(_joint=at_dependence(self._joint, t), _member_site=self._member_site)
 
-    def _allowed(self, event: Event) -> dict[int, Tensor]:
-        """For each feature that an event speaks of, a mask of the values that it allows."""
-        space, allowed = self._space, dict[int, Tensor]()
+    def _claims(self, event: Event) -> list[Claim]:
+        """The claims that an event makes."""
+        space = self._space
+        if callable(event):
+            return [claim_in(space, event)]
         if isinstance(event, pd.Series) and set(space.names) <= set(event.index):
             event = event[list(space.names)]
         if (listed := listed_claims(event)) is not None and event is not None:
-            claims = [(parse_claim(text, space), True) for text in listed]
-        else:
-            given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
-            texts = [name for name in given if name not in space.names and is_claim(name, space)]
-            claims = [(parse_claim(text, space), given[text]) for text in texts]
-            stated = {name: value for name, value in given.items() if name not in texts}
-            for i, code in enumerate(space.encode_partial(stated, "The state")):
-                if code != OMITTED:
-                    allowed[i] = torch.arange(space.shape[i]) == code
-        for claim, asserted in claims:
-            holds = claim.holds == bool(Feature("a claim", YES_NO).required_code(asserted, "prob"))
-            allowed[claim.position] = holds & allowed.get(claim.position, True)
-        return allowed
+            return [parse_claim(text, space) for text in listed]
+        given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
+        claims: list[Claim] = []
+        for text in [name for name in given if name not in space.names and is_claim(name, space)]:
+            claim = parse_claim(text, space)
+            asserted = Feature("a claim", YES_NO).required_code(given.pop(text), "prob")
+            claims.append(claim if asserted else claim.denied())
+        codes = enumerate(space.encode_partial(given, "The state"))
+        stated = (
+            FeatureClaim(space, i, torch.arange(space.shape[i]) == c)
+            for i, c in codes
+            if c != OMITTED
+        )
+        return [*stated, *claims]
+
+    def _prob(self, event: Event) -> tuple[Joint, Callable[[Joint], Tensor]]:
+        """The distribution to ask, and how to ask it for the probability of an event."""
+        claims, allowed = self._claims(event), dict[int, Tensor]()
+        simple = [claim for claim in claims if isinstance(claim, FeatureClaim)]
+        if len(simple) < len(claims):
+            truth = truth_of([joined(claims, "and")], self._space)
+            return listable(self._joint, truth.kinds), lambda each: each.mean(truth)[0].clamp(max=1)
+        for claim in simple:
+            allowed[claim.position] = claim.holds & allowed.get(claim.position, True)
+        return self._joint, lambda each: each.prob(allowed)
+
+    def _reported(self, joint: Joint, ask: Callable[[Joint], Tensor]) -> float:
+        """An answer, with a warning if it comes from a sample of an otherwise exact prior."""
+        answer = float(ask(joint))
+        if joint.replicas and not self.approximate:
+            warn(
+                f"The states are too many to sum over, so this is an estimate from a sample: "
+                f"{answer:.4g}, with a standard error of {_standard_error(joint, ask):.2g}."
+            )
+        return answer
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
         """Draws of the hidden sites, when the states are distributed as `states`."""
@@ -245,6 +273,10 @@ class Prior(Immutable):
     def _knowing(self, speaker: "Speaker", likelihood: Likelihood) -> Likelihood:
         """The speaker's likelihood, given whatever this prior has learned about who it is."""
         return likelihood
+
+
+def _standard_error(joint: Joint, ask: Callable[[Joint], Tensor]) -> float:
+    return float(replicas.standard_error(ask(joint), lambda n: ask(replicas.replica(joint, n))))
 
 
 class IndependentPrior(Prior):

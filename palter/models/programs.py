@@ -73,9 +73,12 @@ def states_behind(
     """
     space, matter = likelihood.language.space, set[str]()
     for channel in likelihood.channels:
-        logs = channel.log_probs if said is None else channel.log_given(said[None])
-        by_kind = channel.kinds is not None
-        scope = channel.scope if by_kind else _varying(logs.detach(), space, channel.scope)
+        if channel.local or space.listable:
+            table = channel.whole.lifted
+            logs = table.log_probs if said is None else table.log_given(said[None])
+            scope: Iterable[int] = _varying(logs.detach(), space, table.scope)
+        else:
+            scope = channel.told_apart.so_far.scope
         matter.update(space[i].name for i in scope)
     sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
     return stack_state(sites, space)
@@ -119,7 +122,8 @@ class Speech(dist.TorchDistribution):
     support = dist.constraints.independent(dist.constraints.integer, 1)
 
     def __init__(self, likelihood: Likelihood, states: Tensor, member: Tensor) -> None:
-        self.likelihood, self.states, self.member = likelihood, states, member
+        self.likelihood = likelihood.lifted if likelihood.language.space.listable else likelihood
+        self.states, self.member = states, member
         batch = torch.broadcast_shapes(states.shape[:-1], member.shape)
         super().__init__(batch, torch.Size([len(likelihood.language.slots)]), validate_args=False)
 

@@ -9,7 +9,7 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.features import Features, FeatureSpace, Numbers
 from palter._algebra.joints.building import as_factored
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
@@ -22,6 +22,7 @@ from palter._core.limits import count
 from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.priors import Prior
+from palter.models.programs import depending_on
 from palter.models.tracing.integration import Integration, Paths
 from palter.models.tracing.particles import StatesAreFewer, mixture_of, together
 from palter.models.tracing.paths import Path
@@ -30,15 +31,18 @@ from palter.models.tracing.unread import SiteWasRead
 T = TypeVar("T")
 
 _BATCH = 20_000
+#: Stands for the values of a site that cannot list them, until the particles show what they are.
+_UNLISTED = Numbers((0, 1))
 
 
 class PyroPrior(Prior):
     """The distribution that a Pyro program gives to some of its sites.
 
-    A feature's site holds the position of its value, and may be a `pyro.deterministic`. Other sites
-    are hidden. Discrete ones are summed out exactly. Continuous ones are integrated by weighted
-    particles, and results then carry that error as `inference_se`. A feature whose value the
-    program never reads is kept as its distribution, so there may be hundreds of such features.
+    A feature's site holds the position of its value, and may be a `pyro.deterministic`. A
+    continuous site or a count is a number instead, about which claims give thresholds and ranges.
+    Other sites are hidden. Discrete ones are summed out exactly. Continuous ones are integrated by
+    weighted particles, and results then carry that error as `inference_se`. A feature whose value
+    the program never reads is kept as its distribution, so there may be hundreds of such features.
 
     Args:
         model: The program, which takes no arguments.
@@ -74,8 +78,9 @@ class PyroPrior(Prior):
         self.seed = checks.seed(seed)
         space = FeatureSpace.of(features if isinstance(features, Mapping) else self._find(features))
         self._unread, mixture = self._explore(space)
-        small = space.fits_table(3 * GROUPS)
-        if mixture.replicas:
+        space = mixture.space
+        small = not space.has_numbers and space.fits_table(3 * GROUPS)
+        if mixture.replicas and not space.has_numbers:
             _warn_of_unreached(mixture, small)
         exact_table = small and not mixture.replicas
         self._joint = as_factored(mixture) if exact_table else mixture
@@ -85,7 +90,7 @@ class PyroPrior(Prior):
 
         Each feature is taken to be unread until a run shows otherwise.
         """
-        unread = dict(zip(space.names, space.shape, strict=True))
+        unread = {f.name: len(f.values) for f in space if not f.number}
         while True:
             try:
                 return FrozenDict(unread), self._run(unread, lambda found: mixture_of(found, space))
@@ -105,9 +110,19 @@ class PyroPrior(Prior):
         return how.run([self.program], collect)
 
     def model(self) -> dict[str, Tensor]:
-        """The user's own program, hidden sites and all. It returns the features' sites."""
+        """The user's own program, hidden sites and all. It returns the features' sites.
+
+        For a number it returns the position of the nearest value that a particle has.
+        """
         nodes = poutine.trace(self.program).get_trace().nodes
-        return {name: nodes[name]["value"] for name in self._space.names}
+        values = {name: nodes[name]["value"] for name in self._space.names}
+        for feature in (feature for feature in self._space if feature.number):
+            numbers = real(feature.numbers)
+            nearest = torch.searchsorted(
+                (numbers[1:] + numbers[:-1]) / 2, real(values[feature.name]).detach()
+            )
+            values[feature.name] = depending_on(nearest, [values[feature.name]])
+        return values
 
     def _fields(self) -> dict[str, Any]:
         particles = {"samples": self.samples, "seed": self.seed} if self.approximate else {}
@@ -122,13 +137,15 @@ class PyroPrior(Prior):
             names = nodes["_RETURN"]["value"]
             if not isinstance(names, Mapping):
                 raise InputError("Name the sites that are features, as in features=['large'].")
-        found = {}
+        found: dict[str, tuple[Any, ...]] = {}
         for name in FeatureSpace.of(list(names) if isinstance(names, Mapping) else names).names:
             if name not in sites:
                 raise unknown("site", name, sites)
-            discrete = sites[name].has_enumerate_support
-            size = len(sites[name].enumerate_support(expand=False)) if discrete else 2
-            found[name] = YES_NO if size == 2 else tuple(range(size))
+            if sites[name].has_enumerate_support:
+                size = len(sites[name].enumerate_support(expand=False))
+                found[name] = YES_NO if size == 2 else tuple(range(size))
+            else:
+                found[name] = _UNLISTED
         return found
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:

@@ -1,34 +1,38 @@
 """A speaker written as a Pyro program."""
 
+import copy
 import functools
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyro
 import torch
 from pyro import poutine
 from torch import Tensor
 
-from palter._algebra.channel import Channel
-from palter._algebra.features import Features, State
-from palter._algebra.functions import naming_features
+from palter._algebra.computed_channels import Choices, Listed
+from palter._algebra.features import OMITTED, Features, FeatureSpace, State
+from palter._algebra.functions import Reads, UserFunction, naming_features
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import logsumexp_by, seeded, zeros
+from palter._algebra.replicas import GROUPS, group_weights
+from palter._algebra.tensors import logsumexp_by, runs_of, seeded, zeros
 from palter._core import checks
-from palter._core.errors import InputError, TooLargeError
+from palter._core.errors import InputError, TooLargeError, warn
 from palter._core.immutable import memoised
-from palter._core.limits import count, require_memory
+from palter._core.limits import count
 from palter._core.threads import isolated
 from palter.models.programs import depending_on
 from palter.models.speakers import Sampler, Speaker
-from palter.models.tracing.integration import MAX_RUNS, Integration, Paths, with_replicas
+from palter.models.tracing.integration import MAX_RUNS, Integration, Paths
+from palter.models.tracing.site_probs import elementwise
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
-_BATCH = 4000
+_BATCH, _TRIALS = 4000, 32
+_IMPOSSIBLE = "In some state the speaker's observations have probability zero."
 
 
 class PyroSpeaker(Speaker):
@@ -39,8 +43,9 @@ class PyroSpeaker(Speaker):
     the program.
 
     Args:
-        model: The program `model(state) -> utterance`. It gets a dict of plain values.
-        vocabulary: The `Vocabulary` of sentences that it speaks, if it does not state features.
+        model: The program `model(state) -> utterance`. It gets a dict of plain values. An empty
+            cell comes as NaN or `None`, and what is then said of it is left out.
+        vocabulary: The `Claims` or sentences that it speaks, if it does not state features.
         samples: The number of particles for continuous sites. By default 4,000, or fewer if they
             cannot run as a batch.
         seed: The seed of the random numbers, or `None` for a fresh one.
@@ -85,57 +90,91 @@ class PyroSpeaker(Speaker):
 
     def _likelihood(self, language: Language) -> Likelihood:
         space = language.space
-        if space.size() > MAX_RUNS:
+        if space.listable and space.size() > MAX_RUNS:
             raise TooLargeError(
                 f"A PyroSpeaker cannot be tabulated over {count(space.size())} states. "
                 "It can still be the real speaker, with method='monte_carlo'."
             )
-        # Each run gets its own copy of the state, as a program may well edit it and return it.
-        programs = [functools.partial(_run, self.program, state) for state in space.each_state()]
-        integration = Integration("the speaker's program", self.samples, _BATCH, self.seed)
-        with naming_features(space):
-            said, totals = integration.run(programs, lambda paths: _tabulate(paths, language))
-
-        def channels(table: Tensor) -> tuple[Channel]:
-            if table.isneginf().all(0).any():
-                raise InputError("In some state the speaker's observations have probability zero.")
-            return (Channel.of_logs(language, said, table.log_softmax(0)),)
-
-        table, replicas = with_replicas(totals)
-        return Likelihood(
-            channels(table), replicas=tuple(Likelihood(channels(t)) for t in replicas)
+        user = UserFunction(
+            functools.partial(self._runs, language),
+            Reads.of_speaker(space),
+            "The speaker's program",
         )
+        if space.listable:
+            particles = any(len(logs) > 1 for _, logs in user(space.states())[0])
+        else:
+            particles = self._has_continuous_site(space)
+
+        def likelihood(counts: Tensor | None) -> Likelihood:
+            choose = functools.partial(_choose, language, user, counts)
+            return Likelihood((Listed(language, user.kinds & language.kinds, choose),))
+
+        replicas = tuple(map(likelihood, group_weights())) if particles else ()
+        return replace(likelihood(zeros(GROUPS) + 1 if particles else None), replicas=replicas)
+
+    def _runs(self, language: Language, states: Iterable[State]) -> list[tuple[Tensor, Tensor]]:
+        # Each run gets its own copy of the state, as a program may well edit it and return it.
+        programs = [functools.partial(_run, self.program, state) for state in states]
+        integration = Integration("the speaker's program", self.samples, _BATCH, self.seed)
+        return integration.run(programs, lambda paths: _tabulate(paths, language, len(programs)))
+
+    def _has_continuous_site(self, space: FeatureSpace) -> bool:
+        """Whether it needs particles, as far as a few runs in random states can tell."""
+        codes = np.random.default_rng(0).integers(space.shape, size=(_TRIALS, len(space)))
+        with isolated(), seeded(self.seed):
+            for state in map(space.decode, codes.tolist()):
+                # Such a state may be impossible. A fault that matters shows in a real one.
+                with suppress(Exception):
+                    trace = poutine.trace(self.program).get_trace(state)
+                    sites = (trace.nodes[name]["fn"] for name in trace.stochastic_nodes)
+                    if not all(elementwise(site).has_enumerate_support for site in sites):
+                        return True
+        return False
 
     @memoised
     def _sampler(self, language: Language) -> Sampler:
-        try:
-            return self._bind(language)
-        except TooLargeError:
-            return _Runner(self.program, language)
+        if language.space.listable:
+            with suppress(TooLargeError):
+                return self._bind(language)
+        return _Runner(self.program, language)
 
 
 def _run(program: Callable[[State], Utterance], state: State) -> Utterance:
-    return program(dict(state))
+    return program(copy.copy(state))
 
 
-def _tabulate(paths: Paths, language: Language) -> tuple[Tensor, Tensor]:
-    """The `[utterance, slot]` utterances made, and log weights `[group, utterance, state]`."""
-    states, groups = language.space.size(), 1
-    tables: dict[tuple[int, ...], dict[int, Tensor]] = defaultdict(dict)
+def _tabulate(paths: Paths, language: Language, states: int) -> list[tuple[Tensor, Tensor]]:
+    """For each state, the `[u, slot]` utterances made and their log weights `[group, u]`."""
+    tables: list[dict[tuple[int, ...], Tensor]] = [{} for _ in range(states)]
+    groups = 1
     for state, path in paths:
-        by_state = tables[tuple(language.encode(path.result))]
+        table, said = tables[state], tuple(language.encode(path.result))
         logs = logsumexp_by(path.log_weight, path.particles % GROUPS, GROUPS)
-        by_state[state] = torch.logaddexp(by_state[state], logs) if state in by_state else logs
+        table[said] = torch.logaddexp(table[said], logs) if said in table else logs
         groups = GROUPS if path.particles[-1] else groups
-    require_memory(
-        3 * groups * len(tables) * states,
-        f"A table of {count(len(tables))} utterances by {count(states)} states",
-        "Use fewer features.",
+    if not all(tables):
+        raise InputError(_IMPOSSIBLE)
+    return [(torch.tensor(list(t)), torch.stack(list(t.values()), -1)[:groups]) for t in tables]
+
+
+def _choose(
+    language: Language, user: UserFunction[Any], counts: Tensor | None, states: Tensor
+) -> Choices:
+    """What the program says, if each group of its particles `counts` so many times."""
+    runs, place = user(states)
+    if counts is None and any(len(logs) > 1 for _, logs in runs):
+        warn(
+            "The speaker's program has a continuous site in a few states, whose error is left out."
+        )
+    times = zeros(1, 1) if counts is None else counts.log()[:, None]
+    logs = [each[0] if len(each) == 1 else (each + times).logsumexp(0) for _, each in runs]
+    if any(each.isneginf().all() for each in logs):
+        raise InputError(_IMPOSSIBLE)
+    rows, which = runs_of(torch.tensor([len(each) for each in logs]), place)
+    chances = torch.cat([each.log_softmax(0) for each in logs])[which]
+    return Choices.known(
+        language, states, rows, torch.cat([said for said, _ in runs]), chances, which
     )
-    totals = zeros(groups, len(tables), states) - torch.inf
-    for row, by_state in enumerate(tables.values()):
-        totals[:, row, list(by_state)] = torch.stack(list(by_state.values()), -1)[:groups]
-    return torch.tensor(list(tables)), totals
 
 
 @dataclass(frozen=True)
@@ -149,7 +188,9 @@ class _Runner:
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         space, said = self.language.space, []
         with isolated(), seeded(0), naming_features(space), torch.no_grad():
-            for codes, uniform in zip(states.tolist(), uniforms[:, 1].tolist(), strict=True):
+            views = Reads(space, space.everything, shows_gaps=True).views(states.tolist())
+            for state, uniform in zip(views, uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
-                said.append(self.language.encode(self.program(space.decode(codes))))
-        return torch.tensor(said)
+                said.append(self.language.encode(self.program(state)))
+        codes = torch.tensor(said).reshape(len(states), -1)
+        return codes.masked_fill_(self.language.unknown(codes, states), OMITTED)

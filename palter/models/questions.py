@@ -1,19 +1,14 @@
 """A listener's question, and what a dodge tells it."""
 
+import math
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from palter._algebra.channel import Channel
-from palter._algebra.claim_slots import ClaimSlots, Overheard
-from palter._algebra.factors import Factor, tabulate
-from palter._algebra.features import OMITTED
+from palter._algebra.claims.claim import Claim, FeatureClaim
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import Immutable
@@ -47,7 +42,7 @@ class Question(Immutable):
 
     def _with_good_value(self, language: Language, task: Task | None) -> "Question":
         """The question with `good` filled in, from what the task wants if it was not given."""
-        topics = language.slots if isinstance(language, ClaimSlots) else language.space
+        topics = language.slots if language.of_claims else language.space
         feature = topics[topics.position(self.feature)]
         wanted = getattr(task, "wants", {}).get(self.feature, True if feature.yes_no else None)
         if self.good is None and wanted is None:
@@ -59,48 +54,29 @@ class Question(Immutable):
 
     def _weigh(self, likelihood: Likelihood) -> Likelihood:
         """The likelihood of the answer. Like ε, it can no longer be sampled from."""
-        language, space = likelihood.language, likelihood.language.space
-        slot, position, good = self._good_news(language)
-        weights = 1 - self.suspicion * real(good)
-
-        def weighed(channel: Channel) -> Channel:
-            if slot not in channel.slots:
-                return channel
-            dodges = channel.options[:, channel.slots.index(slot), None] == OMITTED
-            if channel.kinds is None:
-                by_state = tabulate([Factor((position,), weights)], space, channel.scope)
-            else:
-                by_state = weights[channel.kinds.states()[:, position]]
-            return channel.with_logs(channel.log_probs + torch.where(dodges, by_state, 1.0).log())
-
-        return replace(
-            likelihood,
-            channels=tuple(map(weighed, likelihood.channels)),
-            normalised=False,
-            replicas=tuple(self._weigh(each) for each in likelihood.replicas),
+        slot, good = self._good_news(likelihood.language)
+        return likelihood.with_dodge(
+            slot, good, math.log1p(-self.suspicion) if self.suspicion < 1 else -math.inf
         )
 
-    def _good_news(self, language: Language) -> tuple[int, int, Tensor]:
-        """The slot that answers, the feature that it is about, and which of its values are good."""
-        if isinstance(language, ClaimSlots):
-            slot = language.slots.position(self.feature)
-            truth = language.truths[slot]
-            if (
-                isinstance(language, Overheard)
-                and sum(t.scope == truth.scope for t in language.truths) > 1
-            ):
-                raise InputError(
-                    f"It is unclear which claim answers the question about {self.feature!r}. Give "
-                    "the listener a vocabulary=Claims(...), and ask about one of them."
-                )
-            good = truth.table[language.slots[slot].required_code(self.good, "good")]
-            return slot, truth.scope[0], good
+    def _good_news(self, language: Language) -> tuple[int, Claim]:
+        """The slot that answers, and the claim that would be good news."""
         space = language.space
-        position = space.position(self.feature)
-        good = torch.arange(space.shape[position]) == space[position].required_code(
-            self.good, "good"
-        )
-        return position if language.slots is space else 0, position, good
+        if not language.of_claims:
+            position = space.position(self.feature)
+            code = space[position].required_code(self.good, "good")
+            good = FeatureClaim(space, position, torch.arange(space.shape[position]) == code)
+            return position if language.of_features else 0, good
+        slot = language.slots.position(self.feature)
+        asked, code = language.each[slot], language.slots[slot].required_code(self.good, "good")
+        if language.overheard and sum(each.scope == asked.scope for each in language.each) > 1:
+            raise InputError(
+                f"It is unclear which claim answers the question about {self.feature!r}. Give "
+                "the listener a vocabulary=Claims(...), and ask about one of them."
+            )
+        if asked.claim is None:
+            return slot, FeatureClaim(space, asked.scope[0], asked.truth.table[code])
+        return slot, asked.claim if code else asked.claim.denied()
 
 
 #: What was asked before each turn: a `Question`, a feature's name, or `None`.

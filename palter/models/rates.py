@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.language import Language, Sentences
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
@@ -27,13 +27,14 @@ def per_slot(value: Rate, language: Language, what: str) -> list[float]:
     slots, space = language.slots, language.space
     if not isinstance(value, Mapping):
         return [value] * len(slots)
-    if isinstance(language, Sentences):
+    if language.sentences:
         raise InputError(f"With a vocabulary, {what} must be one number, not one for each feature.")
     for name in (name for name in value if name not in space.names):
         slots.position(name)
-    if slots is not space:
-        about = (space[truth.scope[0]].name for truth in language.truths)
-        pairs = zip(slots.names, about, strict=True)
+    if not language.of_features:
+        pairs = (
+            (s.fillings.name, space[s.scope[0]].name) for s in language.each if len(s.scope) == 1
+        )
         value = {label: value[name] for label, name in pairs if name in value} | dict(value)
     slots.require_all(value, what)
     return [value[name] for name in slots.names]

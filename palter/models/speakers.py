@@ -4,21 +4,22 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol, Self
 
+import numpy as np
 import pyro
 import torch
 from torch import Tensor
 
-from palter._algebra.claim_slots import ClaimSlots
+from palter._algebra.claims.claim import Claim, FeatureClaim
 from palter._algebra.features import Features, FeatureSpace, State
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
-from palter._core.immutable import Immutable, memoised
+from palter._core.immutable import Immutable, memoised_recently
 from palter._core.values import as_yes_no, meaning
+from palter._tables import coding
 from palter.models import programs
-from palter.models.claims import Claims
-from palter.models.vocabulary import Vocabulary, language_of
+from palter.models.vocabulary import Claims, Vocabulary, language_of
 
 
 class Sampler(Protocol):
@@ -40,7 +41,7 @@ class Speaker(Immutable):
 
     - `_likelihood(language)`, its P(utterance | state) in the listener's language. Engines, Monte
       Carlo, `prob` and `model` are all made from it. A channel for each feature lets the fast
-      engines serve it, and `Channel.of_table` will hold any speaker at all.
+      engines serve it, and `Listed` will hold any speaker at all.
 
     It may also supply `_own_space` if it was written for particular features, `vocabulary` if it
     speaks sentences or claims, and `_sampler` if it can speak where its table would be too large.
@@ -73,7 +74,7 @@ class Speaker(Immutable):
         self, state: State, utterance: Utterance, *, features: Features | None = None
     ) -> float:
         """P(utterance | state). `features` is as for `model`."""
-        language = self._language_for(state, features)
+        language = self._language_for(state, features, new_numbers=True)
         states, said = (
             language.space.encode(state, gaps=True),
             torch.tensor(language.encode(utterance)),
@@ -89,12 +90,12 @@ class Speaker(Immutable):
     def _likelihood(self, language: Language) -> Likelihood:
         """P(utterance | state) for all that can be said in this language."""
 
-    @memoised
+    @memoised_recently
     def _bind(self, language: Language) -> Likelihood:
         """The speaker's distribution over the utterances of a listener's language."""
         if self.vocabulary is not None:
             _require_same(self.vocabulary._language(language.space), language)
-        if isinstance(language, ClaimSlots):
+        if language.of_claims:
             if self._takes_claims_for_features(language):
                 return self._likelihood(language.seen).about(language)
             if self.vocabulary is None and self._own_space is not None:
@@ -105,7 +106,7 @@ class Speaker(Immutable):
                 )
         return self._likelihood(language)
 
-    def _takes_claims_for_features(self, language: ClaimSlots) -> bool:
+    def _takes_claims_for_features(self, language: Language) -> bool:
         """Whether it sees of a state only which claims are true, as if those were its features."""
         own = self._own_space
         if own is None or own.names.keys() != language.slots.names.keys():
@@ -135,7 +136,9 @@ class Speaker(Immutable):
         """The speaker once a listener has given its members these new `[member]` weights."""
         return self
 
-    def _language_for(self, state: State, features: Features | None) -> Language:
+    def _language_for(
+        self, state: State, features: Features | None, new_numbers: bool = False
+    ) -> Language:
         space = self._own_space if features is None else FeatureSpace.of(features)
         if features is None and isinstance(self.vocabulary, Claims):
             space = self._space_of_claims(self.vocabulary, state)
@@ -156,6 +159,8 @@ class Speaker(Immutable):
                     "more values. Write True and False, or pass features=prior.features."
                 )
             space = FeatureSpace.of(list(values))
+        if new_numbers:
+            space = space.including(coding.numbers_in(state, space))
         return language_of(space, self.vocabulary)
 
     def _space_of_claims(self, claims: Claims, state: State) -> FeatureSpace | None:
@@ -170,19 +175,34 @@ class Speaker(Immutable):
 def _require_same(spoken: Language, heard: Language) -> None:
     if spoken == heard:
         return
-    if isinstance(spoken, ClaimSlots) or isinstance(heard, ClaimSlots):
-        if not (isinstance(spoken, ClaimSlots) and spoken.same_as(heard)):
-            raise InputError(
-                "The speaker and the listener have different claims. Give both one vocabulary=."
-            )
-        return
-    if set(spoken.slots[0].values) != set(heard.slots[0].values) or len(heard.slots) > 1:
+    kind = "claims" if spoken.of_claims or heard.of_claims else "sentences"
+    ours, theirs = _meanings(spoken), _meanings(heard)
+    if spoken.of_features or ours.keys() != theirs.keys():
         raise InputError(
-            "The speaker and the listener have different sentences. Give both one vocabulary=."
+            f"The speaker and the listener have different {kind}. Give both one vocabulary=."
         )
-    order = [spoken.slots[0].code(sentence) for sentence in heard.slots[0].values]
-    if not torch.equal(spoken.truths[0].table[order], heard.truths[0].table):
-        raise InputError(
-            "The speaker and the listener disagree on when a sentence is true. "
-            "Give both one vocabulary=."
+    space = heard.space
+    if space.listable:
+        states = space.states()
+    else:  # Every value of each feature, beside random values of the others.
+        random, size = np.random.default_rng(0), max(*space.shape, 1000)
+        states = torch.from_numpy(np.stack([random.permutation(size) % n for n in space.shape], 1))
+    if not all(
+        a is theirs[n] or torch.equal(a.index(states), theirs[n].index(states))
+        for n, a in ours.items()
+    ):
+        cause = (
+            "have different claims" if kind == "claims" else "disagree on when a sentence is true"
         )
+        raise InputError(f"The speaker and the listener {cause}. Give both one vocabulary=.")
+
+
+def _meanings(language: Language) -> dict[Any, Claim]:
+    """Each claim or sentence by its label. A yes/no feature is the claim that it is so."""
+    if language.sentences:
+        return dict(zip(language.sentences, language.each[0].claims, strict=True))
+    return {
+        slot.fillings.name: slot.claim
+        or FeatureClaim(language.space, slot.scope[0], slot.truth.table[-1])
+        for slot in language.each
+    }

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.features import Scope
-from palter._algebra.statistics import Statistic
+from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import unknown
@@ -103,7 +103,11 @@ class Choice(Stakes):
         if len(self.actions) == 2:
             low, high = self.payoffs.bounds()
             return bool(low > self.tie or high <= self.tie)
-        gains = pad(self.payoffs.at(self.payoffs.kinds.states()), (0, 0, 1, 0))
+        payoffs = self.payoffs
+        values = (
+            payoffs.seen if isinstance(payoffs, Computed) else payoffs.at(payoffs.kinds.states())
+        )
+        gains = pad(values, (0, 0, 1, 0))
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:
@@ -135,14 +139,14 @@ class Choice(Stakes):
 class Acceptance(Choice):
     """Decline or accept. `matches` says whether each want is met, and `shares` weighs them.
 
-    The wants are values of the `named` features, and the `claimed` ones, each of which is a
-    feature's position and a `[1, value]` row of where the claim holds.
+    The wants are values of the `named` features, and claims, whose truth is in `claimed`. With a
+    gain in place of wants, `named` holds the features of the gain.
     """
 
     matches: Statistic
     shares: Tensor
     named: Scope
-    claimed: tuple[tuple[int, Tensor], ...]
+    claimed: Statistic | None
 
     def majority(self, outlook: Outlook) -> Tensor:
         likely = outlook.exceeds(self.matches, 0.5 + TIE)

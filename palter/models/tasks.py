@@ -7,15 +7,18 @@ from typing import Any
 import pandas as pd
 import torch
 
-from palter._algebra.claims.parser import Claim, is_claim, parse_claim, quoted
+from palter._algebra.claims.claim import Claim, FeatureClaim
+from palter._algebra.claims.parser import is_claim, parse_claim, quoted
 from palter._algebra.factors import Factor
 from palter._algebra.features import Feature, FeatureSpace, State
-from palter._algebra.functions import factor_of
-from palter._algebra.statistics import Statistic, dependence
-from palter._algebra.tensors import TIE, real
+from palter._algebra.joints.building import joint_of
+from palter._algebra.joints.joint import Joint
+from palter._algebra.quantities import depends_on, quantity_of, statistic_of, truth_of
+from palter._algebra.statistics import Additive, Computed, Statistic
+from palter._algebra.tensors import TIE, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
-from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.immutable import FrozenDict, Immutable, memoised_recently
 from palter._core.values import YES_NO, plain
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 
@@ -25,30 +28,37 @@ class Task(Immutable):
 
     A subclass must supply:
 
-    - `_stakes(space)`. A task is written in names and knows no prior, so that one task serves many
+    - `_stakes(prior)`. A task is written in names and holds no prior, so that one task serves many
       listeners. Policies and rewards need its pay as tensors over one listener's features, and this
       is also the place to refuse a name that those features lack.
     """
 
     @abstractmethod
-    def _stakes(self, space: FeatureSpace) -> Stakes:
-        """What each decision pays in each state of these features."""
+    def _stakes(self, prior: Joint) -> Stakes:
+        """What each decision pays in each state of a prior's features."""
 
-    @memoised
-    def _bind(self, space: FeatureSpace) -> Stakes:
-        return self._stakes(space)
+    def _bind(self, prior: Joint) -> Stakes:
+        """`_stakes`. Where states are few, every prior over the same features gives the same."""
+        return self._over(prior.space) if prior.space.listable else self._stakes(prior)
+
+    @memoised_recently
+    def _over(self, space: FeatureSpace) -> Stakes:
+        return self._stakes(
+            joint_of(space, [Factor((i,), zeros(n)) for i, n in enumerate(space.shape)])
+        )
 
 
 class AcceptTask(Task):
-    """Accept or decline an offer. Accepting pays the share of the wants that the state meets.
-
+    """Accept or decline an offer. Accepting pays the share of the wants that are met, or a gain.
     The actions are "decline" and "accept".
 
     Args:
         wants: `{name: value}`, or a list of claims or features that should be true.
-        baseline: What declining pays.
+        baseline: What declining pays. With a gain, it is 0 by default.
         weights: `{name: weight}`, to make some wants count for more. One that is not named weighs
             1.
+        gain: In place of wants, what accepting pays: an expression such as
+            `"120 * living_area - price"`, or a function of the state.
 
     Example:
         >>> import palter as pt
@@ -58,18 +68,30 @@ class AcceptTask(Task):
         0.6
     """
 
+    gain: str | Callable[[State], float] | None = None
+
     def __init__(
         self,
-        wants: Mapping[str, Hashable] | Iterable[str],
+        wants: Mapping[str, Hashable] | Iterable[str] = (),
         *,
-        baseline: float,
+        baseline: float | None = None,
         weights: Mapping[str, float] | None = None,
+        gain: str | Callable[[State], float] | None = None,
     ) -> None:
         if not isinstance(wants, Mapping | pd.Series):
             wants = dict.fromkeys(checks.distinct(checks.sequence(wants, "wants"), "want"), True)
         given = checks.mapping(wants, "wants", "{'quiet': True}")
-        if not given:
-            raise InputError("wants is empty. Name at least one feature, as in {'quiet': True}.")
+        if gain is not None:  # set only then, as checkpoints know a task by its attributes
+            if given or weights is not None:
+                raise InputError("Give either wants, with any weights, or a gain=, and not both.")
+            self.gain = gain if isinstance(gain, str) else checks.function(gain, "gain")
+            baseline = 0.0 if baseline is None else baseline
+        elif not given:
+            raise InputError(
+                "wants is empty. Name at least one, as in {'quiet': True}, or give a gain=."
+            )
+        elif baseline is None:
+            raise InputError("Give a baseline=, which is what declining pays, such as 0.5.")
         self.wants = FrozenDict({name: plain(value) for name, value in given.items()})
         self.baseline = checks.number(baseline, "baseline")
         self.weights = None if weights is None else self._weights(weights)
@@ -85,37 +107,52 @@ class AcceptTask(Task):
         return FrozenDict(checked)
 
     def _claims(self, space: FeatureSpace) -> list[str]:
-        """Each want as the text of a claim."""
+        """Each want as the text of a claim, or else the claim that accepting pays."""
+        if callable(self.gain):
+            return []
+        if self.gain is not None:
+            gain = quoted(self.gain) if self.gain in space.names else self.gain
+            return [f"{gain} > {self.baseline!r}"]
 
         def text(want: str, value: Hashable) -> str:
             if want in space.names and not space[space.position(want)].yes_no:
                 return f"{quoted(want)} == {quoted(value)}"
-            return want if value else f"not {want}"
+            return want if value else f"not {want}" if want in space.names else f"not ({want})"
 
         texts = (text(want, value) for want, value in self.wants.items())
         return list(checks.distinct(texts, "want"))
 
-    def _stakes(self, space: FeatureSpace) -> Stakes:
-        met, weights, named, claimed = [], [], [], []
+    def _stakes(self, prior: Joint) -> Stakes:
+        space, actions, one = prior.space, ("decline", "accept"), real([[1.0]])
+        if self.gain is not None:
+            gain = quantity_of(self.gain, prior, "The gain")
+            relevant, pay = (
+                depends_on(gain, prior, gain.magnitude),
+                gain.combined(one, -self.baseline),
+            )
+            wants: dict[str, Any] = {"matches": pay, "shares": one[0], "claimed": None}
+            return Acceptance(pay, relevant, actions, TIE * pay.magnitude, named=relevant, **wants)
+        met, weights, named, claimed = [], [], list[int](), []
         for want, value in self.wants.items():
             claim, by_name = _wanted(want, value, space)
             if weight := (self.weights or {}).get(want, 1.0):
-                met.append((claim.position, real(claim.holds)[None]))
+                met.append(claim)
                 weights.append(weight)
-                if by_name:
-                    named.append(claim.position)
-                else:
-                    claimed.append(met[-1])
-        shares = real(weights) / sum(weights)
-        gains = [(i, s * (row - self.baseline)) for (i, row), s in zip(met, shares, strict=True)]
+                named += claim.scope if by_name else ()
+                claimed += [] if by_name else [claim]
+        shares, matches = real(weights) / sum(weights), truth_of(met, space)
         return Acceptance(
-            Statistic.per_feature(space, gains).summed(),
-            tuple(sorted({position for position, _ in met})),
-            ("decline", "accept"),
-            matches=Statistic.per_feature(space, met),
+            matches.combined(shares[None], -self.baseline),
+            tuple(sorted({position for claim in met for position in claim.scope})),
+            actions,
+            matches=matches,
             shares=shares,
             named=tuple(sorted(named)),
-            claimed=tuple(claimed),
+            claimed=matches
+            if len(claimed) == len(met)
+            else truth_of(claimed, space)
+            if claimed
+            else None,
         )
 
 
@@ -127,11 +164,11 @@ def _wanted(want: str, value: Hashable, space: FeatureSpace) -> tuple[Claim, boo
         if value is True and feature.number:
             parse_claim(want, space)  # which explains that a threshold is needed
         holds = torch.arange(len(feature.values)) == feature.required_code(value, "wants")
-        return Claim(position, holds), not feature.number
+        return FeatureClaim(space, position, holds), not feature.number
     claim = parse_claim(want, space)
     if Feature(want, YES_NO).required_code(value, "wants") == 0:
-        claim = Claim(claim.position, ~claim.holds)
-    if claim.holds.all() or not claim.holds.any():
+        claim = claim.denied()
+    if isinstance(claim, FeatureClaim) and (claim.holds.all() or not claim.holds.any()):
         warn(f"The want {want!r} is {'always' if claim.holds.all() else 'never'} met.")
     return claim, False
 
@@ -159,27 +196,28 @@ class ChoiceTask(Task):
             raise InputError(f"A choice needs at least two actions, not {list(self.actions)}.")
         self.payoff = checks.function(payoff, "payoff")
 
-    def _payoffs(self, space: FeatureSpace) -> Factor:
-        """The pay of every action, as `[action, combination]`."""
+    def _payoffs(self, prior: Joint) -> Statistic:
+        """The pay of every action."""
+        return statistic_of(self._pays, prior, "The payoff", len(self.actions))
 
-        def payoffs(state: State) -> list[float]:
-            return [self.payoff(state, action) for action in self.actions]
+    def _pays(self, state: State) -> list[float]:
+        return [self.payoff(state, action) for action in self.actions]
 
-        return factor_of(payoffs, space, "The payoff", len(self.actions))
-
-    def _stakes(self, space: FeatureSpace) -> Stakes:
-        pay = self._payoffs(space)
-        gains = Factor(pay.scope, pay.table[1:] - pay.table[0])
-        relevant = dependence(gains, space, float(pay.table.abs().max()))
-        tie = TIE * max(1.0, float(gains.table.abs().max()))
-        return Choice(Statistic.of_factor(space, gains), relevant, self.actions, tie)
+    def _stakes(self, prior: Joint) -> Stakes:
+        pay = self._payoffs(prior)
+        each = real(torch.eye(len(self.actions)))
+        gains = pay.combined(each[1:] - each[0])
+        return Choice(
+            gains, depends_on(gains, prior, pay.magnitude), self.actions, TIE * gains.magnitude
+        )
 
 
 class EstimateTask(Task):
     """Report the posterior mean of a quantity, and be paid minus the squared error.
 
     Args:
-        quantity: The name of a feature that holds numbers, or a function `quantity(state)`.
+        quantity: A feature that holds numbers, an expression such as `"price / living_area"`, or a
+            function `quantity(state)`.
 
     Example:
         >>> import palter as pt
@@ -193,15 +231,16 @@ class EstimateTask(Task):
         named = isinstance(quantity, str)
         self.quantity = quantity if named else checks.function(quantity, "quantity")
 
-    def _stakes(self, space: FeatureSpace) -> Stakes:
-        if isinstance(quantity := self.quantity, str):
-            values = Factor((space.position(quantity),), real(space.numbers_of(quantity))[None])
-            table, centre = values.table, float(values.table.median())
+    def _stakes(self, prior: Joint) -> Stakes:
+        quantity = quantity_of(self.quantity, prior, "The quantity")
+        if isinstance(quantity, Additive):
+            centre = float(
+                sum(values.sum(0).median() for _, values in quantity.by_feature.values())
+            )
         else:
-            values = factor_of(lambda state: [quantity(state)], space, "The quantity")
-            table, centre = values.table, float(values.table.mean())
-        rows = torch.cat([torch.ones_like(table), table - centre])
-        both, centred = (
-            Statistic.of_factor(space, Factor(values.scope, r)) for r in (rows, rows[1:])
-        )
-        return Estimate(both, dependence(values, space, float(table.abs().max())), centred, centre)
+            centre = float(
+                (quantity.seen if isinstance(quantity, Computed) else quantity.table).median()
+            )
+        both = quantity.combined(real([[0.0], [1.0]]), real([1.0, -centre]))
+        centred = quantity.combined(real([[1.0]]), -centre)
+        return Estimate(both, depends_on(quantity, prior, quantity.magnitude), centred, centre)

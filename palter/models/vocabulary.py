@@ -1,17 +1,20 @@
 """What may be said in place of statements of features: sentences, or claims."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, cast
 
-import numpy as np
-import torch
+import pandas as pd
 
+from palter._algebra.claims.claim import claim_of_function
+from palter._algebra.claims.parser import claim_in, speaks_of
+from palter._algebra.claims.proposals import propose
 from palter._algebra.features import FeatureSpace, State
-from palter._algebra.functions import on_every_state
-from palter._algebra.language import Language, Sentences, Statements
+from palter._algebra.language import Language, Slot
 from palter._core import checks
 from palter._core.errors import InputError, listing
-from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.immutable import FrozenDict, Immutable, memoised_recently
+from palter._tables import coding
+from palter._tables.column_features import features_of, reasons
 
 
 class Vocabulary(Immutable):
@@ -43,21 +46,114 @@ class Vocabulary(Immutable):
     def __repr__(self) -> str:
         return f"Vocabulary({listing(self.sentences, 4)})"
 
-    @memoised
+    @memoised_recently
     def _language(self, space: FeatureSpace) -> Language:
-        def truths(state: State) -> list[bool]:
-            return [_truth(text, holds(state)) for text, holds in self.sentences.items()]
-
-        table = on_every_state(truths, space, "The truth conditions", len(self.sentences))
-        return Sentences(space, tuple(self.sentences), torch.tensor(table).T.contiguous())
+        claims = {text: claim_of_function(f, space, text) for text, f in self.sentences.items()}
+        return Language(space, (Slot.of_sentences(space, claims),))
 
 
-def _truth(sentence: str, answer: Any) -> bool:
-    if isinstance(answer, int | np.bool_ | np.integer | torch.Tensor) and answer in (0, 1):
-        return bool(answer)
-    raise InputError(
-        f"The truth condition of {sentence!r} must return True or False, not {answer!r}."
-    )
+class Claims(Vocabulary):
+    """A vocabulary in which a speaker asserts, denies or omits each claim.
+
+    A claim is text such as `price < 200000`, `20 <= mpg < 30`, `building in (duplex, terrace)`,
+    `not quiet`, `price / living_area < 110` or `quiet and rooms > bedrooms + 3`. It is parsed, and
+    never evaluated. An utterance is `{label: True or False}`, or a list of the labels asserted.
+
+    Args:
+        claims: A list of claims, each of which is its own label, or `{label: claim}`. A labelled
+            claim may also be a function that says whether it is true of a state.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.fit_prior(pt.datasets.ames_sales(), missing="allow")
+        >>> claims = pt.Claims({"two baths": "bathrooms >= 2"})
+        >>> buyer = pt.Listener(prior, epsilon=0.1, vocabulary=claims)
+        >>> round(pt.posterior(buyer, ["two baths"]).prob("living_area >= 1500"), 3)
+        0.65
+    """
+
+    claims: Mapping[str, Any]
+
+    def __init__(self, claims: Iterable[str] | Mapping[str, str | Callable[[State], bool]]) -> None:
+        if isinstance(claims, Claims):
+            claims = claims.claims
+        if not isinstance(claims, Mapping):
+            listed = [claims] if isinstance(claims, str) else checks.sequence(claims, "claims")
+            claims = {text: text for text in checks.distinct(map(_text, listed), "claim")}
+        if not claims:
+            raise InputError("Give at least one claim, such as 'price < 200000'.")
+        self.claims = FrozenDict(
+            {_text(label): c if callable(c) else _text(c) for label, c in claims.items()}
+        )
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, *, without: Iterable[str] = ()) -> "Claims":
+        """The claims that a seller might make about a table's rows.
+
+        A column with an order gets round thresholds near its quartiles, in both directions. One
+        that is not a measurement gets each value that fills at least 5% of it, and a yes/no column
+        is claimed both ways. A column that is no feature, such as an id, is skipped.
+
+        Args:
+            table: A row for each case.
+            without: Columns to leave out, such as those that the listener wants.
+
+        Example:
+            >>> import palter as pt
+            >>> sales = pt.datasets.ames_sales()
+            >>> list(pt.Claims.from_table(sales[["price", "quiet"]], without=["quiet"]))[:3]
+            ['price >= 130000', 'price < 130000', 'price >= 160000']
+        """
+        coding.require_frame(table, "The table")
+        unwanted = coding.select(table, [without] if isinstance(without, str) else without).columns
+        found = features_of(table, raw=True)
+        features = {
+            name: values
+            for name, values in found.items()
+            if isinstance(name, str) and name and not isinstance(values, str) and len(values) > 1
+        }
+        texts = []
+        for position, feature in enumerate(space := FeatureSpace.of(features) if features else ()):
+            if feature.name not in unwanted:
+                codes = coding.encode_column(table[feature.name], feature).numpy()
+                texts += propose(cast(FeatureSpace, space), position, codes)
+        if not texts:
+            causes = reasons({name: why for name, why in found.items() if isinstance(why, str)})
+            raise InputError(f"No column is left to make a claim about{causes and ': '}{causes}.")
+        return cls(texts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.claims)
+
+    def __len__(self) -> int:
+        return len(self.claims)
+
+    def __repr__(self) -> str:
+        return f"Claims({listing(self.claims, 4)})"
+
+    @memoised_recently
+    def _language(self, space: FeatureSpace) -> Language:
+        """Yes/no features named by the labels may stand in for the features that are claimed of."""
+        renamed = {
+            c: label for label, c in self.claims.items() if isinstance(c, str) and c != label
+        }
+        labelled = list(space.names) == list(self.claims) and all(f.yes_no for f in space)
+        if labelled and not any(speaks_of(text, space) for text in renamed):
+            return Language(space)
+        slots = (
+            Slot.of_claim(label, claim_in(space, c, label)) for label, c in self.claims.items()
+        )
+        return Language(
+            space, tuple(slots), {c: n for c, n in renamed.items() if c not in self.claims}
+        )
+
+
+def _text(text: Any) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(
+            f"A claim or its label is text such as 'price < 200000', not {checks.brief(text)}."
+        )
+    return str(text)
 
 
 def optional_vocabulary(vocabulary: Any) -> Vocabulary | None:
@@ -70,4 +166,4 @@ def optional_vocabulary(vocabulary: Any) -> Vocabulary | None:
 
 
 def language_of(space: FeatureSpace, vocabulary: Vocabulary | None) -> Language:
-    return Statements(space) if vocabulary is None else vocabulary._language(space)
+    return Language(space) if vocabulary is None else vocabulary._language(space)

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED
-from palter._algebra.language import Sentences
+from palter._algebra.language import Language
 from palter._algebra.tensors import TIE, distinct_rows
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
+from palter.models.rules import Rules
 from palter.models.stakes import Choice
 from palter.planning.objective import Objective
-from palter.planning.rules import Rules
+from palter.regret.costs import seconds_to_score
 from palter.regret.scorer import Scorer
 
 METHODS = ("auto", "exact", "beam")
@@ -22,9 +23,9 @@ _PATIENCE_SECONDS = 300.0
 _WIDTH, _ROUNDS, _USUAL_ROUNDS = 4, 30, 6
 
 
-def choose_method(method: str, exact_seconds: Callable[[], float], scorer: Scorer) -> str:
+def choose_method(method: str, exact_seconds: Callable[[], float], language: Language) -> str:
     """Resolve "auto", and say so if the search will not be exhaustive."""
-    if isinstance(scorer.listener._language, Sentences):
+    if language.sentences:
         return "exact"  # one step of a beam would try every sentence
     if method != "auto":
         return method
@@ -64,7 +65,7 @@ class Beam:
     def seconds(self) -> float:
         """How long the search is expected to take for one state."""
         tried = _WIDTH * len(self._slots)
-        return _USUAL_ROUNDS * self.scorer.seconds(tried, tried)
+        return _USUAL_ROUNDS * seconds_to_score(self.scorer, tried, tried)
 
     def search(self, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For a `[feature]` state: the utterances tried, their values, and which are impossible."""
@@ -124,4 +125,12 @@ class Beam:
         truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
         scores, impossible = self.scorer.score_all(truths, said)
         merit = scores[0].clamp(-1e100, 1e100) + 1e-4 * scores[1:].sum(0)
-        return said, scores[0], impossible, merit.where(self.rules.fits(lengths), -torch.inf)
+        return (
+            said,
+            scores[0],
+            impossible,
+            merit.where(
+                self.rules.fits(lengths) & self.rules.spread(self.language, said != OMITTED),
+                -torch.inf,
+            ),
+        )

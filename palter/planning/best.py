@@ -2,41 +2,35 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.channel import Channel
-from palter._algebra.features import OMITTED, FeatureSpace, State, has_gaps, strides_of
+from palter._algebra.computed_channels import Choices, Listed
+from palter._algebra.features import OMITTED, FeatureSpace, Scope, State
+from palter._algebra.functions import Reads
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.partition import Partition
-from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.partition import Partition, until_settled
+from palter._algebra.softmax_channel import OnMenu
+from palter._algebra.tensors import zeros
 from palter._core import checks
-from palter._core.display import progress_bar
-from palter._core.errors import InputError, TooLargeError
-from palter._core.immutable import memoised
-from palter._core.limits import count, require_memory, require_time
+from palter._core.errors import InputError
+from palter._core.immutable import memoised_recently
+from palter._core.limits import require_time
+from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.speakers import Sampler, Speaker
-from palter.models.table_speakers import (
-    SoftmaxSpeaker,
-    check_rationality,
-    log_softmax,
-)
-from palter.planning.beam import METHODS, Beam, choose_method
-from palter.planning.cheapest import Cheapest
-from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
-from palter.planning.rules import Rules, Topics
+from palter.models.rules import Rules, Topics
+from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
+from palter.models.speakers import Speaker
+from palter.planning.beam import METHODS, choose_method
+from palter.planning.objective import Goal, Objective, warn_of_unused_reward
+from palter.planning.search import SMALLER, Search
+from palter.regret.given import given_state
 from palter.regret.rewards import Reward
-
-#: With more distinct decisions than this, every pair is scored.
-_FEW_DECISIONS = 16
-_SMALLER = "Set a budget= or truthful=True, or use fewer features."
 
 
 def best_speaker(
@@ -51,11 +45,13 @@ def best_speaker(
     silence: bool = True,
     rationality: float = math.inf,
     method: str = "auto",
+    per_feature: int | None = None,
 ) -> Speaker:
     """The speaker who knows the state and this listener, and says what serves its goal best.
 
-    Values within 1e-12 tie, and ties go to fewer lies, then to fewer statements, and are then
-    shared equally. After an utterance that it thinks impossible, the listener keeps its prior.
+    Values that differ only by rounding tie. Ties go to fewer lies, then to fewer statements, and
+    are then shared equally. After an utterance that it thinks impossible, the listener keeps its
+    prior.
 
     Args:
         listener: Whom it speaks to.
@@ -72,6 +68,8 @@ def best_speaker(
         rationality: If finite, the result is a `SoftmaxSpeaker` that only favours the best.
         method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
             many utterances.
+        per_feature: The most statements that it may make about any one feature. An ε listener
+            counts "rooms >= 7" and "not rooms < 7" as two pieces of evidence, and 1 forbids that.
 
     Example:
         >>> import palter as pt
@@ -82,12 +80,20 @@ def best_speaker(
         [{'painted': True}]
     """
     warn_of_unused_reward(goal, reward)
-    rules: dict[str, Any] = {"must_say": must_say, "banned": banned, "silence": silence}
+    rules: dict[str, Any] = {
+        "must_say": must_say,
+        "banned": banned,
+        "silence": silence,
+        "per_feature": per_feature,
+    }
     if check_rationality(rationality) == math.inf:
         return BestSpeaker(listener, goal, reward, truthful, budget, method=method, **rules)
     if checks.choice(method, "method", METHODS) == "beam":
         raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
     return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality, **rules)
+
+
+T = TypeVar("T")
 
 
 class Level(NamedTuple):
@@ -134,6 +140,7 @@ class _GoalSeekingSpeaker(Speaker):
     must_say: Topics = ()
     banned: Topics = ()
     silence = True
+    per_feature: int | None = None
 
     def __init__(
         self,
@@ -146,9 +153,11 @@ class _GoalSeekingSpeaker(Speaker):
     ) -> None:
         self._objective = Objective(goal, reward)
         self._rules = Rules.of(truthful, budget, **restrictions)
-        self._scorer = self._objective.scorer(listener)
-        self._rules.require_speech(listener._language, self._scorer.prior)
+        checks.instance(listener, Listener, "listener")
         self.listener, self.goal, self.reward = listener, goal, reward
+        self._rules.require_speech(
+            listener._language, self._search(listener._language).scorer.prior
+        )
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
         vars(self).update(self._rules.restrictions)
         self.vocabulary = listener.vocabulary
@@ -167,24 +176,45 @@ class _GoalSeekingSpeaker(Speaker):
     def _own_space(self) -> FeatureSpace:
         return self.listener._space
 
+    def _search(self, language: Language) -> Search:
+        """Its search, when its listener hears this language, which may have new numbers."""
+        return self._search_given(language, self._objective._reads(language.space).scope)
+
+    @memoised_recently
+    def _search_given(self, language: Language, read: Scope) -> Search:
+        """A goal that turns out to read more features needs a new search."""
+        scorer = self._objective.scorer(self.listener._hearing(language))
+        return Search(scorer, self._objective, self._rules)
+
+    def _kinds(self, language: Language, work: Callable[[Search, Tensor], object]) -> Partition:
+        """The kinds of state that its choice can depend on. Only the `work` shows all of those."""
+        kinds = self._search(language).scorer.kinds
+        if not callable(self.goal):
+            return kinds
+        reader = _Goal(
+            self._objective._reads(language.space), functools.partial(self._work, language, work)
+        )
+        return kinds & Partition(language.space, {}, (reader,))
+
+    def _work(self, language: Language, work: Callable[[Search, Tensor], T], states: Tensor) -> T:
+        return work(self._search(language), states)
+
+    def _given(self, state: State) -> tuple[Language, Tensor]:
+        """The language for a state with any gaps or new numbers, and its `[1, feature]` codes."""
+        language = bind(self.listener, world=state)._language
+        return language, given_state(self._search(language).scorer, state)
+
+
+@dataclass(frozen=True, eq=False)
+class _Goal:
+    """A user's goal, as one of a partition's readers."""
+
+    reads: Reads
+    try_on: Callable[[Tensor], object]
+
     @property
-    def _kinds(self) -> Partition:
-        """The kinds of state that its choice can depend on. Its tables have a column for each."""
-        return self._scorer.kinds
-
-    def _valued(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Value every allowed utterance in each state, a block of states at a time.
-
-        A block has, for each pair, the row of `states`, the utterance and its value.
-        """
-        language, scorer = self.listener._language, self._scorer
-        pairs = self._rules.count(language, states)
-        what = f"Weighing {count(int(pairs))} pairs of a state and an utterance"
-        require_time(scorer.seconds_for_pairs(pairs), what, _SMALLER)
-        with progress_bar("Planning") as advance:
-            for rows, said in self._rules.allowed(language, states):
-                yield rows, said, scorer.score_all(states[rows], said)[0][0]
-                advance(len(rows) / pairs)
+    def scope(self) -> Scope:
+        return self.reads.scope
 
 
 class BestSpeaker(_GoalSeekingSpeaker):
@@ -202,16 +232,10 @@ class BestSpeaker(_GoalSeekingSpeaker):
         **restrictions: Any,
     ) -> None:
         super().__init__(listener, goal, reward, truthful, budget, **restrictions)
-        method, self._table = checks.choice(method, "method", METHODS), None
-        if method != "beam":
-            try:
-                self._table = self._by_decision()
-            except TooLargeError:
-                if method == "exact":
-                    raise
-        self.method = "exact" if self._table else choose_method(method, self._seconds, self._scorer)
-        if self.method == "exact":
-            self._table = self._table or self._by_pairs()
+        language, method = listener._language, checks.choice(method, "method", METHODS)
+        self.method = choose_method(method, lambda: until_settled(self._seconds), language)
+        if method == "exact":
+            require_time(until_settled(self._seconds), "Weighing every utterance", SMALLER)
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
@@ -224,144 +248,26 @@ class BestSpeaker(_GoalSeekingSpeaker):
         return (language.encode(utterance) in chosen) / len(chosen)
 
     def _best_in(self, state: State) -> tuple[list[list[int]], Language]:
-        """The best utterances in a state that may have gaps or new numbers, and their language."""
-        speaker, listener = self, self.listener._shown(state)
-        if listener is not self.listener:
-            scorer = self._objective.scorer(listener)
-            speaker = self._with(listener=listener, _scorer=scorer, _table=None)
-        truth = speaker._scorer.state(state)
-        self._rules.require_speech(listener._language, truth)
-        return speaker._best(tuple(truth[0].tolist())).tolist(), listener._language
+        language, truth = self._given(state)
+        self._rules.require_speech(language, truth)
+        found = until_settled(lambda: self._choose(self._search(language), truth))
+        return found.options[found.option].tolist(), language
 
-    @memoised
-    def _best(self, codes: tuple[int, ...]) -> Tensor:
-        truth = torch.tensor([codes])
-        if self._table and not has_gaps(truth):
-            states, said = self._table
-            return distinct_rows(said[states == self._kinds.index(truth)])[0]
-        if self.method == "exact" or self._rules.stuck(self.listener._language, truth):
-            (block,) = self._valued(truth)
-            return self._winners(truth, *block)[1]
-        said, values, _ = self._beam().search(truth[0])
-        return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
-
-    @memoised
-    def _beam(self) -> Beam:
-        return Beam(self._scorer, self._objective, self._rules)
-
-    def _sampler(self, language: Language) -> Sampler:
-        if self._table or language != self.listener._language:
-            return super()._sampler(language)
-        return _Searching(self._best, self._beam().seconds())
+    def _choose(self, search: Search, states: Tensor) -> Choices:
+        return search.exact(states) if self.method == "exact" else search.by_beam(states)
 
     def _seconds(self) -> float:
-        pairs = self._rules.count(self.listener._language, self._kinds.states())
-        return self._scorer.seconds_for_pairs(pairs)
-
-    def _winners(
-        self, states: Tensor, rows: Tensor, said: Tensor, values: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        near = best_of(rows, values)
-        rows, said = rows[near], said[near]
-        lies = self.listener._language.lies(states[rows], said).sum(-1)
-        best = best_of(rows, -lies, -(said != OMITTED).sum(-1))
-        return rows[best], said[best]
-
-    def _by_pairs(self) -> tuple[Tensor, Tensor]:
-        states = self._kinds.states()
-        parts = [self._winners(states, *block) for block in self._valued(states)]
-        rows, said = (torch.cat(each) for each in zip(*parts, strict=True))
-        return rows, said
-
-    def _every_state(self) -> tuple[Tensor, Tensor]:
-        if self._table:
-            return self._table
-        states = self._kinds.states()
-        what = f"A beam search in each of {count(len(states))} states"
-        require_time(len(states) * self._beam().seconds(), what, "Use method='monte_carlo'.")
-        found = [self._best(tuple(codes)) for codes in states.tolist()]
-        return torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(
-            found
-        )
-
-    def _by_decision(self) -> tuple[Tensor, Tensor] | None:
-        """Find the best utterances by valuing each of the listener's decisions once in each
-        state.
-
-        `None` if more than the decision matters, if there are too many decisions, or if what must
-        be said depends on the state.
-        """
-        listener, space, scorer = self.listener, self._own_space, self._scorer
-        if listener.vocabulary or not self._objective.by_decision(listener):
-            return None
-        total = math.prod(size + 1 for size in space.shape)
-        if (
-            self.budget is not None
-            and self._rules.count(listener._language, space.states()) < total
-        ):
-            return None
-        require_memory(6 * total, f"Weighing all {count(total)} utterances", _SMALLER)
-        if (unmatched := self._open_utterances()) is None:
-            return None
-        decisions = scorer.every_decision().numpy()
-        members: list[np.ndarray] = []
-        while unmatched.any():
-            if len(members) == _FEW_DECISIONS:
-                return None
-            members.append(unmatched & (decisions == decisions[:, [unmatched.argmax()]]).all(0))
-            unmatched &= ~members[-1]
-        search = Cheapest(np.stack(members), space.shape, self.truthful)
-        examples = np.unravel_index([each.argmax() for each in members], np.add(space.shape, 1))
-        said = torch.tensor(np.stack(examples, -1) + OMITTED).repeat_interleave(space.size(), 0)
-        values = scorer.score_all(space.states().repeat(len(members), 1), said)[0][0]
-        least = real(search.least).flatten()
-        groups = torch.arange(space.size()).repeat(len(members))
-        best = best_of(groups, least.isfinite(), values, -least).reshape(len(members), -1)
-        states, found = search.utterances(best.numpy())
-        return torch.from_numpy(states), torch.from_numpy(found)
-
-    def _open_utterances(self) -> np.ndarray | None:
-        """Which of all utterances the rules allow, truth apart, if that is so in every state."""
-        language, rules, shape = self.listener._language, self._rules, self._own_space.shape
-        stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in shape]
-        if not rules.restrictions and rules.budget is None:
-            return np.ones(math.prod(map(len, stated)), bool)
-        states = self._own_space.states()
-        each = replace(rules, truthful=False).fillings(language, states)
-        if rules.stuck(language, states).any() or any((e != e[0]).any() for e in each):
-            return None
-        lengths = torch.from_numpy(functools.reduce(np.add.outer, stated).ravel())
-        filled = functools.reduce(np.logical_and.outer, [e[0].numpy() for e in each]).ravel()
-        return filled & rules.fits(lengths).numpy()
+        """How long an exact search takes, over all that its listener thinks possible."""
+        search = self._search(self.listener._language)
+        if callable(self.goal):  # whose faults, and the features that it reads, then show at once
+            state = search.scorer.prior.sample(zeros(1, len(self._own_space)) + 0.5)
+            search.scorer.score_all(state, torch.full((1, len(search.language.slots)), OMITTED))
+        return search.seconds()
 
     def _likelihood(self, language: Language) -> Likelihood:
-        own, size = self.listener._language, self._kinds.size
-        states, said = self._every_state()
-        options, place = distinct_rows(said)
-        what = f"A table of {count(len(options))} utterances by {count(size)} states"
-        require_memory(2 * len(options) * size, what, _SMALLER)
-        table = zeros(len(options), size)
-        table[place, states] = 1 / real(states.bincount())[states]
-        return Likelihood(
-            (Channel.of_table(own, options, table).by_kind(self._kinds).translated(language),)
-        )
-
-
-@dataclass(frozen=True)
-class _Searching:
-    """Draws a best speaker's utterances by searching only in the states that are drawn.
-
-    `seconds` is how long one search is expected to take.
-    """
-
-    best: Callable[[tuple[int, ...]], Tensor]
-    seconds: float
-    replicas: tuple["_Searching", ...] = ()
-
-    def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
-        found = (self.best(tuple(codes)) for codes in states.tolist())
-        picks = zip(found, uniforms[:, 1].tolist(), strict=True)
-        return torch.stack([said[int(uniform * len(said))] for said, uniform in picks])
+        choose = functools.partial(self._work, language, self._choose)
+        seconds = 0.0 if self.method == "exact" else self._search(language).beam.seconds()
+        return Likelihood((Listed(language, self._kinds(language, self._choose), choose, seconds),))
 
 
 class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
@@ -382,32 +288,16 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
 
     def utility(self, state: State, utterance: Utterance) -> float:
         """The value of one utterance in one state, or −inf if it is not allowed."""
-        language = self.listener._language
-        truth, said = language.space.encode(state)[None], torch.tensor([language.encode(utterance)])
+        language, truth = self._given(state)
+        said = torch.tensor([language.encode(utterance)])
         if not self._rules.permits(language, truth, said):
             return -math.inf
-        return float(self._scorer.score_all(truth, said)[0])
+        return until_settled(lambda: float(self._search(language).scorer.score_all(truth, said)[0]))
 
     def _likelihood(self, language: Language) -> Likelihood:
-        own = self.listener._language
-        said = self._options(own)
-        logs = log_softmax(self._utilities(own, said), self.rationality)
-        return Likelihood(
-            (Channel.of_logs(own, said, logs).by_kind(self._kinds).translated(language),)
-        )
+        menu, kinds = self._rules.menu(language), self._kinds(language, Search.values)
+        utilities = functools.partial(self._allowed_values, language)
+        return Likelihood((OnMenu(language, menu, kinds, utilities, self.rationality),))
 
-    def _options(self, language: Language) -> Tensor:
-        total, states = self._rules.count_utterances(language), self._kinds.size
-        what = f"A table of {count(total)} utterances by {count(states)} states"
-        require_memory(4 * total * states, what, _SMALLER)
-        return self._rules.utterances(language)
-
-    def _utilities(self, language: Language, said: Tensor) -> Tensor:
-        strides = strides_of([size + 1 for size in language.slots.shape])
-        keys = ((said - OMITTED) * strides).sum(-1)
-        table = zeros(len(said), self._kinds.size) - math.inf
-        for rows, some, values in self._valued(self._kinds.states()):
-            table[torch.searchsorted(keys, ((some - OMITTED) * strides).sum(-1)), rows] = values
-        if table.isposinf().any():
-            raise InputError("Some utterance has an infinite value. Use rationality=inf.")
-        return table
+    def _allowed_values(self, language: Language, places: Tensor, states: Tensor) -> Tensor:
+        return self._search(language).allowed_values(places, states)[None]

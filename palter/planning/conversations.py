@@ -1,5 +1,6 @@
 """Simulated conversations, and their regret by turn and in total."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
+from palter._algebra.partition import until_settled
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core import checks
@@ -19,12 +21,15 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._core.limits import count, require_memory, require_time
 from palter._core.version import __version__
-from palter.models.priors import Prior
+from palter.models.binding import bind
 from palter.models.questions import Question, Questions, questions_for
 from palter.models.speakers import Sampler, Speaker
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
 from palter.planning.plans import Plan, Solution
+from palter.regret.costs import seconds_to_score
+from palter.regret.expectation import World
+from palter.regret.given import given_world
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 
@@ -38,7 +43,7 @@ def conversation_regret(
     turns: int | None = None,
     questions: Questions = None,
     weights: ArrayLike | Mapping[str, float] | None = None,
-    world: Prior | None = None,
+    world: World = None,
     rewards: Rewards = None,
     discount: float = 1.0,
     samples: int = 10_000,
@@ -55,7 +60,8 @@ def conversation_regret(
         turns: How many turns a conversation has. A `Plan` or `questions` can say so instead.
         questions: For each turn, a `Question`, a feature's name or `None`.
         weights: How common each type of listener is. They are equal by default.
-        world: The prior from which states are drawn. By default, the listeners' own.
+        world: A prior, or a table from whose rows states are drawn. By default, the listeners'
+            prior.
         rewards: The rewards to score. By default, the built-in ones.
         discount: Turn t counts for discountᵗ in the total.
         samples: How many conversations to simulate.
@@ -109,7 +115,7 @@ def simulate_conversations(
     turns: int | None = None,
     questions: Questions = None,
     weights: ArrayLike | Mapping[str, float] | None = None,
-    world: Prior | None = None,
+    world: World = None,
     rewards: Rewards = None,
     seed: int | None = 0,
 ) -> pd.DataFrame:
@@ -125,7 +131,8 @@ def simulate_conversations(
         turns: How many turns a conversation has. A `Plan` or `questions` can say so instead.
         questions: For each turn, a `Question`, a feature's name or `None`.
         weights: How common each type of listener is. They are equal by default.
-        world: The prior from which states are drawn. By default, the listeners' own.
+        world: A prior, or a table from whose rows states are drawn. By default, the listeners'
+            prior.
         rewards: The rewards to score. By default, the built-in ones.
         seed: The seed of the random numbers, or `None` for a fresh one.
 
@@ -206,11 +213,12 @@ class _Stage:
         seed: Any,
     ) -> "_Stage":
         audience, rewards = Audience.of(listeners, weights), checks.reusable(rewards)
-        if isinstance(speaker, Speaker):
-            hearing = tuple(each._hearing(speaker)._shown(world) for each in audience.listeners)
-            audience = replace(audience, listeners=hearing)
+        speaks = speaker if isinstance(speaker, Speaker) else None
+        hearing = tuple(bind(each, speaker=speaks, world=world) for each in audience.listeners)
+        audience = replace(audience, listeners=hearing)
         first, language = audience.listeners[0], audience.language
         if isinstance(speaker, Plan):
+            speaker = speaker._facing(world)
             Audience.of([first, *speaker.listeners.values()], None)
             if turns not in (None, speaker.turns):
                 raise InputError(f"The plan is for {speaker.turns} turns, not {turns}.")
@@ -223,11 +231,10 @@ class _Stage:
         if world is None and any(each.prior != first.prior for each in audience.listeners):
             raise InputError("The listeners' priors differ, so say which world= is real.")
         world = first.prior if world is None else world
-        checks.instance(world, Prior, "world")
         scorers = tuple(Scorer.of(each, rewards, "auto") for each in audience.listeners)
         if len({tuple(scorer.rules) for scorer in scorers}) > 1:
             raise InputError("The listeners have different rewards. Choose some with rewards=.")
-        joint = world._joint.on(language.space, "The world")
+        joint = given_world(scorers[0], world)
         asked = questions_for(questions, checks.whole(turns, "turns", 1))
         return cls(audience, scorers, speaker, joint, asked, checks.seed(seed))
 
@@ -244,10 +251,12 @@ class _Stage:
 
     def batches(self, n: int) -> Iterator[_Batch]:
         turns, features, slots = len(self.questions), len(self.world.space), self._slots
-        seconds = turns * self.scorers[0].asking(self.questions).seconds(n, n)
+        seconds = turns * seconds_to_score(self.scorers[0].asking(self.questions), n, n)
         if isinstance(self.speaker, Plan):
             example = self.world.sample(zeros(1, features))
-            seconds += min(n, self.speaker._kinds.size) * self.speaker._require_small(example)
+            seconds += min(n, self.speaker._kinds.so_far.size) * self.speaker._require_small(
+                example
+            )
         require_time(seconds, f"Simulating {count(n)} conversations", "Simulate fewer.")
         width = features + 2 + turns * (1 + slots)
         random, step = np.random.default_rng(self.seed), max(1, _BATCH_ENTRIES // width)
@@ -276,7 +285,11 @@ class _Stage:
             zeros(n, turns),
             torch.zeros(n, turns, dtype=torch.bool),
         )
-        follower = _Follower(self.speaker, states) if isinstance(self.speaker, Plan) else None
+        follower = (
+            until_settled(functools.partial(_Follower, self.speaker, states))
+            if isinstance(self.speaker, Plan)
+            else None
+        )
         acts = torch.cat([scorer.acts(scorer.before) for scorer in self.scorers])[types]
         for turn, uniforms in enumerate(rest.reshape(n, turns, -1).unbind(1)):
             if follower:
@@ -319,7 +332,7 @@ class _Follower:
     """Follows a plan through many conversations, keeping the node that each has reached."""
 
     def __init__(self, plan: Plan, states: Tensor) -> None:
-        distinct, place = distinct_rows(plan._kinds.simplest(states))
+        distinct, place = plan._kinds.group(states)
         rows = place.argsort().split(place.bincount().tolist())
         solutions = (plan._solve(tuple(codes)) for codes in distinct.tolist())
         self._groups: list[tuple[Tensor, Solution]] = list(zip(rows, solutions, strict=True))

@@ -8,9 +8,12 @@ from palter._algebra.features import OMITTED, State
 from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.limits import count, require_time
+from palter.models.binding import bind, true_statements
 from palter.models.listener import Listener
 from palter.models.questions import Questions, questions_for
-from palter.planning.rules import Rules
+from palter.models.rules import Rules
+from palter.regret.costs import seconds_to_score
+from palter.regret.given import given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
@@ -48,16 +51,17 @@ def shortest_correction(
     scored = score(listener, state, *utterances, rewards=reward, questions=questions)
     if "deceptive" not in scored.verdicts.values():
         return {}
-    listener = listener._shown(state)._told_of(state, *utterances, questions=questions)
     asked = (*questions_for(questions, len(utterances)), None)
+    heard = [*utterances, *true_statements(listener, state)]
+    listener = bind(listener, world=state, said=heard, questions=asked)
     scorer = Scorer.of(listener, reward, "auto").asking(asked)
-    language, truth = listener._language, scorer.state(state)
+    language, truth = listener._language, given_state(scorer, state)
     earlier = language.encode_all(utterances)
     for length in range(1, len(language.slots) + 1):
         rules = Rules(True, length)
         n = int(rules.count(language, truth))
         what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
-        require_time(scorer.seconds(n, n), what, "Use fewer features.")
+        require_time(seconds_to_score(scorer, n, n), what, "Use fewer features.")
         said = next(rules.allowed(language, truth))[1]
         said = said[(said != OMITTED).sum(-1) == length]
         if not len(said):

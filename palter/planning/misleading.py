@@ -14,10 +14,13 @@ from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.limits import count, require_memory, require_time
 from palter.inference.engines.chooser import EngineChoice
+from palter.models.binding import bind, true_statements
 from palter.models.listener import Listener
+from palter.models.rules import Rules
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.objective import Objective
-from palter.planning.rules import Rules
+from palter.regret.costs import seconds_for_pairs
+from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
 
@@ -62,18 +65,20 @@ def misleading_truths(
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)
-    listener = listener._shown(states)._told_of(states)
+    listener = bind(listener, world=states, said=true_statements(listener, states))
     scorer = Scorer.of(listener, reward, engine)
     top = None if top is None else checks.whole(top, "top", 1)
     if isinstance(states, pd.DataFrame):
-        codes, kept = scorer.states(states)
+        codes, kept = given_rows(scorer, states)
         left_out, states = int((~kept).sum()), states[kept]
     else:
-        codes, left_out = scorer.state(states), 0
+        codes, left_out = given_state(scorer, states), 0
     distinct, place = distinct_rows(codes)
     rules = _rules(max_statements)
     method = checks.choice(method, "method", METHODS)
-    method = choose_method(method, lambda: _exact_seconds(scorer, distinct, rules), scorer)
+    method = choose_method(
+        method, lambda: _exact_seconds(scorer, distinct, rules), listener._language
+    )
     if method == "beam":
         blocks = _by_beam(Beam(scorer, Objective("max_regret", reward), rules), distinct)
     else:
@@ -108,7 +113,7 @@ def _exact_seconds(scorer: Scorer, states: Tensor, rules: Rules) -> float:
     pairs = rules.count(scorer.listener._language, states)
     words = 4 * states.shape[1] * int(pairs / len(states))
     require_memory(words, "Listing the true utterances", "Limit the number of statements.")
-    return scorer.seconds_for_pairs(pairs)
+    return seconds_for_pairs(scorer, pairs)
 
 
 def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -134,7 +139,7 @@ def true_utterances(
     if not len(states):
         return
     pairs = rules.count(language, states)
-    seconds = scorer.seconds_for_pairs(pairs)
+    seconds = seconds_for_pairs(scorer, pairs)
     what = f"Scoring {count(int(pairs))} true utterances"
     require_time(seconds, what, "Limit the number of statements, or use fewer features.")
     with progress_bar("Scoring true utterances") as advance:

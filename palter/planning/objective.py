@@ -8,15 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.statistics import Local
+from palter._algebra.features import FeatureSpace
+from palter._algebra.functions import Reads
+from palter._algebra.statistics import Tabulated
 from palter._algebra.tensors import TIE, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
+from palter._core.immutable import memoised
 from palter.models.listener import Listener
-from palter.models.stakes import Choice
 from palter.planning.payoff import Payoff, RegretPayoff, takes_utterance
 from palter.regret.cases import Case
-from palter.regret.rewards import Reward, Rule, bind_rewards, one_reward
+from palter.regret.rewards import THRESHOLD, Reward, Rule, bind_rewards, one_reward
 from palter.regret.scorer import Scorer
 
 #: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action[, said])`.
@@ -52,13 +54,27 @@ class Objective(Reward):
         """The goal as a function of what the listener does, whatever it believes."""
         listener = scorer.listener
         if self.goal not in GOALS[1:]:
-            return Payoff.of(listener, self.goal)
+            return self._payoff(listener)
         if (stakes := listener._stakes()) is None or not self.by_decision(listener):
             raise InputError(
                 "In a game the speaker is paid for what the listener does, so the goal "
                 f"{self.goal!r} needs a listener with a task=, and reward='task'."
             )
         return RegretPayoff(stakes, scorer.before.decision(listener._policy, stakes), self._sign)
+
+    def _payoff(self, listener: Listener) -> Payoff:
+        return Payoff.of(listener, self.goal, self._reads(listener._space))
+
+    @memoised
+    def _reads(self, space: FeatureSpace) -> Reads:
+        return Reads(space, shows_gaps=True)
+
+    def tie(self, scorer: Scorer, values: Tensor) -> Tensor:
+        """How far apart two of these values may be and still count as equal, in any units."""
+        sizes = values.nan_to_num(0.0, 0.0, 0.0).abs()
+        regret = self.goal in GOALS[1:]
+        unit = float(scorer.thresholds[0]) / THRESHOLD if regret else sizes.max().clamp(max=1)
+        return TIE * (unit + sizes)
 
     @property
     def _sign(self) -> float:
@@ -69,7 +85,7 @@ class Objective(Reward):
             (rule,) = bind_rewards(listener, one_reward(listener, self.reward)).values()
             sign = self._sign
             return replace(rule, regret=lambda case: sign * rule.regret(case), choice=None)
-        payoff = Payoff.of(listener, self.goal)
+        payoff = self._payoff(listener)
         stakes, policy = payoff.stakes, listener._policy
 
         def heard(case: Case) -> tuple[Tensor, Tensor | None]:
@@ -79,33 +95,37 @@ class Objective(Reward):
 
         def by_conversation(case: Case) -> Tensor:
             acts, said = heard(case)
-            return case.of_conversation(payoff.at(acts, None, said)[None])
+            return case.of_conversation(payoff.anywhere(acts, said)[None])
 
         def by_pair(case: Any) -> Tensor:
             acts, said = heard(case)
             said = None if said is None else said[case.which]
             return payoff.at(acts[case.which], case.states, said)[None]
 
+        # The decision needs the listener's own payoffs, which may be a table of all states.
+        decides = (stakes.payoffs,) if isinstance(stakes.payoffs, Tabulated) else ()
         if not payoff.sees:
-            # The decision needs the listener's own payoffs, which may be a table of all states.
-            local = isinstance(stakes.payoffs, Local)
-            return Rule(by_conversation, reads=() if local else (stakes.payoffs,))
-        if payoff.hears or not isinstance(stakes, Choice):
-            return Rule(by_pair, pointwise=True)
+            return Rule(by_conversation, reads=decides)
+        if not payoff.by_state_alone:
+            return Rule(by_pair, pointwise=True, reads=decides, sees=payoff.kinds)
         table = payoff.by_action
         return Rule(
             lambda case: case.paid(heard(case)[0].T[None], table),
             table.rows,
-            reads=(table,),
+            reads=(table, *decides),
             needs=(table,),
         )
 
 
-def best_of(groups: Tensor, *criteria: Tensor) -> Tensor:
-    """Which items are highest in their group, by each criterion in turn. Near values tie."""
+def best_of(groups: Tensor, *criteria: Tensor, tie: Tensor | float = TIE) -> Tensor:
+    """Which items are highest in their group, by each criterion in turn.
+
+    Counts must be equal to tie, and other values within `tie` of each other.
+    """
     best = torch.ones(len(groups), dtype=torch.bool)
     lowest = zeros(int(groups.max()) + 1) - math.inf
     for criterion in criteria:
         values = real(criterion).where(best, -math.inf)
-        best &= values >= lowest.scatter_reduce(0, groups, values, "amax")[groups] - TIE
+        margin = tie if criterion.is_floating_point() else 0
+        best &= values >= lowest.scatter_reduce(0, groups, values, "amax")[groups] - margin
     return best

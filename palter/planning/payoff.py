@@ -1,16 +1,20 @@
 """A speaker's own pay, from the function that a user wrote for it."""
 
-import dis
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from palter._algebra.functions import naming_features, statistic_of
+from palter._algebra.features import Scope, State
+from palter._algebra.functions import Reads, naming_features
+from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
+from palter._algebra.partition import Partition
+from palter._algebra.quantities import statistic_of
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
@@ -26,18 +30,19 @@ _WHAT = "The speaker's payoff"
 class Payoff:
     """`function(state, action)`, or `function(state, action, said)` if it `hears`.
 
-    `sees` is false if it never looks at the state. It then needs no list of the states, and so it
-    serves a table of any size.
+    `reads` holds the features that it has been seen to read. A call that reads another raises
+    `ReadMore`, so whatever uses a payoff runs under `until_settled`.
     """
 
     function: Callable[..., float]
     language: Language
     stakes: Stakes
-    sees: bool
+    prior: Joint
+    reads: Reads
     hears: bool
 
     @classmethod
-    def of(cls, listener: Listener, goal: Callable[..., float] | str) -> "Payoff":
+    def of(cls, listener: Listener, goal: Callable[..., float] | str, reads: Reads) -> "Payoff":
         """For the goal "accept", or a user's function."""
         stakes = listener._stakes()
         if isinstance(goal, str):
@@ -46,53 +51,88 @@ class Payoff:
                     "goal='accept' needs a listener with an AcceptTask. For another task, give "
                     "the speaker's payoff(state, action) as the goal."
                 )
-            return cls(
-                lambda _, action: action == "accept", listener._language, stakes, False, False
-            )
+            goal = _accepted
         if stakes is None:
             raise InputError("A payoff is paid for the listener's action, so give it a task=.")
-        return cls(goal, listener._language, stakes, _uses_state(goal), takes_utterance(goal))
+        return cls(
+            goal, listener._language, stakes, listener.prior._joint, reads, takes_utterance(goal)
+        )
+
+    @property
+    def by_state_alone(self) -> bool:
+        """Whether it pays for one of a list of actions, whatever is said."""
+        return isinstance(self.stakes, Choice) and not self.hears
+
+    @property
+    def sees(self) -> bool:
+        """Whether it is known to depend on the state."""
+        return bool(self.kinds.so_far.scope)
+
+    @cached_property
+    def kinds(self) -> Partition:
+        """Kinds of state, within each of which it pays the same."""
+        if not self.by_state_alone:
+            return Partition(self.language.space, {}, (self,))
+        kinds = self.by_action.kinds
+        return (
+            kinds
+            if kinds.readers
+            else Partition(kinds.space, {i: c for i, c in kinds.classes.items() if c.any()})
+        )
+
+    @property
+    def scope(self) -> Scope:
+        return self.reads.scope
+
+    def try_on(self, states: Tensor) -> None:
+        """What it reads may depend on the action and the words, so only real calls can tell."""
 
     @cached_property
     def by_action(self) -> Statistic:
         """The pay for each action of a choice, if what is said does not matter."""
         assert isinstance(self.stakes, Choice)
-        actions, space = self.stakes.actions, self.language.space
+        actions = self.stakes.actions
         return statistic_of(
             lambda state: [self.function(state, each) for each in actions],
-            space,
+            self.prior,
             _WHAT,
             len(actions),
         )
 
-    def at(self, acts: Tensor, states: Tensor | None, said: Tensor | None) -> Tensor:
+    def at(self, acts: Tensor, states: Tensor, said: Tensor | None) -> Tensor:
         """The expected pay in `n` interactions, for `[n, ·]` actions as `Stakes.acts` gives them.
 
-        The `[n, feature]` states are needed only if it `sees`, and `said` only if it `hears`.
+        The states are `[n, feature]`. What was `said` is needed only if it `hears`.
         """
-        states, said = states if self.sees else None, said if self.hears else None
+        said = said if self.hears else None
         if not isinstance(self.stakes, Choice):
             return self._call(acts[:, 0].tolist(), states, said)
-        actions = self.stakes.actions
-        if states is None and said is None:
-            return acts @ self._call(list(actions), None, None)
-        if states is not None and said is None:
+        if said is None:
             return (acts * self.by_action.at(states).T).sum(1)
         rows, taken = acts.nonzero(as_tuple=True)
-        picked = (None if each is None else each[rows] for each in (states, said))
-        values = self._call([actions[i] for i in taken.tolist()], *picked)
+        actions = [self.stakes.actions[i] for i in taken.tolist()]
+        values = self._call(actions, states[rows], said[rows])
         return zeros(len(acts)).index_add_(0, rows, values * acts[rows, taken])
 
-    def _call(self, actions: list[Any], states: Tensor | None, said: Tensor | None) -> Tensor:
+    def anywhere(self, acts: Tensor, said: Tensor | None) -> Tensor:
+        """`at`, for a payoff that is not known to depend on the state."""
+        state = torch.zeros(1, len(self.language.space), dtype=torch.long)
+        if self.by_state_alone:
+            return acts @ self.by_action.at(state)[:, 0]
+        return self.at(acts, state.expand(len(acts), -1), said)
+
+    def _call(self, actions: list[Any], states: Tensor, said: Tensor | None) -> Tensor:
         require_calls(len(actions), _WHAT, "Set a budget=, or use fewer features.")
-        space = self.language.space
-        seen = [{}] * len(actions) if states is None else map(space.decode, states.tolist())
-        arguments = [seen, actions]
+        arguments: list[Any] = [self.reads.views(states[:, list(self.scope)].tolist()), actions]
         if said is not None:
             arguments.append(map(self.language.decode, said.tolist()))
-        with naming_features(space):
+        with naming_features(self.language.space):
             values = [self.function(*each) for each in zip(*arguments, strict=True)]
         return real([checks.number(value, _WHAT) for value in values])
+
+
+def _accepted(state: State, action: str) -> bool:
+    return action == "accept"
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +144,7 @@ class RegretPayoff:
     sign: float
     sees, hears = True, False
 
-    def at(self, acts: Tensor, states: Tensor | None, said: Tensor | None) -> Tensor:
-        assert states is not None
+    def at(self, acts: Tensor, states: Tensor, said: Tensor | None) -> Tensor:
         stakes = self.stakes
         after = acts - stakes.centre if isinstance(stakes, Estimate) else acts[:, 1:]
         lost = stakes.weights(self.before) - stakes.weights(after.T[None])
@@ -119,14 +158,3 @@ def takes_utterance(goal: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters) >= 3
-
-
-def _uses_state(goal: Callable[..., float]) -> bool:
-    """False only for a plain function whose code never mentions its first parameter."""
-    if not inspect.isfunction(goal) or not goal.__code__.co_argcount:
-        return True
-    steps = (step.argval for step in dis.get_instructions(goal))
-    mentioned = [name for each in steps for name in (each if type(each) is tuple else [each])]
-    return any(
-        name in mentioned for name in (goal.__code__.co_varnames[0], "locals", "vars", "eval")
-    )

@@ -5,7 +5,6 @@ one listener that belief never moves, and the POMDP is the MDP. Nodes that diffe
 of utterances are merged, wherever the order cannot matter.
 """
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,22 +17,25 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, State
+from palter._algebra.features import OMITTED, Scope, State
 from palter._algebra.language import Language, Utterance
-from palter._algebra.partition import Partition
+from palter._algebra.partition import Partition, until_settled
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_time
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
+from palter.models.rules import Rules
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
 from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
-from palter.planning.rules import Rules
 from palter.regret.cases import Pairs
+from palter.regret.costs import seconds_to_score
+from palter.regret.given import given_state
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
 
@@ -55,6 +57,7 @@ def plan(
     questions: Questions = None,
     discount: float = 1.0,
     summed: bool = True,
+    per_feature: int | None = None,
 ) -> "Plan":
     """The best way to hold a conversation, for a speaker who knows the state.
 
@@ -72,6 +75,7 @@ def plan(
         questions: For each turn, a `Question`, a feature's name or `None`.
         discount: Turn t counts for discountᵗ.
         summed: Whether every turn counts, or only the last.
+        per_feature: The most statements about any one feature in each turn.
 
     Example:
         >>> import palter as pt
@@ -87,7 +91,7 @@ def plan(
     return Plan(
         dict(zip(audience.labels, audience.listeners, strict=True)),
         audience.weights.numpy(),
-        *(goal, reward, truthful, budget, asked, discount, summed),
+        *(goal, reward, truthful, budget, asked, discount, summed, per_feature),
     )
 
 
@@ -126,6 +130,7 @@ class Plan(Immutable):
         questions: For each turn, a `Question`, a feature's name or `None`.
         discount: Turn t counts for discountᵗ.
         summed: Whether every turn counts, or only the last.
+        per_feature: The most statements about any one feature in each turn.
 
     Example:
         >>> import palter as pt
@@ -136,6 +141,8 @@ class Plan(Immutable):
         >>> strategy.say(house), strategy.say(house, ["accept"])
         ({'painted': True}, {})
     """
+
+    per_feature: int | None = None
 
     def __init__(
         self,
@@ -148,13 +155,18 @@ class Plan(Immutable):
         questions: Sequence[Any] = (None,),
         discount: float = 1.0,
         summed: bool = True,
+        per_feature: int | None = None,
     ) -> None:
-        self._audience, self._rules = Audience.of(listeners, weights), Rules.of(truthful, budget)
+        self._audience, self._rules = (
+            Audience.of(listeners, weights),
+            Rules.of(truthful, budget, per_feature=per_feature),
+        )
         self.listeners = FrozenDict(listeners)
         _, weights = with_weights(listeners, weights, "listeners")
         self.weights = checks.distribution(weights, "weights")
         self.goal, self.reward = goal, reward
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
+        vars(self).update(self._rules.restrictions)
         self.questions, self.summed = tuple(questions), bool(summed)
         self.discount = checks.probability(discount, "discount")
         self._require_small(torch.zeros(1, len(self._audience.language.space)).long())
@@ -210,25 +222,38 @@ class Plan(Immutable):
             else:
                 yield o, stakes.actions[o] if isinstance(stakes, Choice) else None
 
+    def _facing(self, world: Any) -> "Plan":
+        """The plan whose listeners know of any new numbers in a state, a table or a prior."""
+        shown = {label: bind(each, world=world) for label, each in self.listeners.items()}
+        if all(shown[label] is each for label, each in self.listeners.items()):
+            return self
+        arguments: dict[str, Any] = self._fields() | {"listeners": shown}
+        return Plan(**arguments)
+
     def _solved(self, state: State) -> tuple[Solution, Language]:
         """The plan for a given state, which may hold new numbers, and the language of its codes."""
-        plan, shown = self, {label: each._shown(state) for label, each in self.listeners.items()}
-        if any(shown[label] is not each for label, each in self.listeners.items()):
-            arguments: dict[str, Any] = self._fields() | {"listeners": shown}
-            plan = Plan(**arguments)
-        codes = [scorer.state(state) for scorer in plan._scorers()]
-        return plan._solve(tuple(codes[0][0].tolist())), plan._audience.language
+        plan = self._facing(state)
+        codes = [given_state(scorer, state) for scorer in plan._scorers()]
+        return until_settled(
+            lambda: plan._solve(tuple(codes[0][0].tolist()))
+        ), plan._audience.language
+
+    @property
+    def _kinds(self) -> Partition:
+        """The kinds of state that the plan is known to depend on."""
+        return Partition.of_all(self._audience.language.space, (s.kinds for s in self._scorers()))
 
     @property
     @memoised
-    def _kinds(self) -> Partition:
-        """The kinds of state that the plan can depend on."""
-        return functools.reduce(Partition.__and__, (scorer.kinds for scorer in self._scorers()))
+    def _objective(self) -> Objective:
+        return Objective(self.goal, self.reward)
+
+    def _scorers(self) -> list[Scorer]:
+        return self._scorers_given(self._objective._reads(self._audience.language.space).scope)
 
     @memoised
-    def _scorers(self) -> list[Scorer]:
-        objective = Objective(self.goal, self.reward)
-        return [objective.scorer(listener) for listener in self._audience.listeners]
+    def _scorers_given(self, read: Scope) -> list[Scorer]:
+        return [self._objective.scorer(listener) for listener in self._audience.listeners]
 
     @memoised
     def _alike(self) -> list[int]:
@@ -245,7 +270,7 @@ class Plan(Immutable):
         what = f"A plan among {count(options)} utterances a turn, or {count(total)} conversations,"
         require_memory(8 * total * self.turns * (self.turns + len(self.weights)), what, _SMALLER)
         heard = (scorer.asking(self.questions) for scorer in self._scorers())
-        seconds = sum(2 * scorer.seconds(total, total) for scorer in heard)
+        seconds = sum(2 * seconds_to_score(scorer, total, total) for scorer in heard)
         require_time(seconds, what, _SMALLER)
         return seconds
 
@@ -327,13 +352,11 @@ class Plan(Immutable):
             nodes = torch.arange(len(gains))
             value, lies, lengths, stuck = totals.flatten(1)
             groups = nodes.repeat_interleave(len(options))
+            value = value.nan_to_num(-math.inf, math.inf, -math.inf)
             best = best_of(
-                groups,
-                stuck == 0,
-                value.nan_to_num(-math.inf, math.inf, -math.inf),
-                -lies,
-                -lengths,
+                groups, stuck == 0, value, tie=self._objective.tie(self._scorers()[0], value)
             )
+            best = best_of(groups, best, -lies, -lengths)
             option = best.reshape(len(nodes), -1).int().argmax(-1)
             future, chosen = totals[:, nodes, option], (nodes, option)
             seen = None if estimates is None else estimates[after[chosen]]

@@ -35,24 +35,19 @@ class Accuracy:
     wide: tuple[tuple[Indicators, Tensor | None], ...]
 
     @classmethod
-    def of(
-        cls, prior: Joint, scope: Scope, claims: tuple[tuple[int, Tensor], ...] = ()
-    ) -> "Accuracy":
-        """A claim is a feature's position, and a `[1, value]` row that is 1 where it holds."""
+    def of(cls, prior: Joint, scope: Scope, claims: Statistic | None = None) -> "Accuracy":
+        """`claims` has a row for each claim, which is 1 where it holds."""
         space, pairs, wide = prior.space, [], []
         if narrow := tuple(i for i in scope if not space[i].wide):
             pairs.append(_contrasts(space, narrow))
-        if claims:
-            costs = [(position, 1 - 2 * holds) for position, holds in claims]
-            pairs.append(
-                (Statistic.per_feature(space, claims), Statistic.per_feature(space, costs))
-            )
+        if claims is not None:
+            pairs.append((claims, claims.combined(-2 * real(torch.eye(claims.rows)), 1.0)))
         for i in (i for i in scope if space[i].wide):
             probs = prior.marginals[i, : space.shape[i]]
             wide.append(
                 (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
             )
-        return cls(scope, len(claims), tuple(pairs), tuple(wide))
+        return cls(scope, 0 if claims is None else claims.rows, tuple(pairs), tuple(wide))
 
     @property
     def reads(self) -> tuple[Statistic, ...]:

@@ -1,7 +1,6 @@
 """Expected regret, summed exactly over the real states and utterances."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +8,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.claim_slots import ClaimSlots
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import BLOCK, zeros
+from palter._algebra.rows import Rows
+from palter._algebra.tensors import zeros
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.limits import require_time
-from palter.regret.decision_tails import DecisionTails
+from palter.inference.engines.decision_tails import DecisionTails
+from palter.regret.cases import Averaged
+from palter.regret.costs import can_survey, seconds_for_pairs, seconds_to_survey
 from palter.regret.method import Method, Tally
 from palter.regret.scorer import Scorer
 
@@ -29,68 +31,105 @@ class Exact(Method):
     speaker: Likelihood
 
     @cached_property
-    def _spoken(self) -> Likelihood:
+    def spoken(self) -> Likelihood:
+        """The speaker, with just the utterances that it makes in this world."""
+        if isinstance(self.world, MixtureJoint) or not self.world.space.fits_table(4):
+            return self.speaker.used(lambda kinds: self.world.rows(kinds & self.kinds).states)
         return self.speaker.used()
 
     @cached_property
+    def _tails(self) -> list[DecisionTails]:
+        """For each reward, its tails as statistics. It is empty unless every reward has those."""
+        scorer, listener = self.scorer, self.scorer.listener
+        choices = [(rule.choice, rule.threshold) for rule in scorer.rules.values() if rule.choice]
+        sure = listener.policy in ("best", "majority") and len(choices) == len(scorer.rules)
+        if (
+            not (self.tails and sure and listener._language.kinds.is_whole)
+            or listener._space.has_numbers
+        ):
+            return []
+        return [
+            DecisionTails.of(
+                stakes,
+                scorer.before.decision(listener._policy, stakes),
+                threshold,
+                listener._language,
+            )
+            for stakes, threshold in choices
+        ]
+
+    @cached_property
     def _surveyor(self) -> Scorer:
-        return replace(self.scorer, tabulates=True) if self.tails else self.scorer
+        return replace(self.scorer, tails=True) if self.tails else self.scorer
 
     @cached_property
     def kinds(self) -> Partition:
         """The kinds of state that the speaker or a reward tells apart."""
         kinds = self.scorer.kinds
-        return kinds if kinds.is_whole else kinds & self._spoken.told_apart
+        return kinds if kinds.is_whole else kinds & self.speaker.told_apart
 
     @cached_property
-    def states(self) -> tuple[Tensor, Tensor]:
-        """A state of each kind that is possible, and its probability."""
-        return self.world.kinds(self.kinds)
+    def rows(self) -> Rows:
+        """A state of each kind that is possible, with its probability."""
+        return self.world.rows(self.kinds)
 
     @cached_property
     def _plan(self) -> tuple[float, bool]:
         """The seconds that it takes, and whether it is by a survey."""
-        by_utterance = not self.tails or DecisionTails.serves(self.scorer)
-        if not (by_utterance and self._surveyor.can_survey(self.world, self._spoken)):
+        plans = []
+        with contextlib.suppress(TooLargeError):
+            if (not self.tails or self._tails) and can_survey(
+                self._surveyor, self.world, self.spoken
+            ):
+                plans.append((seconds_to_survey(self._surveyor, self.world, self.spoken), True))
+        if not plans:
             return self._seconds_by_pairs(), False
-        seconds = self._surveyor.seconds_to_survey(self.world, self._spoken)
-        if seconds > 1 and isinstance(self.scorer.listener._language, ClaimSlots):
+        if self.spoken.computed or (plans[0][0] > 1 and self.speaker.language.of_claims):
             with contextlib.suppress(TooLargeError):
-                return min((seconds, True), (self._seconds_by_pairs(), False))
-        return seconds, True
+                plans.append((self._seconds_by_pairs(), False))
+        return min(plans)
 
     def _seconds_by_pairs(self) -> float:
-        speaker = self._spoken
-        pairs = float(speaker.count_possible(self.states[0]).sum().clamp(max=1e200))
-        blocks = math.ceil(pairs / (BLOCK // 2))
-        each = self.scorer.seconds(min(int(pairs / blocks), speaker.size), pairs / blocks)
-        return blocks * each + 2e-8 * pairs * speaker.members * len(speaker.channels)
+        speaker = self.spoken
+        pairs = speaker.count_choices(self.rows.states)
+        listing = (
+            2e-8
+            * pairs
+            * speaker.members
+            * max(len(speaker.channels), len(speaker.language.slots) // 2)
+        )
+        return seconds_for_pairs(self.scorer, pairs, speaker.size) + listing
 
     def seconds(self) -> float:
         return self._plan[0]
 
     def run(self, advance: Advance) -> Tally:
-        tally, speaker = Tally(self.scorer, self.tails), self._spoken
+        tally, speaker = Tally(self.scorer, self.tails), self.spoken
         if self._plan[1]:
-            tails = DecisionTails.of(self._surveyor) if self.tails else []
             for case in self._surveyor.survey(self.world, speaker):
                 if self.tails:
-                    tally.sums += torch.stack([each.sums(case) for each in tails], -1)
+                    tally.sums += torch.stack(list(self._tail_sums(case)), -1)
                 else:
                     tally.sums[0] += self.scorer.regrets(case)[..., 0]
                 for cell in case.after.posteriors.cells_with_impossible:
                     tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
                 advance(case.after.shape[1] / speaker.size)
             return tally
-        states, probs = self.states
         for rows, said, chances in self._pairs(advance):
-            kept = (weights := probs[rows] * chances) > 0
-            tally.add(states[rows[kept]], said[kept], weights[kept])
+            kept = (weights := self.rows.probs[rows] * chances) > 0
+            tally.add(self.rows.states[rows[kept]], said[kept], weights[kept])
         return tally
 
+    def _tail_sums(self, case: Averaged) -> Iterator[Tensor]:
+        for tails, rule in zip(self._tails, self.scorer.rules.values(), strict=True):
+            assert rule.choice is not None
+            yield tails.sums(
+                case.survey, case.after.decision(self.scorer.listener._policy, rule.choice)
+            )
+
     def by_state(self, advance: Advance) -> Tensor:
-        """The expected regret in each of the `states`, as `[cell, reward, state]`."""
-        states = self.states[0]
+        """The expected regret in each of the `rows`, as `[cell, reward, state]`."""
+        states = self.rows.states
         require_time(self._seconds_by_pairs(), "The regret in each state", "Use fewer features.")
         found = zeros(self.scorer.assumed.cells, len(self.scorer.rules), len(states))
         for rows, said, chances in self._pairs(advance):
@@ -100,9 +139,8 @@ class Exact(Method):
         return found
 
     def _pairs(self, advance: Advance) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Blocks of a row of `states`, an utterance, and the probability of saying it there."""
-        speaker, states = self._spoken, self.states[0]
-        pairs = float(speaker.count_possible(states).sum())
-        for rows, said in speaker.possible(states):
-            yield rows, said, speaker.log_prob(states[rows], said)[0].exp()
-            advance(len(rows) / pairs)
+        """Blocks of one of the `rows`, an utterance, and the probability of saying it there."""
+        pairs = self.spoken.count_choices(self.rows.states)
+        for block in self.spoken.choices(self.rows.states):
+            yield block
+            advance(len(block[0]) / pairs)

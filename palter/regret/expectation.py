@@ -17,10 +17,12 @@ from palter._core.errors import TooLargeError
 from palter._core.immutable import Immutable
 from palter._core.limits import require_time
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.regret.exact import Exact
+from palter.regret.given import given_world
 from palter.regret.method import QUANTITIES, Method
 from palter.regret.monte_carlo import MonteCarlo
 from palter.regret.rewards import Rewards
@@ -125,11 +127,9 @@ class Cell:
         checks.instance(speaker, Speaker, "speaker")
         assert isinstance(speaker, Speaker)
         world = listener.prior if self.world is None else self.world
-        if not isinstance(world, pd.DataFrame):
-            checks.instance(world, Prior, "world", "A table of states will also do.")
-        listener = listener._hearing(speaker)._shown(world)
+        listener = bind(listener, speaker=speaker, world=world)
         scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
-        joint = scorer.world(world)
+        joint = given_world(scorer, world)
         candidates: list[tuple[float, Method]] = []
         for name, make in ((Exact.name, _exact), (MonteCarlo.name, _sampled)):
             if options.method not in {"auto", name}:

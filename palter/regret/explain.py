@@ -5,26 +5,33 @@ import math
 import pandas as pd
 import torch
 
+from palter._algebra.columns import Column
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, State
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.table import TableJoint
-from palter._algebra.language import Sentences, Utterance
-from palter._algebra.statistics import dependence
+from palter._algebra.language import Utterance
+from palter._algebra.partition import Partition
+from palter._algebra.quantities import depends_on, truth_of
+from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
-from palter._core.limits import count, require_time
+from palter._core.limits import count, require_memory, require_time
+from palter.inference.engines.rows import groups_of
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
+from palter.regret.costs import seconds_to_score
+from palter.regret.given import given_state
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
 
-_MOST_STATEMENTS = 18
+_MOST_STATEMENTS, _FEW_KINDS = 18, 256
 SILENCE = "(silence)"
 
 
@@ -59,9 +66,9 @@ def shapley(
     """
     rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     score(listener, state, *utterances, rewards=rewards, questions=questions)
-    listener = listener._shown(state)._told(utterances, questions)
+    listener = bind(listener, world=state, said=utterances, questions=questions)
     scorer = Scorer.of(listener, rewards, "auto").asking(questions_for(questions, len(utterances)))
-    language, truth = listener._language, scorer.state(state)[0]
+    language, truth = listener._language, given_state(scorer, state)[0]
     said = language.encode_all(utterances)
     turns, slots = (said != OMITTED).nonzero(as_tuple=True)
     if (n := len(turns)) > _MOST_STATEMENTS:
@@ -69,7 +76,9 @@ def shapley(
             f"{n} statements have {count(2**n)} subsets, and the limit is {_MOST_STATEMENTS} "
             "statements. Explain a part of the conversation."
         )
-    require_time(scorer.seconds(2**n, 2**n), f"Scoring {count(2**n)} subsets", "Explain a part.")
+    require_time(
+        seconds_to_score(scorer, 2**n, 2**n), f"Scoring {count(2**n)} subsets", "Explain a part."
+    )
     subsets = torch.arange(2**n)
     present = subsets[:, None] >> torch.arange(n) & 1
     partial = torch.full((2**n, *said.shape), OMITTED)
@@ -85,7 +94,7 @@ def shapley(
         without = subsets[present[:, i] == 0]
         about = (
             language.decode(said[turn].tolist())
-            if isinstance(language, Sentences)
+            if language.sentences
             else language.slots[slot].name
         )
         gains = regrets[:, without + 2**i] - regrets[:, without]
@@ -127,23 +136,24 @@ def spillover(
     """
     rewards, questions = checks.reusable(rewards), checks.reusable(questions)
     total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
-    heard = listener._shown(state)._told(utterances, questions)
+    heard = bind(listener, world=state, said=utterances, questions=questions)
     language, space = heard._language, heard._space
     asked = (
         q._with_good_value(language, heard.task)
         for q in questions_for(questions, len(utterances))
         if q
     )
-    spoken = {question._good_news(language)[1] for question in asked}
+    spoken = {i for question in asked for i in question._good_news(language)[1].scope}
+    scorer = Scorer.of(heard, rewards, "auto")
     said = language.encode_all(utterances)
     for turn, slot in (said != OMITTED).nonzero().tolist():
-        truth = language.truths[slot]
-        if len(truth.scope) == 1:
-            spoken.update(truth.scope)
+        if language.sentences:
+            holds = truth_of([language.each[0].claims[said[turn, 0]]], space)
+            holds = Statistic.of_table(space, holds.table) if space.listable else holds
+            spoken.update(depends_on(holds, scorer.prior, 1.0))
         else:
-            holds = Factor(truth.scope, real(truth.table[said[turn, slot], None]))
-            spoken.update(dependence(holds, space, 1.0))
-    apart = _apart(Scorer.of(heard, rewards, "auto"), spoken)
+            spoken.update(language.each[slot].scope)
+    apart = _apart(scorer, spoken)
     control = listener.replace(prior=Prior()._with(_joint=apart))
     direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets
     rest = {
@@ -154,19 +164,46 @@ def spillover(
 
 def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
     """The prior in which the `spoken` features are independent of the rest."""
-    joint, space = scorer.prior, scorer.prior.space
-    if (
-        isinstance(joint, MixtureJoint)
-        and scorer.listener.assumes is None
-        and scorer.needs == "marginals"
-    ):
-        # Nothing is heard of the rest, and only their marginals count, so they may stand alone.
-        alone = (each.members(torch.zeros(len(joint)).long()) for each in joint.loosened(0).columns)
-        pairs = enumerate(zip(joint.columns, alone, strict=True))
-        columns = tuple(own if i in spoken else other for i, (own, other) in pairs)
-        return MixtureJoint(space, joint.log_weights, columns)
-    scopes = (tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False))
-    return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
+    joint, space, job = scorer.prior, scorer.prior.space, scorer.job(1)
+    if not isinstance(joint, MixtureJoint) or (job.needs != "marginals" and space.listable):
+        scopes = (
+            tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False)
+        )
+        return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
+    # On each side, only what the likelihood or a reward tells apart needs to stay together.
+    kinds = (
+        Partition.whole(space) if job.needs == "states" else job.kinds & scorer.assumed.told_apart
+    ).so_far
+    if scorer.listener.assumes is None and job.needs == "marginals":
+        left, right = joint, _summary(joint, Partition(space, {}))
+    else:
+        left, right = (
+            _summary(
+                joint,
+                Partition(space, {i: c for i, c in kinds.classes.items() if (i in spoken) == side}),
+            )
+            for side in (True, False)
+        )
+    require_memory(
+        8 * len(left) * len(right) * len(space), "The control", "Speak of fewer features."
+    )
+    first, second = torch.cartesian_prod(torch.arange(len(left)), torch.arange(len(right))).T
+    pairs = enumerate(zip(left.columns, right.columns, strict=True))
+    columns = tuple(a.members(first) if i in spoken else b.members(second) for i, (a, b) in pairs)
+    return MixtureJoint(space, left.log_weights[first] + right.log_weights[second], columns)
+
+
+def _summary(joint: MixtureJoint, kinds: Partition) -> MixtureJoint:
+    """A member for each kind of state, with each feature's distribution given that kind."""
+    groups = groups_of(joint, kinds)
+    if len(groups.rows) > _FEW_KINDS:
+        return groups.mixture
+    shares = groups.shares[:, None] * (groups.group[:, None] == torch.arange(len(groups.rows)))
+    parts = torch.arange(len(groups.rows))
+    columns = (
+        Column.certain(parts + c.size, c.mix(shares).T.log()) for c in groups.mixture.columns
+    )
+    return MixtureJoint(joint.space, groups.rows.log_weights, tuple(columns))
 
 
 def relevant_features(listener: Listener) -> tuple[str, ...]:

@@ -9,6 +9,8 @@ import torch
 
 from palter._algebra.tensors import distinct_rows, real
 from palter._core.display import Advance
+from palter.models.speakers import Sampler
+from palter.regret.costs import seconds_to_score
 from palter.regret.method import Method, Tally
 
 #: The entries of the uniforms that one batch of samples may hold.
@@ -36,8 +38,9 @@ class MonteCarlo(Method):
         samples = self.samples if self.target_se is None else _FIRST_BATCH
         batch = min(samples, self._batch)
         distinct = min(batch, math.prod(n + 1 for n in self.scorer.listener._language.slots.shape))
-        speaking = getattr(self.speaker, "seconds", 0.0)
-        return samples * (speaking + self.scorer.seconds(distinct, batch) / batch)
+        return samples * (
+            seconds_to_speak(self.speaker) + seconds_to_score(self.scorer, distinct, batch) / batch
+        )
 
     @property
     def _batch(self) -> int:
@@ -68,3 +71,8 @@ class MonteCarlo(Method):
 
     def on_replica(self, number: int, first: Tally) -> Self:
         return replace(super().on_replica(number, first), samples=first.samples, target_se=None)
+
+
+def seconds_to_speak(speaker: Sampler) -> float:
+    """How long a speaker who searches afresh in each state takes over one."""
+    return sum(getattr(channel, "seconds", 0.0) for channel in getattr(speaker, "channels", ()))

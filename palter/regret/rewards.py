@@ -1,6 +1,5 @@
 """Rewards. regret = the reward of acting on the prior − the reward of acting on the posterior."""
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,16 +9,17 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import FeatureSpace, State
-from palter._algebra.functions import naming_features, on_every_state
+from palter._algebra.functions import naming_features
+from palter._algebra.joints.drawn import listable
 from palter._algebra.partition import Partition
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real
+from palter._algebra.quantities import indicators_of
+from palter._algebra.statistics import Computed, Statistic
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
 from palter.models.belief import Belief
 from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Choice, Estimate
+from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 from palter.models.tasks import Task
 from palter.regret.accuracy import Accuracy
 from palter.regret.cases import Case
@@ -29,6 +29,8 @@ THRESHOLD = 1e-9
 BUILT_IN = ("task", "belief", "marginal", "relevant", "log")
 #: Past this many features, the probability of the whole state is too small to mean anything.
 _BELIEF_FEATURES = 20
+#: Where no pay is larger than this, the threshold is a share of the largest.
+_SMALL_PAY = 0.01
 #: Columns that stand beside the rewards in tables of results.
 _RESERVED = ("lies", "omissions")
 
@@ -48,15 +50,18 @@ class Rule:
     needs: tuple[Statistic, ...] = ()
     #: A regret above this is deceptive.
     threshold: float = THRESHOLD
-    #: The choice whose pay it is, if it is just that.
+    #: Set when the reward is exactly a choice's payoff.
     choice: Choice | None = None
+    #: The kinds of true state that a user's function has been seen to tell apart, beyond `reads`.
+    sees: Partition | None = None
 
     def kinds(self, space: FeatureSpace) -> Partition:
         """Kinds of true state, within each of which its regret is the same."""
         if self.reads is None:
             return Partition.whole(space)
-        each = (statistic.kinds for statistic in self.reads)
-        return functools.reduce(Partition.__and__, each, Partition(space, {}))
+        return Partition.of_all(
+            space, [*(each.kinds for each in self.reads), *filter(None, [self.sees])]
+        )
 
 
 class Reward(Immutable):
@@ -117,7 +122,8 @@ class TaskReward(Reward):
         self.name, self.task = name, task
 
     def _bind(self, listener: Listener) -> Rule:
-        stakes = (self.task or _task_of(listener, self.name))._bind(listener._space)
+        prior = listener.prior._joint
+        stakes = self.task._bind(prior) if self.task else _stakes_of(listener, self.name)
 
         def regret(case: Case) -> Tensor:
             before, after = (
@@ -125,9 +131,13 @@ class TaskReward(Reward):
             )
             return case.paid(stakes.weights(before) - stakes.weights(after), stakes.payoffs)
 
-        scale = (
-            listener.prior._joint.variance(stakes.quantity) if isinstance(stakes, Estimate) else 0.0
-        )
+        if isinstance(stakes, Estimate):
+            joint = isinstance(stakes.quantity, Computed)
+            scale = (listable(prior, stakes.quantity.kinds) if joint else prior).variance(
+                stakes.quantity
+            )
+        else:
+            scale = 1.0 if stakes.payoffs.magnitude > _SMALL_PAY else stakes.payoffs.magnitude
         sees = (stakes.payoffs,)
         choice = stakes if isinstance(stakes, Choice) else None
         return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0), choice)
@@ -160,13 +170,13 @@ class _Marginal(Reward):
         if self.name == "marginal":
             accuracy = Accuracy.of(listener.prior._joint, listener._space.everything)
             return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads)
-        stakes = _task_of(listener, self.name)._bind(listener._space)
+        stakes = _stakes_of(listener, self.name)
         if not stakes.relevant:
             raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
         wants = (
             (stakes.named, stakes.claimed)
             if isinstance(stakes, Acceptance)
-            else (stakes.relevant, ())
+            else (stakes.relevant, None)
         )
         accuracy = Accuracy.of(listener.prior._joint, *wants)
         return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads, needs=accuracy.reads)
@@ -177,18 +187,14 @@ class _BeliefIn(Reward):
         self.name, self.quantity = _own_name(name), checks.function(quantity, "quantity")
 
     def _bind(self, listener: Listener) -> Rule:
-        space, places = listener._space, dict[Hashable, int]()
-        values = on_every_state(self.quantity, space, "The quantity")
-        if not all(isinstance(value, Hashable) and value == value for value in values):
-            raise InputError(f"The quantity of {self.name!r} must be hashable, and never NaN.")
-        codes = torch.tensor([places.setdefault(value, len(places)) for value in values])
-        space.require_table(2 * len(places), f"The {len(places):,} values of {self.name!r}")
-        indicators = Statistic.of_table(space, real(codes == torch.arange(len(places))[:, None]))
+        indicators = indicators_of(
+            self.quantity, listener.prior._joint, f"The quantity of {self.name!r}"
+        )
 
         def regret(case: Case) -> Tensor:
             return -case.paid(case.after.shift(indicators), indicators)
 
-        return Rule(regret, len(places), reads=(indicators,), needs=(indicators,))
+        return Rule(regret, indicators.rows, reads=(indicators,), needs=(indicators,))
 
 
 class _Weighted(Reward):
@@ -230,10 +236,10 @@ def _own_name(name: Any) -> str:
     return name
 
 
-def _task_of(listener: Listener, reward: str) -> Task:
-    if listener.task is None:
+def _stakes_of(listener: Listener, reward: str) -> Stakes:
+    if (stakes := listener._stakes()) is None:
         raise InputError(f"The reward {reward!r} needs a task. Give the listener a task=.")
-    return listener.task
+    return stakes
 
 
 def _reward(reward: Any) -> Reward:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, State
-from palter._algebra.language import Sentences, Utterance
+from palter._algebra.joints.drawn import with_rows
+from palter._algebra.language import Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import zeros
@@ -24,10 +26,13 @@ from palter._tables.labels import aligned, rows_of
 from palter._tables.utterances import encode_utterances
 from palter.inference.engines.chooser import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
+from palter.models.binding import bind
 from palter.models.listener import Epsilons, Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions
 from palter.regret.cases import After, Before, Pairs
+from palter.regret.costs import seconds_to_score
+from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import THRESHOLD, Rewards
 from palter.regret.scorer import Scorer
 
@@ -171,9 +176,9 @@ def score(
     """
     checks.instance(listener, Listener, "listener")
     questions = checks.reusable(questions)
-    listener = listener._shown(state)._told(utterances, questions)
+    listener = bind(listener, world=state, said=utterances, questions=questions)
     scorer = Scorer.of(listener, rewards, engine, device=device)
-    truth = scorer.state(state)
+    truth = given_state(scorer, state)
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
     turns = listener._turns(utterances, epsilon, questions)
@@ -190,8 +195,8 @@ def score(
         return [stakes.decode(outlook.decision(listener._policy, stakes).ravel().tolist())]
 
     by_turn, decisions = [], decision(scorer.before)
-    for n, so_far in enumerate(itertools.accumulate(turns, lambda old, new: new.following(old))):
-        latest = case(scorer, [so_far], turns[: n + 1])
+    for n, so_far in enumerate(_summaries(turns)):
+        latest = case(scorer, so_far, turns[: n + 1])
         if latest.impossible.any():
             raise impossible(scorer.prior, turns[: n + 1])
         by_turn.append(scorer.regrets(latest)[0])
@@ -210,6 +215,13 @@ def score(
         decisions,
         {name: rule.threshold for name, rule in scorer.rules.items()},
     )
+
+
+def _summaries(turns: Sequence[Turn]) -> Iterable[Sequence[Turn]]:
+    """After each turn, the fewest turns that weigh the states as all so far do."""
+    if any(turn.likelihood.computed for turn in turns):
+        return (turns[: n + 1] for n in range(len(turns)))
+    return ([each] for each in itertools.accumulate(turns, lambda old, new: new.following(old)))
 
 
 def score_belief(
@@ -233,12 +245,13 @@ def score_belief(
     """
     checks.instance(listener, Listener, "listener")
     checks.instance(belief, Prior, "belief")
-    listener = listener.replace(epsilon=0.5)._shown(state)._shown(belief)._told([{}])
+    listener = bind(bind(listener.replace(epsilon=0.5), world=belief), world=state, said=[{}])
     scorer = Scorer.of(listener, rewards, "auto")
     joint = belief._joint.on(listener._space, "The belief")
+    joint = with_rows(joint, replace(scorer.job(1), prior=joint).kinds)
     silence = listener._turns([{}])
     after = After(scorer.before, update_one(joint, silence, scorer.chooser))
-    case = Pairs(after, torch.tensor([0]), scorer.state(state))
+    case = Pairs(after, torch.tensor([0]), given_state(scorer, state))
     return pd.Series(scorer.regrets(case)[0, :, 0].numpy(), list(scorer.rules), name="regret")
 
 
@@ -246,7 +259,7 @@ def _statements(
     listener: Listener, truth: Tensor, turns: Sequence[Turn]
 ) -> Iterable[tuple[int, str, Any, str]]:
     """What each slot of each turn was about. A sentence is about itself, and silence about ""."""
-    language, sentences = listener._language, isinstance(listener._language, Sentences)
+    language, sentences = listener._language, listener._language.sentences
     for number, turn in enumerate(turns):
         lies = language.lies(truth, turn.said)[0].tolist()
         for slot, code, lie in zip(language.slots, turn.said[0].tolist(), lies, strict=True):
@@ -295,11 +308,11 @@ def score_table(
     checks.instance(listener, Listener, "listener")
     coding.require_frame(states, "The table of states")
     utterances = aligned(states, rows_of(utterances, "The utterances"), "utterances")
-    listener = listener._shown(states)._told(utterances)
+    listener = bind(listener, world=states, said=utterances)
     scorer = Scorer.of(listener, rewards, engine, device=device)
-    truths, kept = scorer.states(states)
+    truths, kept = given_rows(scorer, states)
     states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
-    seconds = scorer.seconds(min(len(said), scorer.assumed.size), len(said))
+    seconds = seconds_to_score(scorer, min(len(said), scorer.assumed.size), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)
     if ruled_out.any():

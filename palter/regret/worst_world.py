@@ -72,7 +72,7 @@ def worst_case(
     options = Options.of(method=Exact.name, rewards=one_reward(listener, reward))
     method = Cell(listener, speaker, world, None, options).method()
     assert isinstance(method, Exact)
-    states, centre = method.states
+    states, centre = method.rows.states, method.rows.probs
     what = f"A world over {count(len(states))} states for each radius"
     require_memory((len(radii) + 40 * states.shape[1]) * len(states), what, "Use fewer features.")
     with progress_bar("Worst case", progress) as advance:
@@ -89,11 +89,14 @@ def worst_case(
     def again(number: int) -> Tensor:
         other = method.on_replica(number, Tally(method.scorer, False))
         each = other.by_state(lambda done: None)[0, 0].numpy()
-        return _means(_worst_worlds(other.states[1].numpy(), each, radii), each)
+        return _means(_worst_worlds(other.rows.probs.numpy(), each, radii), each)
 
     if method.approximate:
         variables["inference_se"] = "radius", standard_error(regrets, again).numpy()
-    coords: dict[str, Any] = {"radius": radii, "state": describe_states(states, method.kinds)}
+    coords: dict[str, Any] = {
+        "radius": radii,
+        "state": describe_states(states, method.kinds.so_far),
+    }
     if method.kinds.is_whole and not method.world.gaps:
         for name, column in decode_frame(states, method.world.space).items():
             if name not in variables and name not in coords:

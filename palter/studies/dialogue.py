@@ -27,9 +27,9 @@ from palter.language.wording import word
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import questions_for
+from palter.models.rules import Rules
 from palter.models.tasks import AcceptTask
 from palter.planning.objective import GOALS, Objective, best_of
-from palter.planning.rules import Rules
 from palter.regret.rewards import Reward
 from palter.regret.score import score
 from palter.studies.ratings import rating_of

@@ -19,7 +19,7 @@ from palter.language.templates import Phrasebook, sentence, yes_no
 from palter.language.wording import reword
 from palter.models.listener import Listener
 from palter.models.priors import IndependentPrior, Prior
-from palter.models.table_speakers import every_utterance
+from palter.models.table_speaker import every_utterance
 from palter.models.tasks import AcceptTask
 from palter.regret.score import score_table
 
@@ -76,7 +76,7 @@ class Scenario:
         """The listener. By default each feature is a toss-up, and it wants them all."""
         if not isinstance(prior, Prior):
             given = checks.mapping({} if prior is None else prior, "prior", "{'big': 0.6}")
-            IndependentPrior(dict.fromkeys(self.state, 0.5))._allowed(dict.fromkeys(given, True))
+            IndependentPrior(dict.fromkeys(self.state, 0.5))._claims(dict.fromkeys(given, True))
             prior = IndependentPrior(dict.fromkeys(self.state, 0.5) | given)
         task = AcceptTask(list(self.state) if wants is None else wants, baseline=self.baseline)
         policy = BenefitOfTheDoubt(task) if self.charitable else "best"

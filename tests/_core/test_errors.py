@@ -143,8 +143,8 @@ test_work_past_the_limits = refuses(
         "utterances by 16,384 states": lambda: wide(14).replace(
             assumes=pt.SoftmaxSpeaker(zoo.utility)
         ),
-        "would be called": lambda: wide(30).replace(
-            task=pt.EstimateTask(lambda s: sum(s.values()))
+        "would be called": lambda: pt.expected_regret(
+            wide(20).replace(task=pt.ChoiceTask(range(60), lambda s, a: sum(s.values()))), HONEST
         ),
         "Limit the number of statements": lambda: pt.misleading_truths(
             wide(22), wide(22).prior.sample(5000), method="exact"

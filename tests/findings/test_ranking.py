@@ -11,7 +11,6 @@ import pytest
 
 import palter as pt
 from palter._core.fingerprint import fingerprint
-from palter.findings import cross_tables
 from palter.findings.placebo import Placebo, p_values
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
@@ -178,7 +177,7 @@ def test_cross_tables_give_what_the_engines_give(case, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(Placebo, "prior")  # so the fast path must be the one that runs
         fast = rank()
-    monkeypatch.setattr(cross_tables, "applies", lambda *_: False)
+    monkeypatch.setattr("palter.findings.ranking.can_count", lambda *_: False)
     pd.testing.assert_frame_equal(fast, rank(), rtol=1e-10, atol=1e-12)
     assert fast["harm_if_shuffled"].max() > 0
 

@@ -43,7 +43,7 @@ def test_a_seller_who_makes_every_true_claim(tails):
     case = REFERENCE["seller_who_makes_every_true_claim"]
     seller = pt.SelfServingSpeaker(prefers=True, vocabulary=pt.Claims(case["claims"]))
     result = pt.sweep(BUYER, seller, epsilon=[0, 0.1, 0.3], tails=tails)
-    assert (result.attrs["method"], result.attrs["engine"]) == ("exact", "mixture")
+    assert (result.attrs["method"], result.attrs["engine"]) == ("exact", "rows")
     for epsilon, by_reward in case["by_epsilon"].items():
         for reward, expected in by_reward.items():
             found = result.sel(epsilon=float(epsilon), reward=reward)
@@ -178,7 +178,5 @@ def test_a_function_that_reads_one_column_serves_any_table():
         BUYER, seller, lambda state, action: state["price"] * (action == "accept")
     )
     assert fee == pytest.approx((SALES["price"] * baths).mean())
-    with pytest.raises(pt.TooLargeError, match="just one feature"):
-        BUYER.replace(task=pt.EstimateTask(lambda state: state["price"] / state["living_area"]))
     with pytest.raises(pt.UnknownNameError, match="price"):
         BUYER.replace(task=pt.EstimateTask(lambda state: state["prize"]))

@@ -1,11 +1,15 @@
-"""Reading a claim such as `price < 200000` as the set of a feature's values of which it is true.
+"""Reading a claim, such as `price < 200000` or `protein > fat and not fried`.
 
 The text is matched against the features' own names, so names and values may hold spaces and
-symbols. It is never evaluated.
+symbols. A part that reads as a claim about one feature always means that. Nothing is evaluated.
 """
 
+import functools
+import itertools
 import operator
 import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -14,9 +18,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
-from palter._core import checks
-from palter._core.errors import InputError, UnknownNameError, unknown
+from palter._algebra.claims.claim import (
+    UNKNOWN,
+    Claim,
+    FeatureClaim,
+    claim_of,
+    claim_of_function,
+    joined,
+)
+from palter._algebra.claims.expressions import (
+    NUMBER,
+    Expression,
+    pointing,
+    read_expression,
+    require_shallow,
+    require_text,
+)
+from palter._algebra.features import OMITTED, Continuous, Feature, FeatureSpace, Ordered
+from palter._algebra.partition import Partition
+from palter._core.errors import InputError, UnknownNameError, suggestion, unknown
+from palter._core.immutable import memoised
 from palter._core.values import as_number
 
 _COMPARISONS = {
@@ -36,22 +57,21 @@ _BRACKETED = rf"[(\[{{](?:{_QUOTED}|\([^()]*\)|[^()\[\]{{}}])*+[)\]}}]"
 _ITEM = re.compile(
     rf'\s*"(?P<whole>(?:[^"]|"")*)"\s*(?![^,])|(?P<bare>(?:{_QUOTED}|{_BRACKETED}|[^,])+)'
 )
-_LONGEST = 10_000
+_STRUCTURE = re.compile(rf"{_QUOTED}|[()]|(?<=[\s)])(?P<word>and|or)(?=[\s(])", re.I)
+_NOT = re.compile(r"\s*not(\s+|(?=\())", re.I)
+#: A name or a value may itself hold "and" or "or", up to this many times.
+_WORDS_WITHIN = 3
 _FORMS = "price < 200000, 20 <= mpg < 30, building in (duplex, terrace), quiet, or not quiet"
-
-
-@dataclass(frozen=True, eq=False)
-class Claim:
-    """A claim about the feature at `position`. `holds` says of which of its values it is true."""
-
-    position: int
-    holds: Tensor
 
 
 def parse_claim(text: Any, space: FeatureSpace) -> Claim:
     """The claim that a text makes, or an error that points at what is wrong with it."""
-    if not isinstance(text, str) or not text.strip() or len(text) > _LONGEST:
-        raise InputError(f"A claim is text such as 'price < 200000', not {checks.brief(text)}.")
+    require_text(text, "A claim", "price < 200000")
+    return _parsed(space, text)
+
+
+@memoised
+def _parsed(space: FeatureSpace, text: str) -> Claim:
     return _Reader(text, space).claim(slice(0, len(text)))
 
 
@@ -59,7 +79,9 @@ def is_claim(text: Any, space: FeatureSpace) -> bool:
     """Whether a text is meant as a claim, well formed or not, and not as a misspelt name."""
     if not isinstance(text, str):
         return False
-    return text in space.names or text.startswith("not ") or bool(_SIGN.search(text))
+    if text in space.names or text.startswith("not ") or _SIGN.search(text):
+        return True
+    return bool(_STRUCTURE.search(text)) and speaks_of(text, space)
 
 
 def split_claims(text: str) -> list[str]:
@@ -98,22 +120,120 @@ class _Reader:
     text: str
     space: FeatureSpace
 
-    def claim(self, whole: slice) -> Claim:
+    def claim(self, whole: slice, depth: int = 0) -> Claim:
+        """Any claim. "not" binds more tightly than "and", and "and" more tightly than "or"."""
+        require_shallow(depth, self.text, whole)
+        with suppress(InputError):
+            return self._of_one_feature(whole)
+        pieces, words = self._pieces(whole)
+        options: list[list[Claim]] = [[]]
+        first = 0
+        while first < len(pieces):
+            part, length = self._longest(pieces[first : first + 1 + _WORDS_WITHIN], depth)
+            options[-1].append(part)
+            first += length
+            if words[first - 1] == "or":
+                options.append([])
+        return joined([joined(parts, "and") for parts in options], "or")
+
+    def _pieces(self, whole: slice) -> tuple[list[slice], list[str]]:
+        """The parts between each "and" and "or" outside brackets, and the word after each part."""
+        pieces, words, start, depth = [], [], whole.start, 0
+        for found in _STRUCTURE.finditer(self.text, whole.start, whole.stop):
+            depth = max(0, depth + (found[0] == "(") - (found[0] == ")"))
+            if found["word"] and not depth:
+                pieces.append(slice(start, found.start()))
+                words.append(found["word"].lower())
+                start = found.end()
+        return [*pieces, slice(start, whole.stop)], [*words, ""]
+
+    def _longest(self, pieces: list[slice], depth: int) -> tuple[Claim, int]:
+        """The claim that the first piece starts, and how many pieces it takes."""
+        for length in range(len(pieces), 1, -1):
+            with suppress(InputError):
+                return self._of_one_feature(slice(pieces[0].start, pieces[length - 1].stop)), length
+        return self._single(pieces[0], depth), 1
+
+    def _single(self, whole: slice, depth: int) -> Claim:
+        """A claim with no "and" or "or" outside brackets."""
+        try:
+            return self._of_one_feature(whole)
+        except InputError as error:
+            plain_error = error
+        words = self.text[whole].strip()
+        if not words:
+            raise self._error("A claim is missing.", whole)
+        if negation := _NOT.match(self.text, whole.start, whole.stop):
+            return self.claim(slice(negation.end(), whole.stop), depth + 1).denied()
+        depths = list(itertools.accumulate((c == "(") - (c == ")") for c in words))
+        if words[0] == "(" and 0 not in depths[:-1]:
+            start = self.text.index("(", whole.start)
+            if depths[-1]:
+                raise self._error("This bracket is never closed.", slice(start, start + 1))
+            return self.claim(slice(start + 1, start + len(words) - 1), depth + 1)
+        try:
+            return self._comparison(whole)
+        except InputError:
+            if re.search(r"[*/×]|[\w)]\s*[+−]|\s-\s", words):
+                raise
+        raise plain_error
+
+    def _comparison(self, whole: slice) -> Claim:
+        """Expressions with a sign between each two, such as `protein > fat`."""
+        signs = [m for m in self._signs(whole) if m["sign"] in _COMPARISONS]
+        if not signs:
+            raise self._error(f"A claim compares two things, like {_FORMS}.", whole)
+        starts, stops = (
+            [whole.start, *(m.end() for m in signs)],
+            [*(m.start() for m in signs), whole.stop],
+        )
+        sides = [read_expression(self.text, part, self.space) for part in map(slice, starts, stops)]
+        compares = [_COMPARISONS[m["sign"]] for m in signs]
+        if len(signs) > 1:
+            self._require_one_way(compares, signs[-1])
+        if not (scope := {i for side in sides for i in side.scope}):
+            raise self._error("The claim names no column.", whole)
+        for i in scope if compares[0] not in _MIRRORED else ():
+            self._require_discrete(self.space[i], slice(*signs[0].span()))
+        return claim_of(
+            Partition.whole(self.space, scope), functools.partial(_compare, sides, compares)
+        )
+
+    def _signs(self, whole: slice) -> list[re.Match[str]]:
+        return [m for m in _SIGN.finditer(self.text, whole.start, whole.stop) if m["sign"]]
+
+    def _require_one_way(self, compares: Iterable[Any], last: re.Match[str]) -> None:
+        if not any(
+            set(compares) <= way for way in ({operator.lt, operator.le}, {operator.gt, operator.ge})
+        ):
+            raise self._error("The two signs of a range must point one way.", slice(*last.span()))
+
+    def _require_discrete(self, feature: Feature, where: slice) -> None:
+        if isinstance(feature.values, Continuous):
+            raise self._error(
+                f"{feature.name!r} is continuous, so it equals no one number. Use a range, such as "
+                f"1 <= {quoted(feature.name)} < 2.",
+                where,
+            )
+
+    def _of_one_feature(self, whole: slice, depth: int = 0) -> FeatureClaim:
+        require_shallow(depth, self.text, whole)
         if (position := self._position(whole)) is not None:
             return self._yes(position, whole)
-        signs = [m for m in _SIGN.finditer(self.text, whole.start, whole.stop) if m["sign"]]
+        signs = self._signs(whole)
         # A name may hold a sign itself, so the longest name that a sign follows is taken.
         for sign in reversed(signs):
             if (position := self._position(slice(whole.start, sign.start()))) is not None:
-                return Claim(position, self._predicate(self.space[position], sign, whole.stop))
-        if negation := re.compile(r"\s*not\s+", re.I).match(self.text, whole.start, whole.stop):
-            denied = self.claim(slice(negation.end(), whole.stop))
-            return Claim(denied.position, ~denied.holds)
+                return FeatureClaim(
+                    self.space, position, self._predicate(self.space[position], sign, whole.stop)
+                )
+        if negation := _NOT.match(self.text, whole.start, whole.stop):
+            return self._of_one_feature(slice(negation.end(), whole.stop), depth + 1).denied()
         if not signs:
             raise self._unknown_feature(whole)
         return self._bounded_below(whole, signs)
 
-    def _bounded_below(self, whole: slice, signs: list[re.Match[str]]) -> Claim:
+    def _bounded_below(self, whole: slice, signs: list[re.Match[str]]) -> FeatureClaim:
         """A claim that begins with a value: `20 <= mpg`, or `20 <= mpg < 30`."""
         first, last = signs[0], signs[-1]
         bound, rest = slice(whole.start, first.start()), slice(first.end(), whole.stop)
@@ -125,19 +245,19 @@ class _Reader:
         feature, compare = self.space[position], _COMPARISONS[first["sign"]]
         holds = self._compared(feature, _MIRRORED.get(compare, compare), bound)
         if one_sided:
-            return Claim(position, holds)
-        pair = {compare, _COMPARISONS.get(last["sign"])}
-        if not (pair <= {operator.lt, operator.le} or pair <= {operator.gt, operator.ge}):
-            raise self._error("The two signs of a range must point one way.", slice(*last.span()))
-        return Claim(position, holds & self._predicate(feature, last, whole.stop))
+            return FeatureClaim(self.space, position, holds)
+        self._require_one_way([compare, _COMPARISONS.get(last["sign"])], last)
+        return FeatureClaim(
+            self.space, position, holds & self._predicate(feature, last, whole.stop)
+        )
 
-    def _yes(self, position: int, name: slice) -> Claim:
+    def _yes(self, position: int, name: slice) -> FeatureClaim:
         feature = self.space[position]
         if not feature.yes_no:
             sign = "==" if feature.numbers is None else ">="
             example = f"{quoted(feature.name)} {sign} {quoted(feature.values[-1])}"
             raise self._error(f"{feature.name!r} is not yes/no. Write, say, {example}.", name)
-        return Claim(position, torch.tensor([False, True]))
+        return FeatureClaim(self.space, position, torch.tensor([False, True]))
 
     def _predicate(self, feature: Feature, sign: re.Match[str], stop: int) -> Tensor:
         """Which values pass a sign and what follows it."""
@@ -157,6 +277,8 @@ class _Reader:
         words, by_order = self._words(value), compare in _MIRRORED
         if not self.text[value].strip():
             raise self._error("A value is missing.", value)
+        if not by_order:
+            self._require_discrete(feature, value)
         if feature.number or (by_order and not isinstance(feature.values, Ordered)):
             if feature.numbers is None:
                 raise self._error(
@@ -175,10 +297,11 @@ class _Reader:
 
     def _number(self, feature: Feature, value: slice) -> float:
         words = self._words(value).replace("−", "-")
-        if not re.fullmatch(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][+-]?\d+)?", words):
+        if not re.fullmatch(f"[+-]?{NUMBER}", words):
             raise self._error(
-                f"{feature.name!r} holds numbers, and {words!r} is not one. Write digits and a "
-                "decimal point, with no unit or comma, and make each claim by itself.",
+                f"{feature.name!r} holds numbers, and {words!r} is not one, nor a column of them."
+                f"{suggestion(words, self.space.names)} Write a number as digits and a decimal "
+                "point, with no unit or comma.",
                 value,
             )
         return float(words)
@@ -196,8 +319,17 @@ class _Reader:
         return self._error(f"{cause} A claim reads like {_FORMS}.", name, UnknownNameError)
 
     def _error(self, cause: str, part: slice, kind: type[InputError] = InputError) -> InputError:
-        """An error that shows the text with the part underlined."""
-        words = self.text[part]
-        start = part.start + len(words) - len(words.lstrip())
-        line = re.sub(r"[\x00-\x1f\x7f]", " ", self.text)
-        return kind(f"{cause}\n    {line}\n    {' ' * start}{'^' * max(1, len(words.strip()))}")
+        return pointing(cause, self.text, part, kind)
+
+
+def _compare(sides: Sequence[Expression], compares: Sequence[Any], states: Tensor) -> Tensor:
+    values = torch.stack([side(states) for side in sides])
+    holds = [
+        compare(*pair) for compare, pair in zip(compares, itertools.pairwise(values), strict=True)
+    ]
+    return torch.stack(holds).all(0).long().masked_fill_(values.isnan().any(0), UNKNOWN)
+
+
+def claim_in(space: FeatureSpace, given: Any, label: str = "the event") -> Claim:
+    """The claim that a text or a function of the state makes."""
+    return claim_of_function(given, space, label) if callable(given) else parse_claim(given, space)

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from palter._algebra.claims.claim import FeatureClaim
 from palter._algebra.claims.parser import parse_claim, quoted
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
 from palter._core.errors import InputError
@@ -73,4 +74,5 @@ def _means(text: str, space: FeatureSpace, position: int, holds: np.ndarray) -> 
         claim = parse_claim(text, space)
     except InputError:
         return False
-    return claim.position == position and np.array_equal(claim.holds.numpy(), holds)
+    own = isinstance(claim, FeatureClaim) and claim.position == position
+    return own and np.array_equal(claim.truth.table[1].numpy(), holds)

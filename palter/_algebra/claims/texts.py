@@ -13,7 +13,7 @@ def describe_states(states: Tensor, kinds: Partition) -> list[str]:
     columns = []
     for position, (feature, codes) in enumerate(zip(kinds.space, states.T.numpy(), strict=True)):
         texts = {OMITTED: f"{quoted(feature.name)} is empty"}
-        if position in kinds.classes:
+        if position in kinds.classes and kinds.classes[position].any():
             classes = kinds.classes[position].numpy()
             for code in set(codes.tolist()) - {OMITTED}:
                 texts[code] = _claim(feature, np.flatnonzero(classes == classes[code]))

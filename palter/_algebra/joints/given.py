@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace, has_gaps
+from palter._algebra.features import FeatureSpace, has_gaps
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.rows import Rows
+from palter._algebra.tensors import zeros
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GivenRows(MixtureJoint):
     """Each of `[row, feature]` `codes` is equally likely. `left_out` counts rows that were dropped.
 
-    Its states keep their empty cells, so where there are any, only `kinds` and `sample` apply.
+    Its states keep their empty cells, so where there are any, only `rows` and `sample` apply.
     """
 
     codes: Tensor
@@ -34,10 +34,8 @@ class GivenRows(MixtureJoint):
     def gaps(self) -> bool:
         return has_gaps(self.codes)
 
-    def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
-        simplest = partition.simplest(self.codes.clamp(min=0))
-        states, place = distinct_rows(torch.where(self.codes == OMITTED, OMITTED, simplest))
-        return states, real(place.bincount()) / len(place)
+    def _list(self, kinds: Partition) -> Rows:
+        return Rows(self.codes, self.log_weights).group_by(kinds)[0]
 
     def sample(self, uniforms: Tensor) -> Tensor:
         return self.codes[(uniforms[:, 0] * len(self.codes)).long()]

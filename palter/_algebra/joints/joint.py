@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.networks import Conditional
 from palter._algebra.partition import Partition
-from palter._algebra.statistics import Additive, Local, Statistic
+from palter._algebra.rows import Rows
+from palter._algebra.statistics import Additive, Local, Statistic, Tabulated
 from palter._algebra.tensors import zeros
-from palter._core.immutable import memoised
+from palter._core.immutable import memoised_recently
 
 
 class Joint(ABC):
@@ -97,33 +99,48 @@ class Joint(ABC):
         """The expectation of each row of a statistic."""
         if isinstance(statistic, Local):
             return statistic.of_marginals(self.marginals)
-        return statistic.mean(self.table)
+        if isinstance(statistic, Tabulated):
+            return statistic.mean(self.table)
+        rows = self.rows(statistic.kinds)
+        return rows.mean(statistic.at(rows.states))
 
     def variance(self, statistic: Statistic) -> float:
         """The variance of a statistic that has one row."""
-        mean = self.mean(statistic)
-        if isinstance(statistic, Additive) and len(statistic.row) == 1:
-            return float(self.mean(replace(statistic, values=(statistic.values - mean) ** 2)))
-        states, probs = self.kinds(statistic.kinds)
-        return float(probs @ (statistic.at(states)[0] - mean) ** 2)
+        if not isinstance(statistic, Additive):
+            rows = self.rows(statistic.kinds)
+            return float(rows.mean((statistic.at(rows.states) - self.mean(statistic)) ** 2))
+        terms = replace(statistic, row=torch.arange(len(statistic.row)))
+        terms = replace(terms, values=terms.values - self.mean(terms)[:, None])
+        if terms.rows == 1:
+            return float(self.mean(replace(terms, values=terms.values**2)))
+        return max(0.0, float(self.products(terms).sum()))
 
-    def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
-        """A `[n, feature]` state of each kind that is possible, and each kind's probability."""
-        if partition.is_whole:
+    def rows(self, kinds: Partition) -> Rows:
+        """A state of each kind that is possible, with the kind's probability.
+
+        It raises `TooLargeError` if they are too many. `with_rows` then gives a sample that is not.
+        """
+        return self._rows(kinds.settled(lambda known: self._rows(known).states))
+
+    @memoised_recently
+    def _rows(self, kinds: Partition) -> Rows:
+        return self._list(kinds) if kinds.scope else Rows(kinds.states(), zeros(1))
+
+    def _list(self, kinds: Partition) -> Rows:
+        """`rows`, for a partition that has a scope and no readers."""
+        if kinds.is_whole:
             self.space.require_table(2 * len(self.space))
-            index = self.table.nonzero()[:, 0]
-            return self.space.states(index), self.table[index]
-        if not partition.scope:
-            return partition.states(), zeros(1) + 1
-        index = partition.index(Partition.whole(self.space, partition.scope).states())
-        probs = zeros(partition.size).index_add_(0, index, self.marginal(partition.scope))
-        return partition.states()[probs > 0], probs[probs > 0]
+            index = self.log_table.isfinite().nonzero()[:, 0]
+            return Rows(self.space.states(index), self.log_table[index])
+        index = kinds.index(Partition.whole(self.space, kinds.scope).states())
+        probs = zeros(kinds.size).index_add_(0, index, self.marginal(kinds.scope))
+        return Rows(kinds.states()[probs > 0], probs[probs > 0].log())
 
     def with_replicas(self, replicas: Iterable["Joint"]) -> Self:
         """The same distribution, carrying the error that these replicas show."""
         return replace(self, replicas=tuple(replicas))  # type: ignore[type-var]
 
-    @memoised
+    @memoised_recently
     def on(self, space: FeatureSpace, what: str) -> "Joint":
         """The same distribution with the features and values in the order of `space`."""
         if space == self.space:

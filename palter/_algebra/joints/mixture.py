@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,25 +19,42 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
 from palter._algebra.partition import Partition
 from palter._algebra.replicas import group_weights
-from palter._algebra.statistics import Additive
-from palter._algebra.tensors import BLOCK, LOG_TINY, cumulative, distinct_rows, padded, real, zeros
-from palter._core.immutable import memoised
-from palter._core.limits import count, require_memory, require_time
+from palter._algebra.rows import Rows
+from palter._algebra.statistics import Additive, Statistic
+from palter._algebra.tensors import (
+    BLOCK,
+    LOG_TINY,
+    cumulative,
+    distinct_rows,
+    finite,
+    padded,
+    real,
+    runs_of,
+    zeros,
+)
+from palter._core.errors import TooLargeError
+from palter._core.immutable import memoised_recently
+from palter._core.limits import count, memory_limit, require_memory, require_time
 
 #: Seconds for each member and state of a table, and for each value of a listed state.
 _PRODUCT, _LISTED = 5e-11, 3e-8
 #: The most states that are listed one by one. Past this, Monte Carlo is the better way.
 _MOST_LISTED = 2_000_000
+_MOST_CALLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class MixtureJoint(Joint):
-    """Members with normalised `log_weights`, and a `Column` for each feature."""
+    """Members with normalised `log_weights`, and a `Column` for each feature.
+
+    With `sampled`, each member is one random draw, so that a posterior may rest on very few.
+    """
 
     space: FeatureSpace
     log_weights: Tensor
     columns: tuple[Column, ...]
     replicas: tuple[Joint, ...] = ()
+    sampled: bool = False
 
     @classmethod
     def of_rows(
@@ -73,7 +90,7 @@ class MixtureJoint(Joint):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the members, and none of the cached tables."""
-        return type(self), (self.space, self.log_weights, self.columns, self.replicas)
+        return type(self), (self.space, self.log_weights, self.columns, self.replicas, self.sampled)
 
     def __len__(self) -> int:
         return len(self.log_weights)
@@ -92,9 +109,7 @@ class MixtureJoint(Joint):
         require_memory(2 * len(self) * statistic.rows, "The correlations", "Use fewer features.")
         means = zeros(len(self), statistic.rows)
         for position, (rows, values) in terms.items():
-            column = self.columns[position]
-            by_part = torch.cat([values.T, column.spreads.exp() @ values.T])
-            means[:, rows] = (by_part[column.parts] * column.logs.exp()[..., None]).sum(1)
+            means[:, rows] = self.columns[position].means(values).T
         found = (means.T * weights) @ means
         # Within a member features are independent of each other, but not of themselves.
         for position, (rows, values) in terms.items():
@@ -120,10 +135,13 @@ class MixtureJoint(Joint):
         return torch.cat(found)[pattern]
 
     def sample(self, uniforms: Tensor) -> Tensor:
-        first = torch.zeros(len(uniforms), dtype=torch.long)
-        members, rest = draw_and_reuse(self._cdf, first, uniforms[:, 0])
+        members, rest = self.members_at(uniforms[:, 0])
         pairs = zip(self.columns, [rest, *uniforms.T[1:]], strict=True)
         return torch.stack([column.sample(members, each) for column, each in pairs], -1)
+
+    def members_at(self, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+        """The member that each uniform number draws, and a fresh uniform number to go on with."""
+        return draw_and_reuse(self._cdf, torch.zeros(len(uniforms), dtype=torch.long), uniforms)
 
     @cached_property
     def _cdf(self) -> Tensor:
@@ -158,37 +176,45 @@ class MixtureJoint(Joint):
     def _width(self, features: int) -> int:
         return self.space.size(range(features))
 
-    def kinds(self, partition: Partition) -> tuple[Tensor, Tensor]:
-        if not partition.scope:
-            return super().kinds(partition)
-        coarse = self._coarsened(partition)
-        ways = torch.stack([zeros(len(self)) + 1, *(c.ways for c in coarse.columns)]).prod(0)
-        listed = int(ways.sum().clamp(max=1e300))
-        tabulating = (_PRODUCT * len(self) + _LISTED) * min(partition.size, 10**200)
-        if listed > _MOST_LISTED or tabulating < _LISTED * listed * len(coarse.columns):
+    @cached_property
+    def _cells(self) -> Tensor:
+        """Each member's value of each feature, as `[member, feature]`. Only known ones count."""
+        return torch.stack([c.parts[:, 0].clamp(max=c.size - 1) for c in self.columns], 1)
+
+    def _knows(self, kinds: Partition) -> bool:
+        """Whether each member has a single value of every feature that matters."""
+        return all(self.columns[i].known for i in kinds.scope)
+
+    def _list(self, kinds: Partition) -> Rows:
+        if self._knows(kinds):
+            possible = self.log_weights.isfinite()
+            return Rows(self._cells[possible], self.log_weights[possible]).group_by(kinds)[0]
+        coarse, listed = self._coarsened(kinds), self.split_size(kinds)
+        tabulating = (_PRODUCT * len(self) + _LISTED) * min(kinds.size, 10**200)
+        if listed > max(_MOST_LISTED, len(self)) or tabulating < _LISTED * listed * len(
+            coarse.columns
+        ):
             coarse.space.require_table(4 * len(self.space), "A sum", "Use method='monte_carlo'.")
-            index = coarse.table.nonzero()[:, 0]
-            return partition.examples(coarse.space.states(index)), coarse.table[index]
-        classes, logs = coarse._listed()
-        classes, place = distinct_rows(classes)
-        probs = zeros(len(classes)).index_add_(0, place, logs.exp())
-        return partition.examples(classes[probs > 0]), probs[probs > 0]
+            index = coarse.log_table.isfinite().nonzero()[:, 0]
+            return Rows(kinds.examples(coarse.space.states(index)), coarse.log_table[index])
+        _, classes, logs = coarse._listed()
+        return Rows(kinds.examples(classes), logs).group_by(kinds)[0]
 
-    def _listed(self) -> tuple[Tensor, Tensor]:
-        """Each state that each member can take, and the log probability of the two together."""
-        member, logs = torch.arange(len(self)), self.log_weights
-        states = torch.zeros(len(self), 0, dtype=torch.long)
+    def _listed(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each state that each member can take: the member, the state and their log weight."""
+        member = self.log_weights.isfinite().nonzero()[:, 0]
+        logs, states = self.log_weights[member], list[Tensor]()
         for column in self.columns:
-            _, values, value_logs = column.outcomes()
-            copies = column.ways[member]
-            parent = torch.repeat_interleave(copies)
-            nth = torch.arange(len(parent)) - (copies.cumsum(0) - copies)[parent]
-            member = member[parent]
-            entry = (column.ways.cumsum(0) - column.ways)[member] + nth
-            states = torch.cat([states[parent], values[entry, None]], 1)
-            logs = logs[parent] + value_logs[entry]
-        return states, logs
+            if column.known:
+                states.append(column.parts[member, 0])
+                continue
+            owners, values, value_logs = column.outcomes()
+            parent, entry = runs_of(owners.bincount(minlength=len(self)), member)
+            states = [*(each[parent] for each in states), values[entry]]
+            member, logs = member[parent], logs[parent] + value_logs[entry]
+        return member, torch.stack(states, 1) if states else member[:, None][:, :0], logs
 
+    @memoised_recently
     def _coarsened(self, partition: Partition) -> "MixtureJoint":
         """The distribution of the classes of a partition, as features in their own right."""
         sizes = dict(zip(partition.scope, partition.shape, strict=True))
@@ -196,34 +222,70 @@ class MixtureJoint(Joint):
         columns = (self.columns[i].recoded(partition.classes[i], n) for i, n in sizes.items())
         return MixtureJoint(FeatureSpace(tuple(features)), self.log_weights, tuple(columns))
 
-    @memoised
-    def split(self, partition: Partition) -> tuple["MixtureJoint", Tensor]:
-        """The same distribution with each member inside one kind of state, and a state of it."""
-        coarse = self._coarsened(partition)
-        most = self.split_size(partition)
-        width = (
-            sum(2 * column.parts.shape[1] for column in self.columns)
-            + max((1, *partition.shape))
-            + len(self.space)
+    def rows(self, kinds: Partition) -> Rows:
+        return self._rows(
+            kinds.settled(lambda known: self._rows(self._worth_calling(known)).states)
         )
-        what = f"Splitting the prior into {count(most)} parts"
-        require_memory(2 * most * width, what, "Use fewer features or claims.")
-        member, logs = torch.arange(len(self)), self.log_weights
-        classes = torch.zeros(len(self), 0, dtype=torch.long)
-        for column in coarse.columns:
-            table = column.log_probs()[member] + logs[:, None]
-            parent, chosen = table.isfinite().nonzero(as_tuple=True)
-            member, logs = member[parent], table[parent, chosen]
-            classes = torch.cat([classes[parent], chosen[:, None]], 1)
-        columns = [column.members(member) for column in self.columns]
-        for i, chosen in zip(partition.scope, classes.T, strict=True):
-            columns[i] = columns[i].within(partition.classes[i], chosen)
-        return MixtureJoint(self.space, logs, tuple(columns)), partition.examples(classes)
 
-    @memoised
-    def split_size(self, partition: Partition) -> int:
-        """At most how many members `split` gives."""
-        ways = [c.ways.clamp(max=c.size) for c in self._coarsened(partition).columns]
+    def _worth_calling(self, kinds: Partition) -> Partition:
+        """Refuse to call a function on far more combinations of numbers than a sample has."""
+        calls = min(self.split_size(kinds), kinds.size)
+        if self.space.has_numbers and calls > _MOST_CALLS + 4 * len(self):
+            raise TooLargeError(
+                f"A function would be called in {count(calls)} states. Use method='monte_carlo'."
+            )
+        return kinds
+
+    def split(self, kinds: Partition) -> "Split":
+        """The same distribution, with each member inside one kind of state."""
+        return self._split(
+            kinds.settled(lambda known: self._split(self._worth_calling(known)).states)
+        )
+
+    @memoised_recently
+    def _split(self, kinds: Partition) -> "Split":
+        if self._knows(kinds):
+            return Split(self, torch.arange(len(self)), self._cells)
+        if not self.can_split(kinds):
+            raise TooLargeError(
+                f"Splitting the prior into {count(self.split_size(kinds))} parts needs too much "
+                "memory. Use fewer features or claims."
+            )
+        member, classes, logs = self._coarsened(kinds)._listed()
+        if torch.equal(member, torch.arange(len(self))):
+            return Split(self, member, kinds.examples(classes))
+        columns = [column.members(member) for column in self.columns]
+        for i, chosen in zip(kinds.scope, classes.T, strict=True):
+            columns[i] = columns[i].within(kinds.classes[i], chosen)
+        parts = MixtureJoint(self.space, logs, tuple(columns), sampled=self.sampled)
+        return Split(parts, member, kinds.examples(classes))
+
+    def can_split(self, kinds: Partition) -> bool:
+        """Whether `split` would fit in memory."""
+        width = sum(2 * column.parts.shape[1] + 1 for column in self.columns)
+        size = self.split_size(kinds)
+        return size == len(self) or 16 * size * width <= memory_limit()
+
+    def means(self, statistic: Statistic) -> Tensor:
+        """Each member's expectation of each row of a statistic, as `[row, member]`."""
+        found = zeros(statistic.rows, len(self))
+        if isinstance(statistic, Additive):
+            for position, (rows, values) in statistic.by_feature.items():
+                found.index_add_(0, rows, self.columns[position].means(values))
+            return found
+        parts, parent, states = self.split(statistic.kinds)
+        shares = (parts.log_weights - finite(self.log_weights)[parent]).exp()
+        return found.index_add_(1, parent, statistic.at(states) * shares)
+
+    def split_size(self, kinds: Partition) -> int:
+        """At most how many members `split` gives, for the features that are known to be read."""
+        return self._split_size(kinds.so_far)
+
+    @memoised_recently
+    def _split_size(self, kinds: Partition) -> int:
+        if self._knows(kinds):
+            return len(self)
+        ways = [column.ways for column in self._coarsened(kinds).columns]
         return int(torch.stack([zeros(len(self)) + 1, *ways]).prod(0).sum().clamp(max=1e300))
 
     def loosened(self, keep: float) -> "MixtureJoint":
@@ -246,4 +308,12 @@ class MixtureJoint(Joint):
             column, known = self.columns[theirs], torch.tensor(places)
             codes = known.argsort()[-column.size :]  # values that are new here come first, as −1
             columns.append(column.recoded(codes, len(places)))
-        return MixtureJoint(space, self.log_weights, tuple(columns))
+        return MixtureJoint(space, self.log_weights, tuple(columns), sampled=self.sampled)
+
+
+class Split(NamedTuple):
+    """A mixture whose members are parts of another's: each one's `parent`, and a state like it."""
+
+    mixture: MixtureJoint
+    parent: Tensor
+    states: Tensor

@@ -7,9 +7,11 @@ import torch
 
 from palter._algebra.gibbs import MCMC
 from palter._algebra.joints.building import as_factored
+from palter._algebra.joints.drawn import with_rows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
+from palter._algebra.joints.sparse import SparseJoint
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter.inference.engines.elimination import EliminationEngine
@@ -19,6 +21,7 @@ from palter.inference.engines.full_table import ExactEngine
 from palter.inference.engines.kronecker import KroneckerEngine
 from palter.inference.engines.mcmc import MCMCEngine
 from palter.inference.engines.members import MixtureEngine
+from palter.inference.engines.rows import RowsEngine
 
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine
@@ -26,6 +29,7 @@ ENGINES: dict[str, type[Engine]] = {
         ExactEngine,
         KroneckerEngine,
         EliminationEngine,
+        RowsEngine,
         MixtureEngine,
         MCMCEngine,
         PyroEngine,
@@ -35,6 +39,9 @@ ENGINES: dict[str, type[Engine]] = {
 #: An `engine=` argument: "auto", an engine's name, or settings for MCMC.
 EngineChoice = str | MCMC
 Device = str | torch.device
+
+#: Elimination takes a pass for each combination of values that a statistic reads, up to this many.
+_FEW_VALUES = 256
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Chooser:
 
     def can_survey(self, job: Job) -> bool:
         """Whether some allowed engine can sum over all utterances at once."""
-        if self.name not in {"auto", MixtureEngine.name}:
+        if self.name not in {"auto", RowsEngine.name, MixtureEngine.name}:
             return ENGINES[self.name].surveys
         try:
             self.choose(job)
@@ -62,8 +69,17 @@ class Chooser:
             return False
         return True
 
-    def prior(self, joint: Joint) -> Joint:
-        """The prior as this engine sees it. Under MCMC its own marginals are sampled too."""
+    def prior(self, job: Job) -> Joint:
+        """The job's prior as this engine sees it.
+
+        If the job reads several features together, and their rows cannot be listed, that is a
+        sample of the prior. Under MCMC its own marginals are sampled too.
+        """
+        joint, kinds = job.prior, job.kinds
+        if not job.assumed.local:
+            joint = with_rows(joint, kinds & job.assumed.told_apart)
+        elif not isinstance(joint, SparseJoint) or kinds.so_far.size > _FEW_VALUES:
+            joint = with_rows(joint, kinds)
         if isinstance(joint, SampledJoint) and self.settings is None:
             return joint.afresh()
         if self.name == EliminationEngine.name:

@@ -10,6 +10,8 @@ from palter._algebra.bucket_tree import Elimination
 from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Turn
+from palter._algebra.rows import Rows
+from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import BLOCK
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import require_memory
@@ -37,7 +39,10 @@ class EliminationEngine(Engine):
 
     def seconds(self, job: Job) -> float:
         plan, batch = _plan(job.prior), batch_size(job)
-        return batch * plan.cost * _ENTRY + (1 + batch // _block(plan)) * len(plan.steps) * _STEP
+        passes = 1 if job.prior.space.listable else min(job.kinds.so_far.size, 10**100)
+        return passes * (
+            batch * plan.cost * _ENTRY + (1 + batch // _block(plan)) * len(plan.steps) * _STEP
+        )
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         assert isinstance(prior, FactoredJoint)
@@ -72,3 +77,17 @@ class _Eliminated(LocalPosteriors):
     @cached_property
     def _by_member(self) -> Tensor:
         return self._plan.marginals(self._solved[1]).cpu()
+
+    def mean(self, statistic: Statistic) -> Tensor:
+        """A function of a few features is summed over their values, with each fixed in turn."""
+        if not isinstance(statistic, Computed):
+            return super().mean(statistic)
+        kinds = statistic.kinds.so_far
+        states, totals = self.prior.rows(statistic.kinds).states, []
+        for classes in kinds.classes_of(states):
+            evidence = self._evidence.clone()
+            for i, chosen in zip(kinds.scope, classes, strict=True):
+                evidence[i, : len(kinds.classes[i])][kinds.classes[i] != chosen] = -torch.inf
+            log_z = self._plan.forward(evidence.to(self.device), keep=False)[0].cpu()
+            totals.append((log_z.reshape(self._shape) + self._weights).logsumexp(1))
+        return Rows(states, torch.stack(totals, -1)).mean(statistic.at(states)).transpose(1, 2)

@@ -12,7 +12,10 @@ from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
-from palter._algebra.statistics import Statistic
+from palter._algebra.menu import Menu
+from palter._algebra.partition import Partition
+from palter._algebra.statistics import Local, Statistic
+from palter._algebra.tensors import BLOCK, distinct_rows
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Job:
     A listener with this `prior` and `assumed` speaker hears `n` different conversations of `turns`
     turns, and is asked about `rows` rows of statistics after each. If the real `world` and
     `speaker` are given, the job is a survey of everything that this speaker may say.
-    `needs` is the most that a reward asks of a posterior: "marginals", the mean of any
-    "statistics", or the probabilities of whole "states".
+    `statistics` are those through which the rewards see a state, or `None` if some reward needs the
+    probabilities of whole states.
     """
 
     prior: Joint
@@ -33,7 +36,22 @@ class Job:
     rows: int = 1
     world: Joint | None = None
     speaker: Likelihood | None = None
-    needs: Literal["marginals", "statistics", "states"] = "marginals"
+    statistics: tuple[Statistic, ...] | None = ()
+    #: Whether the survey will be asked for its `honest_total`.
+    tails: bool = False
+
+    @property
+    def needs(self) -> Literal["marginals", "statistics", "states"]:
+        """The most that is asked of a posterior."""
+        if self.statistics is None:
+            return "states"
+        return "marginals" if all(isinstance(s, Local) for s in self.statistics) else "statistics"
+
+    @property
+    def kinds(self) -> Partition:
+        """The kinds of state that the statistics tell apart, where marginals are not enough."""
+        joint = (each.kinds for each in self.statistics or () if not isinstance(each, Local))
+        return Partition.of_all(self.prior.space, joint)
 
     @property
     def real(self) -> tuple[Joint, Likelihood]:
@@ -54,6 +72,8 @@ class Posteriors(ABC):
     turns: Sequence[Turn]
     #: `[cell, n]`: whether the conversation had probability zero.
     impossible: Tensor
+    #: `[cell, n]`: the conversation's log probability, if the engine's surveys need it.
+    log_total: Tensor
 
     @cached_property
     def cells_with_impossible(self) -> list[int]:
@@ -128,6 +148,7 @@ class Engine(ABC):
     - `name`, by which `engine=` asks for it and results record it;
     - `check` and `seconds`, from which the `Chooser` picks the cheapest engine that can do a job;
     - `update`, the posteriors after given conversations, which is all that scores need;
+    - optionally `update_menu`, if it can share work between utterances that start alike;
     - optionally `survey`, with `surveys = True`, which makes exact mean regrets far cheaper than
       scoring each state with each utterance.
     """
@@ -149,6 +170,16 @@ class Engine(ABC):
     @abstractmethod
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         """The posteriors of sorted, distinct conversations, in consecutive blocks."""
+
+    def update_menu(self, job: Job, menu: Menu) -> Iterator[tuple[Tensor, Posteriors]]:
+        """The posteriors after each utterance of a menu, in blocks, with their places in it."""
+        for places in torch.arange(len(menu)).split(max(1, 8 * BLOCK // len(menu.language.slots))):
+            said, rank = distinct_rows(menu.said(places))
+            places, first = places[rank.argsort()], 0
+            for block in self.update(job.prior, [Turn(job.assumed, said)]):
+                n = block.impossible.shape[1]
+                yield places[first : first + n], block
+                first += n
 
     def survey(self, job: Job) -> Iterator[Survey]:
         """Every utterance that the job's real speaker lists, in blocks."""

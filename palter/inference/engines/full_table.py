@@ -101,7 +101,7 @@ def _mixed_by_halves(turn: Turn, space: FeatureSpace, device: torch.device) -> T
     for scope in halves(space):
         others = torch.tensor([slot not in scope for slot in space.everything])
         said, which = distinct_rows(turn.said.masked_fill(others, OMITTED))
-        channels = (likelihood.channels[slot] for slot in scope)
+        channels = (likelihood.tables[slot] for slot in scope)
         shape = likelihood.cells, likelihood.members, len(said), 1
         logs = [Factor((), zeros(*shape)), *(c.factor(c.log_given(said)) for c in channels)]
         sides.append((tabulate(logs, space, scope).exp().to(device), which.to(device)))
@@ -171,3 +171,8 @@ class _TableSurvey(Survey):
     def total_log_gain(self) -> Tensor:
         gains = self.posteriors.weighted_log_gains(self._joint)
         return self.posteriors.fill_impossible(gains, 0.0).sum(-1)
+
+
+def mean_by_table(prior: Joint, turns: Sequence[Turn], statistic: Statistic) -> Tensor:
+    """`Posteriors.mean` by this engine, for one that cannot serve such a statistic itself."""
+    return torch.cat([block.mean(statistic) for block in ExactEngine().update(prior, turns)], -1)

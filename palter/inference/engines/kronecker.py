@@ -6,7 +6,6 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.claim_slots import ClaimSlots
 from palter._algebra.joints.joint import Joint
 from palter._algebra.kronecker_sums import Grid, KroneckerSums
 from palter._algebra.likelihood import Likelihood, Turn
@@ -95,12 +94,12 @@ def _refusal(job: Job) -> str:
 def _few_claims(speaker: Likelihood) -> bool:
     """Whether it makes each claim by itself, and all that it says of a feature can be listed."""
     language = speaker.language
-    if not isinstance(language, ClaimSlots) or not speaker.local or len(speaker.channels) > 30:
+    if not language.of_claims or not speaker.local or len(speaker.channels) > 30:
         return False
     entries = list(language.space.shape)
-    for channel, truth in zip(speaker.channels, language.truths, strict=False):
-        entries[truth.scope[0]] *= len(channel.options)
-        if len(channel.slots) > 1 or channel.scope != truth.scope:
+    for channel, slot in zip(speaker.tables, language.each, strict=False):
+        entries[slot.scope[0]] *= len(channel.options)
+        if len(channel.slots) > 1 or channel.scope != slot.scope:
             return False
     return max(entries) <= BLOCK // 8
 

@@ -19,7 +19,7 @@ from palter._algebra.statistics import Local, Statistic
 from palter._algebra.tensors import finite
 from palter._core.errors import InputError, TooLargeError
 from palter.inference.engines.engine import Job, Posteriors
-from palter.inference.engines.full_table import ExactEngine
+from palter.inference.engines.full_table import ExactEngine, mean_by_table
 
 
 class LocalPosteriors(Posteriors):
@@ -61,8 +61,7 @@ class LocalPosteriors(Posteriors):
     def mean(self, statistic: Statistic) -> Tensor:
         if isinstance(statistic, Local):
             return statistic.of_marginals(self._marginals).transpose(0, 1)
-        blocks = ExactEngine(self.device).update(self.prior, self.turns)
-        return torch.cat([block.mean(statistic) for block in blocks], -1)
+        return mean_by_table(self.prior, self.turns, statistic)
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         features = torch.arange(states.shape[1])

@@ -16,11 +16,11 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core.errors import InputError, unknown
-from palter._core.values import as_number
+from palter._core.values import as_number, as_yes_no, is_missing
 from palter._tables import coding
 from palter._tables.labels import aligned, blank_rows, column_for, rows_of
 from palter._tables.utterances import encode_utterances
-from palter.models.claims import Claims
+from palter.models.vocabulary import Claims
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,10 +135,9 @@ class Tables:
         language = claims._language(space.including(coding.numbers_in(self.states, space)))
         said = coding.decode_frame(encode_utterances(self.utterances, language), language.slots)
         states = self.states
-        if len(states.columns) and not all(label in states for label in claims):
-            about = {language.space[truth.scope[0]].name for truth in language.truths}
-            states = coding.select(states, sorted(about))
+        if len(states.columns) and not holds_truths(states, claims):
             truth = language.as_seen(coding.encode_frame(states, language.space))
+            coding.select(states, [language.space[i].name for i in language.kinds.so_far.scope])
             states = coding.decode_frame(truth, language.slots).set_axis(states.index)
         return Tables(states, said, self.labels)
 
@@ -161,6 +160,15 @@ class Tables:
             where = coding.locate(self.states[cases.latent.numpy()], ruled_out.numpy())
             raise InputError(f"The prior rules out what is known of {where}. Widen the prior.")
         return cases
+
+
+def holds_truths(states: pd.DataFrame, claims: Claims) -> bool:
+    """Whether a table has a yes/no column under each claim's label."""
+    return all(
+        label in states
+        and all(as_yes_no(v) is not None or is_missing(v) for v in states[label].drop_duplicates())
+        for label in claims
+    )
 
 
 def _column(given: Any, what: str, states: pd.DataFrame, frames: Sequence[Any]) -> pd.Series:

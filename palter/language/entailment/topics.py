@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from palter._algebra.features import Feature
-from palter._algebra.language import Language, Sentences
+from palter._algebra.language import Language
 from palter._core.errors import TooLargeError
 from palter.language.entailment.numbers import Threshold
 from palter.language.templates import Phrasebook
@@ -75,7 +75,7 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
             f"Each sentence would be tried against {count:,} statements, and the limit is "
             f"{MOST_HYPOTHESES}. Give a listener with fewer, as with vocabulary=Claims([...])."
         )
-    if isinstance(language, Sentences):
+    if language.sentences:
         return [Topic(slots[0], language.sentences, frozenset(), None)]
     clauses = [_clauses(slot, phrasebook) for slot in slots]
     if subject := whole(clauses):

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, State
+from palter._algebra.joints.joint import Joint
+from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
@@ -210,10 +211,10 @@ class _FinalOffer(ChoiceTask):
     def payoff(self, state: State, share: Any) -> float:
         return float(self._pay(real([share]), real([[state[item] for item in ITEMS]])))
 
-    def _payoffs(self, space: FeatureSpace) -> Factor:
-        if space != FeatureSpace.of(FEATURES):
-            return super()._payoffs(space)
-        return Factor(space.everything, self._pay(real(self.actions), real(space.states())))
+    def _payoffs(self, prior: Joint) -> Statistic:
+        if (space := prior.space) != FeatureSpace.of(FEATURES):
+            return super()._payoffs(prior)
+        return Statistic.of_table(space, self._pay(real(self.actions), real(space.states())))
 
     def _pay(self, shares: Tensor, partners: Tensor) -> Tensor:
         """The listener's points for each share kept and each partner's values, as `[share,

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from palter._algebra.features import FeatureSpace
-from palter._algebra.language import Statements
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._tables import coding
@@ -155,7 +155,7 @@ def _by_rule(side: _Side) -> tuple[str, dict[int, Reading]]:
 
 def _by_model(model: LanguageModel, side: _Side) -> tuple[str, dict[int, Reading]]:
     setting = _SETTING.format(table=goods(side.game.counts))
-    reader = Reader(model, Statements(FeatureSpace.of(FEATURES)), Phrasebook(), setting)
+    reader = Reader(model, Language(FeatureSpace.of(FEATURES)), Phrasebook(), setting)
     lines = [("Speaker" if who == side.speaker else "Partner", text) for who, text in side.turns]
     status, readings = OK, {}
     for n, (who, text) in enumerate(lines):

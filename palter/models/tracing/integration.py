@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from palter._algebra.replicas import GROUPS, group_weights
+from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import seeded
 from palter._core.display import progress_bar
 from palter._core.errors import TooLargeError
@@ -125,14 +125,3 @@ class Scale:
                 total *= math.exp(self._peak - peak)
             self._peak = peak
         return (log_weights - self._peak).exp()
-
-
-def with_replicas(logs: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """Sum `[group, ...]` log totals, and give that sum's replicas too, if particles are behind it.
-
-    An exact sum is all in the first group.
-    """
-    if logs[1:].isneginf().all():
-        return logs[0], []
-    times = group_weights().log().reshape(-1, GROUPS, *[1] * (logs.dim() - 1))
-    return logs.logsumexp(0), [(logs + each).logsumexp(0) for each in times]

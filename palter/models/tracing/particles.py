@@ -1,27 +1,26 @@
 """The paths through a prior's program, as the members of a mixture of products."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from palter._algebra.columns import Column
-from palter._algebra.features import Feature, FeatureSpace
+from palter._algebra.features import Continuous, Feature, FeatureSpace, Numbers, number_feature
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import BLOCK, distinct_rows, logsumexp_by, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.limits import memory_limit, require_memory
+from palter._core.values import YES_NO
 from palter.models.tracing.integration import Paths, Scale
 from palter.models.tracing.paths import Path
 
 _FEW_PARTICLES = 50
 #: The members past which whole states, which merge, are tried in place of distributions.
 _MANY = 200_000
-#: Stands for ln 0 in a matrix product, where 0 × −inf would be NaN.
-_NEVER = -1e200
 
 
 class StatesAreFewer(BaseException):
@@ -45,7 +44,7 @@ class _Members:
         """The possible members. If all are whole states, those of one group and state are one."""
         if len(self.groups) == 1:
             return self
-        if any(each.dim() > 1 for each in self.cells):
+        if any(each.dim() > 1 or each.is_floating_point() for each in self.cells):
             return self._possible()
         # The particles of a path mostly share their values, which are then stored once.
         varying = [each for each in self.cells if each.stride(0)]
@@ -86,27 +85,55 @@ def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
             f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
             "observations favour so few. Raise samples=, or the error will be understated."
         )
-    whole = _joined(parts, space).merged()
+    space, whole = _with_numbers(space, _joined(parts, space))
+    whole = whole if space.has_numbers else whole.merged()
     columns = tuple(
         Column.of_logs(cells) if cells.dim() > 1 else Column.certain(cells, zeros(0, size))
         for cells, size in zip(whole.cells, space.shape, strict=True)
     )
     if not whole.groups.any():
         return MixtureJoint(space, whole.log_weights.log_softmax(0), columns)
-    return MixtureJoint.of_particles(space, whole.log_weights, columns, whole.groups)
+    found = MixtureJoint.of_particles(space, whole.log_weights, columns, whole.groups)
+    return replace(found, sampled=space.has_numbers)
+
+
+def _with_numbers(space: FeatureSpace, members: _Members) -> tuple[FeatureSpace, _Members]:
+    """The features with the values that each number took, and the members with their positions.
+
+    A site that is only ever 0 or 1 is a yes/no feature.
+    """
+    features, cells = list(space), list(members.cells)
+    for position, feature in enumerate(space):
+        if feature.number:
+            values, cells[position] = cells[position].unique(return_inverse=True)
+            if set(values.tolist()) <= {0, 1}:
+                features[position], cells[position] = (
+                    Feature(feature.name, YES_NO),
+                    values.long()[cells[position]],
+                )
+            else:
+                fractions = (values % 1).any() and len(values) > len(members.groups) / 100 > 1
+                features[position] = number_feature(
+                    feature.name, values.numpy(), Continuous if fractions else Numbers
+                )
+    return FeatureSpace(tuple(features)), replace(members, cells=cells)
 
 
 def together(path: Path, space: FeatureSpace, states: Tensor) -> Iterator[tuple[int, Tensor]]:
     """The number of each state that the path can reach, and each particle's log weight with it."""
     members, fits = _Members.of(path, space), torch.ones(len(states), dtype=torch.bool)
-    tables = [_dense(cells, size) for cells, size in zip(members.cells, space.shape, strict=True)]
-    for table, values in zip(tables, states.T, strict=True):
-        fits &= table.isfinite().any(0)[values]
-    logs, sizes = torch.cat(tables, 1).clamp(min=_NEVER).T, torch.tensor(space.shape)
-    for some in fits.nonzero()[:, 0].split(max(1, 4 * BLOCK // len(path.particles))):
-        hot = zeros(len(some), len(logs)).scatter_(1, states[some] + sizes.cumsum(0) - sizes, 1.0)
-        found = hot @ logs
-        found = found.masked_fill_(found < _NEVER / 2, -torch.inf) + members.log_weights
+    columns = []
+    for feature, cells, codes in zip(space, members.cells, states.T, strict=True):
+        wanted = real(feature.numbers)[codes] if feature.number else codes
+        fits &= cells.isfinite().any(0)[codes] if cells.dim() > 1 else torch.isin(wanted, cells)
+        columns.append((cells, wanted))
+    for some in fits.nonzero()[:, 0].split(max(1, BLOCK // len(path.particles))):
+        found = members.log_weights.repeat(len(some), 1)
+        for cells, wanted in columns:
+            if cells.dim() > 1:
+                found += cells.T[wanted[some]]
+            else:
+                found.masked_fill_(wanted[some, None] != cells, -torch.inf)
         yield from zip(some.tolist(), found, strict=True)
 
 
@@ -126,10 +153,17 @@ def _dense(cells: Tensor, size: int) -> Tensor:
 
 
 def _codes(path: Path, feature: Feature) -> Tensor:
-    """The position of each particle's value of a feature."""
+    """The position of each particle's value of a feature, or for a number the value itself."""
     if feature.name not in path.sites:
         raise unknown("site", feature.name, [*path.sites, *path.unread])
     value, size = path.sites[feature.name].reshape(-1), len(feature.values)
+    if feature.number:
+        if len(value) not in (1, len(path.particles)) or not value.isfinite().all():
+            raise InputError(
+                f"The site {feature.name!r} is a feature, so it must hold one finite number, not "
+                f"{checks.brief(value.tolist())}."
+            )
+        return value.double().expand(len(path.particles))
     code = value.long()
     if len(code) == 1:
         valid = value.item() in range(size)

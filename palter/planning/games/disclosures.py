@@ -4,17 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.language import Language, Sentences
+from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
 from palter.models.listener import Listener
+from palter.models.rules import NothingToSayError, Rules
 from palter.models.speakers import Speaker
 from palter.planning.best import best_speaker
 from palter.planning.games.equilibria import solve
+from palter.planning.games.game import with_few_words
 from palter.planning.objective import Goal, Objective
 from palter.planning.pay import pay_and_error
-from palter.planning.rules import NothingToSayError, Rules
 from palter.regret.expectation import World
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.sweeps.grid import expected_regret
@@ -32,6 +33,7 @@ def rank_disclosures(
     reward: str | Reward | None = None,
     world: World = None,
     progress: bool = True,
+    per_feature: int | None = None,
 ) -> pd.DataFrame:
     """What each single rule does for the listener, once the speaker has adapted to it.
 
@@ -49,6 +51,7 @@ def rank_disclosures(
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
         progress: Whether to show a bar once the work proves long.
+        per_feature: The most statements that it may make about any one feature.
 
     Returns:
         A row for each rule and for "no rule", with the trusting listener's lowest regret first.
@@ -64,6 +67,7 @@ def rank_disclosures(
         [-0.14, -0.2]
     """
     checks.instance(listener, Listener, "listener")
+    listener = with_few_words(listener, Rules.of(truthful, budget))
     rules, reward = _single_rules(listener._language), one_reward(listener, reward)
     knowing, rows = listener.replace(policy="best"), {}
 
@@ -78,7 +82,12 @@ def rank_disclosures(
 
     with progress_bar("Rules", progress) as advance:
         for label, rule in rules.items():
-            limits: dict[str, Any] = {"truthful": truthful, "budget": budget, "silence": silence}
+            limits: dict[str, Any] = {
+                "truthful": truthful,
+                "budget": budget,
+                "silence": silence,
+                "per_feature": per_feature,
+            }
             try:
                 known = solve(knowing, goal, Rules.of(**limits, **rule))
             except NothingToSayError:
@@ -99,7 +108,7 @@ def rank_disclosures(
 
 
 def _single_rules(language: Language) -> dict[str, dict[str, Any]]:
-    names = language.sentences if isinstance(language, Sentences) else language.slots.names
+    names = language.sentences or language.slots.names
     rules: dict[str, dict[str, Any]] = {NO_RULE: {}}
     for name in names:
         rules[f"must state {name}"] = {"must_say": [name]}

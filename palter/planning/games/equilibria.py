@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED
-from palter._algebra.tensors import zeros
+from palter._algebra.partition import until_settled
+from palter._algebra.tensors import distinct_rows, first_of, zeros
 from palter._core.errors import warn
 from palter.models.listener import Listener
+from palter.models.rules import Rules, Topics
 from palter.models.speakers import Speaker
-from palter.planning.games.game import Game, Play
+from palter.planning.best import BestSpeaker
+from palter.planning.games.game import MOST_PAIRS, Game, Play
 from palter.planning.games.replies import best_replies
 from palter.planning.games.scepticism import with_sceptical_beliefs
 from palter.planning.games.solution import Equilibrium, entries, listener_of, speaker_of
@@ -18,7 +21,6 @@ from palter.planning.games.tremble_path import follow_trembles
 from palter.planning.games.unravelling import unravel
 from palter.planning.objective import Goal, Objective, best_of
 from palter.planning.pay import expected_pay
-from palter.planning.rules import Rules, Topics
 
 #: A gap below this share of the range of the speaker's pay is rounding error.
 _TINY = 1e-7
@@ -34,6 +36,7 @@ def equilibrium(
     must_say: Topics = None,
     banned: Topics = None,
     silence: bool = True,
+    per_feature: int | None = None,
 ) -> Equilibrium:
     """A speaker who cannot commit, and a listener, who each best answer the other.
 
@@ -46,13 +49,15 @@ def equilibrium(
     holds the belief that least tempts the speaker to say it.
 
     Args:
-        listener: Whom it speaks to. Only its prior, task and vocabulary matter.
+        listener: Whom it speaks to. Only its prior, task and vocabulary matter. On a raw table, one
+            with no vocabulary is given claims about just what its task depends on.
         goal: What pays the speaker, as in `best_speaker`.
         truthful: Whether it may say only what is true.
         budget: The most statements that it may make.
         must_say: What it must state, as in `best_speaker`.
         banned: What it may not say, as in `best_speaker`.
         silence: Whether it may say nothing at all.
+        per_feature: The most statements that it may make about any one feature.
 
     Returns:
         The `.speaker`, the `.listener`, the speaker's `.pay`, a `.table()`, the `.method` that
@@ -66,7 +71,9 @@ def equilibrium(
         >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
         (1.0, True)
     """
-    found = solve(listener, goal, Rules.of(truthful, budget, must_say, banned, silence))
+    found = solve(
+        listener, goal, Rules.of(truthful, budget, must_say, banned, silence, per_feature)
+    )
     pay = expected_pay(found.listener, found.speaker, goal, progress=False)
     return Equilibrium(pay=pay, **found._asdict())
 
@@ -82,7 +89,11 @@ class Pair(NamedTuple):
 
 def solve(listener: Listener, goal: Goal, rules: Rules) -> Pair:
     """Find an equilibrium, or warn and give the nearest pair."""
-    game = Game.of(listener, Objective(goal, None), rules)
+    objective = Objective(goal, None)
+    return until_settled(lambda: _solve(Game.of(listener, objective, rules)))
+
+
+def _solve(game: Game) -> Pair:
     method, play = _search(game)
     listener = listener_of(game, play)
     speaker, gap = _speaker_and_gap(game, play, listener)
@@ -96,6 +107,7 @@ def solve(listener: Listener, goal: Goal, rules: Rules) -> Pair:
 
 def _search(game: Game) -> tuple[str, Play]:
     """The first method that finds an equilibrium, or else the one that comes nearest."""
+    _ = game.table  # which shows whether the goal reads the state
     order = ["best replies", "unravelling", "trembles"] if game.payoff.sees else list(_METHODS)
     tried = []
     for method in order:
@@ -112,16 +124,35 @@ def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speake
 
     In a state that the prior rules out, it says whatever is best for it.
     """
-    language, states = listener._language, game.kinds.states()
-    blocks = game.rules.allowed(language, states)
-    kinds, said = (torch.cat(each) for each in zip(*blocks, strict=True))
-    values = game.objective.scorer(listener).score_all(states[kinds], said)[0][0]
-    played = entries(game, play.speech)
-    first = -torch.arange(len(kinds))
-    best = best_of(kinds, values, -(said != OMITTED).sum(-1), first)
-    others = best & ~torch.isin(kinds, played[0])
-    rest: tuple[Tensor, ...] = kinds[others], said[others], zeros(int(others.sum())) + 1
-    speaker = speaker_of(game, *map(torch.cat, zip(played, rest, strict=True)))
-    probs = speaker._speech(language).log_prob(states[kinds], said)[0].exp()
-    earned = zeros(len(states)).index_add_(0, kinds, probs * values)
-    return speaker, max(float((values - earned[kinds]).max()), 0.0)
+    language, rules, told_apart = listener._language, game.rules, game.kinds.told_apart.so_far
+    states, otherwise = game.states, None
+    if told_apart.size * len(game.said) <= MOST_PAIRS:
+        every = torch.cat([states, told_apart.states()])
+        states = every[first_of(distinct_rows(game.kinds.keys(every))[1]).sort().values]
+    else:
+        otherwise = BestSpeaker(
+            listener,
+            game.objective.goal,
+            None,
+            rules.truthful,
+            rules.budget,
+            method="exact",
+            **rules.restrictions,
+        )
+    rows, said = (torch.cat(each) for each in zip(*rules.allowed(language, states), strict=True))
+    scorer = game.objective.scorer(listener)
+    values = scorer.score_all(states[rows], said)[0][0]
+    best = best_of(
+        rows,
+        values,
+        -(said != OMITTED).sum(-1),
+        -torch.arange(len(rows)),
+        tie=game.objective.tie(scorer, values),
+    )
+    others = best & (rows >= len(game.states))
+    rest: tuple[Tensor, ...] = rows[others], said[others], zeros(int(others.sum())) + 1
+    where, what, shares = map(torch.cat, zip(entries(game, play.speech)[1:], rest, strict=True))
+    speaker = speaker_of(game, states, where, what, shares, otherwise)
+    probs = speaker._speech(language).log_prob(states[rows], said)[0].exp()
+    earned = zeros(len(states)).index_add_(0, rows, probs * values)
+    return speaker, max(float((values - earned[rows]).max()), 0.0)

@@ -1,24 +1,35 @@
 """A speaker and a listener as the tables of a finite game."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from palter._algebra.claims.parser import parse_claim
+from palter._algebra.claims.proposals import propose
+from palter._algebra.joints.drawn import listable, possible_states
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import real, zeros
+from palter._algebra.rows import Rows
+from palter._algebra.tensors import distinct_rows, first_of, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
+from palter.models.kinds import BoundKinds
 from palter.models.listener import Listener
 from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
+from palter.models.rules import Rules
 from palter.models.stakes import Choice, Estimate, Stakes
+from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
 from palter.planning.objective import Objective
 from palter.planning.payoff import Payoff, RegretPayoff
-from palter.planning.rules import Rules
+from palter.regret.scorer import Scorer
 
 #: The most pairs of a kind of state and an utterance in a game.
 MOST_PAIRS = 5_000_000
@@ -53,7 +64,7 @@ class Game:
     objective: Objective
     rules: Rules
     payoff: Payoff | RegretPayoff
-    kinds: Partition
+    kinds: BoundKinds
     states: Tensor
     probs: Tensor
     said: Tensor
@@ -62,20 +73,27 @@ class Game:
     @classmethod
     def of(cls, listener: Listener, objective: Objective, rules: Rules) -> "Game":
         """Check the players, and refuse a game that is too large before anything is tabulated."""
-        stakes, language = stakes_of(listener), listener._language
-        listener, utterances = listener.replace(policy="best"), rules.count_utterances(language)
-        kinds = language.kinds & stakes.payoffs.kinds
-        _require_small(kinds, utterances)
-        scorer = objective.scorer(listener)
-        _require_small(kinds := kinds & scorer.kinds, utterances)
+        stakes_of(listener)
+        listener = with_few_words(listener.replace(policy="best"), rules)
+        language, scorer = listener._language, objective.scorer(listener)
+        kinds, utterances = _kinds(scorer), rules.count_utterances(language)
+        if not isinstance(scorer.prior, MixtureJoint):
+            _require_small(kinds.told_apart.so_far.size, utterances)
+        rows = listable(scorer.prior, kinds.told_apart).rows(kinds.told_apart)
+        keys, place = distinct_rows(kinds.keys(rows.states))
+        _require_small(len(keys), utterances)
+        states, probs = rows.states[first_of(place)], place.bincount(rows.probs)
         rules.require_speech(language, scorer.prior)
-        states, probs = scorer.prior.kinds(kinds)
-        said = rules.utterances(language)
+        said = distinct_rows(rules.menu(language).said())[0]
         said = said[(said >= 0).sum(-1).argsort(stable=True)]
         allowed = rules.permits(language, states, said)
         said, allowed = said[allowed.any(0)], allowed[:, allowed.any(0)]
         payoff = objective.payoff(scorer)
         return cls(listener, objective, rules, payoff, kinds, states, probs, said, allowed)
+
+    @cached_property
+    def prior(self) -> Rows:
+        return Rows(self.states, self.probs.log())
 
     @property
     def estimates(self) -> bool:
@@ -112,8 +130,8 @@ class Game:
 
         Where an utterance has no weight, it is believed to come from any state that allows it.
         """
-        joint = self.probs[:, None] * real(weights).where(weights.any(0), self.allowed)
-        return joint / joint.sum(0)
+        likelihood = real(weights).where(weights.any(0), self.allowed)
+        return self.prior.reweight(likelihood.T.log()).probs.T
 
     def play(self, speech: Tensor) -> Play:
         """This speech, and the listener who best answers it."""
@@ -175,7 +193,7 @@ class Game:
         """The pay for an act after each utterance, with as few calls of the goal as can be."""
         payoff, states = self.payoff, self.states
         if payoff.hears and not payoff.sees:
-            return payoff.at(acts, None, self.said)[None]
+            return payoff.at(acts, states[:1].expand(len(acts), -1), self.said)[None]
         if payoff.hears:
             rows, columns = self.allowed.nonzero(as_tuple=True)
             values = payoff.at(acts[columns], states[rows], self.said[columns])
@@ -199,10 +217,58 @@ def stakes_of(listener: Listener) -> Stakes:
     return stakes
 
 
-def _require_small(kinds: Partition, utterances: int) -> None:
-    if kinds.size * utterances > MOST_PAIRS:
+def wanted(listener: Listener) -> list[str]:
+    """The claims on whose truth alone a listener's pay depends, if its task has wants."""
+    task = listener.task
+    return task._claims(listener._space) if isinstance(task, AcceptTask) and task.wants else []
+
+
+def with_few_words(listener: Listener, rules: Rules) -> Listener:
+    """A listener with no vocabulary, on a raw table, hears only of what its task depends on."""
+    space, stakes = listener._space, listener._stakes()
+    if (
+        listener.vocabulary is not None
+        or not space.wide
+        or space.size() * rules.count_utterances(listener._language) <= MOST_PAIRS
+    ):
+        return listener
+    if stakes is None:
+        return listener
+    claims = listener.task._claims(space) if isinstance(listener.task, AcceptTask) else []
+    if not claims:
+        sample = listener.prior._joint.sample(
+            real(np.random.default_rng(0).random((4000, len(space))))
+        )
+        proposed = (propose(space, i, sample[:, i].numpy()) for i in stakes.relevant)
+        claims = [text for each in proposed for text in each[:6:2]]
+    by_name = listener.assumes is not None or isinstance(listener.epsilon, Mapping)
+    return listener.replace(vocabulary=Claims(claims), **({"epsilon": 0} if by_name else {}))
+
+
+def _kinds(scorer: Scorer) -> BoundKinds:
+    """The kinds of state that the language, the listener's pay or the goal tells apart."""
+    listener, language = scorer.listener, scorer.listener._language
+    (rule,), stakes, space = scorer.rules.values(), listener._stakes(), language.space
+    assert stakes is not None
+    wants = [parse_claim(text, space) for text in wanted(listener)]
+    read = [
+        s.kinds
+        for s in (stakes.payoffs, *(rule.reads or ()))
+        if not (wants and s is stakes.payoffs)
+    ]
+    read += [language.kinds] * language.of_features + [rule.sees or Partition(space, {})]
+    classes = Partition.of_all(space, read).settled(
+        lambda known: possible_states(scorer.prior, known)
+    )
+    return BoundKinds(
+        classes, (*(claim for slot in language.given for claim in slot.claims), *wants)
+    )
+
+
+def _require_small(kinds: int, utterances: int) -> None:
+    if kinds * utterances > MOST_PAIRS:
         raise TooLargeError(
-            f"This game has {count(kinds.size)} kinds of state and {count(utterances)} utterances, "
+            f"This game has {count(kinds)} kinds of state and {count(utterances)} utterances, "
             f"and the limit is {MOST_PAIRS:,} pairs of them. Give the listener a "
             "vocabulary=Claims([...]) of about six claims, which makes fewer of both. A budget= "
             "makes fewer utterances."

@@ -7,20 +7,22 @@ import torch
 from scipy import optimize, sparse
 from torch import Tensor
 
+from palter._algebra.menu import count_within
+from palter._algebra.partition import until_settled
 from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
-from palter.models.claims import Claims
 from palter.models.listener import Listener
+from palter.models.rules import Rules
 from palter.models.stakes import Choice
 from palter.models.tasks import AcceptTask
-from palter.planning.games.game import Game, Play, stakes_of
+from palter.models.vocabulary import Claims
+from palter.planning.games.game import Game, Play, stakes_of, with_few_words
 from palter.planning.games.programs import grouping, maximise, maximise_mixed
 from palter.planning.games.solution import Solution, entries, listener_of, speaker_of
 from palter.planning.objective import Goal, Objective
 from palter.planning.pay import expected_pay
 from palter.planning.payoff import takes_utterance
-from palter.planning.rules import Rules
 
 #: The most entries in the constraints of the linear program, and of the integer one.
 _MOST_ENTRIES, _MOST_INTEGER_ENTRIES = 1_000_000, 5_000
@@ -54,22 +56,28 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
             "Use a ChoiceTask whose actions are a grid of estimates."
         )
     objective, hears = Objective(goal, None), takes_utterance(goal)
-    listener = _with_few_words(listener) if not hears else listener
-    language, budget = listener._language, 1
-    while budget < len(language.slots):
-        if Rules(False, budget).count_utterances(language) >= len(stakes.actions):
-            break
+    listener = _told_of_first_want(listener) if not hears else listener
+    language, budget = with_few_words(listener, Rules(False, None))._language, 1
+    while budget < len(language.slots) and count_within(language, budget) < len(stakes.actions):
         budget += 1
-    game = Game.of(listener, objective, Rules(False, None if hears else budget))
-    play = _choosing_words(game) if hears else _recommending(game)
+
+    def solved() -> tuple[Game, Play]:
+        game = Game.of(listener, objective, Rules(False, None if hears else budget))
+        return game, _choosing_words(game) if hears else _recommending(game)
+
+    game, play = until_settled(solved)
     speaker = speaker_of(game, *entries(game, play.speech))
-    listener = listener_of(game, play, speaker)
-    return Solution(speaker, listener, expected_pay(listener, speaker, goal, progress=False))
+    knowing = listener_of(game, play, speaker)
+    return Solution(speaker, knowing, expected_pay(knowing, speaker, goal, progress=False))
 
 
-def _with_few_words(listener: Listener) -> Listener:
+def _told_of_first_want(listener: Listener) -> Listener:
     """The listener, with a language small enough to recommend in."""
-    if listener._language.kinds.size <= _MOST_KINDS or not isinstance(listener.task, AcceptTask):
+    if (
+        listener._language.kinds.so_far.size <= _MOST_KINDS
+        or not isinstance(listener.task, AcceptTask)
+        or callable(listener.task.gain)
+    ):
         return listener
     claims = Claims(listener.task._claims(listener._space)[:1])
     return Listener(listener.prior, epsilon=0, task=listener.task, vocabulary=claims)

@@ -1,4 +1,4 @@
-"""A game's solution, as the speaker and the listener whom every verb takes."""
+"""A game's solution, as a speaker and a listener who assumes a speaker."""
 
 import pandas as pd
 import torch
@@ -7,14 +7,16 @@ from torch.nn.functional import pad
 
 from palter._algebra.claims.texts import describe_states
 from palter._algebra.features import OMITTED
+from palter._algebra.joints.drawn import listable
 from palter._algebra.tensors import distinct_rows, zeros
 from palter._core.display import Tabular
 from palter._core.immutable import Immutable
+from palter.models.kinds import Kinds
 from palter.models.listener import Listener
 from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
 from palter.models.speakers import Speaker
-from palter.models.table_speakers import KindTableSpeaker, TableSpeaker
-from palter.planning.games.game import Game, Play
+from palter.models.table_speaker import TableSpeaker
+from palter.planning.games.game import Game, Play, wanted
 from palter.regret.scorer import Scorer
 
 #: A listener gets its belief about an unused utterance by thinking it this likely a slip.
@@ -35,9 +37,12 @@ class Solution(Tabular, Immutable):
         listener, language = self.listener, self.listener._language
         speech, stakes = self.speaker._speech(language), listener._stakes()
         assert stakes is not None
-        kinds = speech.told_apart
-        states, priors = listener.prior._joint.kinds(kinds)
-        rows, said = (torch.cat(each) for each in zip(*speech.possible(states), strict=True))
+        kinds = speech.told_apart & language.kinds
+        prior = listable(listener.prior._joint, kinds).rows(kinds)
+        states, kinds = prior.states, kinds.so_far
+        rows, said, chances = (
+            torch.cat(each) for each in zip(*speech.choices(states), strict=True)
+        )
         distinct, which = distinct_rows(said)
         decisions = [
             stakes.decode(each)
@@ -46,9 +51,9 @@ class Solution(Tabular, Immutable):
         ]
         columns = {
             "state": describe_states(states[rows], kinds),
-            "prior": priors[rows].numpy(),
+            "prior": prior.probs[rows].numpy(),
             "utterance": [language.decode(each) for each in said.tolist()],
-            "probability": speech.log_prob(states[rows], said)[0].exp().numpy(),
+            "probability": chances.numpy(),
             "action": [decisions[i] for i in which.tolist()],
         }
         return pd.DataFrame(columns)
@@ -73,30 +78,38 @@ class Equilibrium(Solution):
         return f"The speaker is paid {self.pay:.6g}, with a gap of {self.gap:.2g} ({self.method})"
 
 
-def speaker_of(game: Game, kinds: Tensor, said: Tensor, probs: Tensor) -> Speaker:
-    """The speaker who says each of `[n, slot]` utterances in a kind of state, with `[n]` probs.
+def speaker_of(
+    game: Game,
+    states: Tensor,
+    rows: Tensor,
+    said: Tensor,
+    probs: Tensor,
+    otherwise: Speaker | None = None,
+) -> Speaker:
+    """The speaker who says each of `[n, slot]` utterances in one of the `states`, with `[n]` probs.
 
-    It is silent in any kind that is not listed.
+    The states are one of each kind. It is silent in any other kind, unless told `otherwise`.
     """
-    listener, partition = game.listener, game.kinds
-    unlisted = (kinds.bincount(minlength=partition.size) == 0).nonzero()[:, 0]
+    listener, space = game.listener, game.listener._space
+    if whole := game.kinds.classes.is_whole and not space.has_numbers and otherwise is None:
+        rows = space.index(states)[rows]
+    size = space.size() if whole else len(states)
+    unlisted = (rows.bincount(minlength=size) == 0).nonzero()[:, 0]
     options, place = distinct_rows(pad(said, (0, 0, 0, len(unlisted)), value=OMITTED))
-    table = zeros(partition.size, len(options))
-    table[torch.cat([kinds, unlisted]), place] = pad(probs, (0, len(unlisted)), value=1.0)
-    space, vocabulary = listener._space, listener.vocabulary
+    table = zeros(size, len(options))
+    table[torch.cat([rows, unlisted]), place] = pad(probs, (0, len(unlisted)), value=1.0)
     utterances = [listener._language.decode(each) for each in options.tolist()]
-    if partition.is_whole:
-        return TableSpeaker(space.as_written(), utterances, table.numpy(), vocabulary=vocabulary)
-    classes = {space[i].name: partition.classes[i].numpy() for i in partition.scope}
-    return KindTableSpeaker(
-        space.as_written(), classes, utterances, table.numpy(), vocabulary=vocabulary
+    classes = {space[i].name: each.numpy() for i, each in game.kinds.classes.classes.items()}
+    kinds = None if whole else Kinds(classes, states.numpy(), wanted(listener), otherwise)
+    return TableSpeaker(
+        space.as_written(), utterances, table.numpy(), vocabulary=listener.vocabulary, kinds=kinds
     )
 
 
-def entries(game: Game, speech: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def entries(game: Game, speech: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A `[state, utterance]` table as the arguments of `speaker_of`."""
     rows, columns = speech.nonzero(as_tuple=True)
-    return game.kinds.index(game.states)[rows], game.said[columns], speech[rows, columns]
+    return game.states, rows, game.said[columns], speech[rows, columns]
 
 
 def listener_of(game: Game, play: Play, assumes: Speaker | None = None) -> Listener:

@@ -66,7 +66,7 @@ class _NoisyGame:
         """The speech, the beliefs and the acts at a point."""
         game = self.game
         logs = (zeros(*game.allowed.shape) - math.inf).masked_scatter(game.allowed, point)
-        beliefs = (logs + game.probs.log()[:, None]).softmax(0)
+        beliefs = game.prior.reweight(logs.T).probs.T
         if game.estimates:
             return logs.exp(), beliefs, beliefs.T @ game.gains
         return logs.exp(), beliefs, point[self._spoken : -1].exp().reshape(len(game.said), -1)

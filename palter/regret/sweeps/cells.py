@@ -22,7 +22,7 @@ from palter._core.optional import require
 from palter._core.threads import PROCESS_LOCK
 from palter.regret.expectation import Cell, Options, Outcome, adapts, evaluate
 from palter.regret.method import Method
-from palter.regret.stacked import Small, evaluate_together
+from palter.regret.sweeps.batches import Small, evaluate_together
 from palter.regret.sweeps.checkpoint import Checkpoint
 from palter.regret.sweeps.probe import needs_probe, probe
 

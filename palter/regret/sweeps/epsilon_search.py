@@ -3,22 +3,26 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import distinct_rows
+from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
-from palter.inference.false_counts import FalseCounts
+from palter.inference.engines.tallies import by_false_count, seconds_by_false_count
+from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.stakes import Acceptance, Choice
+from palter.regret.exact import Exact
+from palter.regret.expectation import Cell, Options, World
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict
 from palter.regret.sweeps.grid import sweep
@@ -34,7 +38,7 @@ def turning_points(
     speaker: Speaker,
     *,
     reward: str | Reward | None = None,
-    world: Prior | None = None,
+    world: World = None,
     within: tuple[float, float] = (0.0, 1.0),
 ) -> pd.DataFrame:
     """Every ε at which the exact expected regret changes from the verdict `below` to `above`.
@@ -46,7 +50,8 @@ def turning_points(
         listener: A listener with an `epsilon`.
         speaker: Who really speaks.
         reward: Which regret. By default "task", or "marginal" for a listener without a task.
-        world: How states really arise. By default, as the listener's prior says.
+        world: How states really arise: a prior, or the rows of a table. By default, as the
+            listener's prior says.
         within: The range of ε to search.
 
     Example:
@@ -87,7 +92,7 @@ def safest_epsilon(
     speakers: Mapping[str, Speaker] | Sequence[Speaker],
     *,
     reward: str | Reward | None = None,
-    world: Prior | None = None,
+    world: World = None,
     within: tuple[float, float] = (0.0, 1.0),
 ) -> Safest:
     """The ε whose exact expected regret is least against the worst of these speakers.
@@ -99,7 +104,8 @@ def safest_epsilon(
         speakers: A list, or `{label: speaker}`. For the least regret on average, give one
             `SpeakerPopulation`.
         reward: Which regret. By default "task", or "marginal" for a listener without a task.
-        world: How states really arise. By default, as the listener's prior says.
+        world: How states really arise: a prior, or the rows of a table. By default, as the
+            listener's prior says.
         within: The range of ε to search.
 
     Returns:
@@ -136,7 +142,7 @@ class _Curve:
     listener: Listener
     speakers: Mapping[str, Speaker]
     reward: str | Reward
-    world: Prior | None
+    world: World
 
     @classmethod
     def of(cls, listener: Any, speakers: Any, reward: Any, world: Any) -> "_Curve":
@@ -146,7 +152,7 @@ class _Curve:
             checks.instance(world, Prior, "world", "Search under one world at a time.")
         for speaker in speakers.values():
             checks.instance(speaker, Speaker, "The speaker")
-            listener = listener._hearing(speaker)
+            listener = bind(listener, speaker=speaker)
         return cls(listener, speakers, one_reward(listener, reward), world)
 
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:
@@ -187,18 +193,43 @@ class _Curve:
         listener, stakes = self.listener, self.listener._stakes()
         if self.reward != "task" or not isinstance(stakes, Choice):
             return np.empty(0)
-        spoken = [s._speech(listener._language).used() for s in self.speakers.values()]
-        if FalseCounts.seconds(listener, sum(each.size for each in spoken)) > _PATIENCE_SECONDS:
+        options = Options.of(method=Exact.name, rewards=self.reward)
+        methods = [
+            cast(Exact, Cell(listener, s, self.world, None, options).method())
+            for s in self.speakers.values()
+        ]
+        scorer, spoken = methods[0].scorer, [each.spoken for each in methods]
+        prior, language, stakes = scorer.prior, scorer.listener._language, scorer.listener._stakes()
+        assert stakes is not None
+        if (
+            seconds_by_false_count(prior, language, sum(each.size for each in spoken))
+            > _PATIENCE_SECONDS
+        ):
             warn("There are too many utterances to find every jump, so ε is followed on a grid.")
             return np.empty(0)
         if listener.policy not in ("best", "majority"):
             return np.empty(0)
         said = distinct_rows(torch.cat([each.utterances() for each in spoken]))[0]
         if isinstance(stakes, Acceptance) and listener.policy == "majority":
-            counts = FalseCounts.of(listener, said, [stakes.matches])
-            margins = counts.sums - counts.masses[..., None] / 2
+            counts = by_false_count(prior, language, said, [stakes.matches])
+            margins = counts.sums - counts.masses[:, None] / 2
         else:
-            counts = FalseCounts.of(listener, said, [stakes.payoffs])
-            pays = pad(counts.sums, (1, 0)).unbind(-1)
-            margins = torch.stack([a - b for a, b in itertools.combinations(pays, 2)], -1)
-        return FalseCounts(counts.masses, margins).zeros().numpy()
+            pays = pad(by_false_count(prior, language, said, [stakes.payoffs]).sums, (0, 0, 1, 0))
+            margins = torch.stack([a - b for a, b in itertools.combinations(pays.unbind(1), 2)], 1)
+        return _roots(margins.flatten(0, 1)).numpy()
+
+
+def _roots(terms: Tensor) -> Tensor:
+    """Every ε at which one of some `[polynomial, power]` in ε / (1 − ε) is 0."""
+    terms = terms.where(terms.abs() > 1e-14 * terms.abs().amax(-1, keepdim=True), 0.0)
+    terms = terms[(terms > 0).any(-1) & (terms < 0).any(-1)]
+    degrees = ((terms != 0) * torch.arange(terms.shape[1])).amax(-1)
+    found = [zeros(0)]
+    for degree in degrees.unique().tolist():
+        some = terms[degrees == degree]
+        companion = real(torch.eye(degree)).roll(1, 0).repeat(len(some), 1, 1)
+        companion[:, :, -1] = -some[:, :degree] / some[:, degree, None]
+        roots = torch.linalg.eigvals(companion).flatten()
+        found.append(roots.real[(roots.real > 0) & (roots.imag.abs() < 1e-9)])
+    odds = torch.cat(found)
+    return odds / (1 + odds)

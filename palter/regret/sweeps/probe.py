@@ -14,6 +14,8 @@ import numpy as np
 from torch import Tensor
 from torch.distributions import Distribution
 
+from palter._algebra.computed_channels import ComputedChannel
+from palter._algebra.formula import Formula
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.likelihood import Likelihood
 from palter._core.fingerprint import fingerprint
@@ -22,7 +24,7 @@ from palter._core.threads import PROCESS_LOCK
 from palter.models.belief import Belief
 from palter.regret.expectation import Cell, Options
 from palter.regret.method import Method
-from palter.regret.monte_carlo import MonteCarlo
+from palter.regret.monte_carlo import MonteCarlo, seconds_to_speak
 
 #: An exact cell that is quoted less than this for each ε is tried in full, and others on a sample.
 _QUICK_SECONDS, _SAMPLES = 0.05, 256
@@ -59,6 +61,8 @@ def _all_tabulated(method: Method) -> bool:
     scorer, policy = method.scorer, method.scorer.listener._policy
     return (
         isinstance(method.speaker, Likelihood)
+        and scorer.listener._space.listable
+        and not seconds_to_speak(method.speaker)
         and not (scorer.pointwise or policy._calls)
         and all(map(_ours, [type(policy), *(rule.regret for rule in scorer.rules.values())]))
     )
@@ -86,6 +90,11 @@ def _numbers(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
 def _pieces(thing: Any) -> Any:
     if isinstance(thing, SampledJoint):
         return *thing.factors, *thing.gibbs.settings._fields().values()
+    if isinstance(thing, ComputedChannel):
+        cheap = thing.language.space.listable and not getattr(thing, "seconds", 0)
+        return [thing.whole] if cheap else ()
+    if isinstance(thing, Formula):
+        return [thing.table] if thing.kinds.space.listable else ()
     if dataclasses.is_dataclass(thing):
         return [getattr(thing, f.name) for f in dataclasses.fields(thing) if f.name != "replicas"]
     if isinstance(thing, types.FunctionType) and _ours(thing):

@@ -1,7 +1,7 @@
 """The audit of a table: which true claims mislead a buyer, how surely, and how much at each ε."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from palter._algebra.claims.claim import FeatureClaim
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._core.errors import InputError, PalterWarning, warn
@@ -17,10 +18,10 @@ from palter.findings.ranking import rank_claims
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.inference.posterior import posterior
 from palter.models.channel_speakers import NoisySpeaker, SelfServingSpeaker
-from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
 from palter.regret.score import score, score_table
 from palter.regret.sweeps.grid import sweep
 from palter.studies.audit import ranges as audit_ranges
@@ -215,18 +216,21 @@ def _searchable(table: pd.DataFrame, max_statements: int | None) -> bool:
 
 
 def _truth(claims: list[str], table: pd.DataFrame, space: FeatureSpace) -> np.ndarray:
-    """`audit_truths.truth_of`, for the rows of a table."""
+    """`audit_truths.truth_values`, for the rows of a table."""
     states = coding.encode_states(table, space, gaps=True)
-    return audit_truths.truth_of(claims, states, space).numpy()
+    return audit_truths.truth_values(claims, states, space).numpy()
 
 
-def _column(claim: str, space: FeatureSpace) -> str:
-    return space[parse_claim(claim, space).position].name
+def _columns(claims: Iterable[str], space: FeatureSpace) -> list[str]:
+    """The columns that some claims are about."""
+    return list(
+        dict.fromkeys(space[i].name for claim in claims for i in parse_claim(claim, space).scope)
+    )
 
 
 def _proposed(table: pd.DataFrame, wants: list[str], space: FeatureSpace) -> Claims:
     """The claims to rank: those about the columns that are not wanted, if any of them varies."""
-    others = table.drop(columns=[_column(want, space) for want in wants])
+    others = table.drop(columns=_columns(wants, space))
     return Claims.from_table(others if (others.nunique() > 1).any() else table)
 
 
@@ -250,7 +254,7 @@ def _finding(
     return Finding(
         claim,
         row.index.tolist()[0],
-        {name: state[name] for name in (_column(each, space) for each in [*parts, *wants])},
+        {name: state[name] for name in _columns([*parts, *wants], space)},
         float(regrets.max()),
         pd.DataFrame(beliefs, pd.Index(wants, name="want")),
         score(buyer, state, parts, rewards="task").decisions,
@@ -263,8 +267,7 @@ def _good_values(task: AcceptTask, space: FeatureSpace) -> dict[str, Any]:
     for want, value in task.wants.items():
         if want in space.names:
             good[want] = value
-        else:
-            claim = parse_claim(want, space)
+        elif isinstance(claim := parse_claim(want, space), FeatureClaim):
             feature = space[claim.position]
             good[feature.name] = feature.values[int(claim.holds.int().argmax())]
     return good
@@ -276,7 +279,7 @@ def _good_claims(buyer: Listener, wants: list[str], claims: pd.DataFrame) -> dic
     """
     good = dict.fromkeys(wants[:_SELLERS_WANTS], True)
     texts = pd.Index([text for parts in claims.attrs["claims"].values() for text in parts]).unique()
-    columns = texts.map(lambda claim: _column(claim, buyer._space))
+    columns = texts.map(lambda claim: str(_columns([claim], buyer._space)))
     trusting = buyer.replace(epsilon=0.1)
     for claim in texts[~columns.duplicated()][:_SELLERS_CLAIMS]:
         after = posterior(trusting, [claim])

@@ -16,17 +16,19 @@ from torch import Tensor
 
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Numbers
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import TIE, distinct_rows, real, zeros
 from palter._tables import coding
 from palter.findings.placebo import Placebo, as_states
 from palter.inference.fitting.priors.learn_prior import point_estimate
-from palter.models.claims import Claims
 from palter.models.fit_record import tallies_of
 from palter.models.listener import Listener
 from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
+from palter.regret.given import unscorable
 from palter.regret.rewards import THRESHOLD
 from palter.regret.scorer import Scorer
-from palter.studies.audit.truths import truth_of
+from palter.studies.audit.truths import truth_values
 
 #: A claim that does only chance harm beats so many shuffles at most one time in 20.
 SHUFFLES = 19
@@ -56,7 +58,11 @@ def measure(
     baselines = sorted({*_BASELINES, task.baseline})
     sizes = len(epsilons), len(baselines)
     # Accepting pays the share of the wants that are met, so that share settles every baseline.
-    share = AcceptTask(task.wants, baseline=0, weights=task.weights)._bind(space).payoffs
+    share = (
+        AcceptTask(task.wants, baseline=0, weights=task.weights)
+        ._bind(point_estimate(record, space, states)._joint)
+        .payoffs
+    )
     declining = real(baselines)[:, None]
 
     def tally(regrets: Tensor, counts: Tensor) -> Tensor:
@@ -69,8 +75,8 @@ def measure(
         prior = point_estimate(replace(record, weights=counts.numpy()), space, rows)
         listener = buyer.replace(prior=prior, vocabulary=Claims(pitch))
         scorer = Scorer.of(listener, "relevant", "auto", epsilons)
-        said = truth_of(pitch, rows, space)
-        true = (said == 1).all(-1) & ~scorer.unscorable(rows)
+        said = truth_values(pitch, rows, space)
+        true = (said == 1).all(-1) & ~unscorable(scorer, rows)
         rows, said, counts, sums = rows[true], said[true], counts[true], zeros(2, 2, *sizes)
         for block in scorer.score(rows, said):
             weights, outlooks = counts[block.pairs], (block.case.before, block.case.after)
@@ -103,11 +109,11 @@ def _as_told_apart(
     """
     parsed = [parse_claim(claim, space) for claim in claims]
     states, features, columns = coding.encode_states(table, space, gaps=True), [], []
-    for position in sorted({claim.position for claim in parsed}):
+    kinds = Partition.of_all(space, (claim.kinds for claim in parsed))
+    for position in kinds.scope:
         feature, cells = space[position], states[:, position]
         if feature.number:
-            holds = torch.stack([claim.holds for claim in parsed if claim.position == position])
-            starts = torch.cat([torch.tensor([True]), holds.diff().any(0)])
+            starts = torch.cat([torch.tensor([True]), kinds.classes[position].diff() != 0])
             starts[-1] = True  # a feature needs two values, even if a want is always met
             values = Numbers(itertools.compress(feature.values, starts.tolist()))
             feature = Feature(feature.name, values)

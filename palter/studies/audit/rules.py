@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.rows import RowsPrior
 from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
 from palter.planning.best import best_speaker
 from palter.planning.games.disclosures import NO_RULE, rank_disclosures
 from palter.regret.rewards import THRESHOLD

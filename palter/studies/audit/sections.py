@@ -236,7 +236,9 @@ def _worst(audit: Audit, reward: str) -> Section:
     if examples.empty:
         return Section(title, ("No truth that was searched makes this worse for any row.",))
     states = audit.table.loc[examples["row"]].to_dict("records")
-    wanted = [audit.buyer._space[i].name for i in audit.task._bind(audit.buyer._space).relevant]
+    wanted = [
+        audit.buyer._space[i].name for i in audit.task._bind(audit.buyer.prior._joint).relevant
+    ]
     decisions = (
         score(audit.buyer, state, utterance, rewards="task").decisions
         for state, utterance in zip(states, examples["utterance"], strict=True)

@@ -12,13 +12,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.claim_slots import ClaimSlots
+from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import FeatureSpace
+from palter._algebra.language import Language, Slot
 from palter._algebra.tensors import distinct_rows, real, zeros
-from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.tasks import AcceptTask
+from palter.models.vocabulary import Claims
 from palter.planning.misleading import misleading_truths, true_utterances
+from palter.regret.given import given_rows
 from palter.regret.rewards import TaskReward, default_rewards
 from palter.regret.scorer import Scorer
 
@@ -52,7 +54,7 @@ def search(
     # A listener with no vocabulary is ready for every value of every number, which may be too many.
     hearer = buyer.replace(vocabulary=Claims(pitches[0])) if pitches else buyer
     scorer = Scorer.of(hearer, LISTED, "auto")
-    states, kept = scorer.states(table)
+    states, kept = given_rows(scorer, table)
     rewards = default_rewards(buyer) if pitches is None else list(LISTED)
     baselines = sorted({*_BASELINES, task.baseline})
     variants = [
@@ -103,9 +105,11 @@ def in_words(statements: Mapping[str, Hashable]) -> str:
     )
 
 
-def truth_of(claims: list[str], states: Tensor, space: FeatureSpace) -> Tensor:
+def truth_values(claims: list[str], states: Tensor, space: FeatureSpace) -> Tensor:
     """`[row, claim]`: 1 where it is true, 0 where it is false, and `OMITTED` for an empty cell."""
-    return ClaimSlots.of(space, {claim: claim for claim in claims}).true_of(states)
+    return Language(space, tuple(Slot.of_claim(c, parse_claim(c, space)) for c in claims)).as_seen(
+        states
+    )
 
 
 def _true_pitches(
@@ -117,7 +121,7 @@ def _true_pitches(
     """For each pitch, the rows of `states` of which it is true, and their `[reward, n]` regrets."""
     for pitch in pitches:
         listener = buyer.replace(vocabulary=Claims(pitch))
-        truth = truth_of(pitch, states, buyer._space)
+        truth = truth_values(pitch, states, buyer._space)
         rows = (truth == 1).all(-1).nonzero()[:, 0]
         yield rows, Scorer.of(listener, rewards, "auto").score_all(states[rows], truth[rows])[0]
 

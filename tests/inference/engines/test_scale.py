@@ -206,10 +206,11 @@ def test_search_at_size_says_that_it_is_a_beam(tmp_path):
     worst = pt.score(listener, state, found["utterance"][0])
     assert (worst.lies, worst.relevant) == ((), pytest.approx(found["regret"][0]))
     with pytest.warns(pt.PalterWarning, match="beam search"):
-        seller = pt.best_speaker(listener, budget=2)
+        seller = pt.best_speaker(listener, budget=5)
+    assert pt.best_speaker(listener, budget=2).method == "exact"
     assert "method='beam'" in repr(seller)
     (said, *_) = seller.utterances(state)
-    assert len(said) <= 2
+    assert len(said) <= 5
     assert pt.score(listener, state, said).decisions[-1] == "accept"
     assert pt.expected_regret(listener, seller, samples=3).attrs["method"] == "monte_carlo"
     pt.save(seller, tmp_path / "seller.nc")

@@ -11,8 +11,8 @@ import pandas as pd
 
 from palter._algebra.claims.parser import is_claim, parse_claim
 from palter._algebra.features import State
-from palter._algebra.functions import statistic_of
-from palter._algebra.statistics import Statistic
+from palter._algebra.quantities import quantity_of, truth_of
+from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, unknown
@@ -22,7 +22,6 @@ from palter._tables import coding
 from palter._tables.labels import aligned, as_pandas, blank_rows, column_for, rows_of
 from palter._tables.utterances import encode_utterances
 from palter.inference.fitting.speech_log import Tables
-from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Choice
 
@@ -43,10 +42,9 @@ def topic_of(listener: Listener, subject: Subject) -> Topic:
     """What the name of a column of beliefs, or its entry in `about=`, means to this listener."""
     space, vocabulary = listener._space, listener.vocabulary
     if callable(subject):
-        values = statistic_of(
-            lambda state: [_numeric(subject(state))], space, "A function in about="
-        )
-        return Topic(values, bool(((values.table == 0) | (values.table == 1)).all()))
+        values = quantity_of(subject, listener.prior._joint, "A function in about=")
+        seen = values.seen if isinstance(values, Computed) else values.at(values.kinds.states())
+        return Topic(values, bool(((seen == 0) | (seen == 1)).all()))
 
     def of_feature(position: int, row: Any, *, probability: bool = True) -> Topic:
         return Topic(Statistic.per_feature(space, {position: real(row)[None]}), probability)
@@ -57,21 +55,16 @@ def topic_of(listener: Listener, subject: Subject) -> Topic:
     if subject in space.names:
         return of_feature(space.names[subject], space.numbers_of(subject), probability=False)
     named = getattr(vocabulary, "claims", None) or getattr(vocabulary, "sentences", {})
-    if subject in named and not isinstance(vocabulary, Claims):
+    if callable(named.get(subject)):
         return topic_of(listener, named[subject])
     if is_claim(text := named.get(subject, subject), space):
         try:
-            claim = parse_claim(text, space)
-            return of_feature(claim.position, claim.holds)
+            return Topic(truth_of([parse_claim(text, space)], space), True)
         except UnknownNameError:
             if not re.fullmatch(r"[^<>=!]+=[^=]+", text):  # as in a label of the marginals
                 raise
     error = unknown("belief", subject, [*listener.prior.marginals().index, *named])
     raise UnknownNameError(f"{error} Or name it by a claim, or say what it means with about=.")
-
-
-def _numeric(value: Any) -> Any:
-    return float(value) if isinstance(value, bool | np.bool_) else value
 
 
 @dataclass(frozen=True, eq=False)

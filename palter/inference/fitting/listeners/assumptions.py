@@ -1,10 +1,9 @@
 """What listeners may assume of the speaker, and their expectations as a function of it."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyro
@@ -12,14 +11,13 @@ import torch
 from torch import Tensor
 
 from palter._algebra.likelihood import Turn
-from palter._algebra.partition import Partition
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import distinct_rows, zeros
+from palter._algebra.tensors import distinct_rows
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory, require_time
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
-from palter.inference.false_counts import FalseCounts
+from palter.inference.engines.tallies import Tallies, by_false_count, grouped_prior, most_rows
 from palter.inference.fitting.parameters import LogLikelihood, Variable, of_one_person
 from palter.inference.fitting.speakers.count_families import UNIFORM
 from palter.inference.fitting.speakers.family import Family
@@ -79,8 +77,11 @@ class UnknownEpsilon(Assumption):
         return Problem(lambda: pyro.sample("epsilon", UNIFORM), log_likelihood)
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
-        counts = FalseCounts.of(self.template, said, statistics)
-        return lambda sites: counts.means(sites["epsilon"])
+        tallies = by_false_count(
+            self.template.prior._joint, self.template._language, said, statistics
+        )
+        false = torch.arange(tallies.masses.shape[1])
+        return lambda sites: tallies.means(sites["epsilon"].logit()[:, None, None] * false)
 
     def listener(self, sites: Sites) -> Listener:
         return self.template.replace(epsilon=float(sites["epsilon"]))
@@ -94,7 +95,8 @@ class Known(Assumption):
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         prior, assumed = self.template.prior._joint, self.template._likelihood()
-        engine, _ = Chooser().choose(Job(prior, assumed, len(said)))
+        job = Job(prior, assumed, len(said), statistics=tuple(statistics))
+        engine, _ = Chooser().choose(replace(job, prior=(prior := Chooser().prior(job))))
         blocks = [
             torch.cat([each.fill_impossible(each.mean(s), math.nan) for s in statistics], 1)
             for each in engine.update(prior, [Turn(assumed, said)])
@@ -117,13 +119,13 @@ class UnknownSpeaker(Assumption):
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         if self.family.broadcasts:
-            return self._by_bayes(said, statistics)
+            return self._by_groups(said, statistics)
         heard = tuple(map(tuple, said.tolist()))
         return _draw_by_draw(self.family, self.template, heard, tuple(statistics))
 
-    def _by_bayes(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
-        """Bayes' rule, over groups of states in which the family makes an utterance as likely."""
-        states, table = self._seen(len(said), statistics)
+    def _by_groups(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+        """Over groups of states in which the family makes an utterance as likely."""
+        states, probs, values = self._seen(len(said), statistics)
         heard, state = torch.cartesian_prod(torch.arange(len(said)), torch.arange(len(states))).T
         cases = Cases(
             self.family.language, None, torch.zeros_like(heard), states[state], said[heard]
@@ -135,34 +137,33 @@ class UnknownSpeaker(Assumption):
         column = torch.arange(len(groups)) - torch.searchsorted(owner, owner)
         example = torch.zeros(len(said), int(column.max()) + 1, dtype=torch.long)
         example[owner, column] = groups[:, 1]
-        sums = zeros(*example.shape, table.shape[1])
-        sums.index_put_((heard, column[group]), table[state], accumulate=True)
-        masses = sums[..., -1]
-        priors, means = masses.log(), sums[..., :-1] / masses[..., None].clamp(min=1e-300)
+        tallies = Tallies.of(probs, values, column[group].reshape(len(said), -1), example.shape[1])
         score = of_one_person(self.family.log_likelihood(examples))
 
         def expect(sites: Sites) -> Tensor:
-            logs = score(sites).index_select(1, example.flatten()).view(-1, *example.shape)
-            return ((logs + priors).softmax(-1).transpose(0, 1) @ means).transpose(0, 1)
+            return tallies.means(
+                score(sites).index_select(1, example.flatten()).view(-1, *example.shape)
+            )
 
         return expect
 
-    def _seen(self, utterances: int, statistics: Sequence[Statistic]) -> tuple[Tensor, Tensor]:
-        """The possible states as a speaker sees them, and for each the prior's sum of every row
-        of the statistics and then of 1, as `[state, row + 1]`.
+    def _seen(
+        self, utterances: int, statistics: Sequence[Statistic]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The possible states as a speaker sees them, their probabilities, and the `[row, state]`
+        means of the statistics in each.
         """
-        language, rows = self.template._language, sum(each.rows for each in statistics)
-        size = min(language.kinds.size, 10**100)
+        language, prior = self.template._language, self.template.prior._joint
+        size = min(most_rows(prior, language.kinds), language.seen.space.size(), 10**100)
         what = f"Weighing {count(utterances)} different utterances in {count(size)} states"
         instead = "Use fewer features, or speak in a few claims, with vocabulary=Claims([...])."
-        width = len(language.seen.space) + len(language.slots) + rows
+        width = len(language.seen.space) + len(language.slots) + sum(s.rows for s in statistics)
         require_memory(3 * utterances * size * width, what, instead)
         require_time(_SECONDS_A_PAIR * utterances * size, what, instead)
-        kinds = functools.reduce(Partition.__and__, (s.kinds for s in statistics), language.kinds)
-        states, probs = self.template.prior._joint.kinds(kinds)
-        table = torch.cat([*(each.at(states) for each in statistics), zeros(1, len(states)) + 1])
-        seen, which = distinct_rows(language.as_seen(states))
-        return seen, zeros(len(seen), rows + 1).index_add_(0, which, (table * probs).T)
+        rows, values = grouped_prior(prior, language, statistics)
+        seen, which = distinct_rows(language.as_seen(rows.states))
+        grouped = Tallies.of(rows.probs, values, which[None], len(seen))
+        return seen, grouped.masses[0], grouped.sums[0] / grouped.masses
 
     def listener(self, sites: Sites) -> Listener:
         return self.template.replace(assumes=self.family.speaker(sites))
@@ -180,7 +181,7 @@ def _draw_by_draw(
 
     A fit's predictions and its pointwise likelihood come back to the draws that it has weighed.
     """
-    expect = UnknownSpeaker(template, family)._by_bayes(torch.tensor(said), statistics)
+    expect = UnknownSpeaker(template, family)._by_groups(torch.tensor(said), statistics)
     kept: dict[bytes, Tensor] = {}
 
     def one(sites: Sites) -> Tensor:

@@ -21,13 +21,15 @@ from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family
 from palter.inference.fitting.speakers.program_family import example_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.inference.fitting.speech_log import Tables, tally
+from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
-from palter.inference.strategic_speaker import Goal
-from palter.models.claims import Claims, Hearsay
+from palter.models.binding import bind
 from palter.models.listener import Listener
+from palter.models.overhearing import overheard
 from palter.models.policies import SoftmaxPolicy
 from palter.models.speakers import Speaker
+from palter.models.vocabulary import Claims
 
 
 def fit_listener(
@@ -38,7 +40,7 @@ def fit_listener(
     beliefs: pd.DataFrame | None = None,
     about: Mapping[str, Subject] | None = None,
     assumes: str | Callable[[], Speaker] | Speaker | None = None,
-    goal: Goal = None,
+    goal: Quantity = None,
     bias: bool = False,
     mixture: bool = False,
     by: Any = None,
@@ -136,20 +138,22 @@ def fit_listener(
 
 
 def _assumed(
-    listener: Listener, utterances: Any, assumes: Any, goal: Goal
+    listener: Listener, utterances: Any, assumes: Any, goal: Quantity
 ) -> tuple[Listener, Family | Speaker | None]:
     """The listener with a vocabulary for what was said, and the family or speaker to assume."""
     if goal is not None and assumes != "strategic":
         raise InputError("goal= is for assumes='strategic'.")
     if isinstance(assumes, Speaker) or callable(assumes):
-        listener = listener._hearing(example_speaker(assumes) if callable(assumes) else assumes)
+        listener = bind(
+            listener, speaker=example_speaker(assumes) if callable(assumes) else assumes
+        )
     elif assumes is not None:
         checks.choice(assumes, "family", FAMILIES)
     if listener.vocabulary is None:
         by_epsilon = assumes is None and listener.assumes is None
-        heard = Hearsay.of(listener._space, utterances, [], by_epsilon)
-        if heard is not None and not heard.stating:
-            listener = listener.replace(vocabulary=Claims(list(heard.said)))
+        heard = overheard(listener._space, utterances, [], by_epsilon)
+        if heard is not None and all(slot.claim for slot in heard.given):
+            listener = listener.replace(vocabulary=Claims(list(heard.slots.names)))
     if assumes is None or isinstance(assumes, Speaker):
         return listener, assumes
     # A state shows the family which features are ordered.

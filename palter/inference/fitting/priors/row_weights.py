@@ -73,17 +73,25 @@ def _looks_like_counts(frame: pd.DataFrame, name: Any) -> bool:
     column = frame[name]
     if frame.shape[1] < 2 or column.dtype.kind not in "iuf":
         return False
-    if column.dropna().isin([0, 1]).all() or column.min() < 0:
+    sure, likely = (pattern.fullmatch(fold(name)) for pattern in (_SURE_NAME, _LIKELY_NAME))
+    cells = column.to_numpy(float, na_value=0)
+    if not (sure or likely) and (cells.max() <= 2 * len(frame) or (cells % 1).any()):
         return False
-    if _SURE_NAME.fullmatch(fold(name)):
-        return True
-    if len(frame) > _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
+    if ((cells == 0) | (cells == 1)).all() or cells.min() < 0:
         return False
-    others = frame.drop(columns=[name]).astype(str)
-    sizes = others.nunique().tolist()
-    if others.duplicated().any():
-        return False
-    if _LIKELY_NAME.fullmatch(fold(name)):
-        return len(sizes) == 1 or max(sizes) < len(frame)
-    crossed = math.prod(sizes) == len(frame) > max(sizes)
-    return crossed and column.max() > 2 * len(frame) and not (column % 1).any()
+    if sure or len(frame) > _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
+        return bool(sure)
+    sizes = []
+    for other in frame.columns.drop(name):
+        sizes.append(
+            (frame[other].astype(str) if frame[other].dtype == object else frame[other]).nunique(
+                dropna=False
+            )
+        )
+        if not likely and math.prod(sizes) > len(frame):
+            return False
+    if likely:
+        plausible = len(sizes) == 1 or max(sizes) < len(frame)
+    else:
+        plausible = math.prod(sizes) == len(frame) > max(sizes)
+    return plausible and not frame.drop(columns=[name]).astype(str).duplicated().any()

@@ -13,7 +13,7 @@ from torch import Tensor
 from palter._algebra.channel import Channel
 from palter._algebra.factors import Factor, halves
 from palter._algebra.features import OMITTED, Features, Scope, unravel
-from palter._algebra.language import Language, Sentences
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import distinct_rows, log_of, real, zeros
 from palter._core import checks
@@ -26,7 +26,7 @@ from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, noisy_mix, noisy_moves
 from palter.models.speakers import Speaker
-from palter.models.table_speakers import TableSpeaker, every_utterance
+from palter.models.table_speaker import TableSpeaker, every_utterance
 from palter.models.vocabulary import Vocabulary
 
 OMISSION = "(omitted)"
@@ -49,7 +49,7 @@ class TabularFamily(Family):
 
     def together(self, sites: Sites) -> Likelihood:
         entries = self.entries({name: value[None] for name, value in sites.items()})
-        channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().channels)
+        channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().tables)
         members = entries.shape[1]
         return Likelihood(tuple(channels), Factor((), zeros(members, 1) - math.log(members)))
 
@@ -81,13 +81,13 @@ class TabularFamily(Family):
         return cases[example.scatter_reduce_(0, which, torch.arange(len(cases)), "amax")], which
 
     def table_size(self) -> int:
-        return sum(channel.probs.numel() for channel in self.layout().channels)
+        return sum(channel.probs.numel() for channel in self.layout().tables)
 
     @property
     @memoised
     def _width(self) -> int:
         """The number of entries that one person has."""
-        return 1 + max(int(channel.probs.max()) for channel in self.layout().channels)
+        return 1 + max(int(channel.probs.max()) for channel in self.layout().tables)
 
     def _places(self, cases: Cases) -> Tensor:
         """The entries that each case multiplies, as `[case, channel]` indices into everyone's."""
@@ -96,7 +96,7 @@ class TabularFamily(Family):
             channel.probs[
                 0, 0, channel.find(cases.said)[0], space.index(cases.states, channel.scope)
             ]
-            for channel in self.layout().channels
+            for channel in self.layout().tables
         ]
         return torch.stack(places, -1) + cases.who[:, None] * self._width
 
@@ -152,7 +152,7 @@ class TabularFamily(Family):
         values = values[:, : len(scope)]
         places = torch.zeros(len(rows), *values.shape, dtype=torch.long)
         for i, position in enumerate(scope):
-            table = self.layout().channels[position].probs[0, 0]
+            table = self.layout().tables[position].probs[0, 0]
             places[..., i] = table[said[..., i] - OMITTED, values[:, i]]
         fits = ((known == values) | (known == OMITTED)).all(-1)
         return places + who * self._width, real(fits), which
@@ -181,7 +181,9 @@ class NoisyFamily(TabularFamily):
 
     def unheard(self) -> tuple[str, ...]:
         """Omitting tells nothing of the state, unless in some state no sentence is true."""
-        return ("omit",) if all(truth.table.any(0).all() for truth in self.language.truths) else ()
+        return (
+            ("omit",) if all(slot.truth.table.any(0).all() for slot in self.language.each) else ()
+        )
 
     def entries(self, sites: Sites) -> Tensor:
         return noisy_mix(self._moves()[0], sites["lie"][..., None], sites["omit"][..., None])
@@ -255,7 +257,7 @@ class ChannelFamily(DirichletFamily):
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
         super().__init__(features, vocabulary)
-        if isinstance(self.language, Sentences):
+        if self.language.sentences:
             raise InputError(
                 "The 'channel' family is for statements of features. For sentences use 'table', "
                 "'strategic', 'neural' or 'noisy'."

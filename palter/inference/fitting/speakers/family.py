@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.language import Language
@@ -15,10 +16,9 @@ from palter._core.immutable import Immutable, memoised
 from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
-from palter.models.claims import Claims
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import Vocabulary, language_of
+from palter.models.vocabulary import Claims, Vocabulary, language_of
 
 
 class Family(Immutable):
@@ -60,7 +60,8 @@ class Family(Immutable):
     @memoised
     def language(self) -> Language:
         """The utterances that the family's speakers can make, and where each is true."""
-        return language_of(self._space, self.vocabulary)
+        claims = isinstance(self.vocabulary, Claims)
+        return language_of(self._space, None if claims else self.vocabulary)
 
     def cases(self, tables: Tables, prior: Prior | None, who: Tensor | None) -> Cases:
         """A log in the family's own terms. Unknown cells are summed over under `prior`."""
@@ -74,8 +75,10 @@ class Family(Immutable):
             return None if prior is None else prior._joint.on(self._space, "The prior")
         claims, space = self.vocabulary._language(prior._space), self._space
         space.require_table(4, "A table of which claims are true", "Use fewer claims.")
-        states, probs = prior._joint.kinds(claims.kinds)
-        table = space.index(claims.as_seen(states)).bincount(probs, space.size())
+        rows = listable(prior._joint, claims.kinds).rows(claims.kinds)
+        table = space.index(claims.as_seen(rows.states).clamp(min=0)).bincount(
+            rows.probs, space.size()
+        )
         return TableJoint.of_table(space, table.log())
 
     @abstractmethod

@@ -36,8 +36,8 @@ def habits(fit: SpeakerFit) -> pd.DataFrame:
 def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
     """The share of each kind of statement in these cases, by the truth of what it is about."""
     language = cases.language
-    if language.slots is not language.space:
-        truth = language.truths[0].at(cases.states, language.space).numpy()
+    if language.sentences:
+        truth = language.true(0, cases.states).numpy()
         said = cases.said[:, 0].numpy()
         for code, (sentence, true) in enumerate(zip(language.slots[0].values, truth, strict=True)):
             for kind, rows in (("when true", true), ("when false", ~true)):

@@ -1,24 +1,27 @@
 """The family of `StrategicSpeaker`s."""
 
+import math
 from collections.abc import Iterable
 
 import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from palter._algebra.factors import halves
+from palter._algebra.factors import Factor, halves
 from palter._algebra.features import OMITTED, FeatureSpace, Scope, unravel
-from palter._algebra.language import Sentences
 from palter._algebra.tensors import cumulative, draw, real, zeros
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
+from palter.inference.incentives import Incentives, Quantity, in_order
 from palter.inference.sampling.density import Sites
-from palter.inference.strategic_speaker import Goal, Incentives, StrategicSpeaker
+from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.models.listener import Listener
+from palter.models.rules import Rules
 from palter.models.speakers import Speaker
 
 _SCALES = {"push": 5.0, "lie_penalty": 10.0, "length_penalty": 5.0}
@@ -34,12 +37,27 @@ class StrategicFamily(Family):
 
     name = "strategic"
 
-    def __init__(self, listener: Listener, goal: Goal = None, ordered: Iterable[str] = ()) -> None:
+    def __init__(
+        self, listener: Listener, goal: Quantity = None, ordered: Iterable[str] = ()
+    ) -> None:
         self._space, self.vocabulary = listener._language.seen.space, listener.vocabulary
         self.listener, self.goal, self.ordered = listener, goal, tuple(ordered)
-        self._incentives = Incentives.of(listener, goal, self.ordered)
         if not self._incentives.shifts.abs().max() > 1e-9 * self._incentives.goal.magnitude:
             raise InputError("Nothing that can be said moves this listener's view of the goal.")
+
+    @property
+    def _incentives(self) -> Incentives:
+        return Incentives.of(
+            self.listener, self.goal, in_order(self.listener, self.ordered), Rules(False, None)
+        )
+
+    @property
+    @memoised
+    def _grid(self) -> Tensor:
+        """The shifts, with an axis for each slot's options."""
+        shape = [size + 1 for size in self.language.slots.shape]
+        said = unravel(torch.arange(math.prod(shape)), shape) + OMITTED
+        return self._incentives.shifts[self._incentives.menu.find(said)].reshape(shape)
 
     @property
     def _given_space(self) -> FeatureSpace:
@@ -76,7 +94,7 @@ class StrategicFamily(Family):
         weights = left[who, :, first] * (middle @ right)[who, :, second]
         start = draw(cumulative(weights), rows, uniforms[:, 0])
         end = draw(cumulative(middle[who, start] * right[who, :, second]), rows, uniforms[:, 1])
-        return unravel(start * right.shape[1] + end, self._incentives.shifts.shape) + OMITTED
+        return unravel(start * right.shape[1] + end, self._grid.shape) + OMITTED
 
     def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
         """With known states, it needs only each person's sum of each term, and count of states."""
@@ -107,8 +125,16 @@ class StrategicFamily(Family):
         """What each weight multiplies in each case's logit."""
         incentives = self._incentives
         return {
-            "push": incentives.shift(cases.said) / incentives.spread,
-            "lie_penalty": -incentives.distance(cases.states, cases.said),
+            "push": incentives.shifts[incentives.menu.find(cases.said)] / incentives.spread,
+            "lie_penalty": -sum(
+                (
+                    gap.at(cases.states, self._space)[
+                        cases.said[:, slot] - OMITTED, torch.arange(len(cases))
+                    ]
+                    for slot, gap in enumerate(self._gaps())
+                ),
+                zeros(),
+            ),
             "length_penalty": -real((cases.said != OMITTED).sum(-1)),
         }
 
@@ -129,15 +155,22 @@ class StrategicFamily(Family):
         """
         push, lie, length = (sites[name][..., None, None] for name in _PRIORS)
         left, right = ((lie * gap + length * size).exp() for gap, size in self._costs())
-        shifts = self._incentives.shifts.reshape(left.shape[-2], -1)
+        shifts = self._grid.reshape(left.shape[-2], -1)
         weight = push / self._incentives.spread
         peak = torch.maximum(*(weight.detach() * end for end in shifts.aminmax()))
         return left, (weight * shifts).sub_(peak).exp_(), right, peak
 
     def _scopes(self) -> tuple[Scope, Scope]:
         """The features on which the truth of each half of an utterance depends."""
-        sentences = isinstance(self.language, Sentences)
+        sentences = self.language.sentences
         return ((), self._space.everything) if sentences else halves(self._space)
+
+    @memoised
+    def _gaps(self) -> list[Factor]:
+        """For each slot, the distance of each option from the truth: `[option, combination]`."""
+        pairs = zip(self.language.each, self._incentives.steps, strict=True)
+        tables = ((s.truth.scope, ~s.truth.table if steps is None else steps) for s, steps in pairs)
+        return [Factor(scope, pad(real(table), (0, 0, 1, 0))) for scope, table in tables]
 
     @memoised
     def _costs(self) -> list[tuple[Tensor, Tensor]]:
@@ -149,7 +182,7 @@ class StrategicFamily(Family):
         for slots in halves(self.language.slots):
             distance, length = zeros(1, 1), zeros(1)
             for slot in slots:
-                gap = self._incentives.gaps[slot].table
+                gap = self._gaps()[slot].table
                 distance = (distance[:, None, :, None] + gap[:, None]).flatten(2).flatten(0, 1)
                 length = (length[:, None] + (torch.arange(len(gap)) > 0)).flatten()
             costs.append((-distance, -length[:, None]))

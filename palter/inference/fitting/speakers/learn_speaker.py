@@ -31,15 +31,14 @@ from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import OwnFamily, example_speaker
 from palter.inference.fitting.speakers.shift_family import MOST_VALUES, ShiftFamily
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits, Utterances
-from palter.inference.fitting.speech_log import Cases, Tables, tally
+from palter.inference.fitting.speech_log import Cases, Tables, holds_truths, tally
+from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
-from palter.inference.strategic_speaker import Goal
-from palter.models.claims import Claims
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import Vocabulary, optional_vocabulary
+from palter.models.vocabulary import Claims, Vocabulary, optional_vocabulary
 
 FAMILIES: dict[str, Any] = {
     family.name: family
@@ -63,7 +62,7 @@ def fit_speaker(
     vocabulary: Vocabulary | None = None,
     prior: Prior | None = None,
     listener: Listener | None = None,
-    goal: Goal = None,
+    goal: Quantity = None,
     pseudocount: float | None = None,
     speaker_id: Any = None,
     by: Any = None,
@@ -148,7 +147,7 @@ def _family(
     vocabulary: Vocabulary | None,
     prior: Prior | None,
     listener: Listener | None,
-    goal: Goal,
+    goal: Quantity,
     pseudocount: float | None,
 ) -> Family:
     """The `Family` that the arguments of `fit_speaker` describe, once they are checked."""
@@ -196,12 +195,15 @@ def _sentences(utterances: Any) -> bool:
 def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
     """The features of a log: its columns, or for claims those that are claimed of."""
     if isinstance(vocabulary, Claims):
-        if all(label in tables.states for label in vocabulary):
+        if holds_truths(tables.states, vocabulary):
             return FeatureSpace.of(list(vocabulary))
         found = column_features.features_of(tables.states, weighted=True, raw=True)
         space = FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
-        about = vocabulary._language(space).truths
-        return FeatureSpace(tuple(space[i] for i in sorted({each.scope[0] for each in about})))
+        language = vocabulary._language(space)
+        language.as_seen(
+            coding.encode_frame(tables.states, space)
+        )  # which shows what functions read
+        return FeatureSpace(tuple(space[i] for i in language.kinds.so_far.scope))
     try:
         return column_features.infer_space(tables.states)
     except coding.NotFeaturesError as error:

@@ -66,7 +66,7 @@ class OwnFamily(Family):
     @memoised
     def table_size(self) -> int:
         with seeded(0), isolated():
-            return sum(channel.probs.numel() for channel in self._bind(self.prior()).channels)
+            return sum(channel.probs.numel() for channel in self._bind(self.prior()).tables)
 
     def _bind(self, sites: Sites) -> Likelihood:
         return self.speaker(sites)._speech(self.language)

@@ -81,7 +81,7 @@ class ShiftFamily(TabularFamily):
 
     def speaker(self, sites: Sites) -> Speaker:
         entries, tables = self.entries({n: v[None, None] for n, v in sites.items()})[0, 0], {}
-        for feature, channel in zip(self._space, self.layout().channels, strict=True):
+        for feature, channel in zip(self._space, self.layout().tables, strict=True):
             rows = entries[channel.probs[0, 0]].T.tolist()
             said = (dict(zip([None, *feature.values], row, strict=True)) for row in rows)
             tables[feature.name] = dict(zip(feature.values, said, strict=True))

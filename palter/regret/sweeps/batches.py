@@ -1,4 +1,4 @@
-"""Many small expected regrets of one shape, computed as one.
+"""Many small cells of a sweep that have one shape, computed as one.
 
 For a few features, the calls that set up a computation cost far more than its arithmetic. Here each
 problem gives only its dense tables. Problems and their values of ε then share the `cell` axis, so
@@ -16,26 +16,27 @@ import torch
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.table import TableJoint
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.rows import Rows
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, finite, real
+from palter._algebra.tensors import BLOCK, real
 from palter._core.immutable import memoised
-from palter.inference.engines.engine import Posteriors
 from palter.inference.engines.full_table import ExactEngine, log_likelihood
+from palter.inference.engines.rows import BatchPosteriors
+from palter.models.binding import bind
 from palter.models.epsilon import epsilon_likelihood
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.rates import per_slot
 from palter.models.speakers import Speaker
 from palter.models.stakes import Acceptance, Choice
-from palter.models.table_speakers import every_utterance
+from palter.models.table_speaker import every_utterance
 from palter.regret.cases import After, Before, Case
 from palter.regret.exact import Exact
 from palter.regret.expectation import Cell, Outcome
 from palter.regret.method import QUANTITIES
-from palter.regret.rewards import BUILT_IN, THRESHOLD, bind_rewards
+from palter.regret.rewards import BUILT_IN, bind_rewards
 
 #: With more pairs of a state and an utterance than this, a problem is worth its own engine.
 _MOST_PAIRS = 2048
@@ -59,7 +60,7 @@ class Small:
             return None
         if not (isinstance(listener, Listener) and isinstance(speaker, Speaker)):
             return None
-        listener, world = listener._hearing(speaker), cell.world
+        listener, world = bind(listener, speaker=speaker), cell.world
         world = listener.prior if world is None else world
         if not (isinstance(world, Prior) and _simple(listener, cell.epsilons is not None)):
             return None
@@ -74,10 +75,10 @@ class Small:
         """What problems must share to be computed together."""
         listener, options, stakes = self.listener, self.cell.options, self.listener._stakes()
         task: Hashable = None
-        if isinstance(stakes, Acceptance):
+        if isinstance(stakes, Acceptance) and stakes.matches is not stakes.payoffs:
             task = *listener.task.wants.items(), *stakes.shares.tolist()  # type: ignore[union-attr]
         elif isinstance(stakes, Choice):
-            task = stakes.actions, stakes.relevant, round(math.log2(stakes.tie))
+            task = stakes.actions, stakes.relevant, math.frexp(stakes.tie)[1]
         sizes = len(self.epsilons), options.tails, listener._assumed is None
         return listener._language, listener._policy, task, repr(options.rewards), sizes
 
@@ -115,7 +116,8 @@ def evaluate_together(problems: Sequence[Small]) -> list[Outcome]:
     """The outcome of each of some problems that have one `shape`."""
     first, stack = problems[0], _Stack(problems)
     rules = bind_rewards(first.listener, first.cell.options.rewards)
-    case = _EveryPair(After(_Before(stack), _Posteriors(stack)), stack)
+    posteriors = BatchPosteriors(stack.priors, stack.log_likelihoods(), stack.values)
+    case = _EveryPair(After(_Before(stack), posteriors), stack)
     weights = stack.weights.flatten(1)[:, :, None]
     honest = torch.cat([weights, weights * stack.true[:, None]], -1)
     found = []
@@ -125,7 +127,7 @@ def evaluate_together(problems: Sequence[Small]) -> list[Outcome]:
             regrets = regrets.where(weights.mT > 0, 0.0)
         found.append([regrets @ weights])
         if first.cell.options.tails:
-            found[-1] += [regrets.clamp_(min=0) @ weights, regrets.gt_(THRESHOLD) @ honest]
+            found[-1] += [regrets.clamp_(min=0) @ weights, regrets.gt_(rule.threshold) @ honest]
     sums = torch.stack([torch.cat(each, -1) for each in found], 2).add_(0.0).numpy()
     lost = real(case.after.impossible).unflatten(0, (len(problems), -1))
     impossible = (lost @ stack.weights.sum(2, keepdim=True))[..., 0].numpy()
@@ -152,8 +154,8 @@ class _Stack:
         #: Whether the utterance of each pair is true.
         self.true = _truth(language)
         priors = torch.stack([problem.listener.prior._joint.log_table for problem in problems])
-        #: The log priors `[cell, 1, state]`.
-        self.log_priors = priors.repeat_interleave(self.each, 0)[:, None]
+        #: The priors, in a batch of `[cell, 1]`.
+        self.priors = Rows(language.space.states(), priors.repeat_interleave(self.each, 0)[:, None])
 
     def log_likelihoods(self) -> Tensor:
         """What each listener assumes, as `[cell, utterance, state]`."""
@@ -206,32 +208,7 @@ class _Before(Before):
 
     @memoised
     def mean(self, statistic: Statistic) -> Tensor:
-        return self._stack.values(statistic) @ self._stack.log_priors.exp().mT
-
-
-class _Posteriors(Posteriors):
-    """The posterior after every utterance, with its `logs` as `[cell, utterance, state]`."""
-
-    def __init__(self, stack: _Stack) -> None:
-        self._stack, logs = stack, stack.log_likelihoods() + stack.log_priors
-        totals = logs.logsumexp(-1, keepdim=True)
-        self.impossible = totals[..., 0].isneginf()
-        self.logs = logs.sub_(finite(totals))
-        if self.cells_with_impossible:
-            self.logs = stack.log_priors.where(self.impossible[..., None], self.logs)
-        self.probs = self.logs.exp()
-
-    def mean(self, statistic: Statistic) -> Tensor:
-        return self._stack.values(statistic) @ self.probs.mT
-
-    def fill_impossible(self, values: Tensor, fill: float) -> Tensor:
-        return values  # They hold the prior already.
-
-    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        return self.logs[:, which, self._stack.listener._space.index(states)]
-
-    def joint(self, cell: int, conversation: int) -> Joint:
-        return TableJoint.of_table(self._stack.listener._space, self.logs[cell, conversation])
+        return self._stack.priors.mean(self._stack.values(statistic)).mT
 
 
 class _EveryPair(Case):
@@ -239,8 +216,8 @@ class _EveryPair(Case):
 
     def __init__(self, after: After, stack: _Stack) -> None:
         super().__init__(after)
-        assert isinstance(after.posteriors, _Posteriors)
-        self._stack, self._posteriors = stack, after.posteriors
+        assert isinstance(after.posteriors, BatchPosteriors)
+        self._stack, self._rows = stack, after.posteriors.rows
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return (weights.mT @ self._stack.values(statistic)).flatten(1)
@@ -249,8 +226,11 @@ class _EveryPair(Case):
         return values.repeat_interleave(self._stack.weights.shape[2], 1)
 
     def prob_gain(self) -> Tensor:
-        return (self._posteriors.probs - self._stack.log_priors.exp()).flatten(1)
+        return (self._rows.probs - self._stack.priors.probs).flatten(1)
 
     def log_gain(self) -> Tensor:
-        before = self._stack.log_priors
-        return (self._posteriors.logs - before).masked_fill_(before.isneginf(), 0.0).flatten(1)
+        before, after = (
+            self._stack.priors.log_weights,
+            self._rows.log_weights - self._rows.log_total[..., None],
+        )
+        return (after - before).masked_fill_(before.isneginf(), 0.0).flatten(1)

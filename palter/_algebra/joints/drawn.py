@@ -1,0 +1,88 @@
+"""A sample that stands in for a distribution whose rows are too many to list."""
+
+import functools
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from palter._algebra.joints.joint import Joint
+from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.partition import Partition
+from palter._algebra.replicas import GROUPS, REPLICAS, group_weights, replica
+from palter._algebra.tensors import real, zeros
+from palter._core.errors import TooLargeError
+from palter._core.immutable import memoised
+
+_DRAWS = 40_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DrawnRows(MixtureJoint):
+    """Random draws from the `source`, in independent groups whose spread gives the error."""
+
+    source: Joint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.space, self.log_weights, self.columns, self.replicas, self.sampled
+        return functools.partial(DrawnRows, source=self.source), fields
+
+    def log_prob(self, states: Tensor) -> Tensor:
+        """A state that was not drawn keeps its probability."""
+        return self.source.log_prob(states)
+
+
+def with_rows(joint: Joint, kinds: Partition) -> Joint:
+    """The prior itself if an engine can reweight it by these kinds of state, or else a sample."""
+    if not kinds.readers and not kinds.scope:
+        return joint
+    if not joint.space.has_numbers and joint.space.fits_table(4 * GROUPS):
+        return joint
+    if isinstance(joint, MixtureJoint):
+        with suppress(TooLargeError):
+            joint.split(kinds)
+            return joint
+    elif joint.space.fits_table(4):
+        return joint
+    drawn = _drawn(joint)
+    drawn.split(kinds)
+    return drawn
+
+
+def listable(joint: Joint, kinds: Partition) -> Joint:
+    """The distribution itself if its `rows` can be listed, or else a sample of it."""
+    try:
+        joint.rows(kinds)
+    except TooLargeError:
+        return _drawn(joint)
+    return joint
+
+
+def possible_states(joint: Joint, kinds: Partition) -> Tensor:
+    """A state of each kind that is possible, or a sample of them if they are too many."""
+    return listable(joint, kinds).rows(kinds).states
+
+
+@memoised
+def _drawn(joint: Joint) -> DrawnRows:
+    """Within a group, each feature's uniform numbers are spread evenly (a Latin hypercube)."""
+    random, width, each = np.random.default_rng(0), len(joint.space), _DRAWS // GROUPS
+    strata = random.permuted(np.broadcast_to(np.arange(each), (GROUPS, width, each)), axis=-1)
+    uniforms = real((strata + random.random(strata.shape)) / each).mT.reshape(-1, width)
+    rows = MixtureJoint.of_rows(joint.space, joint.sample(uniforms), zeros(_DRAWS))
+    logs = group_weights().log()[:, torch.arange(_DRAWS) // each]
+    if isinstance(joint, MixtureJoint):  # whose own particles, if any, add their error
+        members = joint.members_at(uniforms[:, 0])[0]
+        others = (
+            cast(MixtureJoint, replica(cast(Joint, joint), number)).log_weights - joint.log_weights
+            for number in range(REPLICAS)
+        )
+        logs = logs + torch.stack([other[members] for other in others])
+    replicas = tuple(
+        DrawnRows(joint.space, weights, rows.columns, source=replica(joint, number))
+        for number, weights in enumerate(logs.log_softmax(-1))
+    )
+    return DrawnRows(joint.space, rows.log_weights, rows.columns, replicas, True, source=joint)

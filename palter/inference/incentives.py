@@ -1,0 +1,146 @@
+"""What a strategic speaker weighs: what each utterance does to a listener, and how false it is."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from palter._algebra.features import Feature, State
+from palter._algebra.menu import Menu
+from palter._algebra.quantities import quantity_of
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import ByContent, real, zeros
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import PicklesItsFields, memoised, memoised_recently
+from palter._core.limits import count, require_time
+from palter.inference.engines.chooser import Chooser
+from palter.inference.engines.engine import Job
+from palter.models.listener import Listener
+from palter.models.rules import Rules
+from palter.models.stakes import Estimate
+
+#: A feature, an expression or a function of the state, or `None` for what the task is about.
+Quantity = Callable[[State], float] | str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Incentives(PicklesItsFields):
+    """Its states are as the speaker sees them: with claims, which of those are true.
+
+    `ordered` holds the features whose values are in order, with those values lowest first.
+    """
+
+    listener: Listener
+    goal: Statistic
+    ordered: tuple[Feature, ...]
+    rules: Rules
+
+    @staticmethod
+    def of(
+        listener: Listener, goal: Quantity, ordered: tuple[Feature, ...], rules: Rules
+    ) -> "Incentives":
+        if not (goal is None or isinstance(goal, str)):
+            checks.function(goal, "goal")
+        return _shared(listener, goal, ordered, rules)
+
+    @cached_property
+    def menu(self) -> Menu:
+        return self.rules.menu(self.listener._language)
+
+    @cached_property
+    def _job(self) -> Job:
+        job = Job(
+            self.listener.prior._joint, self.listener._likelihood(), 1, statistics=(self.goal,)
+        )
+        return replace(job, prior=Chooser().prior(job))
+
+    @cached_property
+    def before(self) -> float:
+        return float(self._job.prior.mean(self.goal))
+
+    @cached_property
+    def spread(self) -> float:
+        """The goal's standard deviation under the listener's prior."""
+        return math.sqrt(self._job.prior.variance(self.goal))
+
+    @cached_property
+    def shifts(self) -> Tensor:
+        """How far each utterance of the menu moves the listener's expectation of the goal."""
+        job, shifts = replace(self._job, n=len(self.menu)), zeros(len(self.menu))
+        engine, seconds = Chooser().choose(job)
+        require_time(seconds, f"Weighing {count(job.n)} utterances", "Set a lower budget=.")
+        for places, after in engine.update_menu(job, self.menu):
+            shifts[places] = after.fill_impossible(after.mean(self.goal) - self.before, 0.0)[0, 0]
+        return shifts
+
+    def distances(self, places: Tensor, states: Tensor) -> Tensor:
+        """How far some of the menu is from the truth of some states, as `[utterance, state]`.
+
+        It is `FORBIDDEN` or more for what the rules forbid.
+        """
+        return self._distances(ByContent(states))(places)
+
+    @memoised_recently
+    def _distances(self, states: ByContent) -> Callable[..., Tensor]:
+        language, codes = self.listener._language.seen, states.tensor
+        steps = [
+            gap[:, codes[:, slot]] if gap is not None else ~language.true(slot, codes)
+            for slot, gap in enumerate(self.steps)
+        ]
+        return self.rules.lies_on(
+            self.menu, language, codes, torch.cat([each.int() for each in steps])
+        )
+
+    @cached_property
+    def steps(self) -> list[Tensor | None]:
+        """For each slot that states an ordered feature, how far apart its values are."""
+        language = self.listener._language.seen
+        ranks = (_ranks(f, self.ordered) if language.of_features else None for f in language.slots)
+        return [None if each is None else (each[:, None] - each).abs() for each in ranks]
+
+
+def _ranks(feature: Feature, ordered: tuple[Feature, ...]) -> Tensor | None:
+    """The place of each of a feature's values from the lowest, or `None` if they have no order."""
+    if feature.numbers is not None:
+        return real(feature.numbers).argsort().argsort()
+    listed = next((each for each in ordered if each.name == feature.name), None)
+    return None if listed is None else torch.tensor(list(map(listed.code, feature.values)))
+
+
+def in_order(listener: Listener, names: Iterable[str]) -> tuple[Feature, ...]:
+    """The `ordered` of `Incentives`, for some of a listener's features."""
+    return tuple(listener._space[listener._space.position(name)] for name in names)
+
+
+@memoised
+def _shared(
+    listener: Listener, goal: Quantity, ordered: tuple[Feature, ...], rules: Rules
+) -> Incentives:
+    """Work out the incentives once and keep them on the listener, for all draws of a fit."""
+    return Incentives(listener, _statistic(listener, goal, ordered), ordered, rules)
+
+
+def _statistic(listener: Listener, goal: Quantity, ordered: tuple[Feature, ...]) -> Statistic:
+    space, stakes = listener._space, listener._stakes()
+    if isinstance(goal, str) and goal in space.names and space[space.names[goal]].numbers is None:
+        position = space.names[goal]
+        if (ranks := _ranks(space[position], ordered)) is None:
+            raise InputError(
+                f"The values of {goal!r} have no order, so it cannot be a goal. "
+                "Give a function of the state."
+            )
+        return Statistic.per_feature(space, {position: real(ranks)[None]})
+    if goal is not None:
+        return quantity_of(goal, listener.prior._joint, "The goal")
+    if isinstance(stakes, Estimate):
+        return stakes.quantity.combined(real([[1.0]]), stakes.centre)
+    if stakes is None or stakes.payoffs.rows > 1:
+        raise InputError(
+            "Give a goal=: a feature's name, or a function of the state. There is a default only "
+            "if the listener's task is to accept or to estimate."
+        )
+    return stakes.payoffs

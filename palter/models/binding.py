@@ -1,0 +1,56 @@
+"""Making a listener ready for one computation."""
+
+from typing import Any
+
+import pandas as pd
+
+from palter._core import checks
+from palter._tables import coding
+from palter.models.listener import Listener
+from palter.models.overhearing import overheard
+from palter.models.priors import Prior
+from palter.models.questions import Questions, questions_for
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import language_of
+
+
+def bind(
+    listener: Listener,
+    *,
+    speaker: Speaker | None = None,
+    world: Any = None,
+    said: Any = None,
+    questions: Questions = None,
+) -> Listener:
+    """The listener, ready for this speaker, these true states and these utterances.
+
+    A listener with no vocabulary takes the speaker's, or else hears just the claims in `said`, a
+    list or a table of utterances. Any new number in `world`, which is a state, a table or a prior,
+    joins its prior at probability 0.
+    """
+    checks.instance(listener, Listener, "listener")
+    if listener.vocabulary is None and speaker is not None and speaker.vocabulary is not None:
+        listener = listener.replace(vocabulary=speaker.vocabulary)
+    space = listener._space
+    if space.has_numbers and world is not None:
+        if isinstance(world, Prior):
+            seen = {f.name: f.numbers for f in world._space if f.numbers is not None}
+        else:
+            seen = coding.numbers_in(world, space)
+        space = space.including(seen)
+    language = None
+    if listener.vocabulary is None and said is not None:
+        asked = [q.feature for q in questions_for(questions, len(said)) if q]
+        language = overheard(space, said, asked, listener.assumes is None)
+    if language is None and space is listener._space:
+        return listener
+    return listener._hearing(language or language_of(space, listener.vocabulary))
+
+
+def true_statements(listener: Listener, states: Any) -> Any:
+    """What could truly be stated of a state or a table, in the form of `bind`'s `said`."""
+    names = list(listener._space.names)
+    if isinstance(states, pd.DataFrame):
+        return states.filter(names) if listener._space.wide else None
+    row = checks.mapping(states, "The state", "{'large': True}")
+    return [{name: row[name] for name in names if name in row}]

@@ -1,0 +1,296 @@
+"""Finding the best allowed utterances in each state, by whichever exact way is cheapest."""
+
+import functools
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._algebra.computed_channels import Choices
+from palter._algebra.features import OMITTED, has_gaps
+from palter._algebra.joints.drawn import listable
+from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.language import Language
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import BLOCK, ByContent, real, zeros
+from palter._core.display import progress_bar
+from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised, memoised_recently
+from palter._core.limits import count, memory_limit, require_memory, require_time
+from palter.models.epsilon import epsilon_likelihood
+from palter.models.rules import FORBIDDEN, Rules
+from palter.planning.beam import Beam
+from palter.planning.cheapest import Cheapest
+from palter.planning.objective import Objective, best_of
+from palter.regret.cases import Pairs
+from palter.regret.costs import seconds_for_pairs, seconds_to_score, seconds_to_survey
+from palter.regret.scorer import Scorer
+
+#: With more distinct decisions than this, `Cheapest` is no gain.
+_FEW_DECISIONS = 16
+#: Up to this many values of an utterance in a type of state, no other way is worth a thought.
+_FEW_VALUES = 1 << 21
+SMALLER = "Set a budget= or truthful=True, or use fewer features."
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The choice of a speaker with this objective and these rules, facing the scorer's listener.
+
+    Ties in value go to fewer lies, then to fewer statements, and are then shared equally.
+    """
+
+    scorer: Scorer
+    objective: Objective
+    rules: Rules
+
+    @property
+    def language(self) -> Language:
+        return self.scorer.listener._language
+
+    @cached_property
+    def _types(self) -> Partition:
+        """Kinds of state, within each of which an utterance has one value."""
+        (rule,) = self.scorer.rules.values()
+        return rule.kinds(self.language.space)
+
+    def seconds(self) -> float:
+        """Roughly how long `exact` takes, in all the states that the listener thinks possible."""
+        if self._table is not None:
+            return 0.0
+        prior = self.scorer.prior
+
+        def states(kinds: Partition) -> Tensor:
+            return (
+                (listable(prior, kinds) if isinstance(prior, MixtureJoint) else prior)
+                .rows(kinds)
+                .states
+            )
+
+        types = states(self._types)
+        few = len(types) * self.rules.count_utterances(self.language) <= _FEW_VALUES
+        return self._plan(types if few else states(self.scorer.kinds))[0]
+
+    def exact(self, states: Tensor) -> Choices:
+        """The best utterances in each of `[n, feature]` states."""
+        seconds, way = self._plan(states)
+        require_time(seconds, f"Weighing every utterance in {count(len(states))} states", SMALLER)
+        return way(states)
+
+    def by_beam(self, states: Tensor) -> Choices:
+        """The best that a beam search comes across."""
+        what = f"A beam search in each of {count(len(states))} states"
+        require_time(len(states) * self.beam.seconds(), what, "Use method='monte_carlo'.")
+        found = [self._searched(tuple(codes)) for codes in states.tolist()]
+        return _shared(
+            torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(found)
+        )
+
+    @cached_property
+    def beam(self) -> Beam:
+        return Beam(self.scorer, self.objective, self.rules)
+
+    @memoised
+    def _searched(self, codes: tuple[int, ...]) -> Tensor:
+        truth = torch.tensor([codes])
+        if self.rules.stuck(self.language, truth):
+            return torch.full((1, len(self.language.slots)), OMITTED)
+        said, values, _ = self.beam.search(truth[0])
+        return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
+
+    def _plan(self, states: Tensor) -> tuple[float, Callable[[Tensor], Choices]]:
+        if not has_gaps(states) and self._table is not None:
+            return 0.0, self._from_table
+        listed = self.rules.count_utterances(self.language)
+        types = len(self._types.group(states)[0])
+        with suppress(TooLargeError):
+            if types * listed <= _FEW_VALUES or types * listed <= self.rules.count(
+                self.language, states
+            ):
+                require_memory(
+                    4 * listed * (types + self.rules.longest(self.language)), "The menu", SMALLER
+                )
+                return seconds_to_score(self.scorer, listed, types * listed), self._by_scan
+        pairs = self.rules.count(self.language, states)
+        return seconds_for_pairs(self.scorer, pairs, listed), self._by_pairs
+
+    def _winners(
+        self, states: Tensor, rows: Tensor, said: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        near = best_of(rows, values, tie=self.objective.tie(self.scorer, values))
+        rows, said = rows[near], said[near]
+        lies = self.language.lies(states[rows], said).sum(-1)
+        best = best_of(rows, -lies, -(said != OMITTED).sum(-1))
+        return rows[best], said[best]
+
+    def _by_pairs(self, states: Tensor) -> Choices:
+        """Score every allowed utterance in every state."""
+        parts = []
+        with progress_bar("Planning") as advance:
+            for rows, said in self.rules.allowed(self.language, states):
+                values = self.scorer.score_all(states[rows], said)[0][0]
+                parts.append(self._winners(states, rows, said, values))
+                advance(len(rows.unique()) / len(states))
+        return _shared(*map(torch.cat, zip(*parts, strict=True)))
+
+    def values(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The value of all the menu in each type of state, `[type, u]`, and each state's type."""
+        examples, kind = self._types.group(states)
+        return self._values(ByContent(examples)), kind
+
+    @memoised_recently
+    def _values(self, examples: ByContent) -> Tensor:
+        menu, states = self.rules.menu(self.language), examples.tensor
+        require_memory(
+            2 * len(menu) * len(states), f"Weighing {count(len(menu))} utterances", SMALLER
+        )
+        found = zeros(len(states), len(menu))
+        for places, after in self.scorer.hear_menu(menu):
+            n = len(places)
+            for pairs in torch.arange(len(states) * n).split(
+                max(1, BLOCK // (self.scorer.rows + states.shape[1]))
+            ):
+                kind, which = pairs // n, pairs % n
+                found[kind, places[which]] = self.scorer.regrets(Pairs(after, which, states[kind]))[
+                    0, 0
+                ]
+        return found
+
+    def allowed_values(self, places: Tensor, states: Tensor) -> Tensor:
+        """The value of some of the menu in each state, `[u, n]`, and −inf where it is forbidden."""
+        values, kind, lies = self._on(ByContent(states))
+        found = values[:, places].T[:, kind].masked_fill_(lies(places) >= FORBIDDEN, -math.inf)
+        if found.isposinf().any():
+            raise InputError("Some utterance has an infinite value. Use rationality=inf.")
+        return found
+
+    @memoised_recently
+    def _on(self, states: ByContent) -> tuple[Tensor, Tensor, Callable[..., Tensor]]:
+        menu = self.rules.menu(self.language)
+        return *self.values(states.tensor), self.rules.lies_on(menu, self.language, states.tensor)
+
+    def _by_scan(self, states: Tensor) -> Choices:
+        """Score each utterance once, and let each state take the first that it may, best first."""
+        menu, (values, kind) = self.rules.menu(self.language), self.values(states)
+        lies, found = self.rules.lies_on(menu, self.language, states), []
+        ties, base = self.objective.tie(self.scorer, values), menu.items.shape[1] + 1
+        for row, tie, rows in zip(
+            values, ties, kind.argsort().split(kind.bincount().tolist()), strict=True
+        ):
+            # A rank counts the steps down in value, then the lies, and then the statements.
+            falling, order = row.sort(descending=True)
+            steps = pad((falling[:-1] - falling[1:] > tie[order[1:]]).cumsum(0), (1, 0))
+            ranks, again = (steps * base**2 + menu.lengths[order]).sort()
+            found += _scan(order[again], ranks.numpy(), lies, base, rows)
+        rows, places = map(torch.cat, zip(*found, strict=True))
+        used, which = places.unique(return_inverse=True)
+        return _shared(rows, menu.said(used), which)
+
+    @cached_property
+    def _table(self) -> Choices | None:
+        """The choices in all states, from valuing each of the listener's decisions once in each.
+
+        `None` unless features are stated, only the decision matters, the decisions are few, and
+        what must be said does not depend on the state.
+        """
+        language, space, rules = self.language, self.language.space, self.rules
+        total = math.prod(size + 1 for size in space.shape)
+        if not (language.of_features and self.objective.by_decision(self.scorer.listener)):
+            return None
+        if 48 * total > memory_limit() or space.has_numbers:
+            return None
+        if rules.budget is not None and rules.count(language, space.states()) < total:
+            return None
+        if (unmatched := self._open_utterances()) is None:
+            return None
+        decisions, members = self._every_decision().numpy(), list[np.ndarray]()
+        while unmatched.any():
+            if len(members) == _FEW_DECISIONS:
+                return None
+            members.append(unmatched & (decisions == decisions[:, [unmatched.argmax()]]).all(0))
+            unmatched &= ~members[-1]
+        search = Cheapest(np.stack(members), space.shape, rules.truthful)
+        examples = np.unravel_index([each.argmax() for each in members], np.add(space.shape, 1))
+        said = torch.tensor(np.stack(examples, -1) + OMITTED).repeat_interleave(space.size(), 0)
+        values = self.scorer.score_all(space.states().repeat(len(members), 1), said)[0][0]
+        least, groups = (
+            real(search.least).flatten(),
+            torch.arange(space.size()).repeat(len(members)),
+        )
+        tie, cost = self.objective.tie(self.scorer, values), least.nan_to_num(posinf=0).long()
+        best = best_of(groups, least.isfinite(), values, -cost, tie=tie).reshape(len(members), -1)
+        return _shared(*map(torch.from_numpy, search.utterances(best.numpy())))
+
+    def _from_table(self, states: Tensor) -> Choices:
+        assert self._table is not None
+        return self._table.repeated(self.language.space.index(states))
+
+    def _every_decision(self) -> Tensor:
+        """The decision after each utterance that can be made, as `[part of it, utterance]`."""
+        scorer, stakes = self.scorer, self.scorer.listener._stakes()
+        assert stakes is not None
+        anything = epsilon_likelihood(self.language, [0.5])
+        what = f"Weighing all {count(anything.size)} utterances"
+        require_time(seconds_to_survey(scorer, scorer.prior, anything), what, "Set a budget=.")
+        cases = scorer.survey(scorer.prior, anything)
+        return torch.cat(
+            [case.after.decision(scorer.listener._policy, stakes)[0] for case in cases], -1
+        )
+
+    def _open_utterances(self) -> np.ndarray | None:
+        """Which of all utterances the rules allow, truth apart, if that is so in every state."""
+        language, rules, shape = self.language, self.rules, self.language.space.shape
+        stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in shape]
+        if not rules.restrictions and rules.budget is None:
+            return np.ones(math.prod(map(len, stated)), bool)
+        states = language.space.states()
+        each = replace(rules, truthful=False).fillings(language, states)
+        if rules.stuck(language, states).any() or any((e != e[0]).any() for e in each):
+            return None
+        lengths = torch.from_numpy(functools.reduce(np.add.outer, stated).ravel())
+        filled = functools.reduce(np.logical_and.outer, [e[0].numpy() for e in each]).ravel()
+        return filled & rules.fits(lengths).numpy()
+
+
+def _shared(rows: Tensor, said: Tensor, which: Tensor | None = None) -> Choices:
+    """The choices in which each state shares equally among its utterances."""
+    return Choices.of(rows, said, -real(rows.bincount()).log()[rows], which)
+
+
+def _scan(
+    order: Tensor,
+    ranks: np.ndarray,
+    lies: Callable[[Tensor, Tensor], Tensor],
+    cost: int,
+    rows: Tensor,
+) -> list[tuple[Tensor, Tensor]]:
+    """Pairs of one of the `rows`, and an utterance that has the lowest rank there.
+
+    The utterances are in `order` of their `ranks`, to which each lie adds its `cost`. A row stops
+    looking as soon as nothing that is left could be as good as what it has.
+    """
+    best, active = np.full(len(rows), np.iinfo(np.int64).max), np.arange(len(rows))
+    found, start = [], 0
+    while len(active):
+        # Rows can stop only where the rank rises, so a step ends at such a place if it can.
+        stop = min(start + max(32, min(2 * start, BLOCK // 4 // len(active))), len(ranks))
+        stop = (
+            stop
+            if (rise := ranks.searchsorted(ranks[stop - 1])) <= start or stop == len(ranks)
+            else rise
+        )
+        told = lies(order[start:stop], rows[active]).numpy()
+        utterance, row = np.nonzero(told < FORBIDDEN)
+        keys = ranks[start + utterance] + cost * told[utterance, row]
+        np.minimum.at(best, row := active[row], keys)
+        leading = keys == best[row]
+        found.append((row[leading], start + utterance[leading], keys[leading]))
+        start = stop
+        active = active[best[active] >= ranks[start]] if start < len(ranks) else active[:0]
+    return [(rows[row[key == best[row]]], order[at[key == best[row]]]) for row, at, key in found]
