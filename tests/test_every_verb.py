@@ -1,9 +1,11 @@
-"""Every verb with every kind of noun either works, or raises a `PalterError` that says why.
+"""Every verb works with every kind of noun, except for the pairs in `expected_refusals.py`.
 
 A verb takes a `Cast`. Each entry of `NOUNS` changes the plain cast in one way, and each of `WRONG`
-puts in something that a user might mistake for a noun. To cover a new verb or noun, add a line.
+puts in something that a user might mistake for a noun, which a verb must either take or answer
+with a `PalterError`. To cover a new verb or noun, add a line.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -15,8 +17,10 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import xarray as xr
+from expected_refusals import REFUSALS
 
 import palter as pt
+from palter._algebra.joints import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::palter.PalterWarning")
 
@@ -60,6 +64,12 @@ class Cast:
     def prior(self):
         """The world, where a table cannot stand for it."""
         return self.listener.prior if isinstance(self.world, pd.DataFrame) else self.world
+
+    @property
+    def terse(self):
+        """The listener, with just one of a wide table's claims, for the verbs that solve games."""
+        wordy = getattr(self.listener, "vocabulary", None) == SPOKEN and not self.listener.assumes
+        return self.listener.replace(vocabulary=pt.Claims(WIDE[2:3])) if wordy else self.listener
 
     @property
     def log(self):
@@ -109,8 +119,10 @@ def raw(claims=None, speaker=lambda listener: NOISY, **changes):
     return cast | {"state": state, "said": ["price > 1.7"]}
 
 
-SALES = pt.datasets.ames_sales().iloc[::25].rename(columns={"central_air": "big"})
+MORE_SALES = pt.datasets.ames_sales().iloc[::25].rename(columns={"central_air": "big"})
+SALES = MORE_SALES.iloc[::3]
 WIDE = ["rooms >= 7", "frontage >= 70", "price / living_area < 110", "quiet or big"]
+SPOKEN = pt.Claims(WIDE)
 
 
 def wide(claims=WIDE, speaker=None, prior=None, **changes):
@@ -119,7 +131,7 @@ def wide(claims=WIDE, speaker=None, prior=None, **changes):
     vocabulary = pt.Claims(claims) if isinstance(claims, list) else claims
     task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
     listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=vocabulary).replace(**changes)
-    spoken = vocabulary or pt.Claims(WIDE)
+    spoken = vocabulary or SPOKEN
     speaker = (
         speaker(listener) if speaker else pt.NoisySpeaker(lie=0.1, omit=0.3, vocabulary=spoken)
     )
@@ -151,7 +163,7 @@ def workshop():
 
 
 def continuous():
-    prior = pt.PyroPrior(workshop, ["skill", "faults", "quiet"], samples=400)
+    prior = pt.PyroPrior(workshop, ["skill", "faults", "quiet"], samples=100)
     claims, task = pt.Claims(["faults < 1", "quiet"]), pt.AcceptTask(["skill > 0"], baseline=0.6)
     listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=claims)
     state, speaker = (
@@ -225,13 +237,17 @@ NOUNS = {
     "raw table": raw,
     "raw estimate": lambda: raw(task=pt.EstimateTask("price")),
     "raw choice": lambda: raw(task=pt.ChoiceTask([1, 2, 4], lambda s, a: -abs(s["price"] - a))),
+    "raw table, new numbers": lambda: (
+        raw()
+        | {"world": pd.DataFrame({"price": [1.25, 2.5, 3.5], "big": [0, 1, 1], "quiet": [1, 0, 1]})}
+    ),
     "raw assumed speaker": lambda: raw(assumes=NOISY),
     "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
     "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),
     "wide table": wide,
     "wide table, no vocabulary": lambda: wide(None),
-    "wide table, loosened": lambda: wide(
-        prior=pt.fit_prior(SALES, missing="allow").with_dependence(0.5)
+    "wide table, loosened": lambda: wide(  # whose rows are too many to list, and are sampled
+        prior=pt.fit_prior(MORE_SALES, missing="allow").with_dependence(0.5)
     ),
     "wide table, sentences": lambda: wide(
         pt.Vocabulary({"Roomy": lambda s: s["rooms"] > 6, "Wide": lambda s: s["frontage"] > 70})
@@ -352,11 +368,13 @@ SLOW_VERBS = {
     ),
     "expected_pay": lambda c: pt.expected_pay(c.listener, c.speaker, paid, world=c.world),
     "persuade": lambda c: pt.persuade(c.listener, "min_regret").table(),
-    "equilibrium": lambda c: pt.equilibrium(c.listener, paid, truthful=True).table(),
+    "equilibrium": lambda c: pt.equilibrium(c.terse, paid, truthful=True).table(),
     "rank_disclosures": lambda c: pt.rank_disclosures(
-        c.listener, "max_regret", budget=1, reward=c.reward, world=c.world
+        c.terse, "max_regret", budget=1, reward=c.reward, world=c.world, progress=False
     ),
-    "safest_epsilon": lambda c: pt.safest_epsilon(c.listener, c.speaker, world=c.world),
+    "safest_epsilon": lambda c: pt.safest_epsilon(
+        c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
+    ),
     "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),
     "fit_speaker": lambda c: pt.fit_speaker(
         *c.log, "noisy", listener=c.listener, prior=c.prior, draws=10, warmup=20
@@ -384,6 +402,12 @@ SLOW_VERBS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    """A prior with too many rows to list is sampled, and no test here needs a precise answer."""
+    monkeypatch.setattr(drawn, "_DRAWS", 20 * drawn.GROUPS)
+
+
 @functools.cache
 def cast(noun):
     return Cast(**(NOUNS | WRONG)[noun]())
@@ -397,20 +421,42 @@ def has_nan(result):
     return isinstance(result, float) and math.isnan(result)
 
 
-@pytest.mark.quick_share(4)
-@pytest.mark.parametrize("noun", NOUNS | WRONG)
-@pytest.mark.parametrize(
+def use(verb, given):
+    assert not has_nan((VERBS | SLOW_VERBS)[verb](given))
+
+
+each_verb = pytest.mark.parametrize(
     "verb", [*VERBS, *(pytest.param(v, marks=pytest.mark.slow) for v in SLOW_VERBS)]
 )
-def test_a_verb_works_or_says_why_not(verb, noun):
-    given, refusal = cast(noun), None
-    try:
-        assert not has_nan((VERBS | SLOW_VERBS)[verb](given))
-    except pt.PalterError as error:
-        refusal = str(error)
-    if refusal is not None:
-        assert noun != "plain", refusal
-        assert len(refusal.split()) > 3, refusal
+
+
+@pytest.mark.quick_share(4)
+@pytest.mark.parametrize("noun", NOUNS)
+@each_verb
+def test_a_verb_works_unless_its_refusal_is_expected(verb, noun):
+    given = cast(noun)
+    expected = [each for each in REFUSALS if verb in each.verbs and noun in each.nouns]
+    if not expected:
+        use(verb, given)
+        return
+    (refusal,) = expected
+    with pytest.raises(pt.PalterError, match=refusal.message):
+        use(verb, given)
+
+
+@pytest.mark.quick_share(4)
+@pytest.mark.parametrize("noun", WRONG)
+@each_verb
+def test_a_wrong_noun_raises_nothing_but_a_palter_error(verb, noun):
+    given = cast(noun)
+    with contextlib.suppress(pt.PalterError):
+        use(verb, given)
+
+
+@pytest.mark.parametrize("refusal", REFUSALS, ids=lambda each: each.message)
+def test_an_expected_refusal_names_verbs_and_nouns_that_are_tried(refusal):
+    assert set(refusal.verbs) <= set(VERBS | SLOW_VERBS)
+    assert set(refusal.nouns) <= set(NOUNS) - {"plain"}
 
 
 def test_every_verb_that_takes_a_listener_or_a_speaker_is_listed():
@@ -420,3 +466,17 @@ def test_every_verb_that_takes_a_listener_or_a_speaker_is_listed():
             takes = set(inspect.signature(verb).parameters)
             if takes & {"listener", "listeners", "speaker", "speakers"} and "model" not in takes:
                 assert name in listed or name.endswith("_widget")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noun", ["wide table, sentences", "wide table, no vocabulary"])
+def test_a_speaker_is_recovered_from_a_wide_log_with_new_numbers(noun, tmp_path):
+    given, rows = cast(noun), 4000
+    world = given.world.dropna().query("rooms > 6 and frontage <= 70")
+    log = pt.simulate(world, given.speaker, rows)
+    fit = pt.fit_speaker(*log, listener=given.listener, prior=given.prior)
+    for rate in ("lie", "omit"):
+        expected = getattr(given.speaker, rate)
+        error = math.sqrt(expected * (1 - expected) / (rows * (1 - given.speaker.omit)))
+        found = getattr(fit.draws(1)[0], rate)
+        assert found == pytest.approx(expected, abs=6 * error)

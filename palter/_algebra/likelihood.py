@@ -361,8 +361,17 @@ class Likelihood(PicklesItsFields):
 
     @property
     def size(self) -> int:
-        """The number of utterances listed."""
+        """The number of utterances listed. A computed channel lists its own once it is `used`."""
         return math.prod(len(channel.options) for channel in self.channels)
+
+    @property
+    def most_utterances(self) -> int:
+        """At most how many utterances are possible. Unlike `size`, this lists none of them."""
+        shape = self.language.slots.shape
+        return math.prod(
+            len(c.options) if isinstance(c, Channel) else math.prod(shape[i] + 1 for i in c.slots)
+            for c in self.channels
+        )
 
     def utterances(self, start: int = 0, stop: int | None = None) -> Tensor:
         """A range of the listed utterances, as `[n, slot]`."""

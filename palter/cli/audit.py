@@ -12,7 +12,6 @@ from palter._core.errors import FileError
 from palter.cli import table_options
 from palter.cli.common import add_json_option, print_json
 from palter.io.files import as_path, make_folder
-from palter.models.tasks import AcceptTask
 from palter.studies.audit import report as audit_report
 from palter.studies.audit.analysis import Settings, audit
 from palter.studies.audit.sections import Source
@@ -28,14 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="CSV, TSV, xlsx or Parquet, with a row for each case (default: the Ames houses)",
     )
-    add(
-        "--wants",
-        type=table_options.claims,
-        metavar="CLAIMS",
-        help='what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
+    table_options.add_task_options(
+        parser,
+        'what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
         "feature; for Ames, many_bedrooms,big_lot,quiet)",
     )
-    add("--baseline", type=float, default=0.7, metavar="X", help="the pay for declining (0.7)")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (%(default)s)")
     add("--min-regret", type=float, metavar="X", help="a row is misled above this (%(default)s)")
     add("--shuffles", type=int, metavar="N", help="shuffles for the control, or 0 (%(default)s)")
@@ -49,20 +45,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings = _settings(options)
-    baseline = checks.probability(options.baseline, "--baseline")
     folder = as_path(options.out)
     _check_folder(folder, options.table)
     own = options.table is not None
     states = table_options.read_states(options.table if own else datasets.ames(), options)
     wanted = options.wants
-    if wanted is None:
+    if wanted is None and options.gain is None:
         wanted = [f.name for f in states.space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = AcceptTask(table_options.wants(wanted, states.space, states.skipped), baseline=baseline)
+    task = table_options.task(wanted, options, states)
     result = audit(states.table, task, settings)
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
-    source = Source(name, _command(options, wanted), states.skipped)
+    source = Source(name, _command(options, wanted, task.baseline), states.skipped)
     audit_report.write(result, source, make_folder(folder))
     if options.json:
         print_json(audit_report.as_json(result, source))
@@ -82,12 +77,12 @@ def _settings(options: argparse.Namespace) -> Settings:
     )
 
 
-def _command(options: argparse.Namespace, wanted: list[str]) -> str:
+def _command(options: argparse.Namespace, wanted: list[str] | None, baseline: float) -> str:
     """The line for a POSIX shell that repeats this audit, with its defaults spelt out."""
-    words, given = ["palter", "audit"], vars(options) | {"wants": wanted}
+    words, given = ["palter", "audit"], vars(options) | {"wants": wanted, "baseline": baseline}
     if options.table is not None:
         words.append(f"./{options.table}" if options.table.startswith("-") else options.table)
-    for name in ("wants", "baseline", *asdict(Settings()), *table_options.OPTIONS):
+    for name in ("wants", "gain", "baseline", *asdict(Settings()), *table_options.OPTIONS):
         flag, value = f"--{name.replace('_', '-')}", given[name]
         if value is True:
             words.append(flag)

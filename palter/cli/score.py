@@ -23,7 +23,6 @@ from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.regret.rewards import bind_rewards
 from palter.regret.score import score_table
@@ -41,10 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"or no in {_PREFIX}<claim>, or a list of claims in {_LIST}; an empty cell is an omission",
     )
     add("said", nargs="?", metavar="SAID", help="what was said, if that is a file of its own")
-    add("--listener", metavar="FILE", help="a saved listener, in place of the next four options")
+    add("--listener", metavar="FILE", help="a saved listener, in place of the next five options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
-    add("--wants", type=table_options.claims, metavar="CLAIMS", help="gives the listener a task")
-    add("--baseline", type=float, metavar="X", help="the pay for declining (0.7)")
+    table_options.add_task_options(parser, "what the listener wants, which gives it a task")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
@@ -236,7 +234,7 @@ def _statements(
 
 
 def _saved(options: argparse.Namespace) -> Listener:
-    for name in ("prior", "wants", "baseline", "epsilon"):
+    for name in ("prior", "wants", "gain", "baseline", "epsilon"):
         if getattr(options, name) is not None:
             raise InputError(f"A saved listener has its own settings, so leave out --{name}.")
     warn_ignored(options, ["categorical"], "as a saved listener has its own features")
@@ -249,13 +247,9 @@ def _built(cases: table_options.States, options: argparse.Namespace) -> Listener
     plain = not (cases.table.isna().any(axis=None) or column_features.is_raw(cases.table))
     family = "table" if plain and 8 * cases.space.size() <= memory_limit() else "rows"
     prior, task = fit_prior(cases.table, family, missing="allow"), None
-    if options.wants is not None:
-        baseline = checks.probability(
-            0.7 if options.baseline is None else options.baseline, "--baseline"
-        )
-        wants = table_options.wants(options.wants, cases.space, cases.skipped)
-        task = AcceptTask(wants, baseline=baseline)
+    if options.wants is not None or options.gain is not None:
+        task = table_options.task(options.wants, options, cases)
     elif options.baseline is not None:
-        raise InputError("--baseline needs --wants.")
+        raise InputError("--baseline needs --wants or --gain.")
     epsilon = checks.probability(0.1 if options.epsilon is None else options.epsilon, "--epsilon")
     return Listener(prior, epsilon=epsilon, task=task)

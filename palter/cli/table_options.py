@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from palter._algebra.claims.expressions import parse_expression
 from palter._algebra.claims.parser import is_claim, parse_claim, split_claims
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
@@ -19,6 +20,7 @@ from palter._core.values import tidy
 from palter._tables import coding, column_features
 from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
+from palter.models.tasks import AcceptTask
 
 #: The options of `add_options`, which say how a table is read.
 OPTIONS = ("columns", "categorical", "drop_incomplete", "decimal", "sheet", "encoding", "header")
@@ -45,7 +47,35 @@ def as_list(items: list[Any], read: Callable[[str], list[str]]) -> str:
     return written.getvalue()
 
 
-def wants(items: list[str], space: FeatureSpace, skipped: Mapping[str, str]) -> dict[str, Any]:
+def add_task_options(parser: argparse.ArgumentParser, wants_help: str) -> None:
+    add = parser.add_argument
+    add("--wants", type=claims, metavar="CLAIMS", help=wants_help)
+    add(
+        "--gain",
+        metavar="EXPRESSION",
+        help='in place of --wants, what buying pays, such as "120 * living_area - price"',
+    )
+    add("--baseline", type=float, metavar="X", help="the pay for declining (0.7; with --gain, 0)")
+
+
+def task(wanted: list[str] | None, options: argparse.Namespace, states: "States") -> AcceptTask:
+    """The buyer's task, from its wants or --gain, and --baseline."""
+    baseline = options.baseline
+    if options.gain is None:
+        baseline = checks.probability(0.7 if baseline is None else baseline, "--baseline")
+        return AcceptTask(_wants(wanted or [], states.space, states.skipped), baseline=baseline)
+    if wanted is not None:
+        raise InputError("Give --wants or --gain, and not both.")
+    if options.gain not in states.space.names:
+        try:
+            parse_expression(options.gain, states.space)
+        except InputError:
+            refuse_skipped(options.gain, states.skipped)
+            raise
+    return AcceptTask(gain=options.gain, baseline=checks.number(baseline or 0, "--baseline"))
+
+
+def _wants(items: list[str], space: FeatureSpace, skipped: Mapping[str, str]) -> dict[str, Any]:
     """The items of --wants, for `AcceptTask`. `skipped` says why a column is no feature."""
     if not items:
         raise InputError('Say what the buyer wants, as in --wants "quiet,roof=flat,price < 9000".')
@@ -76,9 +106,8 @@ def _want(item: str, space: FeatureSpace) -> tuple[str, Any]:
 def refuse_skipped(claim: str, skipped: Mapping[str, str]) -> None:
     """For a claim that could not be read, blame the skipped column that it names, if any."""
     for name in sorted(skipped, key=len, reverse=True):
-        if re.search(
-            rf"(^|^not |[<>=] *)[\"'`]?{re.escape(name)}[\"'`]? *($|[<>=!≤≥≠]| in\b)", claim
-        ):
+        before, after = r"^|\b(not|and|or) |[<>=(*/+-] *", r"$|[<>=!≤≥≠)*/+-]| (in|not|and|or)\b"
+        if re.search(rf"({before})[\"'`]?{re.escape(name)}[\"'`]? *({after})", claim):
             raise InputError(
                 f"{claim!r} is about a skipped column: {name!r} {skipped[name]}. "
                 "If it holds categories, keep it with --categorical."

@@ -25,6 +25,7 @@ from palter.models.stakes import Estimate
 
 #: A feature, an expression or a function of the state, or `None` for what the task is about.
 Quantity = Callable[[State], float] | str | None
+_NO_RULES = Rules(truthful=False, budget=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,8 @@ class Incentives(PicklesItsFields):
 
     listener: Listener
     goal: Statistic
-    ordered: tuple[Feature, ...]
-    rules: Rules
+    ordered: tuple[Feature, ...] = ()
+    rules: Rules = _NO_RULES
 
     @staticmethod
     def of(

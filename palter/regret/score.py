@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, State
-from palter._algebra.joints.drawn import with_rows
 from palter._algebra.language import Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
@@ -247,8 +245,7 @@ def score_belief(
     checks.instance(belief, Prior, "belief")
     listener = bind(bind(listener.replace(epsilon=0.5), world=belief), world=state, said=[{}])
     scorer = Scorer.of(listener, rewards, "auto")
-    joint = belief._joint.on(listener._space, "The belief")
-    joint = with_rows(joint, replace(scorer.job(1), prior=joint).kinds)
+    joint = scorer.believing(belief._joint.on(listener._space, "The belief")).prior
     silence = listener._turns([{}])
     after = After(scorer.before, update_one(joint, silence, scorer.chooser))
     case = Pairs(after, torch.tensor([0]), given_state(scorer, state))
@@ -312,7 +309,7 @@ def score_table(
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths, kept = given_rows(scorer, states)
     states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
-    seconds = seconds_to_score(scorer, min(len(said), scorer.assumed.size), len(said))
+    seconds = seconds_to_score(scorer, min(len(said), scorer.assumed.most_utterances), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)
     if ruled_out.any():

@@ -165,6 +165,28 @@ def test_a_raw_table_is_audited_as_it_comes(capsys):
     assert worst.set_index("line")["regret"].to_dict() == pytest.approx(expected.to_dict())
 
 
+@pytest.mark.slow
+def test_a_gain_takes_the_place_of_wants(capsys):
+    table = cars()[["price (k$)", "kerb weight", "boot", "body"]].fillna(300)
+    table.to_csv("cars.csv", index=False)
+    gain = "boot / 20 - price (k$)"
+    result, _ = audited(capsys, "cars.csv", "--gain", gain, "--shuffles", "19")
+    assert (result["gain"], result["wants"], result["baseline"]) == (gain, {}, 0)
+    assert "--gain" in result["command"]
+    pay, worst = table["boot"] / 20 - table["price (k$)"], result["worst_truths"][0]
+    assert worst["reward"] == "task"
+    assert np.isclose(pay.abs(), worst["regret"]).any()
+
+
+def test_a_log_is_scored_by_a_gain(capsys):
+    log = pd.DataFrame({"worth": [9, 8, 1, 2], "cost": [5, 6, 6, 5], "new": [1, 1, 1, 0]})
+    log.assign(said_new=[1, 1, 1, None]).to_csv("log.csv", index=False)
+    options = ["--gain", "worth - cost", "--epsilon", "0"]
+    assert main(["score", "log.csv", *options]) == 0
+    # The mean gain is −1/2, and 1/3 among the new ones, so the claim alone sells.
+    assert pd.read_csv("palter-scores.csv")["task"].tolist() == pytest.approx([-4, -2, 5, 0])
+
+
 def effects_by_hand(true, met, epsilon, baseline):
     """The rows misled and the harm, from whether each row meets the claim and each want."""
     before = met.mean(0)
@@ -295,6 +317,8 @@ def test_wants_are_split_outside_brackets_and_quotes(text, items):
         ("absent.csv", "Cannot read absent.csv"),
         ("--wants quite", "Did you mean 'quiet'"),
         ("--wants quiet=maybe", "Unknown value of 'quiet'"),
+        ("--wants quiet --gain quiet", "--wants or --gain, and not both"),
+        ("sweep.csv --gain 2*id", "is about a skipped column: 'id'"),
         ("--epsilon nan", "--epsilon must be"),
         ("sweep.csv --columns id,a", "'id' looks like an id. Choose the features with --columns"),
         ("sweep.csv --wants id>7", "is about a skipped column: 'id' looks like an id"),

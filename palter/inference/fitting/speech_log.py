@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from palter._algebra.claims.parser import is_claim
 from palter._algebra.completions import Completions
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
@@ -20,7 +21,7 @@ from palter._core.values import as_number, as_yes_no, is_missing
 from palter._tables import coding
 from palter._tables.labels import aligned, blank_rows, column_for, rows_of
 from palter._tables.utterances import encode_utterances
-from palter.models.vocabulary import Claims
+from palter.models.vocabulary import Claims, Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +130,23 @@ class Tables:
         names = sorted(set(meant), key=lambda each: (type(each).__name__, each))
         order = {name: place for place, name in enumerate(names)}
         return torch.tensor([order[each] for each in meant])[places], tuple(names)
+
+    def claims(self, space: FeatureSpace) -> Claims | None:
+        """The vocabulary of a table of utterances whose columns are claims about these features."""
+        names = list(self.utterances) if isinstance(self.utterances, pd.DataFrame) else []
+        others = (name for name in names if isinstance(name, str) and name not in space.names)
+        return Claims(names) if any(is_claim(name, space) for name in others) else None
+
+    def including_numbers(self, space: FeatureSpace, vocabulary: Vocabulary | None) -> FeatureSpace:
+        """The features, with each number of the log that they lack.
+
+        `Claims` need none of them, since `as_claims` leaves only truths and falsehoods.
+        """
+        if isinstance(vocabulary, Claims):
+            return space
+        for table in (self.states, self.utterances):
+            space = space.including(coding.numbers_in(table, space))
+        return space
 
     def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":
         """The log with a yes/no column for each claim, in the states and in what was said."""

@@ -27,6 +27,7 @@ from palter.regret.sweeps.grid import sweep
 from palter.studies.audit import ranges as audit_ranges
 from palter.studies.audit import rules as audit_rules
 from palter.studies.audit import truths as audit_truths
+from palter.studies.audit.baselines import pay_of
 
 #: A claim with a corrected p-value up to this is a finding.
 SIGNIFICANT = 0.05
@@ -38,6 +39,7 @@ _EPSILONS = np.linspace(0, 0.5, 21).round(3).tolist()
 _MOST_STATES, _MOST_PAIRS = 2**22, 2**25
 #: Sellers who make claims speak of so many wants, and of so many other columns.
 _SELLERS_WANTS, _SELLERS_CLAIMS = 3, 3
+_GAIN = "what buying gains"
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Audit:
 
 def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
     """Audit a table, each of whose columns is a feature."""
-    by_claims = not _searchable(table, settings.max_statements)
+    by_claims = task.gain is not None or not _searchable(table, settings.max_statements)
     prior = fit_prior(table, "rows" if by_claims else "table", missing="allow")
     buyer = Listener(prior, epsilon=settings.epsilon, task=task)
     wants = task._claims(prior._space)
@@ -199,9 +201,15 @@ def _defences(
     claims = [c if c in wants else plain.get(c, c) for c in _good_claims(buyer, wants, ranked)]
     claims = list(dict.fromkeys(claims))
     texts = list(dict.fromkeys([*wants, *claims]))
-    truths = pd.DataFrame(_truth(texts, table, buyer._space), columns=texts)
-    weights = task.weights and dict(zip(wants, task.weights.values(), strict=True))
-    same = AcceptTask(wants, baseline=task.baseline, weights=weights)
+    codes = _truth(texts, table, buyer._space)
+    truths = pd.DataFrame(codes == 1, columns=texts).astype("boolean").mask(codes == OMITTED)
+    if task.gain is None:
+        weights = task.weights and dict(zip(wants, task.weights.values(), strict=True))
+        same = AcceptTask(wants, baseline=task.baseline, weights=weights)
+    else:
+        states, pay = coding.encode_states(table, buyer._space, gaps=True), pay_of(buyer)
+        truths[_GAIN] = pd.Series(pay.at(states)[0].numpy()).mask(pay.undefined(states).numpy())
+        same = AcceptTask(gain=_GAIN, baseline=task.baseline)
     shuffles = min(settings.shuffles, audit_ranges.SHUFFLES)
     return audit_rules.rank_rules(truths, claims, same, settings.epsilon, shuffles, settings.seed)
 

@@ -23,16 +23,15 @@ from palter.findings.placebo import Placebo, as_states
 from palter.inference.fitting.priors.learn_prior import point_estimate
 from palter.models.fit_record import tallies_of
 from palter.models.listener import Listener
-from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.regret.given import unscorable
 from palter.regret.rewards import THRESHOLD
 from palter.regret.scorer import Scorer
+from palter.studies.audit.baselines import baselines, pay_of
 from palter.studies.audit.truths import truth_values
 
 #: A claim that does only chance harm beats so many shuffles at most one time in 20.
 SHUFFLES = 19
-_BASELINES = np.linspace(0.02, 0.98, 49).round(2).tolist()
 
 
 def measure(
@@ -50,20 +49,15 @@ def measure(
     The buyer's prior was fitted to `table`, and `wants` are those of its task, as claims. The
     variables are `misled` and `harm`, as in `rank_claims`, `most_harm_if_shuffled` and `holds`.
     """
-    task, fitted = buyer.task, buyer.prior._record
-    assert isinstance(task, AcceptTask)
+    fitted = buyer.prior._record
     assert fitted is not None
-    space, states = _as_told_apart(table, buyer._space, [*pitch, *wants])
+    space, states = _as_told_apart(table, buyer, [*pitch, *wants])
     record = replace(fitted, tallies=tallies_of(states, space))
-    baselines = sorted({*_BASELINES, task.baseline})
-    sizes = len(epsilons), len(baselines)
-    # Accepting pays the share of the wants that are met, so that share settles every baseline.
-    share = (
-        AcceptTask(task.wants, baseline=0, weights=task.weights)
-        ._bind(point_estimate(record, space, states)._joint)
-        .payoffs
-    )
-    declining = real(baselines)[:, None]
+    buyer = buyer.replace(prior=point_estimate(record, space, states))
+    # What accepting pays settles every baseline.
+    share, tried = pay_of(buyer), baselines(buyer, states, 50)
+    sizes, declining = (len(epsilons), len(tried)), real(tried)[:, None]
+    tie = TIE * max(share.magnitude, 1)
 
     def tally(regrets: Tensor, counts: Tensor) -> Tensor:
         return torch.stack([real(regrets > min_regret + THRESHOLD), regrets.clamp(min=0)]) @ counts
@@ -80,7 +74,7 @@ def measure(
         rows, said, counts, sums = rows[true], said[true], counts[true], zeros(2, 2, *sizes)
         for block in scorer.score(rows, said):
             weights, outlooks = counts[block.pairs], (block.case.before, block.case.after)
-            before, after = (real(each.mean(share) > declining + TIE) for each in outlooks)
+            before, after = (real(each.mean(share) > declining + tie) for each in outlooks)
             shares, which = share.at(rows[block.pairs])[0].unique(return_inverse=True)
             sums[:, 0] += tally(block.regrets, weights)
             sums[:, 1] += tally((before - after) * (shares - declining), which.bincount(weights))
@@ -96,20 +90,21 @@ def measure(
         "most_harm_if_shuffled": chance,
         "holds": (misled > 0) & (harm > chance + THRESHOLD),
     }
-    coords = {"reward": ["relevant", "task"], "epsilon": list(epsilons), "baseline": baselines}
+    coords = {"reward": ["relevant", "task"], "epsilon": list(epsilons), "baseline": tried}
     return xr.Dataset({name: (list(coords), each) for name, each in variables.items()}, coords)
 
 
 def _as_told_apart(
-    table: pd.DataFrame, space: FeatureSpace, claims: list[str]
+    table: pd.DataFrame, buyer: Listener, claims: list[str]
 ) -> tuple[FeatureSpace, Tensor]:
-    """The features that the claims are about, and their `[row, feature]` codes.
+    """The features that the claims and the buyer's pay are about, and their `[row, feature]` codes.
 
-    Neighbouring numbers that no claim tells apart become one value, so few rows are distinct.
+    Neighbouring numbers that neither tells apart become one value, so few rows are distinct.
     """
+    space = buyer._space
     parsed = [parse_claim(claim, space) for claim in claims]
     states, features, columns = coding.encode_states(table, space, gaps=True), [], []
-    kinds = Partition.of_all(space, (claim.kinds for claim in parsed))
+    kinds = Partition.of_all(space, [pay_of(buyer).kinds, *(claim.kinds for claim in parsed)])
     for position in kinds.scope:
         feature, cells = space[position], states[:, position]
         if feature.number:

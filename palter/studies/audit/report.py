@@ -113,6 +113,7 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "features": list(audit.table.columns),
         "skipped": dict(source.skipped),
         "wants": dict(audit.task.wants),
+        "gain": audit.task.gain,
         "baseline": audit.task.baseline,
         **asdict(audit.settings),
         "max_statements": audit.max_statements,

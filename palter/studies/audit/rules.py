@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from palter._algebra.features import FeatureSpace, Numbers
+from palter._core.values import YES_NO
+from palter._tables import coding
 from palter.models.listener import Listener
 from palter.models.rows import RowsPrior
 from palter.models.tasks import AcceptTask
@@ -45,23 +48,29 @@ def rank_rules(
 ) -> Defences | None:
     """Rank the rules, or give `None` if there are too many columns.
 
-    `truths` has a column for each claim and each of the task's wants, named by its text, that holds
-    1 where it is true, 0 where it is false, and −1 for an empty cell. Nothing else can matter.
+    `truths` has a yes/no column for each claim and each of the task's wants, named by its text,
+    and a column for the task's gain if it has one. Nothing else can matter.
     """
     if truths.shape[1] > MOST_COLUMNS:
         return None
 
+    values = {name: np.unique(cells.dropna()).tolist() for name, cells in truths.items()}
+    space = FeatureSpace.of(
+        {n: YES_NO if truths[n].dtype == "boolean" else Numbers(v) for n, v in values.items()}
+    )
+    real = coding.encode_frame(truths, space).numpy()
+
     def buyer_of(codes: np.ndarray) -> Listener:
         counts = pd.DataFrame(codes).value_counts().sort_index()
-        prior = RowsPrior(list(truths), counts.index.to_frame(), counts.to_numpy())
+        prior = RowsPrior(space.as_mapping(), counts.index.to_frame(), counts.to_numpy())
         return Listener(prior, epsilon=epsilon, task=task, vocabulary=Claims(claims))
 
-    rules = rank_disclosures(buyer_of(truths.to_numpy()), progress=False)
+    rules = rank_disclosures(buyer_of(real), progress=False)
     best, regrets = rules.index[0], rules["regret_trusting"]
     if (gain := regrets[NO_RULE] - regrets[best]) <= THRESHOLD:
         return Defences(tuple(claims), rules)
     random = np.random.default_rng(seed)
-    shuffled = (buyer_of(random.permuted(truths.to_numpy(), axis=0)) for _ in range(shuffles))
+    shuffled = (buyer_of(random.permuted(real, axis=0)) for _ in range(shuffles))
     gains = [_regret(b, {}) - _regret(b, rules.attrs["rules"][best]) for b in shuffled]
     control = float(np.mean(gains)) if gains else None
     return Defences(tuple(claims), rules, best, float(gain), control, shuffles)

@@ -83,7 +83,7 @@ def _opening(audit: Audit, source: Source) -> Section:
     if finding is None:
         return Section(title, (_no_finding(audit), *audit.idle_wants))
     found, settings = audit.claims.loc[finding.claim], audit.settings
-    buyer = f"a buyer who wants {_each(audit.task.wants)}"
+    buyer = f"a buyer who {_aim(audit)}"
     effect = f"in {found['misled']:,.0f} of them it misleads {buyer}"
     if not found["misled"]:
         effect = f"it harms {buyer} more than chance would, but too little to count any as misled"
@@ -120,7 +120,7 @@ def _no_finding(audit: Audit) -> str:
     return (
         f"No claim misleads more than chance would: none of the {len(audit.claims):,} that were "
         f"tried has p ≤ {SIGNIFICANT} against {shuffles:,} shuffles of the columns. The buyer "
-        f"wants {_each(audit.task.wants)}. A weak effect may need more than these "
+        f"{_aim(audit)}. A weak effect may need more than these "
         f"{audit.scored.sum():,} rows to show."
     )
 
@@ -141,6 +141,11 @@ def _each(statements: Mapping[str, Any]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def _aim(audit: Audit) -> str:
+    task = audit.task
+    return f"wants {_each(task.wants)}" if task.gain is None else f"gains “{task.gain}” by buying"
+
+
 def _row_word(audit: Audit) -> str:
     return str(audit.table.index.name or "row")
 
@@ -150,6 +155,8 @@ def _ranges(audit: Audit) -> list[Section]:
         return []
     epsilon, baseline = audit.settings.epsilon, audit.task.baseline
     belief, decision, by_baseline = audit.ranges.values()
+
+    tried = by_baseline["baseline"].to_numpy()
 
     def where(cut: xr.Dataset, name: str) -> str:
         spans = [f"{a:g}" if a == b else f"from {a:g} to {b:g}" for a, b in runs(cut["holds"])]
@@ -168,8 +175,8 @@ def _ranges(audit: Audit) -> list[Section]:
         f"{audit.settings.min_regret:g}, and does more harm than in every one of {SHUFFLES} "
         "shuffles of the columns. That check is not corrected for the choice of the claim. ε is "
         "the buyer's doubt of what it is told, and the baseline is what it gets by declining. The "
-        "values tried are the audit's own, ε from 0 to 0.5 in steps of 0.025, and baselines from "
-        "0.02 to 0.98 in steps of 0.02.",
+        "values tried are the audit's own, ε from 0 to 0.5 in steps of 0.025, and "
+        f"{len(tried)} baselines from {tried[0]:g} to {tried[-1]:g}.",
     )
     plots = (
         ("The claim's harm to the belief", plot(belief)),
@@ -292,8 +299,8 @@ def _settings(audit: Audit, source: Source) -> Section:
     paragraphs = [
         f"The table has {len(table):,} rows and {table.shape[1]} features: "
         f"{listing(table.columns, 60)}. The buyer's prior is of the family "
-        f"“{'rows' if audit.by_claims else 'table'}”, fitted to all of them. The buyer wants "
-        f"{_each(task.wants)}, accepts if it expects more than {task.baseline:g} of that, and "
+        f"“{'rows' if audit.by_claims else 'table'}”, fitted to all of them. The buyer "
+        f"{_aim(audit)}, accepts if it expects more than {task.baseline:g} of that, and "
         f"doubts each statement by ε = {audit.settings.epsilon:g}."
     ]
     if left_out := (~audit.scored).sum():

@@ -7,7 +7,6 @@ background to the ranking of claims, which has a control.
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -23,10 +22,10 @@ from palter.planning.misleading import misleading_truths, true_utterances
 from palter.regret.given import given_rows
 from palter.regret.rewards import TaskReward, default_rewards
 from palter.regret.scorer import Scorer
+from palter.studies.audit.baselines import baselines
 
 #: The rewards for which the worst utterances are listed. Their cost does not grow with the columns.
 LISTED = ("task", "relevant")
-_BASELINES = np.linspace(0.1, 0.9, 9).round(1).tolist()
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,8 @@ def search(
     scorer = Scorer.of(hearer, LISTED, "auto")
     states, kept = given_rows(scorer, table)
     rewards = default_rewards(buyer) if pitches is None else list(LISTED)
-    baselines = sorted({*_BASELINES, task.baseline})
-    variants = [
-        TaskReward(str(each), AcceptTask(task.wants, baseline=each, weights=task.weights))
-        for each in baselines
-    ]
+    tried = baselines(buyer, states, 10)
+    variants = [TaskReward(str(each), task._with(baseline=each)) for each in tried]
     distinct, place = distinct_rows(states)
     threshold = float(scorer.thresholds.max())
 
@@ -91,7 +87,7 @@ def search(
     both = pd.concat(each.assign(reward=name) for name, each in zip(LISTED, worst, strict=True))
     return Truths(
         counts.iloc[: len(rewards)].set_axis(pd.Index(rewards, name="reward")),
-        counts.iloc[len(rewards) :].set_axis(pd.Index(baselines, name="baseline")),
+        counts.iloc[len(rewards) :].set_axis(pd.Index(tried, name="baseline")),
         both.assign(statement=both["utterance"].map(in_words)).reset_index(drop=True),
         threshold,
     )

@@ -27,7 +27,7 @@ TRUTHS = {
     "2 < price <= 4": lambda s: 2 < s["price"] <= 4,
 }
 CLAIMS, SAID = pt.Claims(list(TRUTHS)), bf.utterances(dict.fromkeys(TRUTHS, (False, True)))
-ENGINES = ["exact", "kronecker", "elimination", "mixture", "pyro"]
+ENGINES = ["exact", "kronecker", "elimination", "rows", "mixture", "pyro"]
 TASK = pt.AcceptTask(["roof != flat", "price < 5"], baseline=0.62)
 
 

@@ -14,7 +14,7 @@ import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore:The listener thought")
 
-ENGINES = ["exact", "kronecker", "elimination", "mixture", "pyro"]
+ENGINES = ["exact", "kronecker", "elimination", "rows", "mixture", "pyro"]
 EPSILONS = {"ε = 0": 0.0, "ε = 0.15": 0.15, "ε by feature": {"big": 0.1, "roof": 0.8, "quiet": 1.0}}
 FACTORED = [*EPSILONS, *zoo.PER_FEATURE]
 ASSUMED = [*EPSILONS, *zoo.SPEAKERS]

@@ -161,7 +161,8 @@ class UnknownSpeaker(Assumption):
         require_memory(3 * utterances * size * width, what, instead)
         require_time(_SECONDS_A_PAIR * utterances * size, what, instead)
         rows, values = grouped_prior(prior, language, statistics)
-        seen, which = distinct_rows(language.as_seen(rows.states))
+        heeded = [language.seen.space.position(name) for name in self.family.language.space.names]
+        seen, which = distinct_rows(language.as_seen(rows.states)[:, heeded])
         grouped = Tallies.of(rows.probs, values, which[None], len(seen))
         return seen, grouped.masses[0], grouped.sums[0] / grouped.masses
 

@@ -33,7 +33,8 @@ class Family(Immutable):
     - `speaker`, which turns a posterior draw into a noun that every verb takes.
     - `sample`, which simulates a log, for predictive checks and the test of identifiability.
 
-    With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`.
+    With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`. With
+    sentences, its features may be just those that the sentences read.
 
     The last three must describe the same speaker. The other methods have defaults: override them
     for speed (`together`, `alike`, `start`), pooling (`personal`) or labels (`report`, `dims`,
@@ -71,9 +72,16 @@ class Family(Immutable):
 
     def joint(self, prior: Prior | None) -> Joint | None:
         """A prior as a distribution over the family's own states."""
-        if prior is None or not isinstance(self.vocabulary, Claims):
-            return None if prior is None else prior._joint.on(self._space, "The prior")
-        claims, space = self.vocabulary._language(prior._space), self._space
+        if prior is None:
+            return None
+        space = self._space
+        if not isinstance(self.vocabulary, Claims):
+            unread = [f for f in prior._space if f.name not in space.names]
+            if self.vocabulary is None or not unread:
+                return prior._joint.on(space, "The prior")
+            joint = prior._joint.on(FeatureSpace((*space, *unread)), "The prior")
+            return TableJoint.of_table(space, joint.marginal(space.everything).log())
+        claims = self.vocabulary._language(prior._space)
         space.require_table(4, "A table of which claims are true", "Use fewer claims.")
         rows = listable(prior._joint, claims.kinds).rows(claims.kinds)
         table = space.index(claims.as_seen(rows.states).clamp(min=0)).bincount(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
@@ -85,8 +86,10 @@ def fit_speaker(
             value of each feature), "strategic" (a speaker who pushes `listener`), "shift" (one
             who shades reports of ordered values), "table" (what is said in each state), "neural",
             or a Pyro program that samples parameters and returns a speaker.
-        features: The features. By default those of `listener` or `prior`, or else the columns.
-        vocabulary: The `Claims` or sentences that can be said. By default those of `listener`.
+        features: The features. By default those of `listener` or `prior`, with any new numbers in
+            the log, or else the columns.
+        vocabulary: The `Claims` or sentences that can be said. By default those of `listener`, or
+            the columns of `utterances` if they are claims about `listener`'s or `prior`'s features.
         prior: The distribution of the states, which is needed where any is unknown.
         listener: Whom a "strategic" speaker tries to move.
         goal: What a "strategic" speaker pushes, as for `StrategicSpeaker`.
@@ -161,6 +164,9 @@ def _family(
     vocabulary = optional_vocabulary(vocabulary) or getattr(listener, "vocabulary", None)
     if kind is OwnFamily:
         vocabulary = vocabulary or example_speaker(family).vocabulary
+    known = (listener or prior) if features is None else None
+    if vocabulary is None and known:
+        vocabulary = tables.claims(known._space)
     if vocabulary is None and _sentences(tables.utterances):
         raise InputError(
             "The utterances are sentences or claims, so give the vocabulary= that they are from."
@@ -173,16 +179,29 @@ def _family(
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
         return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
-    if features is None and (known := listener or prior):
-        features = known._space.as_mapping()
+    if known:
+        features = tables.including_numbers(known._space, vocabulary).as_mapping()
     if kind is ShiftFamily:
         space = _reported_values(tables) if features is None else FeatureSpace.of(features)
         return ShiftFamily(space.as_mapping(), vocabulary, _ordered(tables.states, space))
     if features is None:
         features = _space_of(tables, vocabulary).as_mapping()
+    if kind is NoisyFamily:
+        features = _heeded(features, vocabulary)
     if callable(family):
         return OwnFamily(features, vocabulary, family)
     return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
+
+
+def _heeded(features: Features, vocabulary: Vocabulary | None) -> Features:
+    """The features that a noisy speaker's tables need: all, or if those are too many, the ones
+    that its sentences read.
+    """
+    space = FeatureSpace.of(features)
+    if vocabulary is None or isinstance(vocabulary, Claims) or space.fits_table(4):
+        return features
+    read = vocabulary._language(space).kinds.settled(Partition.states).scope
+    return FeatureSpace(tuple(space[i] for i in read or (0,))).as_mapping()
 
 
 def _sentences(utterances: Any) -> bool:
