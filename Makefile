@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 # The tests run in a process for each core, up to four, with one thread in each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-DEMO := --wants "living_area >= 1500" --baseline 0.5
+DEMO := --wants "living_area >= 1500" --baseline 0.6 --epsilon 0
 
 .PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench measure-reader
 
@@ -62,7 +62,7 @@ notebooks refresh-notebooks: $(READY)
 	$(BIN)/python -c 'import palter; palter.EntailmentReader(cache=False).revision' || \
 		{ skip=reading-a-listing; echo "Skipping $$skip, as its model cannot be had."; }; \
 	ls notebooks/*.ipynb | grep -v "$${skip:-^$$}" | \
-		OMP_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 \
+		OMP_NUM_THREADS=1 TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P 2 \
 		$(BIN)/jupyter execute --timeout=900 $(if $(findstring refresh,$@),--inplace)
 
 # Builds the wheel, and audits both of its Ames tables in a folder outside the checkout.

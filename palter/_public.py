@@ -15,8 +15,10 @@ from palter._core.errors import (
     UnknownNameError,
 )
 from palter._core.version import __version__
+from palter.findings.causes import causes
 from palter.findings.prior_comparison import compare_priors
 from palter.findings.ranking import rank_claims
+from palter.findings.speaker_comparison import compare_speakers
 from palter.inference.fitting.listeners.learn_listener import fit_listener
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
@@ -61,6 +63,7 @@ from palter.planning.misleading import misleading_truths
 from palter.planning.pay import expected_pay
 from palter.planning.plans import Plan, plan
 from palter.plots.beliefs import plot_belief, plot_correlations
+from palter.plots.causes import plot_causes
 from palter.plots.claims import plot_claims
 from palter.plots.detection import (
     plot_calibration,
@@ -137,8 +140,10 @@ __all__ = [
     "__version__",
     "analyse_ratings",
     "best_speaker",
+    "causes",
     "chat_widget",
     "compare_priors",
+    "compare_speakers",
     "conversation_regret",
     "datasets",
     "detection",
@@ -159,6 +164,7 @@ __all__ = [
     "plan",
     "plot_belief",
     "plot_calibration",
+    "plot_causes",
     "plot_claims",
     "plot_consistency",
     "plot_correlations",

@@ -38,10 +38,10 @@ class Menu:
     lengths: Tensor
 
     @classmethod
-    def of(cls, language: Language, budget: int, per_feature: int | None = None) -> "Menu":
-        """All utterances of up to `budget` statements, and `per_feature` about any feature."""
+    def of(cls, language: Language, usable: Tensor, budget: int, per_feature: int | None) -> "Menu":
+        """All utterances of up to `budget` usable statements, `per_feature` about any feature."""
         slots, codes = language.statements
-        total = count_within(language, budget)
+        total = count_within(language, usable, budget)
         what = f"Weighing {count(total)} utterances"
         require_memory(total * (2 * budget + 6), what, "Set a lower budget=, or use fewer claims.")
         about = language.about()[slots].float() if per_feature else None
@@ -50,7 +50,7 @@ class Menu:
         for length in range(budget):
             # Parents are sorted by their last slot, so those that a statement may follow come
             # first.
-            followed = torch.searchsorted(last_slots, slots)
+            followed = torch.searchsorted(last_slots, slots) * usable
             added, parent = runs_of(followed, torch.arange(len(slots)))
             parent = parent - (followed.cumsum(0) - followed)[added]
             if about is not None and per_feature and length >= per_feature:
@@ -169,9 +169,9 @@ class Menu:
         return blocks
 
 
-def count_within(language: Language, budget: int) -> int:
-    """How many utterances have at most `budget` statements."""
+def count_within(language: Language, usable: Tensor, budget: int) -> int:
+    """How many utterances have at most `budget` statements, all of them among the `usable`."""
     ways = [1] + [0] * budget
-    for size in language.slots.shape:
+    for size in language.statements[0][usable].bincount().tolist():
         ways = [1, *(more + size * fewer for fewer, more in itertools.pairwise(ways))]
     return sum(ways)

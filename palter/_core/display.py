@@ -23,9 +23,9 @@ def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
         total=1.0,
         desc=label,
         delay=_QUIET_SECONDS,
-        disable=not show,
         leave=False,
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+        **({} if show else {"disable": True}),  # so that TQDM_DISABLE=1 can hide every bar
     ) as bar:
         yield lambda share: bar.update(min(share, 1.0 - bar.n))
 

@@ -14,7 +14,7 @@ from palter.cli.common import add_json_option, print_json
 from palter.io.files import as_path, make_folder
 from palter.studies.audit import report as audit_report
 from palter.studies.audit.analysis import Settings, audit
-from palter.studies.audit.sections import Source
+from palter.studies.audit.section import Source
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
@@ -31,6 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         'what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
         "feature; for Ames, many_bedrooms,big_lot,quiet)",
+    )
+    add(
+        "--believes",
+        action="append",
+        default=[],
+        metavar="BELIEF",
+        help='tilt the buyer\'s prior, as in "large given garden = 0.8" or "large = 0.6"; '
+        "repeat it for more beliefs",
     )
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (%(default)s)")
     add("--min-regret", type=float, metavar="X", help="a row is misled above this (%(default)s)")
@@ -55,7 +63,7 @@ def run(options: argparse.Namespace) -> None:
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
     task = table_options.task(wanted, options, states)
-    result = audit(states.table, task, settings)
+    result = audit(states.table, task, settings, table_options.beliefs(options.believes, states))
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
     source = Source(name, _command(options, wanted, task.baseline), states.skipped)
     audit_report.write(result, source, make_folder(folder))
@@ -90,6 +98,7 @@ def _command(options: argparse.Namespace, wanted: list[str] | None, baseline: fl
             read = table_options.claims if name == "wants" else table_options.names
             text = table_options.as_list(value, read) if isinstance(value, list) else str(value)
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    words += [f"--believes={belief}" for belief in options.believes]
     return shlex.join(words)
 
 

@@ -15,7 +15,7 @@ from palter._core.errors import InputError, listing, warn
 from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
 from palter._tables import coding, column_features
-from palter.cli import table_options, transcript_options
+from palter.cli import by_speaker, table_options, transcript_options
 from palter.cli.common import add_json_option, print_json, spare_inputs, warn_ignored
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io.cell_types import typed
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
     table_options.add_task_options(parser, "what the listener wants, which gives it a task")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
+    add("--by", metavar="COLUMN", help="compare the speakers that this column names, and plot that")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
     transcript_options.add_options(parser)
@@ -52,8 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     inputs = (options.log, options.said, options.prior, options.listener)
-    spare_inputs(options.out, (*inputs, options.transcript, options.phrasebook), "The scores")
+    for output in (options.out, *by_speaker.outputs(options)):
+        spare_inputs(str(output), (*inputs, options.transcript, options.phrasebook), "The scores")
     log, said = _read(options)
+    log, speakers = by_speaker.split(log, options)
     skipped: dict[str, str] = {}
     if options.listener:
         listener = _saved(options)
@@ -83,8 +86,17 @@ def run(options: argparse.Namespace) -> None:
         "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
         "threshold": thresholds,
     }
+    compared = None
+    if speakers is not None:
+        scored = scores.index
+        compared = by_speaker.compare(
+            listener, states.loc[scored], utterances.loc[scored], speakers[scored]
+        )
+        by_speaker.write(compared, options)
     if options.json:
         found = {name: each.to_dict() for name, each in summary.items()}
+        if compared is not None:
+            found["speakers"] = compared.to_dict("index")
         print_json({"rows": len(scores), "left_out": len(states) - len(scores), **found})
     else:
         print(
@@ -93,6 +105,8 @@ def run(options: argparse.Namespace) -> None:
         formats = {"mean_regret": "{:.4f}".format, "threshold": "{:.2g}".format}
         print(pd.DataFrame(summary).to_string(formatters=formats))
         print(f"\nEach row's regrets are in {options.out}.")
+        if compared is not None:
+            print(by_speaker.as_text(compared, options))
 
 
 def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:

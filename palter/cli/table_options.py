@@ -16,7 +16,7 @@ from palter._algebra.claims.parser import is_claim, parse_claim, split_claims
 from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError
-from palter._core.values import tidy
+from palter._core.values import as_number, tidy
 from palter._tables import coding, column_features
 from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
@@ -101,6 +101,39 @@ def _want(item: str, space: FeatureSpace) -> tuple[str, Any]:
         space.position(item)
     parse_claim(item, space)
     return item, True
+
+
+def beliefs(items: list[str], states: "States") -> dict[Any, float]:
+    """The items of --believes, as `prior.tilted` takes them."""
+    found = []
+    for item in items:
+        text, _, value = item.rpartition("=")
+        number = as_number(value.strip())
+        if not isinstance(number, int | float) or not text.strip() or text[-1] in "<>=!":
+            raise InputError(
+                f'--believes ends with a probability, as in "large given garden = 0.8", '
+                f"not {item!r}."
+            )
+        probability = checks.probability(number, f"The probability in --believes {item!r}")
+        found.append((_events(tidy(text), states), probability))
+    checks.distinct((key for key, _ in found), "belief")
+    return dict(found)
+
+
+def _events(text: str, states: "States") -> str | tuple[str, str]:
+    """A claim, or the two on either side of "given", which a column's name may also hold."""
+    cuts = [(text[: at.start()], text[at.end() :]) for at in re.finditer(" given ", text)]
+    refusals = []
+    for claims in [*cuts, (text,)]:
+        try:
+            for claim in claims:
+                parse_claim(claim, states.space)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
+            return (claims[0], claims[1]) if len(claims) > 1 else text
+    refuse_skipped(text.replace(" given ", " and "), states.skipped)
+    raise refusals[0]
 
 
 def refuse_skipped(claim: str, skipped: Mapping[str, str]) -> None:

@@ -14,6 +14,7 @@ from palter._algebra.tensors import BLOCK
 from palter.findings.harms import Harms
 from palter.findings.placebo import Placebo
 from palter.inference.engines.cross_tables import Columns, CrossTables
+from palter.models.priors import DependencePrior
 from palter.regret.cases import After
 from palter.regret.given import unscorable
 
@@ -23,12 +24,13 @@ _MOST_KINDS = 1 << 12
 
 def can_count(harms: Harms, placebo: Placebo) -> bool:
     """Whether claims about single features go to a listener with one ε, whose prior counts rows."""
-    record, listener, reads = placebo.record, harms.listener, harms.rule.reads
+    record, steps = placebo.refit.record, placebo.refit.steps
+    listener, reads = harms.listener, harms.rule.reads
     gaps = any(tally[0] for tally in record.tallies)
     if not (
         (record.family == "rows" or (record.family == "table" and not gaps))
         and record.weights is None
-        and all(dependence <= 1 for dependence in placebo.dependences)
+        and all(isinstance(step, DependencePrior) and step.dependence <= 1 for step in steps)
         and all(isinstance(claim, FeatureClaim) for claim in harms.claims.values())
         and isinstance(listener.epsilon, float)
         and not listener._policy._calls
@@ -39,19 +41,19 @@ def can_count(harms: Harms, placebo: Placebo) -> bool:
     scopes = ({i for text in each for i in harms.claims[text].scope} for each in harms.utterances)
     several, wanted = set().union(*(each for each in scopes if len(each) > 1)), harms.kinds
     few = len(wanted.scope) < 2 or math.prod(n + 1 for n in wanted.shape) <= _MOST_KINDS
-    return few and not (several & set(wanted.scope) or (several and placebo.dependences))
+    return few and not (several & set(wanted.scope) or (several and steps))
 
 
 class Counted:
     """`Harms.totals`, for tables of which only some columns are given."""
 
     def __init__(self, harms: Harms, placebo: Placebo) -> None:
-        self._harms, self._fitted_in = harms, placebo.space
-        record, scorer = placebo.record, harms.scorer
+        self._harms, self._fitted_in = harms, placebo.refit.space
+        record, scorer = placebo.refit.record, harms.scorer
         self._rows = int(record.tallies[0].sum())
         settings = (
             record.pseudocount if record.family == "table" else 0.0,
-            math.prod(placebo.dependences),
+            math.prod(cast(DependencePrior, step).dependence for step in placebo.refit.steps),
         )
         claims: list[Any] = [[harms.claims[text] for text in each] for each in harms.utterances]
         step = max(1, BLOCK // math.prod(n + 1 for n in harms.kinds.shape))

@@ -13,7 +13,7 @@ from palter._algebra import replicas
 from palter._algebra.claims.claim import TRUE, Claim
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
-from palter.models.binding import bind
+from palter.models.binding import bind, with_prior
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.regret.cases import After, Pairs
@@ -82,9 +82,8 @@ class Harms:
 
     def believing(self, prior: Prior, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The batches for a listener who is the same but for its prior."""
-        if prior._space != self.listener._space:
-            prior = prior._with(_joint=prior._joint.on(self.listener._space, "The prior"))
-        rules = bind_rewards(self.listener._with(prior=prior), self.reward)
+        changed = with_prior(self.listener, prior)
+        prior, rules = changed.prior, bind_rewards(changed, self.reward)
         for batch in batches:
             listener = batch.scorer.listener._with(prior=prior)
             scorer = replace(batch.scorer, listener=listener, rules=rules).believing(prior._joint)

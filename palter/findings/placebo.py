@@ -1,7 +1,8 @@
 """The control for a finding: the same tables with each column shuffled on its own."""
 
+import itertools
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace
+from palter.findings.refitting import Refit
 from palter.inference.engines.cross_tables import Columns
-from palter.inference.fitting.priors.learn_prior import point_estimate
-from palter.models.fit_record import FitRecord, tallies_of
-from palter.models.priors import DependencePrior, Prior
+from palter.models.fit_record import tallies_of
+from palter.models.priors import Prior
 
 #: Harms that vary by less than this share of their size do not vary, and z scores this close tie.
 _ROUNDING = 1e-9
@@ -26,46 +27,49 @@ class Placebo:
     prior is always fitted to as many rows as it really was. `scored` is then the second's tallies.
     """
 
-    space: FeatureSpace
-    record: FitRecord
-    dependences: tuple[float, ...]
+    refit: Refit
     scored: tuple[np.ndarray, ...] | None
     seed: int
 
     @classmethod
     def of(cls, prior: Prior, states: Tensor, space: FeatureSpace, seed: int) -> "Placebo | None":
         """For `[row, feature]` states in `space`, or `None` if the prior was not fitted."""
-        dependences: tuple[float, ...] = ()
-        while isinstance(prior, DependencePrior) and prior._record is None:
-            dependences, prior = (prior.dependence, *dependences), prior.prior
-        if (record := prior._record) is None:
+        if (refit := Refit.of(prior)) is None:
             return None
-        scored = tallies_of(states, space)
-        same = all(map(np.array_equal, scored, record.tallies))
-        return cls(prior._space, record, dependences, None if same else scored, seed)
+        same = refit.was_fitted_to(states, space)
+        return cls(refit, None if same else tallies_of(states, space), seed)
 
     def shuffles(self, n: int, positions: Iterable[int]) -> Iterator[tuple[Columns, Columns]]:
         """`n` times, these columns of the table to fit and of the table to score."""
-        fitted = {i: self._shuffled(i, self.record.tallies[i], 0) for i in positions}
-        scored = self.scored and {i: self._shuffled(i, self.scored[i], 1) for i in fitted}
-        for _ in range(n):
-            columns = {i: next(each) for i, each in fitted.items()}
-            yield columns, {i: next(each) for i, each in scored.items()} if scored else columns
-
-    def _shuffled(self, position: int, tally: np.ndarray, table: int) -> Iterator[np.ndarray]:
-        """A column starts sorted and is seeded by name, so no order of rows or columns matters."""
-        name = zlib.crc32(self.space[position].name.encode(errors="replace"))
-        generator = np.random.default_rng([table, name, self.seed])
-        cells = np.repeat(np.arange(len(tally)) + OMITTED, tally)
-        while True:
-            yield generator.permutation(cells)
+        space, positions = self.refit.space, list(positions)
+        fitted = shuffled_columns(space, self.refit.record.tallies, positions, self.seed)
+        scored = self.scored and shuffled_columns(space, self.scored, positions, self.seed, 1)
+        for columns in itertools.islice(fitted, n):
+            yield columns, next(scored) if scored else columns
 
     def prior(self, columns: Columns) -> Prior:
         """The prior that the same steps would have made of a shuffled table."""
-        prior = point_estimate(self.record, self.space, as_states(columns))
-        for dependence in self.dependences:
-            prior = prior.with_dependence(dependence)
-        return prior
+        return self.refit.prior(as_states(columns))
+
+
+def shuffled_columns(
+    space: FeatureSpace,
+    tallies: Sequence[np.ndarray],
+    positions: Iterable[int],
+    seed: int,
+    table: int = 0,
+) -> Iterator[Columns]:
+    """Endless shuffles of some columns. Each numbered `table` has shuffles of its own.
+
+    A column starts sorted and is seeded by its name, so no order of rows or columns matters.
+    """
+    cells, generators = {}, {}
+    for i in positions:
+        cells[i] = np.repeat(np.arange(len(tallies[i])) + OMITTED, tallies[i])
+        name = zlib.crc32(space[i].name.encode(errors="replace"))
+        generators[i] = np.random.default_rng([table, name, seed])
+    while True:
+        yield {i: generators[i].permutation(cells[i]) for i in cells}
 
 
 def as_states(columns: Columns) -> Tensor:

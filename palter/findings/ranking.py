@@ -229,5 +229,5 @@ def _shuffled_totals(
         yield from (counted.totals(*tables)[0] for tables in placebo.shuffles(n, counted.positions))
         return
     batches = list(harms.batches(rows))
-    for fitted, scored in placebo.shuffles(n, placebo.space.everything):
+    for fitted, scored in placebo.shuffles(n, harms.listener._space.everything):
         yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]

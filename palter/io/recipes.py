@@ -42,7 +42,7 @@ from palter.models.listener import Listener
 from palter.models.neural_speaker import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy, TieBreakingPolicy
 from palter.models.population import SpeakerPopulation
-from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior
+from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior, TiltedPrior
 from palter.models.questions import Question
 from palter.models.rows import RowsPrior
 from palter.models.speakers import Speaker
@@ -58,7 +58,7 @@ _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
-        *(RowsPrior, CopulaPrior, BootstrapFit, DependencePrior, Claims, EstimateTask),
+        *(RowsPrior, CopulaPrior, BootstrapFit, DependencePrior, TiltedPrior, Claims, EstimateTask),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
         *(StrategicSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),

@@ -47,6 +47,12 @@ def bind(
     return listener._hearing(language or language_of(space, listener.vocabulary))
 
 
+def with_prior(listener: Listener, prior: Prior, what: str = "The prior") -> Listener:
+    """A bound listener with another prior, which may lack some of its numbers."""
+    joint = prior._joint.on(listener._space, what)
+    return listener._with(prior=prior if joint is prior._joint else prior._with(_joint=joint))
+
+
 def true_statements(listener: Listener, states: Any) -> Any:
     """What could truly be stated of a state or a table, in the form of `bind`'s `said`."""
     names = list(listener._space.names)

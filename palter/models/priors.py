@@ -22,6 +22,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
+from palter._algebra.joints.tilting import Constraint, tilted
 from palter._algebra.language import listed_claims
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
 
 #: A whole or partial state, a claim, a list of claims that all hold, or a function of the state.
 Event = State | str | Sequence[str] | Callable[[State], bool]
+#: The probability of each of some events, or of an event given another.
+Beliefs = Mapping[Any, float]
 
 
 class Prior(Immutable):
@@ -156,6 +159,26 @@ class Prior(Immutable):
             [0.25, 0.325, 0.4, 0.471]
         """
         return self if checks.number(t, "The dependence", 0) == 1 else DependencePrior(self, t)
+
+    def tilted(self, beliefs: Beliefs) -> "Prior":
+        """The nearest prior under which some claims have the given probabilities.
+
+        Use it to state one stereotype, or what people said that they believe. "Nearest" is in
+        KL(new ‖ old), so all else changes as little as it can, and no impossible state becomes
+        possible.
+
+        Args:
+            beliefs: `{event: probability}` or `{(event, given): probability}`, in any mixture.
+                An event is a claim, a tuple of claims that all hold, or a function of the state.
+
+        Example:
+            >>> import palter as pt
+            >>> prior = pt.IndependentPrior({"organic": 0.5, "healthy": 0.5})
+            >>> halo = prior.tilted({("healthy", "organic"): 0.9, "organic": 0.5})
+            >>> round(halo.prob("healthy and organic"), 3), round(halo.prob("healthy"), 3)
+            (0.45, 0.7)
+        """
+        return TiltedPrior(self, beliefs)
 
     def independent(self) -> "Prior":
         """The prior with the same marginals and no correlation."""
@@ -377,3 +400,40 @@ class DependencePrior(Prior):
 
     def _at_dependence(self, t: float) -> Prior:
         return self._changed._at_dependence(t)
+
+
+class TiltedPrior(Prior):
+    """What `prior.tilted(beliefs)` returns.
+
+    Args:
+        prior: The prior before it was tilted.
+        beliefs: `{event: probability}` or `{(event, given): probability}`.
+    """
+
+    def __init__(self, prior: Prior, beliefs: Beliefs) -> None:
+        checks.instance(prior, Prior, "prior")
+        given = checks.mapping(beliefs, "beliefs", "{('large', 'garden'): 0.8}")
+        if not given:
+            raise InputError("Give at least one belief, such as {('large', 'garden'): 0.8}.")
+        self.prior, self._member_site = prior, prior._member_site
+        constraints = [self._constraint(key, probability) for key, probability in given.items()]
+        self.beliefs = FrozenDict(zip(given, (c.probability for c in constraints), strict=True))
+        self._joint = tilted(prior._joint, constraints)
+
+    def _constraint(self, key: Any, probability: Any) -> Constraint:
+        events = key if isinstance(key, tuple) else (key,)
+        claims = [self.prior._claims(each) for each in events]
+        if len(events) not in (1, 2) or not all(claims):
+            raise InputError(
+                f"A belief is about an event or a pair (event, given), not {checks.brief(key)}."
+            )
+        name = f"P({' | '.join(getattr(each, '__name__', str(each)) for each in events)})"
+        event, *given = (joined(each, "and") for each in claims)
+        value = checks.probability(probability, name)
+        return Constraint(event, given[0] if given else None, value, f"{name} = {value:g}")
+
+    def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
+        return self.prior._hidden(states, n, seed)
+
+    def _knowing(self, speaker: "Speaker", likelihood: Likelihood) -> Likelihood:
+        return self.prior._knowing(speaker, likelihood)

@@ -43,9 +43,6 @@ class RowsPrior(Prior):
         counts = np.ones(len(self.codes)) if self.weights is None else self.weights
         if len(counts) != len(self.codes) or not (counts > 0).all():
             raise InputError("Give one weight above 0 for each row.")
-        for feature, cells in zip(space, self.codes.T, strict=True):
-            if (cells == OMITTED).all():
-                raise InputError(f"Every cell of {feature.name!r} is empty.")
         smoothed = self.pseudocount > 0
         logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()
         self._joint = MixtureJoint.of_rows(space, torch.tensor(self.codes), logs, smoothed)

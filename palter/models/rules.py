@@ -116,8 +116,8 @@ class Rules:
                 yield free[rows[kept]], said[kept]
 
     def menu(self, language: Language) -> Menu:
-        """Every utterance within the budget and `per_feature`, true or not."""
-        return _menu(language, self.longest(language), self.per_feature)
+        """Every utterance within the budget and `per_feature` that is not banned, true or not."""
+        return _menu(language, self.banned, self.longest(language), self.per_feature)
 
     def longest(self, language: Language) -> int:
         """The most statements that an utterance can have."""
@@ -131,7 +131,7 @@ class Rules:
 
     def count_utterances(self, language: Language) -> int:
         """At most how many utterances the `menu` has."""
-        return count_within(language, self.longest(language))
+        return count_within(language, _usable(language, self.banned), self.longest(language))
 
     def fillings(self, language: Language, states: Tensor) -> list[Tensor]:
         """For each slot, what it may hold, as `[state, option]`. The first option is to omit it."""
@@ -142,10 +142,9 @@ class Rules:
     def _allowed(self, language: Language, states: Tensor) -> tuple[Tensor, Tensor]:
         """Which statements may be made, `[statement, n]`, and which slots must be filled."""
         true, known = language.truths(states)
-        allowed, sizes = (true if self.truthful else known).clone(), language.slots.shape
+        allowed = (true if self.truthful else known) & _usable(language, self.banned)[:, None]
+        sizes = language.slots.shape
         required = torch.zeros(len(sizes), len(states), dtype=torch.bool)
-        for slot, named in _named(self.banned, language):
-            allowed.split(sizes)[slot][named] = False
         for slot, named in _named(self.must_say, language):
             applies = true.split(sizes)[slot][named].any(0)
             allowed.split(sizes)[slot].logical_and_(named[:, None] | ~applies)
@@ -233,8 +232,18 @@ class Rules:
 
 
 @memoised_recently
-def _menu(language: Language, budget: int, per_feature: int | None) -> Menu:
-    return Menu.of(language, budget, per_feature)
+def _menu(language: Language, banned: Iterable[str], budget: int, per_feature: int | None) -> Menu:
+    return Menu.of(language, _usable(language, banned), budget, per_feature)
+
+
+@memoised_recently
+def _usable(language: Language, banned: Iterable[str]) -> Tensor:
+    """Which of the language's statements are not banned."""
+    usable = torch.ones(sum(language.slots.shape), dtype=torch.bool)
+    each = usable.split(language.slots.shape)
+    for slot, named in _named(banned, language):
+        each[slot][named] = False
+    return usable
 
 
 def _topics(given: Topics, what: str) -> tuple[str, ...] | FrozenDict[str, Any]:

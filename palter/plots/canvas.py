@@ -1,5 +1,6 @@
 """What all plots share. No meaning rests on colour alone, so each can be printed in grey."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,13 @@ def texts(values: Sequence[Any]) -> list[str]:
     """The `text` of each value, with all the digits if fewer would make two look the same."""
     short = [text(value) for value in values]
     return short if len(set(short)) == len(short) else [text(str(value)) for value in values]
+
+
+def wrapped(label: str, width: int, lines: int = 3) -> str:
+    """A label in a few lines. A very long one loses its middle, as claims differ at the end."""
+    if len(label) > (most := width * (lines - 1) + width // 2):
+        label = f"{label[: most // 2]}…{label[-(most // 2) :]}"
+    return textwrap.fill(label, width)
 
 
 def style(number: int) -> dict[str, Any]:

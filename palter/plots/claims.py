@@ -7,13 +7,13 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text
+from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The most characters of a claim that a label shows.
-_LONGEST = 60
+#: A figure narrower than so many inches has no room for the counts beside the bars.
+_NARROW = 6.0
 
 
 def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = None) -> "Axes":
@@ -38,6 +38,7 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     shown = ranking.head(checks.whole(top, "top", 1))
     rows, placebo = np.arange(len(shown)), "harm_if_shuffled" in shown
     ax = axes(ax, 7.6, 1.5 + 0.36 * len(shown))
+    narrow = ax.figure.bbox.width < _NARROW * ax.figure.dpi
 
     # The placebo's bars are lighter and hatched, so colour is not needed to tell them apart.
     bars: dict[str, dict[str, Any]] = {"harm": {"color": COLOURS[0], "label": "real table"}}
@@ -50,16 +51,21 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
         for place in places[np.isinf(harms)]:
             ax.text(0, place, " ∞", va="center")
 
-    ax.set_yticks(rows, [text(_short(str(label))) for label in shown.index])
+    ax.set_yticks(
+        rows, [text(wrapped(str(label), 20 if narrow else 40, 2)) for label in shown.index]
+    )
     ax.tick_params(axis="y", length=0, pad=6)
     reward = f" in {ranking.attrs['reward']!r}" if "reward" in ranking.attrs else ""
-    ax.set_xlabel(text(f"harm: mean positive regret{reward}, where the claim is true"))
+    meaning = f"harm: mean positive regret{reward}, where the claim is true"
+    ax.set_xlabel(text(wrapped(meaning, 32) if narrow else meaning))
     ax.set(xlim=(0, None), ylim=(len(rows) - 0.5, -0.5), ylabel="true claim")
     ax.grid(axis="x", color=GREY, linewidth=0.4)
     ax.set_axisbelow(True)
     if placebo:
-        ax.legend(frameon=False, **ABOVE)
+        ax.legend(frameon=False, **ABOVE | ({"ncols": 1} if narrow else {}))
     open_frame(ax)
+    if narrow:
+        return ax
 
     beside = ax.secondary_yaxis("right")
     beside.set_yticks(rows, [_counts(row) for _, row in shown.iterrows()], fontsize="small")
@@ -68,10 +74,6 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     least = ranking.attrs.get("min_regret")
     beside.set_ylabel("rows misled" + ("" if least is None else f"\n(regret > {least:g})"))
     return ax
-
-
-def _short(label: str) -> str:
-    return label if len(label) <= _LONGEST else f"{label[: _LONGEST - 1]}…"
 
 
 def _counts(row: pd.Series) -> str:

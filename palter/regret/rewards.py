@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -20,13 +20,15 @@ from palter._core.immutable import Immutable
 from palter.models.belief import Belief
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
-from palter.models.tasks import Task
+from palter.models.tasks import AcceptTask, Task
 from palter.regret.accuracy import Accuracy
 from palter.regret.cases import Case
 
 #: A regret above this is deceptive, and one below its negative is altruistic.
 THRESHOLD = 1e-9
-BUILT_IN = ("task", "belief", "marginal", "relevant", "log")
+#: The rewards that are given by default, where they have a meaning, and all the built-in ones.
+_DEFAULT = ("task", "belief", "marginal", "relevant", "log")
+BUILT_IN = (*_DEFAULT, "brier")
 #: Past this many features, the probability of the whole state is too small to mean anything.
 _BELIEF_FEATURES = 20
 #: Where no pay is larger than this, the threshold is a share of the largest.
@@ -80,8 +82,8 @@ class Reward(Immutable):
     Example:
         >>> import palter as pt
         >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)
-        >>> brier = pt.Reward("brier", lambda belief, state: -((1 - belief.prob(state)) ** 2))
-        >>> round(pt.score(listener, {"dry": False}, {"dry": True}, rewards=brier)["brier"], 3)
+        >>> mine = pt.Reward("mine", lambda belief, state: -((1 - belief.prob(state)) ** 2))
+        >>> round(pt.score(listener, {"dry": False}, {"dry": True}, rewards=mine)["mine"], 3)
         0.56
     """
 
@@ -182,6 +184,29 @@ class _Marginal(Reward):
         return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads, needs=accuracy.reads)
 
 
+class _Brier(Reward):
+    """Minus the mean, over the wants, of (the want's probability − its truth)²."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _bind(self, listener: Listener) -> Rule:
+        if not (isinstance(listener.task, AcceptTask) and listener.task.wants):
+            raise InputError(
+                "The reward 'brier' scores the probability of each want. Give the listener "
+                "task=AcceptTask(wants, ...)."
+            )
+        met = cast(Acceptance, listener._stakes()).matches
+
+        def regret(case: Case) -> Tensor:
+            # (after − truth)² − (before − truth)² = after² − before² − 2 · shift · truth
+            before, shift = case.before.mean(met), case.after.shift(met)
+            squares = case.of_conversation((shift * (2 * before + shift)).sum(1))
+            return (squares - 2 * case.paid(shift, met)) / met.rows
+
+        return Rule(regret, met.rows, reads=(met,), needs=(met,))
+
+
 class _BeliefIn(Reward):
     def __init__(self, name: str, quantity: Callable[[State], Hashable]) -> None:
         self.name, self.quantity = _own_name(name), checks.function(quantity, "quantity")
@@ -231,7 +256,7 @@ class _Weighted(Reward):
 def _own_name(name: Any) -> str:
     if not isinstance(name, str) or not name:
         raise InputError(f"A reward's name must be non-empty text, not {checks.brief(name)}.")
-    if name in BUILT_IN + _RESERVED:
+    if name in _DEFAULT + _RESERVED:
         raise InputError(f"The name {name!r} is taken. Give your reward another.")
     return name
 
@@ -247,7 +272,7 @@ def _reward(reward: Any) -> Reward:
         return reward
     if callable(reward):
         raise InputError("Give your reward a name, as in Reward('mine', fn).")
-    kinds = {"task": TaskReward, "belief": _WholeState, "log": _WholeState}
+    kinds = {"task": TaskReward, "belief": _WholeState, "log": _WholeState, "brier": _Brier}
     return kinds.get(checks.choice(reward, "reward", BUILT_IN), _Marginal)(reward)
 
 
@@ -260,7 +285,7 @@ def default_rewards(listener: Listener) -> list[str]:
         "belief": len(listener._space) > _BELIEF_FEATURES or listener._space.has_numbers,
         "log": listener._space.has_numbers,
     }
-    return [name for name in BUILT_IN if not absent.get(name)]
+    return [name for name in _DEFAULT if not absent.get(name)]
 
 
 def one_reward(listener: Listener, reward: Any) -> str | Reward:

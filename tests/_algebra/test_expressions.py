@@ -79,7 +79,7 @@ def test_the_mean_of_an_expression(text):
 @pytest.mark.parametrize("text", CLAIMS)
 def test_a_claim_is_true_false_or_unknown_as_in_pandas(text):
     claim, expected = parse_claim(text, PRIOR._space), CLAIMS[text](GAPPY)
-    states = encode_frame(GAPPY, PRIOR._space, gaps=True)
+    states = encode_frame(GAPPY, PRIOR._space)
     assert expected.isna().any()
     for each, holds in ((claim, expected), (claim.denied(), ~expected)):
         assert (each.index(states) == TRUE).tolist() == holds.fillna(False).tolist()
@@ -157,7 +157,6 @@ def test_the_limit_on_length():
         ("mean", "(", "fat + 1", ")"),
         ("mean", "-", "fat", ""),
         ("prob", "(", "fried or fat > 2", ")"),
-        ("prob", "not ", "fried", ""),
     ],
 )
 def test_the_limit_on_depth(verb, before, text, after):

@@ -4,6 +4,7 @@ import json
 import shlex
 import warnings
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,11 @@ from palter._algebra.claims.parser import split_claims
 from palter._tables.coding import decode_frame, encode_states
 from palter.cli import main
 from palter.findings.placebo import Placebo, as_states
+from palter.findings.refitting import held_out_folds
 from palter.studies.audit.analysis import Settings, audit
 from palter.studies.audit.ranges import runs
 from palter.studies.audit.report import as_json, as_text
-from palter.studies.audit.sections import Source
+from palter.studies.audit.section import Source
 
 from stored import AMES
 
@@ -144,9 +146,8 @@ def test_a_raw_table_is_audited_as_it_comes(capsys):
     assert (found["true_of"], found["misled"]) == (len(regrets), (regrets > 0.02).sum())
     assert found["harm"] == pytest.approx(regrets.clip(0).mean())
     page = page_text()
-    assert (
-        f"“{claim}” is true of {len(regrets)} of the 118 rows, and in {found['misled']}" in page[1]
-    )
+    told = f"“{claim}” is true of {len(regrets)} of the 118 rows, and in {found['misled']}"
+    assert told in " ".join(page)
     assert page[page.index("belief after") + 3 :][:2] == [f"{before:.0%}", f"{after:.0%}"]
     written = pd.read_csv("palter-audit/claims.csv")
     pd.testing.assert_frame_equal(written[list(found)], pd.DataFrame(result["claims"]))
@@ -179,7 +180,7 @@ def test_a_gain_takes_the_place_of_wants(capsys):
 
 
 def test_a_log_is_scored_by_a_gain(capsys):
-    log = pd.DataFrame({"worth": [9, 8, 1, 2], "cost": [5, 6, 6, 5], "new": [1, 1, 1, 0]})
+    log = pd.DataFrame({"worth": [9, 8, 1, 1], "cost": [5, 6, 6, 4], "new": [1, 1, 1, 0]})
     log.assign(said_new=[1, 1, 1, None]).to_csv("log.csv", index=False)
     options = ["--gain", "worth - cost", "--epsilon", "0"]
     assert main(["score", "log.csv", *options]) == 0
@@ -242,19 +243,97 @@ def test_numbers_may_all_differ_and_a_want_may_always_be_met():
     assert own["harm"].item() == pytest.approx(made.claims.loc[made.finding.claim, "harm"])
 
 
-def test_the_report_ends_with_the_rule_that_helps_most():
-    table = cars(300)[["kerb weight", "price (k$)", "body"]]
-    task = pt.AcceptTask(["price (k$) >= 20"], baseline=0.6)
-    made = audit(table, task, Settings(shuffles=3))
-    found = as_json(made, Source("cars", ""))["defences"]
-    buyer = made.buyer.replace(vocabulary=pt.Claims(found["claims"]))
-    expected = pt.rank_disclosures(buyer)
+def proxies(rows=600):
+    """Simulated: a car is sound if its hidden quality is high, of which three columns are signs."""
+    rng = np.random.default_rng(1)
+    quality, *noise = rng.normal(size=(4, rows))
+    signs = {name: quality + each > 0 for name, each in zip("abc", noise, strict=True)}
+    return pd.DataFrame({"sound": quality > 0.2, **signs})
+
+
+@pytest.fixture(scope="module")
+def harmful():
+    task = pt.AcceptTask(["sound"], baseline=0.6)
+    return audit(proxies(), task, Settings(epsilon=0, shuffles=3, seed=2))
+
+
+def test_harm_on_average_matches_a_plain_loop(harmful):
+    table, source = proxies(), Source("cars", "")
+    found = as_json(harmful, source)["harm_on_average"]
+    bought, hopes = np.zeros(len(table), bool), np.zeros(len(table))
+    for out in held_out_folds(len(table), 5, 2):
+        seen = table[~out]
+        for name in "abc":
+            # The table prior spreads one imagined row over all states.
+            sums = seen.groupby(name)["sound"].agg(["sum", "size"]) + np.array([1 / 4, 1 / 2])
+            hopes[out] = np.maximum(hopes[out], table[name][out].map(sums["sum"] / sums["size"]))
+    bought = hopes > 0.6
+    regrets = bought * (0.6 - table["sound"])
+    expected = {
+        "budget": 1,
+        "regret": regrets.mean(),
+        "regret_se": regrets.sem(),
+        "buys": bought.sum(),
+    }
+    expected |= {"expects": hopes[bought].mean(), "gets": table["sound"][bought].mean()}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert found["regret"] > 0.02 > abs(found["regret_if_shuffled"])
+    row = found["example"]["row"]
+    assert table.loc[row, found["example"]["claims"]].all()
+    assert regrets[row] > 0
+    ((low, high),) = found["holds_for_baselines"]
+    assert low <= 0.6 <= high
+    opening = " ".join(as_text(harmful, source).split("\n\n")[0].split())
+    assert f"She buys {bought.sum()} of the 600 rows" in opening
+    assert "correlation is not the cause" not in opening
+
+
+def test_the_report_ends_with_the_rule_that_helps_most(harmful):
+    found = as_json(harmful, Source("cars", ""))["defences"]
+    expected = pt.rank_disclosures(harmful.buyer.replace(vocabulary=pt.Claims(found["claims"])))
     ranked = pd.DataFrame(found["rules"]).set_index("rule")
-    pd.testing.assert_frame_equal(ranked, expected, check_like=True, atol=1e-9)
-    assert found["best"] == "must state price (k$) >= 20"
-    # Shuffled, no other claim can sell a cheap car, so there is nothing for a rule to prevent.
-    assert found["gain"] > 0.01 > abs(found["gain_if_shuffled"])
-    assert f"“{found['best']}” helps most" in as_text(made, Source("cars", "")).split("\n\n")[-1]
+    pd.testing.assert_frame_equal(ranked.loc[expected.index, expected.columns], expected, atol=1e-9)
+    assert {"at most 1 claim", "at most 2 claims"} < set(ranked.index)
+    assert "sound" not in found["best"]
+    # A buyer who knew would buy just the sound cars, and gain 0.4 from each.
+    free = ranked.loc["no rule", "regret_trusting"]
+    assert found["ceiling"] == pytest.approx(free + 0.4 * harmful.buyer.prior.prob("sound"))
+    assert found["ceiling"] > found["gain"] > 0.01 > abs(found["gain_if_shuffled"])
+    assert f"“{found['best']}” helps most" in as_text(harmful, Source("cars", "")).split("\n\n")[-1]
+
+
+@pytest.mark.slow
+def test_a_belief_harms_where_no_column_tells_anything(capsys):
+    table = pd.DataFrame(np.random.default_rng(0).random((500, 3)) < 0.4, columns=[*"ab", "sound"])
+    table.to_csv("t.csv", index=False)
+    options = ["--wants", "sound", "--believes", "sound given a = 0.9", "--believes", "sound=0.4"]
+    result, _ = audited(capsys, "t.csv", *options, "--shuffles", "19")
+    found = result["harm_on_average"]
+    assert found["regret"] == pytest.approx((table["a"] * (0.7 - table["sound"])).mean())
+    assert found["prior"] == pytest.approx(found["regret"])
+    assert "correlation is not the cause" in " ".join(page_text())
+    assert audited(capsys, *shlex.split(result["command"])[2:])[0] == result
+
+
+def test_the_speakers_of_a_log_are_compared(capsys):
+    table = proxies(40)
+    said = np.where(np.arange(40) % 2, "a", np.where(table["b"], "b", "not b"))
+    table.assign(seller=["Ann", "=Bob"] * 19 + [" ann", "=Bob"], said=said).to_csv(
+        "log.csv", index=False
+    )
+    assert (
+        main(["score", "log.csv", "--wants", "sound", "--baseline", "0.55", "--by", "seller"]) == 0
+    )
+    assert "=Bob" in capsys.readouterr().out
+    buyer = pt.Listener(
+        pt.fit_prior(table), epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.55)
+    )
+    rows = pt.causes(buyer, table, [[each] for each in said.tolist()], claims=["a", "b", "not b"])
+    found = pd.read_csv("palter-scores-by-speaker.csv", index_col="speaker")
+    for label, own in (("Ann", rows[::2]), ("'=Bob", rows[1::2])):
+        assert found.loc[label, own.columns].tolist() == pytest.approx(own.mean().tolist())
+        assert found.loc[label, "regret_se"] == pytest.approx(own["regret"].sem())
+    assert Path("palter-scores-by-speaker.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_range_with_a_gap_is_two_ranges():
@@ -280,7 +359,9 @@ def test_noise_gives_no_finding_and_the_command_repeats_the_audit(capsys):
     result, messages = audited(capsys, "it's $HOME.csv", *options)
     assert result["finding"] is result["finding_holds"] is None
     page = page_text()
-    assert page[1].startswith("No claim misleads more than chance would")
+    assert result["harm_on_average"] is None
+    assert page[1].startswith("No harm on average was found")
+    assert "put them down to chance" in " ".join(page)
     assert messages.count("The want 'price (k$) < 999' is always met") == 1
     assert result["command"] in page
     assert audited(capsys, *shlex.split(result["command"])[2:])[0] == result
@@ -293,7 +374,7 @@ def test_many_yes_no_columns_are_audited_by_claims(capsys):
     result, messages = audited(capsys, "wide.csv", "--wants", "f0,f1", "--shuffles", "0")
     assert (result["max_statements"], len(result["claims"])) == (1, 44)
     assert "The want 'f1' is always met" in messages
-    assert "too few to tell" in page_text()[1]
+    assert "too few to tell" in " ".join(page_text())
 
 
 @pytest.mark.parametrize(
@@ -319,6 +400,8 @@ def test_wants_are_split_outside_brackets_and_quotes(text, items):
         ("--wants quiet=maybe", "Unknown value of 'quiet'"),
         ("--wants quiet --gain quiet", "--wants or --gain, and not both"),
         ("sweep.csv --gain 2*id", "is about a skipped column: 'id'"),
+        ("--believes quiet>=1", "--believes ends with a probability"),
+        ("--believes quiet=2", "The probability in --believes"),
         ("--epsilon nan", "--epsilon must be"),
         ("sweep.csv --columns id,a", "'id' looks like an id. Choose the features with --columns"),
         ("sweep.csv --wants id>7", "is about a skipped column: 'id' looks like an id"),

@@ -150,7 +150,7 @@ USES = {
     "mean": PRIOR.mean,
     "gain": lambda f: regret(task=pt.AcceptTask(gain=f)),
     "quantity": lambda f: regret(task=pt.EstimateTask(f)),
-    "payoff": lambda f: regret(task=pt.ChoiceTask("ab", lambda s, a: f(s) * (a == "a"))),
+    "payoff": lambda f: regret(task=pt.ChoiceTask(["a", "b"], lambda s, a: f(s) * (a == "a"))),
     "claim": lambda f: pt.posterior(BUYER.replace(vocabulary=pt.Claims({"c": f})), ["c"]),
     "sentence": lambda f: pt.posterior(BUYER.replace(vocabulary={"c": f}), "c"),
     "strategic goal": lambda f: regret(pt.StrategicSpeaker(BUYER, goal=f)),
@@ -170,5 +170,5 @@ def test_a_users_exception_reaches_the_user(use):
 
     with pytest.raises(UsersOwnError):
         USES[use](faulty)
-    with pytest.raises(KeyError, match="prise"):
+    with pytest.raises(pt.UnknownNameError, match="Did you mean 'price'"):
         USES[use](lambda state: state["living_area"] > state["prise"])

@@ -88,7 +88,8 @@ HEADS = stats.binom(len(COINS), 0.5)
 def test_rows_that_are_too_many_to_list_are_sampled_with_an_error():
     total = " + ".join(COINS)
     prior, many = pt.IndependentPrior(dict.fromkeys(COINS, 0.5)), f"{total} >= 23"
-    assert_near(prior.prob(many), prior.prob_se(many), HEADS.sf(22))
+    with pytest.warns(pt.PalterWarning, match="an estimate from a sample"):
+        assert_near(prior.prob(many), prior.prob_se(many), HEADS.sf(22))
 
     listener = pt.Listener(prior, epsilon=0, task=pt.EstimateTask("c0"))
     expected = 0.5 * stats.binom(39, 0.5).sf(21) / HEADS.sf(22)

@@ -153,7 +153,7 @@ def test_a_limit_is_a_positive_whole_number(bad):
 GAPPY = TABLE.convert_dtypes().mask((RANDOM.random(TABLE.shape) < 0.3) & (TABLE.columns != "large"))
 UNKNOWN = pd.DataFrame({claim: GAPPY[names].isna().any(axis=1) for claim, names in ABOUT.items()})
 EVERYTHING = dict.fromkeys(ABOUT, True)
-WARY = BUYER.replace(prior=pt.fit_prior(GAPPY, "rows", missing="allow"))
+WARY = BUYER.replace(prior=pt.fit_prior(GAPPY, "rows", missing="allow"), epsilon=0.05)
 SPEAKERS = {
     "noisy": lambda: pt.NoisySpeaker(lie=0.3, vocabulary=CLAIMS),
     "self-serving": lambda: pt.SelfServingSpeaker(prefers=True, lie=0.8, vocabulary=CLAIMS),

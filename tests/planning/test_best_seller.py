@@ -3,8 +3,10 @@
 import json
 
 import pytest
+import torch
 
 import palter as pt
+from palter._tables.coding import decode_frame, encode_states
 
 from stored import TESTS
 
@@ -28,7 +30,10 @@ def test_the_best_seller_is_found_exactly(case):
     assert result["regret"].item() == pytest.approx(case["task_regret"], abs=1e-8)
 
     # Without listening the buyer declines, so a purchase costs 0.6, less 1 if the house is large.
-    regrets = pt.score_table(buyer, *pt.simulate(SALES, seller, None), rewards="task")["task"]
+    states = encode_states(SALES, PRIOR._space)
+    said = seller._sampler(buyer._language).sample(states, torch.zeros(len(states), 78).double())
+    pitches = decode_frame(said, buyer._language.slots)
+    regrets = pt.score_table(buyer, SALES, pitches, rewards="task")["task"]
     bought = regrets[regrets != 0]
     assert len(bought) == case["bought"]
     assert (bought < 0).mean() == pytest.approx(case["large_among_bought"], abs=1e-8)

@@ -38,6 +38,8 @@ from palter._core.limits import count, memory_limit, require_memory, require_tim
 
 #: Seconds for each member and state of a table, and for each value of a listed state.
 _PRODUCT, _LISTED = 5e-11, 3e-8
+#: Seconds to spread one member over one value of a feature.
+_SPREAD = 1e-7
 #: The most states that are listed one by one. Past this, Monte Carlo is the better way.
 _MOST_LISTED = 2_000_000
 _MOST_CALLS = 100_000
@@ -69,6 +71,7 @@ class MixtureJoint(Joint):
             parts, spreads, empty = cells.long().contiguous(), zeros(0, size), cells == OMITTED
             if empty.any():
                 counts = parts[~empty].bincount(weights[~empty], minlength=size)
+                counts = counts if counts.any() else zeros(size) + 1
                 parts, spreads = parts.masked_fill(empty, size), (counts / counts.sum()).log()[None]
             if uniform:
                 parts = torch.cat([parts, torch.tensor([size + len(spreads)])])
@@ -157,8 +160,7 @@ class MixtureJoint(Joint):
         space, size = self.space, self.space.size()
         space.require_table(4)
         require_time(_PRODUCT * len(self) * size, "Listing the states", "Use fewer features.")
-        least = self.log_weights[self.log_weights.isfinite()].min()
-        if least + sum(column.least_log for column in self.columns) < LOG_TINY:
+        if self.least_log < LOG_TINY:
             return self.log_prob(space.states())
         cut = min(range(len(space) + 1), key=lambda i: self._width(i) + size // self._width(i))
         total = zeros(self._width(cut), size // self._width(cut))
@@ -172,6 +174,15 @@ class MixtureJoint(Joint):
                 sides[side] = (sides[side][:, :, None] * probs[:, None]).flatten(1)
             total.addmm_(sides[0].T, sides[1])
         return total.flatten().log_()
+
+    @cached_property
+    def least_log(self) -> float:
+        least = self.log_weights[self.log_weights.isfinite()].min()
+        return float(least + sum(column.least_log for column in self.columns))
+
+    @property
+    def seconds_to_tabulate(self) -> float:
+        return _SPREAD * len(self) * sum(len(f.values) for f in self.space if f.wide)
 
     def _width(self, features: int) -> int:
         return self.space.size(range(features))

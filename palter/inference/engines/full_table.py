@@ -31,7 +31,10 @@ class ExactEngine(Engine):
         each = job.assumed.cells * (_ENTRY + 1e-10 * job.rows + _mixing(job.assumed, job.turns))
         if job.speaker is not None:
             each += _ENTRY + _mixing(job.speaker, 1)
-        return float(min(job.n * job.prior.space.size(), 10**200)) * each
+        return (
+            float(min(job.n * job.prior.space.size(), 10**200)) * each
+            + job.prior.seconds_to_tabulate
+        )
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         step = self._step(turns[0].likelihood, len(turns))

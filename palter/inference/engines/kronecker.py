@@ -36,7 +36,7 @@ class KroneckerEngine(Engine):
     def seconds(self, job: Job) -> float:
         grid = Grid.of(job.assumed, self.device, job.speaker)
         each = _copies(job) * job.rows * (grid.block * _OUTPUT + job.prior.space.size() * _INPUT)
-        return min(grid.blocks, job.n) * (each + _BLOCK)
+        return min(grid.blocks, job.n) * (each + _BLOCK) + job.prior.seconds_to_tabulate
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         (turn,) = turns

@@ -68,7 +68,26 @@ def rank_disclosures(
     """
     checks.instance(listener, Listener, "listener")
     listener = with_few_words(listener, Rules.of(truthful, budget))
-    rules, reward = _single_rules(listener._language), one_reward(listener, reward)
+    limits = {
+        "truthful": truthful,
+        "budget": budget,
+        "silence": silence,
+        "per_feature": per_feature,
+    }
+    rules = single_rules(listener._language)
+    return rank_rules(listener, rules, limits, goal, one_reward(listener, reward), world, progress)
+
+
+def rank_rules(
+    listener: Listener,
+    rules: dict[str, dict[str, Any]],
+    limits: dict[str, Any],
+    goal: Goal = "accept",
+    reward: str | Reward = "task",
+    world: World = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """`rank_disclosures` for any rules, each of which adds to `best_speaker`'s `limits`."""
     knowing, rows = listener.replace(policy="best"), {}
 
     def outcome(side: str, hearer: Listener, speaker: Speaker) -> dict[str, float]:
@@ -82,19 +101,13 @@ def rank_disclosures(
 
     with progress_bar("Rules", progress) as advance:
         for label, rule in rules.items():
-            limits: dict[str, Any] = {
-                "truthful": truthful,
-                "budget": budget,
-                "silence": silence,
-                "per_feature": per_feature,
-            }
             try:
-                known = solve(knowing, goal, Rules.of(**limits, **rule))
+                known = solve(knowing, goal, Rules.of(**limits | rule))
             except NothingToSayError:
                 if label == NO_RULE:
                     raise
                 continue
-            adapted = best_speaker(listener, goal, method="exact", **limits, **rule)
+            adapted = best_speaker(listener, goal, method="exact", **limits | rule)
             rows[label] = outcome("trusting", listener, adapted)
             rows[label] |= outcome("knowing", known.listener, known.speaker) | {"gap": known.gap}
             advance(1 / len(rules))
@@ -107,7 +120,8 @@ def rank_disclosures(
     return table
 
 
-def _single_rules(language: Language) -> dict[str, dict[str, Any]]:
+def single_rules(language: Language) -> dict[str, dict[str, Any]]:
+    """No rule, and the rules that each thing must be stated, or may not be."""
     names = language.sentences or language.slots.names
     rules: dict[str, dict[str, Any]] = {NO_RULE: {}}
     for name in names:

@@ -7,7 +7,6 @@ import torch
 from scipy import optimize, sparse
 from torch import Tensor
 
-from palter._algebra.menu import count_within
 from palter._algebra.partition import until_settled
 from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError, TooLargeError
@@ -58,7 +57,9 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
     objective, hears = Objective(goal, None), takes_utterance(goal)
     listener = _told_of_first_want(listener) if not hears else listener
     language, budget = with_few_words(listener, Rules(False, None))._language, 1
-    while budget < len(language.slots) and count_within(language, budget) < len(stakes.actions):
+    while budget < len(language.slots) and Rules(False, budget).count_utterances(language) < len(
+        stakes.actions
+    ):
         budget += 1
 
     def solved() -> tuple[Game, Play]:

@@ -1,9 +1,9 @@
-"""The audit of a table: which true claims mislead a buyer, how surely, and how much at each ε."""
+"""The audit of a table: whether true claims harm a buyer on average, and which of them mislead."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,23 @@ from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._core.errors import InputError, PalterWarning, warn
 from palter._tables import coding, column_features
+from palter.findings.placebo import Placebo
 from palter.findings.ranking import rank_claims
+from palter.findings.refitting import Refit
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.inference.posterior import posterior
 from palter.models.channel_speakers import NoisySpeaker, SelfServingSpeaker
 from palter.models.listener import Listener
+from palter.models.priors import Beliefs
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.regret.score import score, score_table
 from palter.regret.sweeps.grid import sweep
+from palter.studies.audit import harm as audit_harm
 from palter.studies.audit import ranges as audit_ranges
 from palter.studies.audit import rules as audit_rules
 from palter.studies.audit import truths as audit_truths
-from palter.studies.audit.baselines import pay_of
 
 #: A claim with a corrected p-value up to this is a finding.
 SIGNIFICANT = 0.05
@@ -39,7 +42,6 @@ _EPSILONS = np.linspace(0, 0.5, 21).round(3).tolist()
 _MOST_STATES, _MOST_PAIRS = 2**22, 2**25
 #: Sellers who make claims speak of so many wants, and of so many other columns.
 _SELLERS_WANTS, _SELLERS_CLAIMS = 3, 3
-_GAIN = "what buying gains"
 
 
 @dataclass(frozen=True)
@@ -77,19 +79,22 @@ class Finding:
 class Audit:
     """What an audit found.
 
-    `claims` is the table of `rank_claims`. `scored` marks the rows with no wanted cell empty, and
+    `harm` is what a seller who picks true claims does on average, and `claims` is the table of
+    `rank_claims`. `scored` marks the rows with no wanted cell empty, and
     `idle_wants` says which wants all of them meet, or none. With `by_claims`, `truths` covers the
     ranked claims and the `sellers` make claims; otherwise both deal in statements of features.
     `elsewhere` has what the finding's claim does at each ε and baseline, and `defences` what each
-    rule on the seller does, unless there are too many wants.
+    rule on the seller does.
     """
 
     table: pd.DataFrame
     buyer: Listener
     task: AcceptTask
     settings: Settings
+    beliefs: Beliefs
     scored: np.ndarray
     idle_wants: list[str]
+    harm: audit_harm.Harm
     claims: pd.DataFrame
     finding: Finding | None
     elsewhere: xr.Dataset | None
@@ -98,7 +103,7 @@ class Audit:
     good_news: dict[str, Any]
     sellers: dict[str, Speaker]
     sweep: xr.Dataset
-    defences: audit_rules.Defences | None
+    defences: audit_rules.Defences
 
     @property
     def max_statements(self) -> int | None:
@@ -120,11 +125,15 @@ class Audit:
         }
 
 
-def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
-    """Audit a table, each of whose columns is a feature."""
+def audit(
+    table: pd.DataFrame, task: AcceptTask, settings: Settings, beliefs: Beliefs | None = None
+) -> Audit:
+    """Audit a table, each of whose columns is a feature. Any `beliefs` tilt the buyer's prior."""
     by_claims = task.gain is not None or not _searchable(table, settings.max_statements)
     prior = fit_prior(table, "rows" if by_claims else "table", missing="allow")
-    buyer = Listener(prior, epsilon=settings.epsilon, task=task)
+    buyer = Listener(
+        prior.tilted(beliefs) if beliefs else prior, epsilon=settings.epsilon, task=task
+    )
     wants = task._claims(prior._space)
     met = _truth(wants, table, prior._space)
     scored = (met != OMITTED).all(1)
@@ -137,10 +146,11 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
     ]
     for message in idle:
         warn(message)
+    proposed = _proposed(table, wants, prior._space)
     claims = rank_claims(
         buyer,
         table,
-        _proposed(table, wants, prior._space),
+        proposed,
         max_statements=(by_claims and settings.max_statements) or 1,
         min_regret=settings.min_regret,
         shuffles=settings.shuffles,
@@ -153,9 +163,12 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
     with warnings.catch_warnings():
         # At ε = 0 a lie can fit no row. The report says so in its own words.
         warnings.filterwarnings("ignore", "The listener thought", PalterWarning)
+        warnings.filterwarnings("ignore", "Left out|The want", PalterWarning)  # told already
+        harm = audit_harm.measure(buyer, prior, table, proposed, settings.shuffles, settings.seed)
         curves = sweep(
             buyer,
             sellers,
+            world=prior,
             epsilon=settings.epsilons,
             rewards=audit_truths.LISTED if by_claims else None,
             seed=settings.seed,
@@ -168,17 +181,23 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
             table,
             claims.attrs["claims"][finding.claim],
             wants,
+            [event for key in beliefs or () for event in ([key] if isinstance(key, str) else key)],
             epsilons=settings.epsilons,
             min_regret=settings.min_regret,
             seed=settings.seed,
         )
+    placebo = Placebo(cast(Refit, Refit.of(buyer.prior)), None, settings.seed)
+    shuffles = min(settings.shuffles, audit_ranges.SHUFFLES)
+    defences = audit_rules.measure(buyer, harm.claims, wants, placebo, shuffles)
     return Audit(
         table,
         buyer,
         task,
         settings,
+        beliefs or {},
         scored,
         idle,
+        harm,
         claims,
         finding,
         elsewhere,
@@ -187,31 +206,8 @@ def audit(table: pd.DataFrame, task: AcceptTask, settings: Settings) -> Audit:
         good,
         sellers,
         curves,
-        _defences(buyer, task, table, claims, settings),
+        defences,
     )
-
-
-def _defences(
-    buyer: Listener, task: AcceptTask, table: pd.DataFrame, ranked: pd.DataFrame, settings: Settings
-) -> audit_rules.Defences | None:
-    """Rank the rules on a seller who speaks of the first wants and of the top claims."""
-    wants = task._claims(buyer._space)
-    # A rule covers a claim and its denial alike, so it is named for the feature where it can be.
-    plain = {f"not {f.name}": f.name for f in buyer._space if f.yes_no}
-    claims = [c if c in wants else plain.get(c, c) for c in _good_claims(buyer, wants, ranked)]
-    claims = list(dict.fromkeys(claims))
-    texts = list(dict.fromkeys([*wants, *claims]))
-    codes = _truth(texts, table, buyer._space)
-    truths = pd.DataFrame(codes == 1, columns=texts).astype("boolean").mask(codes == OMITTED)
-    if task.gain is None:
-        weights = task.weights and dict(zip(wants, task.weights.values(), strict=True))
-        same = AcceptTask(wants, baseline=task.baseline, weights=weights)
-    else:
-        states, pay = coding.encode_states(table, buyer._space, gaps=True), pay_of(buyer)
-        truths[_GAIN] = pd.Series(pay.at(states)[0].numpy()).mask(pay.undefined(states).numpy())
-        same = AcceptTask(gain=_GAIN, baseline=task.baseline)
-    shuffles = min(settings.shuffles, audit_ranges.SHUFFLES)
-    return audit_rules.rank_rules(truths, claims, same, settings.epsilon, shuffles, settings.seed)
 
 
 def _searchable(table: pd.DataFrame, max_statements: int | None) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import TIE, real
 from palter.models.listener import Listener
 from palter.models.tasks import AcceptTask
 
@@ -25,3 +26,16 @@ def baselines(buyer: Listener, states: Tensor, steps: int) -> list[float]:
         pay = pay_of(buyer)
         shares = np.quantile(pay.at(states[~pay.undefined(states)])[0].numpy(), shares)
     return sorted({*(float(f"{each:.2g}") for each in shares), task.baseline})
+
+
+def decision_regrets(
+    before: Tensor, after: Tensor, pay: Tensor, tried: list[float], scale: float
+) -> Tensor:
+    """The task regret at each baseline, as `[..., baseline, n]`.
+
+    `before` and `after` are the pay that the buyer expects, and `pay` is what she would get. Each
+    is `[..., 1, n]` or broadcasts to it, and `scale` is the size of the largest pay.
+    """
+    declining = real(tried)[:, None]
+    least = declining + TIE * (scale + declining.abs())
+    return (real(before > least) - real(after > least)) * (pay - declining)

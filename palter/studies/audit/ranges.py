@@ -17,17 +17,17 @@ from torch import Tensor
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Numbers
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import TIE, distinct_rows, real, zeros
+from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._tables import coding
 from palter.findings.placebo import Placebo, as_states
-from palter.inference.fitting.priors.learn_prior import point_estimate
+from palter.findings.refitting import Refit
 from palter.models.fit_record import tallies_of
 from palter.models.listener import Listener
 from palter.models.vocabulary import Claims
 from palter.regret.given import unscorable
 from palter.regret.rewards import THRESHOLD
 from palter.regret.scorer import Scorer
-from palter.studies.audit.baselines import baselines, pay_of
+from palter.studies.audit.baselines import baselines, decision_regrets, pay_of
 from palter.studies.audit.truths import truth_values
 
 #: A claim that does only chance harm beats so many shuffles at most one time in 20.
@@ -39,6 +39,7 @@ def measure(
     table: pd.DataFrame,
     pitch: list[str],
     wants: list[str],
+    believed: list[str],
     *,
     epsilons: Sequence[float],
     min_regret: float,
@@ -46,18 +47,19 @@ def measure(
 ) -> xr.Dataset:
     """What a pitch does where it is true, over `reward`, `epsilon` and `baseline`.
 
-    The buyer's prior was fitted to `table`, and `wants` are those of its task, as claims. The
-    variables are `misled` and `harm`, as in `rank_claims`, `most_harm_if_shuffled` and `holds`.
+    The buyer's prior was fitted to `table`, and `wants` are those of its task, as claims.
+    `believed` are the claims in any beliefs by which the prior was tilted. The variables are
+    `misled` and `harm`, as in `rank_claims`, `most_harm_if_shuffled` and `holds`.
     """
-    fitted = buyer.prior._record
+    fitted = Refit.of(buyer.prior)
     assert fitted is not None
-    space, states = _as_told_apart(table, buyer, [*pitch, *wants])
-    record = replace(fitted, tallies=tallies_of(states, space))
-    buyer = buyer.replace(prior=point_estimate(record, space, states))
+    space, states = _as_told_apart(table, buyer, [*pitch, *wants, *believed])
+    record = replace(fitted.record, tallies=tallies_of(states, space))
+    refit = Refit(space, record, fitted.steps)
+    buyer = buyer.replace(prior=refit.prior(states))
     # What accepting pays settles every baseline.
     share, tried = pay_of(buyer), baselines(buyer, states, 50)
-    sizes, declining = (len(epsilons), len(tried)), real(tried)[:, None]
-    tie = TIE * max(share.magnitude, 1)
+    sizes = len(epsilons), len(tried)
 
     def tally(regrets: Tensor, counts: Tensor) -> Tensor:
         return torch.stack([real(regrets > min_regret + THRESHOLD), regrets.clamp(min=0)]) @ counts
@@ -66,7 +68,7 @@ def measure(
         """The rows misled and the harm, as `[2, reward, epsilon, baseline]`."""
         rows, place = distinct_rows(codes)
         counts = real(place.bincount())
-        prior = point_estimate(replace(record, weights=counts.numpy()), space, rows)
+        prior = replace(refit, record=replace(record, weights=counts.numpy())).prior(rows)
         listener = buyer.replace(prior=prior, vocabulary=Claims(pitch))
         scorer = Scorer.of(listener, "relevant", "auto", epsilons)
         said = truth_values(pitch, rows, space)
@@ -74,15 +76,16 @@ def measure(
         rows, said, counts, sums = rows[true], said[true], counts[true], zeros(2, 2, *sizes)
         for block in scorer.score(rows, said):
             weights, outlooks = counts[block.pairs], (block.case.before, block.case.after)
-            before, after = (real(each.mean(share) > declining + tie) for each in outlooks)
+            before, after = (each.mean(share) for each in outlooks)
             shares, which = share.at(rows[block.pairs])[0].unique(return_inverse=True)
             sums[:, 0] += tally(block.regrets, weights)
-            sums[:, 1] += tally((before - after) * (shares - declining), which.bincount(weights))
+            regrets = decision_regrets(before, after, shares, tried, share.magnitude)
+            sums[:, 1] += tally(regrets, which.bincount(weights))
         sums[1] /= counts.sum().clamp(min=1)
         return sums.numpy()
 
     misled, harm = effects(states)
-    shuffles = Placebo(space, record, (), None, seed).shuffles(SHUFFLES, space.everything)
+    shuffles = Placebo(refit, None, seed).shuffles(SHUFFLES, space.everything)
     chance = np.max([effects(as_states(columns))[1] for columns, _ in shuffles], 0)
     variables = {
         "misled": misled.astype(int),

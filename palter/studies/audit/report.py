@@ -5,7 +5,6 @@ import html
 import io
 import textwrap
 import warnings
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,12 @@ from palter.io.files import atomically, write_csv
 from palter.io.saving import FORMAT_VERSION, save
 from palter.plots.canvas import text
 from palter.studies.audit.analysis import Audit
+from palter.studies.audit.background_sections import worst_examples
+from palter.studies.audit.harm import harms
 from palter.studies.audit.ranges import runs
 from palter.studies.audit.rules import Defences
-from palter.studies.audit.sections import Source, sections, worst_examples
+from palter.studies.audit.section import Plot, Source
+from palter.studies.audit.sections import sections
 
 FILES = (
     "report.html",
@@ -29,21 +31,34 @@ FILES = (
     "sweep.csv",
     "rows_misled.csv",
     "worst_truths.csv",
+    "harm.csv",
 )
+#: A table with so many columns gives its first one a line of its own on a narrow screen.
+_MANY_COLUMNS = 5
+#: A plot is shown at between so many pixels to the inch, so its text is at least 10 pixels high.
+_LEAST_SCALE, _MOST_SCALE = 72, 96
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem;
   color: #1a1a1a; background: white; overflow-wrap: anywhere }
 h1 { font-size: 1.5rem } h2 { font-size: 1.25rem; margin-top: 2.5rem } p { max-width: 46rem }
 h1 + p { font-size: 1.25rem; line-height: 1.4; padding-left: 1rem; border-left: 4px solid #0072b2 }
-img { max-width: min(100%, 29rem); vertical-align: top } img.alone { max-width: min(100%, 42rem) }
+img { width: 100%; vertical-align: top }
 pre { white-space: pre-wrap; padding: .75rem; background: #f3f3f3 }
 .scroll { overflow-x: auto; margin: 1rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .75rem .25rem 0; border-bottom: 1px solid #ddd; text-align: left;
   overflow-wrap: normal }
 @media (min-width: 40rem) { th, td { padding-right: 1.75rem } }
-@media (max-width: 40rem) { table { font-size: .8125rem } }
+@media (max-width: 40rem) {
+  table { font-size: .8125rem }
+  .many, .many thead, .many tbody { display: block }
+  .many tr { display: flex; flex-wrap: wrap; padding: .25rem 0; border-bottom: 1px solid #ddd }
+  .many th, .many td { flex: 1 1 0; min-width: 0; padding: 0 .25rem 0 0; border: 0;
+    overflow-wrap: anywhere }
+  .many th { font-weight: normal; color: #555 }
+  .many tr > :first-child { flex-basis: 100%; font-weight: 600 }
+}
 """
 
 
@@ -71,12 +86,13 @@ def as_html(audit: Audit, source: Source) -> str:
         body += [f"<p>{html.escape(each)}</p>" for each in section.paragraphs]
         if section.table is not None:
             with pd.option_context("display.max_colwidth", None):
-                table = section.table.to_html(index=False, border=0, justify="left")
+                kind = "many" if section.table.shape[1] >= _MANY_COLUMNS else "few"
+                table = section.table.to_html(index=False, border=0, justify="left", classes=kind)
             body.append(f'<div class="scroll">{table}</div>')
         if section.command:
             body.append(f"<pre>{html.escape(section.command)}</pre>")
-        alone = len(section.plots) == 1
-        body += [_image(title, plot, alone) for title, plot in section.plots]
+        if section.plots:
+            body.append(f'<div class="scroll">{"".join(map(_image, section.plots))}</div>')
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -86,20 +102,20 @@ def as_html(audit: Audit, source: Source) -> str:
     )
 
 
-def _image(title: str, plot: Callable[..., Any], alone: bool) -> str:
+def _image(plot: Plot) -> str:
     from matplotlib.figure import Figure
 
-    size = (8.0, 5.2) if alone else (5.8, 4.4)
+    title, draw, size = plot
     figure, png = Figure(figsize=size, layout="constrained"), io.BytesIO()
     with warnings.catch_warnings():
         # A name in another script, or a very long one, spoils a label but not the report.
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        plot(ax=figure.subplots())
+        draw(ax=figure.subplots())
         figure.suptitle(text(title))
-        figure.savefig(png, format="png", dpi=140)
+        figure.savefig(png, format="png", dpi=160)
     data = base64.b64encode(png.getvalue()).decode()
-    kind = "alone" if alone else "beside"
-    return f'<img class="{kind}" alt="{html.escape(title)}" src="data:image/png;base64,{data}">'
+    style = f"min-width: {size[0] * _LEAST_SCALE:.0f}px; max-width: {size[0] * _MOST_SCALE:.0f}px"
+    return f'<img style="{style}" alt="{html.escape(title)}" src="data:image/png;base64,{data}">'
 
 
 def as_json(audit: Audit, source: Source) -> dict[str, Any]:
@@ -118,10 +134,17 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         **asdict(audit.settings),
         "max_statements": audit.max_statements,
         "command": source.command,
+        "believes": [
+            dict(zip(("event", "given"), (key, None) if isinstance(key, str) else key, strict=True))
+            | {"probability": probability}
+            for key, probability in audit.beliefs.items()
+        ],
+        "harm_on_average": _harm_on_average(audit),
+        "harm_by_epsilon": _harm_by_epsilon(audit).to_dict("records"),
         "finding": audit.finding and audit.finding.claim,
         "finding_holds": {name: _range(cut) for name, cut in audit.ranges.items()} or None,
         "claims": _ranking(audit).to_dict("records"),
-        "defences": audit.defences and _defences(audit.defences),
+        "defences": _defences(audit.defences),
         "misleading_truth_threshold": truths.threshold,
         "rows_with_misleading_truth": truths.misled["fitted"].to_dict(),
         "rows_with_misleading_truth_independent": truths.misled["independent"].to_dict(),
@@ -131,6 +154,24 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "expected_regret": pd.DataFrame(here["regret"].to_pandas()).to_dict("index"),
         "expected_regret_se": pd.DataFrame(here["regret_se"].to_pandas()).to_dict("index"),
     }
+
+
+def _harm_on_average(audit: Audit) -> dict[str, Any] | None:
+    if (found := audit.harm.finding) is None:
+        return None
+    real, shuffled = found.by_baseline.sel(table="real"), found.shuffled
+    return {
+        "budget": found.budget,
+        **audit.harm.budgets.astype(object).loc[found.budget].to_dict(),
+        "regret_if_shuffled": None if shuffled is None else shuffled["regret"].item(),
+        "example": asdict(found.example),
+        "safe_from_epsilon": audit.harm.safe_from(found.budget),
+        "holds_for_baselines": list(map(list, runs(harms(real)))),
+    }
+
+
+def _harm_by_epsilon(audit: Audit) -> pd.DataFrame:
+    return audit.harm.by_epsilon.rename(claims="budget").to_dataframe().reset_index()
 
 
 def _range(cut: xr.Dataset) -> dict[str, Any]:
@@ -148,7 +189,7 @@ def _ranking(audit: Audit) -> pd.DataFrame:
 
 def write(audit: Audit, source: Source, folder: Path) -> None:
     """Write `FILES` into a folder that exists."""
-    report, claims, netcdf, sweep, misled, worst = (folder / name for name in FILES)
+    report, claims, netcdf, sweep, misled, worst, harm = (folder / name for name in FILES)
     page, truths = as_html(audit, source), audit.truths
     with atomically(report) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
@@ -163,6 +204,7 @@ def write(audit: Audit, source: Source, folder: Path) -> None:
             threshold=truths.threshold
         ),
         worst: each_row.rename(columns={"row": audit.table.index.name or "row"}),
+        harm: _harm_by_epsilon(audit),
     }
     for path, table in tables.items():
         write_csv(table.assign(format_version=FORMAT_VERSION), path)

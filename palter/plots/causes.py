@@ -1,0 +1,76 @@
+"""The plot of what causes each speaker's regret."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from palter._core import checks
+from palter._core.errors import InputError
+from palter.findings.causes import PARTS
+from palter.plots.canvas import ABOVE, COLOURS, axes, legend, open_frame, text, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: Each part's label, colour and hatch.
+_STYLES = {
+    "prior": ("wrong prior", COLOURS[3], "xxx"),
+    "lies": ("lies", COLOURS[1], "///"),
+    "selection": ("choice of truths", COLOURS[4], ""),
+    "impartial": ("random truths", COLOURS[5], "..."),
+}
+
+
+def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """Each speaker's causes of regret, stacked about zero, with the total and its 95% interval.
+
+    Args:
+        result: What `compare_speakers` returned. What `causes` returned is shown as its mean.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> import palter as pt
+        >>> houses = pt.datasets.ames()
+        >>> task = pt.AcceptTask(["large"], baseline=0.6)
+        >>> buyer = pt.Listener(pt.fit_prior(houses), epsilon=0.1, task=task)
+        >>> liar = pt.NoisySpeaker(lie=0.3, omit=0.5)
+        >>> pt.plot_causes(pt.compare_speakers(buyer, houses[:50], {"liar": liar}))
+        <Axes: ...>
+    """
+    checks.instance(result, pd.DataFrame, "result", "Get one from compare_speakers.")
+    if result.empty or not {"regret", *PARTS} <= set(result.columns):
+        raise InputError("Give at least one row of what compare_speakers or causes returned.")
+    shown = result
+    if "regret_se" not in result:
+        shown = result.mean().to_frame("all pitches").T.assign(regret_se=result["regret"].sem())
+    if not np.isfinite(shown[["regret", *PARTS]]).all(axis=None):
+        raise InputError("An infinite regret cannot be drawn. Use another reward, such as 'brier'.")
+    ax, rows = axes(ax, 7.2, 1.9 + 0.55 * len(shown)), np.arange(len(shown))
+    ends, handles = np.zeros((2, len(shown))), dict[str, Any]()
+    for part in (each for each in PARTS if shown[each].any()):
+        label, colour, hatch = _STYLES[part]
+        values = shown[part].to_numpy()
+        side = (values > 0).astype(int)
+        style: dict[str, Any] = {"color": colour, "hatch": hatch, "edgecolor": "white", "lw": 0}
+        handles[label] = ax.barh(rows, values, 0.6, ends[side, rows], **style)
+        ends[side, rows] += values
+    margins = 1.96 * shown["regret_se"].replace(np.inf, np.nan)
+    handles["total, with 95% interval"] = ax.errorbar(
+        shown["regret"], rows, xerr=margins, fmt="D", color="black", capsize=4
+    )
+    if "regret_if_shuffled" in shown and shown["regret_if_shuffled"].notna().any():
+        (handles["total if shuffled"],) = ax.plot(
+            shown["regret_if_shuffled"], rows, "o", color="white", markeredgecolor="black"
+        )
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.set_yticks(rows, [text(wrapped(str(label), 24)) for label in shown.index])
+    ax.tick_params(axis="y", length=0, pad=6)
+    reward, against = result.attrs.get("reward", ""), result.attrs.get("against")
+    meaning = "above 0, listening did harm" if against is None else f"less that of {against}"
+    ax.set_xlabel(text(" ".join(f"mean {reward} regret ({meaning})".split())))
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    legend(ax, list(handles.values()), handles, **ABOVE)
+    open_frame(ax)
+    return ax
