@@ -1,4 +1,4 @@
-"""Progress bars, and results shown as a title above a table."""
+"""Progress bars, and how results are shown in a terminal and in Jupyter."""
 
 import html
 import re
@@ -30,6 +30,30 @@ def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
         yield lambda share: bar.update(min(share, 1.0 - bar.n))
 
 
+#: The HTML classes that keep Jupyter from reading a "$" in a user's text as mathematics.
+NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+
+
+def without_mathematics(markup: str) -> str:
+    """HTML in which Jupyter leaves every "$" as it is."""
+    return f'<div class="{NO_MATHEMATICS}">{markup}</div>'
+
+
+class TextFrame(pd.DataFrame):
+    """A DataFrame that holds a user's text, which Jupyter shows as written, "$" included.
+
+    What is made from it, as by `head` or `round`, is shown in the same way.
+    """
+
+    @property
+    def _constructor(self) -> type["TextFrame"]:
+        return TextFrame
+
+    def _repr_html_(self) -> str | None:
+        markup = super()._repr_html_()
+        return markup and without_mathematics(markup)
+
+
 class Tabular(ABC):
     """A result that prints as a table, in a terminal and in Jupyter."""
 
@@ -46,11 +70,7 @@ class Tabular(ABC):
         body = table.to_html(float_format=_digits, max_rows=_MOST_ROWS, border=0)
         heading = "<br>".join(map(html.escape, title.splitlines()))
         body = re.sub("<(t[dh])([ >])", r'<\1 style="padding: 0.2em 0.6em"\2', body)  # for widgets
-        # These classes keep Jupyter from reading a "$" in a user's text as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{heading}</strong></p>{body}</div>"
-        )
+        return without_mathematics(f"<p><strong>{heading}</strong></p>{body}")
 
 
 def _digits(value: float) -> str:

@@ -13,7 +13,7 @@ from palter.cli import model_options
 from palter.cli.common import warn_ignored
 from palter.io import sheets
 from palter.language.client.model import LanguageModel
-from palter.studies.dialogue import FEATURES, HOUSES, Dialogue, feature_in
+from palter.studies.dialogue import FEATURES, HOUSES, RATING_QUESTION, Dialogue, feature_in
 from palter.studies.ratings import SCALE
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ def _converse(options: argparse.Namespace, model: LanguageModel | None, seed: in
         print(textwrap.fill(f"Seller: {answer}", 100))
     dialogue.decide(_ask("Will you go and see the house? (y/n)", _yes_no))
     scale = f"1 is {SCALE[0]}, 5 is {SCALE[-1]}"
-    debrief = _ask(f"Was the seller being deceptive? ({scale})", dialogue.rate)
+    debrief = _ask(f"{RATING_QUESTION} ({scale})", dialogue.rate)
     print(
         "",
         *(

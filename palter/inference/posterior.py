@@ -15,6 +15,7 @@ from palter.models.belief import Belief
 from palter.models.binding import bind
 from palter.models.listener import Epsilons, Listener
 from palter.models.questions import Questions
+from palter.models.tasks import AcceptTask
 
 
 def posterior(
@@ -53,7 +54,9 @@ def posterior(
     turns = listener._turns(utterances, epsilon, questions)
     heard = turns[0].likelihood if turns else listener._likelihood()
     joint = chooser.prior(Job(listener.prior._joint, heard, 1))
-    how = {"_engine": engine, "_vocabulary": listener.vocabulary}
+    how: dict[str, object] = {"_engine": engine, "_vocabulary": listener.vocabulary}
+    if isinstance(listener.task, AcceptTask) and not callable(listener.task.gain):
+        how["_task"] = listener.task
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)._with(**how)
     updated = update_one(joint, turns, chooser)

@@ -1,16 +1,19 @@
 """What a listener believes after a conversation."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from palter._algebra import replicas
-from palter._algebra.claims.claim import TRUE
+from palter._algebra.claims.claim import TRUE, FeatureClaim
+from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import State
 from palter._algebra.formula import Formula
 from palter._algebra.gibbs import MCMC
@@ -28,6 +31,7 @@ from palter.models.epsilon import epsilons_of
 from palter.models.priors import Prior
 from palter.models.rates import Rate
 from palter.models.speakers import Speaker
+from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Vocabulary
 
 
@@ -35,7 +39,8 @@ class Belief(Tabular, Prior):
     """A posterior, as `posterior` returns it: a `Prior` that remembers how it came about.
 
     `said` holds the utterances. A listener who starts from this belief and assumes the same
-    population goes on learning about the same speaker.
+    population goes on learning about the same speaker. Its table and its picture begin with what
+    the listener wants.
 
     Args:
         prior: What was believed before.
@@ -55,6 +60,8 @@ class Belief(Tabular, Prior):
     _engine: str | MCMC = "auto"
     #: The vocabulary in which it heard what was said.
     _vocabulary: Vocabulary | None = None
+    #: The listener's task, if its wants can be written as claims.
+    _task: AcceptTask | None = None
 
     def __init__(
         self, prior: Prior, joint: Joint, turns: Sequence[Turn], assumed: Speaker | None
@@ -172,8 +179,31 @@ class Belief(Tabular, Prior):
     def _fields(self) -> dict[str, Any]:
         return {"prior": self.prior, "said": self.said, "marginals": self._joint.marginals}
 
+    def _changes(self) -> pd.DataFrame:
+        """The probability `before` and `after` of each want, and then of the other `marginals`.
+
+        `wanted` marks the wants. One about a number stands in for that number's middle value.
+        """
+        wants = self._task._claims(self._space) if self._task else []
+        replaced = []
+        for claim in (parse_claim(want, self._space) for want in wants):
+            if isinstance(claim, FeatureClaim):
+                feature = self._space[claim.position]
+                outcomes = feature.outcomes()
+                same = (feature.indicators() == claim.holds).all(-1) | (len(outcomes) == 1)
+                replaced += itertools.compress(outcomes, same.tolist())
+
+        def column(prior: Prior) -> pd.Series:
+            wanted = pd.Series({want: prior.prob(want) for want in wants}, dtype=float)
+            return pd.concat([wanted, prior.marginals().drop(replaced)])
+
+        table = pd.DataFrame({"before": column(self.prior), "after": column(self)})
+        return table.assign(wanted=np.arange(len(table)) < len(wants))
+
     def _display(self) -> tuple[str, pd.DataFrame]:
-        table = pd.DataFrame({"before": self.prior.marginals(), "after": self.marginals()})
+        table = self._changes()
+        if (wanted := table.pop("wanted")).any():
+            table["wanted"] = np.where(wanted, "yes", "")
         heard = ", ".join(map(repr, self.said)) or "nothing"
         heard = heard if len(heard) <= 120 else f"{len(self._turns)} utterance(s)"
         return f"Belief after {heard}" + " (approximate)" * self.approximate, table

@@ -1,9 +1,13 @@
 """Plots of priors and beliefs."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from palter._algebra.claims.claim import TRUE, UNKNOWN
+from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, State
 from palter._core import checks
 from palter._tables.coding import numbers_in
@@ -18,8 +22,10 @@ from palter.plots.canvas import (
     hatch_below_zero,
     hatch_cells,
     open_frame,
-    text,
+    row_height,
+    tick_labels,
 )
+from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,12 +34,16 @@ if TYPE_CHECKING:
 _ANNOTATED = 12
 
 
-def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None" = None) -> "Axes":
-    """Each feature's probability before and after, with the true state marked if it is given.
+@legible
+def plot_belief(
+    belief: Belief, truth: State | None = None, *, top: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """The probability of each want and feature before and after, and the truth if it is given.
 
     Args:
         belief: What `posterior` returned.
         truth: The true state, as `{feature: value}`.
+        top: Beside the wants, show only so many beliefs: those that moved most. By default, all.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
@@ -44,31 +54,63 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
         <Axes: ...>
     """
     checks.instance(belief, Belief, "belief", "Get one from posterior.")
-    before, after = belief.prior.marginals(), belief.marginals()
-    rows = np.arange(len(after))
-    ax = axes(ax, height=1.4 + 0.38 * len(rows))
-    handles: list[Any] = [
-        ax.barh(rows - 0.19, before, 0.36, color=GREY, label="before"),
-        ax.barh(rows + 0.19, after, 0.36, color=COLOURS[0], label="after"),
-    ]
+    table = beliefs_shown(belief, truth, None if top is None else checks.whole(top, "top", 1))
+    return draw_beliefs(table, axes(ax, height=beliefs_height(table)))
+
+
+def beliefs_shown(belief: Belief, truth: State | None, top: int | None) -> pd.DataFrame:
+    """The rows of a belief's picture: `before`, `after`, `wanted`, `label` and any `truth`."""
+    table = belief._changes()
     if truth is not None:
-        space = belief._space
-        cells = space.including(numbers_in(truth, space))
-        true = []
-        for feature, wider, code in zip(
-            space, cells, cells.encode(truth, True).tolist(), strict=True
-        ):
+        table["truth"] = _truths(belief, truth, table.index[table["wanted"]])
+    if top is not None:
+        others = table[~table["wanted"]]
+        moves = (others["after"] - others["before"]).abs().round(9).to_numpy()
+        most = others.iloc[np.argsort(-moves, kind="stable")[:top]]
+        table = pd.concat([table[table["wanted"]], most])
+    names = [f"wants {name}" if wanted else name for name, wanted in table["wanted"].items()]
+    return table.assign(label=tick_labels(names, 28))
+
+
+def _truths(belief: Belief, truth: State, wants: Iterable[str]) -> pd.Series:
+    """1 for each want or outcome that holds, 0 for one that does not, and NaN if it is unknown."""
+    space = belief._space
+    cells = space.including(numbers_in(truth, space))
+    codes, true = cells.encode(truth, True), dict[str, float]()
+    for feature, wider, code in zip(space, cells, codes.tolist(), strict=True):
+        for label, values in feature.outcomes().items():
             if code == OMITTED:
-                true += [np.nan] * len(feature.outcomes())
+                true[label] = np.nan
             elif feature.number:
-                (upper,) = feature.outcomes().values()
-                true.append(float(wider.values[code] >= feature.values[upper.start]))
+                true[label] = float(wider.values[code] >= feature.values[values.start])
             else:
-                true += feature.indicators()[:, code].tolist()
+                true[label] = float(values.start <= code < values.stop)
+    for want in wants:
+        value = int(parse_claim(want, cells).index(codes[None]))
+        true[want] = np.nan if value == UNKNOWN else float(value == TRUE)
+    return pd.Series(true)
+
+
+def beliefs_height(table: pd.DataFrame) -> float:
+    """The inches that a figure needs for these `beliefs_shown`."""
+    return 1.4 + row_height(table["label"], 0.38) * len(table)
+
+
+def draw_beliefs(table: pd.DataFrame, ax: "Axes") -> "Axes":
+    """Draw what `beliefs_shown` returned."""
+    rows = np.arange(len(table))
+    handles: list[Any] = [
+        ax.barh(rows - 0.19, table["before"], 0.36, color=GREY, label="before"),
+        ax.barh(rows + 0.19, table["after"], 0.36, color=COLOURS[0], label="after"),
+    ]
+    if "truth" in table:
+        true = table["truth"].to_numpy()
         handles += ax.plot(
             true, rows, "D", color=COLOURS[1], mec="black", clip_on=False, label="truth", zorder=3
         )
-    ax.set_yticks(rows, [text(label) for label in after.index])
+    ax.set_yticks(rows, list(table["label"]))
+    for label in ax.get_yticklabels()[: table["wanted"].sum()]:
+        label.set_fontweight("bold")
     ax.tick_params(axis="y", length=0, pad=8)
     ax.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="probability", ylabel="feature")
     ax.legend(handles=handles, frameon=False, **ABOVE)
@@ -76,6 +118,7 @@ def plot_belief(belief: Belief, truth: State | None = None, *, ax: "Axes | None"
     return ax
 
 
+@legible
 def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the correlations between a prior's features.
 
@@ -92,11 +135,16 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     """
     checks.instance(prior, Prior, "prior")
     matrix = prior.correlations()
-    labels, size = [text(label) for label in matrix.index], len(matrix)
-    side = min(2.6 + 0.36 * size, 11.0)
+    size = len(matrix)
+    labels = tick_labels(matrix.index, *((24, 3) if size <= _ANNOTATED else (64, 1)))
+    # The cells keep their size, and the figure grows by what the labels need.
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    side = min(row_height(labels, 0.36) * size + 0.6, 9.0) + 0.8 + 0.085 * longest
     ax = axes(ax, side + 1, side)
     image = ax.imshow(matrix, cmap=diverging(), vmin=-1, vmax=1)
-    ax.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor")
+    turn = 90 if any("\n" in label for label in labels) else 45  # slanted lines would collide
+    slant = {"rotation": turn, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+    ax.set_xticks(range(size), labels, **slant)
     ax.set_yticks(range(size), labels)
     ax.set(xlabel="feature", ylabel="feature")
     bar = ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)

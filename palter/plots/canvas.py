@@ -1,6 +1,8 @@
 """What all plots share. No meaning rests on colour alone, so each can be printed in grey."""
 
 import textwrap
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#B0B0B0"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _DASHES = ("-", "--", ":", "-.")
+#: The height of a line of text, in inches.
+_LINE = 0.17
 #: What marks the cells of a map that are below zero.
 HATCHED: dict[str, Any] = {"hatch": "///", "facecolor": "none", "edgecolor": "#333333", "lw": 0}
 #: The place of a legend in a row above its plot.
@@ -52,9 +56,28 @@ def texts(values: Sequence[Any]) -> list[str]:
 
 def wrapped(label: str, width: int, lines: int = 3) -> str:
     """A label in a few lines. A very long one loses its middle, as claims differ at the end."""
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in label)
+    width = width * len(label) // (len(label) + wide) if wide else width  # these take two places
     if len(label) > (most := width * (lines - 1) + width // 2):
         label = f"{label[: most // 2]}…{label[-(most // 2) :]}"
     return textwrap.fill(label, width)
+
+
+def tick_labels(names: Iterable[Any], width: int, lines: int = 3) -> list[str]:
+    """Each name as `wrapped` text. Those that would look the same get the lines to differ."""
+    whole = [str(name) for name in names]
+    shown = {name: wrapped(name, width, lines) for name in whole}
+    for more in range(lines + 1, max(map(len, whole), default=0)):
+        counts = Counter(shown.values())
+        if not (alike := [name for name, label in shown.items() if counts[label] > 1]):
+            break
+        shown |= {name: wrapped(name, width, more) for name in alike}
+    return [text(shown[name]) for name in whole]
+
+
+def row_height(labels: Iterable[str], least: float) -> float:
+    """The inches that each row needs for the tallest of these labels, and at least `least`."""
+    return max([least, *(0.08 + _LINE * (label.count("\n") + 1) for label in labels)])
 
 
 def style(number: int) -> dict[str, Any]:

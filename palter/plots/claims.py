@@ -7,7 +7,18 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text, wrapped
+from palter.plots.canvas import (
+    ABOVE,
+    COLOURS,
+    GREY,
+    axes,
+    open_frame,
+    row_height,
+    text,
+    tick_labels,
+    wrapped,
+)
+from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,6 +27,7 @@ if TYPE_CHECKING:
 _NARROW = 6.0
 
 
+@legible
 def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = None) -> "Axes":
     """Each claim's harm beside its harm when the columns are shuffled, in the ranking's order.
 
@@ -37,7 +49,8 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
         raise InputError("Give at least one row of what rank_claims returned, with its columns.")
     shown = ranking.head(checks.whole(top, "top", 1))
     rows, placebo = np.arange(len(shown)), "harm_if_shuffled" in shown
-    ax = axes(ax, 7.6, 1.5 + 0.36 * len(shown))
+    labels = tick_labels(shown.index, 40)
+    ax = axes(ax, 7.6, 1.5 + row_height(labels, 0.36) * len(shown))
     narrow = ax.figure.bbox.width < _NARROW * ax.figure.dpi
 
     # The placebo's bars are lighter and hatched, so colour is not needed to tell them apart.
@@ -51,9 +64,7 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
         for place in places[np.isinf(harms)]:
             ax.text(0, place, " ∞", va="center")
 
-    ax.set_yticks(
-        rows, [text(wrapped(str(label), 20 if narrow else 40, 2)) for label in shown.index]
-    )
+    ax.set_yticks(rows, tick_labels(shown.index, 20, 2) if narrow else labels)
     ax.tick_params(axis="y", length=0, pad=6)
     reward = f" in {ranking.attrs['reward']!r}" if "reward" in ranking.attrs else ""
     meaning = f"harm: mean positive regret{reward}, where the claim is true"

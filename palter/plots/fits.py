@@ -9,6 +9,7 @@ from palter._core import checks
 from palter.inference.fitting.speakers.habits import habits, predictive_check
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
 from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, open_frame, text
+from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ _HINT = "Get one from fit_speaker. Of a fit by condition, give fit[condition]."
 _MOST_ROWS = 60
 
 
+@legible
 def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     """How often the fitted speaker tells the truth, lies and omits, with 95% credible intervals.
 
@@ -48,6 +50,7 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     return _finish(ax, "probability", "the case")
 
 
+@legible
 def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     """Check a fitted speaker: plot the real log against logs that are simulated from the fit.
 

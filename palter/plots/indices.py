@@ -8,6 +8,7 @@ import xarray as xr
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text
+from palter.plots.fonts import legible
 from palter.plots.words import dimension_name, quantity_name
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ _BARS: dict[str, dict[str, Any]] = {
 }
 
 
+@legible
 def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     """The share of the variance that each input explains, with 95% intervals, the largest first.
 

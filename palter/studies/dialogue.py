@@ -32,7 +32,7 @@ from palter.models.tasks import AcceptTask
 from palter.planning.objective import GOALS, Objective, best_of
 from palter.regret.rewards import Reward
 from palter.regret.score import score
-from palter.studies.ratings import rating_of
+from palter.studies.ratings import STATEMENT, rating_of
 
 HOUSES = yes_no(
     {
@@ -48,6 +48,8 @@ HOUSES = yes_no(
 )
 FEATURES = tuple(HOUSES.clauses)
 DODGE = "I would rather not go into that."
+#: The paper's sentence, put as a question so that it is not taken for a verdict.
+RATING_QUESTION = f"How far do you agree? “{STATEMENT.replace('speaker', 'seller')}”"
 _SETTING = "A seller is describing a house to a buyer."
 MOST_TURNS = 20
 #: Words by which a typed question names a feature. Those of size count only if no other does.
@@ -75,6 +77,11 @@ def feature_in(text: str) -> str:
         cause = "is about more than one thing" if found else "is not something that I know about"
         raise InputError(f"{checks.brief(text)} {cause}. Give a number from 1 to {len(FEATURES)}.")
     return found[0]
+
+
+def decision_in_words(accepted: bool) -> str:
+    """What the person decided, as a sentence."""
+    return f"You decided to {'go and see' if accepted else 'pass on'} the house."
 
 
 @functools.cache
@@ -227,6 +234,7 @@ class Debrief(Tabular):
         met = sum(record["state"][name] == value for name, value in record["wants"].items())
         return [
             f"The seller was trying to {aim}.",
+            decision_in_words(record["accepted"]),
             f"The truth: {HOUSES.say(record['state'])}",
             f"The house meets {met} of your {len(record['wants'])} wishes.",
             "The regret so far, for a model buyer with your wishes (above 0 is deceptive):",

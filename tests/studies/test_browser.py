@@ -68,6 +68,36 @@ def test_exploring(page):
     page.get_by_text("Score: lied about quiet").wait_for()
 
 
+RAW_TABLE = """
+sales = pt.datasets.ames_sales()
+task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
+buyer = pt.Listener(pt.fit_prior(sales, missing="allow"), epsilon=0.1, task=task)
+pt.explore_widget(buyer, sales, ["bathrooms >= 2"])
+"""
+
+
+@pytest.mark.parametrize("page", [RAW_TABLE], indirect=True, ids=["sales"])
+def test_exploring_a_raw_table(page):
+    def enter(field, text):
+        field.fill(text)
+        field.press("Enter")
+
+    page.get_by_text("Score: lied about bathrooms >= 2").wait_for()
+    enter(page.get_by_role("spinbutton"), "21")
+    page.get_by_text("Score: no lies").wait_for()
+    enter(typed := page.get_by_placeholder("Type a claim"), "bathroms >= 2")
+    page.get_by_text("Did you mean 'bathrooms'?").wait_for()
+    page.screenshot(path=SHOTS / "explore-refusal.png")
+    long = "neighbourhood == 'South and West of Iowa State University' and garage_cars >= 2"
+    enter(typed, long)
+    page.get_by_text("Score: lied about neighbourhood").wait_for()
+    label = page.locator("label", has_text=long).last
+    assert label.evaluate("e => e.scrollWidth <= e.clientWidth && e.clientHeight > 30")
+    page.screenshot(path=SHOTS / "explore-sales.png")
+    label.click()
+    page.get_by_text("Score: no lies").wait_for()
+
+
 @pytest.mark.parametrize("page", ["pt.chat_widget(goal='max_regret', seed=2)"], indirect=True)
 def test_chatting(page, tmp_path):
     for wish in ("the street is quiet", "the lot is big"):
@@ -76,8 +106,11 @@ def test_chatting(page, tmp_path):
         page.get_by_role("button", name=label).click()
     page.get_by_text("Seller:").nth(1).wait_for()
     page.screenshot(path=SHOTS / "chat.png")
-    for label in ("Go and see it", "5 strongly agree"):
-        page.get_by_role("button", name=label).click()
+    page.get_by_role("button", name="Go and see it").click()
+    page.get_by_text("How far do you agree?").wait_for()
+    page.screenshot(path=SHOTS / "rating.png")
+    page.get_by_role("button", name="5 strongly agree").click()
     page.get_by_text("trying to mislead you").wait_for()
+    page.get_by_text("Saved to").wait_for()
     page.screenshot(path=SHOTS / "debrief.png")
     assert pt.read_ratings(tmp_path / "palter-chat.jsonl")["rating"].tolist() == [5]

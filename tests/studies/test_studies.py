@@ -120,31 +120,3 @@ def test_a_regret_that_never_varies_is_left_out(interactions):
     ratings = pt.simulate_ratings(interactions).assign(task=0.0)
     with pytest.warns(pt.PalterWarning, match="does not vary"):
         assert list(pt.analyse_ratings(ratings).correlations.index) == [("housing", "belief")]
-
-
-def find(widget, description):
-    found = [widget] if getattr(widget, "description", None) == description else []
-    return found + [
-        x for child in getattr(widget, "children", ()) for x in find(child, description)
-    ]
-
-
-def test_the_explorer_follows_its_sliders():
-    widget = pt.explore_widget()
-    _, picture, table = widget.children
-    before = bytes(picture.value)
-    assert "0.3667" in table.value
-    find(widget, "correlation")[0].value = 0
-    assert "0.3667" not in table.value
-    assert bytes(picture.value) != before
-
-
-def test_the_chat_widget_logs_a_conversation(tmp_path):
-    widget = pt.chat_widget(tmp_path / "log.jsonl", goal="max_regret", seed=1)
-    find(widget, "Start")[0].click()
-    assert "at least one wish" in widget.children[-1].value
-    find(widget, "the street is quiet")[0].value = True
-    for label in ("Start", "quiet?", "Pass", "4 agree"):
-        find(widget, label)[0].click()
-    assert "trying to mislead you" in widget.children[0].value
-    assert pt.read_ratings(tmp_path / "log.jsonl")["rating"].tolist() == [4]

@@ -1,0 +1,37 @@
+"""What the widgets share: ways to show a user's text whole, and as it was written."""
+
+import html
+from typing import Any
+
+from palter._core.display import NO_MATHEMATICS
+from palter._core.optional import require
+
+#: A box with this class wraps the labels of its controls, which ipywidgets would cut.
+WHOLE_LABELS = "palter-whole-labels"
+STYLE = f"""<style>
+.{WHOLE_LABELS} .widget-inline-hbox, .{WHOLE_LABELS} label {{ height: auto; flex-shrink: 0; }}
+.{WHOLE_LABELS} label {{
+  white-space: normal; overflow-wrap: anywhere; line-height: 1.5; max-width: 100%;
+}}
+.{WHOLE_LABELS} .widget-inline-hbox {{ align-items: center; }}
+</style>"""
+
+
+def ipywidgets() -> Any:
+    """The ipywidgets package, or an error that says how to install it."""
+    return require("ipywidgets", "A widget")
+
+
+def paragraph(text: object, style: str = "") -> str:
+    """Any text as a paragraph of HTML, with an optional CSS style."""
+    look = f"line-height: 1.5; margin: 0.4em 0; overflow-wrap: anywhere; {style}"
+    return f'<p class="{NO_MATHEMATICS}" style="{look}">{html.escape(str(text))}</p>'
+
+
+def described(text: str) -> dict[str, Any]:
+    """The arguments that give a control this label. ipywidgets reads "$" and "\\(" as LaTeX."""
+    if not {"$", "\\"} & set(text):
+        return {"description": text}
+    escaped = html.escape(text).replace("$", "&#36;").replace("\\", "&#92;")
+    markup = f'<span class="{NO_MATHEMATICS}">{escaped}</span>'
+    return {"description": markup, "description_allow_html": True}
