@@ -20,10 +20,20 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.errors import InputError, UnknownNameError, listing, unknown
+from palter._core.errors import InputError, UnknownNameError, listing, unknown, warn
 from palter._core.immutable import FrozenDict, PicklesItsFields
 from palter._core.limits import count, memory_limit, require_memory
-from palter._core.values import YES_NO, as_yes_no, fold, is_missing, is_yes_no, meaning, plain
+from palter._core.values import (
+    YES_NO,
+    as_quantity,
+    as_yes_no,
+    fold,
+    is_missing,
+    is_yes_no,
+    meaning,
+    plain,
+    units_of,
+)
 
 #: A state as users write it and as their functions receive it.
 State = Mapping[str, Any]
@@ -36,9 +46,26 @@ Scope = tuple[int, ...]
 OMITTED = -1
 #: Past this many values, nothing may take room for every pair of a feature's values.
 WIDE = 64
+#: Words after a number that are more likely part of it than its unit.
+_MULTIPLES = {"k", "thousand", "lakh", "crore", "million", "bn", "billion"}
 
 
-class Ordered(tuple[Any, ...]):
+class Values(tuple[Any, ...]):
+    """A feature's values, with the `unit` in which its table wrote them, if any."""
+
+    unit = ""
+
+
+def in_unit(values: tuple[Any, ...], unit: str) -> tuple[Any, ...]:
+    """The same values, marked with a unit."""
+    if not unit:
+        return values
+    marked = type(values)(values) if isinstance(values, Values) else Values(values)
+    marked.unit = unit
+    return marked
+
+
+class Ordered(Values):
     """A feature's values, lowest first, so that claims can compare them."""
 
 
@@ -76,19 +103,39 @@ class Feature:
 
     @cached_property
     def numbers(self) -> np.ndarray | None:
-        """The values as an array, or `None` unless each is a number. Yes is 1 and no is 0."""
-        numeric = self.number or all(isinstance(value, Real) for value in self.values)
-        return np.array(self.values, float) if numeric else None
+        """The values as an array, or `None` unless each is a number. Yes is 1, and "8GB" is 8."""
+        if self.number or all(isinstance(value, Real) for value in self.values):
+            return np.array(self.values, float)
+        read = [as_quantity(value)[0] for value in self.values] if self.unit else [None]
+        return None if None in read else np.array(read, float)
+
+    @cached_property
+    def unit(self) -> str:
+        """The one unit of its values, or "" if none is known."""
+        units = [] if self.number else units_of(self.values)
+        return units[0] if len(units) == 1 else getattr(self.values, "unit", "")
+
+    def number_in(self, cell: Any) -> Any:
+        """The number in a cell, which may repeat this feature's unit, or `None` if it has none."""
+        number, unit = as_quantity(cell)
+        if not unit or fold(unit) == fold(self.unit):
+            return number
+        if self.unit:
+            raise UnknownNameError(
+                f"{self.name!r} is in {self.unit!r}, unlike {cell!r}. Units are not converted."
+            )
+        if fold(unit) in _MULTIPLES:
+            return None
+        warn(f"No unit is known for {self.name!r}, so its values are taken to be in {unit!r}.")
+        return number
 
     def including(self, seen: np.ndarray) -> "Feature":
         """This number, with any of the `seen` values that it lacks."""
         assert self.numbers is not None
         values = np.union1d(self.numbers, seen[np.isfinite(seen)])
-        return (
-            self
-            if len(values) == len(self.values)
-            else number_feature(self.name, values, type(self.values))
-        )
+        if len(values) == len(self.values):
+            return self
+        return number_feature(self.name, values, type(self.values), self.unit)
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -98,7 +145,7 @@ class Feature:
     def _spellings(self) -> dict[Hashable, int]:
         """Each value's position, under the looser spellings that no other value shares."""
         positions: dict[Hashable, int] = {}
-        for key_of in (as_yes_no, meaning, fold):
+        for key_of in (as_quantity, as_yes_no, meaning, fold):
             keys = [key_of(value) for value in self.values]
             times = Counter(keys)
             positions |= {key: i for i, key in enumerate(keys) if times[key] == 1}
@@ -127,6 +174,12 @@ class Feature:
                     return self._spellings[key]
             if is_missing(value):
                 return OMITTED
+            quantity = as_quantity(exact)
+            if quantity[1] and quantity in self._spellings:
+                return self._spellings[quantity]
+            if self.numbers is not None and (number := self.number_in(exact)) is not None:
+                for position in np.flatnonzero(self.numbers == number).tolist():
+                    return position
         if self.number:
             raise UnknownNameError(
                 f"{plain(value)!r} is not among the values of {self.name!r}, which are "
@@ -393,8 +446,10 @@ def _feature(name: object, values: Any) -> Feature:
 def _checked(name: object, values: Any) -> Feature:
     if not isinstance(name, str) or not name:
         raise InputError(f"A feature's name must be non-empty text, not {name!r}.")
+    unit = values.unit if isinstance(values, Values) else ""
     if isinstance(values, Numbers):
-        return number_feature(name, checks.array(values, f"The values of {name!r}"), type(values))
+        numbers = checks.array(values, f"The values of {name!r}")
+        return number_feature(name, numbers, type(values), unit)
     listed = map(plain, checks.sequence(values, f"The values of {name!r}"))
     feature = Feature(str(name), checks.distinct(listed, f"value of {name!r}:"))
     if len(feature.values) < 2:
@@ -404,12 +459,16 @@ def _checked(name: object, values: Any) -> Feature:
     if feature.yes_no and feature.values != YES_NO:
         raise InputError(f"List the values of {name!r} as False, True: False always comes first.")
     ordered = isinstance(values, Ordered) and not feature.yes_no
-    return Feature(feature.name, Ordered(feature.values)) if ordered else feature
+    return Feature(
+        feature.name, in_unit(Ordered(feature.values) if ordered else feature.values, unit)
+    )
 
 
-def number_feature(name: str, values: np.ndarray, kind: type = Numbers) -> Feature:
+def number_feature(name: str, values: np.ndarray, kind: type = Numbers, unit: str = "") -> Feature:
     """A measurement with these values, which must be finite and rising."""
     if len(values) < 2 or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
         raise InputError(f"The number {name!r} needs at least two finite values, lowest first.")
     whole = not (values % 1).any() and np.abs(values).max() < 2**53
-    return Feature(name, kind((values.astype(np.int64) if whole else values).tolist()))
+    return Feature(
+        name, in_unit(kind((values.astype(np.int64) if whole else values).tolist()), unit)
+    )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, listing, unknown
 from palter._core.values import (
     as_number,
+    fold,
     is_missing,
     meaning,
     plain,
@@ -40,6 +42,18 @@ class EmptyCellsError(TableProblem):
     """Some cells are empty where a value is needed."""
 
 
+class Advice(str):
+    """A message that also has a form `for_shell`, with no Python in it."""
+
+    for_shell: str
+
+    @classmethod
+    def of(cls, cause: str, python: str, shell: str) -> "Advice":
+        text = cls(f"{cause} {python}")
+        text.for_shell = f"{cause} {shell}"
+        return text
+
+
 def require_frame(frame: Any, what: str) -> None:
     checks.instance(frame, pd.DataFrame, what, _FRAME_HINT)
     checks.distinct(frame.columns, "column")
@@ -56,15 +70,40 @@ def select(frame: pd.DataFrame, columns: Iterable[str] | None) -> pd.DataFrame:
     return frame[list(names)]
 
 
+def unit_of(column: pd.Series) -> str:
+    """The unit that `read_table` took off a column's cells, or ""."""
+    units = column.attrs.get("units")
+    return str(units.get(column.name, "")) if isinstance(units, Mapping) else ""
+
+
+def floats(column: pd.Series | pd.Index) -> np.ndarray:
+    """A column of numbers as float64, with NaN for an empty cell. A float32 is as it is printed."""
+    numbers = column.to_numpy(float, na_value=np.nan)
+    if not _is_narrow(column):
+        return numbers
+    distinct, places = np.unique(numbers.astype(f"f{column.dtype.itemsize}"), return_inverse=True)
+    return np.array([plain(value) for value in distinct], float)[places]
+
+
+def _is_narrow(column: pd.Series | pd.Index) -> bool:
+    return column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) < 8
+
+
+def listed(values: pd.Index) -> list[Any]:
+    """An index's values, as Python's own."""
+    values = values.astype(values.categories.dtype) if values.dtype == "category" else values
+    return floats(values).tolist() if _is_narrow(values) else [plain(value) for value in values]
+
+
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each cell's place among the column's distinct values (−1 if null), and those values."""
     try:
-        places, values = pd.factorize(column)
+        places, values = pd.factorize(pd.Series(floats(column)) if _is_narrow(column) else column)
     except TypeError:
         raise InputError(
             f"Column {column.name!r} holds lists or other unhashable values. Use tuples."
         ) from None
-    return places, [plain(value) for value in values]
+    return places, listed(values)
 
 
 def read_cells(
@@ -88,8 +127,10 @@ def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
     Texts that differ only in case or spacing stand for the commonest of them. In a column that
     holds numbers, a number's text stands for the number.
     """
-    if any(type(value) in (int, float) for value in values):
-        values = [as_number(value) if isinstance(value, str) else value for value in values]
+    if any(type(value) in (int, float, Decimal) for value in values):
+        values = [
+            as_number(value) if isinstance(value, str | Decimal) else value for value in values
+        ]
     counts = np.bincount(places[places >= 0], minlength=len(values))
     texts = Counter[str]()
     for value, times in zip(values, counts.tolist(), strict=True):
@@ -112,8 +153,9 @@ def locate(column: pd.Series | pd.DataFrame, flagged: np.ndarray) -> str:
 
 def encode_column(column: pd.Series, feature: Feature) -> Tensor:
     """`[row]` codes, with `OMITTED` for an empty cell."""
+    column = _as_written(column, feature)
     if feature.number and column.dtype.kind in "iuf":
-        numbers = column.to_numpy(float, na_value=np.nan)
+        numbers = floats(column)
         found = pd.Index(feature.numbers).get_indexer(numbers)
         if ((found == OMITTED) == np.isnan(numbers)).all():
             return torch.from_numpy(found).long()
@@ -125,6 +167,15 @@ def encode_column(column: pd.Series, feature: Feature) -> Tensor:
         except UnknownNameError as error:
             raise UnknownNameError(f"In {locate(column, places == place)}: {error}") from None
     return torch.from_numpy(np.array([*codes, OMITTED], dtype=np.int64)[places])
+
+
+def _as_written(column: pd.Series, feature: Feature) -> pd.Series:
+    """A column with its unit put back, if the feature has another unit or is text."""
+    unit = unit_of(column)
+    agrees = fold(unit) == fold(feature.unit) if feature.unit else feature.numbers is not None
+    if not unit or agrees or column.dtype.kind not in "iuf":
+        return column
+    return column.astype(object).map(lambda cell: f"{as_number(cell)} {unit}", na_action="ignore")
 
 
 def encode_frame(frame: pd.DataFrame, space: FeatureSpace) -> Tensor:
@@ -155,12 +206,16 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
     if not isinstance(states, pd.DataFrame | pd.Series | Mapping):
         return {}
     found = {}
-    for name in (feature.name for feature in space if feature.number and feature.name in states):
-        cells = states[name]
-        cells = pd.Series(np.ravel(cells) if isinstance(states, pd.DataFrame) else [plain(cells)])
-        if cells.dtype.kind not in "iuf":
-            cells = pd.to_numeric(cells.map(as_number), errors="coerce")
-        found[name] = cells.to_numpy(float, na_value=np.nan)
+    for feature in (each for each in space if each.number and each.name in states):
+        cells = states[feature.name]
+        if isinstance(cells, pd.DataFrame):  # a repeated name, which is refused later
+            continue
+        if not isinstance(states, pd.DataFrame):
+            cells = pd.Series([cells], dtype=object)
+        if cells.dtype.kind in "iuf":
+            found[feature.name] = floats(cells)
+        else:
+            found[feature.name] = np.array([feature.number_in(cell) for cell in cells], float)
     return found
 
 

@@ -162,7 +162,10 @@ def _as_numbers(
 ) -> pd.DataFrame:
     """Type the columns of features whose values are numbers, where "$1,000" is one of them."""
     numeric = [f.name for f in space if all(type(value) in (int, float) for value in f.values)]
-    return cells.assign(**typed(cells.filter(numeric), options.decimal))
+    numbers = typed(cells.filter(numeric), options.decimal)
+    cells = cells.assign(**numbers)
+    cells.attrs |= numbers.attrs  # their units
+    return cells
 
 
 def _utterances(

@@ -11,19 +11,19 @@ from torch import Tensor
 
 from palter._algebra.claims.claim import Claim, FeatureClaim
 from palter._algebra.claims.parser import claim_in, parse_claim
-from palter._algebra.claims.proposals import propose
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
 from palter._tables import coding
+from palter._tables.column_features import reasons
 from palter.findings.counted import Counted, can_count
 from palter.findings.harms import Harms
 from palter.findings.placebo import Placebo, as_states, p_values
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.rows import RowsPrior
-from palter.models.vocabulary import Claims
+from palter.models.vocabulary import Claims, proposed_claims, warn_unclaimed
 from palter.regret.given import unscorable
 from palter.regret.rewards import Reward, one_reward
 
@@ -167,12 +167,14 @@ def _texts(
         )
     if claims is None and own is None:
         others = (i for i in space.everything if stakes is None or i not in stakes.relevant)
-        claims = [text for i in others for text in propose(space, i, states[:, i].numpy())]
+        claims, unclaimed = proposed_claims(space, {i: states[:, i].numpy() for i in others})
         if not claims:
+            causes = f": {reasons(unclaimed)}" if unclaimed else ""
             raise InputError(
-                "There is no claim to propose, as no column varies apart from those that the "
-                "listener's task depends on. Pass claims=[...]."
+                "There is no claim to propose, as no column gives one apart from those that the "
+                f"listener's task depends on{causes}. Pass claims=[...]."
             )
+        warn_unclaimed(unclaimed)
     given = Claims(own or () if claims is None else claims).claims
     if own is None:
         return dict(given)

@@ -11,6 +11,7 @@ from palter._core.limits import count, require_memory
 from palter._tables import coding
 from palter._tables.coding import decode_frame
 from palter._tables.column_features import infer_space
+from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
@@ -61,6 +62,9 @@ def _rows_of(table: pd.DataFrame, speaker: Speaker) -> Joint:
     coding.require_frame(table, "world")
     space = speaker._own_space
     if space is None or not space.names.keys() <= set(table.columns):
+        warn_of_counts_in_world(table, ())
         space = infer_space(table, raw=True)
+    else:
+        warn_of_counts_in_world(table, space.names)
     space = space.including(coding.numbers_in(table, space))
     return GivenRows.of(space, coding.encode_states(table, space, gaps=True), 0)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import warn
-from palter._core.values import all_yes_no, as_number, as_yes_no, fold
+from palter._core.values import all_yes_no, as_number, as_yes_no, fold, split_unit, units_of
 from palter._tables import coding
+from palter._tables.column_features import warn_of_mixed_units
 
 _CURRENCY = r"(?:[$€£¥₹₩]|usd|eur|gbp|chf)"
 _AMOUNT = re.compile(
@@ -21,10 +23,11 @@ _AMOUNT = re.compile(
 #: For each decimal mark, the digits of a number that is written with it.
 _DIGITS = {
     mark: re.compile(
-        rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}}){{1,4}}|(?=[{mark}]\d))"
+        rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:[{other}' ]\d{{3}}){{1,4}}"
+        rf"|{lakhs}(?=[{mark}]\d))"
         rf"(?:[{mark}](\d+))?(e.+)?"
     )
-    for mark, other in (".,", ",.")
+    for mark, other, lakhs in ((".", ",", r"[1-9]\d?(?:,\d\d){1,5},\d{3}|"), (",", ".", ""))
 }
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _PARTNERS = {"n": "y", "f": "t", "t": "f"}
@@ -33,7 +36,7 @@ _PARTNERS = {"n": "y", "f": "t", "t": "f"}
 def amount(cell: Any, decimal: str) -> Any:
     """The number in a cell such as "$1,200.50" or "(3.5)", or `None` if it holds none."""
     if not isinstance(cell, str):
-        return as_number(cell) if isinstance(cell, int | float) else None
+        return as_number(cell) if isinstance(cell, int | float | Decimal) else None
     if fold(cell) in {"inf", "-inf"}:  # as pandas and R write an infinite regret
         return float(fold(cell))
     parts = _parts(cell)
@@ -53,18 +56,23 @@ def _parts(text: str) -> re.Match[str] | None:
 class _Column:
     """A column's distinct `cells`, each row's place among them, and their `readings` as numbers.
 
-    There is a reading for each decimal mark under which all the cells are numbers.
+    There is a reading for each decimal mark under which all the cells are numbers, once any one
+    `unit` that they share is taken off.
     """
 
     source: pd.Series
     places: np.ndarray
     cells: list[Any]
     readings: dict[str, list[Any]]
+    unit: str
 
     @classmethod
     def of(cls, source: pd.Series) -> "_Column":
         places, cells = coding.distinct_cells(source)
-        return cls(source, places, cells, _readings(cells))
+        readings, units = _readings(cells), units_of(cells)
+        if readings or len(units) != 1:
+            return cls(source, places, cells, readings, "")
+        return cls(source, places, cells, _readings([split_unit(c)[0] for c in cells]), units[0])
 
     def numbers(self, decimal: str | None) -> list[Any] | None:
         """The cells as numbers, if they can all be that. An ambiguous column gets a warning."""
@@ -76,16 +84,21 @@ class _Column:
         point, comma = self.readings["."], self.readings[","]
         place = next(i for i, pair in enumerate(zip(point, comma, strict=True)) if len({*pair}) > 1)
         cell = self.cells[place]
-        if re.search("[$£]", cell):
+        # No one writes "45,000 km" for 45 km.
+        thousands = self.unit and any(",000" in str(c) for c in self.cells)
+        if thousands or re.search("[$£]", cell):
             return point
-        if "," in cell or "€" in cell or self.source.attrs.get("separator") == ";":
-            warn(
+        text = "," in cell and not self.unit
+        doubtful = "," in cell or "€" in cell or (self.unit and ".000" in cell)
+        if doubtful or self.source.attrs.get("separator") == ";":
+            cause = (
                 f"In {self.source.name!r}, {cell!r} "
                 f"({coding.locate(self.source, self.places == place)}) may mean {point[place]} or "
-                f"{comma[place]}. It is {'left as text' if ',' in cell else 'read as the first'}. "
-                "Give the decimal mark with decimal=, as in read_table, or --decimal."
+                f"{comma[place]}. It is {'left as text' if text else 'read as the first'}. "
+                "Give the decimal mark with"
             )
-        return None if "," in cell else point
+            warn(coding.Advice.of(cause, "decimal=, as in read_table.", "--decimal."))
+        return None if text else point
 
 
 def _readings(cells: list[Any]) -> dict[str, list[Any]]:
@@ -112,6 +125,7 @@ def typed(table: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
 
     Where a cell such as "1,234" can be two numbers, `decimal` decides, or else the other columns.
     Failing that, "1.234" is a fraction, with a warning if it is in euros or between semicolons.
+    The result's `attrs["units"]` has each unit that was taken off a column.
     """
     if decimal is not None:
         checks.choice(decimal, "decimal mark", [".", ","])
@@ -122,9 +136,17 @@ def typed(table: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
     decimal = decimal or (marks.pop() if marks in ({"."}, {","}) else None)
     letters = {fold(c) for each in columns.values() if len(each.cells) < 9 for c in each.cells}
     arrays = {name: each.array for name, each in table.items()}
+    units = {name: unit for name, each in table.items() if (unit := coding.unit_of(each))}
     for name, column in columns.items():
-        arrays[name] = _array(column, column.numbers(decimal), letters)
-    return pd.DataFrame(arrays, index=table.index)
+        numbers = column.numbers(decimal)
+        arrays[name] = _array(column, numbers, letters)
+        if numbers is None:
+            warn_of_mixed_units(name, column.cells)
+        elif column.unit:
+            units[name] = column.unit
+    result = pd.DataFrame(arrays, index=table.index)
+    result.attrs = {"units": units} if units else {}
+    return result
 
 
 def _needs_typing(column: pd.Series) -> bool:
@@ -138,7 +160,7 @@ def _array(column: _Column, numbers: list[Any] | None, letters: set[str]) -> Any
     given = {fold(as_number(value)) for value in values if value is not None}
     # A column of only "f" is a code, unless some "t" in the table shows that it means false.
     code = len(given) == 1 and any(_PARTNERS[each] not in letters for each in given & {*_PARTNERS})
-    if all_yes_no(given) and not code:
+    if all_yes_no(given) and not code and not column.unit:
         values, kinds = [as_yes_no(as_number(value)) for value in values], ("bool", "boolean")
     elif numbers is not None:
         whole = all(isinstance(number, int | None) for number in numbers)

@@ -3,15 +3,14 @@
 import csv
 import io
 import re
-import zipfile
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import chardet
 import pandas as pd
 
-from palter._core.errors import FileError, TooLargeError, listing, unknown, warn
+from palter._core.errors import FileError, TooLargeError, warn
 from palter._core.optional import require
 
 #: The largest file, and the most that a workbook may unpack to.
@@ -20,7 +19,6 @@ MAX_BYTES = 256_000_000
 MAX_CELLS = 100_000_000
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
@@ -62,11 +60,16 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
     lengths = widths[separator]
     if quoting == csv.QUOTE_NONE:
         lengths = [line.count("\t") + 1 for line in text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
+    rows = (text if quoting == csv.QUOTE_NONE else _QUOTED.sub("", text)).split("\n")
+    width = max(*lengths, *(row.count(separator) for row in rows)) + 1
+    if width > max(lengths) + 1:  # one stray line makes every row as wide
+        require_size(len(rows) * width, MAX_CELLS, "cells", path)
+    del rows
     try:
         grid = pd.read_csv(
             io.StringIO(text),
             sep=separator,
-            names=range(max(lengths) + 1),
+            names=range(width),
             dtype=object,
             quoting=quoting,
             na_filter=False,
@@ -138,77 +141,19 @@ def _regularity(widths: list[int]) -> tuple[int, int]:
     return (lines, width) if width > 1 else (0, 0)
 
 
-def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-            require_size(unpacked, MAX_BYTES, "bytes when unpacked", path)
-            parts = [name for name in archive.namelist() if name.endswith(".xml")]
-            computes = any(_FORMULA.search(archive.read(name)) for name in parts)
-            settings = b"".join(archive.read(name) for name in parts if "workbook" in name)
-        uncomputed = b'fullCalcOnLoad="1"' in settings
-        formulas = openpyxl.load_workbook(io.BytesIO(raw), read_only=True) if computes else None
-        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-        if sheet is not None and sheet not in book.sheetnames:
-            raise unknown("sheet", sheet, book.sheetnames)
-        grids = {}
-        for page in book.worksheets:
-            if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
-                rows = _values(page, formulas[page.title] if formulas else None, uncomputed, path)
-                width = max(map(len, rows), default=0)
-                require_size(len(rows) * width, MAX_CELLS, "cells", path)
-                padded = [[*row, *[None] * (width - len(row))] for row in rows]
-                grids[page.title] = pd.DataFrame(padded, dtype=object)
-    except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as error:
-        raise FileError(f"{path} is not a whole xlsx workbook: {error}.") from None
-    filled = {name: grid for name, grid in grids.items() if grid.notna().any(axis=None)}
-    tables = {
-        name: g for name, g in filled.items() if (g.notna().sum(axis=1) > 1).sum() > 1
-    } or filled
-    if not tables:
-        raise FileError(f"{path} is empty.")
-    if len(tables) > 1:
-        raise FileError(
-            f"{path} has tables on the sheets {listing(tables)}. Name the sheet to read."
-        )
-    (grid,) = tables.values()
-    return grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="row"))
-
-
-def _values(page: Any, formulas: Any, uncomputed: bool, path: Path) -> list[list[Any]]:
-    """A sheet's rows. A formula with no stored value gives its own text, and a warning.
-
-    Programs that leave a workbook `uncomputed` store either nothing for a formula, or 0.
-    """
-    page.reset_dimensions()  # what some programs declare is wrong
-    if formulas is None:
-        return [list(row) for row in page.iter_rows(values_only=True)]
-    formulas.reset_dimensions()
-    rows, lacking = [], []
-    for stored, written in zip(page.iter_rows(), formulas.iter_rows(), strict=True):
-        rows.append([cell.value for cell in stored])
-        for position, (cell, source) in enumerate(zip(stored, written, strict=True)):
-            absent = cell.data_type == "n" and (
-                cell.value is None or (uncomputed and not cell.value)
-            )
-            if absent and source.data_type == "f":
-                rows[-1][position] = str(getattr(source.value, "text", source.value))
-                lacking.append(source.coordinate)
-    if lacking:
-        warn(
-            f"On the sheet {page.title!r} of {path}, the formulas in {listing(lacking, 3)} have no "
-            "stored value, and are read as text. Open the workbook in a spreadsheet and save it."
-        )
-    return rows
-
-
 def parquet_frame(path: Path, raw: bytes) -> pd.DataFrame:
     pyarrow, parquet = (require(name, f"Reading {path}") for name in ("pyarrow", "pyarrow.parquet"))
     try:
         file = parquet.ParquetFile(io.BytesIO(raw))
         require_size(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells", path)
-        return file.read().to_pandas()
+        table = file.read()
+        frame = table.to_pandas()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # Beside a null, pandas makes floats of whole numbers, which rounds the long ones.
+            if pyarrow.types.is_integer(column.type) and column.null_count and name in frame:
+                exact = column.to_pandas(integer_object_nulls=True).to_numpy()
+                if frame[name].dtype.kind == "f" and frame[name].abs().max() >= 2**53:
+                    frame[name] = pd.array(exact, "UInt64" if column.type == "uint64" else "Int64")
+        return frame
     except (pyarrow.ArrowException, OSError) as error:
         raise FileError(f"{path} is not a whole Parquet file: {error}") from None

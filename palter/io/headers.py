@@ -41,29 +41,43 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
     top = header[0] - 1 if header else _find(grid, filled, path)
     start = header[-1] if header else top + 1
     body, used = grid.iloc[start:], filled[top] | filled[start:].any(axis=0)
-    again = _repeats(body.loc[:, filled[top]], grid.iloc[top][filled[top]], bool(header), path)
+    left_out = _repeats(body.loc[:, filled[top]], grid.iloc[top][filled[top]], bool(header), path)
     names = [tidy(str(n)) if f else "" for n, f in zip(grid.iloc[top], filled[top], strict=True)]
     if top < len(lengths):
         width = lengths[top]
         if _has_row_names(body, filled[start:], width):
             names, used[0] = ["", *names[:-1]], True
         elif (longer := np.asarray(filled[start:, width:].any(axis=1))).any():
-            warn(
+            # If most rows are longer, it is the header that lacks a name.
+            shifted = 2 * longer.sum() <= filled[start:].any(axis=1).sum()
+            cause = (
                 f"In {path}, {coding.locate(body, longer)} has more cells than the header, line "
-                f"{top + 1}. Put quotes around text that holds the separator, or name the right "
-                "line with header= or --header."
+                f"{top + 1}{', and is left out' * bool(shifted)}. Put quotes around text that "
+                "holds the separator, or name the right line with"
             )
+            warn(_with_option(cause, "N"))
+            if shifted:
+                left_out = left_out | longer
+                used = filled[top] | filled[start:][~left_out].any(axis=0)
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
-    table = body.set_axis(names, axis=1).loc[~again, used]
-    rows = table[filled[start:][~again].any(axis=1)]
+    table = body.set_axis(names, axis=1).loc[~left_out, used]
+    rows = table[filled[start:][~left_out].any(axis=1)]
     if not header and _opens_with_names(rows[:_HEAD_ROWS]):
-        warn(
+        cause = (
             f"In {path}, {grid.index.name} {rows.index[0]} looks like more of the header, but is "
-            f"read as values. List the header's rows, as in header=[{top + 1}, {rows.index[0]}] or "
-            f"--header {top + 1},{rows.index[0]}. If it does hold values, pass header={top + 1}."
+            f"read as values. If it does hold values, name {top + 1} alone as the header. If not, "
+            "list the header's rows with"
         )
+        warn(_with_option(cause, top + 1, rows.index[0]))
     _warn_of_footer(rows, path)
     return table
+
+
+def _with_option(text: str, *rows: object) -> coding.Advice:
+    """A message that ends with the option that names the header's `rows`."""
+    listed = list(map(str, rows))
+    in_python = f"[{', '.join(listed)}]" if len(rows) > 1 else listed[0]
+    return coding.Advice.of(text, f"header={in_python}.", f"--header {','.join(listed)}.")
 
 
 def _repeats(body: pd.DataFrame, names: pd.Series, agreed: bool, path: Path) -> np.ndarray:
@@ -77,16 +91,18 @@ def _repeats(body: pd.DataFrame, names: pd.Series, agreed: bool, path: Path) -> 
     also_values = same[~again].any(axis=0)
     if 2 * also_values.sum() >= len(names):
         if not agreed:
-            warn(
+            cause = (
                 f"Took {where} of {path} for the header, though {listing(names[also_values], 3)} "
-                f"is also a value. Put names above it, or pass header={names.name} or --header."
+                "is also a value. Put names above it, or pass"
             )
+            warn(_with_option(cause, names.name))
         return np.zeros_like(again)
     if again.any() and (len(names) == 1 or again.sum() > max(1, _ODD * len(body))):
-        warn(
+        cause = (
             f"In {path}, {coding.locate(body, again)} is left out, as it repeats the header. If "
-            f"{where} holds values, put other names above it, and pass header= or --header."
+            f"{where} holds values, put other names above it, and pass"
         )
+        warn(_with_option(cause, "N"))
     return again
 
 
@@ -99,16 +115,18 @@ def _find(grid: pd.DataFrame, filled: np.ndarray, path: Path) -> int:
     rows = _folded(grid.iloc[start : start + _HEAD_ROWS])
     top = _header_row(rows)
     if top is None:
-        raise FileError(
+        cause = (
             f"{path} has no header: {unit} {start + 1} looks like values. Put the features' names "
-            f"above them, or if these are the names, pass header={start + 1} or --header."
+            "above them, or if these are the names, pass"
         )
+        raise FileError(_with_option(cause, start + 1))
     widths = filled[start : start + top + 1].sum(axis=1)
     if top and (widths[:top].max() >= widths[top] or widths[top - 1] >= max(2, widths[top] - 1)):
-        warn(
+        cause = (
             f"Took {unit} {start + top + 1} of {path} for the header, and left out all above it. "
-            f"Pass header={start + top + 1} or --header to agree, or name another {unit}."
+            f"Name another {unit}, or agree with"
         )
+        warn(_with_option(cause, start + top + 1))
     return start + top
 
 
@@ -119,7 +137,8 @@ def _header_row(rows: list[list[str]]) -> int | None:
     for i, (row, width) in enumerate(zip(rows, widths, strict=True)):
         below = [later for later in rows[i + 1 :] if later != row]
         values = sum(_fits(cell, {each[j] for each in below}) for j, cell in enumerate(row) if cell)
-        if 2 * width > max(widths[i:]) and 2 * values + (to_beat >= width) > width:
+        usual = max(sorted(widths[i:])[:-1], default=0)  # one row may have cells too many
+        if 2 * width > usual and 2 * values + (to_beat >= width) > width:
             break
         rival = 2 * to_beat > width and to_beat > 1
         if values and rival and width == max(widths[i:]):

@@ -9,7 +9,7 @@ from palter._core import checks
 from palter._core.errors import FileError, listing, warn
 from palter._core.values import as_number, tidy
 from palter._tables import coding
-from palter.io import grids
+from palter.io import grids, workbooks
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, reading
 from palter.io.headers import filled_cells, with_header
@@ -33,8 +33,9 @@ def read_table(
     The separator, the encoding and a title above the header are worked out. Yes/no columns become
     booleans, however they were spelled, and an empty cell stays empty. Blank rows are dropped; in a
     table of utterances a blank row is silence, so read that with `keep_blank_rows=True`.
-    Amounts such as "$1,200.50" and "1.200,50" become numbers. Row names from R or pandas become
-    the index, unless they only number the rows.
+    Amounts such as "$1,200.50" and "1.200,50" become numbers, as does a column with one unit, such
+    as "8GB" or "70%", which is kept in `.attrs["units"]`. Row names from R or pandas become the
+    index, unless they only number the rows.
 
     Args:
         source: A file or a DataFrame.
@@ -118,6 +119,6 @@ def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -
         raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
     if raw.startswith(b"PK\x03\x04"):
         warn_unused(f"the workbook {path}", encoding=encoding)
-        return with_header(grids.sheet_grid(path, raw, sheet), path, rows)
+        return with_header(workbooks.sheet_grid(path, raw, sheet), path, rows)
     warn_unused(f"the text file {path}", sheet=sheet)
     return with_header(grids.text_grid(raw, path, encoding), path, rows)

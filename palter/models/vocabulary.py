@@ -1,17 +1,18 @@
 """What may be said in place of statements of features: sentences, or claims."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from palter._algebra.claims.claim import claim_of_function
 from palter._algebra.claims.parser import claim_in, speaks_of
-from palter._algebra.claims.proposals import propose
+from palter._algebra.claims.proposals import propose, why_unclaimed
 from palter._algebra.features import FeatureSpace, State
 from palter._algebra.language import Language, Slot
 from palter._core import checks
-from palter._core.errors import InputError, listing
+from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import FrozenDict, Immutable, memoised_recently
 from palter._tables import coding
 from palter._tables.column_features import features_of, reasons
@@ -92,7 +93,8 @@ class Claims(Vocabulary):
 
         A column with an order gets round thresholds near its quartiles, in both directions. One
         that is not a measurement gets each value that fills at least 5% of it, and a yes/no column
-        is claimed both ways. A column that is no feature, such as an id, is skipped.
+        is claimed both ways. Postcodes get no thresholds. A warning names each column that gets no
+        claim, such as an id or dates, with the reason.
 
         Args:
             table: A row for each case.
@@ -112,14 +114,21 @@ class Claims(Vocabulary):
             for name, values in found.items()
             if isinstance(name, str) and name and not isinstance(values, str) and len(values) > 1
         }
-        texts = []
-        for position, feature in enumerate(space := FeatureSpace.of(features) if features else ()):
-            if feature.name not in unwanted:
-                codes = coding.encode_column(table[feature.name], feature).numpy()
-                texts += propose(cast(FeatureSpace, space), position, codes)
+        texts: list[str] = []
+        skipped = {n: why for n, why in found.items() if isinstance(why, str) and n not in unwanted}
+        if features:
+            space = FeatureSpace.of(features)
+            columns = {
+                position: coding.encode_column(table[feature.name], feature).numpy()
+                for position, feature in enumerate(space)
+                if feature.name not in unwanted
+            }
+            texts, unclaimed = proposed_claims(space, columns)
+            skipped |= unclaimed
         if not texts:
-            causes = reasons({name: why for name, why in found.items() if isinstance(why, str)})
+            causes = reasons(skipped)
             raise InputError(f"No column is left to make a claim about{causes and ': '}{causes}.")
+        warn_unclaimed(skipped)
         return cls(texts)
 
     def __iter__(self) -> Iterator[str]:
@@ -146,6 +155,20 @@ class Claims(Vocabulary):
         return Language(
             space, tuple(slots), {c: n for c, n in renamed.items() if c not in self.claims}
         )
+
+
+def proposed_claims(
+    space: FeatureSpace, columns: Mapping[int, np.ndarray]
+) -> tuple[list[str], dict[str, str]]:
+    """The claims about columns of codes, by position, and the reason for each that gets none."""
+    found = {position: propose(space, position, codes) for position, codes in columns.items()}
+    unclaimed = {space[i].name: why_unclaimed(space[i], columns[i]) for i in found if not found[i]}
+    return [text for texts in found.values() for text in texts], unclaimed
+
+
+def warn_unclaimed(causes: Mapping[str, str]) -> None:
+    if causes:
+        warn(f"Some columns get no claim: {reasons(causes)}.")
 
 
 def _text(text: Any) -> str:

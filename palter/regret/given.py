@@ -15,6 +15,7 @@ from palter._algebra.statistics import Computed, Statistic
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._tables import coding
+from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
 from palter.models.priors import Prior
 from palter.regret.scorer import Scorer
 
@@ -80,6 +81,8 @@ def given_world(scorer: Scorer, world: Prior | pd.DataFrame) -> Joint:
         checks.instance(world, Prior, "world", "A table of states will also do.")
         return world._joint.on(scorer.listener._space, "The world")
     codes, kept = given_rows(scorer, world)
+    record = scorer.listener.prior._record
+    warn_of_counts_in_world(world, scorer.listener._space.names, record.weights if record else None)
     if not len(codes):
         raise InputError("The world's table has no row that can be scored.")
     return GivenRows.of(scorer.listener._space, codes, int((~kept).sum()))

@@ -371,7 +371,8 @@ def test_proposed_claims():
     bounds = {"price": [30000, 50000, 80000], "ratio": [0.1, 0.2, 0.3], "doors": [4]}
     expected = [f"{n} {s} {b}" for n, each in bounds.items() for b in each for s in (">=", "<")]
     expected += ["doors == 4", "colour == blue", "colour == red", "dry", "not dry"]
-    assert list(pt.Claims.from_table(table)) == expected
+    with pytest.warns(pt.PalterWarning, match="'id' looks like an id; 'same' is always"):
+        assert list(pt.Claims.from_table(table)) == expected
     assert list(pt.Claims.from_table(table, without=[*bounds, "colour"])) == ["dry", "not dry"]
     with pytest.raises(pt.PalterError, match="Did you mean 'price'"):
         pt.Claims.from_table(table, without=["prize"])

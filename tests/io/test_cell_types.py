@@ -32,8 +32,8 @@ def test_amounts(cells, numbers):
     np.testing.assert_array_equal(column(*cells), numbers)
 
 
-@pytest.mark.parametrize("cells", [["007", "12"], ["$5", "€5"], ["2", "2-"], ["5%", "9%"], ["f"]])
-def test_codes_and_units_stay_text(cells):
+@pytest.mark.parametrize("cells", [["007", "12"], ["$5", "€5"], ["2", "2-"], ["1st", "2nd"], ["f"]])
+def test_codes_stay_text(cells):
     assert column(*cells) == cells
 
 

@@ -11,7 +11,6 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ from palter._algebra.features import OMITTED, Continuous, Feature, FeatureSpace,
 from palter._algebra.partition import Partition
 from palter._core.errors import InputError, UnknownNameError, suggestion, unknown
 from palter._core.immutable import memoised
-from palter._core.values import as_number
+from palter._core.values import as_quantity, split_unit
 
 _COMPARISONS = {
     **dict.fromkeys(("<=", "≤"), operator.le),
@@ -240,7 +239,7 @@ class _Reader:
         one_sided = self._position(rest) is not None or first is last
         name = rest if one_sided else slice(first.end(), last.start())
         if (position := self._position(name)) is None or first["sign"] not in _COMPARISONS:
-            begins_with_number = isinstance(as_number(self._words(bound)), Real)
+            begins_with_number = as_quantity(self._words(bound))[0] is not None
             raise self._unknown_feature(name if begins_with_number else bound)
         feature, compare = self.space[position], _COMPARISONS[first["sign"]]
         holds = self._compared(feature, _MIRRORED.get(compare, compare), bound)
@@ -297,14 +296,25 @@ class _Reader:
 
     def _number(self, feature: Feature, value: slice) -> float:
         words = self._words(value).replace("−", "-")
-        if not re.fullmatch(f"[+-]?{NUMBER}", words):
+        if re.fullmatch(f"[+-]?{NUMBER}", words):
+            return float(words)
+        unit = split_unit(words)[1]
+        try:
+            number = feature.number_in(words) if unit and self._may_be_unit(unit, feature) else None
+        except UnknownNameError as error:
+            raise self._error(str(error), value) from None
+        if number is None:
             raise self._error(
                 f"{feature.name!r} holds numbers, and {words!r} is not one, nor a column of them."
                 f"{suggestion(words, self.space.names)} Write a number as digits and a decimal "
-                "point, with no unit or comma.",
+                "point, with no comma, and no unit but the column's own.",
                 value,
             )
-        return float(words)
+        return float(number)
+
+    def _may_be_unit(self, word: str, feature: Feature) -> bool:
+        """In `a > 2 b`, a column's name is a slip in arithmetic and no unit."""
+        return word == feature.unit or word not in self.space.names
 
     def _words(self, part: slice) -> str:
         words = self.text[part].strip()

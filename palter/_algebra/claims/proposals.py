@@ -1,5 +1,6 @@
 """The claims that a seller might make about the columns of a table."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -9,11 +10,18 @@ from palter._algebra.claims.claim import FeatureClaim
 from palter._algebra.claims.parser import parse_claim, quoted
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
 from palter._core.errors import InputError
+from palter._core.values import is_date
 
 #: A value is common if it fills at least this share of its column.
 _COMMON = 0.05
 #: Rounding a threshold may move at most this share of a column's cells across it.
 _SLACK = 0.05
+
+#: The name of a column of postcodes, whose order means nothing.
+_POSTCODE = re.compile(
+    r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?<!by.)(?<!per.)(?<!in.)"
+    r"(?i:zip|postal|plz|postleitzahl|cep|fips|(zip|post|postal|pin|area|fips)[\W_]?codes?)[\W_]?\d?$"
+)
 
 #: Ways to write one claim, plainest first, and the values of which it is true.
 _Proposal = tuple[list[str], np.ndarray]
@@ -32,13 +40,39 @@ def propose(space: FeatureSpace, position: int, codes: np.ndarray) -> list[str]:
     return list(found.values())
 
 
+def why_unclaimed(feature: Feature, codes: np.ndarray) -> str:
+    """Why `propose` finds no claim about a column, to follow its name in a message."""
+    if len(np.unique(codes[codes != OMITTED])) < 2:
+        return "does not vary"
+    if _holds_dates(feature):
+        return "holds dates"
+    rare = f"has no value that fills {_COMMON:.0%} of it"
+    if _POSTCODE.search(feature.name):
+        return f"holds postcodes, and {rare}"
+    if _has_order(feature) or np.bincount(codes[codes != OMITTED]).max() >= _COMMON * len(codes):
+        return "has a name or values that a claim cannot spell"
+    return f"is text, and {rare}"
+
+
+def _holds_dates(feature: Feature) -> bool:
+    """Whether its values are dates, and were not declared to be in order."""
+    return not isinstance(feature.values, Ordered) and all(map(is_date, feature.values))
+
+
+def _has_order(feature: Feature) -> bool:
+    ordered = feature.numbers is not None or isinstance(feature.values, Ordered)
+    return ordered and not _POSTCODE.search(feature.name)
+
+
 def _proposals(feature: Feature, counts: np.ndarray) -> Iterator[_Proposal]:
     name, codes = quoted(feature.name), np.arange(len(counts))
     if feature.yes_no:
         yield [feature.name], codes == 1
         yield [f"not {name}", f"{name} == False"], codes == 0
         return
-    if feature.numbers is not None or isinstance(feature.values, Ordered):
+    if _holds_dates(feature):
+        return
+    if _has_order(feature):
         bounds = np.flatnonzero(counts)[1:]  # "at least the lowest value" would say nothing
         below = counts.cumsum()[bounds - 1]
         for quarters in (1, 2, 3):
@@ -46,7 +80,7 @@ def _proposals(feature: Feature, counts: np.ndarray) -> Iterator[_Proposal]:
             bound, above = _threshold(feature, counts, code)
             yield [f"{name} >= {bound}"], above
             yield [f"{name} < {bound}"], ~above
-    if not feature.number:
+    if not (feature.number and _has_order(feature)):
         for code in np.flatnonzero(counts >= _COMMON * counts.sum()).tolist():
             value = feature.values[code]
             yield [f"{name} == {quoted(value)}", f'{name} == "{value}"'], codes == code

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.values import as_number, fold
 from palter._tables import coding
+from palter._tables.column_features import MAX_VALUES
 
 _SURE_NAME = re.compile(r"counts?|freq")
 _LIKELY_NAME = re.compile(
-    r"n|num|number|size|total|cases|frequency|proportion|weights?|wt|(n|num)[_ ].+|.+[_ ]count"
+    r"n|num|number|size|total|cases|frequency|(n|num)[_ ].+|.+[_ ]count|"
+    r"proportion|share|p|prob|probability|weights?|wt"
 )
 #: A larger table is taken for a table of counts only by a column's name.
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 20
@@ -60,38 +63,64 @@ def _by_label(weights: pd.Series, rows: pd.Index) -> pd.Series:
 
 
 def warn_of_counts(frame: pd.DataFrame) -> None:
-    """Warn where a column seems to say how many cases each row stands for."""
+    """Warn where a column of a table to fit seems to say how many cases each row stands for."""
     if names := [name for name in frame if _looks_like_counts(frame, name)]:
-        warn(
-            f"The column {listing(names)} looks like counts, but each row is taken as one case. "
-            f"Pass weights={names[0]!r}, or rename it if it is something else."
-        )
+        _warn(names, f"Pass weights={names[0]!r}")
+
+
+def warn_of_counts_in_world(
+    world: pd.DataFrame, features: Collection[str], fitted_weights: np.ndarray | None = None
+) -> None:
+    """The same for a table given as a world, of the columns that are none of the `features`.
+
+    A column that holds the very weights with which a prior was fitted is counts by any name.
+    """
+    known = [name for name in world if name in features]
+    names = [
+        name
+        for name in world.columns.drop(known)
+        if _looks_like_counts(world[[*known, name]] if known else world, name)
+        or (fitted_weights is not None and np.array_equal(world[name], fitted_weights))
+    ]
+    if names:
+        _warn(names, f"Give fit_prior(table, 'rows', weights={names[0]!r}) as the world")
+
+
+def _warn(names: list[Any], in_python: str) -> None:
+    cause = f"The column {listing(names)} looks like counts, but each row is taken as one case."
+    otherwise = ", or rename it if it is something else."
+    warn(coding.Advice.of(cause, in_python + otherwise, "Write a row for each case" + otherwise))
 
 
 def _looks_like_counts(frame: pd.DataFrame, name: Any) -> bool:
-    """Whether its name says so, or else the other columns list each of their combinations once."""
+    """Whether a column holds whole numbers or shares of 1, and its name or its table says so.
+
+    A table says so if the other columns have few values, and list each combination only once.
+    """
     column = frame[name]
-    if frame.shape[1] < 2 or column.dtype.kind not in "iuf":
+    if frame.shape[1] < 2 or column.dtype.kind not in "iuf" or coding.unit_of(column):
         return False
     sure, likely = (pattern.fullmatch(fold(name)) for pattern in (_SURE_NAME, _LIKELY_NAME))
-    cells = column.to_numpy(float, na_value=0)
-    if not (sure or likely) and (cells.max() <= 2 * len(frame) or (cells % 1).any()):
+    cells, rows = column.to_numpy(float, na_value=0), len(frame)
+    if ((cells == 0) | (cells == 1)).all() or cells.min() < 0 or np.isinf(cells).any():
         return False
-    if ((cells == 0) | (cells == 1)).all() or cells.min() < 0:
+    shares = min(abs(cells.sum() / whole - 1) for whole in (1, 100)) < 0.005
+    if (cells % 1).any() and not (shares and (sure or likely)):
         return False
-    if sure or len(frame) > _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
+    if sure or rows > _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
         return bool(sure)
+    if not likely and cells.max() <= 2 * rows:
+        return False
+    others = frame.drop(columns=[name])
     sizes = []
-    for other in frame.columns.drop(name):
-        sizes.append(
-            (frame[other].astype(str) if frame[other].dtype == object else frame[other]).nunique(
-                dropna=False
-            )
-        )
-        if not likely and math.prod(sizes) > len(frame):
+    for _, other in others.items():
+        sizes.append((other.astype(str) if other.dtype == object else other).nunique(dropna=False))
+        if math.prod(sizes) > rows**2:  # so many combinations that none would recur anyway
             return False
-    if likely:
-        plausible = len(sizes) == 1 or max(sizes) < len(frame)
+    if not likely:
+        plausible = math.prod(sizes) == rows > max(sizes)
+    elif len(sizes) == 1:
+        plausible = rows <= MAX_VALUES or others.dtypes.iloc[0].kind not in "iuf"
     else:
-        plausible = math.prod(sizes) == len(frame) > max(sizes)
-    return plausible and not frame.drop(columns=[name]).astype(str).duplicated().any()
+        plausible = max(sizes) < rows and max(sizes) <= max(MAX_VALUES, rows / 2)
+    return plausible and not others.astype(str).duplicated().any()
