@@ -96,6 +96,12 @@ class Feature:
         """Whether it is a measurement, for which being near the truth counts."""
         return isinstance(self.values, Numbers)
 
+    @cached_property
+    def counts(self) -> bool:
+        """Whether it is no measurement, but has a few whole numbers in order, as bedrooms have."""
+        whole = not self.number and all(type(value) is int for value in self.values)
+        return whole and len(self.values) > 2 and bool((np.diff(self.values) > 0).all())
+
     @property
     def wide(self) -> bool:
         """Whether it has too many values for a table of every pair of them."""
@@ -130,9 +136,10 @@ class Feature:
         return number
 
     def including(self, seen: np.ndarray) -> "Feature":
-        """This number, with any of the `seen` values that it lacks."""
+        """This number or count, with any of the `seen` values that it lacks."""
         assert self.numbers is not None
-        values = np.union1d(self.numbers, seen[np.isfinite(seen)])
+        seen = seen[np.isfinite(seen)]
+        values = np.union1d(self.numbers, seen if self.number else seen[seen % 1 == 0])
         if len(values) == len(self.values):
             return self
         return number_feature(self.name, values, type(self.values), self.unit)
@@ -284,9 +291,19 @@ class FeatureSpace(PicklesItsFields):
     def wide(self) -> bool:
         return any(feature.wide for feature in self)
 
-    def including(self, seen: Mapping[str, np.ndarray]) -> "FeatureSpace":
-        """The space whose numbers also have the values `seen`, by name."""
-        grown = [f.including(seen[f.name]) if f.number and f.name in seen else f for f in self]
+    def including(self, seen: Mapping[str, np.ndarray], counts: bool = False) -> "FeatureSpace":
+        """The space whose numbers also have the values `seen`, by name.
+
+        With `counts`, so have a raw table's few-valued counts. That suits a language of claims, but
+        not one of features, in which each further value would change how likely each lie is.
+        """
+        counts = counts and self.has_numbers
+        grown = [
+            f.including(seen[f.name])
+            if f.name in seen and (f.number or (counts and f.counts))
+            else f
+            for f in self
+        ]
         same = all(new is old for new, old in zip(grown, self, strict=True))
         return self if same else FeatureSpace(tuple(grown))
 
@@ -380,7 +397,7 @@ class FeatureSpace(PicklesItsFields):
     def matching(self, other: "FeatureSpace", what: str) -> list[tuple[int, list[int]]]:
         """For each feature here, its position in `other` and the positions there of its values.
 
-        A number may have more values here than there. Their position is `OMITTED`.
+        A number or a count may have more values here than there. Their position is `OMITTED`.
         """
         if differing := sorted(set(self.names) ^ set(other.names)):
             raise InputError(
@@ -392,7 +409,9 @@ class FeatureSpace(PicklesItsFields):
             position = other.names[feature.name]
             theirs = other[position].values
             ours = set(feature.values)
-            if set(theirs) != ours and not (feature.number and ours.issuperset(theirs)):
+            if set(theirs) != ours and not (
+                (feature.number or feature.counts) and ours.issuperset(theirs)
+            ):
                 raise InputError(
                     f"{what} gives {feature.name!r} the values {listing(theirs)}, "
                     f"but the listener's prior gives it {listing(feature.values)}."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from palter._algebra.partition import Partition
@@ -50,6 +51,17 @@ class Rows:
         """The expectations `[*batch, row]` of `[..., row, n]` values, or 0 if impossible."""
         weights, total, _ = self._scaled
         return weights @ values.mT.to(weights.device) / total.clamp(min=1)
+
+    def means_after(self, tables: Tensor, shares: Tensor, values: Tensor) -> Tensor:
+        """The `[batch, evidence, row]` expectations after each evidence, or NaN if impossible.
+
+        The likelihood is a sum of `[k, evidence, n]` tables, times `[batch, k]` shares. All of the
+        batch and the evidence then take one matrix product.
+        """
+        weights = self._scaled[0][:, None]
+        sums = torch.cat([weights * values, weights], 1) @ tables.flatten(0, 1).T
+        sums = (sums.unflatten(-1, tables.shape[:2]) * shares[:, None, :, None]).sum(2).mT
+        return sums[..., :-1] / sums[..., -1:]
 
     def group_by(self, kinds: Partition) -> tuple["Rows", Tensor]:
         """A row for each kind of state that occurs, and the place of each row among those."""

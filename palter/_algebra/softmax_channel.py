@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,8 +11,19 @@ from palter._algebra.computed_channels import ComputedChannel
 from palter._algebra.features import OMITTED
 from palter._algebra.menu import Menu
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import BLOCK, LOG_TINY, TIE, ByContent, distinct_rows, finite, real
-from palter._core.immutable import memoised_recently
+from palter._algebra.tensors import (
+    BLOCK,
+    LOG_TINY,
+    TIE,
+    ByContent,
+    cumulative,
+    distinct_rows,
+    draw,
+    finite,
+    real,
+    zeros,
+)
+from palter._core.immutable import memoised, memoised_recently
 from palter._core.limits import count, require_memory
 
 
@@ -22,7 +32,8 @@ class OnMenu(ComputedChannel):
     """A softmax choice from a menu: P(u | s) ∝ exp(rationality · utility).
 
     `utilities(places, states)` gives `[member, u, n]`, with −inf for what may not be said. At an
-    infinite rationality, the utterances within `tie` of the best share equally.
+    infinite rationality, the utterances within `tie` of the best share equally. At a rationality of
+    1, `log_totals(states)` may give a quicker way to the `[member, n]` log normalisers.
     """
 
     menu: Menu
@@ -31,6 +42,7 @@ class OnMenu(ComputedChannel):
     rationality: float
     tie: float = TIE
     speakers: int = 1
+    log_totals: Callable[[Tensor], Tensor] | None = None
 
     @property
     def members(self) -> int:
@@ -45,9 +57,13 @@ class OnMenu(ComputedChannel):
         require_memory(3 * len(self.menu) * len(self.slots), what, "Set a lower budget=.")
         return self._options
 
-    @cached_property
+    @property
     def _options(self) -> Tensor:
-        return distinct_rows(self.menu.said())[0]
+        return _sorted(self.menu)[0]
+
+    @property
+    def _places(self) -> Tensor:
+        return _sorted(self.menu)[1]
 
     def cross(self, said: Tensor, states: Tensor) -> Tensor:
         places = self.menu.find(said)
@@ -59,8 +75,22 @@ class OnMenu(ComputedChannel):
         logs = self._logits(utilities - peak) - log_total
         return logs.masked_fill_(places[:, None] == OMITTED, -math.inf)[None]
 
+    def draw(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
+        options, (examples, kind) = self.options_in(states), self.kinds.group(states)
+        places, chosen = self._places, torch.empty_like(kind)
+        step = max(1, BLOCK // (self.members * len(places)))
+        for first in range(0, len(examples), step):
+            utilities = self.utilities(places, examples[first : first + step])
+            weights = self._logits(utilities - utilities.amax(1, keepdim=True)).exp_().mT
+            mine = (kind >= first) & (kind < first + step)
+            rows = member[mine] * weights.shape[1] + kind[mine] - first
+            chosen[mine] = draw(cumulative(weights.flatten(0, 1)), rows, uniforms[mine])
+        return options[chosen]
+
     @memoised_recently
     def _normalisers(self, states: ByContent) -> tuple[Tensor, Tensor]:
+        if self.log_totals is not None:
+            return zeros(1, 1, 1), self.log_totals(states.tensor)[:, None]
         everything = torch.arange(len(self.menu))
         blocks = states.tensor.split(max(1, 2 * BLOCK // (self.members * len(self.menu))))
         parts = [self._normalised(self.utilities(everything, some)) for some in blocks]
@@ -78,3 +108,10 @@ class OnMenu(ComputedChannel):
         ruled_out = shortfalls.isneginf()
         logits = self.rationality * finite(shortfalls)
         return logits.masked_fill_(ruled_out, LOG_TINY if logits.requires_grad else -math.inf)
+
+
+@memoised
+def _sorted(menu: Menu) -> tuple[Tensor, Tensor]:
+    """The menu's utterances in sorted order, and the place of each in the menu."""
+    options, rank = distinct_rows(menu.said())
+    return options, rank.argsort()

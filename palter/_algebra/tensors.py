@@ -15,6 +15,8 @@ from palter._core.threads import PROCESS_LOCK
 BLOCK = 1 << 19
 #: Values this close are equally good.
 TIE = 1e-12
+#: The rounding error of a sum, as a share of its largest term.
+ROUNDING = 4e-15
 #: The logarithm of the least probability that a float holds with all its digits, and some room.
 LOG_TINY = -690.0
 #: Stands for ln 0 in a matrix product, where 0 × −inf would be NaN.
@@ -172,3 +174,16 @@ def tie_among(values: Tensor, dim: int = -1) -> Tensor:
 def first_of(groups: Tensor) -> Tensor:
     """The first item of each of the groups 0, 1, …, given each item's group."""
     return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
+
+
+def typical_size(pay: Tensor) -> float:
+    """The size against which differences between the `[choice, n]` pays of some choices are judged.
+
+    It is the largest difference, unless that dwarfs most others, as a forbidding penalty does.
+    """
+    largest = float((pay.amax(0) - pay.amin(0)).max())
+    steps = pay.sort(0).values.diff(dim=0).numpy()
+    steps = steps[steps > ROUNDING * largest]
+    return (
+        min(largest, 1e3 * float(np.quantile(steps, 0.25, method="lower"))) if len(steps) else 0.0
+    )

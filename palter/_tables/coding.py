@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -206,7 +207,7 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
     if not isinstance(states, pd.DataFrame | pd.Series | Mapping):
         return {}
     found = {}
-    for feature in (each for each in space if each.number and each.name in states):
+    for feature in (each for each in space if (each.number or each.counts) and each.name in states):
         cells = states[feature.name]
         if isinstance(cells, pd.DataFrame):  # a repeated name, which is refused later
             continue
@@ -214,6 +215,8 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
             cells = pd.Series([cells], dtype=object)
         if cells.dtype.kind in "iuf":
             found[feature.name] = floats(cells)
+        elif feature.counts:
+            found[feature.name] = np.array([c for c in cells if isinstance(c, Real)], float)
         else:
             found[feature.name] = np.array([feature.number_in(cell) for cell in cells], float)
     return found

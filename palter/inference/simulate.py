@@ -14,7 +14,7 @@ from palter._tables.column_features import infer_space
 from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
+from palter.models.vocabulary import Claims, Vocabulary, language_of, optional_vocabulary
 
 
 def simulate(
@@ -66,5 +66,5 @@ def _rows_of(table: pd.DataFrame, speaker: Speaker) -> Joint:
         space = infer_space(table, raw=True)
     else:
         warn_of_counts_in_world(table, space.names)
-    space = space.including(coding.numbers_in(table, space))
+    space = space.including(coding.numbers_in(table, space), isinstance(speaker.vocabulary, Claims))
     return GivenRows.of(space, coding.encode_states(table, space, gaps=True), 0)

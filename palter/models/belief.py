@@ -185,7 +185,7 @@ class Belief(Tabular, Prior):
         `wanted` marks the wants. One about a number stands in for that number's middle value.
         """
         wants = self._task._claims(self._space) if self._task else []
-        replaced = []
+        replaced: list[str] = []
         for claim in (parse_claim(want, self._space) for want in wants):
             if isinstance(claim, FeatureClaim):
                 feature = self._space[claim.position]

@@ -11,7 +11,7 @@ from palter.models.overhearing import overheard
 from palter.models.priors import Prior
 from palter.models.questions import Questions, questions_for
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import language_of
+from palter.models.vocabulary import Claims, language_of
 
 
 def bind(
@@ -37,7 +37,7 @@ def bind(
             seen = {f.name: f.numbers for f in world._space if f.numbers is not None}
         else:
             seen = coding.numbers_in(world, space)
-        space = space.including(seen)
+        space = space.including(seen, isinstance(listener.vocabulary, Claims))
     language = None
     if listener.vocabulary is None and said is not None:
         asked = [q.feature for q in questions_for(questions, len(said)) if q]
@@ -51,6 +51,15 @@ def with_prior(listener: Listener, prior: Prior, what: str = "The prior") -> Lis
     """A bound listener with another prior, which may lack some of its numbers."""
     joint = prior._joint.on(listener._space, what)
     return listener._with(prior=prior if joint is prior._joint else prior._with(_joint=joint))
+
+
+def with_claims_of(listener: Listener, utterances: Any, *, by_epsilon: bool) -> Listener:
+    """The listener, whose vocabulary, if it has none, becomes the claims that a log makes."""
+    if listener.vocabulary is None:
+        heard = overheard(listener._space, utterances, [], by_epsilon)
+        if heard is not None and all(slot.claim for slot in heard.given):
+            return listener.replace(vocabulary=Claims(list(heard.slots.names)))
+    return listener
 
 
 def true_statements(listener: Listener, states: Any) -> Any:

@@ -1,6 +1,7 @@
 """A Gaussian copula: any marginals, tied together by correlated normal variables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,11 @@ from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import require_memory
 from palter.models.priors import Prior
 
-#: The particles in each group, and the equally likely levels into which each feature sorts them.
-_PARTICLES, _LEVELS = 400, 100
+#: Each group has at least so many particles. For a rare value it has more, so that about
+#: `_ON_THE_RAREST` fall on that value, but only up to `_MOST_NORMALS` particles × features.
+_PARTICLES, _ON_THE_RAREST, _MOST_NORMALS = 400, 10, 6400
+#: Each feature sorts the particles into so many equal levels, and cuts the outer ones finer.
+_LEVELS, _TAIL_LEVELS = 100, 10
 #: How much of the most that could be left to each feature's own noise is. With all of it, two
 #: features would have the same particles in every group, and so show no error.
 _NOISE = 0.8
@@ -70,7 +74,7 @@ class CopulaPrior(Prior):
         self.orders = FrozenDict((n, tuple(np.ravel(o).tolist())) for n, o in orders.items())
         self.seed = checks.seed(seed)
         self._check(space)
-        room = _LEVELS * (sum(space.shape) + 4 * max(space.shape))
+        room = (_LEVELS + 2 * _TAIL_LEVELS) * (sum(space.shape) + 4 * max(space.shape))
         require_memory(room, "This copula", "Round the numbers, or use family='rows'.")
         self._joint = self._particles(space)
 
@@ -161,18 +165,23 @@ class CopulaPrior(Prior):
         return loadings[:, back], np.sqrt(share * unexplained)[back]
 
     def _particles(self, space: FeatureSpace) -> MixtureJoint:
-        """In every group each level holds equally many particles, which keeps the marginals."""
+        """A level holds as many particles in one group as in another, which keeps the marginals."""
         loadings, noise = self._factor_model()
-        shared = _balanced_normals(len(space), self.seed) @ loadings
-        levels = shared.argsort(1).argsort(1).reshape(-1, len(space)) * _LEVELS // _PARTICLES
+        rarest = min(each[each > 0].min() for each in self.probs.values())
+        n = max(_PARTICLES, int(min(_ON_THE_RAREST / rarest, _MOST_NORMALS / len(space))))
+        shared, edges = _balanced_normals(n, len(space), self.seed) @ loadings, _level_edges(n)
+        levels = (
+            edges.searchsorted(shared.argsort(1).argsort(1), "right").reshape(-1, len(space)) - 1
+        )
         columns = []
         for name, position in space.names.items():
-            probs = _by_level(self._cumulative(name), noise[position])
+            probs = _by_level(self._cumulative(name), noise[position], edges / n)
             spreads = real(probs[:, self._order(name).argsort()]).contiguous().log()
             parts = torch.tensor(levels[:, position]) + space.shape[position]
             columns.append(Column.certain(parts, spreads))
-        groups = torch.arange(len(levels)) // _PARTICLES
-        return MixtureJoint.of_particles(space, zeros(len(levels)), tuple(columns), groups)
+        groups = torch.arange(len(levels)) // n
+        joint = MixtureJoint.of_particles(space, zeros(len(levels)), tuple(columns), groups)
+        return replace(joint, sampled=True)
 
 
 def mended(matrix: np.ndarray, most: float = _LEAST_EIGENVALUE) -> np.ndarray:
@@ -194,23 +203,33 @@ def normal_scores(cumulative: np.ndarray) -> np.ndarray:
     return -np.diff(densities) / np.sqrt(2 * np.pi) / np.where(widths > 0, widths, 1.0)
 
 
-def _balanced_normals(width: int, seed: int) -> np.ndarray:
+def _balanced_normals(n: int, width: int, seed: int) -> np.ndarray:
     """`[group, particle, factor]` draws, uncorrelated within each group if there is room."""
-    draws = np.random.default_rng(seed).standard_normal((GROUPS, _PARTICLES, width))
-    if 2 * width > _PARTICLES:
+    draws = np.random.default_rng(seed).standard_normal((GROUPS, n, width))
+    if 2 * width > n:
         return draws
     return np.linalg.qr(draws - draws.mean(1, keepdims=True))[0]
 
 
-def _by_level(cumulative: np.ndarray, noise: float) -> np.ndarray:
+def _level_edges(n: int) -> np.ndarray:
+    """The rank at which each level of `n` particles starts, and then `n`.
+
+    Towards each end the levels narrow to a single particle, or a rare value would be spread over
+    a level that is far commoner than it is.
+    """
+    tail = np.geomspace(1, 4 * n / _LEVELS, _TAIL_LEVELS).round()
+    return np.unique([*np.linspace(0, n, _LEVELS + 1).round(), *tail, *(n - tail)]).astype(int)
+
+
+def _by_level(cumulative: np.ndarray, noise: float, edges: np.ndarray) -> np.ndarray:
     """`[level, value]` probabilities, given the level of the shared part of a feature's variable.
 
     They are interpolated along their own average, so that this average is the marginal exactly.
     """
-    scores = normal_scores(np.linspace(0, 1, _LEVELS + 1))
-    centres = scores / scores.std() * np.sqrt(max(0.0, 1 - noise**2))
+    scores, shares = normal_scores(edges), np.diff(edges)
+    centres = scores * np.sqrt(max(0.0, 1 - noise**2) / (shares @ scores**2))
     below = ndtr((_GRID - centres[:, None]) / noise)
-    average = below.mean(0)
+    average = np.maximum.accumulate(shares @ below)
     cell = (np.searchsorted(average, cumulative, "right") - 1).clip(max=len(average) - 2)
     part = (cumulative - average[cell]) / np.diff(average)[cell].clip(1e-300)
     probs = np.diff(below[:, cell] + part * np.diff(below)[:, cell])

@@ -20,6 +20,8 @@ class FitRecord:
     weights: np.ndarray | None
     tallies: tuple[np.ndarray, ...]
     seed: int = 0
+    #: The columns that were declared to be categories, whose numbers are only labels.
+    categories: tuple[str, ...] = ()
 
 
 def tallies_of(codes: Tensor, space: FeatureSpace) -> tuple[np.ndarray, ...]:

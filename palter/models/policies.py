@@ -93,7 +93,7 @@ class TieBreakingPolicy(Policy):
         if self.probs.shape[1] != len(stakes.actions):
             raise InputError("This policy is for another task's actions. Give policy='best'.")
         decisions, gains = stakes.best(outlook).clone(), stakes.gains(outlook)
-        good = gains.amax(1) - INDIFFERENCE * stakes.payoffs.magnitude
+        good = gains.amax(1) - stakes.margin(INDIFFERENCE)
         for cell, i in ((gains >= good[:, None]).sum(1) > 1).nonzero().tolist():
             for last in outlook.said(i)[-1:]:
                 agreed = self._agreed.get(last if isinstance(last, str) else _as_mapping(last))

@@ -160,7 +160,9 @@ class Speaker(Immutable):
                 )
             space = FeatureSpace.of(list(values))
         if new_numbers:
-            space = space.including(coding.numbers_in(state, space))
+            space = space.including(
+                coding.numbers_in(state, space), isinstance(self.vocabulary, Claims)
+            )
         return language_of(space, self.vocabulary)
 
     def _space_of_claims(self, claims: Claims, state: State) -> FeatureSpace | None:

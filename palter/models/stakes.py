@@ -7,6 +7,7 @@ A decision is a tensor `[cell, ·, n]`, one for each belief in an outlook. Its p
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,8 +16,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.features import Scope
-from palter._algebra.statistics import Computed, Statistic
-from palter._algebra.tensors import TIE, real
+from palter._algebra.statistics import Additive, Computed, Statistic
+from palter._algebra.tensors import ROUNDING, TIE, real, typical_size
 from palter._core import checks
 from palter._core.errors import unknown
 from palter.models.priors import Prior
@@ -81,11 +82,33 @@ class Stakes(ABC):
 class Choice(Stakes):
     """A decision is the probability of each action but the first, and pay is relative to that one.
 
-    Expected pays within `tie` of each other are equal, and the earliest such action is taken.
+    Expected pays that differ only by rounding are equal, and the earliest such action is taken.
     """
 
     actions: tuple[Hashable, ...]
-    tie: float = TIE
+
+    def margin(self, share: float) -> float:
+        """This share of the usual difference between pays, but never less than rounding error."""
+        return max(share * self.size, ROUNDING * self.payoffs.magnitude)
+
+    @property
+    def tie(self) -> float:
+        """How near two expected pays must be to count as equal."""
+        return self.margin(TIE)
+
+    @cached_property
+    def size(self) -> float:
+        """The usual difference between two actions' pays."""
+        if isinstance(self.payoffs, Additive) and len(self.payoffs.scope) > 1:
+            return self.payoffs.magnitude
+        return typical_size(self._each_gain)
+
+    @property
+    def _each_gain(self) -> Tensor:
+        """What each action gains over the first, as `[action, kind of state]`."""
+        payoffs = self.payoffs
+        seen = payoffs.seen if isinstance(payoffs, Computed) else payoffs.at(payoffs.kinds.states())
+        return pad(seen, (0, 0, 1, 0))
 
     def gains(self, outlook: Outlook) -> Tensor:
         """What each action is expected to pay, less the first's pay, as `[cell, action, n]`."""
@@ -103,11 +126,7 @@ class Choice(Stakes):
         if len(self.actions) == 2:
             low, high = self.payoffs.bounds()
             return bool(low > self.tie or high <= self.tie)
-        payoffs = self.payoffs
-        values = (
-            payoffs.seen if isinstance(payoffs, Computed) else payoffs.at(payoffs.kinds.states())
-        )
-        gains = pad(values, (0, 0, 1, 0))
+        gains = self._each_gain
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:

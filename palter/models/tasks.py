@@ -15,7 +15,7 @@ from palter._algebra.joints.building import joint_of
 from palter._algebra.joints.joint import Joint
 from palter._algebra.quantities import depends_on, quantity_of, statistic_of, truth_of
 from palter._algebra.statistics import Additive, Computed, Statistic
-from palter._algebra.tensors import TIE, real, zeros
+from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.immutable import FrozenDict, Immutable, memoised_recently
@@ -131,7 +131,7 @@ class AcceptTask(Task):
                 gain.combined(one, -self.baseline),
             )
             wants: dict[str, Any] = {"matches": pay, "shares": one[0], "claimed": None}
-            return Acceptance(pay, relevant, actions, TIE * pay.magnitude, named=relevant, **wants)
+            return Acceptance(pay, relevant, actions, named=relevant, **wants)
         met, weights, named, claimed = [], [], list[int](), []
         for want, value in self.wants.items():
             claim, by_name = _wanted(want, value, space)
@@ -207,9 +207,7 @@ class ChoiceTask(Task):
         pay = self._payoffs(prior)
         each = real(torch.eye(len(self.actions)))
         gains = pay.combined(each[1:] - each[0])
-        return Choice(
-            gains, depends_on(gains, prior, pay.magnitude), self.actions, TIE * gains.magnitude
-        )
+        return Choice(gains, depends_on(gains, prior, pay.magnitude), self.actions)
 
 
 class EstimateTask(Task):

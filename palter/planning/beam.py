@@ -8,7 +8,7 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.language import Language
-from palter._algebra.tensors import TIE, distinct_rows
+from palter._algebra.tensors import distinct_rows, tie_among
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
 from palter.models.rules import Rules
@@ -91,12 +91,13 @@ class Beam:
             said = beam[:, None].repeat(1, len(moves), 1)
             said[:, moves, slots] = options
             said, values, impossible, merit = self._score(truth, said.flatten(0, 1))
+            tie = float(tie_among(merit))
             order = merit[: len(moves)].argsort(descending=True)
             gainful = order[
                 : int(
                     (
                         merit[: len(moves)]
-                        > merit[int((options == beam[0, slots]).int().argmax())] + TIE
+                        > merit[int((options == beam[0, slots]).int().argmax())] + tie
                     ).sum()
                 )
             ]
@@ -110,7 +111,7 @@ class Beam:
             )
             kept = merit > -torch.inf
             tried.append((said[kept], values[kept], impossible[kept]))
-            if not merit.max() > best + TIE:
+            if not merit.max() > best + tie:
                 break
             best = float(merit.max())
             leaders = dict.fromkeys(

@@ -41,7 +41,7 @@ from palter.regret.scorer import Scorer
 
 _SMALLER = "Use fewer turns, a smaller budget=, or truthful=True."
 _NOTHING_TO_SAY = "In this state, the listener thinks all that may be said impossible."
-#: Estimates this close look the same to the speaker.
+#: Estimates that differ by less than this share of their size look the same to the speaker.
 _SAME = 1e-9
 
 
@@ -187,10 +187,12 @@ class Plan(Immutable):
         if len(seen) >= self.turns:
             raise InputError(f"The plan has {self.turns} turns, so nothing follows {len(seen)}.")
         for step, action in zip(solution.steps, seen, strict=False):
+            possible = list(self._observations(step, node))
+            size = max((abs(label) for _, label in possible if isinstance(label, float)), default=0)
             matches = (
                 observation
-                for observation, label in self._observations(step, node)
-                if label is None or label == action or _near(label, action)
+                for observation, label in possible
+                if label is None or label == action or _near(label, action, size)
             )
             if (observation := next(matches, None)) is None:
                 raise InputError(f"No listener whom the plan expects would have chosen {action!r}.")
@@ -336,7 +338,7 @@ class Plan(Immutable):
         if not self._audience.estimates:
             return torch.stack(values, -1), table, None
         # The observation is the first type that gives the same estimate.
-        same = (table[:, 0, :, None] - table).abs() < _SAME
+        same = (table[:, 0, :, None] - table).abs() <= _SAME * table.abs().max()
         return torch.stack(values, -1), real(same & (same.cumsum(1) == 1)), table[:, 0]
 
     def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> Solution:
@@ -378,5 +380,5 @@ def _merged(after: Tensor, joint: Tensor, chance: Tensor) -> tuple[Tensor, Tenso
     return history[first], beliefs[first], torch.from_numpy(place.ravel())
 
 
-def _near(label: Any, action: Any) -> bool:
-    return isinstance(label, float) and math.isclose(label, action, rel_tol=1e-6, abs_tol=1e-6)
+def _near(label: Any, action: Any, size: float) -> bool:
+    return isinstance(label, float) and math.isclose(label, action, abs_tol=1e-6 * size)

@@ -75,7 +75,7 @@ def beliefs_shown(belief: Belief, truth: State | None, top: int | None) -> pd.Da
 def _truths(belief: Belief, truth: State, wants: Iterable[str]) -> pd.Series:
     """1 for each want or outcome that holds, 0 for one that does not, and NaN if it is unknown."""
     space = belief._space
-    cells = space.including(numbers_in(truth, space))
+    cells = space.including(numbers_in(truth, space), counts=True)
     codes, true = cells.encode(truth, True), dict[str, float]()
     for feature, wider, code in zip(space, cells, codes.tolist(), strict=True):
         for label, values in feature.outcomes().items():
@@ -143,8 +143,9 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     ax = axes(ax, side + 1, side)
     image = ax.imshow(matrix, cmap=diverging(), vmin=-1, vmax=1)
     turn = 90 if any("\n" in label for label in labels) else 45  # slanted lines would collide
-    slant = {"rotation": turn, "ha": "right", "va": "center", "rotation_mode": "anchor"}
-    ax.set_xticks(range(size), labels, **slant)
+    ax.set_xticks(
+        range(size), labels, rotation=turn, ha="right", va="center", rotation_mode="anchor"
+    )
     ax.set_yticks(range(size), labels)
     ax.set(xlabel="feature", ylabel="feature")
     bar = ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)

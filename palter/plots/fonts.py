@@ -48,6 +48,8 @@ def choose_fonts(figure: "Figure") -> None:
         found, lacking = _families_for(lacking)
         if lacking:
             unreadable[" ".join(label.get_text().split())] = True
+        if found or lacking:
+            label.set_fontweight("normal")  # as such a font may have no bold
         label.set_fontfamily([*families, *found, *(boxes if lacking else ())])
     if unreadable:
         warn(

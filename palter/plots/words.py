@@ -16,7 +16,11 @@ _OTHER_VARIABLES = {
     "impossible": "share of utterances thought impossible",
     "world": "probability in the worst world",
 }
-_DIMENSIONS = {"epsilon": "the listener's ε", "radius": "radius of the worlds (KL, in nats)"}
+_DIMENSIONS = {
+    "pitches": "past pitches learned from",
+    "epsilon": "the listener's ε",
+    "radius": "radius of the worlds (KL, in nats)",
+}
 _METRICS = {"lying_f1": "F1 score on lies", "macro_f1": "mean F1 score on lies and truths"}
 
 

@@ -86,8 +86,11 @@ class After(Outlook):
 
     def mean(self, statistic: Statistic) -> Tensor:
         # A decision can magnify rounding error into a verdict, as when a price is squared.
-        shift = hardshrink(self.shift(statistic), _ROUNDING * statistic.magnitude)
-        return shift.add_(self.before.mean(statistic))
+        shift, least = self.shift(statistic), _least_shifts(statistic)
+        moved = (
+            hardshrink(shift, float(least)) if len(least) == 1 else shift * (shift.abs() > least)
+        )
+        return moved.add_(self.before.mean(statistic))
 
     def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
         if (above := self.posteriors.exceeds(statistic, bound)) is None:
@@ -113,6 +116,13 @@ class After(Outlook):
     @memoised
     def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
         return policy._decide(stakes, self)
+
+
+@memoised
+def _least_shifts(statistic: Statistic) -> Tensor:
+    """The rounding error in the expectation of each row of a statistic, as `[row, 1]`."""
+    low, high = statistic.bounds()
+    return _ROUNDING * torch.maximum(-low, high)[:, None]
 
 
 class Case(ABC):

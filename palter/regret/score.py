@@ -309,6 +309,7 @@ def score_table(
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths, kept = given_rows(scorer, states)
     states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
+    listener._warn_of_unseen_numbers(said)
     seconds = seconds_to_score(scorer, min(len(said), scorer.assumed.most_utterances), len(said))
     require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)

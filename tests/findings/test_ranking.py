@@ -373,7 +373,10 @@ def test_proposed_claims():
     expected += ["doors == 4", "colour == blue", "colour == red", "dry", "not dry"]
     with pytest.warns(pt.PalterWarning, match="'id' looks like an id; 'same' is always"):
         assert list(pt.Claims.from_table(table)) == expected
-    assert list(pt.Claims.from_table(table, without=[*bounds, "colour"])) == ["dry", "not dry"]
+    assert list(pt.Claims.from_table(table, without=[*bounds, "colour", "id", "same"])) == [
+        "dry",
+        "not dry",
+    ]
     with pytest.raises(pt.PalterError, match="Did you mean 'price'"):
         pt.Claims.from_table(table, without=["prize"])
     with pytest.raises(pt.PalterError, match="'id' looks like an id"):

@@ -116,6 +116,11 @@ def test_a_bad_reply_is_counted_and_has_no_value(server, answer, status, calls):
         _ = reply.value
 
 
+def test_a_cache_that_other_requests_have_filled_is_not_blamed_on_the_prompt(server):
+    server.script(failure(500, "Context size has been exceeded."), '{"number": 3}')
+    assert pt.LanguageModel().ask("count", schema=Answer).value.number == 3
+
+
 @pytest.mark.parametrize(
     ("code", "status"), [("content_filter", "refused"), ("context_length_exceeded", "too_long")]
 )

@@ -69,6 +69,15 @@ def test_an_unsuitable_model_is_named(tmp_path):
             pt.read_claims("Hello.", WORLD, pt.EntailmentReader(model))
 
 
+def test_a_folder_that_lacks_a_part_is_refused(tmp_path):
+    (save_tiny(tmp_path / "mute") / "vocab.txt").unlink()
+    body = pytest.importorskip("transformers").AutoModel.from_pretrained(save_tiny(tmp_path / "a"))
+    body.save_pretrained(save_tiny(tmp_path / "headless"))
+    for name, message in {"mute": "tokenizer", "headless": "'classifier.bias'"}.items():
+        with pytest.raises(pt.ModelError, match=message):
+            pt.read_claims("It is quiet.", WORLD, pt.EntailmentReader(tmp_path / name))
+
+
 def test_a_model_that_cannot_be_fetched_gives_its_command(monkeypatch):
     def unreachable(*arguments, **options):
         raise OSError("No network.")
@@ -81,11 +90,15 @@ def test_a_model_that_cannot_be_fetched_gives_its_command(monkeypatch):
 
 @pytest.fixture(scope="module")
 def reader():
-    reader = pt.EntailmentReader(cache=False)
+    """Only a failed download skips, and the hub's own library makes it. Any other fault fails."""
+    reader, hub = pt.EntailmentReader(cache=False), pytest.importorskip("huggingface_hub")
+    name, files = "facebook/bart-large-mnli", ("config.json", "model.safetensors", "tokenizer.json")
     try:
-        pt.read_claims("Hello.", pt.IndependentPrior({"quiet": 0.5}), reader)
-    except (pt.ModelError, pt.MissingExtraError) as error:
-        pytest.skip(str(error))
+        for file in files:
+            if not isinstance(hub.try_to_load_from_cache(name, file), str):
+                hub.hf_hub_download(name, file)
+    except Exception as error:  # the hub's errors differ with its version and its HTTP library
+        pytest.skip(f"{name} cannot be downloaded: {error}")
     return reader
 
 

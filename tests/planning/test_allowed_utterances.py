@@ -156,7 +156,7 @@ EVERYTHING = dict.fromkeys(ABOUT, True)
 WARY = BUYER.replace(prior=pt.fit_prior(GAPPY, "rows", missing="allow"), epsilon=0.05)
 SPEAKERS = {
     "noisy": lambda: pt.NoisySpeaker(lie=0.3, vocabulary=CLAIMS),
-    "self-serving": lambda: pt.SelfServingSpeaker(prefers=True, lie=0.8, vocabulary=CLAIMS),
+    "self-serving": lambda: pt.SelfServingSpeaker(prefers=True, lie=0.8, omit=0, vocabulary=CLAIMS),
     "population": lambda: pt.SpeakerPopulation([SPEAKERS["noisy"](), SPEAKERS["softmax"]()]),
     "softmax": lambda: pt.SoftmaxSpeaker(lambda _, said: len(said), vocabulary=CLAIMS),
     "program": lambda: pt.PyroSpeaker(

@@ -98,6 +98,27 @@ def test_exploring_a_raw_table(page):
     page.get_by_text("Score: no lies").wait_for()
 
 
+DOLLARS = """
+import pandas as pd
+from palter._core.display import TextFrame
+claims = pt.Claims({"from $1 to $2": "big"})
+buyer = pt.Listener(pt.IndependentPrior({"big": 0.5}), epsilon=0.1, vocabulary=claims)
+display(pt.explore_widget(buyer, {"big": False}, list(claims)))
+display(TextFrame({"harm": [1]}, ["from $3 to $4"]).head())
+display(pd.DataFrame({"harm": [1]}, ["from $5 to $6"]))
+"""
+
+
+@pytest.mark.parametrize("page", [DOLLARS], indirect=True, ids=["dollars"])
+def test_dollars_are_no_mathematics(page):
+    page.get_by_text("lied about from $1 to $2").wait_for()
+    page.locator("th mjx-container").wait_for()  # the plain DataFrame, which shows that it could be
+    page.screenshot(path=SHOTS / "dollars.png")
+    assert page.locator("mjx-container").count() == 1
+    assert page.get_by_label("from $1 to $2").is_checked()
+    assert page.get_by_text("from $3 to $4").is_visible()
+
+
 @pytest.mark.parametrize("page", ["pt.chat_widget(goal='max_regret', seed=2)"], indirect=True)
 def test_chatting(page, tmp_path):
     for wish in ("the street is quiet", "the lot is big"):

@@ -62,6 +62,15 @@ def test_each_control_changes_the_score_of_a_raw_table():
     assert find(widget, "price / rooms > 100").value
 
 
+def test_the_explorer_offers_a_vocabulary_of_claims():
+    claims = pt.Claims.from_table(SALES, without=["living_area"])
+    buyer = BUYER.replace(epsilon=0, vocabulary=claims)
+    widget = pt.explore_widget(buyer, SALES.iloc[21], ["bathrooms >= 2"])
+    assert not find(widget, "rooms >= 7").value
+    type_in(widget, "not rooms >= 7")
+    assert shows(widget, buyer, SALES.iloc[21], {"bathrooms >= 2": True, "rooms >= 7": False})
+
+
 PLAIN = pt.Listener(WORLD, epsilon=0.1)
 LABELLED = BUYER.replace(vocabulary=pt.Claims({"baths": "bathrooms >= 2", "calm": "quiet"}))
 SENTENCES = pt.Vocabulary({"Roomy": lambda s: s["big"], "Dry": lambda s: s["roof"] != "flat"})

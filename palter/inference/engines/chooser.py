@@ -42,6 +42,8 @@ Device = str | torch.device
 
 #: Elimination takes a pass for each combination of values that a statistic reads, up to this many.
 _FEW_VALUES = 256
+#: The seconds that it is worth to know the effective sample size.
+_WORTH_A_WARNING = 0.5
 
 
 @dataclass(frozen=True)
@@ -110,4 +112,7 @@ class Chooser:
                 able.append((engine, engine.seconds(job)))
         if not able:
             raise refusals[0]
-        return min(able, key=lambda each: each[1])
+        # Only an engine that weighs the draws can warn of a posterior that rests on few of them.
+        drawn = isinstance(job.prior, MixtureJoint) and job.prior.sampled and job.speaker is None
+        watching = {RowsEngine.name, MixtureEngine.name}
+        return min(able, key=lambda e: e[1] - _WORTH_A_WARNING * (drawn and e[0].name in watching))

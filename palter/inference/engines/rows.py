@@ -324,6 +324,6 @@ def warn_of_few_draws(effective: Tensor) -> None:
     if (least := float(effective.min())) < FEW_DRAWS:
         warn(
             f"A posterior rests on few of the prior's sampled rows: its effective sample size is "
-            f"{least:.0f}, so its error may be understated. Make fewer or commoner claims, or "
-            "raise a PyroPrior's samples=."
+            f"{least:.0f}, so its error may be understated. Make fewer or commoner claims, "
+            "raise a PyroPrior's samples=, or use family='rows' in place of a copula."
         )

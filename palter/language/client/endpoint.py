@@ -15,6 +15,8 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|max_model_len",
     re.IGNORECASE,
 )
+#: With the status 500, llama.cpp says this when other requests have filled its shared cache.
+_BUSY = "context size has been exceeded"
 #: The codes of errors that are about one prompt, and so need not end a batch.
 _FINISH_OF_CODE = {
     "content_filter": "refusal",
@@ -166,7 +168,7 @@ class Endpoint:
 def _prompt_at_fault(error: Any) -> str | None:
     """ "refusal" or "too_long", if an error is about this prompt and would not befall another."""
     status = getattr(error, "status_code", None)
-    if status not in {400, 413, 422, 500}:
+    if status not in {400, 413, 422, 500} or (status == 500 and _BUSY in _details(error).lower()):
         return None
     if finish := _FINISH_OF_CODE.get(str(_body(error).get("code"))):
         return finish

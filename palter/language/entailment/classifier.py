@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 
 from palter._core.display import progress_bar
-from palter._core.errors import ModelError
+from palter._core.errors import ModelError, listing
 from palter._core.optional import require
 from palter._core.store import Store
 
@@ -127,7 +127,10 @@ class Classifier:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return self._load("AutoTokenizer")
+        tokenizer = self._load("AutoTokenizer")
+        if not set(tokenizer.get_vocab()) - {*tokenizer.all_special_tokens, "▁"}:
+            raise self._unavailable("its tokenizer is missing, so every word would be unknown")
+        return tokenizer
 
     @cached_property
     def _network(self) -> Any:
@@ -136,7 +139,12 @@ class Classifier:
         if download:
             print(f"Downloading {self.name}: {self._download_size()}.", file=sys.stderr)
         with nullcontext() if download and self._progress else _without_bars():
-            network = self._load("AutoModelForSequenceClassification")
+            kind = "AutoModelForSequenceClassification"
+            network, report = self._load(kind, output_loading_info=True)
+        if missing := sorted(report["missing_keys"]):
+            raise self._unavailable(
+                f"the weights {listing(missing, 2)} are missing, and would be random"
+            )
         return network.float().to(self._device).eval()
 
     def _download_size(self) -> str:
@@ -149,16 +157,16 @@ class Classifier:
                 continue
         return "the hub gives no size"
 
-    def _load(self, kind: str) -> Any:
+    def _load(self, kind: str, **options: Any) -> Any:
         loader = getattr(_transformers(), kind)
         source = str(self._folder) if self._is_folder else self.name
-        options = {} if self._is_folder else {"revision": self.revision}
+        options |= {} if self._is_folder else {"revision": self.revision}
         try:
             return loader.from_pretrained(source, trust_remote_code=False, **options)
         except Exception as error:  # each kind of broken file has an error of its own
             raise self._unavailable(error) from error
 
-    def _unavailable(self, error: Exception) -> ModelError:
+    def _unavailable(self, error: Exception | str) -> ModelError:
         cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
         fix = (
             "The folder must hold a model and its tokenizer, as save_pretrained writes them."

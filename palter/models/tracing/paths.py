@@ -19,6 +19,7 @@ from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.distributions import Bernoulli, Categorical
 
 from palter._algebra.tensors import zeros
 from palter._core.errors import InputError, TooLargeError
@@ -136,6 +137,7 @@ class Search(Messenger):
         if self._depth == len(self._steps):
             if self._depth == _MAX_SITES:
                 raise TooLargeError(f"A run of the Pyro program has over {_MAX_SITES} sites.")
+            _require_plain(msg)
             if (logs := self._distribution(msg)) is None:
                 step = _Step(msg["name"], msg["value"] is not None, *self._branches(msg))
             else:
@@ -169,7 +171,7 @@ class Search(Messenger):
         discrete = getattr(elementwise(distribution), "has_enumerate_support", False)
         if msg["value"] is not None:
             value = torch.as_tensor(msg["value"])
-            logs = scale_and_mask(log_prob(distribution, value), msg["scale"], msg["mask"])
+            logs = _observed(msg, value)
         elif msg["name"] in self._forced:
             value = self._forced[msg["name"]]
             logs = log_prob(distribution, value) if discrete else zeros()
@@ -204,6 +206,32 @@ class Search(Messenger):
             for picks in itertools.product(*choices)
         )
         return math.prod(map(len, choices)), branches
+
+
+def _require_plain(msg: Any) -> None:
+    """Refuse a latent site whose density is scaled or masked, since no draw could follow that."""
+    masked = msg["mask"] is not None and not torch.as_tensor(msg["mask"]).all()
+    if msg["value"] is None and (masked or (torch.as_tensor(msg["scale"]) != 1).any()):
+        raise InputError(
+            f"The site {msg['name']!r} is not observed, but is under poutine.mask, poutine.scale "
+            "or a subsampling plate. Only observed sites may be. Sample it outside, and weigh its "
+            "values with pyro.factor."
+        )
+
+
+def _observed(msg: Any, value: Tensor) -> Tensor:
+    """The log probability of an observation. Elements that are masked out may hold anything."""
+    distribution, mask = msg["fn"], msg["mask"]
+    if mask is not None and isinstance(elementwise(distribution), Bernoulli | Categorical):
+        kept = torch.as_tensor(mask)[(..., *[None] * len(distribution.event_shape))]
+        value = torch.where(kept, value, 0)
+    try:
+        return scale_and_mask(log_prob(distribution, value), msg["scale"], mask)
+    except ValueError as error:
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise InputError(
+            f"The observation at the site {msg['name']!r} is refused. {cause}."
+        ) from error
 
 
 def replay(program: Program, path: Path, index: int) -> Path | None:

@@ -26,7 +26,8 @@ def elementwise(distribution: Any) -> Any:
 def log_prob(distribution: Any, value: Tensor) -> Tensor:
     """ln p of each element of `value`."""
     inner = elementwise(distribution)
-    if not isinstance(inner, dist.Bernoulli | dist.Categorical):
+    common = isinstance(inner, dist.Bernoulli | dist.Categorical)
+    if not (common and inner.support.check(value).all()):  # which torch refuses, unless told not to
         return distribution.log_prob(value).double()
     by_probs = inner._param is vars(inner).get("probs")
     parameter = _widen(inner._param)

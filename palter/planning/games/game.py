@@ -16,7 +16,7 @@ from palter._algebra.joints.drawn import listable, possible_states
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
-from palter._algebra.tensors import distinct_rows, first_of, real, zeros
+from palter._algebra.tensors import ROUNDING, distinct_rows, first_of, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
@@ -115,8 +115,14 @@ class Game:
 
     def best(self, expected: Tensor) -> Tensor:
         """Which actions are as good as any, given their expected gains along the last axis."""
-        margin = INDIFFERENCE * self.payoff.stakes.payoffs.magnitude / 2
-        return expected >= expected.amax(-1, keepdim=True) - margin
+        return expected >= expected.amax(-1, keepdim=True) - self.indifference / 2
+
+    @property
+    def indifference(self) -> float:
+        """How near two actions' expected gains must be for the listener not to mind which."""
+        stakes = self.payoff.stakes
+        assert isinstance(stakes, Choice)
+        return stakes.margin(INDIFFERENCE)
 
     def answer(self, beliefs: Tensor) -> Tensor:
         """The listener's best act after each utterance. Of equal actions it takes the first."""
@@ -173,7 +179,14 @@ class Game:
         """How much the speaker's pay can vary, roughly. Tolerances are shares of this."""
         pay = self.table
         between = self.pay(self.answer(self.believe(self.allowed)))[self.allowed]
-        return float(max(pay.max(), between.max()) - min(pay.min(), between.min())) or 1.0
+        values = torch.cat([pay.flatten(), between]).unique()
+        steps = values.diff()[values.diff() > ROUNDING * values.abs().max()]
+        # A forbidding penalty on a few choices must not make all other differences look like ties.
+        return (
+            float((values[-1] - values[0]).clamp(max=1e3 * len(steps) * steps.median()))
+            if len(steps)
+            else 1.0
+        )
 
     @cached_property
     def liking(self) -> Tensor:

@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 from torch import Tensor
 
 from palter._algebra.partition import until_settled
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import ROUNDING, real, zeros
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
 from palter.models.listener import Listener
@@ -17,7 +17,7 @@ from palter.models.stakes import Choice
 from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.planning.games.game import Game, Play, stakes_of, with_few_words
-from palter.planning.games.programs import grouping, maximise, maximise_mixed
+from palter.planning.games.programs import balanced, grouping, maximise, maximise_mixed
 from palter.planning.games.solution import Solution, entries, listener_of, speaker_of
 from palter.planning.objective import Goal, Objective
 from palter.planning.pay import expected_pay
@@ -27,6 +27,12 @@ from palter.planning.payoff import takes_utterance
 _MOST_ENTRIES, _MOST_INTEGER_ENTRIES = 1_000_000, 5_000
 #: With more kinds of state than this in its language, a buyer is told only of its first want.
 _MOST_KINDS = 4096
+#: A signal that is sent less often than this is beyond the solver's precision.
+_NEGLIGIBLE = 1e-8
+_TOO_WIDE = (
+    "The solver found no policy that the listener would obey, as the payoffs or the probabilities "
+    "span too many powers of ten. Make the largest payoffs smaller."
+)
 
 
 def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
@@ -67,9 +73,18 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
         return game, _choosing_words(game) if hears else _recommending(game)
 
     game, play = until_settled(solved)
+    _check_obedience(game, play)
     speaker = speaker_of(game, *entries(game, play.speech))
     knowing = listener_of(game, play, speaker)
     return Solution(speaker, knowing, expected_pay(knowing, speaker, goal, progress=False))
+
+
+def _check_obedience(game: Game, play: Play) -> None:
+    """Refuse a solver's answer in which the listener would not take a recommended action."""
+    expected, sent = play.beliefs.T @ game.gains, game.probs @ play.speech
+    shortfall = expected.amax(1) - (expected * play.acts).sum(1)
+    if sent[shortfall > game.indifference].sum() > _NEGLIGIBLE:
+        raise InputError(_TOO_WIDE)
 
 
 def _told_of_first_want(listener: Listener) -> Listener:
@@ -129,7 +144,8 @@ def _best_signals(game: Game, actions: Tensor, pay: Tensor) -> Tensor:
     obedience, sums = _constraints(game, actions)
     gains = (pay.expand(n, -1).T / game.scale).flatten().numpy()
     found = maximise(gains, obedience, sums, probs.numpy())
-    assert found is not None, "Saying nothing of the state is always a solution."
+    if found is None:  # though saying nothing of the state is always a solution
+        raise InputError(_TOO_WIDE)
     joint = real(found).reshape(len(actions), n).T
     joint = joint * (joint > 1e-12 * probs[:, None])
     # The solver overlooks a state that is all but impossible. It is given what suits it best.
@@ -144,8 +160,14 @@ def _constraints(game: Game, actions: Tensor) -> tuple[Any, Any]:
     The first gives what the listener gains by obeying each signal, against each action. The second
     gives the probability of each state.
     """
-    gains = (game.gains / (game.gains.abs().max() or 1.0)).T.numpy()
-    obedience = sparse.block_diag([gains[action] - gains for action in actions.tolist()])
+    gains, stakes = game.gains.T.numpy(), game.payoff.stakes
+    assert isinstance(stakes, Choice)
+    noise = ROUNDING * (np.abs(gains) + stakes.size)
+    each = (
+        np.where(np.abs(gains[a] - gains) > noise[a] + noise, gains[a] - gains, 0.0)
+        for a in actions.tolist()
+    )
+    obedience = sparse.block_diag(list(map(balanced, each)))
     return obedience, grouping(np.tile(np.arange(gains.shape[1]), len(actions)), gains.shape[1])
 
 

@@ -38,3 +38,14 @@ def grouping(groups: np.ndarray, size: int, weights: Any = 1.0) -> Any:
     """The sparse matrix that adds up variables by their `groups`, each times its weight."""
     entries = np.broadcast_to(weights, groups.shape), (groups, np.arange(len(groups)))
     return sparse.csr_matrix(entries, shape=(size, len(groups)))
+
+
+def balanced(rows: np.ndarray) -> np.ndarray:
+    """Constraints scaled one by one, as the solver takes any entry below 1e-9 for 0.
+
+    A row's largest entry becomes 1, unless that would leave its smallest too near to that limit.
+    """
+    sizes = np.abs(rows)
+    largest, smallest = sizes.max(1), sizes.min(1, initial=np.inf, where=sizes > 0)
+    scale = np.maximum(np.minimum(largest, 1e4 * smallest), 1e-11 * largest)
+    return rows / np.where(largest > 0, scale, 1.0)[:, None]

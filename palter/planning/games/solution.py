@@ -13,7 +13,7 @@ from palter._core.display import Tabular
 from palter._core.immutable import Immutable
 from palter.models.kinds import Kinds
 from palter.models.listener import Listener
-from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
+from palter.models.policies import TieBreakingPolicy
 from palter.models.speakers import Speaker
 from palter.models.table_speaker import TableSpeaker
 from palter.planning.games.game import Game, Play, wanted
@@ -123,7 +123,7 @@ def listener_of(game: Game, play: Play, assumes: Speaker | None = None) -> Liste
     if game.estimates:
         return listener
     expected = play.beliefs.T @ game.gains
-    margin = 2 * INDIFFERENCE * game.payoff.stakes.payoffs.magnitude
+    margin = 2 * game.indifference
     tied = heard & ((expected >= expected.amax(1, keepdim=True) - margin).sum(1) > 1)
     if not tied.any():
         return listener

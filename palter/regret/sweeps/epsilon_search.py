@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import distinct_rows, real, zeros
+from palter._algebra.tensors import distinct_rows, real, tie_among, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
@@ -123,7 +123,7 @@ def safest_epsilon(
     for _ in range(6):
         regrets = curve(epsilons)
         worst = regrets.max(0)
-        tied = np.flatnonzero(worst <= worst.min() + 1e-12)
+        tied = np.flatnonzero(worst <= worst.min() + float(tie_among(real(worst))))
         best = tied[len(tied) // 2]
         found = Safest(
             float(epsilons[best]),

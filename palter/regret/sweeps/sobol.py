@@ -17,7 +17,7 @@ from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.regret.expectation import Adapting, World
 from palter.regret.method import QUANTITIES
-from palter.regret.rewards import THRESHOLD, Reward, one_reward
+from palter.regret.rewards import THRESHOLD, Reward, bind_rewards, one_reward
 from palter.regret.sweeps.study import Study, arguments_of, describe, require_resumable
 
 _RESAMPLES = 400
@@ -93,6 +93,8 @@ def sensitivity(
     first: Any = (nouns | returned[0])["listener"]
     checks.instance(first, Listener, "The listener", "Return one from setup.")
     settings["rewards"] = one_reward(first, reward)
+    (rule,) = bind_rewards(first, settings["rewards"]).values()
+    least = rule.threshold if variable in {"regret", "harm"} else THRESHOLD
     study = Study.of(settings, nouns, returned)
     if study.axes:
         raise InputError(f"sensitivity takes one {next(iter(study.axes))} at each point.")
@@ -106,9 +108,9 @@ def sensitivity(
     even = values[: 2 * n]
     variables: dict[str, Any] = {
         name: ("input", each)
-        for name, each in _indices(values.reshape(-1, n), variable, seed).items()
+        for name, each in _indices(values.reshape(-1, n), variable, least, seed).items()
     }
-    variables["share_positive"] = (even > THRESHOLD).mean()
+    variables["share_positive"] = (even > least).mean()
     variables |= {
         "outcome": ("point", even),
         "value": (("point", "input"), np.vstack([*design[:2]])),
@@ -173,11 +175,11 @@ def _at(
     return given
 
 
-def _indices(values: np.ndarray, variable: str, seed: int) -> dict[str, np.ndarray]:
+def _indices(values: np.ndarray, variable: str, least: float, seed: int) -> dict[str, np.ndarray]:
     """Each index and the ends of its interval, from the design's `[set, point]` outcomes."""
     inputs, n = len(values) - 2, values.shape[1]
     spread = np.ptp(values[:2])
-    if spread <= 1e-12 * max(1.0, abs(values[0, 0])):
+    if spread <= 1e-12 * max(least / THRESHOLD, abs(values[0, 0])):
         warn(
             f"The {variable} is {values[0, 0]:.3g} throughout these bounds, so it never varies and "
             "every index is 0. Widen them, or choose another reward= or variable=."

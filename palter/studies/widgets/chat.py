@@ -65,8 +65,7 @@ class _Chat:
 
         def decide(accept: bool) -> None:
             self.dialogue.decide(accept)
-            self.transcript.value += paragraph(decision_in_words(accept))
-            self.rating()
+            self.rating(decision_in_words(accept))
 
         asks = {f"{name.replace('_', ' ')}?": functools.partial(ask, name) for name in FEATURES}
         decisions = {"Go and see it": lambda: decide(True), "Pass": lambda: decide(False)}
@@ -74,9 +73,12 @@ class _Chat:
             "Ask the seller, then decide.", self._buttons(asks), self._buttons(decisions, "primary")
         )
 
-    def rating(self) -> None:
+    def rating(self, decision: str) -> None:
+        talk = self.transcript.value
+        self.transcript.value += paragraph(decision)  # until the debrief, which repeats it
+
         def rate(words: str) -> None:
-            self.transcript.value += self.dialogue.rate(words)._repr_html_()
+            self.transcript.value = talk + self.dialogue.rate(words)._repr_html_()
             if (log := self.options["log"]) is not None:
                 self.notice.value = paragraph(f"Saved to {as_path(log).absolute()}.")
             self._show("", self._buttons({"Another house": self.wishes}))

@@ -106,7 +106,9 @@ class _Explorer:
         self.listener, self.states, self.rewards, self.hearing = listener, states, rewards, hearing
         self.listener_at = functools.lru_cache(maxsize=4)(self._listener_at)
         self.picture = widgets.Image(format="png", width=480, layout={"max_width": "100%"})
-        self.result = widgets.HTML(layout={"flex": "1 1 18em", "max_width": "32em"})
+        self.result = widgets.HTML(
+            layout={"flex": "1 1 18em", "max_width": "32em", "margin": "0 1em"}
+        )
         self.ready = False
 
         self.row = self.epsilon = None

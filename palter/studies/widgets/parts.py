@@ -14,6 +14,7 @@ STYLE = f"""<style>
   white-space: normal; overflow-wrap: anywhere; line-height: 1.5; max-width: 100%;
 }}
 .{WHOLE_LABELS} .widget-inline-hbox {{ align-items: center; }}
+.{WHOLE_LABELS} select {{ min-height: 28px; }}
 </style>"""
 
 

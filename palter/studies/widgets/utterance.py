@@ -58,7 +58,7 @@ class ClaimControls:
         else:
             self.menus = {feature.name: self._menu(feature) for feature in listener._space}
         listed = [*self.menus.values(), *(self._tick(*each) for each in offered)]
-        self.list = self.widgets.VBox(listed, layout={"max_height": "19em", "overflow": "auto"})
+        self.list = self.widgets.VBox(listed, layout={"max_height": "21em", "overflow": "auto"})
         self.typed = self.widgets.Text(
             placeholder="Type a claim, and press Enter",
             continuous_update=False,

@@ -1,5 +1,6 @@
 """Fitting a Gaussian copula to rows that carry weights and may have empty cells."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,12 @@ from scipy import sparse
 from scipy.special import ndtri
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace, Ordered
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
 from palter._algebra.tensors import distinct_rows
 from palter._core.errors import InputError
 from palter._core.limits import require_memory
 from palter.models.copula import CopulaPrior, mended, normal_scores
+from palter.models.fit_record import FitRecord
 
 #: The terms of the series that links a latent correlation to the one that is seen.
 _TERMS = 80
@@ -71,14 +73,15 @@ class CopulaFamily:
             scores[:, i] = by_value[self.codes[:, i]]
         return scores, cumulatives
 
-    def lined_up(self, weights: np.ndarray) -> "CopulaFamily":
+    def lined_up(self, weights: np.ndarray, categories: Collection[str]) -> "CopulaFamily":
         """The family in which each category's values go in the order that best fits the rest.
 
         That is their order along the first axis of their means of the other features, where
-        another category counts by an indicator of each value.
+        another category counts by an indicator of each value. The features in `categories` have no
+        order even if their values are numbers.
         """
         shares, space = weights / weights.sum(), self.space
-        loose = [i for i, feature in enumerate(space) if _unordered(feature.values)]
+        loose = [i for i, feature in enumerate(space) if _unordered(feature, categories)]
         if not loose:
             return self
         scores, marginals = self._scores(weights)[0], self._marginals(weights)
@@ -103,25 +106,23 @@ class CopulaFamily:
         return CopulaFamily(space, self.codes, orders)
 
 
-def fit_copula(
-    space: FeatureSpace, codes: Tensor, weights: np.ndarray | None, seed: int
-) -> CopulaPrior:
+def fit_copula(space: FeatureSpace, codes: Tensor, record: FitRecord) -> CopulaPrior:
     """The fitted copula. Rows and columns are sorted first, so that their order cannot matter."""
     require_memory(8 * len(space) * max(codes.shape), "Fitting a copula", "Use fewer columns.")
     by_name = np.argsort(list(space.names))
     patterns, place = distinct_rows(codes[:, torch.tensor(by_name)])
-    counts, back = np.bincount(place.numpy(), weights), by_name.argsort()
+    counts, back = np.bincount(place.numpy(), record.weights), by_name.argsort()
     in_order = FeatureSpace(tuple(space[i] for i in by_name))
-    family = CopulaFamily(in_order, patterns.numpy(), {}).lined_up(counts)
+    family = CopulaFamily(in_order, patterns.numpy(), {}).lined_up(counts, record.categories)
     probs = dict(zip(in_order.names, family._marginals(counts), strict=True))
     latent = family.latent(counts)[np.ix_(back, back)]
-    return CopulaPrior(space.as_mapping(), probs, latent, family.orders, seed)
+    return CopulaPrior(space.as_mapping(), probs, latent, family.orders, record.seed)
 
 
-def _unordered(values: tuple[object, ...]) -> bool:
-    if isinstance(values, Ordered) or len(values) == 2:
+def _unordered(feature: Feature, categories: Collection[str]) -> bool:
+    if isinstance(feature.values, Ordered) or len(feature.values) == 2:
         return False
-    return not all(isinstance(value, int | float) for value in values)
+    return feature.name in categories or feature.numbers is None
 
 
 def _indicators(cells: np.ndarray, roots: np.ndarray) -> sparse.csr_array:

@@ -120,7 +120,8 @@ def fit_prior(
     elif pseudocount is not None and checks.number(pseudocount, "pseudocount", 0):
         warn_unused("pseudocount", f"the {family!r} prior keeps this table's own marginals")
         pseudocount = None
-    record = FitRecord(family, pseudocount or 0.0, cases, tallies_of(codes, space), settings.seed)
+    tallies, categories = tallies_of(codes, space), tuple(frame.select_dtypes("category"))
+    record = FitRecord(family, pseudocount or 0.0, cases, tallies, settings.seed, categories)
     prior = point_estimate(record, space, codes)._with(_record=record)
     if not bayesian:
         return prior
@@ -147,7 +148,7 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
     """The best-fitting prior of a family, for `[row, feature]` codes."""
     family, cases = record.family, record.weights
     if family == "copula":
-        return fit_copula(space, codes, cases, record.seed)
+        return fit_copula(space, codes, record)
     unlistable = family == "table" and not space.fits_table(4) and not has_gaps(codes)
     if unlistable or keeps_marginals(family, space):
         rows = RowsPrior(space.as_mapping(), codes.numpy(), cases, record.pseudocount)
