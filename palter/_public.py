@@ -16,6 +16,7 @@ from palter._core.errors import (
 )
 from palter._core.version import __version__
 from palter.findings.causes import causes
+from palter.findings.learning import learning_curve
 from palter.findings.prior_comparison import compare_priors
 from palter.findings.ranking import rank_claims
 from palter.findings.speaker_comparison import compare_speakers
@@ -156,6 +157,7 @@ __all__ = [
     "fit_prior",
     "fit_speaker",
     "judge",
+    "learning_curve",
     "level_k",
     "load",
     "misleading_truths",

@@ -375,6 +375,13 @@ SLOW_VERBS = {
     "safest_epsilon": lambda c: pt.safest_epsilon(
         c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
     ),
+    "causes": lambda c: pt.causes(c.listener, *c.log, reward=c.reward),
+    "compare_speakers": lambda c: pt.compare_speakers(
+        c.listener, c.log[0], {"a": c.speaker}, reward=c.reward, world=c.world
+    ),
+    "learning_curve": lambda c: pt.learning_curve(
+        c.listener, *c.log, "noisy", sizes=[10], repeats=1, prior=c.prior, draws=10, warmup=20
+    ),
     "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),
     "fit_speaker": lambda c: pt.fit_speaker(
         *c.log, "noisy", listener=c.listener, prior=c.prior, draws=10, warmup=20

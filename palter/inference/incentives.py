@@ -83,10 +83,11 @@ class Incentives(PicklesItsFields):
 
         It is `FORBIDDEN` or more for what the rules forbid.
         """
-        return self._distances(ByContent(states))(places)
+        return self.distances_in(ByContent(states))(places)
 
     @memoised_recently
-    def _distances(self, states: ByContent) -> Callable[..., Tensor]:
+    def distances_in(self, states: ByContent) -> Callable[..., Tensor]:
+        """`distances` as a function of the places, and perhaps of some rows of these states."""
         language, codes = self.listener._language.seen, states.tensor
         steps = [
             gap[:, codes[:, slot]] if gap is not None else ~language.true(slot, codes)

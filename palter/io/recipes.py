@@ -29,6 +29,7 @@ from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
 from palter.io.old_pickles import by_classes
+from palter.models.appeal_speaker import AppealSpeaker
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.copula import CopulaPrior
@@ -60,7 +61,7 @@ _KINDS: dict[str, Any] = {
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
         *(RowsPrior, CopulaPrior, BootstrapFit, DependencePrior, TiltedPrior, Claims, EstimateTask),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
-        *(StrategicSpeaker, Doubt, SpeakerPopulation),
+        *(StrategicSpeaker, AppealSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),

@@ -69,11 +69,19 @@ class Run(Immutable):
 
     def dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
         """A Dataset with the dimensions `(chain, draw, …)`, from `[chain × draw, ...]` values."""
-        arrays = {}
+        arrays, labelled = {}, dict[str, Any](self.coords)
+
+        def free(dim: str, labels: Any) -> str:
+            """Users' names may clash with ours, so a dimension gets "_" until its name is free."""
+            while dim in variables or list(labelled.setdefault(dim, labels)) != list(labels):
+                dim += "_"
+            return dim
+
         for name, (values, dims) in variables.items():
             dims = dims or {
                 f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[1:])
             }
+            dims = {free(dim, labels): labels for dim, labels in dims.items()}
             data = np.asarray(values).copy().reshape(*self.shape, *values.shape[1:])
             arrays[name] = xr.DataArray(data, self.coords | dims, ["chain", "draw", *dims])
         return xr.Dataset(arrays, attrs={"inference_library": "pyro", **self.attrs})

@@ -1,6 +1,6 @@
 """The parameters of a fit, held as a dict of tensors with axes for the draw and the person."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -46,6 +46,12 @@ def pick(sites: Sites, *place: Any) -> Sites:
         ]
         for name, value in sites.items()
     }
+
+
+def one_by_one(sites: Sites) -> Iterator[Sites]:
+    """Each draw as a batch of its own, for work that is too large to do for all at once."""
+    for draw in range(len(next(iter(sites.values())))):
+        yield {name: values[draw, None] for name, values in sites.items()}
 
 
 def jacobian(function: Callable[[Tensor], Tensor], centre: Tensor) -> Tensor:

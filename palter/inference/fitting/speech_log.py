@@ -29,6 +29,7 @@ class Cases:
     """A log as codes: `who` spoke `[n]`, in which `states` `[n, feature]`, and `said` `[n, slot]`.
 
     A cell of a state is `OMITTED` if its truth is unknown, and is then summed over under `prior`.
+    With no prior, the speaker did not know it either.
     """
 
     language: Language
@@ -46,8 +47,8 @@ class Cases:
 
     @cached_property
     def latent(self) -> Tensor:
-        """Whether each case's state has a cell whose truth is unknown."""
-        return (self.states == OMITTED).any(-1)
+        """Whether each case's state has a cell that is to be summed over."""
+        return (self.states == OMITTED).any(-1) & (self.prior is not None)
 
     def distinct(self) -> tuple["Cases", Tensor]:
         """The distinct cases, and the place of each case among them."""
@@ -150,7 +151,9 @@ class Tables:
 
     def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":
         """The log with a yes/no column for each claim, in the states and in what was said."""
-        language = claims._language(space.including(coding.numbers_in(self.states, space)))
+        language = claims._language(
+            space.including(coding.numbers_in(self.states, space), counts=True)
+        )
         said = coding.decode_frame(encode_utterances(self.utterances, language), language.slots)
         states = self.states
         if len(states.columns) and not holds_truths(states, claims):
@@ -159,12 +162,14 @@ class Tables:
             states = coding.decode_frame(truth, language.slots).set_axis(states.index)
         return Tables(states, said, self.labels)
 
-    def cases(self, language: Language, prior: Joint | None, who: Tensor | None) -> Cases:
-        """Encode every row. An unknown cell of a state needs a `prior` to be summed over."""
+    def cases(
+        self, language: Language, prior: Joint | None, who: Tensor | None, gaps: bool = False
+    ) -> Cases:
+        """Encode every row. Unless `gaps` may stay, they need a `prior` to be summed over."""
         space = language.space
         if prior is None:
             try:
-                states = coding.encode_states(self.states, space)
+                states = coding.encode_states(self.states, space, gaps)
             except coding.EmptyCellsError as error:
                 fix = "To sum over what is unknown, give a prior=. Or leave those rows out."
                 raise InputError(f"{error.cause} {fix}") from None

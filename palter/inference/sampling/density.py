@@ -152,16 +152,16 @@ class Density:
             sites, prior = self._run(points)
             return -(prior + self.problem.log_likelihood(sites))
         except PalterError:  # a proposal so extreme that a speaker refuses it
+            if len(points) > 1:
+                return torch.cat([self._at(half) for half in points.chunk(2)])
             return points.sum(-1) * 0 + math.inf
 
     @cached_property
     def _at_once(self) -> int:
         """How many points to evaluate together, so that each working array fits in the cache.
 
-        The largest, for each point, is read from what autograd keeps, for two points and for one.
+        The largest, for each point, is read from what autograd keeps, for three points and not one.
         """
-        if not self.problem.broadcasts:
-            return 1
 
         def kept(n: int) -> list[int]:
             sizes: list[int] = []
@@ -171,8 +171,8 @@ class Density:
                 self._at(points)
             return sizes
 
-        growth = [two - one for two, one in zip(kept(2), kept(1), strict=False)]
-        return max(1, BLOCK // max([self.size, *growth]))
+        grown = set(kept(3)) - set(kept(1))
+        return max(1, 3 * BLOCK // max([3 * self.size, *grown]))
 
     def values(self, points: Tensor) -> Sites:
         """The value `[n, ...]` of each of the program's sites, at `[n, size]` points."""

@@ -6,7 +6,7 @@ measured: by the Pareto k of the largest, and by the effective sample size.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -20,7 +20,9 @@ from palter.inference.sampling.laplace import Frames
 _HIGH_K = 0.7
 #: Fewer proposals than this say too little of their weights' tail.
 _FEWEST = 2000
-_ROUNDS = 3
+_ROUNDS, _WIDER, _STRETCHES = 10, 1.2, (3, 12)
+#: The most parts in a fitted mixture, and the effective points that each needs for each parameter.
+_MOST_PARTS, _POINTS_A_PART = 12, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +57,24 @@ class Weighted:
 def importance(density: Density, frame: Frames, draws: int) -> Weighted:
     """Weighted proposals from which to take this many `draws`. The caller checks `safe`.
 
-    Where the posterior is skewed, its peak misleads. So an unsafe round is followed by a larger
-    one, whose proposal has the mean and covariance that the last one found.
+    Where the posterior is skewed or curved, its peak misleads. So an unsafe first round is followed
+    by one that looks much further afield, and then by mixtures that are fitted to the weighted
+    points so far. Every point is kept, and is weighed against all the rounds' proposals together.
     """
-    proposal, n = _Proposal.of(frame), max(2 * draws, _FEWEST)
-    for attempt in range(1, _ROUNDS + 1):
-        points = proposal.sample(n * attempt)
-        logs = -density.each(points) - proposal.log_parts(points).logsumexp(0)
+    proposals, n = [_Proposal.of(frame)], max(2 * draws, _FEWEST)
+    points, targets = zeros(0, density.size), zeros(0)
+    for _ in range(_ROUNDS):
+        points = torch.cat([points, proposals[-1].sample(n)])
+        targets = torch.cat([targets, -density.each(points[-n:])])
+        logs = targets - torch.cat([each.log_parts(points) for each in proposals]).logsumexp(0)
         if logs.isfinite().sum() < len(logs) / 4:
             return Weighted(points, zeros(len(logs)), math.inf, n / 2)
         smooth, pareto_k = arviz_adapter.smoothed(logs.numpy())
         found = Weighted(points, real(smooth).exp(), pareto_k, n / 2)
-        if found.safe or found.effective < 2 * density.size:
+        if found.safe or (len(proposals) != 2 and found.effective < 2 * density.size):
             break
-        proposal = proposal.matched(found)
+        first = len(proposals) == 1
+        proposals.append(proposals[0].stretched() if first else _Proposal.covering(found))
     return found
 
 
@@ -96,13 +102,42 @@ class _Proposal:
         return points[torch.randint(parts, (n,)), torch.arange(n)]
 
     def log_parts(self, points: Tensor) -> Tensor:
-        """Each part's log density at these points, as `[part, n]`, up to one constant."""
+        """Each part's share of the density, as `[part, n]` logs, up to one constant."""
         t = (points - self.centres[:, None]) @ self.axes.inverse()
         power = (self._freedom + points.shape[1]) / 2
         volumes = self.axes.slogdet().logabsdet[:, None]
-        return -power * (t.square().sum(-1) / self._freedom).log1p() - volumes
+        return (
+            -power * (t.square().sum(-1) / self._freedom).log1p() - volumes - math.log(len(volumes))
+        )
 
-    def matched(self, found: Weighted) -> "_Proposal":
+    def stretched(self) -> "_Proposal":
+        """Copies of each part that are much longer along its 1, 2, ... longest axes.
+
+        Those are the directions that the data leave open, in which ridges and plateaus lie.
+        """
+        size = self.centres.shape[1]
+        scales = torch.cat(
+            [1 + stretch * real(torch.ones(size, size).tril()) for stretch in _STRETCHES]
+        )
+        axes = (scales[None, ..., None] * self.axes[:, None]).flatten(0, 1)
+        return _Proposal(self.centres.repeat_interleave(len(scales), 0), axes)
+
+    @classmethod
+    def covering(cls, found: Weighted) -> "_Proposal":
+        """A mixture whose parts lie along the weighted points, by a few steps of EM.
+
+        Flattened weights spread the parts a little beyond the posterior, which guards its tails.
+        """
+        weights = found.weights.sqrt() / found.weights.sqrt().sum()
+        flat, size = replace(found, weights=weights), found.points.shape[1]
+        parts = max(1, min(_MOST_PARTS, int(flat.effective / (_POINTS_A_PART * size))))
+        spread = torch.cov(found.points.T, aweights=weights).reshape(1, size, size)
+        proposal = cls(flat.resampled(parts), _axes(spread / 4).expand(parts, -1, -1))
+        for _ in range(8):
+            proposal = proposal._matched(flat)
+        return cls(proposal.centres, _WIDER * proposal.axes)
+
+    def _matched(self, found: Weighted) -> "_Proposal":
         """Move each part to the moments of its share of the weighted points.
 
         Its old self counts for a few points, which holds a part that has next to no share.
@@ -113,5 +148,10 @@ class _Proposal:
         centres = (shares @ found.points + old * self.centres) / totals
         gaps = found.points - centres[:, None]
         scatter = (gaps.mT * shares[:, None]) @ gaps + old * self.axes.mT @ self.axes
-        variances, directions = torch.linalg.eigh(scatter / totals[..., None])
-        return _Proposal(centres, directions.mT * variances.clamp(min=1e-24).sqrt()[..., None])
+        return _Proposal(centres, _axes(scatter / totals[..., None]))
+
+
+def _axes(covariances: Tensor) -> Tensor:
+    """The principal axes of `[part, size, size]` covariances, as rows."""
+    variances, directions = torch.linalg.eigh(covariances)
+    return directions.mT * variances.clamp(min=1e-24).sqrt()[..., None]

@@ -56,6 +56,35 @@ def strategic(random, **options):
     return truths, fitted(log, "strategic", **options)
 
 
+def budgeted(random, **options):
+    push, length = random.normal(0, 5, 2)
+    chance = WORLD.prob({"b": True})
+    rationality, limits = (
+        abs(push) / np.sqrt(chance * (1 - chance)),
+        {"budget": 2, "truthful": True},
+    )
+    own = {
+        "rationality": rationality,
+        "direction": np.sign(push),
+        "length_cost": length / rationality,
+    }
+    speaker = pt.StrategicSpeaker(LISTENER, goal="b", **own, **limits)
+    log = pt.simulate(WORLD, speaker, 30, seed=options["seed"])
+    return {"push": push, "length_penalty": length}, fitted(log, "strategic", **limits, **options)
+
+
+def appeal(random, **options):
+    """The log is drawn here by the family's formula: one true statement, or silence."""
+    mean, sd = random.normal(0, 5), abs(random.normal(0, 2))
+    appeals = random.normal(mean, sd, (3, 2))
+    states, said = WORLD.sample(30, seed=options["seed"]), []
+    for row in states.to_numpy(int):
+        place = np.argmax(np.append(appeals[range(3), row], 0) + random.gumbel(size=4))
+        said.append({} if place == 3 else {"abc"[place]: bool(row[place])})
+    fit = pt.fit_speaker(states, said, "appeal", prior=WORLD, budget=1, truthful=True, **options)
+    return {"mean_appeal": mean, "appeal_sd": sd, "appeal[a]": appeals[0, 1]}, fit
+
+
 def listener(random, **options):
     """Under an even prior, one who is told `a` gives it the probability 1 − ε."""
     truths = {"epsilon": random.random(), "belief_noise": random.lognormal(np.log(0.1), 1.5)}
@@ -72,7 +101,7 @@ def ising(random, **options):
     return truths, pt.fit_prior(table, "ising", bayesian=True, **options)
 
 
-@pytest.mark.filterwarnings("ignore:The sampler may not")
+@pytest.mark.filterwarnings("ignore:The sampler may not", "ignore:This log cannot")
 @pytest.mark.parametrize(
     ("model", "method", "runs"),
     [
@@ -81,6 +110,8 @@ def ising(random, **options):
         (hidden, "importance", 120),
         (channel, "exact", 200),
         (strategic, "importance", 120),
+        (budgeted, "importance", 100),
+        (appeal, "importance", 100),
         (listener, "importance", 120),
         (ising, "importance", 120),
     ],

@@ -31,7 +31,7 @@ def two_kinds():
     share = pyro.sample("share", dist.Beta(2.0, 2.0))
     lie = pyro.sample("lie", dist.Beta(2.0, 2.0))
     kinds = [
-        pt.SelfServingSpeaker(prefers=zoo.PREFERS, lie=lie),
+        pt.SelfServingSpeaker(prefers=zoo.PREFERS, lie=lie, omit=0.5),
         pt.NoisySpeaker(lie=0.1, omit=lie),
     ]
     return pt.SpeakerPopulation(kinds, [share, 1 - share])

@@ -47,6 +47,15 @@ def test_rival_modes_get_their_true_shares():
     assert_follows(found, lambda x: stats.norm.cdf(x[:, None], means, sds) @ shares)
 
 
+def test_a_curved_ridge_is_followed_to_its_ends():
+    def prior():
+        x = pyro.sample("x", dist.Normal(real(0.0), 3.0))
+        pyro.sample("y", dist.Normal(x.tanh(), 0.1))
+
+    found = drawn(Problem(prior, lambda at: zeros(len(at["x"]))))
+    assert_follows(found, stats.norm(0, 3).cdf)
+
+
 def test_what_a_model_refuses_has_no_weight():
     def refusing(x):
         if (x > 1).any():

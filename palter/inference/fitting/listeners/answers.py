@@ -75,17 +75,22 @@ class Answers:
     choices: pd.Series | None
 
     @classmethod
-    def of(cls, utterances: Any, choices: Any, beliefs: Any, by: Any = None) -> "Answers":
+    def of(
+        cls, utterances: Any, choices: Any, beliefs: Any, by: Any = None, listener_id: Any = None
+    ) -> "Answers":
         utterances, beliefs = rows_of(utterances, "The utterances"), as_pandas(beliefs)
-        rows = blank_rows(utterances, choices, beliefs, by)
+        rows = blank_rows(utterances, choices, beliefs, by, listener_id)
         if isinstance(beliefs, pd.Series) and isinstance(beliefs.name, str):
             beliefs = beliefs.to_frame()
         if beliefs is not None:
             coding.require_frame(beliefs, "beliefs")
             rows = aligned(rows, beliefs, "beliefs", "utterances").set_axis(rows.index)
-        if by is not None and not isinstance(by, str):
-            by = column_for(rows, by, "values of by", "utterances").set_axis(rows.index)
-        tables = Tables.of(rows, utterances, by=by)
+        labels = {"by": by, "listener_id": listener_id}
+        for name, given in labels.items():
+            if given is not None and not isinstance(given, str):
+                column = column_for(rows, given, f"values of {name}", "utterances")
+                labels[name] = column.set_axis(rows.index)
+        tables = Tables.of(rows, utterances, **labels)
         if choices is not None:
             choices = column_for(rows, choices, "choices", "utterances")
         return cls(tables, choices)

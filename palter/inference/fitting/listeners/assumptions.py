@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.likelihood import Turn
+from palter._algebra.rows import Rows
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import distinct_rows
 from palter._core.immutable import memoised
@@ -18,11 +19,12 @@ from palter._core.limits import count, require_memory, require_time
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.inference.engines.tallies import Tallies, by_false_count, grouped_prior, most_rows
-from palter.inference.fitting.parameters import LogLikelihood, Variable, of_one_person
+from palter.inference.fitting.parameters import LogLikelihood, Variable, of_one_person, one_by_one
 from palter.inference.fitting.speakers.count_families import UNIFORM
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Problem, Sites
+from palter.inference.sampling.interpolation import interpolated
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 
@@ -74,7 +76,7 @@ class UnknownEpsilon(Assumption):
     """The paper's ε, which is uniform a priori."""
 
     def problem(self, log_likelihood: LogLikelihood) -> Problem:
-        return Problem(lambda: pyro.sample("epsilon", UNIFORM), log_likelihood)
+        return Problem(lambda: {"epsilon": pyro.sample("epsilon", UNIFORM)}, log_likelihood)
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         tallies = by_false_count(
@@ -91,7 +93,7 @@ class Known(Assumption):
     """Just what `template` assumes, so there is nothing to learn."""
 
     def problem(self, log_likelihood: LogLikelihood) -> Problem:
-        return Problem(lambda: None, log_likelihood)
+        return Problem(dict, log_likelihood)
 
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         prior, assumed = self.template.prior._joint, self.template._likelihood()
@@ -126,6 +128,14 @@ class UnknownSpeaker(Assumption):
     def _by_groups(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         """Over groups of states in which the family makes an utterance as likely."""
         states, probs, values = self._seen(len(said), statistics)
+        if (factored := self.family.factored(said, states)) is not None:
+            prior = Rows(states, probs.log())
+
+            def by_factors(sites: Sites) -> Tensor:
+                of_states, shares = factored.factors({k: v[:, None] for k, v in sites.items()})
+                return prior.reweight(of_states).means_after(factored.tables, shares, values)
+
+            return by_factors
         heard, state = torch.cartesian_prod(torch.arange(len(said)), torch.arange(len(states))).T
         cases = Cases(
             self.family.language, None, torch.zeros_like(heard), states[state], said[heard]
@@ -194,8 +204,4 @@ def _draw_by_draw(
             kept[key] = found
         return found
 
-    def each_draw(sites: Sites) -> Tensor:
-        draws = range(len(next(iter(sites.values()))))
-        return torch.cat([one({k: v[i, None] for k, v in sites.items()}) for i in draws])
-
-    return each_draw
+    return interpolated(lambda sites: torch.cat([one(each) for each in one_by_one(sites)]))

@@ -1,6 +1,6 @@
 """Learning what real listeners assumed of a speaker, from what they chose or reported."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,18 +18,18 @@ from palter.inference.fitting.listeners.listener_model import ListenerModel
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family
+from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import example_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.inference.fitting.speech_log import Tables, tally
 from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
-from palter.models.binding import bind
+from palter.models.binding import bind, with_claims_of
 from palter.models.listener import Listener
-from palter.models.overhearing import overheard
 from palter.models.policies import SoftmaxPolicy
+from palter.models.rules import Rules
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import Claims
 
 
 def fit_listener(
@@ -51,10 +51,14 @@ def fit_listener(
     steps: int = STEPS,
     seed: int | None = 0,
     progress: bool = True,
+    listener_id: Any = None,
+    budget: int | None = None,
+    truthful: bool = False,
+    per_feature: int | None = None,
 ) -> Any:
     """Learn the ε of people, or the speaker that they assumed, from how they responded.
 
-    Each row is one person hearing one utterance. Give `choices`, `beliefs` or both. Any of their
+    Each row is one answer to one utterance. Give `choices`, `beliefs` or both. Any of their
     cells may be empty.
 
     Args:
@@ -85,6 +89,11 @@ def fit_listener(
         steps: The steps of SVI.
         seed: The same seed gives the same draws. `None` takes a fresh one.
         progress: Whether to show a progress bar.
+        listener_id: Who answered, as a column's name or a label for each row. Give it whenever a
+            person answers more than once, or the intervals will be too narrow. What people assume,
+            and any bias, is then pooled partially, and in a mixture each person keeps one type.
+        budget, truthful, per_feature: The limits on an assumed "strategic" or "appeal" speaker, as
+            for `fit_speaker`.
 
     Returns:
         A `ListenerFit`, or with `by` a `ListenerFits`, which is `{group: fit}`.
@@ -108,8 +117,9 @@ def fit_listener(
     for flag, name in ((bias, "bias"), (mixture, "mixture")):
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {checks.brief(flag)}.")
-    answers = Answers.of(utterances, choices, beliefs, by)
-    listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal)
+    answers = Answers.of(utterances, choices, beliefs, by, listener_id)
+    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal, limits)
     subjects = answers.subjects(about)
     data = answers.encode(listener, subjects)
     chose = np.isfinite(data[:, -1 - len(subjects)]).any()
@@ -119,9 +129,21 @@ def fit_listener(
         patterns, place = np.unique(data[rows], axis=0, return_inverse=True)
         place, options = place.ravel(), {"bias": bool(bias), "mixture": bool(mixture)}
         model = ListenerModel.of(listener, real(patterns), assumed, subjects, **options)
-        run = _draw(model, real(patterns), torch.tensor(place), settings)
+        who, ids = _people(answers, rows)
+        run = _draw(model, real(patterns), torch.tensor(place), who, settings)
         labels = row_labels(answers.index[rows])
-        found = ListenerFit(listener, run, patterns, place, labels, assumed, subjects, **options)
+        found = ListenerFit(
+            listener,
+            run,
+            patterns,
+            place,
+            labels,
+            assumed,
+            subjects,
+            **options,
+            who=who,
+            listener_ids=ids,
+        )
         found._check_mixing()
         return found
 
@@ -138,37 +160,54 @@ def fit_listener(
 
 
 def _assumed(
-    listener: Listener, utterances: Any, assumes: Any, goal: Quantity
+    listener: Listener, utterances: Any, assumes: Any, goal: Quantity, limits: dict[str, Any]
 ) -> tuple[Listener, Family | Speaker | None]:
     """The listener with a vocabulary for what was said, and the family or speaker to assume."""
     if goal is not None and assumes != "strategic":
         raise InputError("goal= is for assumes='strategic'.")
+    if limits and not isinstance(assumes, str):
+        raise InputError(f"{next(iter(limits))}= is for assumes='strategic' or 'appeal'.")
     if isinstance(assumes, Speaker) or callable(assumes):
         listener = bind(
             listener, speaker=example_speaker(assumes) if callable(assumes) else assumes
         )
     elif assumes is not None:
         checks.choice(assumes, "family", FAMILIES)
-    if listener.vocabulary is None:
-        by_epsilon = assumes is None and listener.assumes is None
-        heard = overheard(listener._space, utterances, [], by_epsilon)
-        if heard is not None and all(slot.claim for slot in heard.given):
-            listener = listener.replace(vocabulary=Claims(list(heard.slots.names)))
+    by_epsilon = assumes is None and listener.assumes is None
+    listener = with_claims_of(listener, utterances, by_epsilon=by_epsilon)
     if assumes is None or isinstance(assumes, Speaker):
         return listener, assumes
     # A state shows the family which features are ordered.
     tables = Tables(listener.prior.sample(1), utterances, {})
-    return listener, _family(assumes, tables, None, None, None, listener, goal, None)
+    return listener, _family(assumes, tables, None, None, None, listener, goal, None, limits)
+
+
+def _people(answers: Answers, rows: np.ndarray) -> tuple[np.ndarray | None, tuple[Hashable, ...]]:
+    """Which person gave each of these rows, and those people's labels, if they are told apart."""
+    if "listener_id" not in answers.tables.labels:
+        return None, ()
+    everyone, labels = answers.tables.groups("listener_id")
+    present, who = np.unique(everyone.numpy()[rows], return_inverse=True)
+    return who, tuple(labels[i] for i in present)
 
 
 def _draw(
-    model: ListenerModel, patterns: torch.Tensor, place: torch.Tensor, settings: Settings
+    model: ListenerModel,
+    patterns: torch.Tensor,
+    place: torch.Tensor,
+    who: np.ndarray | None,
+    settings: Settings,
 ) -> Run:
     """Check that one group's answers can be fitted, and draw the posterior."""
     model.check_names()
     check_answers_identify(model, patterns)
-    score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
-    drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
+    if who is None:
+        score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
+        drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
+    else:
+        each = model.by_person(patterns, place, torch.tensor(who).long())
+        problem = model.problem(lambda sites: each(sites)[0].sum(1))
+        drawn = sample_pooled(problem, model.personal, int(who.max()) + 1, settings)
     settings.warn_of_unused(drawn.method)
     return Run.of(drawn, settings)
 

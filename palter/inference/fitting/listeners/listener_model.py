@@ -13,7 +13,7 @@ from torch import Tensor
 from palter._algebra.tensors import distinct_rows, seeded, zeros
 from palter._core.errors import ImpossibleUtteranceError, InputError, listing
 from palter.inference.fitting.listeners.answers import Subject, topic_of
-from palter.inference.fitting.listeners.assumptions import Assumption, Known
+from palter.inference.fitting.listeners.assumptions import Assumption, Known, UnknownSpeaker
 from palter.inference.fitting.listeners.responses import Action, Probability, Quantity, Response
 from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.fitting.speakers.count_families import UNIFORM
@@ -73,10 +73,8 @@ class ListenerModel:
         """What a sampler needs: the prior of all the parameters, and this log likelihood."""
         base = self.assumption.problem(log_likelihood)
 
-        def prior() -> None:
-            base.prior()
-            for name, each in self.priors.items():
-                pyro.sample(name, each)
+        def prior() -> Sites:
+            return base.prior() | {n: pyro.sample(n, each) for n, each in self.priors.items()}
 
         medians = {each.noise: each.noise_prior().loc.exp() for each in self.responses.values()}
         return replace(base, prior=prior, start={**base.start, **medians})
@@ -138,6 +136,47 @@ class ListenerModel:
 
     def log_likelihood(self, patterns: Tensor) -> LogLikelihood:
         """The log likelihood of each pattern's answers, as `[draw, pattern]`."""
+        by_type = self._by_type(patterns)
+        return lambda sites: self._mixed(by_type(sites), sites)
+
+    def by_person(
+        self, patterns: Tensor, place: Tensor, who: Tensor
+    ) -> Callable[[Sites], tuple[Tensor, Tensor]]:
+        """For people who each give several rows, of the patterns `place`, and keep one type.
+
+        From `[draw, person, ...]` sites it gives two log likelihoods: that of all of each person's
+        answers, `[draw, person]`, and that of each row given its person's others, `[draw, row]`.
+        """
+        by_type, people = self._by_type(patterns), int(who.max()) + 1
+
+        def score(sites: Sites) -> tuple[Tensor, Tensor]:
+            draws, each = len(next(iter(sites.values()))), max(v.shape[1] for v in sites.values())
+            flat = {k: v.expand(draws, each, *v.shape[2:]).flatten(0, 1) for k, v in sites.items()}
+            logs = by_type(flat).unflatten(0, (draws, each)).transpose(1, 2)
+            rows = logs[:, :, who.clamp(max=each - 1), place]
+            totals = zeros(*rows.shape[:2], people).index_add(2, who, rows)
+            shared = {name: value[:, 0] for name, value in sites.items()}
+            whole = self._mixed(totals, shared)
+            return whole, whole[:, who] - self._mixed(totals[:, :, who] - rows, shared)
+
+        return score
+
+    def personal(self, site: str) -> bool:
+        """Whether a parameter differs between people: what they assume, and any bias."""
+        if site in self.priors:
+            return site.endswith("_bias")
+        return not isinstance(self.assumption, UnknownSpeaker) or self.assumption.family.personal(
+            site
+        )
+
+    def _mixed(self, logs: Tensor, sites: Sites) -> Tensor:
+        """`[draw, type, n]` log likelihoods, summed over the types."""
+        if self.literal is None:
+            return logs[:, 0]
+        return (logs + self._shares(sites).log()[..., None]).logsumexp(1)
+
+    def _by_type(self, patterns: Tensor) -> LogLikelihood:
+        """The log likelihood of each pattern's answers, as `[draw, type, pattern]`."""
         said, which, answers = self.heard(patterns)
         centres = self.centres(said)
         rows = [answers[:, column].isfinite().nonzero()[:, 0] for column in self.responses]
@@ -150,9 +189,7 @@ class ListenerModel:
             ):
                 part = each.log_prob(answers[row, column], centre[:, :, which[row]], others)
                 logs = logs.index_add(2, row, part)
-            if self.literal is None:
-                return logs[:, 0]
-            return (logs + self._shares(others).log()[..., None]).logsumexp(1)
+            return logs
 
         return score
 

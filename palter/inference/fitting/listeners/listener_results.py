@@ -1,7 +1,7 @@
 """The results of `fit_listener`."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,13 @@ from palter.inference.fitting.listeners.answers import Answers, Subject
 from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.speakers.pooling import (
+    personal_sites,
+    pooled_variables,
+    typical_sites,
+)
 from palter.inference.fitting.speakers.speaker_results import Utterances
+from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
@@ -39,6 +45,9 @@ class ListenerFit(Fit):
         about: What each column of beliefs is about. By default they are the prior's marginals.
         bias: Whether answers have a bias.
         mixture: Whether some people are literal.
+        who: For each row, the position of its person among `listener_ids`, if there are any.
+        listener_ids: The people, if the data told them apart. `.listener` is then the typical one,
+            and `.draws`, `.predict` and `.log_likelihood` are for a new one.
 
     Example:
         >>> import palter as pt
@@ -55,6 +64,9 @@ class ListenerFit(Fit):
     assumes: Family | Speaker | None = None
     about: Mapping[str, Subject] | None = None
     bias = mixture = False
+    # These two count among its fields only where people are told apart.
+    who: np.ndarray | None = None
+    listener_ids: tuple[Hashable, ...] = ()
 
     def __init__(
         self,
@@ -67,11 +79,15 @@ class ListenerFit(Fit):
         about: Mapping[str, Subject] | None = None,
         bias: bool = False,
         mixture: bool = False,
+        who: np.ndarray | None = None,
+        listener_ids: Iterable[Hashable] = (),
     ) -> None:
         self.template, self.run = template, run
         self.patterns, self.place, self.rows = patterns, place, rows
         self.assumes, self.about = assumes, None if about is None else FrozenDict(about)
         self.bias, self.mixture = bias, mixture
+        if who is not None:
+            self.who, self.listener_ids = who, tuple(listener_ids)
 
     @property
     @memoised
@@ -81,7 +97,8 @@ class ListenerFit(Fit):
         A parameter that is a table takes its mean, so that probabilities still sum to 1. A bias is
         part of how people answer and not of what they believe, so the listener has none.
         """
-        centre = {k: np.median(v) if v.ndim == 1 else v.mean(0) for k, v in self.run.sites.items()}
+        sites = {name: each.numpy() for name, each in typical_sites(self.run.tensors()).items()}
+        centre = {k: np.median(v) if v.ndim == 1 else v.mean(0) for k, v in sites.items()}
         return self._model.listener({name: real(value) for name, value in centre.items()})
 
     def draws(self, n: int = 100) -> Draws[Listener]:
@@ -92,7 +109,7 @@ class ListenerFit(Fit):
         Args:
             n: How many, up to the number of draws in the fit.
         """
-        sites, numbers = self.run.tensors(), self.run.spaced(n)
+        sites, numbers = self._new_person, self.run.spaced(n)
         shares = self.run.sites[SHARE][numbers] if self.mixture else np.zeros(len(numbers))
         literal = np.diff(shares.cumsum().round(), prepend=0) > 0
         return Draws(
@@ -146,11 +163,16 @@ class ListenerFit(Fit):
         data = self.template, real(self.patterns), self.assumes, self._subjects
         return ListenerModel.of(*data, bias=self.bias, mixture=self.mixture)
 
+    @property
+    def _new_person(self) -> Sites:
+        """The `[draw, ...]` parameters of someone who was not in the data."""
+        return {name: each[:, -1] for name, each in personal_sites(self.run.tensors()).items()}
+
     def _encode(self, answers: Answers) -> np.ndarray:
         return answers.encode(self.template, self._subjects)
 
     def _over_draws(self, function: Any) -> Any:
-        return in_blocks(function, self.run.tensors(), np.arange(self.run.total))
+        return in_blocks(function, self._new_person, np.arange(self.run.total))
 
     def _predict(self, data: np.ndarray) -> pd.DataFrame:
         said, which, _ = self._model.heard(real(data))
@@ -173,12 +195,21 @@ class ListenerFit(Fit):
         return pd.Series(logs, name="log_likelihood")
 
     def _variables(self) -> dict[str, Variable]:
-        return self._model.report(self.run.tensors())
+        return pooled_variables(
+            self.run.tensors(), self._model.report, "listener", self.listener_ids
+        )
 
     def _watched(self) -> dict[str, Variable]:
         return {name: each for name, each in self._variables().items() if name in self.run.sites}
 
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self.who is not None:
+            codes = (torch.tensor(each).long() for each in (self.place, self.who))
+            each = self._model.by_person(real(self.patterns), *codes)
+            blocks = in_blocks(
+                lambda sites: each(sites)[1], personal_sites(self.run.tensors()), draws
+            )
+            return torch.cat(list(blocks)).numpy()[:, rows]
         needed, place = np.unique(self.place[rows], return_inverse=True)
         score = self._model.log_likelihood(real(self.patterns[needed]))
         return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
@@ -192,7 +223,10 @@ class ListenerFit(Fit):
         if isinstance(self.assumes, Family):
             whom = f"the {self.assumes.name!r} family"
         who = "A listener" + f" who assumes {whom}" * (self.assumes is not None)
-        return f"{who}{', or a literal one' * self.mixture}, fitted to {len(self.place):,} rows"
+        rows = f"{len(self.place):,} rows" + f" by {len(self.listener_ids):,} people" * (
+            self.who is not None
+        )
+        return f"{who}{', or a literal one' * self.mixture}, fitted to {rows}"
 
 
 class ListenerFits(Fits[ListenerFit]):

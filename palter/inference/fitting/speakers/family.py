@@ -1,8 +1,10 @@
 """What a family of speakers must offer in order to be fitted."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -21,6 +23,14 @@ from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of
 
 
+class Factored(NamedTuple):
+    """P(u | s) = f(s) · Σₖ gₖ · tables[k, u, s], up to a factor that depends on u alone."""
+
+    tables: Tensor
+    #: From one person's sites to ln f as `[draw, state]`, and g as `[draw, k]`.
+    factors: Callable[[Sites], tuple[Tensor, Tensor]]
+
+
 class Family(Immutable):
     """A kind of speaker with unknown parameters, and a prior over those parameters.
 
@@ -37,8 +47,8 @@ class Family(Immutable):
     sentences, its features may be just those that the sentences read.
 
     The last three must describe the same speaker. The other methods have defaults: override them
-    for speed (`together`, `alike`, `start`), pooling (`personal`) or labels (`report`, `dims`,
-    `unheard`).
+    for speed (`together`, `alike`, `factored`, `start`), pooling (`personal`) or labels (`report`,
+    `dims`, `unheard`).
     """
 
     name: ClassVar[str]
@@ -46,6 +56,9 @@ class Family(Immutable):
     peaked: ClassVar[bool] = True
     #: Whether `prior` still works when every site has a leading axis of draws.
     broadcasts: ClassVar[bool] = True
+
+    #: Whether, with no prior to sum over, an empty cell can stand for what the speaker cannot know.
+    takes_gaps: ClassVar[bool] = False
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
         self._space = FeatureSpace.of(features)
@@ -68,7 +81,7 @@ class Family(Immutable):
         """A log in the family's own terms. Unknown cells are summed over under `prior`."""
         if isinstance(self.vocabulary, Claims):
             tables = tables.as_claims(self._given_space, self.vocabulary)
-        return tables.cases(self.language, self.joint(prior), who)
+        return tables.cases(self.language, self.joint(prior), who, self.takes_gaps)
 
     def joint(self, prior: Prior | None) -> Joint | None:
         """A prior as a distribution over the family's own states."""
@@ -137,6 +150,17 @@ class Family(Immutable):
         under all parameters.
         """
         return cases, torch.arange(len(cases))
+
+    def factored(self, said: Tensor, states: Tensor) -> Factored | None:
+        """P(u | s) for every pair of these, if the parameters enter only through factors."""
+        return None
+
+    def check(self, cases: Cases, index: pd.Index) -> None:
+        """Refuse any of a log's rows that breaks the family's rules, and name it by `index`."""
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        """What a log of whole states leaves open, and why, each as a phrase for a warning."""
+        return iter(())
 
     def unheard(self) -> tuple[str, ...]:
         """The sites that cancel from every belief of a listener who assumes such a speaker."""

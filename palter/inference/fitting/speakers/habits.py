@@ -44,6 +44,7 @@ def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
                 yield (str(sentence), kind), (said[rows] == code).mean() if rows.any() else np.nan
         return
     for feature, true, said in zip(language.space, cases.states.T, cases.said.T, strict=True):
+        true, said = true[true != OMITTED], said[true != OMITTED]
         kinds = torch.where(said == OMITTED, 2, (said != true).long())
         counts = real((3 * true + kinds).bincount(minlength=3 * len(feature.values))).reshape(-1, 3)
         for value, shares in zip(feature.values, counts / counts.sum(1, keepdim=True), strict=True):

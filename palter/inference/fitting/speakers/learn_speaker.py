@@ -18,6 +18,7 @@ from palter._core.threads import isolated
 from palter._tables import coding, column_features
 from palter.inference.fitting.fit import Run, refuse_exact, row_labels
 from palter.inference.fitting.parameters import of_one_person
+from palter.inference.fitting.speakers.appeal_family import AppealFamily
 from palter.inference.fitting.speakers.count_families import (
     ChannelFamily,
     DirichletFamily,
@@ -31,6 +32,7 @@ from palter.inference.fitting.speakers.network_family import NeuralFamily
 from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import OwnFamily, example_speaker
 from palter.inference.fitting.speakers.shift_family import MOST_VALUES, ShiftFamily
+from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits, Utterances
 from palter.inference.fitting.speech_log import Cases, Tables, holds_truths, tally
 from palter.inference.incentives import Quantity
@@ -38,6 +40,7 @@ from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.listener import Listener
 from palter.models.priors import Prior
+from palter.models.rules import Rules
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, optional_vocabulary
 
@@ -47,6 +50,7 @@ FAMILIES: dict[str, Any] = {
         NoisyFamily,
         ChannelFamily,
         StrategicFamily,
+        AppealFamily,
         ShiftFamily,
         TableFamily,
         NeuralFamily,
@@ -74,6 +78,9 @@ def fit_speaker(
     steps: int = STEPS,
     seed: int | None = 0,
     progress: bool = True,
+    budget: int | None = None,
+    truthful: bool = False,
+    per_feature: int | None = None,
 ) -> Any:
     """Learn how a speaker talks, from a log of what was true and what was said.
 
@@ -83,9 +90,10 @@ def fit_speaker(
         utterances: What was said on each occasion: a table like `states`, in which an empty cell
             is an omission, or one column or list of utterances or sentences.
         family: "noisy" (a rate of lies and one of omissions), "channel" (what is said of each
-            value of each feature), "strategic" (a speaker who pushes `listener`), "shift" (one
-            who shades reports of ordered values), "table" (what is said in each state), "neural",
-            or a Pyro program that samples parameters and returns a speaker.
+            value of each feature), "strategic" (a speaker who pushes `listener`), "appeal" (one who
+            has a liking for each statement), "shift" (one who shades reports of ordered values),
+            "table" (what is said in each state), "neural", or a Pyro program that samples
+            parameters and returns a speaker.
         features: The features. By default those of `listener` or `prior`, with any new numbers in
             the log, or else the columns.
         vocabulary: The `Claims` or sentences that can be said. By default those of `listener`, or
@@ -106,6 +114,11 @@ def fit_speaker(
         steps: The steps of SVI.
         seed: The same seed gives the same draws. `None` takes a fresh one.
         progress: Whether to show a progress bar.
+        budget: For "strategic" and "appeal", the most statements in a pitch. With a budget, a
+            hundred claims are no trouble. Without `prior`, these two families take an empty cell
+            for something that the speaker could not speak of.
+        truthful: For those two, whether the speaker can say only what is true.
+        per_feature: For those two, the most statements about any one feature.
 
     Returns:
         A `SpeakerFit`, or with `by` a `SpeakerFits`, which is `{condition: fit}`.
@@ -129,9 +142,13 @@ def fit_speaker(
             checks.instance(value, kind, what)
     if states is None and prior is None:
         raise InputError("With no states, give a prior= under which to sum over them.")
-    chosen = _family(family, tables, features, vocabulary, prior, listener, goal, pseudocount)
+    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    chosen = _family(
+        family, tables, features, vocabulary, prior, listener, goal, pseudocount, limits
+    )
     who, ids = tables.groups("speaker_id") if speaker_id is not None else (None, ())
     cases, index = chosen.cases(tables, prior, who), tables.states.index
+    chosen.check(cases, index)
     if by is None:
         return _fit(chosen, cases, prior, index, ids, settings)
     places, conditions = tables.groups("by")
@@ -152,6 +169,7 @@ def _family(
     listener: Listener | None,
     goal: Quantity,
     pseudocount: float | None,
+    limits: dict[str, Any],
 ) -> Family:
     """The `Family` that the arguments of `fit_speaker` describe, once they are checked."""
     kind: Any = (
@@ -161,6 +179,8 @@ def _family(
         raise InputError("goal= is for family='strategic'.")
     if pseudocount is not None and kind is not TableFamily:
         raise InputError("pseudocount= is for family='table'.")
+    if limits and not issubclass(kind, SoftmaxFamily):
+        raise InputError(f"{next(iter(limits))}= is for the families 'strategic' and 'appeal'.")
     vocabulary = optional_vocabulary(vocabulary) or getattr(listener, "vocabulary", None)
     if kind is OwnFamily:
         vocabulary = vocabulary or example_speaker(family).vocabulary
@@ -178,7 +198,7 @@ def _family(
             warn_unused("features", "the 'strategic' family takes those of its listener")
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
-        return StrategicFamily(listener, goal, _ordered(tables.states, listener._space))
+        return StrategicFamily(listener, goal, _ordered(tables.states, listener._space), **limits)
     if known:
         features = tables.including_numbers(known._space, vocabulary).as_mapping()
     if kind is ShiftFamily:
@@ -186,15 +206,15 @@ def _family(
         return ShiftFamily(space.as_mapping(), vocabulary, _ordered(tables.states, space))
     if features is None:
         features = _space_of(tables, vocabulary).as_mapping()
-    if kind is NoisyFamily:
+    if kind in (NoisyFamily, AppealFamily):
         features = _heeded(features, vocabulary)
     if callable(family):
         return OwnFamily(features, vocabulary, family)
-    return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]))
+    return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]), **limits)
 
 
 def _heeded(features: Features, vocabulary: Vocabulary | None) -> Features:
-    """The features that a noisy speaker's tables need: all, or if those are too many, the ones
+    """The features that a speaker's tables need: all, or if those are too many, the ones
     that its sentences read.
     """
     space = FeatureSpace.of(features)

@@ -9,7 +9,7 @@ approximate posterior given the spread, which changes the geometry and not the m
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyro
@@ -19,6 +19,8 @@ from torch import Tensor
 from torch.distributions import Transform
 
 from palter._algebra.tensors import real, seeded, zeros
+from palter.inference.fitting.by_condition import coordinate
+from palter.inference.fitting.parameters import Variable
 from palter.inference.sampling.density import (
     Density,
     Problem,
@@ -50,7 +52,8 @@ def sample_pooled(
     """
     with unvalidated(), seeded(settings.seed), torch.enable_grad():
         pooling = _Pooling.of(base, personal, people)
-        if base.peaked and sum(s.numel() for _, s in pooling.pooled.values()) <= _MOST_TO_CURVE:
+        size = sum(shape.numel() for _, shape in pooling.pooled.values())
+        if base.peaked and 0 < size <= _MOST_TO_CURVE:
             pooling = pooling.informed()
     drawn = sample(pooling.problem(), settings)
     sites = {name: each for name, each in drawn.sites.items() if not name.endswith(_OFFSET)}
@@ -92,7 +95,11 @@ class _Pooling:
 
         start = {**self.base.start, **self._spreads}
         return replace(
-            self.base, prior=self.prior, log_likelihood=log_likelihood, start=start, funnel=True
+            self.base,
+            prior=self.prior,
+            log_likelihood=log_likelihood,
+            start=start,
+            funnel=bool(self.pooled),
         )
 
     def prior(self) -> None:
@@ -159,3 +166,30 @@ class _Pooling:
         return self.base.log_likelihood(
             shared | {name: self.pooled[name][0](x) for name, x in free.items()}
         )
+
+
+def typical_sites(sites: Sites) -> Sites:
+    """The typical person's `[draw, ...]` parameters, without spreads or anyone's own."""
+    pooled = {name.removesuffix(PERSONAL) for name in sites if name.endswith(PERSONAL)}
+    extra = {name + end for name in pooled for end in (PERSONAL, SPREAD)}
+    return {name: values for name, values in sites.items() if name not in extra}
+
+
+def personal_sites(sites: Sites) -> Sites:
+    """Everyone's parameters `[draw, person, ...]`. Under pooling, the last is a new person."""
+    return {
+        name: sites.get(name + PERSONAL, v[:, None]) for name, v in typical_sites(sites).items()
+    }
+
+
+def pooled_variables(
+    sites: Sites, report: Callable[[Sites], dict[str, Variable]], role: str, ids: Sequence[Hashable]
+) -> dict[str, Variable]:
+    """What a fit shows: the typical parameters, their spreads, and each `<name>_by_<role>`."""
+    variables = report(typical_sites(sites))
+    pooled = {n: v[:, :-1] for n, v in personal_sites(sites).items() if n + PERSONAL in sites}
+    variables |= {name + SPREAD: (sites[name + SPREAD], {}) for name in pooled}
+    for name, (values, dims) in (report(pooled) if pooled else {}).items():
+        dims = dims or {f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[2:])}
+        variables[f"{name}_by_{role}"] = (values, {role: list(coordinate(ids))} | dims)
+    return {name: each for name, each in variables.items() if each[0].numel()}

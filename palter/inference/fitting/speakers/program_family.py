@@ -16,10 +16,11 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter._core.threads import isolated
-from palter.inference.fitting.parameters import LogLikelihood, pick
+from palter.inference.fitting.parameters import LogLikelihood, one_by_one, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites, latent_sites
+from palter.inference.sampling.interpolation import interpolated
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary
 
@@ -40,19 +41,9 @@ class OwnFamily(Family):
 
     def prior(self) -> Sites:
         nodes = poutine.trace(self.model).get_trace().nodes
-        sites = {name: nodes[name]["value"] for name in self._names}
-        self._last()[:] = [(sites, nodes["_RETURN"]["value"])]
-        return sites
-
-    @memoised
-    def _last(self) -> list[tuple[Sites, Speaker]]:
-        """The latest run of the prior. A sampler asks for that same speaker next."""
-        return []
+        return {name: nodes[name]["value"] for name in self._names}
 
     def speaker(self, sites: Sites) -> Speaker:
-        for drawn, speaker in self._last():
-            if all(_same_constant(drawn[name], sites[name]) for name in self._names):
-                return speaker
         with isolated():
             return poutine.condition(self.model, data=sites)()
 
@@ -70,6 +61,12 @@ class OwnFamily(Family):
 
     def _bind(self, sites: Sites) -> Likelihood:
         return self.speaker(sites)._speech(self.language)
+
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        score = self.log_likelihood(cases)
+        return interpolated(
+            lambda sites: torch.cat([score(each) @ counts for each in one_by_one(sites)])
+        )
 
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
@@ -122,10 +119,6 @@ class OwnFamily(Family):
                         "speaker as it is: without float(), .item() or NumPy, and not into a "
                         "PyroSpeaker."
                     )
-
-
-def _same_constant(a: Tensor, b: Tensor) -> bool:
-    return not (a.requires_grad or b.requires_grad) and a.dtype == b.dtype and a.equal(b)
 
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:

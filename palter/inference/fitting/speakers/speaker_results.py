@@ -16,11 +16,14 @@ from palter._algebra.tensors import real, zeros
 from palter._core import arviz_adapter
 from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import memoised
-from palter.inference.fitting.by_condition import Fits, coordinate
+from palter.inference.fitting.by_condition import Fits
 from palter.inference.fitting.fit import Fit, Run, in_blocks
 from palter.inference.fitting.parameters import Variable, pick
 from palter.inference.fitting.speakers.family import Family
-from palter.inference.fitting.speakers.pooling import PERSONAL, SPREAD
+from palter.inference.fitting.speakers.pooling import (
+    personal_sites,
+    pooled_variables,
+)
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
@@ -161,35 +164,15 @@ class SpeakerFit(Fit):
 
     @property
     @memoised
-    def _typical(self) -> Sites:
-        """The typical speaker's parameters `[draw, ...]`, without spreads or anyone's own."""
-        sites = self.run.tensors()
-        pooled = {name.removesuffix(PERSONAL) for name in sites if name.endswith(PERSONAL)}
-        extra = {name + end for name in pooled for end in (PERSONAL, SPREAD)}
-        return {name: values for name, values in sites.items() if name not in extra}
-
-    @property
-    @memoised
     def _people(self) -> Sites:
-        """Everyone's parameters `[draw, person, ...]`. Under pooling, the last is a new person."""
-        sites = self.run.tensors()
-        return {name: sites.get(name + PERSONAL, v[:, None]) for name, v in self._typical.items()}
+        return personal_sites(self.run.tensors())
 
     def _variables(self) -> dict[str, Variable]:
-        sites = self.run.tensors()
-        variables = self.family.report(self._typical)
-        pooled = {name: v[:, :-1] for name, v in self._people.items() if name + PERSONAL in sites}
-        variables |= {name + SPREAD: (sites[name + SPREAD], {}) for name in pooled}
-        ids = {"speaker": list(coordinate(self.speaker_ids))}
-        for name, (values, dims) in (self.family.report(pooled) if pooled else {}).items():
-            dims = dims or {
-                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[2:])
-            }
-            variables[name + PERSONAL] = (values, ids | dims)
-        return {name: each for name, each in variables.items() if each[0].numel()}
+        return pooled_variables(self.run.tensors(), self.family.report, "speaker", self.speaker_ids)
 
     def _watched(self) -> dict[str, Variable]:
-        return {name: each for name, each in self._variables().items() if name in self.run.sites}
+        watched = {*self.run.sites, "appeal"}
+        return {name: each for name, each in self._variables().items() if name in watched}
 
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         needed, place = np.unique(self.place[rows], return_inverse=True)

@@ -1,0 +1,142 @@
+"""How many past pitches a listener needs before a speaker stops hurting it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+
+from palter._core import checks
+from palter._core.display import progress_bar
+from palter._core.errors import InputError
+from palter._tables import coding
+from palter._tables.labels import aligned, column_for, rows_of
+from palter.findings.causes import Inquiry, warn_of_impossible
+from palter.findings.trials import mean_and_error
+from palter.inference.fitting.speakers.learn_speaker import fit_speaker
+from palter.inference.fitting.speakers.speaker_results import Utterances
+from palter.models.binding import with_claims_of
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.regret.rewards import Reward
+from palter.regret.scorer import Scorer
+
+_SIZES = (10, 30, 100, 300, 1000)
+
+
+def learning_curve(
+    listener: Listener,
+    table: pd.DataFrame,
+    utterances: Utterances,
+    family: str | Callable[[], Speaker],
+    *,
+    sizes: Iterable[int] | None = None,
+    repeats: int = 3,
+    reward: str | Reward | None = None,
+    seed: int | None = 0,
+    progress: bool = True,
+    **fit_options: Any,
+) -> xr.Dataset:
+    """A listener's regret, against the number of past pitches from which it learned the speaker.
+
+    For each size, the family is fitted to that many random rows of the log. The other rows are then
+    scored, as heard by a listener who assumes the fit. `plot_sweep` draws the result.
+
+    Args:
+        listener: Who hears the pitches. At 0 pitches it is taken as it is, and after that its ε or
+            assumed speaker is replaced. It is also the one whom a "strategic" speaker pushes.
+        table: A row for each case.
+        utterances: What was said about each row, as for `score_table`.
+        family: What to fit, as for `fit_speaker`.
+        sizes: The numbers of pitches to learn from. 0 is always added. By default they are 10, 30,
+            100, 300 and 1,000, as far as half of the log.
+        repeats: How many random orders of the log to average over.
+        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        seed: The same seed gives the same orders and fits. `None` takes a fresh one.
+        progress: Whether to show a bar once the work proves long.
+        **fit_options: Those of `fit_speaker`, such as `budget=` and `truthful=`.
+
+    Returns:
+        `regret` and `regret_se` over `pitches`. The error is that of the scored rows, together with
+        the spread between repeats.
+
+    Example:
+        >>> import palter as pt
+        >>> prior = pt.IndependentPrior({"big": 0.5})
+        >>> log = pt.simulate(prior, pt.SelfServingSpeaker(prefers=True), 400)
+        >>> curve = pt.learning_curve(pt.Listener(prior, epsilon=0.1), *log, "channel", sizes=[200])
+        >>> curve["regret"].to_series().round(1).to_dict()  # it learns that silence is bad news
+        {0: -0.2, 200: -0.5}
+    """
+    coding.require_frame(table, "The table")
+    if "by" in fit_options:
+        raise InputError(
+            "A learning curve is for one fit. In place of by=, make one for each group."
+        )
+    utterances = aligned(table, rows_of(utterances, "The utterances"), "utterances")
+    repeats, people = checks.whole(repeats, "repeats", 1), fit_options.pop("speaker_id", None)
+    if people is not None:
+        people = coding.select(table, [people])[people] if isinstance(people, str) else people
+        people = column_for(table, people, "values of speaker_id").to_numpy()
+    checks.instance(listener, Listener, "listener")
+    if (vocabulary := fit_options.pop("vocabulary", None)) is not None:
+        listener = listener.replace(vocabulary=vocabulary)
+    listener = with_claims_of(listener, utterances, by_epsilon=False)
+    inquiry = Inquiry.of(listener, table, None, None, reward, seed)
+    (heard, said), (states, kept) = inquiry.heard(table, utterances), inquiry.rows(table)
+    said, rows = said[kept], np.flatnonzero(kept)
+    sizes = _sizes(sizes, len(rows))
+    log = coding.decode_frame(said, heard._language.slots)
+    truths = table.iloc[rows].reset_index(drop=True)
+
+    def regrets(hearer: Listener, scored: np.ndarray) -> torch.Tensor:
+        scorer = Scorer.of(hearer, inquiry.reward, "auto")
+        (found,), impossible = scorer.score_all(states[scored], said[scored])
+        warn_of_impossible(impossible.double())
+        return found
+
+    random = np.random.default_rng(inquiry.seed)
+    found = torch.full((len(sizes), repeats, len(rows)), torch.nan, dtype=torch.float64)
+    found[0] = regrets(heard, np.arange(len(rows)))
+    with progress_bar("Learning", progress) as advance:
+        for repeat in range(repeats):
+            order = random.permutation(len(rows))
+            for place, size in enumerate(sizes[1:], 1):
+                past, rest = np.sort(order[:size]), order[size:]
+                labels = table.index[rows[past]]
+                options = {
+                    "listener": listener,
+                    "seed": int(random.integers(2**31)),
+                    "progress": False,
+                }
+                options |= {} if people is None else {"speaker_id": people[rows[past]]}
+                seen = (each.iloc[past].set_axis(labels) for each in (truths, log))
+                fit = fit_speaker(*seen, family, **options | fit_options)
+                found[place, repeat, rest] = regrets(
+                    inquiry.listener.replace(assumes=fit.speaker), rest
+                )
+                advance(1 / repeats / (len(sizes) - 1))
+    means, errors = np.array([_summary(each) for each in found]).T
+    variables = {"regret": ("pitches", means), "regret_se": ("pitches", errors)}
+    return xr.Dataset(variables, {"pitches": sizes}, inquiry.attrs | {"repeats": repeats})
+
+
+def _sizes(given: Iterable[int] | None, rows: int) -> list[int]:
+    if given is None:
+        given = [size for size in _SIZES if size <= rows / 2] or [rows // 2]
+    sizes = sorted({0, *(checks.whole(size, "A size") for size in checks.sequence(given, "sizes"))})
+    if sizes[-1] >= rows:
+        raise InputError(
+            f"Learning from {sizes[-1]:,} pitches leaves none of the {rows:,} to score."
+        )
+    return sizes
+
+
+def _summary(regrets: torch.Tensor) -> tuple[float, float]:
+    """The mean and its error, from `[repeat, row]` regrets that are NaN where a row was learned."""
+    by_row, by_repeat = regrets.nanmean(0), regrets.nanmean(1)
+    error = mean_and_error(by_row[~by_row.isnan()])[1]
+    between = mean_and_error(by_repeat)[1] if len(by_repeat) > 1 else 0.0
+    return float(by_repeat.mean()), float(np.hypot(error, between))

@@ -1,0 +1,180 @@
+"""The family of `AppealSpeaker`s."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._algebra.features import Features
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import real, zeros
+from palter._core.errors import listing
+from palter._core.immutable import memoised
+from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case, pick
+from palter.inference.fitting.speakers.family import Factored
+from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
+from palter.inference.fitting.speech_log import Cases
+from palter.inference.sampling.density import Sites
+from palter.models.appeal_speaker import AppealSpeaker, independent
+from palter.models.rules import Rules
+from palter.models.speakers import Speaker
+from palter.models.vocabulary import Vocabulary
+
+#: Up to this budget, the normaliser keeps its digits when it is worked out from power sums.
+_MOST_BY_POWERS = 3
+
+
+class AppealFamily(SoftmaxFamily):
+    """logit(u | s) = Σ appeal of each statement − lie_penalty · lies.
+
+    The appeals are pooled about their mean: appeal ~ Normal(mean_appeal, appeal_sd).
+    """
+
+    name = "appeal"
+
+    def __init__(
+        self,
+        features: Features,
+        vocabulary: Vocabulary | None = None,
+        budget: int | None = None,
+        truthful: bool = False,
+        per_feature: int | None = None,
+    ) -> None:
+        super().__init__(features, vocabulary)
+        vars(self).update(Rules.of(truthful, budget, per_feature=per_feature).limits)
+
+    def prior(self) -> Sites:
+        mean = pyro.sample("mean_appeal", dist.Normal(real(0.0), 5.0))
+        sd = pyro.sample("appeal_sd", dist.HalfNormal(real(2.0)))
+        offsets = dist.Normal(zeros(len(self._statements)), (sd / _unit(sd))[..., None])
+        sites = {"mean_appeal": mean, "appeal_sd": sd}
+        sites["appeal_z"] = pyro.sample("appeal_z", offsets.to_event(1))
+        if not self.truthful:
+            sites["lie_penalty"] = pyro.sample("lie_penalty", dist.Normal(real(0.0), 10.0))
+        return sites
+
+    def dims(self, site: str) -> dict[str, list[Any]]:
+        return {"statement": self._statements} if site in {"appeal", "appeal_z"} else {}
+
+    def report(self, sites: Sites) -> dict[str, Variable]:
+        shown = {name: each for name, each in sites.items() if name != "appeal_z"}
+        return super().report(shown | {"appeal": _appeals(sites)})
+
+    def speaker(self, sites: Sites) -> Speaker:
+        slots = self.language.slots
+        each = zip(slots, _appeals(sites).split(slots.shape), strict=True)
+        appeals = {slot.name: dict(zip(slot.values, a.tolist(), strict=True)) for slot, a in each}
+        return AppealSpeaker(
+            appeals, float(self._penalty(sites)), self.vocabulary, **self._rules.limits
+        )
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        yield from super().unidentified(cases)
+        true, known = self.language.truths(cases.states)
+        idle = ~(true if self.truthful else known).any(1)
+        if idle.any() and not cases.latent.any():
+            never = listing((self._statements[i] for i in idle.nonzero()[:, 0]), 3)
+            yield f"{never} could be said in no row, and so keep the appeal of the pool"
+
+    @property
+    @memoised
+    def _statements(self) -> list[str]:
+        """Each statement in words."""
+        sentences = self.language.sentences
+        return [
+            str(value)
+            if sentences
+            else (slot.name if value else f"not ({slot.name})")
+            if slot.yes_no
+            else f"{slot.name} == {value}"
+            for slot in self.language.slots
+            for value in slot.values
+        ]
+
+    @property
+    def _independent(self) -> bool:
+        return independent(self._rules, self._spoken)
+
+    def _scores(self, sites: Sites) -> Tensor:
+        return pad(_appeals(sites), (0, 1))[..., self._menu.items].sum(-1)
+
+    def _logits(self, cases: Cases) -> LogLikelihood:
+        slots, codes = self.language.statements
+        made, lies = (
+            real(cases.said[:, slots] == codes),
+            self.language.lies(cases.states, cases.said),
+        )
+        lies = real(lies.sum(1))
+
+        def logits(sites: Sites) -> Tensor:
+            appeals = _sums(_appeals(sites), cases.who, made)
+            return appeals - per_case(self._penalty(sites), cases.who) * lies
+
+        return logits
+
+    def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
+        """Each slot has one weight, given its truth: that of saying anything in it.
+
+        The normaliser sums the products of up to `budget` weights. With no budget that is
+        Π (1 + weight), and otherwise it follows from their power sums, by Newton's identities.
+        """
+        language, budget = self.language, self._rules.longest(self._spoken)
+        by_powers = self.per_feature is None and budget <= _MOST_BY_POWERS
+        if language.sentences or not (self._independent or by_powers):
+            return super()._normalisers(who, states)
+        slots, true = language.statements[0], real(language.truths(states)[0].T)
+        others = real(slots[:, None] == slots).fill_diagonal_(0.0)
+
+        def normalisers(sites: Sites) -> Tensor:
+            weights = _appeals(sites).exp()
+            if not self.truthful:
+                weights = weights + (weights @ others) * (-sites["lie_penalty"][..., None]).exp()
+            if self._independent:
+                return _sums(weights.log1p(), who, true)
+            powers = [_sums(weights ** (k + 1), who, true) for k in range(budget)]
+            products = [zeros(len(weights), len(true)) + 1]
+            for k in range(1, budget + 1):
+                terms = ((-1) ** i * products[k - 1 - i] * powers[i] for i in range(k))
+                products.append(sum(terms, zeros()).clamp(min=0) / k)
+            return sum(products, zeros()).log()
+
+        return normalisers
+
+    def together(self, sites: Sites) -> Likelihood | None:
+        return None if self._independent else super().together(sites)
+
+    def factored(self, said: Tensor, states: Tensor) -> Factored | None:
+        return None if self._independent else super().factored(said, states)
+
+    def _speech(self, sites: Sites) -> Likelihood:
+        if self._independent:
+            return self.speaker(pick(sites, 0))._likelihood(self.language)
+        return super()._speech(sites)
+
+    def table_size(self) -> int:
+        slots = self.language.slots.shape
+        return sum(n * (n + 1) for n in slots) if self._independent else super().table_size()
+
+
+def _appeals(sites: Sites) -> Tensor:
+    unit = _unit(sites["appeal_sd"])
+    return sites["mean_appeal"][..., None] + unit[..., None] * sites["appeal_z"]
+
+
+def _unit(sd: Tensor) -> Tensor:
+    """The unit in which offsets from the mean appeal are sampled. It leaves the model as it is.
+
+    A small spread is its own unit, which avoids a funnel. With a large spread the data decide each
+    appeal, and a fixed unit then keeps the offsets independent of the spread.
+    """
+    return sd / (1 + sd.square()).sqrt()
+
+
+def _sums(values: Tensor, who: Tensor, chosen: Tensor) -> Tensor:
+    """`[draw, person, statement]` values, summed over each case's `[case, statement]` choice."""
+    if values.shape[1] == 1:
+        return values[:, 0] @ chosen.T
+    return (per_case(values, who) * chosen).sum(-1)
