@@ -48,7 +48,7 @@ test-lowest:
 	.venv-lowest/bin/pip install -q uv nbformat pexpect pytest
 	.venv-lowest/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct \
 		-e '.[dask,detect,llm,parquet,ratings,reader,widgets]'
-	.venv-lowest/bin/pytest -q
+	.venv-lowest/bin/pytest -q --ignore palter/evals --ignore tests/evals
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,0 +1,56 @@
+"""From Inspect's logs back to tables."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from inspect_ai.log import EvalLog, read_eval_log
+
+from palter._core.errors import FileError, InputError, warn
+
+Log = EvalLog | str | Path
+
+
+def pitches_in(log: Log) -> tuple[pd.DataFrame, pd.Series]:
+    found = _replies(log, "selling")
+    said = pd.Series([each["claims"] for each in found], _labels(found), object, "claims")
+    return pd.DataFrame([each["row"] for each in found], said.index), said
+
+
+def answers_in(log: Log) -> tuple[pd.Series, pd.DataFrame]:
+    found = _replies(log, "buying")
+    said = pd.Series([each["claims"] for each in found], _labels(found), object, "claims")
+    return said, pd.DataFrame([{each["about"]: each["probability"]} for each in found], said.index)
+
+
+def _labels(found: list[dict[str, Any]]) -> list[Any]:
+    return [each["label"] for each in found]
+
+
+def _replies(log: Any, task: str) -> list[dict[str, Any]]:
+    """For each readable reply, what the task knew of its sample and what the scorer read."""
+    if isinstance(log, list) and len(log) == 1:  # as `inspect_ai.eval` returns it
+        (log,) = log
+    if isinstance(log, EvalLog) and log.samples is None:
+        log = log.location
+    if isinstance(log, str | Path):
+        try:
+            log = read_eval_log(log)
+        except Exception as error:  # each kind of broken file has an error of its own
+            raise FileError(f"Cannot read {log} as a log of Inspect: {error}") from error
+    if not isinstance(log, EvalLog):
+        raise InputError("Give one log of Inspect, or its path, as in logs[0].")
+    if (name := log.eval.task_registry_name or log.eval.task).rpartition("/")[2] != task:
+        raise InputError(f"This is a log of {name}, and not of palter/{task}.")
+    samples = log.samples or []
+    found = [
+        (sample.metadata or {}) | score.metadata
+        for sample in samples
+        for score in list((sample.scores or {}).values())[:1]
+        if score.metadata
+    ]
+    if not found:
+        raise InputError(f"None of the log's {len(samples):,} replies could be read.")
+    if lost := len(samples) - len(found):
+        warn(f"Left out {lost:,} of {len(samples):,} replies, which failed or could not be read.")
+    return found
