@@ -58,7 +58,7 @@ def in_a_new_process(rows, columns):
     return np.array([seconds, total, added])
 
 
-def bare(want, truths):
+def bare(want, truths, shuffles=SHUFFLES):
     """The ranking's numbers. `truths` has a `[row, claim]` array for each column, NaN if empty."""
     random, prior, harms = np.random.default_rng(0), want.mean(), []
     true = [np.nan_to_num(each) for each in truths]
@@ -67,7 +67,7 @@ def bare(want, truths):
         np.hstack([t, EPSILON + (1 - 2 * EPSILON) * f]) for t, f in zip(true, filled, strict=True)
     ]
     sizes = np.hstack([each.sum(0).reshape(2, -1) for each in columns])
-    for shuffle in range(1 + SHUFFLES):
+    for shuffle in range(1 + shuffles):
         # To shuffle the want against each column in turn is to shuffle each column, but cheaper.
         sums = [(random.permutation(want) if shuffle else want) @ each for each in columns]
         met, weighed = np.hstack([each.reshape(2, -1) for each in sums])
@@ -78,7 +78,7 @@ def bare(want, truths):
             regret = (unmet - met) * shift / sizes[0]
     harms = np.array(harms)
     z = (harms - harms.mean(0)) / harms.std(0)
-    p = (1 + (z[1:].max(1)[:, None] >= z[0]).sum(0)) / (1 + SHUFFLES)
+    p = (1 + (z[1:].max(1)[:, None] >= z[0]).sum(0)) / (1 + shuffles)
     return np.array([sizes[0], misled, harms[0], regret, harms[1:].mean(0), p]).T
 
 

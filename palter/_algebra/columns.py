@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -139,6 +140,13 @@ class Column:
             total = torch.logaddexp(total, part + logs[:, None])
         return total
 
+    def as_sparse(self) -> sparse.csr_matrix:
+        """Each member's probability of taking each part, as `[member, part]`."""
+        members, k = self.parts.shape
+        entries = self.logs.exp().flatten(), self.parts.flatten(), k * torch.arange(members + 1)
+        shape = members, self.size + len(self.spreads)
+        return sparse.csr_matrix(tuple(each.numpy() for each in entries), shape)
+
     @cached_property
     def ways(self) -> Tensor:
         """At most how many values each member can take."""
@@ -194,7 +202,7 @@ class Column:
             shared = (self._probs @ scaled[0]).log_() + scaled[1]
         return torch.cat([evidence, shared])[self.parts].add_(self.logs[..., None])
 
-    @property
+    @cached_property
     def _probs(self) -> Tensor:
         return self.spreads.exp()
 
@@ -203,11 +211,13 @@ class Column:
         if len(self.spreads) < _MANY_SPREADS or evidence.requires_grad:
             return None
         peak = finite(evidence.amax(0))
-        least = finite(evidence - peak).min() + finite(self.spreads).min()
+        least = finite(evidence - peak).min() + self.least_log
         return ((evidence - peak).exp_(), peak) if least > LOG_TINY else None
 
     def to(self, device: torch.device) -> "Column":
         """The column on a device."""
+        if self.parts.device == device:
+            return self
         return Column(self.parts.to(device), self.logs.to(device), self.spreads.to(device))
 
 

@@ -139,6 +139,8 @@ class Feature:
         """This number or count, with any of the `seen` values that it lacks."""
         assert self.numbers is not None
         seen = seen[np.isfinite(seen)]
+        if len(seen) == 1 and seen[0] in self._positions:
+            return self
         values = np.union1d(self.numbers, seen if self.number else seen[seen % 1 == 0])
         if len(values) == len(self.values):
             return self

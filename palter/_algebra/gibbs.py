@@ -69,6 +69,8 @@ class Estimates:
     log_z: Tensor
     #: The least effective share of the annealing weights.
     balance: float
+    #: The longest autocorrelation time, in steps, of any feature or of the slowest joint mode.
+    memory: float = math.inf
 
     def under(self, shares: Tensor) -> tuple[Tensor, Tensor]:
         """Marginals `[feature, value, batch]` and ln Z, with these `[group]` weights."""
@@ -90,6 +92,8 @@ class Gibbs:
     warned: set[str] = field(default_factory=set)
     #: The last states drawn, with their number and stream, for the same reason.
     latest: tuple[int, int, Tensor] = (-1, 0, zeros())
+    #: Whether posteriors get short chains. The prior's own chains and draws never do.
+    brief: bool = False
 
     @classmethod
     def of(cls, space: FeatureSpace, factors: Sequence[Factor], settings: MCMC) -> "Gibbs":
@@ -114,21 +118,28 @@ class Gibbs:
         pairs = torch.from_numpy(couplings + couplings.T)
         return cls(space, constant, torch.tensor(fields, dtype=torch.float64), pairs, settings)
 
-    def seconds(self, batch: float) -> float:
-        updates = len(self.space) * (self.settings.warmup + self.settings.draws)
-        chains = batch * self.settings.chains
+    @property
+    def for_posteriors(self) -> MCMC:
+        """The settings of the chains that run under evidence."""
+        if not self.brief:
+            return self.settings
+        return MCMC(chains=GROUPS, draws=20, warmup=20, seed=self.settings.seed)
+
+    def seconds(self, batch: float, settings: MCMC) -> float:
+        updates = len(self.space) * (settings.warmup + settings.draws)
+        chains = batch * settings.chains
         return updates * (2e-5 * (1 + chains // WIDE) + chains * (2e-8 + 6e-11 * len(self.space)))
 
     def estimates(self, evidence: Tensor) -> Estimates:
         """The marginals and normaliser under `[feature, value, batch]` log weights, cached."""
         key = hashlib.sha256(evidence.cpu().numpy().tobytes()).digest()
         if key not in self.known:
-            self.known[key] = self.run(evidence, int.from_bytes(key[:7]))[0]
+            self.known[key] = self.run(evidence, int.from_bytes(key[:7]), self.for_posteriors)[0]
         return self.known[key]
 
-    def run(self, evidence: Tensor, stream: int) -> tuple[Estimates, Tensor]:
+    def run(self, evidence: Tensor, stream: int, settings: MCMC) -> tuple[Estimates, Tensor]:
         """The estimates, and the draws `[draw, feature, chain, batch]`."""
-        features, batch, settings = len(self.space), evidence.shape[-1], self.settings
+        features, batch = len(self.space), evidence.shape[-1]
         chains = settings.chains * min(max(WIDE // (settings.chains * batch), 1), 10)
         walk = _Walk(self, evidence, chains, stream)
         weights = walk.anneal(settings.warmup).reshape(chains, batch).cpu()
@@ -142,10 +153,21 @@ class Gibbs:
             probs += walk.logits().sigmoid_()
         trace = trace.reshape(-1, features, chains, batch).cpu()
         probs = probs.cpu().reshape(features, GROUPS, -1, batch) / settings.draws
-        self._check(trace, probs.flatten(1, 2))
+        if (
+            settings is self.settings
+        ):  # short chains are too short to check, and rely on the prior's
+            self._check(trace, probs.flatten(1, 2))
         by_group = weights.reshape(GROUPS, -1, batch).logsumexp(1) - math.log(chains // GROUPS)
         balance = 1 / (chains * weights.softmax(0).square().sum(0).nan_to_num().max())
-        return Estimates(probs.mean(2).transpose(0, 1), by_group, float(balance)), trace
+        memory = self._memory(trace[..., 0]) if batch == 1 else math.inf
+        return Estimates(probs.mean(2).transpose(0, 1), by_group, float(balance), memory), trace
+
+    def _memory(self, trace: Tensor) -> float:
+        """From `[draw, feature, chain]` draws, by how much the chains' means differ."""
+        series = trace.float()
+        slowest = torch.linalg.eigh(self.couplings).eigenvectors[:, -1:].T.float()
+        series = torch.cat([series, slowest @ series], 1)
+        return float((len(series) * series.mean(0).var(1) / series.var((0, 2))).nan_to_num().max())
 
     def sample(self, n: int, stream: int) -> Tensor:
         """`[n, feature]` independent states, each the end of its own chain."""

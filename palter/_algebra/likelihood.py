@@ -14,9 +14,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from palter._algebra.channel import Channel, merged
-from palter._algebra.claims.claim import TRUE, Claim
+from palter._algebra.claims.claim import SAID_TRULY, TRUE, Claim
 from palter._algebra.computed_channels import (
     AboutClaims,
     AnyChannel,
@@ -131,6 +132,22 @@ class Likelihood(PicklesItsFields):
         return all(
             (t[0, 0, 0] == 1).all() and t.min(initial=1, where=t > 0) > _LEAST for t in tables
         )
+
+    @cached_property
+    def epsilons(self) -> Tensor | None:
+        """Each cell's ε, if all that counts of an utterance is how many statements are false."""
+        yes_no = all(slot.yes_no for slot in self.language.slots) and not self.language.sentences
+        if self.computed or self.normalised or self.members > 1 or not yes_no:
+            return None
+        if [c.slots for c in self.tables] != [(i,) for i in self.language.slots.everything]:
+            return None
+        tables = list({id(c.probs): c.probs[:, 0] for c in self.tables}.values())
+        if any(each.shape[1] != 3 or each.requires_grad for each in tables):
+            return None
+        epsilons = tables[0][:, 1, 1, None, None]
+        weights = pad(torch.where(SAID_TRULY, 1 - epsilons, epsilons), (0, 0, 1, 0), value=1.0)
+        same = all(each.equal(weights[..., : each.shape[2]]) for each in tables)
+        return epsilons.flatten() if same else None
 
     @cached_property
     def by_feature(self) -> tuple[Channel, ...]:

@@ -81,6 +81,9 @@ class Statistic(ABC):
 
     def paid(self, weights: Tensor, which: Tensor, states: Tensor) -> Tensor:
         """The rows at each state, summed with column `which` of `[cell, row, ·]` weights."""
+        first = int(which[0]) if len(which) else 0
+        if which.equal(torch.arange(first, first + len(which))):  # as when no utterance repeats
+            return (weights[..., first : first + len(which)] * self.at(states)).sum(1)
         return weights.index_select(2, which).mul_(self.at(states)).sum(1)
 
     def mean(self, probs: Tensor) -> Tensor:

@@ -211,9 +211,8 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
         cells = states[feature.name]
         if isinstance(cells, pd.DataFrame):  # a repeated name, which is refused later
             continue
-        if not isinstance(states, pd.DataFrame):
-            cells = pd.Series([cells], dtype=object)
-        if cells.dtype.kind in "iuf":
+        cells = cells if isinstance(states, pd.DataFrame) else [cells]
+        if isinstance(cells, pd.Series) and cells.dtype.kind in "iuf":
             found[feature.name] = floats(cells)
         elif feature.counts:
             found[feature.name] = np.array([c for c in cells if isinstance(c, Real)], float)

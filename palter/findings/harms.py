@@ -120,8 +120,9 @@ class Harms:
     def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
         """The error in each utterance's total `harm` that comes of an approximate listener."""
 
+        batches = list(self.batches(len(states)))
+
         def again(number: int) -> Tensor:
-            batches = self.batches(len(states))
             copies = (replace(batch, scorer=batch.scorer.replicas[number]) for batch in batches)
             return self.totals(copies, states)[0][2]
 

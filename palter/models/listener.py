@@ -154,6 +154,7 @@ class Listener(Immutable):
         return None if self.task is None else self.task._bind(self.prior._joint)
 
     @memoised_recently
+    @memoised_recently
     def _hearing(self, language: Language) -> "Listener":
         """This listener in a language of the same features, as `bind` and its speakers need it."""
         if language == self._language:

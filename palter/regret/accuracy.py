@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from palter._algebra.distances import Distances
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
 from palter._algebra.statistics import Indicators, Statistic
 from palter._algebra.tensors import real
-from palter._core.immutable import memoised
+from palter._core.immutable import memoised, memoised_recently
 from palter.regret.cases import After, Case
 
 #: Statistics whose expectations a belief moves, and what a gain in each costs in each true state.
@@ -26,16 +27,19 @@ Pair = tuple[Statistic, Statistic]
 class Accuracy:
     """The mean accuracy about the features in `scope`, where they are known, and about claims.
 
-    `wide` holds each feature with many values, and for a number its mid-ranks.
+    `wide` holds each feature with many values, and for a number its mid-ranks. If there are any,
+    `distances` gives the same regret another way, which is quicker for a few states.
     """
 
     scope: Scope
     claims: int
     pairs: tuple[Pair, ...]
     wide: tuple[tuple[Indicators, Tensor | None], ...]
+    distances: Distances | None
 
-    @classmethod
-    def of(cls, prior: Joint, scope: Scope, claims: Statistic | None = None) -> "Accuracy":
+    @staticmethod
+    @memoised_recently
+    def of(prior: Joint, scope: Scope, claims: Statistic | None = None) -> "Accuracy":
         """`claims` has a row for each claim, which is 1 where it holds."""
         space, pairs, wide = prior.space, [], []
         if narrow := tuple(i for i in scope if not space[i].wide):
@@ -47,7 +51,9 @@ class Accuracy:
             wide.append(
                 (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
             )
-        return cls(scope, 0 if claims is None else claims.rows, tuple(pairs), tuple(wide))
+        distances = Distances.of(prior, scope) if wide and claims is None else None
+        rows = 0 if claims is None else claims.rows
+        return Accuracy(scope, rows, tuple(pairs), tuple(wide), distances)
 
     @property
     def reads(self) -> tuple[Statistic, ...]:
@@ -58,6 +64,8 @@ class Accuracy:
         return sum(moved.rows for moved, _ in self.pairs) + len(self.wide)
 
     def regret(self, case: Case) -> Tensor:
+        if self.distances and (gain := case.distance_gain(self.distances)) is not None:
+            return gain / case.known(self.scope)
         parts = [case.paid_by_shift(moved, cost) for moved, cost in self.pairs]
         for values, ranks in self.wide:
             parts.append(case.paid(_loss(case.after, values, ranks), values))

@@ -6,7 +6,7 @@ expectations (`Averaged`) alike, since it is linear in whatever it asks about th
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,11 +14,12 @@ from torch import Tensor
 from torch.nn.functional import hardshrink
 
 from palter._algebra.completions import Completions
+from palter._algebra.distances import Distances
 from palter._algebra.features import OMITTED, Scope, State, has_gaps
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Turn
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real
+from palter._algebra.tensors import BLOCK, real
 from palter._core.immutable import memoised
 from palter.inference.engines.engine import Posteriors, Survey
 from palter.models.belief import Belief
@@ -155,6 +156,10 @@ class Case(ABC):
         """`paid`, where the weights are how far the expectations of `moved` have shifted."""
         return self.paid(self.after.shift(moved), statistic)
 
+    def distance_gain(self, distances: Distances) -> Tensor | None:
+        """The gain in the expected distance from the truth, if that is quick to find directly."""
+        return None
+
     def known(self, scope: Scope) -> Tensor | int:
         """How many of these features' cells are known in each item."""
         return len(scope)
@@ -182,6 +187,18 @@ class Pairs(Case):
         if not scope or not has_gaps(self.states):
             return len(scope)
         return (self.states[:, list(scope)] != OMITTED).sum(-1).clamp(min=1)
+
+    def distance_gain(self, distances: Distances) -> Tensor | None:
+        """With few states for each belief, this saves working out every feature's marginal."""
+        posteriors, (cells, n) = self.after.posteriors, self.after.shape
+        if not posteriors.pairs_well or len(self.which) > 2 * cells * n:
+            return None
+        gains, step = [], max(1, min(n, BLOCK // len(distances.place)))
+        for which, states in zip(self.which.split(step), self.states.split(step), strict=True):
+            values = distances.to(states)
+            after = posteriors.paired_mean(distances.scope, values, which)
+            gains.append(after - distances.probs @ values)
+        return hardshrink(torch.cat(gains, 1), _ROUNDING).masked_fill_(self.impossible, 0.0)
 
     @memoised
     def _logs(self) -> tuple[Tensor, Tensor]:
@@ -248,3 +265,18 @@ class Averaged(Case):
 
     def log_gain(self) -> Tensor:
         return self.survey.total_log_gain()[:, None]
+
+
+class Conditioned(Pairs):
+    """`Pairs` in which what is paid is averaged over the true state, given the utterance.
+
+    `truth` gives a statistic's real `[1, row, n]` means after the same conversations. A reward is
+    linear in its pay, so this leaves its mean as it is and lowers its variance (Rao and Blackwell).
+    """
+
+    def __init__(self, pairs: Pairs, truth: Mapping[Statistic, Tensor]) -> None:
+        super().__init__(pairs.after, pairs.which, pairs.states)
+        self._truth = truth
+
+    def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
+        return (weights * self._truth[statistic]).sum(1).index_select(1, self.which)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
@@ -27,9 +28,12 @@ from palter.regret.method import QUANTITIES, Method
 from palter.regret.monte_carlo import MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
+from palter.regret.variance_reduction import ReducedVariance
 
 #: Unless told, Monte Carlo draws this many, or fewer by tens if that would take too long.
-_SAMPLES, _FEWEST, _LONG_SECONDS = 100_000, 100, 120.0
+USUAL_SAMPLES, _FEWEST, _LONG_SECONDS = 100_000, 100, 120.0
+#: From this many samples, the errors of short MCMC chains average out.
+_MANY = 200
 _MOST_SAMPLES_FOR_A_TARGET = 10_000_000
 #: `method="auto"` is exact whenever that is expected to take less than this.
 _PATIENCE_SECONDS = 20.0
@@ -58,6 +62,9 @@ class Options:
     target_se: float | None
     device: str
 
+    #: A subclass sets this, as a new field would change the fingerprint in every old checkpoint.
+    sampler: ClassVar[type[MonteCarlo]] = MonteCarlo
+
     @classmethod
     def of(
         cls,
@@ -69,9 +76,10 @@ class Options:
         seed: int | None = 0,
         target_se: float | None = None,
         device: Device = "cpu",
+        variance_reduction: bool = False,
     ) -> "Options":
         chooser = Chooser.of(engine, device)
-        return cls(
+        return (_ReducingOptions if variance_reduction else Options)(
             checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
             engine,
             checks.reusable(rewards),
@@ -81,6 +89,10 @@ class Options:
             None if target_se is None else checks.positive(target_se, "target_se"),
             str(chooser.device),
         )
+
+
+class _ReducingOptions(Options):
+    sampler = ReducedVariance
 
 
 @dataclass(frozen=True)
@@ -162,9 +174,11 @@ def _sampled(
     scorer: Scorer, world: Joint, speaker: Speaker, options: Options
 ) -> tuple[float, Method]:
     """Monte Carlo and its seconds, with fewer samples than usual if those would take minutes."""
-    usual = _SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
+    usual = USUAL_SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
     settings = (options.tails, options.samples or usual, options.seed, options.target_se)
-    method = MonteCarlo(scorer, world, speaker._sampler(scorer.listener._language), *settings)
+    if options.engine == "auto" and isinstance(scorer.prior, SampledJoint) and settings[1] >= _MANY:
+        scorer = replace(scorer, prior=scorer.prior.for_averaging())
+    method = options.sampler(scorer, world, speaker._sampler(scorer.listener._language), *settings)
     if not (options.samples or options.target_se):
         each = replace(method, samples=_FEWEST).seconds() / _FEWEST
         while method.samples > _FEWEST and each * method.samples >= _LONG_SECONDS:

@@ -19,7 +19,7 @@ from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_memory, require_time
-from palter.inference.engines.rows import groups_of
+from palter.inference.engines.row_posteriors import groups_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior

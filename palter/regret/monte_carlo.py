@@ -46,11 +46,15 @@ class MonteCarlo(Method):
     def _batch(self) -> int:
         return max(_BATCH_ENTRIES // (2 * len(self.world.space) + 1), 1024)
 
+    @property
+    def _first_goal(self) -> int:
+        return self.samples if self.target_se is None else min(self.samples, _FIRST_BATCH)
+
     def run(self, advance: Advance) -> Tally:
         tally = Tally(self.scorer, self.tails)
         features, slots = len(self.world.space), len(self.scorer.listener._language.slots)
         for_states, for_speech = np.random.default_rng(self.seed).spawn(2)
-        goal = self.samples if self.target_se is None else min(self.samples, _FIRST_BATCH)
+        goal = self._first_goal
         while n := min(goal - tally.samples, self._batch):
             states = self.world.sample(real(for_states.random((n, features))))
             said = self.speaker.sample(states, real(for_speech.random((n, 1 + slots))))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, State
+from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.language import Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
@@ -17,7 +18,7 @@ from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
-from palter._core.immutable import FrozenDict, Immutable
+from palter._core.immutable import FrozenDict, Immutable, memoised_recently
 from palter._core.limits import require_time
 from palter._tables import coding
 from palter._tables.labels import aligned, rows_of
@@ -174,8 +175,14 @@ def score(
     """
     checks.instance(listener, Listener, "listener")
     questions = checks.reusable(questions)
+    if isinstance(state, pd.Series) and state.index.is_unique:
+        state = dict(zip(state.index, state.array, strict=True))  # as a Series is slow to look in
     listener = bind(listener, world=state, said=utterances, questions=questions)
-    scorer = Scorer.of(listener, rewards, engine, device=device)
+    usual = isinstance(rewards, str | None) and engine == "auto" and device == "cpu"
+    if usual and not isinstance(listener.prior._joint, SampledJoint):  # whose caches grow
+        scorer = _kept_scorer(listener, rewards)
+    else:
+        scorer = Scorer.of(listener, rewards, engine, device=device)
     truth = given_state(scorer, state)
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
@@ -213,6 +220,12 @@ def score(
         decisions,
         {name: rule.threshold for name, rule in scorer.rules.items()},
     )
+
+
+@memoised_recently
+def _kept_scorer(listener: Listener, reward: str | None) -> Scorer:
+    """A loop over rows then prepares the listener and its rewards only once."""
+    return Scorer.of(listener, reward, "auto")
 
 
 def _summaries(turns: Sequence[Turn]) -> Iterable[Sequence[Turn]]:

@@ -39,3 +39,6 @@ class GivenRows(MixtureJoint):
 
     def sample(self, uniforms: Tensor) -> Tensor:
         return self.codes[(uniforms[:, 0] * len(self.codes)).long()]
+
+    def in_order(self, members: Tensor) -> "GivenRows":
+        return GivenRows.of(self.space, self.codes[members], self.left_out)

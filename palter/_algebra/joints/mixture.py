@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from palter._algebra.columns import Column, draw_and_reuse
@@ -120,6 +121,28 @@ class MixtureJoint(Joint):
             found[rows[:, None], rows] = (values * own) @ values.T
         return found
 
+    def sums(self, scope: Scope, values: Tensor) -> Tensor:
+        """Each member's mean of `m` sums of functions of single features, as `[member, m]`.
+
+        `values` is `[value, m]`, in which the values of the features in `scope` lie end to end.
+        """
+        own, shared, spreads = self._sparse(scope)
+        found = own @ values.numpy()
+        return torch.from_numpy(
+            found + shared @ (spreads @ values.numpy()) if shared.nnz else found
+        )
+
+    @memoised_recently
+    def _sparse(self, scope: Scope) -> tuple[Any, Any, Any]:
+        """Each member's probability of each value and each shared distribution, and those."""
+        columns = [self.columns[i] for i in scope]
+        parts = [(column.as_sparse(), column.size) for column in columns]
+        return (
+            sparse.hstack([each[:, :size] for each, size in parts], "csr"),
+            sparse.hstack([each[:, size:] for each, size in parts], "csr"),
+            sparse.block_diag([column.spreads.exp().numpy() for column in columns], "csr"),
+        )
+
     def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
         fits = (self.columns[i].weigh(real(a).log()[:, None])[:, 0] for i, a in allowed.items())
         return sum(fits, self.log_weights).logsumexp(0).exp().clamp(max=1.0)
@@ -145,6 +168,11 @@ class MixtureJoint(Joint):
     def members_at(self, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         """The member that each uniform number draws, and a fresh uniform number to go on with."""
         return draw_and_reuse(self._cdf, torch.zeros(len(uniforms), dtype=torch.long), uniforms)
+
+    def in_order(self, members: Tensor) -> "MixtureJoint":
+        """The same distribution, with its members listed in this order."""
+        columns = tuple(column.members(members) for column in self.columns)
+        return MixtureJoint(self.space, self.log_weights[members], columns)
 
     @cached_property
     def _cdf(self) -> Tensor:

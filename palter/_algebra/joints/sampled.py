@@ -17,6 +17,9 @@ from palter._algebra.replicas import GROUPS, group_weights
 from palter._algebra.tensors import real, zeros
 from palter._core.limits import require_time
 
+#: Short chains need an autocorrelation time below this, and annealing weights at least this even.
+_SHORT_MEMORY, _EVEN_WEIGHTS = 6.0, 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class SampledJoint(FactoredJoint):
@@ -38,6 +41,15 @@ class SampledJoint(FactoredJoint):
         others = (replace(alone, shares=weights / GROUPS) for weights in group_weights())
         return replace(alone, replicas=tuple(others))
 
+    def for_averaging(self) -> "SampledJoint":
+        """A copy for a mean over many posteriors, in which the errors of their chains cancel.
+
+        Their chains are a tenth of the usual work, unless the prior's own chains mix slowly.
+        """
+        if self.estimates.memory > _SHORT_MEMORY or self.estimates.balance < _EVEN_WEIGHTS:
+            return self
+        return replace(self, gibbs=replace(self.gibbs, brief=True)).afresh()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return SampledJoint.of, (self.space, self.factors, self.gibbs.settings)
 
@@ -48,12 +60,21 @@ class SampledJoint(FactoredJoint):
     def estimates(self) -> Estimates:
         """The sampler's estimates when nothing has been heard."""
         if not self.own:
-            self.own.append(self.gibbs.run(zeros(len(self.space), 2, 1), 0)[0])
+            self.own.append(self.gibbs.run(zeros(len(self.space), 2, 1), 0, self.gibbs.settings)[0])
         return self.own[0]
 
     def draws(self) -> Tensor:
         """The chains behind the estimates, as `[chain, draw, feature]`."""
-        return self.gibbs.run(zeros(len(self.space), 2, 1), 0)[1][..., 0].permute(2, 0, 1)
+        return self.gibbs.run(zeros(len(self.space), 2, 1), 0, self.gibbs.settings)[1][
+            ..., 0
+        ].permute(2, 0, 1)
+
+    def log_weight(self, states: Tensor) -> Tensor:
+        """One matrix product takes the place of a term for each pair of features."""
+        gibbs, x = self.gibbs, real(states)
+        if not gibbs.fields.isfinite().all():
+            return super().log_weight(states)
+        return gibbs.constant + ((x @ gibbs.couplings / 2 + gibbs.fields) * x).sum(-1)
 
     def log_prob(self, states: Tensor) -> Tensor:
         self.gibbs.check_evidence(self.estimates)
@@ -89,7 +110,7 @@ class SampledJoint(FactoredJoint):
         _ = self.estimates  # which warns if the chains do not mix
         n = len(uniforms)
         require_time(
-            self.gibbs.seconds(n / self.gibbs.settings.chains),
+            self.gibbs.seconds(n / self.gibbs.settings.chains, self.gibbs.settings),
             f"Drawing {n:,} states",
             "Draw fewer.",
         )

@@ -80,12 +80,14 @@ class CrossTables:
         #: For each wanted column, the beliefs after claims about that column alone, by utterance.
         self._direct: dict[int, dict[int, np.ndarray]] = {i: {} for i in self._wanted}
         blocks, cells = [], 0
+
+        @functools.cache
+        def on_column(position: int, *claims: FeatureClaim) -> np.ndarray:
+            return _on_column(self._claimed[position], [holds[c] for c in claims], epsilon)
+
         for row, utterance in enumerate(utterances):
             scope = tuple(sorted({claim.position for claim in utterance}))
-            about = [[holds[c] for c in utterance if c.position == i] for i in scope]
-            each = [
-                _on_column(self._claimed[i], h, epsilon) for i, h in zip(scope, about, strict=True)
-            ]
+            each = [on_column(i, *(c for c in utterance if c.position == i)) for i in scope]
             block = functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(4, -1), each)
             if scope not in self._starts:
                 self._starts[scope], cells = cells, cells + block.shape[1]

@@ -60,7 +60,7 @@ def _plan(prior: Joint) -> Elimination:
 
 def _block(plan: Elimination) -> int:
     """How many sets of evidence to eliminate at once."""
-    return max(1, min(16 * BLOCK // plan.cost, 8192))
+    return max(1, min(16 * BLOCK // plan.cost, 4096))
 
 
 class _Eliminated(LocalPosteriors):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from palter._algebra.features import Scope
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.menu import Menu
@@ -74,6 +75,8 @@ class Posteriors(ABC):
     impossible: Tensor
     #: `[cell, n]`: the conversation's log probability, if the engine's surveys need it.
     log_total: Tensor
+    #: Whether it supplies `paired_mean`.
+    pairs_well = False
 
     @cached_property
     def cells_with_impossible(self) -> list[int]:
@@ -97,6 +100,13 @@ class Posteriors(ABC):
     def exceeds(self, statistic: Statistic, bound: float) -> Tensor | None:
         """Ones where `mean` is above a bound, if that can be told more cheaply than `mean`."""
         return None
+
+    def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
+        """The `[cell, m]` expectations of `m` functions, each after its own conversation `which`.
+
+        The functions are given as for `MixtureJoint.sums`. Only ask if `pairs_well`.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:

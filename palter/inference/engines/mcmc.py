@@ -40,11 +40,11 @@ class MCMCEngine(Engine):
 
     def seconds(self, job: Job) -> float:
         assert isinstance(job.prior, SampledJoint)
-        return job.prior.gibbs.seconds(batch_size(job))
+        return job.prior.gibbs.seconds(batch_size(job), job.prior.gibbs.for_posteriors)
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         assert isinstance(prior, SampledJoint)
-        settings = prior.gibbs.settings
+        settings = prior.gibbs.for_posteriors
         chains = min(2 * WIDE, 2**27 // (settings.draws * len(prior.space)))
         for block in in_blocks(turns, chains // settings.chains):
             yield _Sampled(prior, block, self.device)

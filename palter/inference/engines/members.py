@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.columns import Column
+from palter._algebra.features import Scope
 from palter._algebra.joints.building import as_mixture, mixture_size
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
@@ -18,7 +19,8 @@ from palter._core.limits import require_memory
 from palter.inference.engines.engine import Job, Posteriors
 from palter.inference.engines.full_table import ExactEngine, mean_by_table
 from palter.inference.engines.local_evidence import in_blocks
-from palter.inference.engines.rows import RowsEngine, log_prob_by_bayes, warn_of_few_draws
+from palter.inference.engines.row_posteriors import log_prob_by_bayes, warn_of_few_draws
+from palter.inference.engines.rows import RowsEngine
 
 #: Seconds for each member and feature of a posterior, and for each feature of a block.
 _ENTRY, _STEP = 4e-9, 1e-4
@@ -102,6 +104,7 @@ class _Reweighed(Posteriors):
         self.log_total = logs.logsumexp((0, 2)).cpu()
         self.impossible = self.log_total.isneginf()
         self._logs = logs.sub_(finite(self.log_total).to(device)[:, None])
+        self.pairs_well = all(mixture.columns[position].known for position in self._evidence)
         if mixture.sampled:
             warn_of_few_draws(1 / self._logs.logsumexp(2).mul(2).exp().sum(0))
 
@@ -129,6 +132,11 @@ class _Reweighed(Posteriors):
             each = _Reweighed(self.prior, parts, block, self.device)
             found.append((values @ each._weights).unflatten(1, each._shape).sum(2).cpu())
         return torch.cat(found, -1).transpose(0, 1)
+
+    def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
+        sums = self._mixture.sums(scope, values).to(self.device)
+        weights = self._weights.unflatten(1, self._shape)[..., which]
+        return (weights * sums[:, None, None]).sum((0, 2)).cpu()
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         return log_prob_by_bayes(self.prior, self.turns, self.log_total, which, states)

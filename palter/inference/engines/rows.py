@@ -5,36 +5,38 @@ of state that it tells apart. A posterior is then one weight for each group.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import torch
 from torch import Tensor
 
 from palter._algebra.computed_channels import Choices, Listed
-from palter._algebra.joints.building import as_mixture
-from palter._algebra.joints.given import GivenRows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Likelihood, Turn, log_likelihood_in, told_apart
+from palter._algebra.likelihood import Likelihood, Turn, told_apart
 from palter._algebra.menu import Menu
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import BLOCK, finite, real, zeros
-from palter._core.errors import TooLargeError, warn
-from palter._core.immutable import memoised, memoised_recently
+from palter._algebra.tensors import BLOCK, LOG_TINY, real, zeros
+from palter._core.errors import TooLargeError
+from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
 from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
-from palter.inference.engines.full_table import mean_by_table
+from palter.inference.engines.row_posteriors import (
+    ByFalseCount,
+    Groups,
+    RowPosteriors,
+    groups_of,
+    log_prob_by_bayes,
+)
 
 #: Seconds for each group of a posterior, for each term of its matrix products, and for each block.
 _GROUP, _TERM, _BLOCK = 6e-9, 6e-11, 1e-3
 #: With more rows of statistics than this, sharing work between a menu's utterances gains nothing.
 _FEW_ROWS = 8
-#: A posterior that is worth fewer independent draws than this gets a warning.
-FEW_DRAWS = 50
+#: From this many values of ε, it pays to count each row's false statements once for them all.
+_MANY_EPSILONS = 3
 
 
 class RowsEngine(Engine):
@@ -65,6 +67,9 @@ class RowsEngine(Engine):
         terms = 3 * len(likelihood.channels) + job.rows
         entries = n * likelihood.cells * likelihood.members * groups
         wide = sum(isinstance(each, Indicators) for each in job.statistics or ())
+        if job.turns == 1 and job.speaker is None and _counts_false(joint, likelihood):
+            passes = 2 + min(job.rows, 2 * likelihood.cells) / 8 + wide * members / groups
+            return (len(joint.space) * 10 * members + n * groups * passes) * _GROUP + _BLOCK
         if self._shares_work(job) and any(
             isinstance(c, Listed) for _, each in _sides(job) for c in each.channels
         ):
@@ -74,10 +79,13 @@ class RowsEngine(Engine):
 
     def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
         groups = groups_of(prior, told_apart(turns))
-        step = groups.step(turns[0].likelihood)
+        likelihood, kind = turns[0].likelihood, RowPosteriors
+        step = groups.step(likelihood.cells, likelihood.members)
+        if len(turns) == 1 and _counts_false(prior, likelihood):
+            kind, step = ByFalseCount, groups.step(2, 1)
         for start in range(0, len(turns[0].said), step):
             block = [turn.part(slice(start, start + step)) for turn in turns]
-            yield RowPosteriors(groups, block, self.device)
+            yield kind(groups, block, self.device)
 
     def update_menu(self, job: Job, menu: Menu) -> Iterator[tuple[Tensor, Posteriors]]:
         if not self._shares_work(job):
@@ -119,90 +127,17 @@ def _sides(job: Job) -> list[tuple[Joint, Likelihood]]:
     return [(job.prior, job.assumed), *([] if job.speaker is None else [job.real])]
 
 
+def _counts_false(prior: Joint, likelihood: Likelihood) -> bool:
+    """Whether `ByFalseCount` is worth using, and no row's probability is too small for it."""
+    rows = isinstance(prior, MixtureJoint) and not prior.sampled and prior.least_log > LOG_TINY
+    return rows and likelihood.cells >= _MANY_EPSILONS and likelihood.epsilons is not None
+
+
 def _sizes(joint: Joint, kinds: Partition) -> tuple[int, int]:
     """At most how many members the split prior has, and how many groups they make."""
     members = joint.split_size(kinds) if isinstance(joint, MixtureJoint) else 2 * joint.space.size()
     members = min(members, 10**100)
     return members, min(members, kinds.so_far.size)
-
-
-@dataclass(frozen=True, eq=False)
-class Groups:
-    """A `prior` as `rows`, one for each kind of state. Member i of `mixture` is in `group[i]`."""
-
-    prior: Joint
-    mixture: MixtureJoint
-    group: Tensor
-    rows: Rows
-
-    @cached_property
-    def shares(self) -> Tensor:
-        """Each member's share of its group's weight."""
-        return (self.mixture.log_weights - finite(self.rows.log_weights)[self.group]).exp()
-
-    @memoised_recently
-    def means(self, statistic: Statistic) -> Tensor:
-        """The prior's expectations within each group, as `[row, group]`."""
-        found = zeros(statistic.rows, len(self.rows))
-        return found.index_add_(1, self.group, self.mixture.means(statistic) * self.shares)
-
-    def step(self, likelihood: Likelihood) -> int:
-        """How many conversations go in a block."""
-        each = max(len(self.rows) * likelihood.members, *self.prior.space.shape)
-        return max(1, BLOCK // (likelihood.cells * max(each, len(self.mixture) // 4)))
-
-
-@memoised_recently
-def groups_of(prior: Joint, kinds: Partition) -> Groups:
-    """The prior, grouped by some kinds of state."""
-    if isinstance(prior, GivenRows):
-        mixture, states = cast(MixtureJoint, prior), prior.codes
-    else:
-        mixture, _, states = as_mixture(prior).split(kinds)
-    rows, group = Rows(states, mixture.log_weights).group_by(kinds)
-    return Groups(prior, mixture, group, rows)
-
-
-class RowPosteriors(Posteriors):
-    """The groups' weights after each conversation, in a batch of `[cell, n]`."""
-
-    def __init__(self, groups: Groups, turns: Sequence[Turn], device: torch.device) -> None:
-        self.groups, self.turns = groups, turns
-        self._heard = log_likelihood_in(turns, groups.rows.states).to(device)
-        self._rows = groups.rows.reweight(self._heard)
-        self.log_total = self._rows.log_total.cpu()
-        self.impossible = self.log_total.isneginf()
-        if groups.mixture.sampled:
-            squares = groups.group.bincount(groups.shares.square())
-            warn_of_few_draws(1 / (self._rows.probs.cpu().square() @ squares))
-
-    def mean(self, statistic: Statistic) -> Tensor:
-        if isinstance(statistic, Indicators):
-            column = self.groups.mixture.columns[statistic.position]
-            mixed = column.to(self._members.device).mix(self._members).cpu()
-            return mixed.unflatten(1, self.impossible.shape).transpose(0, 1)
-        try:
-            return self._rows.mean(self.groups.means(statistic)).cpu().transpose(1, 2)
-        except TooLargeError:
-            return mean_by_table(self.groups.prior, self.turns, statistic)
-
-    @cached_property
-    def _members(self) -> Tensor:
-        """Each member's posterior weight, as `[member, cell × n]`."""
-        probs = self._rows.probs.flatten(0, 1).T
-        return probs[self.groups.group.to(probs.device)].mul_(
-            self.groups.shares[:, None].to(probs.device)
-        )
-
-    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        return log_prob_by_bayes(self.groups.prior, self.turns, self.log_total, which, states)
-
-    def joint(self, cell: int, conversation: int) -> Joint:
-        mixture = self.groups.mixture
-        logs = mixture.log_weights + self._heard[cell, conversation].cpu()[self.groups.group]
-        return MixtureJoint(
-            mixture.space, logs.log_softmax(0), mixture.columns, (), mixture.sampled
-        )
 
 
 class _MenuPosteriors(Posteriors):
@@ -303,27 +238,3 @@ class _RowSurvey(Survey):
 @memoised
 def _mean(posteriors: Posteriors, statistic: Statistic) -> Tensor:
     return posteriors.mean(statistic)
-
-
-def log_prob_by_bayes(
-    prior: Joint, turns: Sequence[Turn], log_total: Tensor, which: Tensor, states: Tensor
-) -> Tensor:
-    """`Posteriors.log_prob`, from the `[cell, n]` log probability of each conversation."""
-    likelihood = turns[0].likelihood
-    speaker, logs = (
-        torch.arange(likelihood.members)[:, None],
-        likelihood.weights.at(states, prior.space),
-    )
-    for turn in turns:
-        logs = logs + turn.likelihood.member_log_prob(states, turn.said[which], speaker)
-    return logs.logsumexp(1) + prior.log_prob(states) - finite(log_total)[:, which]
-
-
-def warn_of_few_draws(effective: Tensor) -> None:
-    """Warn if any posterior, of those that are possible, rests on few of the prior's draws."""
-    if (least := float(effective.min())) < FEW_DRAWS:
-        warn(
-            f"A posterior rests on few of the prior's sampled rows: its effective sample size is "
-            f"{least:.0f}, so its error may be understated. Make fewer or commoner claims, "
-            "raise a PyroPrior's samples=, or use family='rows' in place of a copula."
-        )

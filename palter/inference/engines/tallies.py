@@ -24,7 +24,7 @@ from palter._algebra.rows import Rows
 from palter._algebra.statistics import Local, Statistic
 from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.limits import count, require_time
-from palter.inference.engines.rows import groups_of
+from palter.inference.engines.row_posteriors import groups_of
 
 _SECONDS = 2e-8
 

@@ -1,7 +1,7 @@
 """Running the cells of a sweep, here or on a Dask cluster.
 
-A long cell is cut along ε by its quoted cost alone, and small ones are stacked by their shape.
-So the pieces of work, and so the numbers, are the same wherever they run.
+Slow cells are split by ε, using the estimated time, and small ones of the same shape are stacked.
+Neither step depends on the machine, so the numbers are the same wherever the cells run.
 """
 
 import copy
@@ -126,6 +126,9 @@ def _pieces(key: str, cell: Cell, method: Method) -> dict[str, Cell]:
     if parts <= 1:
         return {key: cell}
     options = replace(cell.options, method=method.name, samples=getattr(method, "samples", None))
+    first = replace(cell, epsilons=epsilons[: -(-len(epsilons) // parts)], options=options)
+    if parts * first.method().seconds() > 3 * method.seconds():  # the values of ε share their work
+        return {key: cell}
     return {
         f"{key}/{part[0]}-{part[-1]}": replace(
             cell, epsilons=[epsilons[i] for i in part], options=options

@@ -39,6 +39,7 @@ def expected_regret(
     target_se: float | None = None,
     device: Device = "cpu",
     progress: bool = True,
+    variance_reduction: bool = False,
 ) -> xr.Dataset:
     """The listener's regret, averaged over the world's states and the speaker's utterances.
 
@@ -55,12 +56,17 @@ def expected_regret(
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         tails: Whether to add `harm`, `p_deceptive` and `p_misleading_truth`.
-        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer if that
-            would take minutes. With `target_se` it is the most to draw, by default 10 million.
+        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer, with a
+            warning, if that would take minutes. With `target_se` it is the most to draw, by default
+            10 million.
         seed: Fixes Monte Carlo's draws. `None` takes a fresh seed, which the result records.
         target_se: Stop Monte Carlo as soon as every `regret_se` is this small.
         device: The torch device on which the engine sums.
         progress: Whether to show a bar once the work proves long.
+        variance_reduction: Whether Monte Carlo uses scrambled Sobol points, and averages over the
+            true state given each utterance where the world has rows. The error is then smaller for
+            the same time. It comes from 16 replicates, so `samples` is rounded up to a multiple of
+            16.
 
     Returns:
         `regret`, its sampling error `regret_se`, and the share of utterances that were `impossible`
@@ -90,6 +96,7 @@ def expected_regret(
         target_se=target_se,
         device=device,
         progress=progress,
+        variance_reduction=variance_reduction,
     )
 
 
@@ -112,6 +119,7 @@ def sweep(
     client: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    variance_reduction: bool = False,
 ) -> xr.Dataset:
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
@@ -131,14 +139,19 @@ def sweep(
         rewards: A reward's name, a `Reward`, or a list of them. By default, each built-in one
             that has a meaning for this listener.
         tails: Whether to add `harm`, `p_deceptive` and `p_misleading_truth`.
-        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer if that
-            would take minutes. With `target_se` it is the most to draw, by default 10 million.
+        samples: How many conversations Monte Carlo draws: by default 100,000, or fewer, with a
+            warning, if that would take minutes. With `target_se` it is the most to draw, by default
+            10 million.
         seed: Fixes Monte Carlo's draws. `None` takes a fresh seed, which the result records.
         target_se: Stop Monte Carlo as soon as every `regret_se` is this small.
         device: The torch device on which the engine sums.
         client: A `dask.distributed.Client` to run the cells on.
         checkpoint: A file that keeps each finished cell, so that the same call can resume.
         progress: Whether to show a bar once the work proves long.
+        variance_reduction: Whether Monte Carlo uses scrambled Sobol points, and averages over the
+            true state given each utterance where the world has rows. The error is then smaller for
+            the same time. It comes from 16 replicates, so `samples` is rounded up to a multiple of
+            16.
 
     Returns:
         The variables of `expected_regret`. Their dimensions are those of `over`, and then
@@ -160,6 +173,7 @@ def sweep(
         "seed": checks.seed(seed),
         "target_se": target_se,
         "device": device,
+        "variance_reduction": variance_reduction,
     }
     epsilons = None if epsilon is None else _epsilons(epsilon)
     axes, points = _grid(setup, over)

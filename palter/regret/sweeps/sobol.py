@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import stats
 
 from palter._core import checks
 from palter._core.errors import InputError, warn
@@ -139,6 +138,8 @@ def _ranges(bounds: Any) -> dict[str, tuple[float, float]]:
 
 def _design(ranges: dict[str, tuple[float, float]], n: int, seed: int) -> np.ndarray:
     """Saltelli's `[set, point, input]`: two sets, then the first with each input of the second."""
+    from scipy import stats  # which is slow to import
+
     width = len(ranges)
     first, second = np.hsplit(
         stats.qmc.Sobol(2 * width, seed=seed).random_base2(int(math.log2(n))), 2
@@ -186,6 +187,8 @@ def _indices(values: np.ndarray, variable: str, least: float, seed: int) -> dict
         )
         found = np.zeros((2, inputs, 1 + _RESAMPLES))
     else:
+        from scipy import stats
+
         again = np.random.default_rng(seed).integers(n, size=(_RESAMPLES, n))
         # SciPy takes the sample and each resample as so many outputs of one function.
         sets = (values / spread)[:, np.vstack([np.arange(n), again])]

@@ -15,7 +15,7 @@ from palter._core.values import plain
 from palter._core.version import __version__
 from palter.models.draws import Draws
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Cell, Options, Outcome, adapts
+from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
 from palter.regret.sweeps.cells import run_cells
 
 #: The labels along each dimension.
@@ -71,6 +71,7 @@ class Study:
             done = run_cells(self.cells, client, checkpoint, advance)
         attrs = _provenance(done, self.cells[-1].options.seed)
         _warn(done, attrs["samples"])
+        _warn_of_few_samples(self.cells, done)
         left_out = max(outcome.left_out for outcome in done)
         return [done[place] for place in self.places], attrs | (
             {"left_out": left_out} if left_out else {}
@@ -154,4 +155,18 @@ def _warn(outcomes: Sequence[Outcome], samples: int) -> None:
         warn(
             f"regret_se is still {largest('regret_se'):.3g} after "
             f"{samples:,} samples. Raise samples= to reach target_se."
+        )
+
+
+def _warn_of_few_samples(cells: Sequence[Cell], outcomes: Sequence[Outcome]) -> None:
+    chosen = [
+        outcome.samples
+        for cell, outcome in zip(cells, outcomes, strict=True)
+        if outcome.samples and not (cell.options.samples or cell.options.target_se)
+    ]
+    if (fewest := min(chosen, default=USUAL_SAMPLES)) < USUAL_SAMPLES:
+        warn(
+            f"Monte Carlo drew {fewest:,} samples, as the usual {USUAL_SAMPLES:,} would take "
+            f"minutes. "
+            "Look at regret_se. To lower it, set samples=, or variance_reduction=True."
         )

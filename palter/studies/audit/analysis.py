@@ -172,6 +172,7 @@ def audit(
             epsilon=settings.epsilons,
             rewards=audit_truths.LISTED if by_claims else None,
             seed=settings.seed,
+            variance_reduction=True,
         )
 
     finding, elsewhere = _finding(buyer, wants, table[scored], claims), None

@@ -96,6 +96,11 @@ def _regret_if_told(buyer: Listener, wants: list[str]) -> float:
 
 def _expected(buyer: Listener, seller: Speaker) -> float:
     result = expected_regret(
-        buyer, seller, world=_world(buyer.prior), rewards="task", progress=False
+        buyer,
+        seller,
+        world=_world(buyer.prior),
+        rewards="task",
+        progress=False,
+        variance_reduction=True,
     )
     return result["regret"].item()
