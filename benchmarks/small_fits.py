@@ -31,6 +31,21 @@ def measured(draws):
     return means, np.array([np.std(each) for each in draws]) / np.sqrt(sizes), sizes
 
 
+def beside_numpyro(fit, log, given, python):
+    """Both posteriors as `measured`, which must agree, and all that the peer printed."""
+    states, said = (each.astype("Int64").fillna(-1).to_numpy(int).tolist() for each in log)
+    output = subprocess.check_output(
+        [python, Path(__file__).parent / "peers" / "with_numpyro.py"],
+        input=json.dumps(given | {"states": states, "said": said, "draws": DRAWS}).encode(),
+        env=os.environ | ONE_THREAD,
+    )
+    peer = json.loads(output.splitlines()[-1])
+    ours = measured([fit.idata["posterior"][name].values for name in peer["draws"]])
+    theirs = measured(list(peer["draws"].values()))
+    np.testing.assert_array_less(abs(ours[0] - theirs[0]), 4 * np.hypot(ours[1], theirs[1]))
+    return ours, theirs, peer
+
+
 def compare(family, python):
     world = pt.fit_prior(pt.datasets.ames())
     log = pt.simulate(world, pt.SelfServingSpeaker(prefers=True, lie=0.2, omit=0.6), 2000)
@@ -40,18 +55,8 @@ def compare(family, python):
         options |= {"listener": listener, "goal": next(iter(world.features))}
     seconds, fit = job.timed(lambda: pt.fit_speaker(*log, family, **options), 7)
 
-    states, said = (each.astype("Int64").fillna(-1).to_numpy(int).tolist() for each in log)
-    given = {"states": states, "said": said, "prior": world.table().tolist()}
-    output = subprocess.check_output(
-        [python, Path(__file__).parent / "peers" / "with_numpyro.py"],
-        input=json.dumps(given | {"family": family, "draws": DRAWS}).encode(),
-        env=os.environ | ONE_THREAD,
-    )
-    peer = json.loads(output.splitlines()[-1])
-    ours = measured([fit.idata["posterior"][name].values for name in peer["draws"]])
-    theirs = measured(list(peer["draws"].values()))
-    np.testing.assert_array_less(abs(ours[0] - theirs[0]), 4 * np.hypot(ours[1], theirs[1]))
-
+    given = {"prior": world.table().tolist(), "family": family, "repeats": 3}
+    ours, theirs, peer = beside_numpyro(fit, log, given, python)
     gain = ours[2].min() / seconds / theirs[2].min()
     ratios = gain * peer["seconds"], gain * (peer["seconds"] + peer["compiling"])
     print(

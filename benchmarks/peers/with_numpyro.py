@@ -60,9 +60,39 @@ def strategic(states, said, prior):
     return model
 
 
+def budgeted(states, said, prior):
+    """Up to two claims. `prior` has the truth of each claim in each sale, and then of the goal."""
+    budget, goal = (said >= 0).sum(1).max(), prior[:, -1]
+
+    def statements(table):
+        return np.concatenate([table == 0, table == 1], 1).astype(float)
+
+    weights = job.CHAIN_EPSILON + (1 - 2 * job.CHAIN_EPSILON) * statements(prior[:, :-1])
+    one = (goal @ weights / weights.sum(0) - goal.mean()) / goal.std()
+    two = ((weights.T * goal) @ weights / (weights.T @ weights) - goal.mean()) / goal.std()
+    claim = np.arange(len(one)) % states.shape[1]
+    pair, made = claim[:, None] < claim, statements(said)
+    lengths, lies = made.sum(1), (made * (1 - statements(states))).sum()
+    pushed = (made[lengths == 1] @ one).sum() + ((made @ (two * pair)) * made).sum()
+    false, visits = np.unique(1 - statements(states), axis=0, return_counts=True)
+
+    def model():
+        push = numpyro.sample("push", dist.Normal(0, 5))
+        lie = numpyro.sample("lie_penalty", dist.Normal(0, 10))
+        talk = numpyro.sample("length_penalty", dist.Normal(0, 5))
+        cost = jnp.exp(-talk) * (1 + false * jnp.expm1(-lie))
+        totals = 1 + cost @ jnp.exp(push * one)
+        if budget == 2:
+            totals += ((cost @ (jnp.exp(push * two) * pair)) * cost).sum(1)
+        logits = push * pushed - lie * lies - talk * lengths.sum()
+        numpyro.factor("said", logits - jnp.log(totals) @ visits)
+
+    return model
+
+
 if __name__ == "__main__":
     given = json.load(sys.stdin)
-    family = {"noisy": noisy, "strategic": strategic}[given["family"]]
+    family = {"noisy": noisy, "strategic": strategic, "budgeted": budgeted}[given["family"]]
     model = family(*(np.array(given[name]) for name in ("states", "said", "prior")))
 
     def run(key):
@@ -74,6 +104,6 @@ if __name__ == "__main__":
     key, start = jax.random.PRNGKey(0), time.process_time()
     compiled = jax.jit(run).lower(key).compile()
     compiling = time.process_time() - start
-    seconds, draws = job.timed(lambda: jax.block_until_ready(compiled(key)), 3)
+    seconds, draws = job.timed(lambda: jax.block_until_ready(compiled(key)), given["repeats"])
     draws = {name: each.tolist() for name, each in draws.items()}
     print(json.dumps({"seconds": seconds, "compiling": compiling, "draws": draws}))
