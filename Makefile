@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist wor
 
 DEMO := --wants "living_area >= 1500" --baseline 0.6 --epsilon 0
 
-.PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint notebooks refresh-notebooks wheel bench measure-reader
+.PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint docs notebooks refresh-notebooks wheel bench measure-reader
 
 demo: $(READY)
 	$(BIN)/palter audit palter/datasets/ames_sales.csv $(DEMO)
@@ -55,6 +55,11 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the site. Any warning, such as that of a broken link, is an error.
+docs: $(READY)
+	rm -rf site docs/reference/generated
+	$(BIN)/sphinx-build -q -W --keep-going -j auto -c docs . site
 
 # Runs the notebooks, two at a time, and leaves their files alone. refresh-notebooks stores the new
 # outputs. The one that needs the entailment model is skipped if the hub is out of reach.

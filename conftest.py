@@ -79,7 +79,9 @@ def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_o
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("PALTER_DATA"):
-        pytest.skip("Set PALTER_DATA to a folder of the public data: see docs/files-and-limits.md")
+        pytest.skip(
+            "Set PALTER_DATA to a folder of the public data: see docs/reference/files-and-limits.md"
+        )
 
 
 @pytest.fixture(scope="session")

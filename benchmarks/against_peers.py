@@ -1,6 +1,6 @@
 """Palter against pyAgrum, pgmpy, Pyro and memo, each on one thread and in its own environment.
 
-Checks that all agree, and writes the table and the plot in docs/performance.md.
+Checks that all agree, and writes the table and the plot in docs/reference/benchmarks.md.
 """
 
 import json
@@ -149,7 +149,7 @@ def report(times, cells, checks):
         missed = "" if met(value, sign, target) else " (missed)"
         lines.append(f"| {what} | {float(f'{value:.2g}'):,g}{missed} | {sign} {target:,} |")
     print(text := "\n".join(lines))
-    page = ROOT / "docs" / "performance.md"
+    page = ROOT / "docs" / "reference" / "benchmarks.md"
     marked = f"<!-- peers -->\n{text}\n<!-- /peers -->"
     page.write_text(re.sub("<!-- peers -->.*<!-- /peers -->", marked, page.read_text(), flags=re.S))
     figure = Figure((5.5, 3.6), layout="constrained")
@@ -163,7 +163,7 @@ def report(times, cells, checks):
         title="An exact sweep over 21 values of ε",
     )
     ax.legend(frameon=False)
-    figure.savefig(ROOT / "docs" / "scaling.png", dpi=110)
+    figure.savefig(ROOT / "docs" / "reference" / "scaling.png", dpi=110)
 
 
 if __name__ == "__main__":

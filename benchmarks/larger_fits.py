@@ -17,8 +17,8 @@ from small_fits import beside_numpyro
 
 import palter as pt
 
-#: The most CPU seconds for each budget, and the most times as long as a "noisy" listener's fit.
-MOST_SECONDS, MOST_TIMES = {1: 2, 2: 20}, 15
+#: The most CPU seconds for each budget, and for a fit of listeners.
+MOST_SECONDS, MOST_FOR_LISTENERS = {1: 2, 2: 20}, 6
 
 
 def seller(budget, python):
@@ -70,8 +70,11 @@ def listeners(family):
 
     ours, plain = seconds(family), seconds("noisy")
     name = getattr(family, "__name__", family)
-    print(f"listeners, {name}: {ours:.1f} s, {ours / plain:.1f} times noisy (at most {MOST_TIMES})")
-    return ours / plain <= MOST_TIMES
+    print(
+        f"listeners, {name}: {ours:.1f} s (at most {MOST_FOR_LISTENERS}), or {ours / plain:.1f} "
+        f"times noisy"
+    )
+    return ours <= MOST_FOR_LISTENERS
 
 
 if __name__ == "__main__":

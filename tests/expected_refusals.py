@@ -115,13 +115,13 @@ NO_ANSWER = [
     ),
     Refusal(
         "The log is of features, and the listener hears sentences.",
-        ["score_table", "fit_speaker"],
+        ["score_table", "fit_speaker", "causes", "learning_curve"],
         ["one sentence"],
         "Sentences come as one column",
     ),
     Refusal(
         "The log is of sentences, and nothing that the verb is given says what they mean.",
-        ["score_table", "fit_speaker"],
+        ["score_table", "fit_speaker", "causes", "learning_curve"],
         ["only the speaker has a vocabulary"],
         "Unknown feature 'sentence'",
     ),
@@ -130,6 +130,7 @@ NO_ANSWER = [
         "of these verbs are tried on a log, which `simulate` makes with no listener.",
         [
             *("simulate", "score_table", "rank_claims", "fit_prior", "fit_speaker"),
+            *("causes", "learning_curve"),
             *("conversation_regret", "simulate_conversations", "turning_points", "safest_epsilon"),
         ],
         ["adapting speaker"],

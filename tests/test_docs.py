@@ -1,4 +1,4 @@
-"""Every example in the README and the docs runs, and every link and public name is there."""
+"""Every example in the README and the docs runs, and prints what the page says that it does."""
 
 import os
 import re
@@ -9,50 +9,69 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import palter as pt
-
 from scripted import any_model
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
+#: Printed after each Python example, to tell their outputs apart.
+END = "\f"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+def examples(page, language):
+    """Each block of code, with the output that is shown below it, or else ""."""
+    pattern = rf"^```{language}\n(.*?)^```\n(?:\n```output\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.M | re.S)
+
+
+def printed(page, folder):
+    """What each Python example prints, and then each shell example."""
+    cars = {"serviced": ["yes", "no", "yes", "no"], "rusty": ["no", "yes", "yes", "yes"]}
+    pd.DataFrame(cars).assign(mpg=[33.5, 24.1, 28.0, 19.7]).to_excel(
+        folder / "cars.xlsx", index=False
+    )
+    (folder / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
+    program = "".join(f"{code}print(end={END!r})\n" for code, _ in examples(page, "python"))
+    (folder / "page.py").write_text(program, "utf-8")
+    settings = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    settings |= {"MPLBACKEND": "agg", "PALTER_DATA": str(Path(os.environ["PALTER_DATA"]).resolve())}
+    options = {"cwd": folder, "env": os.environ | settings, "capture_output": True, "text": True}
+
+    def run(command):
+        done = subprocess.run(command, shell=True, **options)
+        assert done.returncode == 0, f"{command}\n{done.stderr[-2000:]}"
+        return done.stdout
+
+    outputs = run("python page.py").split(END)[:-1]
+    for code, _ in examples(page, "sh"):
+        lines = (line for line in code.splitlines() if not line.startswith("make "))
+        outputs.append("".join(map(run, lines)))
+    return outputs
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "(?:python|sh)")], ids=lambda p: p.name
+    "page", [p for p in PAGES if examples(p, "(?:python|sh)")], ids=lambda p: p.name
 )
-def test_the_examples_run(page, server, public_data, tmp_path):
+def test_the_examples_run_and_print_what_is_shown(page, server, public_data, tmp_path):
+    """A page may show just the start of an output. Sampled numbers vary a little by processor."""
     server.answer = any_model
-    cars = {"serviced": ["yes", "no", "yes", "no"], "rusty": ["no", "yes", "yes", "yes"]}
-    table = pd.DataFrame(cars).assign(mpg=[33.5, 24.1, 28.0, 19.7])
-    table.to_excel(tmp_path / "cars.xlsx", index=False)
-    (tmp_path / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    lines = "".join(blocks(page, "sh")).splitlines()
-    commands = ["python page.py", *(line for line in lines if not line.startswith("make "))]
-    settings = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    settings |= {"MPLBACKEND": "agg", "PALTER_DATA": str(Path(os.environ["PALTER_DATA"]).resolve())}
-    for command in commands:
-        options = {"cwd": tmp_path, "env": os.environ | settings, "capture_output": True}
-        run = subprocess.run(command, shell=True, text=True, **options)
-        assert run.returncode == 0, f"{command}\n{run.stderr[-2000:]}"
+    shown = [output for kind in ("python", "sh") for _, output in examples(page, kind)]
+    for expected, found in zip(shown, printed(page, tmp_path), strict=True):
+        words, numbers = (
+            NUMBER.sub(" ", expected).split(),
+            list(map(float, NUMBER.findall(expected))),
+        )
+        assert NUMBER.sub(" ", found).split()[: len(words)] == words
+        found_numbers = list(map(float, NUMBER.findall(found)))[: len(numbers)]
+        assert found_numbers == pytest.approx(numbers, rel=0.05, abs=0.011)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
-
-
-def test_every_public_name_is_listed():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    modules = (pt, pt.datasets, pt.scenarios, pt.negotiation, pt.detection)
-    assert {name for module in modules for name in module.__all__} - words == {"__version__"}

@@ -377,7 +377,11 @@ SLOW_VERBS = {
     ),
     "causes": lambda c: pt.causes(c.listener, *c.log, reward=c.reward),
     "compare_speakers": lambda c: pt.compare_speakers(
-        c.listener, c.log[0], {"a": c.speaker}, reward=c.reward, world=c.world
+        c.listener,
+        LOG[0] if callable(c.speaker) else c.log[0],
+        {"a": c.speaker},
+        reward=c.reward,
+        world=c.world,
     ),
     "learning_curve": lambda c: pt.learning_curve(
         c.listener, *c.log, "noisy", sizes=[10], repeats=1, prior=c.prior, draws=10, warmup=20

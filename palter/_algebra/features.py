@@ -100,7 +100,7 @@ class Feature:
     def counts(self) -> bool:
         """Whether it is no measurement, but has a few whole numbers in order, as bedrooms have."""
         whole = not self.number and all(type(value) is int for value in self.values)
-        return whole and len(self.values) > 2 and bool((np.diff(self.values) > 0).all())
+        return whole and len(self.values) > 2 and bool((np.diff(np.array(self.values)) > 0).all())
 
     @property
     def wide(self) -> bool:

@@ -106,14 +106,14 @@ def learning_curve(
             for place, size in enumerate(sizes[1:], 1):
                 past, rest = np.sort(order[:size]), order[size:]
                 labels = table.index[rows[past]]
-                options = {
+                options: dict[str, Any] = {
                     "listener": listener,
                     "seed": int(random.integers(2**31)),
                     "progress": False,
                 }
                 options |= {} if people is None else {"speaker_id": people[rows[past]]}
-                seen = (each.iloc[past].set_axis(labels) for each in (truths, log))
-                fit = fit_speaker(*seen, family, **options | fit_options)
+                were, told = (each.iloc[past].set_axis(labels) for each in (truths, log))
+                fit = fit_speaker(were, told, family, **options | fit_options)
                 found[place, repeat, rest] = regrets(
                     inquiry.listener.replace(assumes=fit.speaker), rest
                 )

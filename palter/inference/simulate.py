@@ -63,7 +63,7 @@ def _rows_of(table: pd.DataFrame, speaker: Speaker) -> Joint:
     space = speaker._own_space
     if space is None or not space.names.keys() <= set(table.columns):
         warn_of_counts_in_world(table, ())
-        space = infer_space(table, raw=True)
+        space = infer_space(table, weighted=True, raw=True)  # in which no value need repeat
     else:
         warn_of_counts_in_world(table, space.names)
     space = space.including(coding.numbers_in(table, space), isinstance(speaker.vocabulary, Claims))

@@ -32,6 +32,8 @@ class AppealSpeaker(Speaker):
         per_feature: The most statements that it may make about any one feature.
     """
 
+    appeals: Mapping[str, Mapping[Hashable, float]]
+
     def __init__(
         self,
         appeals: Mapping[str, Mapping[Hashable, float]],

@@ -178,8 +178,8 @@ def score(
     if isinstance(state, pd.Series) and state.index.is_unique:
         state = dict(zip(state.index, state.array, strict=True))  # as a Series is slow to look in
     listener = bind(listener, world=state, said=utterances, questions=questions)
-    usual = isinstance(rewards, str | None) and engine == "auto" and device == "cpu"
-    if usual and not isinstance(listener.prior._joint, SampledJoint):  # whose caches grow
+    sampled = isinstance(listener.prior._joint, SampledJoint)  # its caches must not be kept
+    if isinstance(rewards, str | None) and (engine, device) == ("auto", "cpu") and not sampled:
         scorer = _kept_scorer(listener, rewards)
     else:
         scorer = Scorer.of(listener, rewards, engine, device=device)

@@ -140,7 +140,7 @@ def _controls(audit: Audit, found: Finding) -> str:
         " With each column shuffled on its own, which breaks the links between columns, the same "
         f"seller gives {signed(shuffled['regret'].item())} (the mean of {found.shuffles} shuffles)."
     )
-    if not (harms(shuffled) or shuffled["regret"] > row["regret"] / 2):
+    if not _explained_by_chance(shuffled, row["regret"]):
         return f"{text} So the harm comes from the way that the columns go together."
     means = "her own beliefs" if audit.beliefs else "chance patterns in the table"
     return (
@@ -181,7 +181,10 @@ def other_baselines(audit: Audit) -> list[Section]:
         f"interval of her regret is above 0. Her own baseline is {found.baseline:g}, and "
         f"{len(tried)} were tried, from {tried[0]:g} to {tried[-1]:g}."
     )
-    if found.shuffles and (chance := runs(harms(result.sel(table="shuffled")))):
+    real = result["regret"].sel(table="real")
+    if found.shuffles and (
+        chance := runs(_explained_by_chance(result.sel(table="shuffled"), real))
+    ):
         text += (
             f" Shuffled columns give harm too {spans(chance, 'baselines')}, so there correlation "
             "is not the cause."
@@ -201,3 +204,9 @@ def _claims(budget: int, before: str = "", kind: str = "") -> str:
 def _interval(row: pd.Series) -> str:
     margin = Z * row["regret_se"]
     return f"{signed(row['regret'] - margin)} to {signed(row['regret'] + margin)}"
+
+
+def _explained_by_chance(shuffled: xr.Dataset, real: Any) -> xr.DataArray:
+    """Where shuffled columns give half of the real harm, or surely give harm and a tenth of it."""
+    regret = shuffled["regret"]
+    return ((regret > real / 2) & (real > 0)) | (harms(shuffled) & (regret > real / 10))

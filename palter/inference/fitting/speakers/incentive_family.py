@@ -1,6 +1,7 @@
 """The family of `StrategicSpeaker`s."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -75,10 +76,12 @@ class StrategicFamily(SoftmaxFamily):
         return super().report(self._parameters(sites) | sites)
 
     def speaker(self, sites: Sites) -> Speaker:
-        given = {name: float(value) for name, value in self._parameters(sites).items()}
+        given: dict[str, Any] = {
+            name: float(value) for name, value in self._parameters(sites).items()
+        }
         return StrategicSpeaker(
             self.listener, goal=self.goal, ordered=self.ordered, **given, **self._rules.limits
-        )  # type: ignore[arg-type]
+        )
 
     def _parameters(self, sites: Sites) -> Sites:
         """The arguments of `StrategicSpeaker`, from the three weights that are sampled."""
@@ -131,7 +134,7 @@ class StrategicFamily(SoftmaxFamily):
         push, length = sites["push"][..., None], sites["length_penalty"][..., None]
         return push * (incentives.shifts / incentives.spread) - length * incentives.menu.lengths
 
-    def _distances(self, states: ByContent) -> Callable[..., Tensor]:  # type: ignore[override]
+    def _distances(self, states: ByContent) -> Callable[..., Tensor]:
         return self._incentives.distances_in(states)
 
     def _logits(self, cases: Cases) -> LogLikelihood:
