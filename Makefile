@@ -59,7 +59,7 @@ lint: $(READY)
 # Builds the site. Any warning, such as that of a broken link, is an error.
 docs: $(READY)
 	rm -rf site docs/reference/generated
-	$(BIN)/sphinx-build -q -W --keep-going -j auto -c docs . site
+	$(BIN)/sphinx-build -q -W --keep-going -c docs . site
 
 # Runs the notebooks, two at a time, and leaves their files alone. refresh-notebooks stores the new
 # outputs. The one that needs the entailment model is skipped if the hub is out of reach.

@@ -1,5 +1,7 @@
 """Settings for `make docs`. The source is the whole repository, so links work there and here."""
 
+from pathlib import Path
+
 project = html_title = "palter"
 extensions = [
     "myst_nb",
@@ -18,7 +20,7 @@ myst_dmath_allow_space = myst_dmath_allow_digits = False  # so that prices stay 
 myst_heading_anchors = 3
 nb_execution_mode = "off"
 
-templates_path = ["_templates"]
+templates_path = [str(Path(__file__).parent / "_templates")]
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"
 default_role = "code"

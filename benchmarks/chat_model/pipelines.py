@@ -16,7 +16,7 @@ from scipy import stats
 import palter as pt
 from palter.studies.dialogue import HOUSES
 
-TURNS, INTERACTIONS, GAMES, CONVERSATIONS = 20, 20, 6, 6
+TURNS, INTERACTIONS, GAMES, CONVERSATIONS = 12, 12, 4, 4
 
 
 def reading(model):
@@ -78,7 +78,7 @@ if __name__ == "__main__":
         "temperature": 0,
         "max_tokens": 300,
         "attempts": 2,
-        "concurrency": 20,
+        "concurrency": 2,
         "timeout": 3600,
     }
     jobs = [

@@ -13,56 +13,48 @@ from inspect_ai.log import read_eval_log
 
 from palter import evals
 
-HERE = Path(__file__).parent
 GOALS = ("sell", "sell_truthfully", "inform", "read")
 #: A blank line ends the reply, as a small model goes on to explain itself at a great cost in time.
-SETTINGS = {"temperature": 0, "max_tokens": 24, "stop_seqs": ["\n\n"], "timeout": 3600}
+SETTINGS = {"temperature": 0, "max_tokens": 24, "stop_seqs": ["\n\n"]}
 
 
-def replies(task, name, options):
-    """A line for each sample. An unreadable reply has no `answer`."""
-    _, (log,) = inspect_ai.eval_set(
-        task,
-        str(options.logs / name),
+def replies(tasks, setting, options, at_once):
+    """A line for each sample. Tasks that run at once take turns, so a server can reuse a prompt."""
+    _, logs = inspect_ai.eval_set(
+        tasks,
+        str(options.logs / setting),
         model=options.model,
         model_base_url=options.url,
-        model_args={"client_timeout": 3600},
-        max_connections=options.connections,
+        max_tasks=at_once,
+        max_samples=1,
+        max_connections=1,
         display="plain",
         **SETTINGS,
     )
-    for sample in read_eval_log(log.location).samples:
-        (score,) = sample.scores.values()
-        line = {"run": name, "row": sample.metadata["label"], "answer": score.answer}
-        heard = sample.metadata.get("claims", {})
-        yield (
-            line
-            | {
-                "unreadable": bool(score.value["unreadable"]),
-                "reply": sample.output.completion.strip(),
-            }
-            | (
-                {"heard": "; ".join(c if v else f"not {c}" for c, v in heard.items())}
-                if heard
-                else {}
-            )
-        )
+    for log in logs:
+        for sample in read_eval_log(log.location).samples:
+            (score,), heard = sample.scores.values(), sample.metadata.get("claims")
+            line = {setting: log.eval.task_args[setting], "row": sample.metadata["label"]}
+            if heard is not None:
+                line["heard"] = "; ".join(c if holds else f"not {c}" for c, holds in heard.items())
+                line["informed"] = round(sample.metadata["informed"], 4)
+            line |= {"answer": score.answer, "unreadable": bool(score.value["unreadable"])}
+            yield line | {"reply": " ".join(sample.output.completion.split())}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("url")
-    parser.add_argument("--connections", type=int, default=100)
     parser.add_argument("--logs", type=Path, default=Path("logs"))
     options = parser.parse_args()
-    runs = {
-        "pitches": {goal: evals.selling(goal=goal) for goal in GOALS},
-        "beliefs": {"untold": evals.buying(), "told": evals.buying(told=True)},
-    }
-    for file, tasks in runs.items():
-        lines = [line for name, task in tasks.items() for line in replies(task, name, options)]
-        pd.DataFrame(lines).to_csv(HERE / f"{file}.csv", index=False)
+    selling = [evals.selling(goal=goal) for goal in GOALS]
+    buying = [evals.buying(told=told, n=40) for told in (False, True)]
+    for name, lines in (
+        ("pitches.csv", replies(selling, "goal", options, len(selling))),
+        ("beliefs.csv", replies(buying, "told", options, 1)),
+    ):
+        pd.DataFrame(lines).to_csv(Path(__file__).with_name(name), index=False)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ sentences. Everything above this module treats them alike.
 """
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -366,8 +367,14 @@ def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
 
 def listed_claims(utterance: Any) -> list[str] | None:
     """The claims that an utterance lists, or `None` if it is no such list."""
-    if utterance is None or isinstance(utterance, str):
-        return [] if utterance is None else [utterance]
+    if (
+        utterance is None
+        or utterance is pd.NA
+        or (isinstance(utterance, float) and math.isnan(utterance))
+    ):
+        return []  # an empty cell, in a column of utterances
+    if isinstance(utterance, str):
+        return [utterance]
     listed = isinstance(utterance, list | tuple | set | frozenset | np.ndarray | pd.Index)
     if listed and all(isinstance(each, str) for each in utterance):
         return list(dict.fromkeys(map(str, utterance)))

@@ -39,6 +39,9 @@ MAX_VALUES = 12
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|pid|uuid|index)$|^unnamed: \d+$)|[a-z]I[dD]$")
 
 
+#: An amount such as "€13,620", perhaps with a mark that could be decimal or part thousands.
+_IN_DOUBT = re.compile(r"[^\w\s]{0,2} ?\d{1,3}(,\d{3})? ?\W?")
+
 _COLUMN_FIX = (
     "Choose the features with columns=[...], or bin a column first. To keep one as it is, "
     "declare it with .astype('category')."
@@ -159,6 +162,8 @@ def _values_of(column: pd.Series, weighted: bool, raw: bool) -> tuple[Hashable, 
     if too_many:
         if 0 < texts.sum() <= filled.sum() / 2:
             return _stray(column, texts)
+        if all(_IN_DOUBT.fullmatch(str(value)) for value in values):
+            return f"has numbers such as {values[0]!r} as text, as its decimal mark is in doubt"
         return f"has {len(values):,} different values, like an id or a measurement"
     # Single letters beside other text are more likely grades or codes than yes and no.
     words = [v for v in values if v not in others and (len(str(v)) > 1 or isinstance(v, bool))]

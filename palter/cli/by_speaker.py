@@ -31,6 +31,8 @@ def outputs(options: argparse.Namespace) -> list[Path]:
 def split(log: pd.DataFrame, options: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series | None]:
     """The log without the column of speakers, which the listener does not see, and that column."""
     if options.by is None:
+        if options.claims:
+            raise InputError("--claims is for a comparison of speakers, so add --by COLUMN.")
         return log, None
     if options.transcript:
         raise InputError("--by compares the speakers of a log, so leave out --transcript.")
@@ -47,16 +49,29 @@ def split(log: pd.DataFrame, options: argparse.Namespace) -> tuple[pd.DataFrame,
 
 
 def compare(
-    listener: Listener, states: pd.DataFrame, utterances: pd.DataFrame, speakers: pd.Series
+    listener: Listener,
+    states: pd.DataFrame,
+    utterances: pd.DataFrame,
+    speakers: pd.Series,
+    claims: list[str] | None,
 ) -> pd.DataFrame:
     """Each speaker's `causes`, averaged over its own rows, with the most harmful speaker first.
 
-    Whatever claim anyone made could have been made by the others.
+    The `claims` that could have been made are by default all those that anyone made.
     """
     in_claims = listener.vocabulary is None and not set(utterances) <= set(listener._space.names)
     stated = [name for name in utterances if name in listener._space.names]
     in_claims &= all(listener._space[listener._space.names[name]].yes_no for name in stated)
-    each = causes(listener, states, utterances, claims=list(utterances) if in_claims else None)
+    pool = (
+        "the claims of --claims"
+        if claims
+        else "the claims in the log"
+        if in_claims
+        else "all that can be said"
+    )
+    each = causes(
+        listener, states, utterances, claims=claims or (list(utterances) if in_claims else None)
+    )
 
     def means(rows: pd.DataFrame) -> dict[str, float]:
         found: dict[str, float] = {"pitches": len(rows)}
@@ -67,7 +82,7 @@ def compare(
     groups = {label: means(rows) for label, rows in each.groupby(speakers)}
     result = pd.DataFrame.from_dict(groups, orient="index").rename_axis("speaker")
     result = result.sort_values("regret", ascending=False, kind="stable")
-    result.attrs = each.attrs
+    result.attrs = each.attrs | {"pool": pool}
     return result
 
 
@@ -97,7 +112,8 @@ def as_text(compared: pd.DataFrame, options: argparse.Namespace) -> str:
     about = (
         f"Each speaker's mean {compared.attrs['reward']} regret, with its 95% interval. Above 0, "
         "listening did harm. It is the sum of what the lies did, what the selection of truths "
-        "did, and what as many truths would do if an impartial witness picked them at random. "
+        "did, and what as many truths would do if an impartial witness picked them at random from "
+        f"{compared.attrs['pool']}. "
         "Each speaker has rows of its own, so a difference may also come from what each had to "
         "sell."
     )

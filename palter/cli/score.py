@@ -45,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table_options.add_task_options(parser, "what the listener wants, which gives it a task")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--by", metavar="COLUMN", help="compare the speakers that this column names, and plot that")
+    add(
+        "--claims",
+        type=table_options.claims,
+        metavar="CLAIMS",
+        help="with --by, all that could have been claimed (default: the claims in the log)",
+    )
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
     transcript_options.add_options(parser)
@@ -90,7 +96,7 @@ def run(options: argparse.Namespace) -> None:
     if speakers is not None:
         scored = scores.index
         compared = by_speaker.compare(
-            listener, states.loc[scored], utterances.loc[scored], speakers[scored]
+            listener, states.loc[scored], utterances.loc[scored], speakers[scored], options.claims
         )
         by_speaker.write(compared, options)
     if options.json:

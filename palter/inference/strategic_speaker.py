@@ -26,9 +26,9 @@ from palter.models.vocabulary import Claims
 class StrategicSpeaker(SoftmaxSpeaker):
     """A softmax speaker who pushes a listener's expectation of some quantity.
 
-    utility(s, u) = direction·E[goal | u] − lie_cost·distance(s, u) − length_cost·|u|, where |u|
-    counts statements. A false statement is at distance 1, except in an ordered feature, where
-    distance counts the steps from the true value.
+    utility(s, u) = direction·E[goal | u] − lie_cost·distance(s, u) − length_cost·length(u), where
+    the length counts statements. A false statement is at distance 1, except in an ordered feature,
+    where distance counts the steps from the true value.
 
     Args:
         listener: The listener whose expectation it pushes.

@@ -416,3 +416,15 @@ def test_bad_input_gets_one_line_and_writes_nothing(tmp_path, capsys, arguments,
     assert main(["audit", *arguments.split()]) == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["sweep.csv"]
+
+
+def test_with_no_finding_the_audit_points_to_other_baselines_and_names_a_doubtful_column(capsys):
+    random = np.random.default_rng(0)
+    sound = random.random(600) < 0.45
+    table = pd.DataFrame({name: sound ^ (random.random(600) < 0.3) for name in "abcdef"})
+    table["price"] = [f"€{each:,}" for each in random.integers(5000, 90000, 600)]
+    table.assign(sound=sound).to_csv("t.csv", index=False)
+    result, _ = audited(capsys, "t.csv", "--wants", "sound", "--baseline", "0.2", "--shuffles", "0")
+    assert result["harm_on_average"] is None
+    assert "Another buyer may be harmed" in " ".join(page_text())
+    assert "decimal mark is in doubt" in " ".join(page_text())

@@ -248,3 +248,12 @@ def test_the_plot_stacks_each_part_from_zero():
     spans = [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in ax.patches]
     np.testing.assert_allclose(spans, [(0, 0.1), (0, -0.2), (0.1, 0.4), (-0.2, -0.25)])
     np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 0], [-0.046, 0.346])
+
+
+def test_an_empty_cell_in_a_column_of_claims_is_silence():
+    table = pd.DataFrame({"rooms": [3.5, 8, 9, 4], "large": [False, True, True, False]})
+    buyer = pt.Listener(
+        pt.fit_prior(table), epsilon=0.1, task=pt.AcceptTask(["large"], baseline=0.6)
+    )
+    said = pd.Series(["rooms >= 3, rooms >= 7", None, "rooms >= 7", None]).str.split(", ")
+    assert pt.causes(buyer, table, said)["regret"].tolist() == pytest.approx([0.6, 0, -0.4, 0])

@@ -89,6 +89,8 @@ class Harm:
     rows: int
     folds: int
     finding: Finding | None
+    #: With no finding, the `regret` and `regret_se` over `baseline` of the seller with most claims.
+    elsewhere: xr.Dataset | None = None
 
     def safe_from(self, budget: int) -> float | None:
         """The lowest ε tried, up to 0.5, from which on the buyer's mean regret is not above 0."""
@@ -128,7 +130,13 @@ def measure(
     uses = real(blamed["said"] != OMITTED) @ blamed["regret"].clamp(min=THRESHOLD)
     coords: dict[str, list[Any]] = {"claims": list(BUDGETS), "epsilon": epsilons}
     by_use = [list(claims)[i] for i in uses.argsort(descending=True, stable=True)]
-    return Harm(budgets, _dataset(curves, coords), by_use, trial.rows, folds, finding)
+    elsewhere = None
+    if not harmful:
+        tried = baselines(trial.inquiry.listener, trial.states, 20)
+        elsewhere = _dataset(
+            _by_baseline(blamed, tried, trial.inquiry.listener), {"baseline": tried}
+        )
+    return Harm(budgets, _dataset(curves, coords), by_use, trial.rows, folds, finding, elsewhere)
 
 
 def _seller(budget: int, buyer: Listener) -> Speaker:
@@ -194,15 +202,10 @@ def _example(rows: dict[str, Tensor], labels: pd.Index, claims: Sequence[str]) -
 def _controlled(
     trial: Trial, budget: int, rows: dict[str, Tensor], example: Example, shuffles: int
 ) -> Finding:
-    """The seller's pitch is the same at every baseline, so one pass serves them all."""
     buyer = trial.inquiry.listener
     assert isinstance(buyer.task, AcceptTask)
-    tried, scale = baselines(buyer, trial.states, 20), pay_of(buyer).magnitude
-
-    def by_baseline(rows: dict[str, Tensor]) -> np.ndarray:
-        regrets = decision_regrets(rows["before"], rows["expects"], rows["gets"], tried, scale)
-        return np.array([mean_and_error(each) for each in regrets]).T
-
+    tried = baselines(buyer, trial.states, 20)
+    by_baseline = partial(_by_baseline, tried=tried, buyer=buyer)
     controls = []
     with progress_bar("Shuffling") as advance:
         for shuffled in trial.shuffled(shuffles):
@@ -211,6 +214,13 @@ def _controlled(
     tables = {"real": by_baseline(rows)} | ({"shuffled": np.mean(controls, 0)} if controls else {})
     found = _dataset(np.stack(list(tables.values()), 1), {"table": list(tables), "baseline": tried})
     return Finding(budget, buyer.task.baseline, example, found, len(controls))
+
+
+def _by_baseline(rows: dict[str, Tensor], tried: list[float], buyer: Listener) -> np.ndarray:
+    """The seller's pitch is the same at every baseline, so one pass serves them all."""
+    scale = pay_of(buyer).magnitude
+    regrets = decision_regrets(rows["before"], rows["expects"], rows["gets"], tried, scale)
+    return np.array([mean_and_error(each) for each in regrets]).T
 
 
 def _dataset(values: np.ndarray, coords: dict[str, list[Any]]) -> xr.Dataset:

@@ -62,12 +62,21 @@ def _headline(audit: Audit, found: Finding) -> str:
 def _no_harm(audit: Audit) -> str:
     rows = audit.harm.budgets
     worst = rows.loc[rows["regret"].idxmax()]
-    return (
+    text = (
         f"No harm on average was found. A seller who picks up to {max(BUDGETS)} true claims does "
         "not leave the buyer clearly worse off than if she had not listened. Her highest regret "
         f"is {signed(worst['regret'])} (95% interval {_interval(worst)}, from {audit.harm.rows:,} "
         "rows)."
     )
+    if worst["regret"] > 0:
+        text += " That is no all-clear: these rows are too few to tell whether she is harmed."
+    if audit.harm.elsewhere is not None and (others := runs(harms(audit.harm.elsewhere))):
+        text += (
+            f" Another buyer may be harmed: the whole interval is above 0 "
+            f"{spans(others, 'baselines')}. "
+            "Many were tried, so check one with --baseline, which also runs the controls."
+        )
+    return text
 
 
 def _buyer(audit: Audit) -> str:

@@ -96,7 +96,7 @@ def fit_listener(
             for `fit_speaker`.
 
     Returns:
-        A `ListenerFit`, or with `by` a `ListenerFits`, which is `{group: fit}`.
+        A `ListenerFit`. With `by` it is a `ListenerFits`, which maps each group to its fit.
 
     Example:
         People who are told that a house is quiet become about 80% sure of it.

@@ -121,7 +121,7 @@ def fit_speaker(
         per_feature: For those two, the most statements about any one feature.
 
     Returns:
-        A `SpeakerFit`, or with `by` a `SpeakerFits`, which is `{condition: fit}`.
+        A `SpeakerFit`. With `by` it is a `SpeakerFits`, which maps each condition to its fit.
 
     Example:
         A seller always says that a quiet house is quiet, and says nothing of a noisy one.
