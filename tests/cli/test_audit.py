@@ -307,9 +307,9 @@ def test_a_belief_harms_where_no_column_tells_anything(capsys):
     table = pd.DataFrame(np.random.default_rng(0).random((500, 3)) < 0.4, columns=[*"ab", "sound"])
     table.to_csv("t.csv", index=False)
     options = ["--wants", "sound", "--believes", "sound given a = 0.9", "--believes", "sound=0.4"]
-    result, _ = audited(capsys, "t.csv", *options, "--shuffles", "19")
+    result, _ = audited(capsys, "t.csv", *options, "--baseline", "0.6", "--shuffles", "19")
     found = result["harm_on_average"]
-    assert found["regret"] == pytest.approx((table["a"] * (0.7 - table["sound"])).mean())
+    assert found["regret"] == pytest.approx((table["a"] * (0.6 - table["sound"])).mean())
     assert found["prior"] == pytest.approx(found["regret"])
     assert "correlation is not the cause" in " ".join(page_text())
     assert audited(capsys, *shlex.split(result["command"])[2:])[0] == result

@@ -36,7 +36,7 @@ def test_what_cannot_be_drawn_is_explained(options, message):
 @pytest.mark.filterwarnings("ignore:This log cannot")
 @pytest.mark.parametrize("family", ["strategic", "appeal"])
 def test_500_pitches_teach_a_buyer_nearly_all_about_a_seller_of_77_claims(family):
-    sales = pt.datasets.ames_sales().drop(columns="frontage")
+    sales = pt.datasets.ames_sales().drop(columns="frontage").astype({"neighbourhood": "category"})
     claims = pt.Claims.from_table(sales, without=["living_area"])
     task = pt.AcceptTask(["living_area >= 1500"], baseline=0.6)
     held_out = np.arange(len(sales)) % 2 == 0

@@ -144,6 +144,6 @@ def test_the_command_finds_a_lie(tmp_path, monkeypatch, capsys):
 @pytest.mark.usefixtures("reader")
 def test_the_example_in_the_docs():
     """It is fenced as "py", so that the other examples on its page run without the download."""
-    page = (TESTS.parent / "docs" / "language-models.md").read_text("utf-8")
+    page = (TESTS.parent / "docs" / "guides" / "reading-text.md").read_text("utf-8")
     exec(page.partition("```py\n")[2].partition("```")[0], names := {"pt": pt})
     assert names["found"]["utterance"][0] == {"garage": False, "quiet": True}
