@@ -175,7 +175,7 @@ def score(
     """
     checks.instance(listener, Listener, "listener")
     questions = checks.reusable(questions)
-    if isinstance(state, pd.Series) and state.index.is_unique:
+    if isinstance(state, pd.Series) and state.index.tolist() == list(listener._space.names):
         state = dict(zip(state.index, state.array, strict=True))  # as a Series is slow to look in
     listener = bind(listener, world=state, said=utterances, questions=questions)
     sampled = isinstance(listener.prior._joint, SampledJoint)  # its caches must not be kept
