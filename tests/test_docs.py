@@ -31,7 +31,8 @@ def printed(page, folder):
         folder / "cars.xlsx", index=False
     )
     (folder / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
-    program = "".join(f"{code}print(end={END!r})\n" for code, _ in examples(page, "python"))
+    end = f"if __name__ == '__main__': print(end={END!r})\n"  # and not in a cluster's workers
+    program = "".join(code + end for code, _ in examples(page, "python"))
     (folder / "page.py").write_text(program, "utf-8")
     settings = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     settings |= {"MPLBACKEND": "agg", "PALTER_DATA": str(Path(os.environ["PALTER_DATA"]).resolve())}
