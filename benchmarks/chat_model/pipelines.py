@@ -78,7 +78,7 @@ if __name__ == "__main__":
         "temperature": 0,
         "max_tokens": 300,
         "attempts": 2,
-        "concurrency": 2,
+        "concurrency": 4,
         "timeout": 3600,
     }
     jobs = [
