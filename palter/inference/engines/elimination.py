@@ -13,7 +13,9 @@ from palter._algebra.likelihood import Turn
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import BLOCK
+from palter._algebra.tree_messages import TreeMessages
 from palter._core.errors import InputError, TooLargeError
+from palter._core.immutable import memoised
 from palter._core.limits import require_memory
 from palter.inference.engines.engine import Engine, Job, Posteriors
 from palter.inference.engines.local_evidence import (
@@ -58,17 +60,27 @@ def _plan(prior: Joint) -> Elimination:
     return prior.elimination
 
 
+_tree = memoised(TreeMessages.of)
+
+
 def _block(plan: Elimination) -> int:
     """How many sets of evidence to eliminate at once."""
-    return max(1, min(16 * BLOCK // plan.cost, 4096))
+    return max(1, min(16 * BLOCK // plan.cost, 8192))
 
 
 class _Eliminated(LocalPosteriors):
     def __init__(self, prior: FactoredJoint, turns: Sequence[Turn], device: torch.device) -> None:
         super().__init__(prior, turns, device)
         self._plan = _plan(prior)
-        self._solved = self._plan.forward(self._evidence.to(device))
         self.impossible = self._log_total.isneginf()
+
+    @cached_property
+    def _solved(self) -> tuple[Tensor, Tensor]:
+        """ln Z and the marginals: in probabilities where that is safe, or else in logarithms."""
+        if (tree := _tree(self._plan)) and (solved := tree.solve(self._heard().to(self.device))):
+            return solved
+        log_z, conditionals = self._plan.forward(self._evidence.to(self.device))
+        return log_z, self._plan.marginals(conditionals)
 
     @cached_property
     def _log_z(self) -> Tensor:
@@ -76,7 +88,7 @@ class _Eliminated(LocalPosteriors):
 
     @cached_property
     def _by_member(self) -> Tensor:
-        return self._plan.marginals(self._solved[1]).cpu()
+        return self._solved[1].cpu()
 
     def mean(self, statistic: Statistic) -> Tensor:
         """A function of a few features is summed over their values, with each fixed in turn."""

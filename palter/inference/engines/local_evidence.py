@@ -34,8 +34,13 @@ class LocalPosteriors(Posteriors):
         likelihood = turns[0].likelihood
         self._shape = likelihood.cells, likelihood.members, len(turns[0].said)
         self._weights = likelihood.weights.table
-        first, *later = (turn.likelihood.evidence(turn.said) for turn in turns)
-        self._evidence = sum(later, first).flatten(2)
+
+    def _heard(self) -> Tensor:
+        """The `[feature, value, batch]` log weights, as a new tensor that may be overwritten."""
+        first, *later = (turn.likelihood.evidence(turn.said) for turn in self.turns)
+        return sum(later, first).flatten(2)
+
+    _evidence = cached_property(_heard)
 
     @property
     @abstractmethod

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 import torch
 from pyro import poutine
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import palter as pt
 from palter._algebra.gibbs import Gibbs, _Walk
+from palter._algebra.tree_messages import TreeMessages
 
 SPINS = np.array([-1.0, 1.0])
 
@@ -92,6 +93,37 @@ def test_a_sparse_prior_with_loops_is_its_own_table(seed):
     state = {name: torch.tensor(int(value)) for name, value in log[0].iloc[0].items()}
     trace = poutine.trace(poutine.condition(prior.model, state)).get_trace()
     assert float(trace.log_prob_sum().exp()) == pytest.approx(table.prob(log[0].iloc[0]))
+
+
+@pytest.mark.parametrize(
+    ("coupling", "evidence", "in_probabilities"),
+    [(1, 1, True), (5, 30, True), (1, 2000, False), (500, 1, False)],
+)
+def test_a_forest_is_summed_in_probabilities_only_where_that_is_exact(
+    coupling, evidence, in_probabilities
+):
+    random, sizes = np.random.default_rng(0), [3, 2, 4, 2, 2, 3, 2]
+    scopes = [(0, 1), (2, 0), (0, 3), (3, 4), (4,), (5,)]  # and the last is in no factor
+    logs = {scope: -coupling * random.random([sizes[i] for i in scope]) for scope in scopes}
+    prior = pt.FactorPrior(
+        {f"x{i}": list("abcd")[:size] for i, size in enumerate(sizes)},
+        {tuple(f"x{i}" for i in scope): np.exp(table) for scope, table in logs.items()},
+    )
+    heard, plan = -evidence * random.random((7, 4, 5)), prior._joint.elimination
+    heard[2, 0] = -np.inf
+    tree = TreeMessages.of(plan)
+    solved = tree and tree.solve(torch.tensor(heard))
+    assert bool(solved) == in_probabilities
+    log_z, conditionals = plan.forward(torch.tensor(heard))
+    log_z, marginals = solved or (log_z, plan.marginals(conditionals))
+
+    states = np.array(list(np.ndindex(*sizes)))
+    weights = sum(table[tuple(states.T[list(scope)])] for scope, table in logs.items())
+    after = weights[:, None] + heard[np.arange(7), states].sum(1)
+    log_before = plan.forward(plan.nothing())[0]
+    assert np.allclose(log_z - log_before, logsumexp(after, 0) - logsumexp(weights), rtol=1e-12)
+    wanted = (states.T[:, None] == np.arange(4)[:, None]) @ softmax(after, 0)
+    assert np.allclose(marginals, wanted, rtol=1e-9, atol=1e-100)
 
 
 def test_a_sweep_over_hundreds_of_features_has_its_closed_form():
