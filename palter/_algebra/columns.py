@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding, pad
 
 from palter._algebra.tensors import (
     LOG_TINY,
@@ -200,7 +200,7 @@ class Column:
             shared = (self.spreads[..., None] + evidence).logsumexp(1)
         else:
             shared = (self._probs @ scaled[0]).log_() + scaled[1]
-        return torch.cat([evidence, shared])[self.parts].add_(self.logs[..., None])
+        return embedding(self.parts, torch.cat([evidence, shared])).add_(self.logs[..., None])
 
     @cached_property
     def _probs(self) -> Tensor:

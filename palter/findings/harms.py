@@ -94,6 +94,25 @@ class Harms:
 
         With them comes whether the listener thinks each utterance impossible.
         """
+        found = zeros(4, len(self.utterances))
+        impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
+        for batch, counts, examples in self._counted(batches, states):
+            scored = self._scored(batch.scorer, batch.said, counts, examples)
+            found[:, batch.places], impossible[batch.places] = scored
+        return found, impossible
+
+    def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
+        """The error in each utterance's total `harm` that comes of an approximate listener."""
+        again = zeros(replicas.REPLICAS, len(harm))
+        for batch, counts, examples in self._counted(self.batches(len(states)), states):
+            for row, scorer in zip(again, batch.scorer.replicas, strict=True):
+                row[batch.places] = self._scored(scorer, batch.said, counts, examples)[0][2]
+        return replicas.standard_error(harm, again.__getitem__)
+
+    def _counted(
+        self, batches: Iterable[Batch], states: Tensor
+    ) -> Iterator[tuple[Batch, Tensor, Tensor]]:
+        """Each batch, with the `counts` and `examples` of the rows of which it is true."""
         states = states[~unscorable(self.scorer, states)]
         examples, kinds = self.kinds.group(states)
         kind = kinds.numpy()
@@ -101,32 +120,23 @@ class Harms:
             text: (claim.index(states) == TRUE).numpy() for text, claim in self.claims.items()
         }
 
-        def counted(place: int) -> np.ndarray:
+        def counts(place: int) -> np.ndarray:
             true = np.logical_and.reduce([true_of[text] for text in self.utterances[place]])
             return np.bincount(kind, true, len(examples))
 
-        found = zeros(4, len(self.utterances))
-        impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
         for batch in batches:
-            first, (rule,) = 0, batch.scorer.rules.values()
-            for after in batch.scorer.hear(batch.said):
-                places = batch.places[first : first + after.shape[1]]
-                counts = real(np.stack([counted(place) for place in places.tolist()]))
-                found[:, places] = self.sums(rule, after, counts, examples)
-                impossible[places] = after.impossible[0]
-                first += len(places)
-        return found, impossible
+            yield batch, real(np.stack(list(map(counts, batch.places.tolist())))), examples
 
-    def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
-        """The error in each utterance's total `harm` that comes of an approximate listener."""
-
-        batches = list(self.batches(len(states)))
-
-        def again(number: int) -> Tensor:
-            copies = (replace(batch, scorer=batch.scorer.replicas[number]) for batch in batches)
-            return self.totals(copies, states)[0][2]
-
-        return replicas.standard_error(harm, again)
+    def _scored(
+        self, scorer: Scorer, said: Tensor, counts: Tensor, examples: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The `sums` after each of some utterances, and which of them are thought impossible."""
+        (rule,), sums, impossible = scorer.rules.values(), [], []
+        for after in scorer.hear(said):
+            own, counts = counts.tensor_split([after.shape[1]])
+            sums.append(self.sums(rule, after, own, examples))
+            impossible.append(after.impossible[0])
+        return torch.cat(sums, 1), torch.cat(impossible)
 
     def sums(self, rule: Rule, after: After, counts: Tensor, examples: Tensor) -> Tensor:
         """For each belief, its rows, those misled, their harm and their regret, as `[4, n]`.

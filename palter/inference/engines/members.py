@@ -94,19 +94,23 @@ class _Reweighed(Posteriors):
                 table = channel.log_given(turn.said).flatten(0, 2).to(device)
                 if (table == table[:, :1]).all():
                     logs = logs + table[:, 0]
-                else:
-                    (position,), by_value = channel.scope, channel.factor(table).table.T
-                    self._evidence[position] = by_value + self._evidence.get(position, 0.0)
+                    continue
+                (position,), spoken = channel.scope, _span(table.any(1))
+                if position not in self._evidence:
+                    size = mixture.space.shape[position]
+                    self._evidence[position] = table.new_zeros(size, len(table))
+                self._evidence[position][:, spoken] += channel.factor(table[spoken]).table.T
         logs = logs + self._mixture.log_weights.to(device)[:, None]
         for position, evidence in self._evidence.items():
-            logs += self._column(position).weigh(evidence)
+            spoken = _span(evidence.any(0))
+            logs[:, spoken] += self._column(position).weigh(evidence[:, spoken])
         logs = logs.unflatten(1, self._shape)
         self.log_total = logs.logsumexp((0, 2)).cpu()
         self.impossible = self.log_total.isneginf()
         self._logs = logs.sub_(finite(self.log_total).to(device)[:, None])
         self.pairs_well = all(mixture.columns[position].known for position in self._evidence)
         if mixture.sampled:
-            warn_of_few_draws(1 / self._logs.logsumexp(2).mul(2).exp().sum(0))
+            warn_of_few_draws(1 / self._weights.view_as(logs).sum(2).square().sum(0))
 
     def _column(self, position: int) -> Column:
         return self._mixture.columns[position].to(self.device)
@@ -157,6 +161,12 @@ class _Reweighed(Posteriors):
             columns.append(column)
         sampled = mixture.sampled and speakers == 1
         return MixtureJoint(mixture.space, logs.flatten().clone(), tuple(columns), (), sampled)
+
+
+def _span(spoken: Tensor) -> slice:
+    """The part of a batch outside which nothing is said. In a sorted batch it is often short."""
+    places = spoken.nonzero()[:, 0].tolist() or [0]
+    return slice(places[0], places[-1] + 1)
 
 
 def _stacked(columns: Sequence[Column]) -> Column:
