@@ -240,9 +240,10 @@ class Likelihood(PicklesItsFields):
         parts = [channel.cross(said, states) for channel in others]
         if small:
             options = said[:, [channel.slots[0] for channel in small]] - OMITTED
-            chosen = logs[:, :, torch.arange(len(small)), options].flatten(3)
-            parts.append(chosen @ own._columns(ByContent(states)))
-            if logs.min() == NEVER:
+            used, ones = own._columns(ByContent(states))
+            chosen = logs[:, :, torch.arange(len(small)), options].flatten(3)[..., used]
+            parts.append(chosen @ ones)
+            if (chosen == NEVER).any():
                 parts[-1].masked_fill_(parts[-1] < NEVER / 2, -math.inf)
         return functools.reduce(torch.add, parts)
 
@@ -270,11 +271,11 @@ class Likelihood(PicklesItsFields):
         return small, logs, [c for c in self.channels if c not in taken]
 
     @memoised_recently
-    def _columns(self, states: ByContent) -> Tensor:
-        """Ones in each small table's column for each state, as `[channel × column, n]`."""
-        return real(
-            self._small_columns(states.tensor)[:, None] == torch.arange(3)[:, None]
-        ).flatten(0, 1)
+    def _columns(self, states: ByContent) -> tuple[Tensor, Tensor]:
+        """Which of the small tables' columns some state is in, and `[column, n]` ones for those."""
+        inside = self._small_columns(states.tensor)[:, None] == torch.arange(3)[:, None]
+        used = inside.any(-1).flatten()
+        return used, real(inside.flatten(0, 1)[used])
 
     def _small_columns(self, states: Tensor) -> Tensor:
         """Each small table's column for each state. For claims, the language has them ready."""
