@@ -132,19 +132,29 @@ def against_numpy(name, jobs, target):
     return ours / bare <= target
 
 
-def reduction(claims, rewards, seeds=40):
-    """The variance over seeds times the time, without variance reduction over with it."""
+def reduction(claims, rewards, seeds=400):
+    """The variance times the time, without variance reduction over with it.
+
+    The plain variance is known closely from each run's own error. The reduced one is the spread
+    over the seeds, whose standard error is √(2 / seeds) of it.
+    """
     seller = pt.NoisySpeaker(lie=LIE, omit=OMIT, vocabulary=pt.Claims(claims))
-    costs = []
-    for reduced in (False, True):
+
+    def run(seed, reduced):
         options = {"rewards": rewards, "samples": 2048, "variance_reduction": reduced, **SAMPLING}
-        runs = (pt.expected_regret(BUYER, seller, seed=seed, **options) for seed in range(seeds))
-        seconds, values = timed(lambda runs=runs: [each["regret"].item() for each in runs], 1)
-        costs.append(np.array([np.var(values), seconds]))
-    (variance, _), gain = costs[0] / costs[1], costs[0].prod() / costs[1].prod()
+        return timed(lambda: pt.expected_regret(BUYER, seller, seed=seed, **options), 1)
+
+    plain, reduced = [], []
+    for seed in range(seeds):
+        reduced.append(run(seed, True))
+        if seed % 10 == 0:
+            plain.append(run(seed, False))
+    less = np.mean([found["regret_se"].item() ** 2 for _, found in plain]) / np.var(
+        [found["regret"].item() for _, found in reduced], ddof=1
+    )
+    gain = less * np.median([s for s, _ in plain]) / np.median([s for s, _ in reduced])
     print(
-        f"{len(claims)} claims, {rewards}: {variance:.1f} times less variance, or {gain:.1f} for "
-        f"the "
+        f"{len(claims)} claims, {rewards}: {less:.1f} times less variance, or {gain:.1f} for the "
         "same time (at least 3)"
     )
     return gain >= 3
