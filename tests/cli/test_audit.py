@@ -336,6 +336,26 @@ def test_the_speakers_of_a_log_are_compared(capsys):
     assert Path("palter-scores-by-speaker.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_claims_that_nobody_made_can_count_as_left_unsaid(capsys):
+    table = proxies(40)
+    said = np.where(table["b"], "b", "not b")
+    table.assign(seller="Ann", said=said).to_csv("log.csv", index=False)
+    command = ["score", "log.csv", "--wants", "sound", "--baseline", "0.55"]
+    buyer = pt.Listener(
+        pt.fit_prior(table), epsilon=0.1, task=pt.AcceptTask(["sound"], baseline=0.55)
+    )
+    selection = []
+    for claims in (["b", "not b"], ["b", "not b", "sound", "not sound"]):
+        assert main([*command, "--by", "seller", "--claims", ",".join(claims)]) == 0
+        expected = pt.causes(buyer, table, [[each] for each in said.tolist()], claims=claims)
+        selection.append(pd.read_csv("palter-scores-by-speaker.csv")["selection"].item())
+        assert selection[-1] == pytest.approx(expected["selection"].mean())
+    assert selection[0] == pytest.approx(0)  # the one true claim left Ann no choice
+    assert selection[1] > 0.01
+    assert main([*command, "--claims", "b"]) != 0
+    assert "add --by" in capsys.readouterr().err
+
+
 def test_a_range_with_a_gap_is_two_ranges():
     holds = xr.DataArray([True, True, False, True], {"baseline": [0.1, 0.2, 0.3, 0.4]})
     assert runs(holds) == [(0.1, 0.2), (0.4, 0.4)]
