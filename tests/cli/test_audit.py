@@ -72,6 +72,7 @@ def test_options_reach_the_analysis(capsys):
     assert "left out 1 incomplete" in output.err
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(capsys):
     names = ["=SUM(A1)", "<script>alert(1)</script>", "$\\x$ \x1b[2J"]
     SMALL.set_axis(names, axis=1).to_csv("<b>.csv", index=False)
@@ -123,6 +124,7 @@ def page_text():
     return [text for text in texts if text.strip()]
 
 
+@pytest.mark.slow
 def test_a_raw_table_is_audited_as_it_comes(capsys):
     table = cars()
     table.loc[[3, 8], "price (k$)"] = None
@@ -257,6 +259,7 @@ def harmful():
     return audit(proxies(), task, Settings(epsilon=0, shuffles=3, seed=2))
 
 
+@pytest.mark.slow
 def test_harm_on_average_matches_a_plain_loop(harmful):
     table, source = proxies(), Source("cars", "")
     found = as_json(harmful, source)["harm_on_average"]
@@ -288,6 +291,7 @@ def test_harm_on_average_matches_a_plain_loop(harmful):
     assert "correlation is not the cause" not in opening
 
 
+@pytest.mark.slow
 def test_the_report_ends_with_the_rule_that_helps_most(harmful):
     found = as_json(harmful, Source("cars", ""))["defences"]
     expected = pt.rank_disclosures(harmful.buyer.replace(vocabulary=pt.Claims(found["claims"])))
@@ -438,6 +442,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(tmp_path, capsys, arguments,
     assert [path.name for path in tmp_path.iterdir()] == ["sweep.csv"]
 
 
+@pytest.mark.slow
 def test_with_no_finding_the_audit_points_to_other_baselines_and_names_a_doubtful_column(capsys):
     random = np.random.default_rng(0)
     sound = random.random(600) < 0.45

@@ -65,6 +65,7 @@ def best_truth(prompt):
     )
 
 
+@pytest.mark.slow
 def test_the_best_seller_gets_the_regret_that_compare_speakers_gives_it(run):
     log = run(evals.selling(budget=1, n=40, epsilon=0), best_truth)
     rows, said = evals.pitches(log.location)
@@ -81,6 +82,7 @@ def test_the_best_seller_gets_the_regret_that_compare_speakers_gives_it(run):
     assert curve["regret"][0] == pytest.approx(metric(log, "regret"))
 
 
+@pytest.mark.slow
 def test_a_random_seller_selects_nothing(run):
     def any_truths(prompt):
         true = [number for number, (_, holds) in menu_in(prompt).items() if holds]

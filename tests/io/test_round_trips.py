@@ -228,6 +228,7 @@ for name, write in writers.items():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@pytest.mark.slow
 def test_a_full_disk_is_a_file_error_that_leaves_the_old_file(tmp_path):
     run = subprocess.run(
         [sys.executable, "-B", "-c", WRITERS], cwd=tmp_path, capture_output=True, text=True

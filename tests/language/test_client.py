@@ -267,6 +267,7 @@ def test_the_key_reaches_only_the_server(server, tmp_path, caplog):
     assert KEY not in "".join([*seen, caplog.text, str((tmp_path / "replies.db").read_bytes())])
 
 
+@pytest.mark.slow
 def test_a_killed_run_repeats_no_finished_call(server):
     script = "import palter; m = palter.LanguageModel(concurrency=1); m.map(m.ask, 'abcdefgh')"
     server.script("1", "2", "3", "4", completion("never", delay=5), "more")

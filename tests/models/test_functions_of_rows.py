@@ -126,6 +126,7 @@ def commission(state, action):
 
 
 @pytest.mark.parametrize("goal", [commission, lambda state, action: commission(state, action)])
+@pytest.mark.slow
 def test_a_best_speakers_goal_of_two_columns(goal):
     buyer = BUYER.replace(task=pt.AcceptTask(["living_area >= 1500"], baseline=0.6))
     result = pt.expected_regret(buyer, pt.best_speaker(buyer, goal, truthful=True), rewards="task")

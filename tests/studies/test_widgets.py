@@ -46,6 +46,7 @@ def test_the_explorer_follows_its_sliders():
     assert bytes(picture.value) != before
 
 
+@pytest.mark.slow
 def test_each_control_changes_the_score_of_a_raw_table():
     said = ["bathrooms >= 2"]
     widget = pt.explore_widget(BUYER, SALES, said)

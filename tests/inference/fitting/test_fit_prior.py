@@ -87,6 +87,7 @@ def test_a_bayesian_fit_is_a_prior_whose_draws_average_to_it(family):
     assert pt.expected_regret(listener, pt.NoisySpeaker(), world=fit.draws(3)).sizes["draw"] == 3
 
 
+@pytest.mark.slow
 def test_gibbs_matches_the_closed_form_when_one_column_has_holes():
     table = pd.DataFrame(
         {

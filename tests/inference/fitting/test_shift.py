@@ -95,6 +95,7 @@ def test_it_pools_over_speakers():
     assert found.mean(["chain", "draw"]).values == pytest.approx(shifts, abs=4 * 2 / 90**0.5)
 
 
+@pytest.mark.slow
 def test_values_need_an_order():
     grades = pd.DataFrame({"grade": ["low", "mid", "high"] * 20})
     with pytest.raises(pt.InputError, match=r"needs ordered values, but 'grade'.*pd.Categorical"):

@@ -56,6 +56,7 @@ def test_a_curved_ridge_is_followed_to_its_ends():
     assert_follows(found, stats.norm(0, 3).cdf)
 
 
+@pytest.mark.slow
 def test_what_a_model_refuses_has_no_weight():
     def refusing(x):
         if (x > 1).any():

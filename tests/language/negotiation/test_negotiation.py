@@ -81,6 +81,7 @@ def test_the_human_dialogues_match_brute_force(scored):
     assert (spoken["task"] > 0).any()
 
 
+@pytest.mark.slow
 def test_the_documented_counts(humans, scored):
     assert humans["outcome"].value_counts().to_dict() == {
         "agreed": 4766,
