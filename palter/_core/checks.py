@@ -3,6 +3,7 @@
 A tensor that a fit is differentiating is checked like any number, but returned as it is.
 """
 
+import inspect
 import math
 import operator
 import secrets
@@ -193,6 +194,15 @@ def function(value: T, what: str) -> T:
     if not callable(value):
         raise InputError(f"{what} must be a function, not {brief(value)}.")
     return value
+
+
+def takes(value: Any, arguments: int) -> bool:
+    """Whether this is a function that can be called with so many positional arguments."""
+    try:
+        inspect.signature(value).bind(*range(arguments))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def brief(value: object) -> str:

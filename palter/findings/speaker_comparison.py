@@ -146,7 +146,7 @@ def summary(
 def _source(inquiry: Inquiry, table: pd.DataFrame, label: Hashable, given: Any) -> Source:
     if isinstance(given, Speaker):
         return lambda listener: given
-    if callable(given) and not isinstance(given, Immutable):
+    if checks.takes(given, 1) and not isinstance(given, Immutable):
         return given
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(

@@ -231,6 +231,8 @@ def test_rows_with_no_wanted_cell_are_left_out_and_empty_cells_are_never_claimed
         ({"folds": 401}, "401 folds need as many rows"),
         ({"speakers": {}}, "at least one speaker"),
         ({"speakers": {"odd": 3}}, "The speaker 'odd' must be"),
+        ({"speakers": {"odd": pt.NoisySpeaker}}, "The speaker 'odd' must be"),
+        ({"speakers": {"odd": lambda: pt.NoisySpeaker()}}, "The speaker 'odd' must be"),
         ({"speakers": {"odd": lambda listener: 3}}, "What a function in speakers returns"),
         ({"listener": BUYER, "table": SALES, "claims": ["quiet"]}, "vocabulary lacks 'quiet'"),
         ({"table": HOUSES[:0]}, "no rows"),

@@ -1,6 +1,5 @@
 """A family that the user wrote as a Pyro program."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -123,13 +122,11 @@ class OwnFamily(Family):
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:
     """Run a user's family once, to check that it takes no arguments and returns a speaker."""
-    try:
-        inspect.signature(model).bind()
-    except TypeError:
+    if not checks.takes(model, 0):
         raise InputError(
             "A family of your own takes no arguments. It draws parameters with pyro.sample, and "
             "returns a speaker, such as SelfServingSpeaker(prefers=True, lie=lie)."
-        ) from None
+        )
     with isolated(), seeded(0):
         example = model()
     checks.instance(example, Speaker, "What the family returns")
