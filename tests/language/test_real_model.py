@@ -27,6 +27,7 @@ def url():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [PROGRAM, "serve", NAME, "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--dtype", "float32"]  # the model's own bfloat16 is slow on many processors
     with subprocess.Popen(command) as server:
         try:
             for _ in range(1200):
