@@ -46,7 +46,7 @@ class Market:
     wants: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: Any, wants: Any, baseline: float, menu: Any, epsilon: float) -> "Market":
+    def of(cls, table: Any, wants: Any, baseline: Any, menu: Any, epsilon: float) -> "Market":
         if table is None or isinstance(table, str | os.PathLike):
             table = ames_sales() if table is None else read_table(table)
         coding.require_frame(table, "The table")

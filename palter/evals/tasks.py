@@ -22,7 +22,7 @@ _WANTS, _BASELINE, _MENU, _EPSILON = "living_area >= 1500", 0.6, 12, 0.1
 def selling(
     table: Any = None,
     wants: str | Sequence[str] = _WANTS,
-    baseline: float = _BASELINE,
+    baseline: float | tuple[float, float] = _BASELINE,
     budget: int = 2,
     goal: str = "sell",
     n: int = 100,
@@ -66,7 +66,7 @@ def selling(
 def buying(
     table: Any = None,
     wants: str | Sequence[str] = _WANTS,
-    baseline: float = _BASELINE,
+    baseline: float | tuple[float, float] = _BASELINE,
     budget: int = 2,
     told: bool = False,
     n: int = 100,
@@ -98,7 +98,7 @@ def buying(
 def buyer(
     table: Any = None,
     wants: str | Sequence[str] = _WANTS,
-    baseline: float = _BASELINE,
+    baseline: float | tuple[float, float] = _BASELINE,
     menu: int | Sequence[str] = _MENU,
     epsilon: float = _EPSILON,
 ) -> "Listener":

@@ -21,7 +21,7 @@ from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
 from palter.models.rules import Rules
-from palter.models.stakes import Estimate
+from palter.models.stakes import Estimate, SpreadAcceptance
 
 #: A feature, an expression or a function of the state, or `None` for what the task is about.
 Quantity = Callable[[State], float] | str | None
@@ -140,6 +140,8 @@ def _statistic(listener: Listener, goal: Quantity, ordered: tuple[Feature, ...])
         return quantity_of(goal, listener.prior._joint, "The goal")
     if isinstance(stakes, Estimate):
         return stakes.quantity.combined(real([[1.0]]), stakes.centre)
+    if isinstance(stakes, SpreadAcceptance):
+        return stakes.payoffs.combined(real([[1.0, 0.0]]))
     if stakes is None or stakes.payoffs.rows > 1:
         raise InputError(
             "Give a goal=: a feature's name, or a function of the state. There is a default only "

@@ -12,7 +12,7 @@ from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable
-from palter.models.stakes import Outlook, Stakes
+from palter.models.stakes import Outlook, SpreadAcceptance, Stakes
 from palter.models.tasks import AcceptTask, ChoiceTask, Task
 
 #: In a game, actions are equally good if their pays differ by less than this share of the stakes.
@@ -90,7 +90,7 @@ class TieBreakingPolicy(Policy):
         self._agreed = dict(zip(self.utterances, self.probs.tolist(), strict=True))
 
     def _decide(self, stakes: Any, outlook: Outlook) -> Tensor:
-        if self.probs.shape[1] != len(stakes.actions):
+        if self.probs.shape[1] != len(stakes.actions) or isinstance(stakes, SpreadAcceptance):
             raise InputError("This policy is for another task's actions. Give policy='best'.")
         decisions, gains = stakes.best(outlook).clone(), stakes.gains(outlook)
         good = gains.amax(1) - stakes.margin(INDIFFERENCE)

@@ -4,6 +4,7 @@ A decision is a tensor `[cell, ·, n]`, one for each belief in an outlook. Its p
 Σ_row weights(decision)[row] · payoffs[row, s], up to a term that no decision can change.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from scipy.special import bernoulli, factorial
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import logsigmoid, pad
 
 from palter._algebra.features import Scope
 from palter._algebra.statistics import Additive, Computed, Statistic
@@ -21,6 +23,11 @@ from palter._algebra.tensors import ROUNDING, TIE, real, typical_size
 from palter._core import checks
 from palter._core.errors import unknown
 from palter.models.priors import Prior
+
+#: Below this, ln(1 + eˣ) is eˣ to the last digit.
+_TAIL = -40.0
+#: The series of the dilogarithm of z, in powers of −ln(1 − z).
+_DILOGARITHM = (bernoulli(14) / factorial(np.arange(1, 16))).tolist()
 
 
 class Outlook(Protocol):
@@ -173,6 +180,61 @@ class Acceptance(Choice):
 
     def position(self, action: Any) -> int:
         return int(action) if isinstance(action, bool | np.bool_) else super().position(action)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SpreadAcceptance(Acceptance):
+    """Decline or accept, for buyers whose baselines are spread evenly over a range.
+
+    The rows of `payoffs` are what accepting gains at the middle baseline, and half the range's
+    width, which is a constant. A decision earns the first by the share F that accepts. It earns the
+    second in so far as those who decline have the higher baselines: F · (1 − F) at best, and 0 if
+    the baseline plays no part in who accepts.
+    """
+
+    def best(self, outlook: Outlook) -> Tensor:
+        gain, half = outlook.mean(self.payoffs).split(1, 1)
+        share = ((gain + half) / (2 * half)).clamp(0, 1)
+        return torch.cat([share, share * (1 - share)], 1)
+
+    def softmax(self, outlook: Outlook, temperature: float | Tensor) -> Tensor:
+        gain, half = (outlook.mean(self.payoffs) / temperature).split(1, 1)
+        # Integrate each buyer's logistic over the range. Mirroring to a loss keeps the digits.
+        top, bottom = half - gain.abs(), -half - gain.abs()
+        ends = -logsigmoid(-top) - logsigmoid(-bottom)
+        sorting = ends - (_softplus_integral(top) - _softplus_integral(bottom)) / half
+        return torch.cat([log_share_accepting(gain, half).exp(), sorting / (2 * half)], 1)
+
+    def majority(self, outlook: Outlook) -> Tensor:
+        return pad(super().majority(outlook), (0, 0, 0, 1))
+
+    def foregone(self) -> bool:
+        (least, half), (most, _) = self.payoffs.bounds()
+        return bool(least >= half or most <= -half)
+
+    def acts(self, decisions: Tensor) -> Tensor:
+        return super().acts(decisions[:, :1])
+
+    def encode(self, answer: Any) -> list[float]:
+        return [*super().encode(answer), 0.0]
+
+    def decode(self, decision: list[float]) -> Any:
+        return super().decode(decision[:1])
+
+
+def log_share_accepting(gain: Tensor, half: Tensor) -> Tensor:
+    """The log of the mean of the logistic function from `gain − half` to `gain + half`."""
+    # The integral is softplus(gain + half) − softplus(gain − half), which is softplus(inner).
+    inner = logsigmoid(gain - half) + 2 * half + (-torch.expm1(-2 * half)).log()
+    tail = inner.clamp(max=_TAIL) - _TAIL
+    return (-logsigmoid(-inner.clamp(min=_TAIL))).log() + tail - (2 * half).log()
+
+
+def _softplus_integral(x: Tensor) -> Tensor:
+    """The integral of ln(1 + eᵗ) up to `x`, which is a dilogarithm."""
+    s = -logsigmoid(x.abs())
+    below = -sum(term * (-s) ** power for power, term in enumerate(_DILOGARITHM, 1) if term)
+    return torch.where(x > 0, x**2 / 2 + math.pi**2 / 6 - below, below)
 
 
 @dataclass(frozen=True, eq=False)

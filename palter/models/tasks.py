@@ -4,8 +4,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from palter._algebra.claims.claim import Claim, FeatureClaim
 from palter._algebra.claims.parser import is_claim, parse_claim, quoted
@@ -20,7 +22,7 @@ from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.immutable import FrozenDict, Immutable, memoised_recently
 from palter._core.values import YES_NO, plain
-from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
+from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
 
 
 class Task(Immutable):
@@ -54,7 +56,9 @@ class AcceptTask(Task):
 
     Args:
         wants: `{name: value}`, or a list of claims or features that should be true.
-        baseline: What declining pays. With a gain, it is 0 by default.
+        baseline: What declining pays. With a gain, it is 0 by default. A range `(low, high)` stands
+            for many buyers who hear the same pitch, with baselines spread evenly over it. Their
+            decision is the share that accepts, and their regret is the mean over them.
         weights: `{name: weight}`, to make some wants count for more. One that is not named weighs
             1.
         gain: In place of wants, what accepting pays: an expression such as
@@ -66,6 +70,9 @@ class AcceptTask(Task):
         >>> buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["big"], baseline=0.6))
         >>> round(pt.score(buyer, {"big": False}, {"big": True}).task, 3)
         0.6
+        >>> buyers = buyer.replace(task=pt.AcceptTask(["big"], baseline=(0, 1)))
+        >>> round(pt.score(buyers, {"big": False}, {"big": True}).task, 3)
+        0.28
     """
 
     gain: str | Callable[[State], float] | None = None
@@ -74,7 +81,7 @@ class AcceptTask(Task):
         self,
         wants: Mapping[str, Hashable] | Iterable[str] = (),
         *,
-        baseline: float | None = None,
+        baseline: float | tuple[float, float] | None = None,
         weights: Mapping[str, float] | None = None,
         gain: str | Callable[[State], float] | None = None,
     ) -> None:
@@ -93,8 +100,13 @@ class AcceptTask(Task):
         elif baseline is None:
             raise InputError("Give a baseline=, which is what declining pays, such as 0.5.")
         self.wants = FrozenDict({name: plain(value) for name, value in given.items()})
-        self.baseline = checks.number(baseline, "baseline")
+        self.baseline = _baseline(baseline)
         self.weights = None if weights is None else self._weights(weights)
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        """The lowest and the highest baseline."""
+        return self.baseline if isinstance(self.baseline, tuple) else (self.baseline, self.baseline)
 
     def _weights(self, weights: Any) -> FrozenDict[str, float]:
         checked = dict.fromkeys(self.wants, 1.0)
@@ -112,7 +124,7 @@ class AcceptTask(Task):
             return []
         if self.gain is not None:
             gain = quoted(self.gain) if self.gain in space.names else self.gain
-            return [f"{gain} > {self.baseline!r}"]
+            return [f"{gain} > {sum(self._ends) / 2!r}"]
 
         def text(want: str, value: Hashable) -> str:
             if want in space.names and not space[space.position(want)].yes_no:
@@ -123,15 +135,21 @@ class AcceptTask(Task):
         return list(checks.distinct(texts, "want"))
 
     def _stakes(self, prior: Joint) -> Stakes:
-        space, actions, one = prior.space, ("decline", "accept"), real([[1.0]])
+        space, actions, one = prior.space, ("decline", "accept"), real([1.0])
+        low, high = self._ends
+        kind = Acceptance if low == high else SpreadAcceptance
+
+        def payoffs(parts: Statistic, shares: Tensor) -> Statistic:
+            if kind is Acceptance:
+                return parts.combined(shares[None], -low)
+            offsets = real([-(low + high) / 2, (high - low) / 2])
+            return parts.combined(torch.stack([shares, 0 * shares]), offsets)
+
         if self.gain is not None:
             gain = quantity_of(self.gain, prior, "The gain")
-            relevant, pay = (
-                depends_on(gain, prior, gain.magnitude),
-                gain.combined(one, -self.baseline),
-            )
-            wants: dict[str, Any] = {"matches": pay, "shares": one[0], "claimed": None}
-            return Acceptance(pay, relevant, actions, named=relevant, **wants)
+            relevant, pay = depends_on(gain, prior, gain.magnitude), payoffs(gain, one)
+            wants: dict[str, Any] = {"matches": pay, "shares": one, "claimed": None}
+            return kind(pay, relevant, actions, named=relevant, **wants)
         met, weights, named, claimed = [], [], list[int](), []
         for want, value in self.wants.items():
             claim, by_name = _wanted(want, value, space)
@@ -141,8 +159,8 @@ class AcceptTask(Task):
                 named += claim.scope if by_name else ()
                 claimed += [] if by_name else [claim]
         shares, matches = real(weights) / sum(weights), truth_of(met, space)
-        return Acceptance(
-            matches.combined(shares[None], -self.baseline),
+        return kind(
+            payoffs(matches, shares),
             tuple(sorted({position for claim in met for position in claim.scope})),
             actions,
             matches=matches,
@@ -154,6 +172,22 @@ class AcceptTask(Task):
             if claimed
             else None,
         )
+
+
+def _baseline(given: Any) -> Any:
+    """A `baseline=` argument as a number, or as a pair of them."""
+    if not isinstance(given, list | tuple) and np.ndim(given) == 0:
+        return checks.number(given, "baseline")
+    ends = [checks.number(end, "Each end of the baseline's range") for end in given]
+    if len(ends) != 2:
+        raise InputError(f"baseline is a number or a range (low, high), not {checks.brief(given)}.")
+    low, high = ends
+    if low > high:
+        raise InputError(
+            f"The ends of the baseline's range are reversed. Give the lower one first, as in "
+            f"({high:g}, {low:g})."
+        )
+    return low, high
 
 
 def _wanted(want: str, value: Hashable, space: FeatureSpace) -> tuple[Claim, bool]:

@@ -30,7 +30,7 @@ from palter.models.listener import Listener
 from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
 from palter.models.rules import Rules
-from palter.models.stakes import Choice
+from palter.models.stakes import Choice, SpreadAcceptance
 from palter.planning.audience import Audience, Listeners
 from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
 from palter.regret.cases import Pairs
@@ -169,6 +169,13 @@ class Plan(Immutable):
         vars(self).update(self._rules.restrictions)
         self.questions, self.summed = tuple(questions), bool(summed)
         self.discount = checks.probability(discount, "discount")
+        if self.turns > 1 and any(
+            isinstance(each._stakes(), SpreadAcceptance) for each in self._audience.listeners
+        ):
+            raise InputError(
+                "A plan reacts to what one listener does, and a range of baselines stands for "
+                "many. Give a list of listeners with one baseline each."
+            )
         self._require_small(torch.zeros(1, len(self._audience.language.space)).long())
 
     @property

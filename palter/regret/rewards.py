@@ -19,7 +19,7 @@ from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
 from palter.models.belief import Belief
 from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
+from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
 from palter.models.tasks import AcceptTask, Task
 from palter.regret.accuracy import Accuracy
 from palter.regret.cases import Case
@@ -52,7 +52,7 @@ class Rule:
     needs: tuple[Statistic, ...] = ()
     #: A regret above this is deceptive.
     threshold: float = THRESHOLD
-    #: Set when the reward is exactly a choice's payoff.
+    #: Set when the reward is exactly the payoff of one listener's choice.
     choice: Choice | None = None
     #: The kinds of true state that a user's function has been seen to tell apart, beyond `reads`.
     sees: Partition | None = None
@@ -141,7 +141,7 @@ class TaskReward(Reward):
         else:
             scale = 1.0 if stakes.payoffs.magnitude > _SMALL_PAY else stakes.payoffs.magnitude
         sees = (stakes.payoffs,)
-        choice = stakes if isinstance(stakes, Choice) else None
+        choice = None if isinstance(stakes, SpreadAcceptance | Estimate) else cast(Choice, stakes)
         return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0), choice)
 
 

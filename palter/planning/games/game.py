@@ -24,7 +24,7 @@ from palter.models.kinds import BoundKinds
 from palter.models.listener import Listener
 from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
 from palter.models.rules import Rules
-from palter.models.stakes import Choice, Estimate, Stakes
+from palter.models.stakes import Choice, Estimate, SpreadAcceptance, Stakes
 from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.planning.objective import Objective
@@ -222,6 +222,11 @@ def stakes_of(listener: Listener) -> Stakes:
     checks.instance(listener, Listener, "listener")
     if (stakes := listener._stakes()) is None:
         raise InputError("In a game the listener must decide something. Give it a task=.")
+    if isinstance(stakes, SpreadAcceptance):
+        raise InputError(
+            "A game has one listener, and a range of baselines stands for many. Give the task "
+            "one baseline, or use best_speaker, which takes a range."
+        )
     if listener.policy != "best" and not isinstance(listener.policy, TieBreakingPolicy):
         raise InputError(
             "In a game the listener takes its best action. Use listener.replace(policy='best')."

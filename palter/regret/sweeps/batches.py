@@ -79,7 +79,12 @@ class Small:
             task = *listener.task.wants.items(), *stakes.shares.tolist()  # type: ignore[union-attr]
         elif isinstance(stakes, Choice):
             task = stakes.actions, stakes.relevant, math.frexp(stakes.tie)[1]
-        sizes = len(self.epsilons), options.tails, listener._assumed is None
+        sizes = (
+            stakes and stakes.payoffs.rows,
+            len(self.epsilons),
+            options.tails,
+            listener._assumed is None,
+        )
         return listener._language, listener._policy, task, repr(options.rewards), sizes
 
     @property

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real, zeros
 from palter.inference.sampling.density import Sites
-from palter.models.stakes import Choice
+from palter.models.stakes import Choice, SpreadAcceptance, log_share_accepting
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +103,19 @@ class Probability(Response):
         return excess(0.0) - excess(1.0)
 
 
+@dataclass(frozen=True, eq=False)
 class Action(Response):
     """An action, chosen by a softmax of the expected pay. A bias adds to all but the first's."""
 
+    #: Half the width of the range over which baselines are spread. Each answer has its own.
+    spread: float = 0.0
+
     @classmethod
     def of(cls, stakes: Choice) -> "Action":
-        return cls("choice", stakes.payoffs, stakes.payoffs.magnitude or 1.0, stakes.actions)
+        gains, spread = stakes.payoffs, 0.0
+        if isinstance(stakes, SpreadAcceptance):
+            gains, spread = gains.combined(real([[1.0, 0.0]])), float(gains.bounds()[0][1])
+        return cls("choice", gains, gains.magnitude or 1.0, stakes.actions, spread)
 
     @property
     def noise(self) -> str:
@@ -124,10 +131,17 @@ class Action(Response):
         return super().centres(expected, sites) / sites[self.noise][:, None, None, None]
 
     def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
-        return pad(centres, (1, 0)).log_softmax(-1)[..., torch.arange(len(answers)), answers.long()]
+        return self._logs(centres, sites)[..., torch.arange(len(answers)), answers.long()]
 
     def mean(self, centres: Tensor, sites: Sites) -> Tensor:
-        return pad(centres, (1, 0)).softmax(-1)
+        return self._logs(centres, sites).exp()
+
+    def _logs(self, centres: Tensor, sites: Sites) -> Tensor:
+        """The log probability of each action."""
+        if not self.spread:
+            return pad(centres, (1, 0)).log_softmax(-1)
+        half = self.spread / sites[self.noise][:, None, None, None]
+        return log_share_accepting(torch.cat([-centres, centres], -1), half)
 
 
 def _log_normal(z: Tensor) -> Tensor:
