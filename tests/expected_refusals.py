@@ -40,7 +40,7 @@ NO_ANSWER = [
     ),
     Refusal(
         "The default goal is to be accepted, and only an AcceptTask has that action.",
-        ["best_speaker"],
+        ["best_speaker to be accepted"],
         ["no task", *CHOICES, *ESTIMATES],
         "needs a listener with an AcceptTask",
     ),

@@ -1,489 +1,749 @@
-"""Every verb works with every kind of noun, except for the pairs in `expected_refusals.py`.
+"""Each verb gives the right value for each kind of noun that it reads, and refuses a wrong noun.
 
-A verb takes a `Cast`. Each entry of `NOUNS` changes the plain cast in one way, and each of `WRONG`
-puts in something that a user might mistake for a noun, which a verb must either take or answer
-with a `PalterError`. To cover a new verb or noun, add a line.
+A verb is a call, and a check of its result by another route. The call's parameters name the parts
+of a `Cast` that it reads, so no verb is tried with a noun that it never sees. The verbs that the
+others are built on meet every noun, and the rest meet those in `MAIN`.
 """
 
-import contextlib
-import dataclasses
-import functools
 import inspect
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
 import pytest
-import xarray as xr
-from expected_refusals import REFUSALS
+from pyro.distributions import Distribution
+from scipy import optimize, special
 
 import palter as pt
 from palter._algebra.joints import drawn
 
+from casts import BUYER, BY_PART, LOG, NOISY, NOUNS, SALES, WHOLE, WORLD, Cast, cast, paid
+from expected_refusals import REFUSALS
+from reckoning import (
+    error,
+    is_possible,
+    ledger,
+    ledger_of,
+    mean,
+    pitches_of,
+    regret,
+    regrets,
+    states_of,
+    truths,
+)
+
 pytestmark = pytest.mark.filterwarnings("ignore::palter.PalterWarning")
 
-NAMES = ["big", "quiet"]
-WORLD = pt.TablePrior(NAMES, [0.4, 0.1, 0.2, 0.3])
-TASK = pt.AcceptTask(["quiet"], baseline=0.6)
-BUYER = pt.Listener(WORLD, epsilon=0.1, task=TASK)
-NOISY = pt.NoisySpeaker(lie=0.2, omit=0.3)
-WORDS = pt.Vocabulary({"Fine": lambda s: s["big"] or s["quiet"], "Small": lambda s: not s["big"]})
-TALKER = pt.NoisySpeaker(lie=0.2, omit=0.3, vocabulary=WORDS)
-CLAIMS = ["price > 1.7", "not big", "quiet"]
-LOG = pt.simulate(WORLD, NOISY, 40)
-
-
-@dataclasses.dataclass(frozen=True)
-class Cast:
-    listener: object = BUYER
-    speaker: object = NOISY
-    world: object = WORLD
-    state: object = dataclasses.field(default_factory=lambda: {"big": True, "quiet": False})
-    said: object = dataclasses.field(default_factory=lambda: {"big": True})
-    rewards: object = None
-    reward: object = None
-    questions: object = None
-
-    @property
-    def talk(self):
-        return self.listener, self.state, self.said
-
-    @property
-    def scoring(self):
-        """The rewards and the questions. A list comes as an iterator, which can be read once."""
-        given = {"rewards": self.rewards, "questions": self.questions}
-        return {name: iter(v) if isinstance(v, list) else v for name, v in given.items()}
-
-    @property
-    def averaging(self):
-        return {"world": self.world, "rewards": self.scoring["rewards"]}
-
-    @property
-    def prior(self):
-        """The world, where a table cannot stand for it."""
-        return self.listener.prior if isinstance(self.world, pd.DataFrame) else self.world
-
-    @property
-    def terse(self):
-        """The listener, with just one of a wide table's claims, for the verbs that solve games."""
-        wordy = getattr(self.listener, "vocabulary", None) == SPOKEN and not self.listener.assumes
-        return self.listener.replace(vocabulary=pt.Claims(WIDE[2:3])) if wordy else self.listener
-
-    @property
-    def log(self):
-        return pt.simulate(self.world, self.speaker, 30)
-
-    def plan(self, **options):
-        return pt.plan(self.listener, "max_regret", turns=2, reward=self.reward, **options)
-
-
-def house():
-    big = pyro.sample("big", dist.Bernoulli(pyro.sample("share", dist.Beta(2.0, 2.0))))
-    pyro.sample("quiet", dist.Bernoulli(0.3 + 0.4 * big))
-
-
-def pitch(state):
-    return {"big": True} if pyro.sample("bluffs", dist.Bernoulli(0.3)) else state
-
-
-def paid(state, action, said):
-    return (action if isinstance(action, float) else action in {"accept", 2}) - len(said) / 100
-
-
-def over(prior, **changes):
-    return {"listener": BUYER.replace(prior=prior), "world": prior, **changes}
-
-
-def buyer(**changes):
-    return {"listener": BUYER.replace(**changes)}
-
-
-def alone(values, value):
-    """A cast with one feature."""
-    prior = pt.IndependentPrior({"quiet": dict.fromkeys(values, 1 / len(values))})
-    listener = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask({"quiet": value}, baseline=0.6))
-    said = {"quiet": value}
-    return {"listener": listener, "world": prior, "state": said, "said": said}
-
-
-def raw(claims=None, speaker=lambda listener: NOISY, **changes):
-    """A cast on a table with numbers and gaps. The state has a price that the table lacks."""
-    table = pd.DataFrame({"price": [1.5, 2.5, 4, 4, None], "big": [0, 0, 1, None, 1]})
-    prior = pt.fit_prior(table.assign(quiet=[1, 0, 1, 1, 0]), missing="allow")
-    given = {"epsilon": 0.1, "task": pt.AcceptTask(["price < 3"], baseline=0.6)}
-    listener = pt.Listener(prior, **given, vocabulary=claims and pt.Claims(claims))
-    state, listener = {"price": 2, "big": None, "quiet": True}, listener.replace(**changes)
-    cast = {"listener": listener, "world": prior, "speaker": speaker(listener)}
-    return cast | {"state": state, "said": ["price > 1.7"]}
-
-
-MORE_SALES = pt.datasets.ames_sales().iloc[::25].rename(columns={"central_air": "big"})
-SALES = MORE_SALES.iloc[::3]
-WIDE = ["rooms >= 7", "frontage >= 70", "price / living_area < 110", "quiet or big"]
-SPOKEN = pt.Claims(WIDE)
-
-
-def wide(claims=WIDE, speaker=None, prior=None, **changes):
-    """A cast on 16 columns with numbers and gaps. The state has a gap, and a price that is new."""
-    prior = prior or pt.fit_prior(SALES, missing="allow")
-    vocabulary = pt.Claims(claims) if isinstance(claims, list) else claims
-    task = pt.AcceptTask(["living_area >= 1500"], baseline=0.5)
-    listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=vocabulary).replace(**changes)
-    spoken = vocabulary or SPOKEN
-    speaker = (
-        speaker(listener) if speaker else pt.NoisySpeaker(lie=0.1, omit=0.3, vocabulary=spoken)
-    )
-    state = SALES[SALES["frontage"].isna()].iloc[0].to_dict() | {"price": 123_456}
-    said = WIDE[:1] if isinstance(spoken, pt.Claims) else "Roomy"
-    world = SALES.assign(price=SALES["price"] + 1)
-    return {"listener": listener, "speaker": speaker, "world": world, "state": state, "said": said}
-
-
-def surplus(state, action):
-    return (action == "accept") * (120 * state["living_area"] - state["price"])
-
-
-def boast(state):
-    roomy = state["rooms"] >= 7 or pyro.sample("bluffs", dist.Bernoulli(0.3))
-    return WIDE[:2] if roomy else []
-
-
-def assumed(make):
-    """A wide cast whose listener assumes the speaker that it really hears."""
-    cast = wide(speaker=make)
-    return cast | {"listener": cast["listener"].replace(assumes=cast["speaker"])}
-
-
-def workshop():
-    skill = pyro.sample("skill", dist.Normal(0.0, 1.0))
-    pyro.sample("faults", dist.Poisson((-skill).exp()))
-    pyro.sample("quiet", dist.Bernoulli(logits=2 * skill))
-
-
-def continuous():
-    prior = pt.PyroPrior(workshop, ["skill", "faults", "quiet"], samples=100)
-    claims, task = pt.Claims(["faults < 1", "quiet"]), pt.AcceptTask(["skill > 0"], baseline=0.6)
-    listener = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=claims)
-    state, speaker = (
-        {"skill": -0.3, "faults": 0, "quiet": True},
-        pt.NoisySpeaker(omit=0.4, vocabulary=claims),
-    )
-    return {
-        "listener": listener,
-        "speaker": speaker,
-        "world": prior,
-        "state": state,
-        "said": ["quiet"],
-    }
-
-
-def family():
-    return pt.SpeakerPopulation.from_family(
-        pt.NoisySpeaker, lie=dist.Beta(1.0, 4.0), omit=0.3, samples=10
-    )
-
-
-NOUNS = {
-    "plain": lambda: {},
-    "independent prior": lambda: over(WORLD.independent()),
-    "Ising prior": lambda: over(pt.IsingPrior({"big": 0, "quiet": 0}, {("big", "quiet"): 0.5})),
-    "factor prior": lambda: over(pt.FactorPrior(NAMES, {("quiet", "big"): [[1, 2], [0, 3]]})),
-    "Pyro prior": lambda: over(pt.PyroPrior(house, NAMES, samples=200)),
-    "fitted prior": lambda: over(pt.fit_prior(LOG[0])),
-    "copula": lambda: over(pt.fit_prior(LOG[0], "copula")),
-    "stereotype": lambda: over(WORLD.with_dependence(2)),
-    "belief as prior": lambda: over(pt.posterior(BUYER, {"quiet": True})),
-    "certain prior": lambda: over(pt.TablePrior(NAMES, [0, 0, 1, 0])),
-    "prior that rules out the truth": lambda: buyer(prior=pt.TablePrior(NAMES, [0.5, 0, 0, 0.5])),
-    "world in another order": lambda: {"world": pt.IndependentPrior({"quiet": 0.2, "big": 0.7})},
-    "one yes/no feature": lambda: alone([False, True], True),
-    "one feature of mixed values": lambda: alone([2, "5+", (1, 2)], "5+"),
-    "no task": lambda: buyer(task=None),
-    "choice": lambda: buyer(task=pt.ChoiceTask([0, 1, 2], lambda s, a: -abs(a - sum(s.values())))),
-    "estimate": lambda: buyer(task=pt.EstimateTask(lambda s: 3 * s["quiet"])),
-    "constant estimate": lambda: buyer(task=pt.EstimateTask(lambda s: 1)),
-    "majority": lambda: buyer(policy="majority"),
-    "softmax policy": lambda: buyer(policy=pt.SoftmaxPolicy(0.3)),
-    "own policy": lambda: buyer(policy=lambda belief, said: "accept" if any(said) else "decline"),
-    "no doubt": lambda: buyer(epsilon=0),
-    "only doubt": lambda: buyer(epsilon=1),
-    "epsilon by feature": lambda: buyer(epsilon={"big": 0.1, "quiet": 0.3}),
-    "learned epsilon": lambda: buyer(epsilon=dist.Beta(1.0, 4.0)),
-    "assumed speaker": lambda: buyer(assumes=NOISY),
-    "assumed speaker who never omits": lambda: buyer(assumes=pt.NoisySpeaker(lie=0.1)),
-    "assumed silence": lambda: buyer(assumes=pt.NoisySpeaker(omit=1)),
-    "assumed population": lambda: buyer(assumes=family()),
-    "vocabulary": lambda: buyer(vocabulary=WORDS) | {"speaker": TALKER, "said": "Fine"},
-    "one sentence": lambda: buyer(vocabulary={"Big": lambda s: s["big"]}) | {"said": "Big"},
-    "only the speaker has a vocabulary": lambda: {"speaker": TALKER},
-    "silent speaker": lambda: {"speaker": pt.NoisySpeaker(omit=1), "said": {}},
-    "self-serving speaker": lambda: {"speaker": pt.SelfServingSpeaker(prefers=True)},
-    "channel speaker": lambda: {"speaker": pt.ChannelSpeaker(dict.fromkeys(NAMES, np.eye(2, 3)))},
-    "table speaker": lambda: {"speaker": pt.TableSpeaker(NAMES, [{"big": True}], np.ones((4, 1)))},
-    "softmax speaker": lambda: {"speaker": pt.SoftmaxSpeaker(lambda state, said: len(said))},
-    "Pyro speaker": lambda: {"speaker": pt.PyroSpeaker(pitch)},
-    "strategic speaker": lambda: {"speaker": pt.StrategicSpeaker(BUYER, lie_cost=0.5)},
-    "best speaker": lambda: {"speaker": pt.best_speaker(BUYER, truthful=True)},
-    "soft best speaker": lambda: {"speaker": pt.best_speaker(BUYER, rationality=2)},
-    "population": lambda: {"speaker": pt.SpeakerPopulation([NOISY, pt.PyroSpeaker(pitch)], [1, 0])},
-    "particles": lambda: {"speaker": family()},
-    "row of a table": lambda: {"state": LOG[0].iloc[0], "said": LOG[1].iloc[0]},
-    "log reward": lambda: {"rewards": ["log", "task"], "reward": "log"},
-    "own reward": lambda: dict.fromkeys(
-        ["rewards", "reward"], pt.Reward("odds", lambda belief, state: belief.prob(state) ** 2)
-    ),
-    "raw table": raw,
-    "raw estimate": lambda: raw(task=pt.EstimateTask("price")),
-    "raw choice": lambda: raw(task=pt.ChoiceTask([1, 2, 4], lambda s, a: -abs(s["price"] - a))),
-    "raw table, new numbers": lambda: (
-        raw()
-        | {"world": pd.DataFrame({"price": [1.25, 2.5, 3.5], "big": [0, 1, 1], "quiet": [1, 0, 1]})}
-    ),
-    "raw assumed speaker": lambda: raw(assumes=NOISY),
-    "claims": lambda: raw(CLAIMS, lambda _: pt.NoisySpeaker(lie=0.1, vocabulary=pt.Claims(CLAIMS))),
-    "best claims": lambda: raw(CLAIMS, pt.best_speaker, epsilon=dist.Beta(1.0, 4.0)),
-    "wide table": wide,
-    "wide table, no vocabulary": lambda: wide(None),
-    "wide table, loosened": lambda: wide(  # whose rows are too many to list, and are sampled
-        prior=pt.fit_prior(MORE_SALES, missing="allow").with_dependence(0.5)
-    ),
-    "wide table, sentences": lambda: wide(
-        pt.Vocabulary({"Roomy": lambda s: s["rooms"] > 6, "Wide": lambda s: s["frontage"] > 70})
-    ),
-    "wide table, claims by function": lambda: wide(
-        pt.Claims(
-            {WIDE[0]: lambda s: s["rooms"] > 6, "airy": lambda s: s["frontage"] > 10 * s["rooms"]}
-        )
-    ),
-    "wide table, payoff": lambda: wide(task=pt.ChoiceTask(["decline", "accept"], surplus)),
-    "wide table, gain": lambda: wide(task=pt.AcceptTask(gain="120 * living_area - price")),
-    "wide table, ratio": lambda: wide(task=pt.EstimateTask("price / living_area")),
-    "wide table, compared wants": lambda: wide(
-        task=pt.AcceptTask(["bathrooms >= bedrooms", "quiet"], baseline=0.6)
-    ),
-    "wide table, band": lambda: (
-        wide()
-        | dict.fromkeys(
-            ["rewards", "reward"], pt.Reward.belief_in("band", lambda s: s["price"] // 1e5)
-        )
-    ),
-    "wide table, softmax": lambda: assumed(
-        lambda b: pt.SoftmaxSpeaker(lambda s, u: len(u) * (s["rooms"] > 6), vocabulary=b.vocabulary)
-    ),
-    "wide table, Pyro speaker": lambda: assumed(
-        lambda b: pt.SpeakerPopulation(
-            [pt.PyroSpeaker(boast, vocabulary=b.vocabulary), pt.NoisySpeaker(lie=0.2, omit=0.5)]
-        )
-    ),
-    "wide table, strategic": lambda: wide(
-        speaker=lambda b: pt.StrategicSpeaker(
-            b, rationality=5, budget=2, truthful=True, per_feature=1
-        )
-    ),
-    "wide table, best": lambda: wide(
-        speaker=lambda b: pt.best_speaker(b, lambda s, a, said: surplus(s, a) * len(said), budget=2)
-    ),
-    "continuous Pyro prior": continuous,
-    "table as world": lambda: {"world": LOG[0]},
-    "adapting speaker": lambda: {"speaker": pt.best_speaker},
-    "question": lambda: {"questions": ["quiet"]},
+#: A noun for each route through the core.
+MAIN = [
+    *("plain", "Pyro prior", "copula", "one feature of mixed values", "choice", "estimate"),
+    *("softmax policy", "learned epsilon", "assumed speaker", "vocabulary", "Pyro speaker"),
+    *("best speaker", "particles", "adapting speaker", "world in another order", "table as world"),
+    *("own reward", "question", "row of a table", "raw table", "claims", "wide table, gain"),
+    *("continuous Pyro prior", "fit as world"),
+]
+#: The parts of a cast that are made from others.
+MADE_FROM = {
+    "log": {"world", "speaker"},
+    "prior": {"world"},
+    "rewards": {"reward"},
+    "terse": {"listener"},
 }
 
-WRONG = {
-    "draws of listeners": lambda: {"listener": pt.Draws([BUYER] * 2)},
-    "draws of speakers": lambda: {"speaker": pt.Draws([NOISY] * 2)},
-    "draws of worlds": lambda: {"world": pt.Draws([WORLD] * 2)},
-    "speakers by label": lambda: {"speaker": {"noisy": NOISY}},
-    "plan as speaker": lambda: {"speaker": pt.plan(BUYER, turns=1)},
-    "fit as speaker": lambda: {"speaker": pt.fit_speaker(*LOG, "table", draws=10)},
-    "fit as world": lambda: {"world": pt.fit_prior(LOG[0], bayesian=True, draws=10)},
-    "world of other features": lambda: {"world": pt.IndependentPrior({"dry": 0.5})},
-    "prior as listener": lambda: {"listener": WORLD},
-    "swapped nouns": lambda: {"listener": NOISY, "speaker": BUYER},
-    "no nouns": lambda: {"listener": None, "speaker": None, "world": None},
-    "classes as nouns": lambda: {"speaker": pt.NoisySpeaker, "rewards": pt.Reward},
-    "tables as one row": lambda: {"state": LOG[0], "said": LOG[1]},
-    "lists as rows": lambda: {"state": [True, False], "said": ["big"]},
-    "sentence with no vocabulary": lambda: {"said": "Fine"},
-    "one question, not in a list": lambda: {"questions": pt.Question("big")},
-    "several rewards for one": lambda: {"reward": ["task", "log"]},
-}
 
-VERBS = {
-    "posterior": lambda c: pt.posterior(c.listener, c.said, questions=c.questions).marginals(),
-    "posterior by Pyro": lambda c: pt.posterior(c.listener, c.said, engine="pyro").marginals(),
-    "score": lambda c: pt.score(*c.talk, **c.scoring).by_turn,
-    "score_belief": lambda c: pt.score_belief(c.listener, c.state, c.prior, rewards=c.rewards),
-    "score_table": lambda c: pt.score_table(c.listener, *c.log, rewards=c.scoring["rewards"]),
-    "shapley": lambda c: pt.shapley(*c.talk, **c.scoring),
-    "spillover": lambda c: pt.spillover(*c.talk, **c.scoring),
-    "relevant_features": lambda c: pt.relevant_features(c.listener),
-    "shortest_correction": lambda c: pt.shortest_correction(
-        *c.talk, reward=c.reward, questions=c.scoring["questions"]
-    ),
-    "misleading_truths": lambda c: pt.misleading_truths(c.listener, c.state, reward=c.reward),
-    "rank_claims": lambda c: pt.rank_claims(c.listener, c.log[0], reward=c.reward, shuffles=2),
-    "expected_regret": lambda c: pt.expected_regret(c.listener, c.speaker, **c.averaging),
-    "sweep": lambda c: pt.sweep(
-        c.listener, {"a": c.speaker}, epsilon=[0, 0.3], tails=True, **c.averaging
-    ),
-    "best_speaker": lambda c: pt.best_speaker(c.listener, truthful=True).utterances(c.state),
-    "plan": lambda c: c.plan(budget=1).table(c.state),
-    "conversation_regret": lambda c: pt.conversation_regret(
-        c.listener, c.speaker, turns=1, samples=10, world=c.world, **c.scoring
-    ),
-}
+class Verb(NamedTuple):
+    call: Callable
+    check: Callable
+    tried: list[str]
 
-SLOW_VERBS = {
-    "simulate": lambda c: len(c.log),
-    "expected_regret by sampling": lambda c: pt.expected_regret(
-        c.listener, c.speaker, method="monte_carlo", samples=50, **c.averaging
-    ),
-    "misleading_truths by beam": lambda c: pt.misleading_truths(c.listener, c.state, method="beam"),
-    "best_speaker by beam": lambda c: pt.best_speaker(
-        c.listener, "min_regret", reward=c.reward, method="beam"
-    ).utterances(c.state),
-    "level_k": lambda c: pt.level_k(c.listener, 1, "max_regret", reward=c.reward, rationality=2),
-    "simulate_conversations": lambda c: pt.simulate_conversations(
-        c.listener, c.speaker, 5, turns=1, world=c.world, **c.scoring
-    ),
-    "simulate_conversations by a plan": lambda c: pt.simulate_conversations(
-        c.listener, c.plan(truthful=True), 5, world=c.world
-    ),
-    "turning_points": lambda c: pt.turning_points(
-        c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
-    ),
-    "sensitivity": lambda c: pt.sensitivity(
-        lambda: {},
-        {"epsilon": (0.1, 0.4)},
-        listener=c.listener,
-        speaker=c.speaker,
-        world=c.world,
-        samples=4,
-    ),
-    "worst_case": lambda c: pt.worst_case(
-        c.listener, c.speaker, radius=[0, 0.1], reward=c.reward, world=c.world
-    ),
-    "expected_pay": lambda c: pt.expected_pay(c.listener, c.speaker, paid, world=c.world),
-    "persuade": lambda c: pt.persuade(c.listener, "min_regret").table(),
-    "equilibrium": lambda c: pt.equilibrium(c.terse, paid, truthful=True).table(),
-    "rank_disclosures": lambda c: pt.rank_disclosures(
-        c.terse, "max_regret", budget=1, reward=c.reward, world=c.world, progress=False
-    ),
-    "safest_epsilon": lambda c: pt.safest_epsilon(
-        c.listener, c.speaker, world=c.world, within=(0.2, 0.201)
-    ),
-    "causes": lambda c: pt.causes(c.listener, *c.log, reward=c.reward),
-    "compare_speakers": lambda c: pt.compare_speakers(
-        c.listener,
-        LOG[0] if callable(c.speaker) else c.log[0],
-        {"a": c.speaker},
-        reward=c.reward,
-        world=c.world,
-    ),
-    "learning_curve": lambda c: pt.learning_curve(
-        c.listener, *c.log, "noisy", sizes=[10], repeats=1, prior=c.prior, draws=10, warmup=20
-    ),
-    "fit_prior": lambda c: pt.fit_prior(c.log[0]).marginals(),
-    "fit_speaker": lambda c: pt.fit_speaker(
-        *c.log, "noisy", listener=c.listener, prior=c.prior, draws=10, warmup=20
-    ).log_likelihood(*c.log),
-    "fit_listener": lambda c: (
-        pt.fit_listener(
-            c.listener,
-            [c.said] * 4,
-            beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}),
-            draws=10,
-            warmup=20,
-        ).listener
-    ),
-    "fit_listener with a family": lambda c: pt.fit_listener(
-        c.listener,
-        [c.said] * 4,
-        beliefs=pd.DataFrame({"quiet": [0.4, 0.5] * 2}),
-        assumes="noisy",
-        mixture=True,
-        draws=10,
-        warmup=20,
-    ).predict([c.said]),
-    "plot_belief": lambda c: pt.plot_belief(pt.posterior(c.listener, c.said), c.state),
-    "plot_correlations": lambda c: pt.plot_correlations(c.prior),
-}
+    @property
+    def parts(self):
+        return list(inspect.signature(self.call).parameters)
+
+    @property
+    def nouns(self):
+        read = {each for part in self.parts for each in MADE_FROM.get(part, [part])}
+        seen = set(WHOLE).union(*(BY_PART.get(part, ()) for part in read))
+        return [noun for noun in self.tried if noun in seen]
+
+    def __call__(self, given):
+        return self.call(*(getattr(given, part) for part in self.parts))
+
+
+VERBS = {}
+
+
+def verb(name, call, nouns=MAIN):
+    """Lists a verb. The decorated function checks its result, given that and the cast."""
+
+    def listed(check):
+        VERBS[name] = Verb(call, check, list(nouns))
+        return check
+
+    return listed
+
+
+def close(expected, within=0.0):
+    return pytest.approx(expected, abs=within + 1e-8)
+
+
+def is_refused(name, noun):
+    return any(name in each.verbs and noun in each.nouns for each in REFUSALS)
 
 
 @pytest.fixture(autouse=True)
 def few_draws(monkeypatch):
-    """A prior with too many rows to list is sampled, and no test here needs a precise answer."""
+    """A prior with too many rows to list is sampled, and both routes use the same sample."""
     monkeypatch.setattr(drawn, "_DRAWS", 20 * drawn.GROUPS)
 
 
-@functools.cache
-def cast(noun):
-    return Cast(**(NOUNS | WRONG)[noun]())
+# Beliefs and scores
 
 
-def has_nan(result):
-    if isinstance(result, xr.Dataset):
-        return any(each.isnull().any() for each in result.values())
-    if isinstance(result, pd.Series | pd.DataFrame):
-        return pd.DataFrame(result).select_dtypes("number").isna().any(axis=None)
-    return isinstance(result, float) and math.isnan(result)
+def every_noun_but(*left_out):
+    return [noun for noun in NOUNS if noun not in left_out]
 
 
-def use(verb, given):
-    assert not has_nan((VERBS | SLOW_VERBS)[verb](given))
-
-
-each_verb = pytest.mark.parametrize(
-    "verb", [*VERBS, *(pytest.param(v, marks=pytest.mark.slow) for v in SLOW_VERBS)]
+@verb(
+    "posterior",
+    lambda listener, said: pt.posterior(listener, said),
+    # These assume a speaker, on states that cannot be listed. `score_table` meets them.
+    every_noun_but("raw assumed speaker", "wide table, softmax", "wide table, Pyro speaker"),
 )
-
-
-@pytest.mark.quick_share(4)
-@pytest.mark.parametrize("noun", NOUNS)
-@each_verb
-def test_a_verb_works_unless_its_refusal_is_expected(verb, noun):
-    given = cast(noun)
-    expected = [each for each in REFUSALS if verb in each.verbs and noun in each.nouns]
-    if not expected:
-        use(verb, given)
+@verb("posterior by Pyro", lambda listener, said: pt.posterior(listener, said, engine="pyro"))
+def follows_bayes_rule(belief, c):
+    """Of the statement that was made, the odds are the prior's times the likelihood ratio."""
+    prior, listener = c.listener.prior, c.listener
+    if listener.assumes is not None:
+        rows = states_of(prior)
+        weights = [p * listener.assumes.prob(s, c.said) for s, p in rows]
+        assert [belief.prob(state) for state, _ in rows] == close(np.divide(weights, sum(weights)))
         return
-    (refusal,) = expected
-    with pytest.raises(pt.PalterError, match=refusal.message):
-        use(verb, given)
+    event = listener.vocabulary.sentences[c.said] if isinstance(c.said, str) else c.said
+    epsilon, others, within = listener.epsilon, 1, 0
+    if isinstance(event, dict) and event:
+        (name,) = event
+        others = len(prior.features[name]) - 1
+        epsilon = epsilon[name] if isinstance(epsilon, Mapping) else epsilon
+    if isinstance(epsilon, Distribution):  # which palter holds on a grid
+        epsilon, within = epsilon.mean.item(), 0.002
+    before = prior.prob(event)
+    true, false = before * (1 - epsilon), (1 - before) * epsilon / others
+    assert belief.prob(event) == close(true / (true + false), within + 4 * belief.prob_se(event))
 
 
-@pytest.mark.quick_share(4)
+@verb(
+    "score",
+    lambda listener, state, said, rewards, questions: pt.score(
+        listener, state, said, rewards=rewards, questions=questions and iter(questions)
+    ),
+    every_noun_but("own policy"),  # which acts on the words, and not on the belief
+)
+def scores_the_posterior(found, c):
+    """A belief has no entry for a number that is new, so such a state is scored as a row."""
+    if any(v not in (None, *c.listener.prior.features[k]) for k, v in c.state.items()):
+        expected = regrets(c.listener, [c.state], [c.said], c.reward)[0]
+        assert found.by_turn.iloc[0, 0] == close(expected)
+        return
+    belief = pt.posterior(c.listener, c.said, questions=c.questions)
+    expected = pt.score_belief(c.listener, c.state, belief, rewards=c.rewards)
+    assert found.by_turn.iloc[0, 0] == close(expected[c.name])
+
+
+@verb(
+    "score_belief",
+    lambda listener, state, prior: pt.score_belief(
+        listener, state, prior.independent(), rewards="belief"
+    ),
+    ["plain", "Pyro prior", "copula", "one feature of mixed values", "row of a table"],
+)
+def is_the_fall_in_the_truths_probability(found, c):
+    prior, state = c.listener.prior, dict(c.state)
+    after = math.prod(prior.prob({name: value}) for name, value in state.items())
+    assert found["belief"] == close(prior.prob(state) - after)
+
+
+@verb(
+    "score_table",
+    lambda listener, log, rewards: pt.score_table(listener, *log, rewards=rewards),
+    every_noun_but("raw table, new numbers"),  # where one row may name another row's new number
+)
+def scores_each_row(found, c):
+    pairs = zip(c.log[0][:3].to_dict("records"), pitches_of(c.log[1][:3]), strict=True)
+    assert [*found[c.name][:3]] == close(
+        [regret(c.listener, *pair, reward=c.reward) for pair in pairs]
+    )
+
+
+def own_regret(c):
+    return regret(c.listener, c.state, c.said, reward=c.reward, questions=c.questions)
+
+
+@verb(
+    "shapley",
+    lambda listener, state, said, rewards, questions: pt.shapley(
+        listener, state, said, rewards=rewards, questions=questions
+    ),
+)
+def shares_out_the_regret(found, c):
+    assert found[c.name].sum() == close(own_regret(c))
+
+
+@verb(
+    "spillover",
+    lambda listener, state, said, rewards, questions: pt.spillover(
+        listener, state, said, rewards=rewards, questions=questions
+    ),
+)
+def splits_the_regret(found, c):
+    assert found[c.name][["direct", "spillover"]].sum() == close(own_regret(c))
+
+
+@verb(
+    "relevant_features",
+    lambda listener: pt.relevant_features(listener),
+    ["plain", "copula", "choice", "estimate", "constant estimate", "claims", "wide table, gain"],
+)
+def names_what_the_task_reads(found, c):
+    read = {
+        cast("choice"): {"big", "quiet"},
+        cast("constant estimate"): set(),
+        cast("claims"): {"price"},
+        cast("wide table, gain"): {"price", "living_area"},
+    }
+    assert set(found) == read.get(c, {"quiet"})
+
+
+@verb(
+    "shortest_correction",
+    lambda listener, state, said, reward: pt.shortest_correction(
+        listener, state, said, reward=reward
+    ),
+)
+def is_the_shortest_truth_that_undoes_the_harm(found, c):
+    if own_regret(c) < 1e-9:
+        assert found == {}
+        return
+    enough = [
+        said
+        for said in truths(c.listener, c.state)
+        if regret(c.listener, c.state, c.said, said, reward=c.reward) < 1e-9
+    ]
+    if enough:
+        assert found in enough
+        assert isinstance(found, str) or len(found) == min(map(len, enough))
+    else:
+        assert found is None
+
+
+def regrets_of_truths(c, budget=math.inf):
+    state = dict(c.state)
+    said = [u for u in truths(c.listener, state) if isinstance(u, str) or len(u) <= budget]
+    said = [each for each in said if is_possible(c.listener, state, each)]
+    return regrets(c.listener, [state] * len(said), said, c.reward)
+
+
+@verb(
+    "misleading_truths",
+    lambda listener, state, reward: pt.misleading_truths(listener, state, reward=reward),
+)
+def lists_each_harmful_truth(found, c):
+    each = regrets_of_truths(c)
+    assert [*found["regret"]] == close(sorted(each[each > 1e-9], reverse=True))
+
+
+@verb(
+    "misleading_truths by beam",
+    lambda listener, state, reward: pt.misleading_truths(
+        listener, state, reward=reward, method="beam"
+    ),
+)
+def finds_the_worst_truth(found, c):
+    assert max(found["regret"], default=0) == close(max(regrets_of_truths(c).max(), 0))
+
+
+@verb(
+    "rank_claims",
+    lambda listener, log, reward: pt.rank_claims(listener, log[0], reward=reward, shuffles=2),
+    ["plain", "Pyro prior", "copula", "estimate", "assumed speaker", "own reward", "claims"],
+)
+def averages_over_the_rows_where_a_claim_is_true(found, c):
+    claim = found.index[0]
+    rows = c.log[0].query(claim).to_dict("records")
+    each = regrets(c.listener, rows, [[claim]] * len(rows), c.reward)
+    expected = [len(rows), each.mean(), each.clip(lower=0).mean()]
+    assert [*found.loc[claim, ["true_of", "regret", "harm"]]] == close(expected)
+
+
+# Averages over a world and a speaker
+
+
+@verb("simulate", lambda world, speaker: pt.simulate(world, speaker, 500))
+def draws_from_the_world_and_the_speaker(log, c):
+    table = ledger_of(c)
+    rows, said = log[0].to_dict("records"), pitches_of(log[1])
+    found = regrets(c.listener, rows, said, c.reward).mean()
+    assert found == close(mean(table), 4 * error(table, 500))
+
+
+@verb(
+    "expected_regret",
+    lambda listener, speaker, world, rewards: pt.expected_regret(
+        listener, speaker, world=world, rewards=rewards
+    ),
+    NOUNS,
+)
+def is_the_sum_over_states_and_pitches(found, c):
+    assert found["regret"].item() == close(mean(ledger_of(c)))
+
+
+@verb(
+    "expected_regret by sampling",
+    lambda listener, speaker, world, rewards: pt.expected_regret(
+        listener, speaker, world=world, rewards=rewards, method="monte_carlo", samples=4000
+    ),
+    NOUNS,
+)
+@verb(
+    "conversation_regret",
+    lambda listener, speaker, world, rewards: pt.conversation_regret(
+        listener, speaker, turns=1, samples=4000, world=world, rewards=rewards
+    ),
+)
+def is_near_the_sum_over_states_and_pitches(found, c):
+    table = ledger_of(c)
+    assert found["regret"].item() == close(mean(table), 4 * error(table, 4000))
+
+
+@verb(
+    "sweep",
+    lambda listener, speaker, world, rewards: pt.sweep(
+        listener, {"a": speaker}, epsilon=[0, 0.3], tails=True, world=world, rewards=rewards
+    ),
+)
+def is_the_sum_at_each_epsilon(found, c):
+    for epsilon in (0, 0.3):
+        table, point = ledger_of(c, epsilon), found.sel(epsilon=epsilon)
+        assert point["regret"].item() == close(mean(table))
+        assert point["harm"].item() == close(mean(table[table["regret"] > 0]))
+
+
+@verb(
+    "simulate_conversations",
+    lambda listener, speaker, world, rewards: pt.simulate_conversations(
+        listener, speaker, 4, turns=1, world=world, rewards=rewards
+    ),
+)
+@verb(
+    "simulate_conversations by a plan",
+    lambda listener, world, reward: pt.simulate_conversations(
+        listener,
+        pt.plan(listener, "max_regret", turns=2, reward=reward, truthful=True),
+        2,
+        world=world,
+        rewards=[reward],
+    ),
+)
+def scores_each_conversation(found, c):
+    for _, talk in found.groupby("conversation"):
+        expected = regret(c.listener, talk["state"].iloc[0], *talk["utterance"], reward=c.reward)
+        assert talk[c.name].iloc[-1] == close(expected)
+
+
+#: A search over ε takes the expected regret some hundreds of times.
+SEARCHED = ["plain", "copula", "estimate", "vocabulary", "particles", "table as world", "claims"]
+
+
+@verb(
+    "turning_points",
+    lambda listener, speaker, world, reward: pt.turning_points(
+        listener, speaker, world=world, reward=reward, within=(0.3, 0.8)
+    ),
+    SEARCHED,
+)
+def changes_the_verdict_where_the_sum_changes_sign(found, c):
+    edges = [0.3, *found["epsilon"], 0.8]
+    signs = [np.sign(round(mean(ledger_of(c, e)), 9)) for e in np.convolve(edges, [0.5, 0.5])[1:-1]]
+    ends = [np.sign(round(mean(ledger_of(c, e)), 9)) for e in (0.3, 0.8)]
+    assert ends == [signs[0], signs[-1]]
+    assert all(np.diff(signs))
+    assert [mean(ledger_of(c, e)) for e in found["epsilon"]] == close([0] * len(found), 1e-4)
+
+
+@verb(
+    "safest_epsilon",
+    lambda listener, speaker, world, reward: pt.safest_epsilon(
+        listener, speaker, world=world, reward=reward, within=(0.3, 0.8)
+    ),
+    SEARCHED,
+)
+def has_the_least_regret(found, c):
+    assert found.regret == close(mean(ledger_of(c, found.epsilon)))
+    assert found.regret <= min(mean(ledger_of(c, e)) for e in (0.3, 0.8)) + 1e-5
+
+
+@verb(
+    "sensitivity",
+    lambda listener, speaker, world, reward: pt.sensitivity(
+        lambda: {},
+        {"epsilon": (0.1, 0.4)},
+        listener=listener,
+        speaker=speaker,
+        world=world,
+        reward=reward,
+        samples=4,
+    ),
+    [*SEARCHED, "adapting speaker"],
+)
+def is_the_sum_at_each_point(found, c):
+    point = found.isel(point=0)
+    assert point["outcome"].item() == close(mean(ledger_of(c, point["value"].item())))
+
+
+@verb(
+    "worst_case",
+    lambda listener, speaker, world, reward: pt.worst_case(
+        listener, speaker, radius=[0, 0.1], reward=reward, world=world
+    ),
+)
+def solves_the_dual(found, c):
+    """The worst mean within a radius r is the least, over t > 0, of t r + t log E exp(x / t)."""
+    by_state = ledger_of(c).groupby("row")
+    chances = by_state["chance"].sum()
+    each = by_state[["chance", "regret"]].apply(mean) / chances
+
+    def bound(log_t):
+        return math.exp(log_t) * (0.1 + special.logsumexp(each / math.exp(log_t), b=chances))
+
+    worst = optimize.minimize_scalar(bound, bounds=(-25, 25), options={"xatol": 1e-9}).fun
+    assert [*found["regret"].values] == pytest.approx([mean(ledger_of(c)), worst], 1e-6, 1e-6)
+
+
+def pay(listener, table):
+    decided = zip(table["state"], table["said"], strict=True)
+    each = [paid(s, pt.score(listener, s, u, rewards="task").decisions[-1], u) for s, u in decided]
+    return mean(table.assign(pay=each), "pay")
+
+
+#: The pay is worked out from decisions, so these listeners each take their best action.
+DECIDERS = ["plain", "Pyro prior", "choice", "learned epsilon", "assumed speaker", "claims"]
+
+
+@verb(
+    "expected_pay",
+    lambda listener, speaker, world: pt.expected_pay(listener, speaker, paid, world=world),
+    [*DECIDERS, "estimate", "Pyro speaker", "best speaker", "particles", "table as world"],
+)
+def is_the_mean_pay(found, c):
+    assert found == close(pay(c.listener, ledger_of(c)))
+
+
+# Speakers who choose
+
+
+@verb(
+    "best_speaker",
+    lambda listener, state, reward: pt.best_speaker(
+        listener, "max_regret", reward=reward, truthful=True
+    ).utterances(state),
+    every_noun_but("wide table, no vocabulary"),  # which has 2¹⁵ truths
+)
+@verb(
+    "best_speaker by beam",
+    lambda listener, state, reward: pt.best_speaker(
+        listener, "max_regret", reward=reward, truthful=True, method="beam"
+    ).utterances(state),
+)
+def says_the_worst_truth(found, c):
+    state = dict(c.state)
+    every = truths(c.listener, state)
+    worst = regrets(c.listener, [state] * len(every), every, c.reward).max()
+    assert [*regrets(c.listener, [state] * len(found), found, c.reward)] == close(
+        [worst] * len(found)
+    )
+
+
+@verb(
+    "best_speaker to be accepted",
+    lambda listener, state: pt.best_speaker(listener, truthful=True).utterances(state),
+    ["plain", "copula", "claims", "continuous Pyro prior"],
+)
+def is_accepted_if_any_truth_is(found, c):
+    def accepted(said):
+        return pt.score(c.listener, c.state, said).decisions[-1] == "accept"
+
+    assert set(map(accepted, found)) == {any(map(accepted, truths(c.listener, c.state)))}
+
+
+@verb(
+    "plan",
+    lambda listener, state, reward: pt.plan(
+        listener, "max_regret", turns=1, reward=reward, truthful=True, budget=1
+    ).value(state),
+)
+def is_worth_the_worst_truth(found, c):
+    assert found == close(regrets_of_truths(c, budget=1).max())
+
+
+@verb(
+    "level_k",
+    lambda listener, reward: pt.level_k(
+        listener, 1, "max_regret", reward=reward, rationality=2, truthful=True
+    ),
+)
+def starts_from_a_softmax_of_the_regrets(levels, c):
+    state, features = c.listener.prior.sample(1).to_dict("records")[0], c.listener.prior.features
+    every = truths(c.listener, state)
+    expected = special.softmax(2 * regrets(c.listener, [state] * len(every), every, c.reward))
+    for speaker in (levels[0].speaker, levels[1].listener.assumes):
+        assert [speaker.prob(state, said, features=features) for said in every] == close(expected)
+
+
+@verb("persuade", lambda listener: pt.persuade(listener, "min_regret"), DECIDERS)
+def a_friend_tells_all_that_matters(found, c):
+    honest = pt.NoisySpeaker()
+    informed = pt.Listener(c.listener.prior, assumes=honest, task=c.listener.task)
+    assert found.pay == close(-mean(ledger(informed, honest, informed.prior, "task")))
+
+
+@verb("equilibrium", lambda terse: pt.equilibrium(terse, paid, truthful=True), DECIDERS)
+def the_speaker_gains_nothing_by_deviating(found, c):
+    def worth(state, said):
+        return paid(state, pt.score(found.listener, state, said).decisions[-1], said)
+
+    states = states_of(c.listener.prior)
+    best = [p * max(worth(s, said) for said in truths(c.listener, s)) for s, p in states]
+    assert found.pay == close(sum(best))
+
+
+@verb(
+    "rank_disclosures",
+    lambda terse, world, reward: pt.rank_disclosures(
+        terse, paid, budget=1, reward=reward, world=world, progress=False
+    ),
+    ["plain", "vocabulary", "world in another order", "wide table, gain"],
+)
+def meets_the_best_speaker_under_each_rule(found, c):
+    for name, rule in [*found.attrs["rules"].items()][:3]:
+        speaker = pt.best_speaker(c.terse, paid, **{"truthful": True, "budget": 1} | rule)
+        expected = mean(ledger(c.terse, speaker, c.world, c.reward))
+        assert found.loc[name, "regret_trusting"] == close(expected)
+
+
+# Findings and fits
+
+
+def regrets_of_log(c):
+    rows, said = c.log[0].to_dict("records"), pitches_of(c.log[1])
+    return regrets(c.listener, rows, said, c.reward)
+
+
+@verb("causes", lambda listener, log, reward: pt.causes(listener, *log, reward=reward))
+def sum_to_each_rows_regret(found, c):
+    parts = found[["prior", "lies", "selection", "impartial"]].sum(axis=1)
+    assert [*parts] == close([*regrets_of_log(c)])
+
+
+@verb(
+    "compare_speakers",
+    lambda listener, speaker, world, reward: pt.compare_speakers(
+        listener, table_of(world), {"a": speaker}, reward=reward, world=world
+    ),
+)
+def is_the_sum_over_the_tables_rows(found, c):
+    expected = mean(ledger(c.listener, c.speaker, table_of(c.world), c.reward))
+    assert found.loc["a", "regret"] == close(expected)
+
+
+def table_of(world):
+    """A few rows of the world. What is no world at all gets those of the plain one."""
+    if isinstance(world, pd.DataFrame):
+        return world[:5]
+    return world.sample(5) if isinstance(world, pt.Prior) else LOG[0]
+
+
+FITTED = ["plain", "Pyro prior", "one feature of mixed values", "vocabulary", "claims"]
+FITTED += ["raw table", "wide table, gain"]
+FEW = {"draws": 50, "warmup": 20, "progress": False}
+
+
+@verb(
+    "learning_curve",
+    lambda listener, log, prior, reward: pt.learning_curve(
+        listener, *log, "noisy", sizes=[6], repeats=1, prior=prior, reward=reward, **FEW
+    ),
+    FITTED,
+)
+def starts_from_the_listener_as_it_is(found, c):
+    assert found["regret"].sel(pitches=0).item() == close(regrets_of_log(c).mean())
+
+
+@verb("fit_prior", lambda log: pt.fit_prior(log[0], "independent", pseudocount=0), FITTED)
+def has_the_tables_shares(found, c):
+    for name, column in c.log[0].dropna(axis=1).items():
+        value = column.iloc[0]
+        assert found.prob({name: value}) == close((column == value).mean())
+
+
+@verb(
+    "fit_speaker",
+    lambda listener, world, speaker, prior: pt.fit_speaker(
+        *pt.simulate(world, speaker, 400), "noisy", listener=listener, prior=prior, **FEW
+    ),
+    FITTED,
+)
+def recovers_the_rates(fit, c):
+    table = fit.summary()
+    for rate in ("lie", "omit"):
+        assert table.loc[rate, "sd"] < 0.05
+        assert table.loc[rate, "mean"] == close(getattr(c.speaker, rate), 4 * table.loc[rate, "sd"])
+
+
+#: What a listener with this ε believes is reported by 40 people, each 0.01 too high or too low.
+DOUBT = 0.25
+
+
+def fitted(listener, said, prior, **options):
+    beliefs = pd.DataFrame({"quiet": reported(prior, listener, said) + np.tile([-0.01, 0.01], 20)})
+    return pt.fit_listener(listener, [said] * 40, beliefs=beliefs.clip(0, 1), **options, **FEW)
+
+
+def reported(prior, listener, said):
+    vocabulary = getattr(listener, "vocabulary", None)
+    doubter = pt.Listener(prior, epsilon=DOUBT, vocabulary=vocabulary)
+    return pt.posterior(doubter, said).prob({"quiet": prior.features["quiet"][-1]})
+
+
+ASKED = ["plain", "Pyro prior", "copula", "vocabulary", "raw table", "claims"]
+
+
+@verb("fit_listener", lambda listener, said, prior: fitted(listener, said, prior), ASKED)
+@verb(
+    "fit_listener with a family",
+    lambda listener, said, prior: fitted(listener, said, prior, assumes="noisy", mixture=True),
+    ASKED,
+)
+def predicts_the_answers(fit, c):
+    expected = reported(c.prior, c.listener, c.said)
+    assert fit.predict([c.said])["quiet"].item() == close(expected, 4 * 0.01 / math.sqrt(40))
+
+
+@verb(
+    "plot_belief", lambda listener, said, state: pt.plot_belief(pt.posterior(listener, said), state)
+)
+def draws_the_marginals(ax, c):
+    lengths = [bar.get_width() for bar in ax.patches]
+    for belief in (c.listener.prior, pt.posterior(c.listener, c.said)):
+        shown = belief.prob({"quiet": "5+" if c.state["quiet"] == "5+" else True})
+        assert close(shown) in lengths
+
+
+@verb(
+    "plot_correlations",
+    lambda prior: pt.plot_correlations(prior),
+    ["plain", "Pyro prior", "copula", "world in another order"],
+)
+def draws_the_correlations(ax, c):
+    states, chances = zip(*states_of(c.prior), strict=True)
+    covariance = np.cov(pd.DataFrame(states).to_numpy(float).T, aweights=chances)
+    expected = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
+    assert ax.images[0].get_array()[0, 1] == close(expected)
+
+
+@pytest.mark.parametrize(
+    ("noun", "name"),
+    [
+        (noun, name)
+        for noun in NOUNS
+        for name, each in VERBS.items()
+        if noun in each.nouns and not is_refused(name, noun)
+    ],
+)
+def test_a_verb_gives_the_right_value(noun, name):
+    VERBS[name].check(VERBS[name](cast(noun)), cast(noun))
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal"),
+    [pytest.param(v, each, id=f"{v}-{each.message}") for each in REFUSALS for v in each.verbs],
+)
+def test_a_verb_refuses_a_question_that_it_cannot_answer(name, refusal):
+    for noun in refusal.nouns:
+        with pytest.raises(pt.PalterError, match=refusal.message):
+            VERBS[name](cast(noun))
+
+
+#: What a user might mistake for a noun, and the part that it is given as.
+WRONG = {
+    "draws of listeners": ("listener", lambda: pt.Draws([BUYER] * 2)),
+    "prior as listener": ("listener", lambda: WORLD),
+    "speaker as listener": ("listener", lambda: NOISY),
+    "no listener": ("listener", lambda: None),
+    "draws of speakers": ("speaker", lambda: pt.Draws([NOISY] * 2)),
+    "speakers by label": ("speaker", lambda: {"noisy": NOISY}),
+    "plan as speaker": ("speaker", lambda: pt.plan(BUYER, turns=1)),
+    "fit as speaker": ("speaker", lambda: pt.fit_speaker(*LOG, "table", draws=10)),
+    "listener as speaker": ("speaker", lambda: BUYER),
+    "class as speaker": ("speaker", lambda: pt.NoisySpeaker),
+    "no speaker": ("speaker", lambda: None),
+    "draws of worlds": ("world", lambda: pt.Draws([WORLD] * 2)),
+    "world of other features": ("world", lambda: pt.IndependentPrior({"dry": 0.5})),
+    "table as state": ("state", lambda: LOG[0]),
+    "list as state": ("state", lambda: [True, False]),
+    "table as utterance": ("said", lambda: LOG[1]),
+    "sentence with no vocabulary": ("said", lambda: "Fine"),
+    "class as reward": ("reward", lambda: pt.Reward),
+    "several rewards for one": ("reward", lambda: ["task", "log"]),
+}
+#: The verbs for which one of those is no mistake.
+AVERAGES = {"expected_regret", "expected_regret by sampling", "sweep"}
+TAKEN = {
+    "draws of listeners": AVERAGES
+    | {"plan", "conversation_regret", "simulate_conversations", "simulate_conversations by a plan"},
+    "no listener": {"fit_speaker"},
+    "draws of speakers": AVERAGES | {"safest_epsilon"},
+    "speakers by label": {"safest_epsilon"},
+    "plan as speaker": {"conversation_regret", "simulate_conversations"},
+    "draws of worlds": AVERAGES,
+    "world of other features": {"simulate"},
+    "table as state": {"misleading_truths", "misleading_truths by beam"},
+}
+
+
 @pytest.mark.parametrize("noun", WRONG)
-@each_verb
-def test_a_wrong_noun_raises_nothing_but_a_palter_error(verb, noun):
-    given = cast(noun)
-    with contextlib.suppress(pt.PalterError):
-        use(verb, given)
-
-
-@pytest.mark.parametrize("refusal", REFUSALS, ids=lambda each: each.message)
-def test_an_expected_refusal_names_verbs_and_nouns_that_are_tried(refusal):
-    assert set(refusal.verbs) <= set(VERBS | SLOW_VERBS)
-    assert set(refusal.nouns) <= set(NOUNS) - {"plain"}
+def test_a_wrong_noun_is_refused(noun):
+    part, make = WRONG[noun]
+    given, accepted = Cast(**{part: make()}), set()
+    for name, each in VERBS.items():
+        if {part, {"listener": "terse", "reward": "rewards"}.get(part)} & set(each.parts):
+            try:
+                each(given)
+            except pt.PalterError:
+                continue
+            accepted.add(name)
+    assert accepted == TAKEN.get(noun, set())
 
 
 def test_every_verb_that_takes_a_listener_or_a_speaker_is_listed():
-    listed = {name.split()[0] for name in VERBS | SLOW_VERBS}
+    listed = {name.split()[0] for name in VERBS}
     for name in pt.__all__:
-        if inspect.isfunction(verb := getattr(pt, name)):
-            takes = set(inspect.signature(verb).parameters)
+        if inspect.isfunction(function := getattr(pt, name)):
+            takes = set(inspect.signature(function).parameters)
             if takes & {"listener", "listeners", "speaker", "speakers"} and "model" not in takes:
                 assert name in listed or name.endswith("_widget")
 
 
+def test_every_noun_that_a_verb_lists_exists():
+    assert {noun for each in VERBS.values() for noun in each.tried} == set(NOUNS)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("noun", ["wide table, sentences", "wide table, no vocabulary"])
-def test_a_speaker_is_recovered_from_a_wide_log_with_new_numbers(noun, tmp_path):
+def test_a_speaker_is_recovered_from_a_wide_log_with_new_numbers(noun):
     given, rows = cast(noun), 4000
-    world = given.world.dropna().query("rooms > 6 and frontage <= 70")
+    world = SALES.assign(price=SALES["price"] + 1).dropna().query("rooms > 6 and frontage <= 70")
     log = pt.simulate(world, given.speaker, rows)
     fit = pt.fit_speaker(*log, listener=given.listener, prior=given.prior)
     for rate in ("lie", "omit"):
