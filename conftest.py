@@ -1,7 +1,6 @@
 import os
 import re
 import warnings
-import zlib
 from pathlib import Path
 
 import matplotlib
@@ -14,25 +13,6 @@ from palter.language.entailment.classifier import Classifier
 from scripted import LiteralModel, ScriptedServer, any_model
 
 matplotlib.use("agg")
-
-
-def example_source(item):
-    """The code of a docstring's example. Any other test has none."""
-    examples = item.dtest.examples if isinstance(item, pytest.DoctestItem) else []
-    return "".join(example.source for example in examples)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Of a test marked `quick_share(n)`, about one case in n is quick, and the rest are slow.
-
-    So is a docstring's example that fits a lie detector, which takes NUTS half a minute.
-    """
-    for item in items:
-        share = item.get_closest_marker("quick_share")
-        left_out = share and zlib.crc32(item.name.encode()) % share.args[0]
-        if left_out or "fit_detector(" in example_source(item):
-            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +51,7 @@ def what_an_example_needs(request, monkeypatch, tmp_path, no_endpoint_or_cache_o
     """A docstring's example runs in an empty folder, with any model or data that it calls for."""
     if not isinstance(request.node, pytest.DoctestItem):
         return
-    source = example_source(request.node)
+    source = "".join(example.source for example in request.node.dtest.examples)
     if re.search(
         r"datasets\.(deal_or_no_deal|diplomacy|exam_framing|honesty|weak_evidence)", source
     ):

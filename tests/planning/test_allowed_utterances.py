@@ -92,7 +92,6 @@ def assert_expected_regret(seller, choices):
 
 @each_limit
 @pytest.mark.parametrize("goal", ["accept", "max_regret"])
-@pytest.mark.quick_share(3)
 def test_the_best_speaker(goal, limits):
     def best(row):
         def rank(said):

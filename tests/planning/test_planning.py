@@ -45,7 +45,6 @@ def winners(values, state, options):
     ("truthful", "budget"), [(False, None), (True, None), (False, 1), (True, 2)]
 )
 @pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.quick_share(2)
 def test_the_best_speaker_is_exhaustive_search(goal, reward, truthful, budget, seed):
     (prior, twin), (task, twin_task) = zoo.table(seed), zoo.TASKS["accept"]
     listener, doubt = pt.Listener(prior, epsilon=0.2, task=task), bf.epsilon(zoo.FEATURES, 0.2)

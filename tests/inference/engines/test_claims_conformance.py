@@ -105,7 +105,6 @@ def regrets(prior, belief, state):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("assumed", ASSUMED)
 @pytest.mark.parametrize("dependence", [1, 0.36])
-@pytest.mark.quick_share(3)
 def test_posteriors_and_scores(dependence, assumed, engine):
     (listener, speaker), prior = listener_of(dependence, assumed), twin(dependence)
     talks = [[said] for said in SAID[1::7]] + [[SAID[5], SAID[20]]] * (engine != "kronecker")

@@ -39,7 +39,6 @@ def assert_matches(result, expected, variables):
 
 @pytest.mark.parametrize("assumed", ASSUMED)
 @pytest.mark.parametrize("prior", zoo.PRIORS)
-@pytest.mark.quick_share(4)
 def test_posteriors(prior, assumed):
     listener, (twin, likelihood, _) = listener_of(prior, assumed)
     singles = [(said,) for said in zoo.UTTERANCES[::5]]
@@ -61,7 +60,6 @@ def test_posteriors(prior, assumed):
 
 @pytest.mark.parametrize("speaker", zoo.SPEAKERS)
 @pytest.mark.parametrize("assumed", ASSUMED)
-@pytest.mark.quick_share(3)
 def test_expected_regret(assumed, speaker):
     # The priors, worlds and tasks rotate, so that each meets every speaker in both roles.
     turn = ASSUMED.index(assumed) + list(zoo.SPEAKERS).index(speaker)
@@ -172,7 +170,6 @@ def test_rewards_defined_elsewhere(name, engine):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("task", zoo.TASKS)
 @pytest.mark.parametrize("prior", zoo.PRIORS)
-@pytest.mark.quick_share(2)
 def test_scores(prior, task, engine):
     listener, (twin, likelihood, task_twin) = listener_of(prior, "ε = 0.15", task)
     pairs = list(itertools.product(zoo.STATES, zoo.UTTERANCES))[::7]

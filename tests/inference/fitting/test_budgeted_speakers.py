@@ -81,7 +81,6 @@ def pitch(row):
 @untidy
 @pytest.mark.parametrize("limits", LIMITS, ids=str)
 @pytest.mark.parametrize("family", ["strategic", "appeal"])
-@pytest.mark.quick_share(3)
 def test_the_likelihood_is_a_softmax_over_the_allowed_utterances(family, limits):
     states, said = log_of(12, **limits)
     options = {"method": "svi", "steps": 100, "chains": 2, "draws": 10, "progress": False}
@@ -147,7 +146,6 @@ def test_a_fit_is_pooled_split_plotted_and_saved(family, tmp_path):
 @pytest.mark.filterwarnings("ignore::palter.PalterWarning")
 @pytest.mark.parametrize("limits", [{}, {"budget": 2}, {"budget": 1, "truthful": True}], ids=str)
 @pytest.mark.parametrize("family", ["strategic", "appeal"])
-@pytest.mark.quick_share(3)
 def test_a_fitted_listener_believes_what_its_assumed_speaker_implies(family, limits):
     said = log_of(8, **limits)[1]
     beliefs = pd.DataFrame({"good": np.linspace(0.3, 0.7, 8)})

@@ -1,5 +1,7 @@
 """Whole fits at their default settings, on simulated logs and on real statements."""
 
+import functools
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -180,7 +182,9 @@ def test_flexible_families_recover_the_likelihood(family):
     fit = fitted(pt.simulate(WORLD, speaker, n), family)
     states, said = pt.simulate(WORLD, speaker, 20_000, seed=1)
     pairs = zip(states.to_dict("records"), said.to_dict("records"), strict=True)
-    gaps = np.log([speaker.prob(*pair) for pair in pairs]) - fit.log_likelihood(states, said)
+    prob = functools.cache(lambda state, words: speaker.prob(dict(state), dict(words)))
+    truth = np.log([prob(tuple(state.items()), tuple(words.items())) for state, words in pairs])
+    gaps = truth - fit.log_likelihood(states, said)
     assert gaps.mean() < 8 * 26 / (2 * n) + 4 * gaps.sem()
 
 

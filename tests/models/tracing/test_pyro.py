@@ -64,7 +64,6 @@ def test_a_model_can_be_conditioned():
 
 
 @pytest.mark.parametrize("name", zoo.SPEAKERS)
-@pytest.mark.quick_share(3)
 def test_a_speakers_model_draws_from_its_likelihood(name):
     (speaker, twin), state, n = zoo.SPEAKERS[name], zoo.STATES[3], 400
     likeliest = max(zoo.UTTERANCES, key=lambda said: bf.likelihood(twin, state, said))
