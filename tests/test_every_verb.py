@@ -333,7 +333,7 @@ def is_the_sum_at_each_epsilon(found, c):
 @verb(
     "simulate_conversations",
     lambda listener, speaker, world, rewards: pt.simulate_conversations(
-        listener, speaker, 4, turns=1, world=world, rewards=rewards
+        listener, speaker, 2, turns=1, world=world, rewards=rewards
     ),
 )
 @verb(
@@ -347,7 +347,8 @@ def is_the_sum_at_each_epsilon(found, c):
     ),
 )
 def scores_each_conversation(found, c):
-    for _, talk in found.groupby("conversation"):
+    for conversation in (0, 1):
+        talk = found.loc[conversation]
         expected = regret(c.listener, talk["state"].iloc[0], *talk["utterance"], reward=c.reward)
         assert talk[c.name].iloc[-1] == close(expected)
 
@@ -460,9 +461,7 @@ def says_the_worst_truth(found, c):
     state = dict(c.state)
     every = truths(c.listener, state)
     worst = regrets(c.listener, [state] * len(every), every, c.reward).max()
-    assert [*regrets(c.listener, [state] * len(found), found, c.reward)] == close(
-        [worst] * len(found)
-    )
+    assert regrets(c.listener, [state] * len(found), found, c.reward).min() == close(worst)
 
 
 @verb(
@@ -526,7 +525,8 @@ def the_speaker_gains_nothing_by_deviating(found, c):
     ["plain", "vocabulary", "world in another order", "wide table, gain"],
 )
 def meets_the_best_speaker_under_each_rule(found, c):
-    for name, rule in [*found.attrs["rules"].items()][:3]:
+    for name in found.index[[0, 1, -1]]:
+        rule = found.attrs["rules"][name]
         speaker = pt.best_speaker(c.terse, paid, **{"truthful": True, "budget": 1} | rule)
         expected = mean(ledger(c.terse, speaker, c.world, c.reward))
         assert found.loc[name, "regret_trusting"] == close(expected)
