@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
 #: Printed after each Python example, to tell their outputs apart.
 END = "\f"
+#: The pages whose fits take minutes at their full length.
+SHORTENED = {"lie-detection.md"}
 
 
 def examples(page, language):
@@ -33,13 +36,17 @@ def printed(page, folder):
     (folder / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
     end = f"if __name__ == '__main__': print(end={END!r})\n"  # and not in a cluster's workers
     program = "".join(code + end for code, _ in examples(page, "python"))
+    shell = ""
+    if page.name in SHORTENED:
+        program, shell = f"import few_draws\n{program}", 'palter() { python -m few_draws "$@"; }; '
     (folder / "page.py").write_text(program, "utf-8")
     settings = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     settings |= {"MPLBACKEND": "agg", "PALTER_DATA": str(Path(os.environ["PALTER_DATA"]).resolve())}
+    settings["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
     options = {"cwd": folder, "env": os.environ | settings, "capture_output": True, "text": True}
 
     def run(command):
-        done = subprocess.run(command, shell=True, **options)
+        done = subprocess.run(shell + command, shell=True, **options)
         assert done.returncode == 0, f"{command}\n{done.stderr[-2000:]}"
         return done.stdout
 
@@ -50,22 +57,44 @@ def printed(page, folder):
     return outputs
 
 
+def assert_shows(shown, found):
+    """A page may show just the start of an output.
+
+    A sampled number can round the other way on another processor, so a decimal may be off by one
+    in its last digit, and by 0.01 at most. A whole number must be the same.
+    """
+    words, numbers = NUMBER.sub(" ", shown).split(), NUMBER.findall(shown)
+    assert NUMBER.sub(" ", found).split()[: len(words)] == words
+    for pair in zip(numbers, NUMBER.findall(found)[: len(numbers)], strict=True):
+        one, other = map(Decimal, pair)
+        last = min(one.as_tuple().exponent, other.as_tuple().exponent, -2)
+        assert abs(one - other) <= Decimal(10) ** last, f"The page shows\n{shown}\nand not\n{found}"
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        "0.057 ± 0.008 of 2930",
+        "0.055 ± 0.01 of 2930",
+        "0.055 ± 0.008 of 2931",
+        "0.055 ± 0.008 in 2930",
+    ],
+)
+def test_an_output_that_has_moved_is_caught(found):
+    assert_shows("0.055 ± 0.008 of 2930", "0.056 ± 0.008 of 2930 rows")
+    with pytest.raises(AssertionError):
+        assert_shows("0.055 ± 0.008 of 2930", found)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if examples(p, "(?:python|sh)")], ids=lambda p: p.name
 )
 def test_the_examples_run_and_print_what_is_shown(page, server, public_data, tmp_path):
-    """A page may show just the start of an output. Sampled numbers vary a little by processor."""
     server.answer = any_model
     shown = [output for kind in ("python", "sh") for _, output in examples(page, kind)]
     for expected, found in zip(shown, printed(page, tmp_path), strict=True):
-        words, numbers = (
-            NUMBER.sub(" ", expected).split(),
-            list(map(float, NUMBER.findall(expected))),
-        )
-        assert NUMBER.sub(" ", found).split()[: len(words)] == words
-        found_numbers = list(map(float, NUMBER.findall(found)))[: len(numbers)]
-        assert found_numbers == pytest.approx(numbers, rel=0.05, abs=0.011)
+        assert_shows(expected, found)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

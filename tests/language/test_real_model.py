@@ -7,6 +7,7 @@ import time
 
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 import palter as pt
 from palter.cli import main
@@ -97,8 +98,11 @@ def test_the_three_stages_give_verdicts(model, tmp_path, capsys):
         "c,Ann,I was at home all night.,yes\nc,Bob,We met at the party.,no\n"
     )
     found = command(capsys, "detect", str(path), "--method=feedback", f"--out={tmp_path / 'out'}")
-    assert found["judged"] > 0
-    assert 0 <= found["macro_f1"] <= 1
+    judged = pd.read_csv(tmp_path / "out").dropna(subset="flagged")
+    assert found["judged"] == len(judged) > 0
+    lie, flagged = (judged[name].astype(bool) for name in ("lie", "flagged"))
+    each = metrics.f1_score(lie, flagged, labels=[True, False], average=None, zero_division=0)
+    assert (found["lying_f1"], found["macro_f1"]) == pytest.approx((each[0], each.mean()))
 
 
 def test_diplomacy_reaches_the_last_stage(model, public_data, capsys):
