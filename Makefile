@@ -5,6 +5,10 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # The tests run in a process for each core, up to four, with one thread in each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+# $(call with_torch,FOLDER) makes an empty environment, and links the torch of .venv into it.
+packages = "$$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+with_torch = $(BIN)/python -m venv --clear $(1) && \
+	ln -s $(call packages,$(VENV))/*torch* $(call packages,$(1))
 
 DEMO := --wants "living_area >= 1500" --baseline 0.6 --epsilon 0
 
@@ -24,22 +28,27 @@ test: $(READY)
 	$(PYTEST)
 
 test-slow: $(READY)
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not real_model'
 
-# Downloads a small language model, and serves it from an environment of its own.
+# Downloads the entailment model and a small chat model, which it serves on loopback.
 test-llm: $(READY) .venv-llm/.ready
 	$(BIN)/pytest -q -m real_model
 
-.venv-llm/.ready:
-	$(PYTHON) -m venv .venv-llm
+.venv-llm/.ready: | $(READY)
+	$(call with_torch,.venv-llm)
 	.venv-llm/bin/pip install -q -c constraints.txt 'transformers[serving]' pillow requests
 	touch $@
 
-# ArviZ 1.x needs Python 3.12, so it gets an environment of its own.
-test-arviz1:
-	test -x .venv312/bin/pip || $(PYTHON312) -m venv .venv312
-	.venv312/bin/pip install -q -c constraints.txt -e . 'arviz>=1' pytest
-	.venv312/bin/pytest -q tests/inference/fitting/test_arviz.py tests/io/test_saving.py
+# ArviZ 1.x goes in a folder that is read before the 0.x in .venv. It asks for Python 3.12, but its
+# code also runs on 3.11.
+ARVIZ1 := build/arviz1
+test-arviz1: $(READY)
+	rm -rf $(ARVIZ1)
+	$(BIN)/pip install -q --target $(ARVIZ1) --no-deps --ignore-requires-python \
+		'arviz>=1' arviz-base arviz-plots arviz-stats lazy-loader
+	export PYTHONPATH=$(abspath $(ARVIZ1)) OMP_NUM_THREADS=1 && \
+	$(BIN)/python -c 'import arviz; assert not arviz.__version__.startswith("0.")' && \
+	$(BIN)/pytest -q tests/inference/fitting/test_arviz.py tests/io/test_saving.py
 
 # The quick tests, with the lowest version of each dependency that pyproject.toml allows.
 # On Linux that torch is a CUDA build, so .venv-lowest takes about 6 GB.
@@ -61,7 +70,7 @@ docs: $(READY)
 	rm -rf site docs/reference/generated
 	$(BIN)/sphinx-build -q -W --keep-going -c docs . site
 
-# Runs the notebooks, two at a time, and leaves their files alone. refresh-notebooks stores the new
+# Runs the notebooks in full, two at a time, and leaves their files alone. refresh-notebooks stores the new
 # outputs. The one that needs the entailment model is skipped if the hub is out of reach.
 notebooks refresh-notebooks: $(READY)
 	$(BIN)/python -c 'import palter; palter.EntailmentReader(cache=False).revision' || \
@@ -74,8 +83,8 @@ notebooks refresh-notebooks: $(READY)
 wheel: $(READY)
 	rm -rf dist && $(BIN)/python -m build --wheel
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	$(PYTHON) -m venv "$$scratch/env" && \
-	"$$scratch/env/bin/pip" install -q -c constraints.txt dist/*.whl && \
+	$(call with_torch,"$$scratch/env") && \
+	"$$scratch/env/bin/pip" install -q --no-compile -c constraints.txt dist/*.whl && \
 	(cd "$$scratch" && env/bin/palter audit && test -s palter-audit/report.html && \
 	env/bin/palter audit env/lib/*/site-packages/palter/datasets/ames_sales.csv $(DEMO))
 

@@ -102,6 +102,7 @@ def reader():
     return reader
 
 
+@pytest.mark.real_model
 def test_the_default_model_reads_sales_talk(reader):
     said = {
         "A spacious home on a peaceful street.": {"large": True, "quiet": True},
@@ -113,6 +114,7 @@ def test_the_default_model_reads_sales_talk(reader):
     assert found["utterance"].tolist() == list(said.values())
 
 
+@pytest.mark.real_model
 def test_the_default_model_reads_a_denied_opposite_with_no_subject(reader):
     quiet = {True: "the street is quiet", False: "the street is noisy"}
     words = pt.Phrasebook({**HOUSES.clauses, "quiet": quiet})
@@ -120,6 +122,7 @@ def test_the_default_model_reads_a_denied_opposite_with_no_subject(reader):
     assert found["utterance"][0] == {"quiet": True}
 
 
+@pytest.mark.real_model
 def test_the_default_model_reads_labels_and_many_values(reader):
     prior = pt.IndependentPrior({"baths": {1: 0.5, 2: 0.5}, "roof": {"flat": 0.5, "tiled": 0.5}})
     claims = pt.Claims({"two bathrooms": "baths >= 2"})
@@ -130,6 +133,7 @@ def test_the_default_model_reads_labels_and_many_values(reader):
     assert found["utterance"][0] == {"roof": "tiled"}
 
 
+@pytest.mark.real_model
 @pytest.mark.usefixtures("reader")
 def test_the_command_finds_a_lie(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -141,6 +145,7 @@ def test_the_command_finds_a_lie(tmp_path, monkeypatch, capsys):
     assert (turn["utterance"], turn["lies"]) == ({"fireplace": True, "quiet": True}, 1)
 
 
+@pytest.mark.real_model
 @pytest.mark.usefixtures("reader")
 def test_the_example_in_the_docs():
     """It is fenced as "py", so that the other examples on its page run without the download."""
