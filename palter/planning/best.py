@@ -57,7 +57,7 @@ def best_speaker(
         listener: Whom it speaks to.
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
             A payoff with a third required parameter is also given what was said.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         truthful: Whether it may say only what is true.
         budget: The most statements that it may make.
         must_say: Features or claims that it must state, one way or the other. A sentence, or one

@@ -35,7 +35,7 @@ def shortest_correction(
         listener: Who was misled.
         state: What is true.
         *utterances: What has been said so far.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         questions: For each turn, a `Question`, a feature's name or `None`.
 
     Example:

@@ -46,7 +46,7 @@ def misleading_truths(
     Args:
         listener: Who hears them.
         states: One state, or a table of them. For a table, the column `row` holds the row's label.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         max_statements: The most statements that an utterance may make.
         top: How many of the worst to keep for each state. By default, all.
         method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too

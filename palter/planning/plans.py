@@ -69,7 +69,7 @@ def plan(
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
         turns: How many turns the conversation has.
         weights: How common each type of listener is. They are equal by default.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         truthful: Whether it may say only what is true.
         budget: The most statements that it may make in each turn.
         questions: For each turn, a `Question`, a feature's name or `None`.
@@ -124,7 +124,7 @@ class Plan(Immutable):
         listeners: `{label: listener}` for each type that it may be facing.
         weights: The probability of each type.
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         truthful: Whether it may say only what is true.
         budget: The most statements that it may make in each turn.
         questions: For each turn, a `Question`, a feature's name or `None`.

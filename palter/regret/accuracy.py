@@ -1,8 +1,11 @@
-"""How accurate a belief is about single features, for the `marginal` and `relevant` rewards.
+"""How accurate a belief is about single features, for `marginal`, `relevant` and `brier`.
 
 Accuracy is the probability of the true value. For a number x it is 1 − E|R(X) − R(x)|, where R is
 the mid-rank in the listener's prior, so units do not matter. For a claim it is the probability of
 its real truth value.
+
+The Brier score takes from the expected distance to the truth half of that between two draws from the
+belief, and so is proper. For a number it is the ranked probability score, in mid-ranks.
 """
 
 import functools
@@ -14,8 +17,8 @@ from torch import Tensor
 from palter._algebra.distances import Distances
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import real
+from palter._algebra.statistics import Additive, Indicators, Statistic
+from palter._algebra.tensors import real, zeros
 from palter._core.immutable import memoised, memoised_recently
 from palter.regret.cases import After, Case
 
@@ -70,6 +73,50 @@ class Accuracy:
         for values, ranks in self.wide:
             parts.append(case.paid(_loss(case.after, values, ranks), values))
         return functools.reduce(torch.add, parts) / (case.known(self.scope) + self.claims)
+
+
+@dataclass(frozen=True, eq=False)
+class BrierScore:
+    """The mean Brier score of the features in `scope`, where they are known.
+
+    `narrow` has a row for each value of each feature that has few, and `wide` is as in `Accuracy`.
+    """
+
+    scope: Scope
+    narrow: Additive | None
+    wide: tuple[tuple[Indicators, Tensor | None], ...]
+
+    @staticmethod
+    @memoised_recently
+    def of(prior: Joint, scope: Scope) -> "BrierScore":
+        space = prior.space
+        eyes = {i: real(torch.eye(space.shape[i])) for i in scope if not space[i].wide}
+        narrow = Statistic.per_feature(space, eyes) if eyes else None
+        return BrierScore(scope, narrow, Accuracy.of(prior, scope).wide)
+
+    @property
+    def reads(self) -> tuple[Statistic, ...]:
+        return (*filter(None, [self.narrow]), *(each for each, _ in self.wide))
+
+    @property
+    def rows(self) -> int:
+        return (self.narrow.rows if self.narrow else 0) + len(self.wide)
+
+    def regret(self, case: Case) -> Tensor:
+        def halfway(values: Statistic) -> Tensor:
+            return case.before.mean(values) + case.after.shift(values) / 2
+
+        # Half the rise in the distance between two draws is the mean loss under the halfway belief.
+        parts = []
+        if self.narrow:
+            loss, feature = -case.after.shift(self.narrow), self.narrow.features
+            spreads = zeros(len(loss), len(self.narrow.space), loss.shape[2])
+            spreads = spreads.index_add(1, feature, halfway(self.narrow) * loss)
+            parts.append(case.paid(loss - spreads[:, feature], self.narrow))
+        for values, ranks in self.wide:
+            loss = _loss(case.after, values, ranks)
+            parts.append(case.paid(loss - (halfway(values) * loss).sum(1, keepdim=True), values))
+        return functools.reduce(torch.add, parts) / case.known(self.scope)
 
 
 @functools.lru_cache(maxsize=4)

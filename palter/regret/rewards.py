@@ -21,7 +21,7 @@ from palter.models.belief import Belief
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
 from palter.models.tasks import AcceptTask, Task
-from palter.regret.accuracy import Accuracy
+from palter.regret.accuracy import Accuracy, BrierScore
 from palter.regret.cases import Case
 
 #: A regret above this is deceptive, and one below its negative is altruistic.
@@ -185,18 +185,22 @@ class _Marginal(Reward):
 
 
 class _Brier(Reward):
-    """Minus the mean, over the wants, of (the want's probability − its truth)²."""
+    """Minus the mean, over the wants, of (the want's probability − its truth)².
+
+    With no wants it scores the features that bear on the task, or else all of them.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def _bind(self, listener: Listener) -> Rule:
+        stakes = listener._stakes()
         if not (isinstance(listener.task, AcceptTask) and listener.task.wants):
-            raise InputError(
-                "The reward 'brier' scores the probability of each want. Give the listener "
-                "task=AcceptTask(wants, ...)."
-            )
-        met = cast(Acceptance, listener._stakes()).matches
+            relevant = stakes.relevant if stakes else ()
+            score = BrierScore.of(listener.prior._joint, relevant or listener._space.everything)
+            needs = score.reads if relevant else ()
+            return Rule(score.regret, score.rows, reads=score.reads, needs=needs)
+        met = cast(Acceptance, stakes).matches
 
         def regret(case: Case) -> Tensor:
             # (after − truth)² − (before − truth)² = after² − before² − 2 · shift · truth
@@ -289,9 +293,9 @@ def default_rewards(listener: Listener) -> list[str]:
 
 
 def one_reward(listener: Listener, reward: Any) -> str | Reward:
-    """Check a `reward=` argument. By default it is "task", or "marginal" without a task."""
+    """Check a `reward=` argument. The default is proper: "task", or "brier" without a task."""
     if reward is None:
-        return "marginal" if listener.task is None else "task"
+        return "brier" if listener.task is None else "task"
     if not isinstance(reward, str | Reward):
         raise InputError(f"reward must be one name or Reward, not {checks.brief(reward)}.")
     return reward

@@ -45,7 +45,7 @@ def worst_case(
         listener: Who hears what is said.
         speaker: Who really speaks, or a function that makes the speaker from the listener.
         radius: One radius or several, in nats. At 0 the result is the expected regret.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         world: The centre: a prior, or the rows of a table. By default, the listener's prior.
         progress: Whether to show a bar once the work proves long.
 
@@ -60,7 +60,7 @@ def worst_case(
         >>> boaster = pt.SelfServingSpeaker(prefers=True, lie=1, omit=0)
         >>> result = pt.worst_case(listener, boaster, radius=[0, 0.1, 1])
         >>> result["regret"].round(2).values.tolist()
-        [0.0, 0.18, 0.4]
+        [0.16, 0.34, 0.56]
         >>> result["world"].sel(radius=0.1).to_series().round(2).to_dict()
         {'not dry': 0.72, 'dry': 0.28}
     """

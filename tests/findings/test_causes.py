@@ -102,7 +102,8 @@ def test_many_sets_are_sampled_with_their_error():
     probs = np.linspace(0.1, 0.9, 30)
     buyer = pt.Listener(pt.IndependentPrior(dict(zip(names, probs, strict=True))), epsilon=0)
     state = pd.DataFrame([dict.fromkeys(names, True)])
-    (found,) = pt.causes(buyer, state, [dict.fromkeys(names[:10], True)]).itertuples()
+    said = [dict.fromkeys(names[:10], True)]
+    (found,) = pt.causes(buyer, state, said, reward="marginal").itertuples()
     # Each feature is among the ten with a chance of a third, and then gains 1 − p.
     assert 0 < found.impartial_se < 0.001
     assert abs(found.impartial + (1 - probs).mean() / 3) < 4 * found.impartial_se
@@ -132,8 +133,8 @@ def test_a_speaker_with_too_much_to_say_is_sampled():
     buyer = pt.Listener(pt.IndependentPrior(dict.fromkeys(names, 0.5)), epsilon=0.2)
     speaker = pt.NoisySpeaker(lie=0.3, omit=0.5)
     (found,) = pt.compare_speakers(buyer, buyer.prior.sample(50), {"noisy": speaker}).itertuples()
-    assert abs(found.regret - 0.5 * (0.3 - 0.7) * 0.3) < 4 * found.regret_se
-    assert abs(found.lies - 0.5 * 0.3 * 0.3) < 4 * found.lies_se
+    assert abs(found.regret - 0.5 * (0.3 - 0.7 + 0.3) * 0.3) < 4 * found.regret_se
+    assert abs(found.lies - 0.5 * 0.3 * (0.3 + 0.3**2)) < 4 * found.lies_se
 
 
 @pytest.mark.parametrize("family", ["table", "rows", "tree", "independent", "ising"])

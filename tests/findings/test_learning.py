@@ -14,12 +14,12 @@ LOG = pt.simulate(PRIOR, SELLER, 400)
 def test_the_curve_runs_from_the_listener_as_given_to_one_who_knows_the_speaker():
     curve = pt.learning_curve(BUYER, *LOG, "channel", sizes=[4, 300])
     assert curve["pitches"].values.tolist() == [0, 4, 300]
-    given = pt.score_table(BUYER, *LOG, rewards="marginal")["marginal"]
+    given = pt.score_table(BUYER, *LOG, rewards="brier")["brier"]
     first, few, many = curve["regret"].values
     assert first == pytest.approx(given.mean())
     assert curve["regret_se"][0] == pytest.approx(given.sem())
     assert many < few
-    assert many == pytest.approx(-0.5, abs=0.02)  # 150 rows of each kind leave a doubt of 1 in 150
+    assert many == pytest.approx(-0.25, abs=0.02)  # 150 rows of each kind leave a doubt of 1 in 150
     assert pt.plot_sweep(curve).get_xlabel() == "past pitches learned from"
 
 

@@ -49,7 +49,7 @@ def turning_points(
     Args:
         listener: A listener with an `epsilon`.
         speaker: Who really speaks.
-        reward: Which regret. By default "task", or "marginal" for a listener without a task.
+        reward: Which regret. By default "task", or "brier" for a listener without a task.
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
         within: The range of ε to search.
@@ -103,7 +103,7 @@ def safest_epsilon(
         listener: A listener with an `epsilon`.
         speakers: A list, or `{label: speaker}`. For the least regret on average, give one
             `SpeakerPopulation`.
-        reward: Which regret. By default "task", or "marginal" for a listener without a task.
+        reward: Which regret. By default "task", or "brier" for a listener without a task.
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
         within: The range of ε to search.

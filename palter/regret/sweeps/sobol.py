@@ -52,7 +52,7 @@ def sensitivity(
         listener: Who hears, unless `setup` says.
         speaker: Who really speaks, or a function of the listener, unless `setup` says.
         world: How states really arise, unless `setup` says. By default, as the listener believes.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         variable: "regret", "harm", "p_deceptive" or "p_misleading_truth".
         samples: Rounded up to a power of 2. `setup` is called samples × (inputs + 2) times.
         seed: Fixes the points, the intervals and any Monte Carlo. `None` takes a fresh seed.
@@ -72,7 +72,7 @@ def sensitivity(
         ...     return {"listener": listener, "speaker": pt.NoisySpeaker(lie=lie)}
         >>> result = pt.sensitivity(setup, {"lie": (0, 1), "unused": (0, 1)}, samples=64)
         >>> result["total"].round(1).values.tolist(), round(result["share_positive"].item(), 1)
-        ([1.0, 0.0], 0.5)
+        ([1.0, 0.0], 0.7)
     """
     checks.function(setup, "setup")
     checks.choice(variable, "variable", QUANTITIES)

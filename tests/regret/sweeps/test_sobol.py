@@ -16,17 +16,17 @@ def covers(result, name, expected):
 
 
 def test_an_additive_case_and_an_idle_input():
-    # The marginal regret is 0.4 (x + y) − 0.4, and the variance of y is a quarter of that of x.
+    # The brier regret is 0.4 (x + y) − 0.24, and the variance of y is a quarter of that of x.
     def setup(x, y, idle):
         return {"speakers": pt.NoisySpeaker(lie={"a": x, "b": y})}
 
     bounds = {"x": UNIT, "y": (0, 0.5), "idle": UNIT}
     result = pt.sensitivity(setup, bounds, listener=LISTENER, samples=200)
-    np.testing.assert_allclose(result["outcome"], 0.4 * result["value"][:, :2].sum("input") - 0.4)
+    np.testing.assert_allclose(result["outcome"], 0.4 * result["value"][:, :2].sum("input") - 0.24)
     assert covers(result, "first_order", [0.8, 0.2, 0])
     assert covers(result, "total", [0.8, 0.2, 0])
     assert result["total"].sel(input="idle") == pytest.approx(0, abs=1e-20)
-    assert result["share_positive"] == pytest.approx(0.25, abs=4 * np.sqrt(0.25 * 0.75 / 512))
+    assert result["share_positive"] == pytest.approx(0.65, abs=4 * np.sqrt(0.65 * 0.35 / 512))
     assert result.attrs["points"] == 256 * 5
 
 
@@ -35,9 +35,8 @@ def test_an_interaction_with_epsilon_as_an_input():
     def setup(lie):
         return {"speaker": pt.NoisySpeaker(lie=lie)}
 
-    result = pt.sensitivity(
-        setup, {"epsilon": (0, 0.5), "lie": UNIT}, listener=LISTENER, samples=256
-    )
+    bounds = {"epsilon": (0, 0.5), "lie": UNIT}
+    result = pt.sensitivity(setup, bounds, listener=LISTENER, reward="marginal", samples=256)
     assert covers(result, "first_order", [0, 0.75])
     assert covers(result, "total", [0.25, 1])
 
@@ -48,6 +47,7 @@ def sole(lie):
 
 def test_a_sole_input_and_a_checkpoint(tmp_path, monkeypatch):
     options = {"variable": "harm", "samples": 64, "checkpoint": tmp_path / "points.db"}
+    options["reward"] = "marginal"
     result = pt.sensitivity(sole, {"lie": UNIT}, **options)
     assert covers(result.assign(total_low=result["total_low"].clip(0.8)), "total", 1)
     monkeypatch.setattr("palter.regret.sweeps.cells.evaluate_together", None)
@@ -57,7 +57,7 @@ def test_a_sole_input_and_a_checkpoint(tmp_path, monkeypatch):
 
 
 def test_an_outcome_that_never_varies():
-    with pytest.warns(pt.PalterWarning, match="is 0.4 throughout"):
+    with pytest.warns(pt.PalterWarning, match="is 0.56 throughout"):
         result = pt.sensitivity(lambda x: sole(1), {"x": UNIT}, samples=8)
     assert (result["total"].item(), result["share_positive"].item()) == (0, 1)
 
