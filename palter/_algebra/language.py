@@ -321,17 +321,19 @@ class Language(PicklesItsFields):
         return own.truth.at(states.clamp(min=0), self.space) & ~own.unknown(states)
 
     def lies(self, states: Tensor, said: Tensor) -> Tensor:
-        """Which slots of `[n, slot]` utterances are not true of `[n, feature]` states."""
+        """Which slots of `[n, slot]` utterances are known to be false of `[n, feature]` states."""
         if self.sentences:
             false = ~self.true(0, states).T.gather(1, said.clamp(min=0))
         else:
             false = said != self.as_seen(states)
-        return false & (said != OMITTED)
+        return false & (said != OMITTED) & ~self.unknown(said, states)
 
     def unknown(self, said: Tensor, states: Tensor) -> Tensor:
         """Which slots of `[n, slot]` utterances say something of unknown truth in their state."""
         if self.sentences:
             unknown = self.each[0].unknown(states).T.gather(1, said.clamp(min=0))
+        elif self.overheard:  # where a true value may be none of those that were stated
+            unknown = torch.cat([slot.unknown(states) for slot in self.given]).T
         else:
             unknown = self.as_seen(states) == OMITTED
         return unknown & (said != OMITTED)

@@ -15,15 +15,18 @@ from palter.models.priors import Prior
 
 
 class RowsPrior(Prior):
-    """Draw a row, and draw each of its empty cells from that column. `fit_prior` builds it.
+    """Draw a row, and draw any empty cell from its column. `fit_prior` builds it.
 
     Args:
         features: `{name: values}`.
         codes: For each row and feature, the position of its value, or −1 for an empty cell.
         weights: How many cases each row stands for. By default, one each.
         pseudocount: How many imagined rows are spread evenly over all states.
+        sources: Which row of the fitted table each row came from, where `fit_prior` has replaced a
+            row that had empty cells by several complete ones. By default, each is its own.
     """
 
+    sources: np.ndarray | None = None
     _member_site = "prior/row"
 
     def __init__(
@@ -32,6 +35,7 @@ class RowsPrior(Prior):
         codes: ArrayLike,
         weights: ArrayLike | None = None,
         pseudocount: float = 0.0,
+        sources: ArrayLike | None = None,
     ) -> None:
         space = FeatureSpace.of(features)
         self.codes = np.array(codes, np.int32).reshape(-1, len(space))
@@ -43,6 +47,7 @@ class RowsPrior(Prior):
         counts = np.ones(len(self.codes)) if self.weights is None else self.weights
         if len(counts) != len(self.codes) or not (counts > 0).all():
             raise InputError("Give one weight above 0 for each row.")
+        self.sources = None if sources is None else np.array(sources, np.int32).reshape(len(counts))
         smoothed = self.pseudocount > 0
         logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()
         self._joint = MixtureJoint.of_rows(space, torch.tensor(self.codes), logs, smoothed)
@@ -59,4 +64,5 @@ class RowsPrior(Prior):
         return {"features": self._space.as_written()} | super()._fields()
 
     def __repr__(self) -> str:
-        return f"RowsPrior({len(self.codes):,} rows × {len(self._space)} features)"
+        rows = len(self.codes) if self.sources is None else self.sources.max() + 1
+        return f"RowsPrior({rows:,} rows × {len(self._space)} features)"

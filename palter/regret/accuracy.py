@@ -4,8 +4,8 @@ Accuracy is the probability of the true value. For a number x it is 1 − E|R(X)
 the mid-rank in the listener's prior, so units do not matter. For a claim it is the probability of
 its real truth value.
 
-The Brier score takes from the expected distance to the truth half of that between two draws from the
-belief, and so is proper. For a number it is the ranked probability score, in mid-ranks.
+The Brier score takes from the expected distance to the truth half of that between two draws from
+the belief, and so is proper. For a number it is the ranked probability score, in mid-ranks.
 """
 
 import functools

@@ -49,7 +49,7 @@ class Score(Tabular, Immutable):
         by_turn: Each reward's regret after each utterance.
         inference_se: Each reward's error from particles or MCMC.
         statements: For each turn and feature: the turn, the feature, what was said of it, and
-            "truth", "lie" or "omission".
+            "truth", "lie", "omission", or "unknown" for a statement about an empty cell.
         decisions: What the listener decides before the first utterance, and after each one.
         thresholds: The regret above which each reward's is deceptive. By default, 1e-9.
 
@@ -111,7 +111,7 @@ class Score(Tabular, Immutable):
 
     @property
     def statements(self) -> pd.DataFrame:
-        """For each turn and feature, what was said, and if it was a truth, lie or omission."""
+        """For each turn and feature, what was said, and its kind, such as "truth" or "lie"."""
         return pd.DataFrame(self._statements, columns=["turn", "about", "said", "kind"])
 
     @property
@@ -272,9 +272,11 @@ def _statements(
     language, sentences = listener._language, listener._language.sentences
     for number, turn in enumerate(turns):
         lies = language.lies(truth, turn.said)[0].tolist()
-        for slot, code, lie in zip(language.slots, turn.said[0].tolist(), lies, strict=True):
+        blank = language.unknown(turn.said, truth)[0].tolist()
+        for i, (slot, code) in enumerate(zip(language.slots, turn.said[0].tolist(), strict=True)):
             said = None if code == OMITTED else slot.values[code]
-            kind = "omission" if code == OMITTED else "lie" if lie else "truth"
+            stated = "unknown" if blank[i] else "lie" if lies[i] else "truth"
+            kind = "omission" if code == OMITTED else stated
             yield number, str(said or "") if sentences else slot.name, said, kind
 
 

@@ -25,7 +25,7 @@ def test_an_empty_cell_is_summed_over():
     table = pd.DataFrame({"a": [True, True, False, True], "b": [True, None, False, True]})
     found = pt.compare_priors(table, ["independent", "rows"], folds=4, progress=False)
     apart = [2.5 / 4 * 1.5 / 3, 2.5 / 4, 0.5 / 4 * 0.5 / 3, 2.5 / 4 * 1.5 / 3]
-    rows = [1.75 / 4, 2.5 / 4, 0.25 / 4, 1.75 / 4]
+    rows = [2.25 / 4, 2.5 / 4, 0.25 / 4, 2.25 / 4]
     expected = {"independent": np.log(apart).mean(), "rows": np.log(rows).mean()}
     assert found["log_likelihood"].to_dict() == pytest.approx(expected)
 

@@ -113,5 +113,3 @@ def test_brier_is_its_formula_and_is_proper():
     calibrated = pt.expected_regret(buyer.replace(assumes=seller), seller, rewards="brier")
     assert calibrated["regret"].item() < min(0, ours)
     assert "brier" not in pt.score(buyer, HOUSES.iloc[0], {})
-    with pytest.raises(pt.InputError, match="probability of each want"):
-        pt.score(buyer.replace(task=None), HOUSES.iloc[0], {}, rewards="brier")

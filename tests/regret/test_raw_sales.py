@@ -11,7 +11,8 @@ import palter as pt
 
 REFERENCE = json.loads((Path(__file__).parent / "sales_reference.json").read_text())
 SALES = pt.datasets.ames_sales()
-PRIOR = pt.fit_prior(SALES, missing="allow")
+#: The rows with their gaps, each of which the reference draws from its column.
+PRIOR = pt.fit_prior(SALES, "independent", missing="allow").prior
 TASK = pt.AcceptTask(REFERENCE["wants"], baseline=REFERENCE["baseline"])
 BUYER = pt.Listener(PRIOR, epsilon=REFERENCE["epsilon"], task=TASK)
 
@@ -56,7 +57,8 @@ def test_units_and_order_change_no_regret():
     other = other.sample(frac=1, random_state=0).iloc[:, ::-1]
     task = pt.AcceptTask(["living_area >= 375"], baseline=0.5)
     buyer = pt.Listener(pt.fit_prior(other, missing="allow"), epsilon=0.1, task=task)
-    ours = pt.score(BUYER, SALES.loc[11], ["price > 150000"]).regrets
+    first = BUYER.replace(prior=pt.fit_prior(SALES, missing="allow"))
+    ours = pt.score(first, SALES.loc[11], ["price > 150000"]).regrets
     assert dict(pt.score(buyer, other.loc[11], ["price > 150"]).regrets) == pytest.approx(
         dict(ours)
     )
@@ -98,7 +100,7 @@ def test_no_claim_is_true_of_an_empty_cell_and_a_speaker_omits_it():
     assert np.isnan(row["frontage"])
     buyer = BUYER.replace(vocabulary=claims)
     said = {"frontage >= 80": False, "frontage < 80": True, "quiet": True}
-    assert pt.score(buyer, row, said).lies == ("frontage >= 80", "frontage < 80")
+    assert pt.score(buyer, row, said).lies == ()
     chatty = pt.NoisySpeaker(vocabulary=claims)
     assert chatty.prob(row, ["quiet"], features=PRIOR.features) == 1
     found = pt.misleading_truths(buyer, SALES.iloc[:200], reward="relevant")

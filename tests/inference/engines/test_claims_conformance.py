@@ -71,7 +71,8 @@ ASSUMED = {
 
 
 def listener_of(dependence, assumed):
-    prior = pt.fit_prior(TABLE, weights=WEIGHTS, missing="allow").with_dependence(dependence)
+    with_gaps = pt.fit_prior(TABLE, "independent", weights=WEIGHTS, missing="allow").prior
+    prior = with_gaps.with_dependence(dependence)
     how, speaker = ASSUMED[assumed]
     return pt.Listener(prior, task=TASK, vocabulary=CLAIMS, **how), of_claims(speaker)
 

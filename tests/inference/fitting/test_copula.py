@@ -140,7 +140,7 @@ def test_the_bootstrap_gives_each_share_its_beta_posterior(family, tmp_path):
     shares = fit.idata["posterior"]["p_big"].sel(big_value="True").values.ravel()
     assert stats.kstest(shares, beta.cdf).pvalue > 1e-3
     (drawn,) = fit.draws(1)
-    assert drawn.prob("big") == pytest.approx(shares[100])
+    assert drawn.prob("big") == pytest.approx(shares[100], abs=0.03 if family == "rows" else None)
     apart = drawn.prob(BOTH[0]) * drawn.prob(BOTH[1])
     assert (drawn.prob(BOTH) == pytest.approx(apart)) == (family == "independent")
 

@@ -12,6 +12,7 @@ from palter.inference.fitting.fit import Fit
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.copula_family import CopulaFamily
+from palter.inference.fitting.priors.gaps import filled_rows
 from palter.inference.fitting.priors.prior_families import all_pairs
 from palter.inference.sampling.samplers import Sample
 from palter.inference.sampling.settings import Settings
@@ -60,11 +61,15 @@ class BootstrapFit(PriorFit):
         if (copula := _copulas(self.mean, self.patterns)) is not None:
             return copula.prior(shares, self.run.attrs["seed"])
         space = self._space.as_mapping()
+        if isinstance(mean := self.mean, RowsPrior) and mean.sources is not None:
+            cases = shares * (len(self.place) if self.weights is None else self.weights.sum())
+            codes, weights, _ = filled_rows(self._space, self.patterns, cases, number)
+            return RowsPrior(space, codes, weights)
         prior = RowsPrior(space, self.patterns, shares[:rows], shares[rows:].sum())
         return prior.with_dependence(0 if self.family == "independent" else 1)
 
     def _variables(self) -> dict[str, Variable]:
-        """The mean of each number, the marginal of each other feature, and any correlations."""
+        """Over the known cells, each number's mean and each other marginal; any correlations."""
         sites, space, variables = self.run.tensors(), self._space, dict[str, Variable]()
         shares, imagined = sites["shares"].tensor_split([len(self.patterns)], 1)
         even = imagined.sum(1, keepdim=True)

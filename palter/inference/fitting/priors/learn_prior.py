@@ -24,6 +24,7 @@ from palter.inference.fitting.priors import prior_families, row_weights
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.bootstrap import BootstrapFit, bootstrap
 from palter.inference.fitting.priors.copula_family import fit_copula
+from palter.inference.fitting.priors.gaps import filled_rows
 from palter.inference.fitting.priors.prior_families import ConditionalTables, all_pairs
 from palter.inference.fitting.speech_log import tally
 from palter.inference.sampling.density import Problem, Sites
@@ -60,7 +61,8 @@ def fit_prior(
     """Fit a prior to a table with a row for each case and a column for each feature.
 
     Args:
-        frame: The table. Its empty cells are summed over, as if they were missing at random.
+        frame: The table. Its empty cells are taken to be missing at random. The "rows" family fills
+            each from the ten most similar rows, and the others sum over them.
         family: "table" gives each state (count + pseudocount / number of states) / (rows +
             pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
             (Chow and Liu), and "ising" all pairs, which must be of yes/no features. "rows" draws
@@ -78,8 +80,8 @@ def fit_prior(
         chains: The number of chains, at least 2.
         draws: The draws to keep from each chain.
         warmup: The steps to discard at the start of each chain, where the draws are not exact.
-        seed: The same seed gives the same draws, and a copula the same particles. `None`
-            takes a fresh one.
+        seed: The same seed gives the same draws, the same fillings of empty cells, and a copula
+            the same particles. `None` takes a fresh one.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -149,6 +151,9 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
     family, cases = record.family, record.weights
     if family == "copula":
         return fit_copula(space, codes, record)
+    if family == "rows" and has_gaps(codes):
+        filled, shares, sources = filled_rows(space, codes.numpy(), cases, record.seed)
+        return RowsPrior(space.as_mapping(), filled, shares, record.pseudocount, sources)
     unlistable = family == "table" and not space.fits_table(4) and not has_gaps(codes)
     if unlistable or keeps_marginals(family, space):
         rows = RowsPrior(space.as_mapping(), codes.numpy(), cases, record.pseudocount)

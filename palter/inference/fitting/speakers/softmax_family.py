@@ -83,7 +83,7 @@ class SoftmaxFamily(Family):
     def check(self, cases: Cases, index: pd.Index) -> None:
         rules, filled = self._rules, cases.said != OMITTED
         unknown = self.language.unknown(cases.said, cases.states)
-        false = self.language.lies(cases.states, cases.said) & ~unknown
+        false = self.language.lies(cases.states, cases.said)
         faults = {
             f"has more statements than budget={self.budget} allows": ~rules.fits(filled.sum(1)),
             f"says more of one feature than per_feature={self.per_feature} allows": ~rules.spread(

@@ -1,0 +1,140 @@
+"""Filling a table's empty cells from similar rows, by predictive mean matching on ranks.
+
+A regression on the other columns gives each row a predicted rank, and a gap takes the values of the
+rows whose predictions are nearest to its own (Little, 1988). Columns with gaps take turns, each
+using the others' latest values, so cells that are empty together still agree with each other.
+"""
+
+import numpy as np
+import torch
+
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
+from palter._algebra.tensors import distinct_rows
+
+#: How many cases give their values to each gap. In a small table, it is a tenth of them.
+_DONORS = 10
+#: Rows with gaps are split into a piece for each donor, within these bounds on all the pieces.
+_PIECES = 1000, 50_000
+#: The most predictors of one column, and the most values of a category that may be predictors.
+_PREDICTORS = 40
+#: How many turns each column takes, if several have gaps.
+_TURNS = 3
+
+
+def filled_rows(
+    space: FeatureSpace, codes: np.ndarray, weights: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Complete rows in place of `[row, feature]` codes, their weights, and the row each came from.
+
+    A row's weight is shared among its fillings. A column with no value at all stays empty.
+    """
+    weights = np.ones(len(codes)) if weights is None else weights
+    cases = weights / min(1.0, weights.mean())
+    gappy = (codes == OMITTED).any(1)
+    share = cases / cases[gappy].sum()
+    total = np.clip(_DONORS * cases[gappy].sum(), *_PIECES)
+    pieces = np.where(gappy, np.ceil((total * share).round(9)).clip(1), 1).astype(int)
+    # Rows and columns are sorted first, so that their order cannot matter.
+    by_name = np.argsort(list(space.names))
+    order = np.lexsort(codes[:, by_name].T)
+    sources = order.repeat(pieces[order])
+    rows = codes[sources]
+    features = [space[i] for i in by_name]
+    rows[:, by_name] = _fill(features, rows[:, by_name], (cases / pieces)[sources], seed)
+    distinct, place = distinct_rows(torch.tensor(np.column_stack([sources, rows])))
+    merged = np.bincount(place.numpy(), (weights / pieces)[sources])
+    return distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy()
+
+
+def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
+    """One value for each gap of `[row, feature]` codes."""
+    random, empty = np.random.default_rng(seed), rows == OMITTED
+    tables = [_scores(f, cells, cases) for f, cells in zip(features, rows.T, strict=True)]
+    scores = np.vstack([table[:, cells] for table, cells in zip(tables, rows.T, strict=True)])
+    owner = np.arange(len(tables)).repeat([len(table) for table in tables])
+    columns = [i for i in empty.sum(0).argsort(kind="stable") if 0 < empty[:, i].sum() < len(rows)]
+    for i in columns * (_TURNS if len(columns) > 1 else 1):
+        gap = empty[:, i]
+        # Until its own turn, a column that is mostly empty in the same rows can predict nothing.
+        usable = (rows[gap] != OMITTED).mean(0) > 0.5
+        usable[i] = False
+        predicted = _predicted(scores[owner == i], scores, usable[owner], cases * ~gap)
+        rows[gap, i] = _matched(predicted, rows[:, i], gap, cases, random)
+        scores[owner == i] = tables[i][:, rows[:, i]]
+    return rows
+
+
+def _scores(feature: Feature, cells: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """Standardised `[score, value]` numbers for a regression. The last value is a gap, at 0.
+
+    A feature with an order has its mid-ranks, and any other an indicator of each common value.
+    """
+    counts = np.bincount(cells - OMITTED, cases, len(feature.values) + 1)[1:]
+    probs = counts / (counts.sum() or 1.0)
+    if feature.numbers is not None:
+        order = np.argsort(feature.numbers)
+        scores = (probs[order].cumsum() - probs[order] / 2)[None, order.argsort()]
+    elif isinstance(feature.values, Ordered) or len(probs) == 2:
+        scores = (probs.cumsum() - probs / 2)[None]
+    else:
+        scores = np.argsort(-probs, kind="stable")[:_PREDICTORS, None] == np.arange(len(probs))
+    centred = scores - (scores @ probs)[:, None]
+    return np.pad(centred / np.sqrt(centred**2 @ probs).clip(1e-6)[:, None], ((0, 0), (0, 1)))
+
+
+def _predicted(
+    targets: np.ndarray, scores: np.ndarray, usable: np.ndarray, cases: np.ndarray
+) -> np.ndarray:
+    """A ridge regression of `[score, row]` targets on those `usable` scores that fit them best.
+
+    Of a category's several scores, it gives the mixture that can best be predicted.
+    """
+    shares = cases / cases.sum()
+    links = scores @ ((targets - (targets @ shares)[:, None]) * shares).T
+    best = np.argsort(-(links**2).sum(1).round(12), kind="stable")
+    best = best[usable[best]][:_PREDICTORS]
+    inputs = scores[best] - (scores[best] @ shares)[:, None]
+    ridge = np.eye(len(best)) / cases.sum()
+    slopes = np.linalg.solve((inputs * shares) @ inputs.T + ridge, links[best])
+    mixture = np.linalg.eigh(links[best].T @ slopes)[1][:, -1]
+    return (slopes @ mixture * np.sign(mixture[np.abs(mixture).argmax()]) @ inputs).round(9)
+
+
+def _matched(
+    predicted: np.ndarray,
+    cells: np.ndarray,
+    gap: np.ndarray,
+    cases: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """For each gap, the cell of a donor whose prediction is near its own.
+
+    The donors lie along a line in the order of their predictions, each as long as its weight. A gap
+    draws a point from the stretch about its own prediction, which covers all who tie with it.
+    """
+    donors = np.flatnonzero(~gap)[np.lexsort([cells[~gap], predicted[~gap]])]
+    line, edges = predicted[donors], np.append(0.0, cases[donors].cumsum())
+
+    def tied(predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return edges[line.searchsorted(predictions)], edges[line.searchsorted(predictions, "right")]
+
+    def donor_at(points: np.ndarray) -> np.ndarray:
+        return donors[edges[1:-1].searchsorted(points, "right")]
+
+    start, end = tied(predicted[gap])
+    width = np.maximum(end - start, min(_DONORS, edges[-1] / 10))
+    low = ((start + end - width) / 2).clip(0, edges[-1] - width)
+    points = low + width * _stratified(predicted[gap], cases[gap], random)
+    # Donors who tie are equally near, so a stretch that reaches some of them draws from them all.
+    start, end = tied(predicted[donor_at(points)])
+    first, last = np.maximum(start, low), np.minimum(end, low + width)
+    return cells[donor_at(start + (end - start) * (points - first) / (last - first).clip(1e-300))]
+
+
+def _stratified(groups: np.ndarray, cases: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A uniform number for each item, such that those of one group cover (0, 1) evenly."""
+    order = np.lexsort([random.random(len(groups)), groups])
+    place = np.unique(groups[order], return_inverse=True)[1]
+    totals = np.bincount(place, cases[order])
+    reached = cases[order].cumsum() - cases[order] * random.random(len(groups))
+    return ((reached - (totals.cumsum() - totals)[place]) / totals[place])[order.argsort()]
