@@ -34,7 +34,7 @@ from palter._algebra.partition import Partition
 from palter._algebra.tensors import ByContent, real
 from palter._core import checks
 from palter._core.errors import InputError, unknown
-from palter._core.immutable import PicklesItsFields, memoised_recently
+from palter._core.immutable import FrozenDict, PicklesItsFields, memoised_recently
 from palter._core.limits import require_memory
 from palter._core.values import YES_NO
 
@@ -108,12 +108,17 @@ class Language(PicklesItsFields):
     `given` holds the slots. With none, each feature is stated to have some value, or omitted.
     `labels` gives the label of each claim's text. An `overheard` language has just what was said to
     a listener with no vocabulary, so to that listener an empty slot means nothing.
+
+    One fact is one statement. `twins` gives, for each claim that rewords an earlier one, that one's
+    label and whether they agree, and what is said of a twin goes into that one's slot. A twin has a
+    slot of its own only if it is overheard, for a pitch that contradicts itself.
     """
 
     space: FeatureSpace
     given: tuple[Slot, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     overheard: bool = False
+    twins: Mapping[str, tuple[str, bool]] = FrozenDict()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Language) and (self.given, self.space) == (
@@ -144,6 +149,34 @@ class Language(PicklesItsFields):
     def slots(self) -> FeatureSpace:
         """The slots of an utterance, and what may fill each."""
         return FeatureSpace(tuple(s.fillings for s in self.given)) if self.given else self.space
+
+    @cached_property
+    def wordings(self) -> FeatureSpace:
+        """The slots, and then each twin that has none."""
+        more = [Feature(label, YES_NO) for label in self.twins if label not in self.slots.names]
+        return FeatureSpace((*self.slots, *more)) if more else self.slots
+
+    def fact(self, name: str, value: Any = True) -> tuple[str, Any]:
+        """A label and what is said of it, as the first wording of the same fact would put it."""
+        if name not in self.twins:
+            return name, value
+        first, agrees = self.twins[name]
+        return first, bool(Feature(name, YES_NO).required_code(value, "A claim")) == agrees
+
+    def once(self, said: Tensor) -> Tensor:
+        """`[n, wording]` codes as `[n, slot]` codes that state each fact once."""
+        codes, names = said.numpy().copy() if self.twins else said.numpy(), self.wordings.names
+        for label, (first, agrees) in self.twins.items():
+            own, kept = codes[:, names[label]], codes[:, names[first]]
+            meant = own if agrees else 1 - own
+            moved = (own != OMITTED) & ((kept == OMITTED) | (kept == meant))
+            kept[moved], own[moved] = meant[moved], OMITTED
+            if label not in self.slots.names and (own != OMITTED).any():
+                raise InputError(
+                    f"An utterance both asserts and denies one claim, as {label!r} is "
+                    f"{'the same as' if agrees else 'the opposite of'} {first!r}."
+                )
+        return torch.from_numpy(np.ascontiguousarray(codes[:, : len(self.slots)]))
 
     @cached_property
     def each(self) -> Sequence[Slot]:
@@ -178,6 +211,11 @@ class Language(PicklesItsFields):
 
     def encode(self, utterance: Any) -> list[int]:
         """The `[slot]` codes of an utterance as users write it."""
+        codes = self._worded(utterance)
+        return self.once(torch.tensor([codes]))[0].tolist() if self.twins else codes
+
+    def _worded(self, utterance: Any) -> list[int]:
+        """The `[wording]` codes of an utterance."""
         if self.sentences:
             return [self._sentence(utterance)]
         if self.of_features or self.overheard:
@@ -188,7 +226,7 @@ class Language(PicklesItsFields):
                 raise InputError(f"{listed} both asserts and denies one claim.")
         else:
             said = checks.mapping(utterance, "An utterance", f"[{self.slots[0].name!r}]")
-        return self.slots.encode_partial(
+        return self.wordings.encode_partial(
             {self.label(n): v for n, v in said.items()}, "An utterance"
         )
 
@@ -200,18 +238,19 @@ class Language(PicklesItsFields):
             texts = listed_claims(each) if isinstance(each, list | tuple) else None
             places.append(known.setdefault(len(rows) if texts is None else tuple(texts), len(rows)))
             if places[-1] == len(rows):
-                rows.append(self.encode(each))
-        return torch.from_numpy(np.array(rows, np.int64).reshape(-1, len(self.slots))[places])
+                rows.append(self._worded(each))
+        worded = np.array(rows, np.int64).reshape(-1, len(self.wordings))
+        return self.once(torch.from_numpy(worded))[places]
 
     def label(self, name: Any) -> str:
-        """The name of the slot that is meant by a name, or by a claim's text."""
-        if (label := self.labels.get(name, name)) not in self.slots.names:
-            raise unknown("feature" if self.of_features else "claim", name, self.slots.names)
+        """The name of the slot or twin that is meant by a name, or by a claim's text."""
+        if (label := self.labels.get(name, name)) not in self.wordings.names:
+            raise unknown("feature" if self.of_features else "claim", name, self.wordings.names)
         return label
 
     def _meaning(self, text: str) -> tuple[str, bool]:
         """The claim that an item of a list names, and whether the item asserts it."""
-        if self.labels.get(text, text) not in self.slots.names and text.startswith("not "):
+        if self.labels.get(text, text) not in self.wordings.names and text.startswith("not "):
             return self.label(text.removeprefix("not ").strip()), False
         return self.label(text), True
 
@@ -242,13 +281,19 @@ class Language(PicklesItsFields):
         said = self.slots.decode(codes)
         if self.sentences:
             return said.get("sentence", {})
+        if self.twins:  # A denial reads better as the opposite claim, if there is one.
+            opposite = {first: label for label, (first, agrees) in self.twins.items() if not agrees}
+            said = dict(
+                (opposite[name], True) if name in opposite and not value else (name, value)
+                for name, value in said.items()
+            )
         asserts = self.overheard and all(value is True for value in said.values())
         return list(said) if asserts and not said.keys() <= self.space.names.keys() else said
 
     @cached_property
     def seen(self) -> "Language":
         """The language over what a speaker needs to see: of claims, only which of them are true."""
-        return Language(self.slots) if self.of_claims else self
+        return Language(self.slots, twins=self.twins) if self.of_claims else self
 
     def as_seen(self, states: Tensor) -> Tensor:
         """`[n, feature]` states as those of `seen`: each slot's true filling, or `OMITTED`."""
@@ -355,14 +400,13 @@ def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
 
     A claim that a yes/no feature is so, or is not, becomes a statement of that feature.
     """
-    said = {}
+    said: dict[str, Any] = {}
     for text in (texts := listed_claims(utterance)) or ():
         claim = parse_claim(text, space)
         feature = space[claim.scope[0]]
         plain = isinstance(claim, FeatureClaim) and feature.yes_no and claim.holds.sum() == 1
-        if plain and feature.name not in said:
-            said[feature.name] = bool(claim.truth.table[1, 1])
-        else:
+        value = plain and bool(claim.truth.table[1, 1])
+        if not plain or said.setdefault(feature.name, value) != value:
             said[f"{text} == True" if text in said else text] = True
     return said if texts is not None else checks.mapping(utterance, "An utterance", _FORMS)
 

@@ -25,4 +25,4 @@ def encode_utterances(utterances: Any, language: Language) -> Tensor:
         return coding.encode_column(utterances.iloc[:, 0], language.slots[0])[:, None]
     frame = utterances.rename(columns=language.label)
     checks.distinct(frame.columns, "claim")
-    return coding.encode_frame(frame, language.slots)
+    return language.once(coding.encode_frame(frame, language.wordings))

@@ -114,9 +114,9 @@ class StrategicSpeaker(SoftmaxSpeaker):
         listener = self.listener
         if not isinstance(self.vocabulary, Claims):
             listener = listener._hearing(language)
-        elif list(self.vocabulary) != list(language.slots.names):
+        elif list(listener._language.slots.names) != list(language.slots.names):
             claims = {label: self.vocabulary.claims[label] for label in language.slots.names}
-            listener = listener.replace(vocabulary=Claims(claims))
+            listener = listener.replace(vocabulary=Claims(claims)._with(_merges=False))
         incentives = self._incentives_with(listener)
         utilities = functools.partial(self._weigh, incentives)
         tie = TIE * incentives.goal.magnitude

@@ -158,6 +158,8 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             "engine": noun._sampler or noun._engine,
             "questions": [turn.asked for turn in noun._turns],
         } | ({"vocabulary": noun._vocabulary} if isinstance(noun._vocabulary, Claims) else {})
+    if isinstance(noun, Claims):
+        return {"claims": noun.claims, "merges": noun._merges}
     if isinstance(noun, IndependentPrior) and noun.approximate:
         raise InputError(
             "This prior cannot be saved, because it carries the error of a sampler. Without "
@@ -253,4 +255,12 @@ def _population(speakers: Any, weights: np.ndarray, groups: np.ndarray, family: 
     )
 
 
-_BUILDERS: dict[type, Callable[..., Any]] = {Belief: _belief, SpeakerPopulation: _population}
+def _claims(claims: Any, merges: bool = False) -> Claims:
+    return Claims(claims)._with(_merges=merges)
+
+
+_BUILDERS: dict[type, Callable[..., Any]] = {
+    Belief: _belief,
+    Claims: _claims,
+    SpeakerPopulation: _population,
+}

@@ -1,6 +1,7 @@
 """Speakers who treat each feature separately."""
 
-from collections.abc import Hashable, Mapping
+import itertools
+from collections.abc import Container, Hashable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -143,9 +144,9 @@ class SelfServingSpeaker(Speaker):
         if space.wide:
             _ = language.each  # which refuses a number with too many values to state
         by_name = isinstance(self.prefers, Mapping)
-        prefers = self.prefers if by_name else dict.fromkeys(space.names, self.prefers)
+        prefers = self.prefers if by_name else dict.fromkeys(language.wordings.names, self.prefers)
         liked = [zeros(size) for size in space.shape]
-        for name, value in prefers.items():
+        for name, value in itertools.starmap(language.fact, prefers.items()):
             position = space.position(name)
             liked[position][space[position].required_code(value, "prefers")] = 1.0
         lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
@@ -203,13 +204,13 @@ class ChannelSpeaker(Speaker):
         return FeatureSpace.of(values)
 
     def _likelihood(self, language: Language) -> Likelihood:
-        tables = self._likelihood_on(_stated_features(self, language))
+        tables = self._likelihood_on(_stated_features(self, language), language.twins)
         return Likelihood(
             tuple(Channel.of_slot(language, i, t[:, -1], t[:, :-1].T) for i, t in enumerate(tables))
         )
 
-    def _likelihood_on(self, space: FeatureSpace) -> list[Tensor]:
-        for name in self.channels:
+    def _likelihood_on(self, space: FeatureSpace, twins: Container[str] = ()) -> list[Tensor]:
+        for name in (name for name in self.channels if name not in twins):
             space.position(name)
         space.require_all(self.channels, "The speaker's channels")
         return [_matrix(feature, self.channels[feature.name]) for feature in space]

@@ -191,7 +191,7 @@ class Listener(Immutable):
         given = as_pandas(epsilon)
         by_feature = (
             has_names(given)
-            and given.index.isin([*self._space.names, *self._language.slots.names]).any()
+            and given.index.isin([*self._space.names, *self._language.wordings.names]).any()
         )
         if epsilon is None:
             rates = [self.epsilon if self._assumed is None else None] * len(utterances)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from palter._algebra.claims.claim import twins_among
 from palter._algebra.claims.parser import is_claim, parse_claim
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.language import Language, Slot, listed_claims, spoken
@@ -53,8 +54,9 @@ def _language(
 ) -> Language:
     """Slots for some claims, and before them for the `stated` values of each feature, if any."""
     slots = [Slot.of_statement(space, i, codes) for i, codes in enumerate(stated or ())]
-    slots += [Slot.of_claim(text, parse_claim(text, space)) for text in claims]
-    return Language(space, tuple(slots), overheard=True)
+    parsed = {text: parse_claim(text, space) for text in claims}
+    slots += [Slot.of_claim(text, claim) for text, claim in parsed.items()]
+    return Language(space, tuple(slots), overheard=True, twins=twins_among(parsed))
 
 
 def _distinct(utterances: Iterable[Any]) -> Iterable[Any]:

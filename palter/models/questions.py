@@ -42,7 +42,7 @@ class Question(Immutable):
 
     def _with_good_value(self, language: Language, task: Task | None) -> "Question":
         """The question with `good` filled in, from what the task wants if it was not given."""
-        topics = language.slots if language.of_claims else language.space
+        topics = language.wordings if language.of_claims else language.space
         feature = topics[topics.position(self.feature)]
         wanted = getattr(task, "wants", {}).get(self.feature, True if feature.yes_no else None)
         if self.good is None and wanted is None:
@@ -67,8 +67,9 @@ class Question(Immutable):
             code = space[position].required_code(self.good, "good")
             good = FeatureClaim(space, position, torch.arange(space.shape[position]) == code)
             return position if language.of_features else 0, good
-        slot = language.slots.position(self.feature)
-        asked, code = language.each[slot], language.slots[slot].required_code(self.good, "good")
+        name, value = language.fact(self.feature, self.good)
+        slot = language.slots.position(name)
+        asked, code = language.each[slot], language.slots[slot].required_code(value, "good")
         if language.overheard and sum(each.scope == asked.scope for each in language.each) > 1:
             raise InputError(
                 f"It is unclear which claim answers the question about {self.feature!r}. Give "

@@ -30,7 +30,8 @@ def per_slot(value: Rate, language: Language, what: str) -> list[float]:
     if language.sentences:
         raise InputError(f"With a vocabulary, {what} must be one number, not one for each feature.")
     for name in (name for name in value if name not in space.names):
-        slots.position(name)
+        language.wordings.position(name)
+    value = {language.fact(name)[0]: each for name, each in value.items()} | dict(value)
     if not language.of_features:
         pairs = (
             (s.fillings.name, space[s.scope[0]].name) for s in language.each if len(s.scope) == 1

@@ -269,10 +269,11 @@ def _named(topics: Iterable[str], language: Language) -> Iterator[tuple[int, Ten
         if language.sentences:
             yield 0, torch.arange(slots.shape[0]) == slots[0].required_code(text, "A rule")
         elif isinstance(topics, Mapping):
+            label, value = language.fact(label, topics[text])
             slot = slots.position(label)
-            code = slots[slot].required_code(topics[text], "A rule")
+            code = slots[slot].required_code(value, "A rule")
             yield slot, torch.arange(slots.shape[slot]) == code
-        elif label in slots.names:
+        elif (label := language.fact(label)[0]) in slots.names:
             yield slots.names[label], torch.ones(slots.shape[slots.names[label]], dtype=torch.bool)
         else:
             yield from _implying(text, language)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.claim import claim_of_function
+from palter._algebra.claims.claim import claim_of_function, twins_among
 from palter._algebra.claims.parser import claim_in, speaks_of
 from palter._algebra.claims.proposals import propose, why_unclaimed
 from palter._algebra.features import FeatureSpace, State
@@ -59,6 +59,7 @@ class Claims(Vocabulary):
     A claim is text such as `price < 200000`, `20 <= mpg < 30`, `building in (duplex, terrace)`,
     `not quiet`, `price / living_area < 110` or `quiet and rooms > bedrooms + 3`. It is parsed, and
     never evaluated. An utterance is `{label: True or False}`, or a list of the labels asserted.
+    Claims that state one fact, such as `x < 1` and `x >= 1`, count as one statement.
 
     Args:
         claims: A list of claims, each of which is its own label, or `{label: claim}`. A labelled
@@ -74,6 +75,8 @@ class Claims(Vocabulary):
     """
 
     claims: Mapping[str, Any]
+    #: Whether claims that state one fact share a slot. In files of earlier releases they do not.
+    _merges = False
 
     def __init__(self, claims: Iterable[str] | Mapping[str, str | Callable[[State], bool]]) -> None:
         if isinstance(claims, Claims):
@@ -86,6 +89,7 @@ class Claims(Vocabulary):
         self.claims = FrozenDict(
             {_text(label): c if callable(c) else _text(c) for label, c in claims.items()}
         )
+        self._merges = True
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, *, without: Iterable[str] = ()) -> "Claims":
@@ -149,12 +153,11 @@ class Claims(Vocabulary):
         labelled = list(space.names) == list(self.claims) and all(f.yes_no for f in space)
         if labelled and not any(speaks_of(text, space) for text in renamed):
             return Language(space)
-        slots = (
-            Slot.of_claim(label, claim_in(space, c, label)) for label, c in self.claims.items()
-        )
-        return Language(
-            space, tuple(slots), {c: n for c, n in renamed.items() if c not in self.claims}
-        )
+        parsed = {label: claim_in(space, c, label) for label, c in self.claims.items()}
+        twins = twins_among(parsed) if self._merges else {}
+        slots = (Slot.of_claim(label, c) for label, c in parsed.items() if label not in twins)
+        labels = {c: n for c, n in renamed.items() if c not in self.claims}
+        return Language(space, tuple(slots), labels, twins=twins)
 
 
 def proposed_claims(

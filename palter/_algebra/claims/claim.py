@@ -2,7 +2,8 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,8 @@ SAID_TRULY = torch.tensor([[True, False, False], [False, True, False]])
 _DENIED = torch.tensor([TRUE, FALSE, UNKNOWN])
 #: In this order, "and" is the least of its parts and "or" the greatest, as in SQL.
 _RANK = torch.tensor([0, 2, 1])
+#: The most kinds of state that are listed to see whether two claims agree in them all.
+_MOST_COMPARED = 4_000_000
 
 
 class Claim(ABC):
@@ -134,6 +137,27 @@ def joined(parts: Sequence[Claim], word: str) -> Claim:
 def _joined(parts: Sequence[Claim], word: str, states: Tensor) -> Tensor:
     ranks = _RANK[torch.stack([part.index(states) for part in parts])]
     return _RANK[ranks.amin(0) if word == "and" else ranks.amax(0)]
+
+
+def twins_among(claims: Mapping[str, Claim]) -> dict[str, tuple[str, bool]]:
+    """Each claim that states an earlier one's fact: that one's label, and whether they agree.
+
+    Twins are about the same features, and have the same or the opposite truth in every state. A
+    user's function is never called to find out, so it has no twin.
+    """
+    alike = Counter(claim.kinds for claim in claims.values())
+    firsts, twins = dict[tuple[Partition, bytes], tuple[str, bool]](), {}
+    for label, claim in claims.items():
+        kinds = claim.kinds
+        if alike[kinds] == 1 or kinds.readers or kinds.size > _MOST_COMPARED:
+            continue
+        truths = claim.index(kinds.states())
+        first, agrees = firsts.setdefault((kinds, truths.byte().numpy().tobytes()), (label, True))
+        if first != label:
+            twins[label] = first, agrees
+        else:
+            firsts.setdefault((kinds, _DENIED[truths].byte().numpy().tobytes()), (label, False))
+    return twins
 
 
 def claim_of_function(function: Callable[[State], Any], space: FeatureSpace, label: str) -> Claim:

@@ -52,7 +52,7 @@ class ClaimControls:
         self.menus: dict[str, Any] = {}
         offered = list[tuple[str, Any]]()
         if listener.vocabulary is not None:
-            offered = [(label, True) for label in listener._language.slots.names]
+            offered = [(label, True) for label in listener._language.wordings.names]
         elif listener._space.has_numbers:
             offered = [each for text in _proposed(listener) for each in self._read(text).items()]
         else:
