@@ -31,7 +31,7 @@ def test_the_best_seller_is_found_exactly(case):
 
     # Without listening the buyer declines, so a purchase costs 0.6, less 1 if the house is large.
     states = encode_states(SALES, PRIOR._space)
-    said = seller._sampler(buyer._language).sample(states, torch.zeros(len(states), 78).double())
+    said = seller._sampler(buyer._language).sample(states, torch.zeros(len(states), 50).double())
     pitches = decode_frame(said, buyer._language.slots)
     regrets = pt.score_table(buyer, SALES, pitches, rewards="task")["task"]
     bought = regrets[regrets != 0]
