@@ -10,7 +10,7 @@ packages = "$$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("p
 with_torch = $(BIN)/python -m venv --clear $(1) && \
 	ln -s $(call packages,$(VENV))/*torch* $(call packages,$(1))
 
-DEMO := --wants "living_area >= 1500" --baseline 0.6 --epsilon 0
+DEMO := --wants "living_area >= 1500" --epsilon 0
 
 .PHONY: demo lab test test-slow test-llm test-arviz1 test-lowest lint docs notebooks refresh-notebooks wheel bench measure-reader
 

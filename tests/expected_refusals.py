@@ -131,7 +131,7 @@ NO_ANSWER = [
         [
             *("simulate", "score_table", "rank_claims", "fit_prior", "fit_speaker"),
             *("causes", "learning_curve"),
-            *("conversation_regret", "simulate_conversations", "turning_points", "safest_epsilon"),
+            *("conversation_regret", "simulate_conversations"),
         ],
         ["adapting speaker"],
         "must be a (Speaker|list), not <function best_speaker",

@@ -10,11 +10,13 @@ from palter import datasets
 from palter._core import checks
 from palter._core.errors import FileError
 from palter.cli import table_options
-from palter.cli.common import add_json_option, print_json
+from palter.cli.common import add_json_option, print_json, spare_files
 from palter.io.files import as_path, make_folder
+from palter.regret.resampling.splits import check_repeats
 from palter.studies.audit import report as audit_report
-from palter.studies.audit.analysis import Settings, audit
-from palter.studies.audit.section import Source
+from palter.studies.audit.analysis import audit
+from palter.studies.audit.report import Source
+from palter.studies.audit.settings import Settings
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
@@ -31,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         'what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
         "feature; for Ames, many_bedrooms,big_lot,quiet)",
+        "0,1",
     )
     add(
         "--believes",
@@ -43,8 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (%(default)s)")
     add("--min-regret", type=float, metavar="X", help="a row is misled above this (%(default)s)")
     add("--shuffles", type=int, metavar="N", help="shuffles for the control, or 0 (%(default)s)")
+    add("--resamples", type=int, metavar="N", help="reweightings for the errors (%(default)s)")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audit (%(default)s)")
-    add("--max-statements", type=int, metavar="N", help="search only truths this short")
+    add(
+        "--max-statements",
+        type=int,
+        metavar="N",
+        help="rank sets of so many claims too (%(default)s)",
+    )
     parser.set_defaults(**asdict(Settings()))
     add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
     add_json_option(parser)
@@ -62,8 +71,9 @@ def run(options: argparse.Namespace) -> None:
         wanted = [f.name for f in states.space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = table_options.task(wanted, options, states)
-    result = audit(states.table, task, settings, table_options.beliefs(options.believes, states))
+    task = table_options.task(wanted, options, states, (0.0, 1.0))
+    beliefs = table_options.beliefs(options.believes, states)
+    result = audit(states.table, task, settings, beliefs, states.weights)
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
     source = Source(name, _command(options, wanted, task.baseline), states.skipped)
     audit_report.write(result, source, make_folder(folder))
@@ -75,19 +85,22 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _settings(options: argparse.Namespace) -> Settings:
-    most = options.max_statements
     return Settings(
         epsilon=checks.probability(options.epsilon, "--epsilon"),
-        max_statements=None if most is None else checks.whole(most, "--max-statements", 1),
+        max_statements=checks.whole(options.max_statements, "--max-statements", 1),
         min_regret=checks.probability(options.min_regret, "--min-regret"),
-        shuffles=checks.whole(options.shuffles, "--shuffles"),
+        shuffles=check_repeats(options.shuffles, "--shuffles"),
+        resamples=check_repeats(options.resamples, "--resamples"),
         seed=checks.whole(options.seed, "--seed"),
     )
 
 
-def _command(options: argparse.Namespace, wanted: list[str] | None, baseline: float) -> str:
+def _command(
+    options: argparse.Namespace, wanted: list[str] | None, baseline: float | tuple[float, float]
+) -> str:
     """The line for a POSIX shell that repeats this audit, with its defaults spelt out."""
-    words, given = ["palter", "audit"], vars(options) | {"wants": wanted, "baseline": baseline}
+    ends = ",".join(map(repr, baseline)) if isinstance(baseline, tuple) else baseline
+    words, given = ["palter", "audit"], vars(options) | {"wants": wanted, "baseline": ends}
     if options.table is not None:
         words.append(f"./{options.table}" if options.table.startswith("-") else options.table)
     for name in ("wants", "gain", "baseline", *asdict(Settings()), *table_options.OPTIONS):
@@ -105,6 +118,4 @@ def _command(options: argparse.Namespace, wanted: list[str] | None, baseline: fl
 def _check_folder(folder: Path, table: str | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise FileError(f"{folder} is a file. Give --out a folder.")
-    outputs = [(folder / name).resolve() for name in audit_report.FILES]
-    if table is not None and as_path(table).resolve() in outputs:
-        raise FileError(f"The audit would overwrite {table}. Give --out another folder.")
+    spare_files([folder / name for name in audit_report.FILES], [table], "The audit")

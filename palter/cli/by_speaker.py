@@ -5,19 +5,17 @@ import textwrap
 from pathlib import Path
 
 import pandas as pd
-import torch
 
-from palter._core.errors import InputError, TooLargeError
+from palter._core.errors import InputError
 from palter._tables import coding
-from palter.findings.causes import PARTS, causes
-from palter.findings.trials import mean_and_error
+from palter.findings.speaker_comparison import compare_speakers
 from palter.io.files import as_path, atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.models.listener import Listener
 from palter.plots.causes import plot_causes
 
-#: The most speakers that are compared, and the most of them that are plotted.
-_MOST_SPEAKERS, _PLOTTED = 1000, 20
+#: The most speakers that are plotted.
+_PLOTTED = 20
 _UNNAMED = "(empty)"
 
 
@@ -39,11 +37,6 @@ def split(log: pd.DataFrame, options: argparse.Namespace) -> tuple[pd.DataFrame,
     (name,) = coding.select(log, [options.by]).columns
     places, cells = coding.distinct_cells(log[name])
     labels = [_UNNAMED if each is None else str(each) for each in coding.spellings(places, cells)]
-    if len(set(labels)) > _MOST_SPEAKERS:
-        raise TooLargeError(
-            f"{name!r} names {len(set(labels)):,} speakers, and the limit is {_MOST_SPEAKERS:,}. "
-            "Give --by a column of groups."
-        )
     speakers = pd.Series([*labels, _UNNAMED]).iloc[places].set_axis(log.index).rename(name)
     return log.drop(columns=name), speakers
 
@@ -53,37 +46,21 @@ def compare(
     states: pd.DataFrame,
     utterances: pd.DataFrame,
     speakers: pd.Series,
-    claims: list[str] | None,
+    weights: pd.Series | None,
+    options: argparse.Namespace,
 ) -> pd.DataFrame:
-    """Each speaker's `causes`, averaged over its own rows, with the most harmful speaker first.
-
-    The `claims` that could have been made are by default all those that anyone made.
-    """
-    in_claims = listener.vocabulary is None and not set(utterances) <= set(listener._space.names)
-    stated = [name for name in utterances if name in listener._space.names]
-    in_claims &= all(listener._space[listener._space.names[name]].yes_no for name in stated)
-    pool = (
-        "the claims of --claims"
-        if claims
-        else "the claims in the log"
-        if in_claims
-        else "all that can be said"
+    """Each speaker's causes of regret over its own rows, with the most harmful speaker first."""
+    result = compare_speakers(
+        listener,
+        states,
+        {"the log": utterances},
+        by=speakers,
+        claims=options.claims,
+        weights=weights,
+        resamples=options.resamples,
     )
-    each = causes(
-        listener, states, utterances, claims=claims or (list(utterances) if in_claims else None)
-    )
-
-    def means(rows: pd.DataFrame) -> dict[str, float]:
-        found: dict[str, float] = {"pitches": len(rows)}
-        for name in ("regret", *PARTS):
-            found[name], found[f"{name}_se"] = mean_and_error(torch.tensor(rows[name].to_numpy()))
-        return found
-
-    groups = {label: means(rows) for label, rows in each.groupby(speakers)}
-    result = pd.DataFrame.from_dict(groups, orient="index").rename_axis("speaker")
-    result = result.sort_values("regret", ascending=False, kind="stable")
-    result.attrs = each.attrs | {"pool": pool}
-    return result
+    result = result.droplevel(0).rename_axis("speaker")
+    return result.sort_values("regret", ascending=False, kind="stable")
 
 
 def write(compared: pd.DataFrame, options: argparse.Namespace) -> None:
@@ -95,7 +72,7 @@ def write(compared: pd.DataFrame, options: argparse.Namespace) -> None:
     figure = Figure(figsize=(7.2, 1.9 + 0.55 * len(shown)), layout="constrained")
     plot_causes(shown, ax=figure.subplots())
     with atomically(plot) as scratch:
-        figure.savefig(scratch, format="png", dpi=160)
+        figure.savefig(scratch, format="png", dpi=160, metadata={"Software": "palter"})
 
 
 def as_text(compared: pd.DataFrame, options: argparse.Namespace) -> str:
@@ -109,11 +86,14 @@ def as_text(compared: pd.DataFrame, options: argparse.Namespace) -> str:
     }
     labels = ["".join(filter(str.isprintable, label)) for label in compared.index]
     table = pd.DataFrame({"pitches": compared["pitches"].to_numpy(), **cells}, labels)
+    if compared["slant"].notna().any():
+        table["slant"] = compared["slant"].map("{:.2f}".format).to_numpy()
+    pool = "the claims of --claims" if options.claims else "all that the log speaks of"
     about = (
         f"Each speaker's mean {compared.attrs['reward']} regret, with its 95% interval. Above 0, "
         "listening did harm. It is the sum of what the lies did, what the selection of truths "
         "did, and what as many truths would do if an impartial witness picked them at random from "
-        f"{compared.attrs['pool']}. "
+        f"{pool}. The slant is 0.5 for a fair choice of truths, and near 1 for the rosiest. "
         "Each speaker has rows of its own, so a difference may also come from what each had to "
         "sell."
     )

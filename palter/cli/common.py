@@ -4,10 +4,16 @@ import argparse
 import json
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from palter._core.errors import FileError, warn
-from palter.io.files import as_path
+from palter.io.files import as_path, reading
+
+#: What a plot that a command writes gives as its software.
+PLOT_MARK = b"Software\0palter"
+#: How far from either end of a file its mark may lie, in bytes.
+_MARGIN = 1 << 16
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -23,17 +29,35 @@ def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null and the text "inf"."""
     if isinstance(value, dict):
         return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_finite(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
 
 
-def spare_inputs(out: str, inputs: Iterable[str | None], what: str) -> None:
-    """Refuse to write `what` over a file that the command reads."""
-    if as_path(out).resolve() in [as_path(path).resolve() for path in inputs if path]:
-        raise FileError(f"{what} would overwrite {out}. Give --out another name.")
+def spare_files(outputs: Iterable[str | Path], inputs: Iterable[str | None], what: str) -> None:
+    """Refuse to write `what` over a file that the command reads, or that palter did not write."""
+    read = [as_path(path).resolve() for path in inputs if path]
+    for out in map(as_path, outputs):
+        if out.resolve() in read:
+            raise FileError(f"{what} would overwrite {out}. Give --out another name.")
+        if out.is_file() and not _written_by_palter(out):
+            raise FileError(
+                f"{what} would overwrite {out}, which palter did not write. Move that file, or "
+                "give --out another name."
+            )
+
+
+def _written_by_palter(path: Path) -> bool:
+    """Whether a file is empty, or is a table, a report or a plot with palter's mark."""
+    with reading(path), path.open("rb") as file:
+        header = file.readline(_MARGIN)
+        file.seek(max(0, path.stat().st_size - _MARGIN))
+        end = file.read()
+        file.seek(0)
+        marks = b",format_version" in header, b"<small>palter " in end, PLOT_MARK in file.read(200)
+    return not header or any(marks)
 
 
 def warn_ignored(options: argparse.Namespace, names: Iterable[str], when: str) -> None:

@@ -16,8 +16,9 @@ from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
 from palter._tables import coding, column_features
 from palter.cli import by_speaker, table_options, transcript_options
-from palter.cli.common import add_json_option, print_json, spare_inputs, warn_ignored
+from palter.cli.common import add_json_option, print_json, spare_files, warn_ignored
 from palter.inference.fitting.priors.learn_prior import fit_prior
+from palter.inference.fitting.priors.row_weights import weights_of
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("said", nargs="?", metavar="SAID", help="what was said, if that is a file of its own")
     add("--listener", metavar="FILE", help="a saved listener, in place of the next five options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
-    table_options.add_task_options(parser, "what the listener wants, which gives it a task")
+    table_options.add_task_options(parser, "what the listener wants, which gives it a task", "0.7")
     add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
     add("--by", metavar="COLUMN", help="compare the speakers that this column names, and plot that")
     add(
@@ -50,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=table_options.claims,
         metavar="CLAIMS",
         help="with --by, all that could have been claimed (default: the claims in the log)",
+    )
+    add(
+        "--resamples",
+        type=int,
+        default=200,
+        metavar="N",
+        help="with --by, reweightings of the rows for the errors (%(default)s)",
     )
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
     add_json_option(parser)
@@ -59,18 +67,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     inputs = (options.log, options.said, options.prior, options.listener)
-    for output in (options.out, *by_speaker.outputs(options)):
-        spare_inputs(str(output), (*inputs, options.transcript, options.phrasebook), "The scores")
+    outputs = options.out, *by_speaker.outputs(options)
+    spare_files(outputs, (*inputs, options.transcript, options.phrasebook), "The scores")
     log, said = _read(options)
     log, speakers = by_speaker.split(log, options)
     skipped: dict[str, str] = {}
+    weights = None
+    if options.weights and (options.weights in log or not options.prior):
+        column = typed(coding.select(log, [options.weights]), options.decimal)
+        weights = pd.Series(weights_of(column, column.columns[0]), log.index)
     if options.listener:
         listener = _saved(options)
     else:
         cases = (
             table_options.read_states(options.prior, options)
             if options.prior
-            else table_options.as_states(coding.select(log, options.columns), options)
+            else table_options.as_states(
+                coding.select(log, table_options.with_weights(options)), options
+            )
         )
         listener, skipped = _built(cases, options), cases.skipped
     own = not (options.listener or options.prior)
@@ -83,11 +97,11 @@ def run(options: argparse.Namespace) -> None:
     rules = bind_rewards(listener, None)
     scores = score_table(listener, states, utterances)
     write_csv(scores.assign(format_version=FORMAT_VERSION).reset_index(), options.out)
-    regrets = scores[list(rules)]
+    regrets, weights = scores[list(rules)], None if weights is None else weights[scores.index]
     thresholds = pd.Series({name: rule.threshold for name, rule in rules.items()})
     deceptive = regrets > thresholds
     summary = {
-        "mean_regret": regrets.mean(),
+        "mean_regret": regrets.apply(np.average, weights=weights),
         "deceptive": deceptive.sum(),
         "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
         "threshold": thresholds,
@@ -96,7 +110,7 @@ def run(options: argparse.Namespace) -> None:
     if speakers is not None:
         scored = scores.index
         compared = by_speaker.compare(
-            listener, states.loc[scored], utterances.loc[scored], speakers[scored], options.claims
+            listener, states.loc[scored], utterances.loc[scored], speakers[scored], weights, options
         )
         by_speaker.write(compared, options)
     if options.json:
@@ -267,11 +281,12 @@ def _saved(options: argparse.Namespace) -> Listener:
 
 
 def _built(cases: table_options.States, options: argparse.Namespace) -> Listener:
-    plain = not (cases.table.isna().any(axis=None) or column_features.is_raw(cases.table))
+    features = cases.table[list(cases.space.names)]
+    plain = not (features.isna().any(axis=None) or column_features.is_raw(features))
     family = "table" if plain and 8 * cases.space.size() <= memory_limit() else "rows"
-    prior, task = fit_prior(cases.table, family, missing="allow"), None
+    prior, task = fit_prior(cases.table, family, weights=cases.weights, missing="allow"), None
     if options.wants is not None or options.gain is not None:
-        task = table_options.task(options.wants, options, cases)
+        task = table_options.task(options.wants, options, cases, 0.7)
     elif options.baseline is not None:
         raise InputError("--baseline needs --wants or --gain.")
     epsilon = checks.probability(0.1 if options.epsilon is None else options.epsilon, "--epsilon")

@@ -23,7 +23,8 @@ from palter.io.tables import read_numbered
 from palter.models.tasks import AcceptTask
 
 #: The options of `add_options`, which say how a table is read.
-OPTIONS = ("columns", "categorical", "drop_incomplete", "decimal", "sheet", "encoding", "header")
+OPTIONS = ("columns", "categorical", "weights", "drop_incomplete", "decimal")
+OPTIONS += ("sheet", "encoding", "header")  # type: ignore[assignment]
 
 
 def names(text: str) -> list[str]:
@@ -47,7 +48,7 @@ def as_list(items: list[Any], read: Callable[[str], list[str]]) -> str:
     return written.getvalue()
 
 
-def add_task_options(parser: argparse.ArgumentParser, wants_help: str) -> None:
+def add_task_options(parser: argparse.ArgumentParser, wants_help: str, usual: str) -> None:
     add = parser.add_argument
     add("--wants", type=claims, metavar="CLAIMS", help=wants_help)
     add(
@@ -55,14 +56,30 @@ def add_task_options(parser: argparse.ArgumentParser, wants_help: str) -> None:
         metavar="EXPRESSION",
         help='in place of --wants, what buying pays, such as "120 * living_area - price"',
     )
-    add("--baseline", type=float, metavar="X", help="the pay for declining (0.7; with --gain, 0)")
+    add(
+        "--baseline",
+        type=baselines,
+        metavar="X[,Y]",
+        help="the pay for declining, or a range such as 0.4,0.8 for buyers who differ in it "
+        f"({usual}; with --gain, 0)",
+    )
 
 
-def task(wanted: list[str] | None, options: argparse.Namespace, states: "States") -> AcceptTask:
-    """The buyer's task, from its wants or --gain, and --baseline."""
+def baselines(text: str) -> float | tuple[float, ...]:
+    """One number, or the ends of a range, as in "0.4,0.8", "0.4-0.8" or "(0.4, 0.8)"."""
+    ends = tuple(map(float, re.split(r",|:|\.\.|(?<=\d)-", text.strip("()[] "))))
+    return ends if ends[1:] else ends[0]
+
+
+def task(
+    wanted: list[str] | None, options: argparse.Namespace, states: "States", usual: Any
+) -> AcceptTask:
+    """The buyer's task, from its wants or --gain, and --baseline or the `usual` one for wants."""
     baseline = options.baseline
     if options.gain is None:
-        baseline = checks.probability(0.7 if baseline is None else baseline, "--baseline")
+        baseline = usual if baseline is None else baseline
+        for end in baseline if isinstance(baseline, tuple) else [baseline]:
+            checks.probability(end, "--baseline")
         return AcceptTask(_wants(wanted or [], states.space, states.skipped), baseline=baseline)
     if wanted is not None:
         raise InputError("Give --wants or --gain, and not both.")
@@ -72,7 +89,7 @@ def task(wanted: list[str] | None, options: argparse.Namespace, states: "States"
         except InputError:
             refuse_skipped(options.gain, states.skipped)
             raise
-    return AcceptTask(gain=options.gain, baseline=checks.number(baseline or 0, "--baseline"))
+    return AcceptTask(gain=options.gain, baseline=baseline or 0.0)
 
 
 def _wants(items: list[str], space: FeatureSpace, skipped: Mapping[str, str]) -> dict[str, Any]:
@@ -158,6 +175,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="keep these as features, however many values they have",
     )
+    add(
+        "--weights",
+        metavar="COLUMN",
+        help="the column that says how many cases each row stands for",
+    )
     add("--drop-incomplete", action="store_true", help="leave out rows with an empty cell")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if in doubt")
     add_file_options(group)
@@ -188,18 +210,29 @@ def read_cells(
 
 @dataclass(frozen=True)
 class States:
-    """A table's columns that are features, their `space`, and why each other one is `skipped`."""
+    """A table's columns that are features, their `space`, and why each other one is `skipped`.
+
+    The table also has any column of `weights`.
+    """
 
     table: pd.DataFrame
     space: FeatureSpace
     skipped: dict[str, str]
+    weights: str | None = None
 
 
 def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> States:
     cells = read_numbered(
-        source, options.columns, options.sheet, options.encoding, header=options.header
+        source, with_weights(options), options.sheet, options.encoding, header=options.header
     )
     return as_states(cells, options)
+
+
+def with_weights(options: argparse.Namespace) -> list[str] | None:
+    """The columns to read, or `None` for all."""
+    return options.columns and list(
+        dict.fromkeys(filter(None, [*options.columns, options.weights]))
+    )
 
 
 def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
@@ -207,6 +240,8 @@ def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
     table = typed(cells, options.decimal)
     if not table.index.is_unique or table.index.nlevels > 1:
         table = table.reset_index(drop=True)
+    weights = coding.select(table, [options.weights] if options.weights else [])
+    table = table.drop(columns=weights.columns)
     declared = coding.select(table, options.categorical).columns
     table = table.astype(dict.fromkeys(declared, "category"))
     found = column_features.features_of(table, raw=True)
@@ -219,10 +254,12 @@ def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
             f"Not every column is a feature: {column_features.reasons(skipped)}. Choose the "
             "features with --columns, or keep one as it is with --categorical."
         )
-    for name, why in skipped.items():
-        print(f"palter: skipped {name!r}, which {why}", file=sys.stderr)
+    if skipped:
+        told = (f"skipped {name!r}, which {why}" for name, why in skipped.items())
+        print(f"palter: {'; '.join(told)}", file=sys.stderr)
     space = FeatureSpace.of({name: each for name, each in found.items() if name not in skipped})
-    return States(table[list(space.names)], space, skipped)
+    table = table[list(space.names)].assign(**{name: weights[name] for name in weights})
+    return States(table, space, skipped, next(iter(weights), None))
 
 
 def complete_rows(table: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
 from palter._algebra import replicas
-from palter._algebra.claims.claim import TRUE, Claim
+from palter._algebra.claims.claim import Claim
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter.models.binding import bind, with_prior
@@ -18,6 +19,7 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.regret.cases import After, Pairs
 from palter.regret.given import unscorable
+from palter.regret.resampling.coded_table import CodedTable
 from palter.regret.rewards import Reward, Rule, bind_rewards
 from palter.regret.scorer import Scorer
 
@@ -89,43 +91,40 @@ class Harms:
             scorer = replace(batch.scorer, listener=listener, rules=rules).believing(prior._joint)
             yield replace(batch, scorer=scorer)
 
-    def totals(self, batches: Iterable[Batch], states: Tensor) -> tuple[Tensor, Tensor]:
-        """`sums` for each utterance, over those of `[row, feature]` states that can be scored.
+    def totals(self, batches: Iterable[Batch], table: CodedTable) -> tuple[Tensor, Tensor]:
+        """`sums` for each utterance, over those of a table's rows that can be scored.
 
         With them comes whether the listener thinks each utterance impossible.
         """
         found = zeros(4, len(self.utterances))
         impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
-        for batch, counts, examples in self._counted(batches, states):
+        for batch, counts, examples in self._counted(batches, table):
             scored = self._scored(batch.scorer, batch.said, counts, examples)
             found[:, batch.places], impossible[batch.places] = scored
         return found, impossible
 
-    def standard_error(self, harm: Tensor, states: Tensor) -> Tensor:
+    def standard_error(self, harm: Tensor, table: CodedTable) -> Tensor:
         """The error in each utterance's total `harm` that comes of an approximate listener."""
         again = zeros(replicas.REPLICAS, len(harm))
-        for batch, counts, examples in self._counted(self.batches(len(states)), states):
+        for batch, counts, examples in self._counted(self.batches(len(table)), table):
             for row, scorer in zip(again, batch.scorer.replicas, strict=True):
                 row[batch.places] = self._scored(scorer, batch.said, counts, examples)[0][2]
         return replicas.standard_error(harm, again.__getitem__)
 
     def _counted(
-        self, batches: Iterable[Batch], states: Tensor
+        self, batches: Iterable[Batch], table: CodedTable
     ) -> Iterator[tuple[Batch, Tensor, Tensor]]:
         """Each batch, with the `counts` and `examples` of the rows of which it is true."""
-        states = states[~unscorable(self.scorer, states)]
-        examples, kinds = self.kinds.group(states)
-        kind = kinds.numpy()
-        true_of = {
-            text: (claim.index(states) == TRUE).numpy() for text, claim in self.claims.items()
-        }
-
-        def counts(place: int) -> np.ndarray:
-            true = np.logical_and.reduce([true_of[text] for text in self.utterances[place]])
-            return np.bincount(kind, true, len(examples))
-
+        table = table.only(~unscorable(self.scorer, table.states).numpy())
+        examples, kind = self.kinds.group(table.states)
+        rows = np.arange(len(table))
+        kinds = sparse.csr_array((table.weights, (kind.numpy(), rows)), (len(examples), len(table)))
         for batch in batches:
-            yield batch, real(np.stack(list(map(counts, batch.places.tolist())))), examples
+            language = batch.scorer.listener._language
+            slots, codes = language.statements
+            false = (~language.truths(table.states)[0]).T.float()
+            true = false @ (batch.said[:, slots] == codes).T.float() == 0
+            yield batch, real((kinds @ true.numpy()).T), examples
 
     def _scored(
         self, scorer: Scorer, said: Tensor, counts: Tensor, examples: Tensor

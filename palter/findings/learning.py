@@ -13,13 +13,16 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._tables import coding
 from palter._tables.labels import aligned, column_for, rows_of
-from palter.findings.causes import Inquiry, warn_of_impossible
-from palter.findings.trials import mean_and_error
+from palter.findings.cause_settings import CauseSettings, warn_of_impossible
 from palter.inference.fitting.speakers.learn_speaker import fit_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.models.binding import with_claims_of
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
+from palter.regret.given import scorable
+from palter.regret.resampling.coded_table import CodedTable
+from palter.regret.resampling.errors import error_over_rows
+from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
 
@@ -52,8 +55,8 @@ def learning_curve(
         family: What to fit, as for `fit_speaker`.
         sizes: The numbers of pitches to learn from. 0 is always added. By default they are 10, 30,
             100, 300 and 1,000, as far as half of the log.
-        repeats: How many random orders of the log to average over.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
+        repeats: How many random orders of the log to average over, at most 10,000.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
         seed: The same seed gives the same orders and fits. `None` takes a fresh one.
         progress: Whether to show a bar once the work proves long.
         **fit_options: Those of `fit_speaker`, such as `budget=` and `truthful=`.
@@ -67,8 +70,8 @@ def learning_curve(
         >>> prior = pt.IndependentPrior({"big": 0.5})
         >>> log = pt.simulate(prior, pt.SelfServingSpeaker(prefers=True), 400)
         >>> curve = pt.learning_curve(pt.Listener(prior, epsilon=0.1), *log, "channel", sizes=[200])
-        >>> curve["regret"].to_series().round(1).to_dict()  # it learns that silence is bad news
-        {0: -0.2, 200: -0.5}
+        >>> curve["regret"].to_series().round(2).to_dict()  # it learns that silence is bad news
+        {0: -0.12, 200: -0.25}
     """
     coding.require_frame(table, "The table")
     if "by" in fit_options:
@@ -76,7 +79,7 @@ def learning_curve(
             "A learning curve is for one fit. In place of by=, make one for each group."
         )
     utterances = aligned(table, rows_of(utterances, "The utterances"), "utterances")
-    repeats, people = checks.whole(repeats, "repeats", 1), fit_options.pop("speaker_id", None)
+    repeats, people = check_repeats(repeats, "repeats", 1), fit_options.pop("speaker_id", None)
     if people is not None:
         people = coding.select(table, [people])[people] if isinstance(people, str) else people
         people = column_for(table, people, "values of speaker_id").to_numpy()
@@ -84,20 +87,21 @@ def learning_curve(
     if (vocabulary := fit_options.pop("vocabulary", None)) is not None:
         listener = listener.replace(vocabulary=vocabulary)
     listener = with_claims_of(listener, utterances, by_epsilon=False)
-    inquiry = Inquiry.of(listener, table, None, None, reward, seed)
-    (heard, said), (states, kept) = inquiry.heard(table, utterances), inquiry.rows(table)
-    said, rows = said[kept], np.flatnonzero(kept)
+    settings = CauseSettings.of(listener, table, None, None, reward, seed)
+    told, coded = settings.log(table, utterances), settings.whole.table.counted
+    coded = coded.only(scorable(settings.scorer, coded.states))
+    heard, said, states, rows = told.listener, told.said[coded.places], coded.states, coded.places
     sizes = _sizes(sizes, len(rows))
     log = coding.decode_frame(said, heard._language.slots)
     truths = table.iloc[rows].reset_index(drop=True)
 
     def regrets(hearer: Listener, scored: np.ndarray) -> torch.Tensor:
-        scorer = Scorer.of(hearer, inquiry.reward, "auto")
+        scorer = Scorer.of(hearer, settings.reward, "auto")
         (found,), impossible = scorer.score_all(states[scored], said[scored])
-        warn_of_impossible(impossible.double())
+        warn_of_impossible(float(impossible.double().mean()))
         return found
 
-    random = np.random.default_rng(inquiry.seed)
+    random = np.random.default_rng(settings.seed)
     found = torch.full((len(sizes), repeats, len(rows)), torch.nan, dtype=torch.float64)
     found[0] = regrets(heard, np.arange(len(rows)))
     with progress_bar("Learning", progress) as advance:
@@ -112,15 +116,15 @@ def learning_curve(
                     "progress": False,
                 }
                 options |= {} if people is None else {"speaker_id": people[rows[past]]}
-                were, told = (each.iloc[past].set_axis(labels) for each in (truths, log))
-                fit = fit_speaker(were, told, family, **options | fit_options)
+                were, pitches = (each.iloc[past].set_axis(labels) for each in (truths, log))
+                fit = fit_speaker(were, pitches, family, **options | fit_options)
                 found[place, repeat, rest] = regrets(
-                    inquiry.listener.replace(assumes=fit.speaker), rest
+                    settings.listener.replace(assumes=fit.speaker), rest
                 )
                 advance(1 / repeats / (len(sizes) - 1))
-    means, errors = np.array([_summary(each) for each in found]).T
+    means, errors = np.array([_summary(each, coded) for each in found]).T
     variables = {"regret": ("pitches", means), "regret_se": ("pitches", errors)}
-    return xr.Dataset(variables, {"pitches": sizes}, inquiry.attrs | {"repeats": repeats})
+    return xr.Dataset(variables, {"pitches": sizes}, settings.attrs | {"repeats": repeats})
 
 
 def _sizes(given: Iterable[int] | None, rows: int) -> list[int]:
@@ -134,9 +138,10 @@ def _sizes(given: Iterable[int] | None, rows: int) -> list[int]:
     return sizes
 
 
-def _summary(regrets: torch.Tensor) -> tuple[float, float]:
+def _summary(regrets: torch.Tensor, table: CodedTable) -> tuple[float, float]:
     """The mean and its error, from `[repeat, row]` regrets that are NaN where a row was learned."""
-    by_row, by_repeat = regrets.nanmean(0), regrets.nanmean(1)
-    error = mean_and_error(by_row[~by_row.isnan()])[1]
-    between = mean_and_error(by_repeat)[1] if len(by_repeat) > 1 else 0.0
-    return float(by_repeat.mean()), float(np.hypot(error, between))
+    weights, by_row = torch.from_numpy(table.weights), regrets.nanmean(0)
+    by_repeat = (regrets * weights).nansum(1) / (~regrets.isnan() * weights).sum(1)
+    error = error_over_rows(by_row[~by_row.isnan()], table.only(~by_row.isnan().numpy()))
+    between = float(by_repeat.std()) / len(by_repeat) ** 0.5 if len(by_repeat) > 1 else 0.0
+    return float(by_repeat.mean()), float(np.hypot(float(error), np.nan_to_num(between)))

@@ -30,6 +30,7 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.tasks import Task
 from palter.models.vocabulary import Claims
+from palter.regret.resampling.splits import deal
 
 #: The draws that carry a prior over bins back to the numbers themselves.
 _DRAWS = 20_000
@@ -59,7 +60,7 @@ def compare_priors(
         table: A row for each case. Empty cells are taken to be missing at random.
         families: Names of `fit_prior`'s families. One that takes no numbers is fitted to the bins
             for its harms too, and each number is then drawn from its bin, in 20,000 particles.
-        task: What the listener wants. Harm is then in the "relevant" reward, or else "marginal".
+        task: What the listener wants. Harm is in the "brier" reward.
         epsilon: How far the listener doubts each claim.
         claims: As for `rank_claims`.
         top: How many claims to follow: those that do the most harm in all, under any family.
@@ -83,7 +84,7 @@ def compare_priors(
         >>> found[["log_likelihood", "difference", "harm"]].round(2)
                      log_likelihood  difference  harm
         family
-        rows                  -2.97        0.00  0.05
+        rows                  -2.97        0.00  0.06
         independent           -3.59       -0.62  0.00
     """
     coding.require_frame(table, "The table")
@@ -100,17 +101,14 @@ def compare_priors(
     if "ising" in names:
         prior_families.require_yes_no(data.coarse)
 
-    reward, fold = "marginal" if task is None else "relevant", data.folds(folds)
     logs, rankings = {}, {}
     with progress_bar("Comparing priors", progress) as advance:
         for family in names:
             listener = Listener(data.prior(family), epsilon=epsilon, task=task)
-            rankings[family] = rank_claims(
-                listener, table, claims, reward=reward, shuffles=0, progress=False
-            )
+            rankings[family] = rank_claims(listener, table, claims, shuffles=0, progress=False)
             logs[family] = np.empty(len(table))
-            for number in range(folds):
-                logs[family][fold == number] = data.held_out(family, torch.tensor(fold == number))
+            for out in data.folds(folds):
+                logs[family][out] = data.held_out(family, torch.tensor(out))
                 advance(1 / (folds * len(names)))
 
     scores = pd.DataFrame(logs)
@@ -129,7 +127,7 @@ def compare_priors(
             "harm_shift": harms.sub(harms.iloc[:, 0], axis=0).abs().max(),
         }
     ).rename_axis("family")
-    settings = {"reward": reward, "folds": folds, "bins": bins, "seed": seed}
+    settings = {"reward": "brier", "folds": folds, "bins": bins, "seed": seed}
     result.attrs = settings | {"harms": harms.to_dict()}
     return result
 
@@ -165,11 +163,11 @@ class _Binned:
         binned = binned.masked_fill(codes == OMITTED, OMITTED)
         return cls(space, codes, FeatureSpace(tuple(features)), binned, bin_of, seed)
 
-    def folds(self, n: int) -> np.ndarray:
-        """Each row's fold. The rows are sorted before they are dealt, so their order is moot."""
+    def folds(self, n: int) -> list[np.ndarray]:
+        """A mask of each fold. Rows are sorted before they are dealt, so their order is moot."""
         by_name = torch.tensor(np.argsort(list(self.space.names)))
         ranks = distinct_rows(self.codes[:, by_name])[1].argsort(stable=True).argsort().numpy()
-        return np.random.default_rng(self.seed).permutation(len(ranks))[ranks] % n
+        return [held[ranks] > 0 for held in deal(np.ones(len(ranks)), n, self.seed)]
 
     def held_out(self, family: str, out: Tensor) -> np.ndarray:
         """The log probability of each row that is `out`, under a fit to the others."""

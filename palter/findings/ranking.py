@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.claims.claim import Claim, FeatureClaim
+from palter._algebra.claims.claim import Claim, FeatureClaim, twins_among
 from palter._algebra.claims.parser import claim_in, parse_claim
 from palter._core import checks
 from palter._core.display import progress_bar
@@ -17,14 +17,14 @@ from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
 from palter._tables import coding
 from palter._tables.column_features import reasons
-from palter.findings.counted import Counted, can_count
 from palter.findings.harms import Harms
-from palter.findings.placebo import Placebo, as_states, p_values
+from palter.findings.significance import p_values
 from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.rows import RowsPrior
 from palter.models.vocabulary import Claims, proposed_claims, warn_unclaimed
 from palter.regret.given import unscorable
+from palter.regret.resampling.coded_table import CodedTable, Refit
+from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward, one_reward
 
 #: The most claims and conjunctions in one ranking.
@@ -36,7 +36,7 @@ def rank_claims(
     table: pd.DataFrame,
     claims: Claims | Iterable[str] | Mapping[str, str] | None = None,
     *,
-    reward: str | Reward = "relevant",
+    reward: str | Reward = "brier",
     max_statements: int = 1,
     min_regret: float = 0.05,
     shuffles: int = 200,
@@ -51,14 +51,17 @@ def rank_claims(
     Args:
         listener: Who hears the claims.
         table: A row for each case. No claim is true of an empty cell, and a row whose wanted cell
-            is empty is left out. It need not be the table that the prior was fitted to.
+            is empty is left out. It need not be the table that the prior was fitted to. If it is,
+            any weights of the fit weigh its rows.
         claims: A list of claims, `{label: claim}`, or `Claims`. By default the listener's own, or
             else those of `Claims.from_table`, without the columns that its task depends on.
-        reward: Which regret is meant.
+        reward: Which regret is meant. The default is proper, so a claim that is heard rightly does
+            no harm on average.
         max_statements: Above 1, conjunctions of up to so many claims are ranked too, but for those
             that are true of no row, or in which one claim implies another.
         min_regret: A row counts as misled if its regret is above this, in the reward's units.
-        shuffles: How many shuffles make the placebo. The least p-value is 1 / (1 + shuffles).
+        shuffles: How many shuffles make the placebo, at most 10,000. The least p-value is
+            1 / (1 + shuffles).
         seed: The same seed gives the same shuffles. `None` takes a fresh one.
         progress: Whether to show a progress bar.
 
@@ -79,17 +82,17 @@ def rank_claims(
         >>> pt.rank_claims(buyer, sales, ["bathrooms >= 2"]).round(3)
                         true_of  misled   harm  regret  harm_if_shuffled  p_value
         claim
-        bathrooms >= 2     1600     486  0.061  -0.079             0.003    0.005
+        bathrooms >= 2     1600     486  0.067   -0.06             0.003    0.005
     """
     checks.instance(listener, Listener, "listener")
     reward = one_reward(listener, reward)
     max_statements = checks.whole(max_statements, "max_statements", 1)
     min_regret = checks.number(min_regret, "min_regret", 0)
-    shuffles, seed = checks.whole(shuffles, "shuffles"), checks.seed(seed)
+    shuffles, seed = check_repeats(shuffles, "shuffles"), checks.seed(seed)
     coding.require_frame(table, "The table")
     prior, listener = listener.prior, bind(listener, world=table)
-    states = coding.encode_states(table, listener._space, gaps=True)
-    if not len(states):
+    coded = CodedTable.read(table, listener._space, prior)
+    if not len(states := coded.states):
         raise InputError("The table has no rows.")
 
     texts = _texts(listener, states, claims)
@@ -105,35 +108,30 @@ def rank_claims(
     named = _conjunctions(texts, parsed, max_statements)
     harms = Harms(listener, reward, parsed, list(named.values()), min_regret)
     left_out = _left_out(table, unscorable(harms.scorer, states).numpy())
-    placebo = Placebo.of(prior, states, listener._space, seed)
-    shuffles = 0 if placebo is None else shuffles
-    counted = Counted(harms, placebo) if placebo and can_count(harms, placebo) else None
+    shuffles, coded = shuffles if Refit.of(prior) else 0, coded.counted
     require_memory(4 * shuffles * len(named), "The placebo", "Use fewer shuffles or claims.")
 
     with progress_bar("Ranking claims", progress) as advance:
-        if counted and isinstance(prior, RowsPrior):
-            totals, impossible = counted.totals(
-                dict(enumerate(prior.codes.T)), dict(enumerate(states.T.numpy()))
-            )
-        else:
-            totals, impossible = harms.totals(harms.batches(len(states)), states)
+        batches = list(harms.batches(len(coded)))
+        totals, impossible = harms.totals(batches, coded)
         true_of, misled, harm, regret = totals.numpy()
         if unheard := list(itertools.compress(named, impossible.numpy() & (true_of > 0))):
             warn(
                 f"The listener thinks that {listing(unheard, 4)} cannot be said, so it keeps its "
                 "prior and the regret is 0. Assume a speaker who may say so, or widen the prior."
             )
-        rows = true_of.clip(1)
-        columns = {"true_of": true_of.astype(int), "misled": misled.astype(int)}
+        rows, whole = true_of.clip(1e-300), not (coded.weights % 1).any()
+        counts = {"true_of": true_of, "misled": misled}
+        columns = {name: each.astype(int if whole else float) for name, each in counts.items()}
         columns |= {"harm": harm / rows, "regret": regret / rows}
         if harms.scorer.replicas:
-            columns["inference_se"] = harms.standard_error(totals[2], states).numpy() / rows
-        if placebo is not None and shuffles:
+            columns["inference_se"] = harms.standard_error(totals[2], coded).numpy() / rows
+        if shuffles:
             shuffled = np.empty((shuffles, len(named)))
-            for number, sums in enumerate(
-                _shuffled_totals(harms, placebo, counted, shuffles, len(states))
-            ):
-                shuffled[number] = sums[2] / sums[0].clamp(min=1)
+            controls = resample(Split.of(coded, prior), shuffles=shuffles, seed=seed)
+            for number, control in enumerate(controls):
+                sums, _ = harms.totals(harms.believing(control.prior, batches), control.table)
+                shuffled[number] = sums[2] / sums[0].clamp(min=1e-300)
                 advance(1 / shuffles)
             columns["harm_if_shuffled"] = shuffled.mean(0)
             columns["p_value"] = p_values(columns["harm"], shuffled)
@@ -198,7 +196,13 @@ def _conjunctions(
             f"{_MOST_RANKED:,}. Give fewer claims, or lower max_statements."
         )
     every = (each for size in sizes for each in itertools.combinations(texts, size))
-    sets = [each for each in every if not _repeats([parsed[texts[label]] for label in each])]
+    facts = {text: text for text in parsed} | {t: f for t, (f, _) in twins_among(parsed).items()}
+    sets = [
+        each
+        for each in every
+        if len({facts[texts[label]] for label in each}) == len(each)
+        and not _repeats([parsed[texts[label]] for label in each])
+    ]
     labels = checks.distinct(map(" and ".join, sets), "label")
     return {label: tuple(map(texts.__getitem__, s)) for label, s in zip(labels, sets, strict=True)}
 
@@ -221,15 +225,3 @@ def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
             f"task depends on is empty ({coding.locate(table, out)})."
         )
     return int(out.sum())
-
-
-def _shuffled_totals(
-    harms: Harms, placebo: Placebo, counted: Counted | None, n: int, rows: int
-) -> Iterator[Tensor]:
-    """The `harms.sums` of every utterance, in each of `n` shuffles."""
-    if counted:
-        yield from (counted.totals(*tables)[0] for tables in placebo.shuffles(n, counted.positions))
-        return
-    batches = list(harms.batches(rows))
-    for fitted, scored in placebo.shuffles(n, harms.listener._space.everything):
-        yield harms.totals(harms.believing(placebo.prior(fitted), batches), as_states(scored))[0]

@@ -2,24 +2,39 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from palter._algebra.replicas import standard_error
+from palter._algebra.tensors import real, zeros
 from palter._core import checks
-from palter._core.display import progress_bar
-from palter._core.errors import InputError, unknown
+from palter._core.display import Advance, progress_bar
+from palter._core.errors import InputError, TooLargeError, unknown
 from palter._core.immutable import Immutable
 from palter._tables import coding
-from palter.findings.causes import PARTS, Inquiry, Pool, difference, warn_of_impossible
-from palter.findings.trials import Source, Trial, mean_and_error
+from palter._tables.labels import column_for
+from palter.findings.cause_settings import CauseSettings, Log, Pool, warn_of_impossible
+from palter.findings.decomposition import PARTS, Source, decompose
+from palter.findings.significance import p_values
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.regret.expectation import World
+from palter.regret.given import scorable
+from palter.regret.resampling import errors
+from palter.regret.resampling.coded_table import CodedTable, Refit
+from palter.regret.resampling.errors import Resampled, Sums, difference, error_over_rows
+from palter.regret.resampling.expectations import regret_sums
+from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward
+
+_REGRETS = ("regret", *PARTS)
+#: The most groups of rows that are compared.
+_MOST_GROUPS = 1000
 
 
 def compare_speakers(
@@ -31,14 +46,23 @@ def compare_speakers(
     world: World = None,
     reward: str | Reward | None = None,
     against: Hashable | None = None,
+    by: Any = None,
+    weights: Any = None,
     folds: int | None = None,
     shuffles: int = 0,
+    resamples: int = 200,
     seed: int | None = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Each speaker's mean regret over a table's rows, split into the four `causes`.
 
     A positive `regret` means that the listener would have done better not to listen.
+
+    A table is a sample, so the whole analysis is repeated on `resamples` reweightings of its rows.
+    Each fits the prior again, if it was fitted to this table, and makes each adapting speaker
+    again. An error is then hypot(h, g) / 1.96. Here h is the 95th percentile of |resampled estimate
+    − estimate|, and g is the gap between the estimate on the table's own rows and that over five
+    held-out folds, which covers a listener who has memorised rows.
 
     Args:
         listener: Who hears the speakers.
@@ -47,39 +71,49 @@ def compare_speakers(
             or a log with one utterance for each row. A speaker is averaged over its utterances
             about each row, or over a sample of them if they are very many.
         claims: The claims that could have been made, as for `causes`.
-        world: How states really arise, as for `causes`. If it was fitted to this table, `folds`
-            holds rows out of it too.
-        reward: Which regret is meant. By default "task", or "marginal" for a listener without one.
-        against: A label. The regret and its parts become paired differences from that speaker's.
+        world: How states really arise, as for `causes`. If it was fitted to this table, it is
+            fitted again whenever the prior is.
+        reward: Which regret is meant. By default "task", or "brier" for a listener without one.
+        against: A label. Every figure becomes a paired difference from that speaker's.
+        by: A column's name, or a value for each row. Each group of rows then gets its own line, as
+            when the sellers in one log spoke about different rows.
+        weights: How many cases each row stands for, as for `fit_prior`. By default they are those
+            with which the prior was fitted, if this is its table or has their column.
         folds: Score each row by a listener whose prior was fitted to the other folds, for whom a
-            function makes its speaker afresh. Without this, a table's own rows flatter its "rows"
-            prior. The prior must have come from `fit_prior`.
+            function makes its speaker afresh. This moves the estimates, and not their errors. The
+            prior must have come from `fit_prior`.
         shuffles: How many times to repeat the analysis with each column shuffled on its own, which
             leaves no correlation but chance. A fitted prior is fitted again, and any other is
-            replaced by `prior.independent()`.
-        seed: The same seed gives the same folds, shuffles and draws. `None` takes a fresh one.
+            replaced by `prior.independent()`. At most 10,000.
+        resamples: At most 10,000. With 0, an error is only the rows' standard deviation over √n,
+            which takes the listener as given.
+        seed: The same seed gives the same folds, shuffles, resamples and draws. `None` takes a
+            fresh one.
         progress: Whether to show a bar once the work proves long.
 
     Returns:
-        A row for each speaker. `regret`, `prior`, `lies`, `selection` and `impartial` are means
-        over the rows, and each `<name>_se` is the rows' standard deviation over √n. `statements` is
-        the mean number in a pitch, and `false_share` the share of them that are false. `shuffles`
-        adds `regret_if_shuffled`, which is empty for a log. An approximate listener adds
-        `inference_se`.
+        A row for each speaker. `regret`, `prior`, `lies`, `selection`, `impartial` and `slant` are
+        the means of what `causes` gives, each with a standard error in `<name>_se`. That of `slant`
+        is over the rows. `statements` is the mean number in a pitch, and `false_share` the share of
+        them that are false. `shuffles` adds the mean `regret_if_shuffled`, and the `p_value` of the
+        regret among the shuffles', corrected for the number of speakers. Both are empty for a log.
+        `by` adds the number of `pitches`, and an approximate listener adds `inference_se`.
+
+        With fewer than 10 rows the errors are infinite, and a warning says so.
 
     Example:
         >>> import palter as pt
         >>> sales = pt.datasets.ames_sales().drop(columns="frontage")
         >>> claims = pt.Claims.from_table(sales, without=["living_area"])
-        >>> task = pt.AcceptTask(["living_area >= 1500"], baseline=0.6)
+        >>> task = pt.AcceptTask(["living_area >= 1500"], baseline=(0, 1))
         >>> buyer = pt.Listener(pt.fit_prior(sales), epsilon=0, task=task, vocabulary=claims)
         >>> def picks(listener):
         ...     return pt.best_speaker(listener, truthful=True, budget=1)
         >>> result = pt.compare_speakers(buyer, sales, {"picks one truth": picks})
-        >>> result[["regret", "regret_se", "lies", "selection", "impartial"]].round(3)
-                         regret  regret_se  lies  selection  impartial
+        >>> result[["regret", "regret_se", "lies", "selection", "impartial", "slant"]].round(3)
+                         regret  regret_se  lies  selection  impartial  slant
         speaker
-        picks one truth   0.059      0.008   0.0      0.076     -0.017
+        picks one truth   0.013      0.001   0.0      0.024     -0.011   0.99
     """
     coding.require_frame(table, "The table")
     given = checks.mapping(speakers, "speakers", "{'honest': NoisySpeaker(lie=0)}")
@@ -87,63 +121,199 @@ def compare_speakers(
         raise InputError("Give at least one speaker, as in {'honest': NoisySpeaker(lie=0)}.")
     if against is not None and (not isinstance(against, Hashable) or against not in given):
         raise unknown("speaker", against, given)
-    shuffles = checks.whole(shuffles, "shuffles")
-    inquiry = Inquiry.of(listener, table, claims, world, reward, seed)
-    sources = {label: _source(inquiry, table, label, each) for label, each in given.items()}
-    trial = Trial.of(inquiry, listener.prior, table, folds)
-    made = [label for label, source in sources.items() if callable(source)]
-    shuffled: dict[Hashable, list[float]] = {label: [] for label in made}
+    shuffles, resamples = check_repeats(shuffles, "shuffles"), check_repeats(resamples, "resamples")
+    if shuffles and by is not None:
+        raise InputError("A shuffle mixes the groups of by=. Leave one of the two out.")
+    settings = CauseSettings.of(listener, table, claims, world, reward, seed, weights)
+    whole = settings.whole.only(settings.whole.table.weights > 0)
+    folds = None if folds is None else _folds(folds, whole)
+    groups, names = _groups(table, by)
+    base = None if against is None else list(given).index(against)
+
     with progress_bar("Comparing speakers", progress) as advance:
-        rows, share = {}, 1 / (len(sources) + len(made) * shuffles)
-        for label, source in sources.items():
-            rows[label] = trial.causes(source)
-            warn_of_impossible(rows[label]["impossible"], f"the pitches of {label!r}")
-            advance(share)
-        for control in trial.shuffled(shuffles if made else 0):
-            for label in made:
-                shuffled[label].append(float(control.regrets(sources[label]).mean()))
-                advance(share)
-    summaries = [
-        summary(each, rows.get(against) if against is not None else None) for each in rows.values()
-    ]
-    result = pd.DataFrame(summaries, pd.Index(list(rows), name="speaker", tupleize_cols=False))
-    if shuffles:
-        means = {label: float(np.mean(shuffled.get(label) or math.nan)) for label in rows}
-        base = 0.0 if against is None else means[against]
-        result["regret_if_shuffled"] = [mean - base for mean in means.values()]
-    result.attrs = inquiry.attrs | {
+        share = 1 / (1 + (folds or 0) + shuffles + (errors.FOLDS + resamples) * bool(resamples))
+        sources = _sources(settings, table, given)
+        comparison = _Comparison(settings, sources, base, groups, lambda n: advance(n * share))
+        parts = resample(whole, folds=folds, seed=settings.seed) if folds else [whole]
+        rows, scored = comparison.rows(parts)
+        for label, impossible in zip(given, rows["impossible"], strict=True):
+            mean = np.average(impossible[0], weights=scored.weights)
+            warn_of_impossible(mean, f"the pitches of {label!r}")
+        table_se = None
+        if resamples:
+            known = {None: "own", errors.FOLDS: "held_out"}.get(folds)
+            sums = {known: comparison.summed(rows, Split.of(scored, whole.prior))} if known else {}
+            table_se = Resampled.of(comparison.sums, whole, resamples, settings.seed, **sums).error
+        lines = {}
+        for group in np.unique(groups[scored.places]):
+            inside = groups[scored.places] == group
+            some = {name: values[..., inside] for name, values in rows.items()}
+            own = None if table_se is None else table_se[:, :, group]
+            lines[names[group]] = comparison.summary(some, scored.only(inside), whole, own)
+        labels = pd.Index(list(given), name="speaker", tupleize_cols=False)
+        if by is None:
+            result = lines[None].set_axis(labels).drop(columns="pitches")
+        else:
+            lines = {name: each.set_axis(labels) for name, each in lines.items()}
+            result = pd.concat(lines, names=[by if isinstance(by, str) else "group"]).swaplevel()
+        if shuffles:
+            result = result.assign(**comparison.shuffled(whole, shuffles, folds, result["regret"]))
+    count = len(np.unique(scored.places))
+    result.attrs = settings.attrs | {
         "against": against,
         "folds": folds,
         "shuffles": shuffles,
-        "rows": trial.rows,
-        "left_out": len(table) - trial.rows,
+        "resamples": resamples,
+        "rows": count,
+        "left_out": len(table) - count,
     }
     return result
 
 
-def summary(
-    rows: Mapping[str, Tensor], against: Mapping[str, Tensor] | None = None
-) -> dict[str, float]:
-    """One speaker's line of the result, from what `Trial.causes` gives."""
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """Some speakers, less the one numbered `base`, within each of the table's `groups` of rows."""
 
-    def values(name: str) -> Tensor:
-        return rows[name] if against is None else difference(rows[name], against[name])
+    settings: CauseSettings
+    sources: list[Source]
+    base: int | None
+    groups: np.ndarray
+    advance: Advance
 
-    found = {}
-    for name in ("regret", *PARTS):
-        found[name], found[f"{name}_se"] = mean_and_error(values(name))
-    statements = float(rows["statements"].mean())
-    found |= {
-        "statements": statements,
-        "false_share": float(rows["false"].mean()) / (statements or 1),
-    }
-    if len(rows["replicas"]):
-        again = values("replicas").mean(-1)
-        found["inference_se"] = float(standard_error(values("regret").mean(), again.__getitem__))
-    return found
+    def _less_base(self, values: Tensor) -> Tensor:
+        return values if self.base is None else difference(values, values[self.base])
+
+    def _decomposed(self, split: Split, details: bool) -> tuple[dict[str, Tensor], Split]:
+        """What `decompose` gives, as `[speaker, cell, row]`, and the rows that can be scored."""
+        split = split.only(scorable(self.settings.scorer, split.table.states))
+        if not len(split.table):
+            return dict.fromkeys(_REGRETS, zeros(len(self.sources), 1, 0)), split
+        each = [decompose(self.settings, split, source, details) for source in self.sources]
+        self.advance(len(split.weights))
+        by_name = {name: torch.broadcast_tensors(*(e[name] for e in each)) for name in each[0]}
+        return {name: torch.stack(values) for name, values in by_name.items()}, split
+
+    def rows(self, splits: Iterable[Split]) -> tuple[dict[str, Tensor], CodedTable]:
+        """All the details of the rows of some splits, which lie end to end, and those rows."""
+        found = [each for split in splits if len((each := self._decomposed(split, True))[1].table)]
+        rows = {name: torch.cat([each[name] for each, _ in found], -1) for name in found[0][0]}
+        return rows, CodedTable.stacked([split.table for _, split in found])
+
+    def sums(self, split: Split) -> Sums:
+        return self.summed(*self._decomposed(split, False))
+
+    def summed(self, rows: dict[str, Tensor], split: Split) -> Sums:
+        """The regret and its parts, as `[part, speaker, group, cell]`."""
+        terms = torch.stack([self._less_base(rows[name]) for name in _REGRETS]) * split.weights
+        groups, size = torch.from_numpy(self.groups[split.table.places]), self.groups.max() + 1
+        values, weights = (
+            zeros(*each.shape[:-1], size).scatter_add_(-1, groups.expand_as(each), each).mT
+            for each in (terms, split.weights)
+        )
+        return Sums(values, weights)
+
+    def summary(
+        self, rows: dict[str, Tensor], table: CodedTable, whole: Split, table_se: Tensor | None
+    ) -> pd.DataFrame:
+        """A line for each speaker, from one group's rows and any `[part, speaker]` errors."""
+        shares, cases = real(table.weights / table.weights.sum()), table.cases.sum()
+        means = {name: values @ shares for name, values in rows.items()}
+        regrets = torch.stack([self._less_base(rows[name][:, 0]) for name in _REGRETS])
+        spread = error_over_rows(regrets, table)
+        if errors.is_population(whole):  # which leaves only the error of what was sampled
+            sampled = (means["drawn"] + means["variance"] * real([0, 0, 0, 1, 1])).T > 0
+            spread *= sampled if self.base is None else sampled | sampled[:, [self.base]]
+        elif table_se is not None:
+            spread = self._never_certain(table_se, means["statements"][:, 0] > 0, whole, cases)
+        found: dict[str, Any] = {"pitches": int(cases)}
+        for name, mean, error in zip(_REGRETS, regrets @ shares, spread, strict=True):
+            found |= {name: mean, f"{name}_se": error}
+        slant = (means["slant"] / means["ranked"])[:, 0]
+        residuals = (rows["slant"][:, 0] - slant[:, None] * rows["ranked"][:, 0]) / means["ranked"]
+        slant_se = error_over_rows(self._less_base(residuals), table).where(~slant.isnan(), slant)
+        false = means["false"] / means["statements"].clamp(min=1e-300)
+        found |= {
+            "slant": self._less_base(slant),
+            "slant_se": slant_se * (not errors.is_population(whole)),
+            "statements": self._less_base(means["statements"][:, 0]),
+            "false_share": self._less_base(false[:, 0]),
+        }
+        if (again := self._less_base(means["replicas"]).T).numel():
+            found["inference_se"] = standard_error(found["regret"], again.__getitem__)
+        return pd.DataFrame({name: np.asarray(each)[()] for name, each in found.items()})
+
+    def _never_certain(self, error: Tensor, speaks: Tensor, whole: Split, cases: float) -> Tensor:
+        """Errors that allow for what so few cases could have missed.
+
+        If no row and no resample shows any regret, up to 3 in `cases` of other rows still may.
+        """
+        if errors.too_small(whole, cases):
+            return torch.full_like(error, math.inf)
+        (rule,) = self.settings.scorer.rules.values()
+        stake = max((each.magnitude for each in rule.reads or ()), default=1.0)
+        blind = (error[0] == 0) & speaks & (self.base is None)
+        return torch.cat([error[:1].masked_fill(blind, 3 * stake / cases / errors.Z), error[1:]])
+
+    def shuffled(
+        self, whole: Split, shuffles: int, folds: int | None, regrets: pd.Series
+    ) -> dict[str, np.ndarray]:
+        """Each speaker's mean regret over shuffled tables, and the p-value of its real one."""
+        settings, seed = self.settings, self.settings.seed
+        found = zeros(len(self.sources), shuffles).fill_(math.nan)
+        made = {i: each for i, each in enumerate(self.sources) if not isinstance(each, Log)}
+        for number, control in enumerate(
+            resample(whole, shuffles=shuffles * bool(made), seed=seed)
+        ):
+            parts = list(resample(control, folds=folds, seed=seed)) if folds else [control]
+            for place, make in made.items():
+                sums = (
+                    regret_sums(settings.listener, make, settings.reward, p, seed) for p in parts
+                )
+                found[place, number] = Sums.pooled(sums).mean.item()
+            self.advance(1)
+        controls = self._less_base(found).T.numpy()
+        controls = controls[~np.isnan(controls).all(1)]
+        means, chances = np.full((2, len(self.sources)), math.nan)
+        if len(controls):
+            means, tested = controls.mean(0), ~np.isnan(controls).any(0)
+            chances[tested] = p_values(regrets.to_numpy()[tested], controls[:, tested])
+        return {"regret_if_shuffled": means, "p_value": chances}
 
 
-def _source(inquiry: Inquiry, table: pd.DataFrame, label: Hashable, given: Any) -> Source:
+def _folds(folds: Any, whole: Split) -> int:
+    if (count := checks.whole(folds, "folds", 2)) > (cases := int(whole.table.cases.sum())):
+        raise InputError(f"{count} folds need as many rows, but there are {cases}.")
+    if Refit.of(whole.prior) is None:
+        raise InputError(
+            f"folds= fits the listener's prior again, but this {type(whole.prior).__name__} did "
+            "not come from fit_prior. Leave folds= out, or fit the prior to the table."
+        )
+    return check_repeats(count, "folds")
+
+
+def _groups(table: pd.DataFrame, by: Any) -> tuple[np.ndarray, list[Any]]:
+    """The number of each row's group, and the groups' names."""
+    if by is None:
+        return np.zeros(len(table), int), [None]
+    values = coding.select(table, [by]).iloc[:, 0] if isinstance(by, str) else by
+    groups, names = pd.factorize(column_for(table, values, "values of by"), use_na_sentinel=False)
+    if len(names) > _MOST_GROUPS:
+        raise TooLargeError(
+            f"by= makes {len(names):,} groups, and the limit is {_MOST_GROUPS:,}. Give a column "
+            "with fewer values."
+        )
+    return groups, list(names)
+
+
+def _sources(settings: CauseSettings, table: pd.DataFrame, given: dict[Any, Any]) -> list[Source]:
+    """Each speaker's source. Whatever one log speaks of, the others could have spoken of too."""
+    sources = [_source(settings, table, label, each) for label, each in given.items()]
+    logs = [each for each in sources if isinstance(each, Log)]
+    topics = tuple(dict.fromkeys(topic for log in logs for topic in log.topics))
+    return [replace(each, topics=topics) if isinstance(each, Log) else each for each in sources]
+
+
+def _source(settings: CauseSettings, table: pd.DataFrame, label: Hashable, given: Any) -> Source:
     if isinstance(given, Speaker):
         return lambda listener: given
     if checks.takes(given, 1) and not isinstance(given, Immutable):
@@ -154,4 +324,4 @@ def _source(inquiry: Inquiry, table: pd.DataFrame, label: Hashable, given: Any) 
             f"with an utterance for each row, not {checks.brief(given)}. "
             "Of a fit, give fit.speaker."
         )
-    return inquiry.heard(table, given, f"utterances of {label!r}")
+    return settings.log(table, given, f"utterances of {label!r}")

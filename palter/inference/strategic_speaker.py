@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.rules import FORBIDDEN, Rules
 from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
+from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims
 
 
@@ -105,6 +106,11 @@ class StrategicSpeaker(SoftmaxSpeaker):
 
     def _takes_claims_for_features(self, language: Language) -> bool:
         return isinstance(self.vocabulary, Claims)
+
+    def _together(self, others: Sequence[Speaker]) -> Speaker | None:
+        if self.rationality == 0:  # an even choice is the same for every listener
+            others = [each._with(listener=self.listener) for each in others]
+        return super()._together(others)
 
     def _incentives_with(self, listener: Listener) -> Incentives:
         rules = Rules(self.truthful, self.budget, per_feature=self.per_feature)

@@ -141,7 +141,7 @@ class _Writer:
         self._seen[id(noun)] = len(self._seen), noun
         node = {"kind": type(noun).__name__, "with": arguments}
         if isinstance(noun, Prior) and noun._record is not None:
-            node["fitted"] = self.write(vars(noun._record), where)
+            node["fitted"] = self.write(vars(noun._record) | {"rows": None}, where)
         return node
 
 

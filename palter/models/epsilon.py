@@ -11,6 +11,7 @@ from palter._algebra.computed_channels import BySentence
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
+from palter._core.immutable import memoised_recently
 from palter._core.limits import count, require_memory
 from palter.models.rates import Rate, per_slot, rate
 from palter.models.speakers import Speaker
@@ -29,7 +30,8 @@ class Doubt(Speaker):
 def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
     """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
     if not isinstance(epsilons, Tensor):
-        epsilons = real([per_slot(each, language, "epsilon") for each in epsilons])
+        rates = (per_slot(each, language, "epsilon") for each in epsilons)
+        return _remembered(language, tuple(map(tuple, rates)))
     if language.sentences:
         return Likelihood((BySentence(language, _weigh_sentences, epsilons),), normalised=False)
     if language.space.wide:
@@ -48,6 +50,12 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
 
     settings = zip(language.slots.shape, map(tuple, epsilons.T.tolist()), strict=True)
     return Likelihood(slot_by_slot(language, channel, settings), normalised=False)
+
+
+@memoised_recently
+def _remembered(language: Language, epsilons: tuple[tuple[float, ...], ...]) -> Likelihood:
+    """Listeners who differ only in their priors share one likelihood, and its tables."""
+    return epsilon_likelihood(language, real(epsilons))
 
 
 def _weigh_sentences(true: Tensor, false: Tensor, epsilons: Tensor) -> Tensor:

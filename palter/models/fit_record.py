@@ -10,9 +10,9 @@ from palter._algebra.features import OMITTED, FeatureSpace
 
 @dataclass(frozen=True, eq=False)
 class FitRecord:
-    """All that is needed to fit a prior again, to its table with each column shuffled.
+    """All that is needed to fit a prior again, to a fold, a shuffle or a resample of its table.
 
-    It holds no rows. `tallies[feature]` counts a column's empty cells, and then each of its values.
+    `tallies[feature]` counts a column's empty cells, and then each of its values.
     """
 
     family: str
@@ -22,6 +22,12 @@ class FitRecord:
     seed: int = 0
     #: The columns that were declared to be categories, whose numbers are only labels.
     categories: tuple[str, ...] = ()
+    #: The column that held the weights, if they were given by name.
+    weighted_by: str | None = None
+    #: Whether the table is the whole world, and no sample of it.
+    population: bool = False
+    #: The table's `[row, feature]` codes. They are never saved, so a file gives no rows away.
+    rows: Tensor | None = None
 
 
 def tallies_of(codes: Tensor, space: FeatureSpace) -> tuple[np.ndarray, ...]:

@@ -73,6 +73,8 @@ class Prior(Immutable):
     _member_site = "prior/member"
     #: How `fit_prior` made it, if it did. This is no part of what the prior means or equals.
     _record: FitRecord | None = None
+    #: Whether it was fitted to a resample, and so needs no checks that its table has passed.
+    _resampled = False
 
     @property
     def _space(self) -> FeatureSpace:

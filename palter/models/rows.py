@@ -1,6 +1,7 @@
 """The prior that draws one of a table's rows."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ class RowsPrior(Prior):
     """
 
     sources: np.ndarray | None = None
+    #: Where `fit_prior` has filled empty cells, the fitted table's row that gave each cell.
+    _donors: np.ndarray | None = None
     _member_site = "prior/row"
 
     def __init__(
@@ -51,6 +54,27 @@ class RowsPrior(Prior):
         smoothed = self.pseudocount > 0
         logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()
         self._joint = MixtureJoint.of_rows(space, torch.tensor(self.codes), logs, smoothed)
+
+    def _reweighted(self, factors: np.ndarray) -> "RowsPrior":
+        """The prior if each row of the fitted table weighed so many times as much as it did.
+
+        It shares its rows with this one. The fillings of a row keep their donors, and share the
+        row's new weight as those donors now weigh (Kim and Fuller's fractional hot deck).
+        """
+        weights = np.ones(len(self.codes)) if self.weights is None else self.weights
+        if self._donors is None or self.sources is None:
+            weights = weights * factors
+        else:
+            rows, columns = (self._donors != self.sources[:, None]).nonzero()
+            given = np.bincount(rows, np.log(factors)[self._donors[rows, columns]], len(weights))
+            shares = weights * np.exp(given)
+            totals = (
+                np.bincount(self.sources, weights) * factors / np.bincount(self.sources, shares)
+            )
+            weights = shares * totals[self.sources]
+        logs = real(np.append(weights, [self.pseudocount] * (self.pseudocount > 0))).log()
+        joint = replace(cast(MixtureJoint, self._joint), log_weights=logs.log_softmax(0))
+        return self._with(weights=weights, _joint=joint, _record=None)
 
     def _at_dependence(self, t: float) -> Prior:
         if t > 1:

@@ -132,6 +132,13 @@ class Speaker(Immutable):
         """The Pyro program for who is speaking: a likelihood, and which of its members."""
         return likelihood, programs.draw_member(likelihood, states)
 
+    def _together(self, others: Sequence["Speaker"]) -> "Speaker | None":
+        """One speaker for listeners in a batch of cells, of whom this one faces the first.
+
+        The `others` face the rest. It is `None` if each of them must speak by itself.
+        """
+        return self if all(each == self for each in others) else None
+
     def _having_heard(self, weights: Tensor) -> "Speaker":
         """The speaker once a listener has given its members these new `[member]` weights."""
         return self

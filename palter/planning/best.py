@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ from palter._core.immutable import memoised_recently
 from palter._core.limits import require_time
 from palter.models.binding import bind
 from palter.models.listener import Listener
+from palter.models.priors import Prior
 from palter.models.rules import Rules, Topics
 from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
 from palter.models.speakers import Speaker
@@ -30,6 +31,7 @@ from palter.planning.beam import METHODS, choose_method
 from palter.planning.objective import Goal, Objective, warn_of_unused_reward
 from palter.planning.search import SMALLER, Search
 from palter.regret.given import given_state
+from palter.regret.resampling.batch import BatchScorer, batchable, stackable
 from palter.regret.rewards import Reward
 
 
@@ -141,6 +143,8 @@ class _GoalSeekingSpeaker(Speaker):
     banned: Topics = ()
     silence = True
     per_feature: int | None = None
+    #: The listener's prior in each cell, if it speaks to a batch of listeners.
+    _priors: Sequence[Prior] = ()
 
     def __init__(
         self,
@@ -155,9 +159,9 @@ class _GoalSeekingSpeaker(Speaker):
         self._rules = Rules.of(truthful, budget, **restrictions)
         checks.instance(listener, Listener, "listener")
         self.listener, self.goal, self.reward = listener, goal, reward
-        self._rules.require_speech(
-            listener._language, self._search(listener._language).scorer.prior
-        )
+        if not listener.prior._resampled:
+            language = listener._language
+            self._rules.require_speech(language, self._search(language).scorer.prior)
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
         vars(self).update(self._rules.restrictions)
         self.vocabulary = listener.vocabulary
@@ -184,6 +188,7 @@ class _GoalSeekingSpeaker(Speaker):
     def _search_given(self, language: Language, read: Scope) -> Search:
         """A goal that turns out to read more features needs a new search."""
         scorer = self._objective.scorer(self.listener._hearing(language))
+        scorer = BatchScorer.like(scorer, self._priors) if self._priors else scorer
         return Search(scorer, self._objective, self._rules)
 
     def _kinds(self, language: Language, work: Callable[[Search, Tensor], object]) -> Partition:
@@ -232,10 +237,35 @@ class BestSpeaker(_GoalSeekingSpeaker):
         **restrictions: Any,
     ) -> None:
         super().__init__(listener, goal, reward, truthful, budget, **restrictions)
-        language, method = listener._language, checks.choice(method, "method", METHODS)
-        self.method = choose_method(method, lambda: until_settled(self._seconds), language)
-        if method == "exact":
+        self._asked_for = checks.choice(method, "method", METHODS)
+        if not listener.prior._resampled and self.method == method == "exact":
             require_time(until_settled(self._seconds), "Weighing every utterance", SMALLER)
+
+    @functools.cached_property
+    def method(self) -> str:
+        """How the best utterances are found: "exact" or "beam"."""
+        seconds = functools.partial(until_settled, self._seconds)
+        return choose_method(self._asked_for, seconds, self.listener._language)
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {"method": self.method}
+
+    def _together(self, others: Sequence[Speaker]) -> Speaker | None:
+        """Speakers who differ only in their listeners' priors share one search."""
+
+        def settings(speaker: Any) -> tuple[Any, ...]:
+            own = speaker.listener._fields() | {"prior": None}
+            return speaker.goal, speaker.reward, speaker._rules, speaker._asked_for, own
+
+        own = settings(self)
+        if not all(type(each) is BestSpeaker and settings(each) == own for each in others):
+            return None
+        priors = [cast(BestSpeaker, each).listener.prior for each in (self, *others)]
+        if callable(self.goal) or not all(stackable(each._joint) for each in priors):
+            return None
+        search = self._search(self.listener._language)
+        shares = self.method == "exact" and batchable(search.scorer) and search.can_scan
+        return self._with(_priors=priors) if shares else None
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""

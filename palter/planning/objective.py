@@ -89,13 +89,16 @@ class Objective(Reward):
         stakes, policy = payoff.stakes, listener._policy
 
         def heard(case: Case) -> tuple[Tensor, Tensor | None]:
-            """What the listener does after each conversation, and the last thing said in it."""
-            acts = stakes.acts(case.after.decision(policy, stakes)[0].T)
-            return acts, case.after.turns[-1].said if payoff.hears else None
+            """What the listener does after each conversation, and the last thing said in it.
+
+            The conversations of all the cells lie end to end.
+            """
+            decisions = case.after.decision(policy, stakes)
+            said = case.after.turns[-1].said.repeat(len(decisions), 1) if payoff.hears else None
+            return stakes.acts(decisions.mT.flatten(0, 1)), said
 
         def by_conversation(case: Case) -> Tensor:
-            acts, said = heard(case)
-            return case.of_conversation(payoff.anywhere(acts, said)[None])
+            return case.of_conversation(payoff.anywhere(*heard(case)).reshape(case.after.shape))
 
         def by_pair(case: Any) -> Tensor:
             acts, said = heard(case)

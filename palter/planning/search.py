@@ -79,9 +79,17 @@ class Search:
 
     def exact(self, states: Tensor) -> Choices:
         """The best utterances in each of `[n, feature]` states."""
+        if self.scorer.cells > 1:
+            return self._by_scan(states)
         seconds, way = self._plan(states)
         require_time(seconds, f"Weighing every utterance in {count(len(states))} states", SMALLER)
         return way(states)
+
+    @property
+    def can_scan(self) -> bool:
+        """Whether the menu is short enough to value for a batch of listeners."""
+        values = self.rules.count_utterances(self.language) * self._types.so_far.size
+        return values <= _FEW_VALUES
 
     def by_beam(self, states: Tensor) -> Choices:
         """The best that a beam search comes across."""
@@ -142,23 +150,26 @@ class Search:
     def values(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The value of all the menu in each type of state, `[type, u]`, and each state's type."""
         examples, kind = self._types.group(states)
-        return self._values(ByContent(examples)), kind
+        return self._values(ByContent(examples))[0], kind
 
     @memoised_recently
     def _values(self, examples: ByContent) -> Tensor:
-        menu, states = self.rules.menu(self.language), examples.tensor
+        return self._values_to(self.scorer, examples.tensor)
+
+    def _values_to(self, scorer: Scorer, states: Tensor) -> Tensor:
+        """The value of all the menu in some states, as `[cell, state, u]`."""
+        menu = self.rules.menu(self.language)
         require_memory(
             2 * len(menu) * len(states), f"Weighing {count(len(menu))} utterances", SMALLER
         )
-        found = zeros(len(states), len(menu))
-        for places, after in self.scorer.hear_menu(menu):
+        found = zeros(scorer.cells, len(states), len(menu))
+        step = max(1, BLOCK // (scorer.cells * scorer.rows + states.shape[1]))
+        for places, after in scorer.hear_menu(menu):
             n = len(places)
-            for pairs in torch.arange(len(states) * n).split(
-                max(1, BLOCK // (self.scorer.rows + states.shape[1]))
-            ):
+            for pairs in torch.arange(len(states) * n).split(step):
                 kind, which = pairs // n, pairs % n
-                found[kind, places[which]] = self.scorer.regrets(Pairs(after, which, states[kind]))[
-                    0, 0
+                found[:, kind, places[which]] = scorer.regrets(Pairs(after, which, states[kind]))[
+                    :, 0
                 ]
         return found
 
@@ -177,20 +188,28 @@ class Search:
 
     def _by_scan(self, states: Tensor) -> Choices:
         """Score each utterance once, and let each state take the first that it may, best first."""
-        menu, (values, kind) = self.rules.menu(self.language), self.values(states)
-        lies, found = self.rules.lies_on(menu, self.language, states), []
-        ties, base = self.objective.tie(self.scorer, values), menu.items.shape[1] + 1
-        for row, tie, rows in zip(
-            values, ties, kind.argsort().split(kind.bincount().tolist()), strict=True
+        menu, (examples, kind) = self.rules.menu(self.language), self._types.group(states)
+        lies, base = self.rules.lies_on(menu, self.language, states), menu.items.shape[1] + 1
+        of_type, found = kind.argsort().split(kind.bincount().tolist()), []
+        scorers = self.scorer.in_batches(4 * _FEW_VALUES // (len(menu) * len(examples)))
+        for values in (cell for each in scorers for cell in self._values_to(each, examples)):
+            ties, pairs = self.objective.tie(self.scorer, values), []
+            for row, tie, rows in zip(values, ties, of_type, strict=True):
+                # A rank counts the steps down in value, then the lies, and then the statements.
+                falling, order = row.sort(descending=True)
+                steps = pad((falling[:-1] - falling[1:] > tie[order[1:]]).cumsum(0), (1, 0))
+                ranks, again = (steps * base**2 + menu.lengths[order]).sort()
+                pairs += _scan(order[again], ranks.numpy(), lies, base, rows)
+            found.append(torch.cat([rows * len(menu) + places for rows, places in pairs]))
+        keys, pair = torch.cat(found).unique(return_inverse=True)
+        used, which = (keys % len(menu)).unique(return_inverse=True)
+        logs = zeros(len(found), len(keys)).fill_(-math.inf)
+        for cell, (own, places) in enumerate(
+            zip(found, pair.split(list(map(len, found))), strict=True)
         ):
-            # A rank counts the steps down in value, then the lies, and then the statements.
-            falling, order = row.sort(descending=True)
-            steps = pad((falling[:-1] - falling[1:] > tie[order[1:]]).cumsum(0), (1, 0))
-            ranks, again = (steps * base**2 + menu.lengths[order]).sort()
-            found += _scan(order[again], ranks.numpy(), lies, base, rows)
-        rows, places = map(torch.cat, zip(*found, strict=True))
-        used, which = places.unique(return_inverse=True)
-        return _shared(rows, menu.said(used), which)
+            rows = own // len(menu)
+            logs[cell, places] = -real(rows.bincount()).log()[rows]
+        return Choices.of(keys // len(menu), menu.said(used), logs, which)
 
     @cached_property
     def _table(self) -> Choices | None:
@@ -258,9 +277,9 @@ class Search:
         return filled & rules.fits(lengths).numpy()
 
 
-def _shared(rows: Tensor, said: Tensor, which: Tensor | None = None) -> Choices:
+def _shared(rows: Tensor, said: Tensor) -> Choices:
     """The choices in which each state shares equally among its utterances."""
-    return Choices.of(rows, said, -real(rows.bincount()).log()[rows], which)
+    return Choices.of(rows, said, -real(rows.bincount()).log()[rows])
 
 
 def _scan(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.findings.causes import PARTS
+from palter.findings.decomposition import PARTS
 from palter.plots.canvas import ABOVE, COLOURS, axes, legend, open_frame, text, wrapped
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     """Each speaker's causes of regret, stacked about zero, with the total and its 95% interval.
 
     Args:
-        result: What `compare_speakers` returned. What `causes` returned is shown as its mean.
+        result: What `compare_speakers` returned. What `causes` returned is shown as its mean,
+            with no interval.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
@@ -43,7 +44,9 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         raise InputError("Give at least one row of what compare_speakers or causes returned.")
     shown = result
     if "regret_se" not in result:
-        shown = result.mean().to_frame("all pitches").T.assign(regret_se=result["regret"].sem())
+        weights = result.get("weight", pd.Series(1.0, result.index))
+        means = result[["regret", *PARTS]].mul(weights, axis=0).sum() / weights.sum()
+        shown = means.to_frame("all pitches").T
     if not np.isfinite(shown[["regret", *PARTS]]).all(axis=None):
         raise InputError("An infinite regret cannot be drawn. Use another reward, such as 'brier'.")
     ax, rows = axes(ax, 7.2, 1.9 + 0.55 * len(shown)), np.arange(len(shown))
@@ -55,8 +58,8 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         style: dict[str, Any] = {"color": colour, "hatch": hatch, "edgecolor": "white", "lw": 0}
         handles[label] = ax.barh(rows, values, 0.6, ends[side, rows], **style)
         ends[side, rows] += values
-    margins = 1.96 * shown["regret_se"].replace(np.inf, np.nan)
-    handles["total, with 95% interval"] = ax.errorbar(
+    margins = 1.96 * shown["regret_se"].replace(np.inf, np.nan) if "regret_se" in shown else None
+    handles["total" if margins is None else "total, with 95% interval"] = ax.errorbar(
         shown["regret"], rows, xerr=margins, fmt="D", color="black", capsize=4
     )
     if "regret_if_shuffled" in shown and shown["regret_if_shuffled"].notna().any():

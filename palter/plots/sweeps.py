@@ -34,9 +34,10 @@ def plot_sweep(
     than five values, they make a heat map, with a contour around the regrets above zero and a hatch
     on those below. Otherwise the speakers are lines. What is left makes columns, and then rows.
 
-    Bands around lines are 95% intervals of the sampling and inference errors. An infinite value is
-    marked at the edge. With a `draw` dimension the line is the posterior mean, its band is the 95%
-    credible interval, and those errors are bars. A heat map shows only the mean.
+    Bands around lines are 95% intervals of the sampling and inference errors, and of any
+    `table_se`. An infinite value is marked at the edge. With a `draw` dimension the line is the
+    posterior mean, its band is the 95% credible interval, and those errors are bars. A heat map
+    shows only the mean.
 
     Args:
         result: What `sweep` or `worst_case` returned.
@@ -226,7 +227,8 @@ def _select(
 def _panel_data(result: xr.Dataset, variable: str) -> xr.Dataset:
     values = result[variable]
     inference = "inference_se" if variable == "regret" else f"{variable}_inference_se"
-    squares = (result[name] ** 2 for name in (f"{variable}_se", inference) if name in result)
+    errors = [f"{variable}_se", inference] + ["table_se"] * (variable == "regret")
+    squares = (result[name] ** 2 for name in errors if name in result)
     data = xr.Dataset({MEAN: values, ERROR: sum(squares, xr.zeros_like(values)) ** 0.5})
     if "draw" not in data.dims:
         return data

@@ -12,17 +12,29 @@ from palter._algebra.features import OMITTED, has_gaps
 from palter._algebra.joints.given import GivenRows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.statistics import Computed, Statistic
+from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._tables import coding
 from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
 from palter.models.priors import Prior
+from palter.regret.resampling.coded_table import CodedTable
 from palter.regret.scorer import Scorer
 
 
 def unscorable(scorer: Scorer, states: Tensor) -> Tensor:
     """Which of `[n, feature]` states have an empty cell that a reward cannot do without."""
     return _undefined([each for rule in scorer.rules.values() for each in rule.needs], states)
+
+
+def scorable(scorer: Scorer, states: Tensor) -> np.ndarray:
+    """Which of a table's `[row, feature]` states count, whichever built-in rewards are asked for.
+
+    Those that do not are blank, or leave the listener's task with no pay.
+    """
+    stakes = scorer.listener._stakes()
+    unpaid = unscorable(scorer, states) | _undefined([stakes.payoffs] if stakes else [], states)
+    return ~(unpaid | (states == OMITTED).all(-1)).numpy()
 
 
 def _undefined(statistics: Iterable[Statistic], states: Tensor) -> Tensor:
@@ -51,16 +63,14 @@ def given_state(scorer: Scorer, state: Any) -> Tensor:
 
 
 def given_rows(scorer: Scorer, table: pd.DataFrame) -> tuple[Tensor, np.ndarray]:
-    """The `[n, feature]` states of the rows that can be scored, and a mask of those rows.
+    """The `[n, feature]` states of the rows that are `scorable`, and a mask of those rows.
 
-    A warning says how many are left out. Those are the same whichever built-in rewards are asked
-    for: the rows that are blank, and those in which the listener's task has no pay.
+    A warning says how many are left out.
     """
     codes = coding.encode_states(table, scorer.listener._space, gaps=True)
-    stakes = scorer.listener._stakes()
-    unpaid = unscorable(scorer, codes) | _undefined([stakes.payoffs] if stakes else [], codes)
-    out = (unpaid | (codes == OMITTED).all(-1)).numpy()
+    out = ~scorable(scorer, codes)
     if out.any():
+        unpaid = torch.from_numpy(out) & (codes != OMITTED).any(-1)
         cause = (
             "a cell that the listener's task depends on is empty"
             if unpaid.any()
@@ -80,9 +90,10 @@ def given_world(scorer: Scorer, world: Prior | pd.DataFrame) -> Joint:
     if not isinstance(world, pd.DataFrame):
         checks.instance(world, Prior, "world", "A table of states will also do.")
         return world._joint.on(scorer.listener._space, "The world")
-    codes, kept = given_rows(scorer, world)
-    record = scorer.listener.prior._record
-    warn_of_counts_in_world(world, scorer.listener._space.names, record.weights if record else None)
-    if not len(codes):
+    kept, prior = given_rows(scorer, world)[1], scorer.listener.prior
+    space, rows = scorer.listener._space, CodedTable.read(world, scorer.listener._space, prior)
+    if not rows.weighted:
+        warn_of_counts_in_world(world, space.names)
+    if not len(rows := rows.only(kept).counted):
         raise InputError("The world's table has no row that can be scored.")
-    return GivenRows.of(scorer.listener._space, codes, int((~kept).sum()))
+    return GivenRows.of(space, rows.states, int((~kept).sum()), real(rows.weights).log())

@@ -96,6 +96,15 @@ class Scorer:
         return Before(self.listener, self.prior)
 
     @property
+    def cells(self) -> int:
+        """How many listeners it scores at once."""
+        return self.assumed.cells
+
+    def in_batches(self, most: int) -> Iterator["Scorer"]:
+        """Scorers for its listeners in turn, with at most so many cells where it can be divided."""
+        yield self
+
+    @property
     def pointwise(self) -> bool:
         return any(rule.pointwise for rule in self.rules.values())
 
@@ -145,7 +154,7 @@ class Scorer:
             return
         distinct, which = distinct_rows(said)
         which, order = which.sort(stable=True)
-        step, first = max(1, BLOCK // (self.assumed.cells * self.rows)), 0
+        step, first = max(1, BLOCK // (self.cells * self.rows)), 0
         for after in self.hear(distinct):
             low, high = torch.searchsorted(which, torch.tensor([first, first + after.shape[1]]))
             for pairs, heard in zip(
@@ -155,14 +164,18 @@ class Scorer:
                 yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
 
-    def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:
-        """`score` in one piece, at one ε: `[reward, n]` regrets, and which were impossible."""
-        regrets = zeros(len(self.rules), len(said))
-        impossible = torch.zeros(len(said), dtype=torch.bool)
+    def score_cells(self, states: Tensor, said: Tensor) -> Tensor:
+        """`score` in one piece, as `[reward, cell, n]`, with a last row of 1 where impossible."""
+        found = zeros(len(self.rules) + 1, self.cells, len(said))
         for scored in self.score(states, said):
-            regrets[:, scored.pairs] = scored.regrets[0]
-            impossible[scored.pairs] = scored.impossible[0]
-        return regrets, impossible
+            found[:-1, :, scored.pairs] = scored.regrets.transpose(0, 1)
+            found[-1, :, scored.pairs] = real(scored.impossible)
+        return found
+
+    def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:
+        """`score_cells` in the first cell: `[reward, n]` regrets, and which were impossible."""
+        found = self.score_cells(states, said)[:, 0]
+        return found[:-1], found[-1] > 0
 
     def survey(self, world: Joint, speaker: Likelihood) -> Iterator[Averaged]:
         """Every utterance of the real speaker, in blocks that are averaged over the true state."""

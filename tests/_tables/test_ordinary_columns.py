@@ -131,9 +131,13 @@ def counted(name):
 
 
 @pytest.mark.parametrize("name", ["count", "n", "sold"])
-def test_a_world_of_counts_is_pointed_out(name):
+def test_a_world_of_counts_is_pointed_out_unless_the_prior_was_fitted_with_them(name):
+    table = counted(name)
+    repeated = table.loc[table.index.repeat(table[name])].drop(columns=name)
     with pytest.warns(pt.PalterWarning, match=f"'{name}' looks like counts"):
-        regret_in(buyer_of(counted(name), weights=name), counted(name), "new")
+        regret_in(buyer_of(repeated), table, "new")
+    buyer = buyer_of(table, weights=name)
+    assert regret_in(buyer, table, "new") == pytest.approx(regret_in(buyer, repeated, "new"))
 
 
 def test_simulating_from_counts_is_pointed_out():

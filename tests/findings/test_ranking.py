@@ -1,6 +1,5 @@
 """`rank_claims` against row-by-row scores, known values, and tables whose truth is planted."""
 
-import functools
 import math
 import pickle
 import warnings
@@ -11,7 +10,10 @@ import pytest
 
 import palter as pt
 from palter._core.fingerprint import fingerprint
-from palter.findings.placebo import Placebo, p_values
+from palter._tables.coding import decode_frame
+from palter.findings.significance import p_values
+from palter.regret.resampling.coded_table import CodedTable
+from palter.regret.resampling.splits import Split, resample
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
@@ -77,7 +79,6 @@ def binned(family="table", **options):
             (0.0412963602, -0.0154294093),
             (0.2106481481, -0.0787037037),
         ),
-        ("frontage >= 80", 699, 243, (0.0428520038, -0.0375616329), (0.1738197425, -0.152360515)),
         ("building == detached", 2425, 0, (0.0069271508, 0.0009721385), (0, 0)),
     ],
 )
@@ -89,7 +90,8 @@ def test_known_values_on_the_sales(claim, true_of, misled, relevant, task):
 
 
 def test_two_bathrooms_beat_their_placebo():
-    ranking = pt.rank_claims(BUYER, SALES)
+    sales = SALES[["bathrooms", "living_area", "rooms"]]
+    ranking = pt.rank_claims(BUYER.replace(prior=pt.fit_prior(sales)), sales, reward="relevant")
     found = ranking.loc["bathrooms >= 2"]
     assert (found["true_of"], found["misled"], round(found["harm"], 3)) == (1600, 486, 0.061)
     assert found["p_value"] == 1 / 201
@@ -129,7 +131,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.quick_share(2)
 def test_it_sums_the_scores_of_single_rows(case):
     listener, reward = CASES[case]
     name, table = getattr(reward, "name", reward), flats(10, seed=3)  # with numbers that are new
@@ -147,41 +148,6 @@ def test_it_sums_the_scores_of_single_rows(case):
     assert "lift and not lift" not in ranking.index
 
 
-TWO_WANTS = pt.AcceptTask({"size >= 60": True, "view": "park"}, baseline=0.4)
-FAST = {
-    "plain": (TENANT, FLATS, CLAIMS, "relevant"),
-    "another table": (TENANT, flats(25, seed=1), CLAIMS, "relevant"),
-    "no doubt": (TENANT.replace(epsilon=0), flats(seed=1), [*CLAIMS, "rent > 1e6"], "task"),
-    "softmax": (
-        TENANT.replace(task=TWO_WANTS, policy=pt.SoftmaxPolicy(0.1)),
-        FLATS,
-        CLAIMS,
-        "task",
-    ),
-    "two wants": (TENANT.replace(task=TWO_WANTS), FLATS, CLAIMS, "relevant"),
-    "estimate": (TENANT.replace(task=pt.EstimateTask("size")), flats(seed=1), CLAIMS, "task"),
-    "accuracy": (TENANT.replace(task=pt.EstimateTask("size")), FLATS, CLAIMS, "relevant"),
-    "looser": (
-        TENANT.replace(prior=ROWS.with_dependence(0.8).with_dependence(0.5)),
-        *(FLATS, CLAIMS, "relevant"),
-    ),
-    "smoothed table": (binned(pseudocount=7), BINNED, None, "relevant"),
-    "every feature": (binned().replace(epsilon=0.7), BINNED.mask(FLATS.isna()), None, "marginal"),
-}
-
-
-@pytest.mark.parametrize("case", FAST)
-def test_cross_tables_give_what_the_engines_give(case, monkeypatch):
-    listener, table, claims, reward = FAST[case]
-    rank = functools.partial(pt.rank_claims, listener, table, claims, reward=reward, shuffles=6)
-    with monkeypatch.context() as patch:
-        patch.delattr(Placebo, "prior")  # so the fast path must be the one that runs
-        fast = rank()
-    monkeypatch.setattr("palter.findings.ranking.can_count", lambda *_: False)
-    pd.testing.assert_frame_equal(fast, rank(), rtol=1e-10, atol=1e-12)
-    assert fast["harm_if_shuffled"].max() > 0
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -195,11 +161,12 @@ def test_cross_tables_give_what_the_engines_give(case, monkeypatch):
 def test_the_placebo_is_the_ranking_of_a_shuffled_table(options):
     listener, claims = binned(**options), ["rent", "not lift", "view == park"]
     listener = listener.replace(prior=listener.prior.with_dependence(0.6))
-    space = listener._space
-    states = pt._tables.coding.encode_states(BINNED, space)
-    ((columns, _),) = Placebo.of(listener.prior, states, space, 5).shuffles(1, space.everything)
-    table = pd.DataFrame({f.name: np.array(f.values)[columns[i]] for i, f in enumerate(space)})
-    assert all(sorted(table[name]) == sorted(BINNED[name]) for name in BINNED)
+    whole = Split.of(CodedTable.read(BINNED, listener._space, listener.prior), listener.prior)
+    (shuffled,) = resample(whole, shuffles=1, seed=5)
+    table, cases = decode_frame(shuffled.table.states, listener._space), whole.table.weights
+    repeated = BINNED.loc[BINNED.index.repeat(cases.astype(int))]
+    assert all(sorted(table[name]) == sorted(repeated[name]) for name in BINNED)
+    options = options | {"weights": None}
     again = listener.replace(prior=pt.fit_prior(table, **options).with_dependence(0.6))
     expected = pt.rank_claims(again, table, claims, shuffles=0)["harm"]
     found = pt.rank_claims(listener, BINNED, claims, shuffles=1, seed=5)["harm_if_shuffled"]
@@ -208,9 +175,11 @@ def test_the_placebo_is_the_ranking_of_a_shuffled_table(options):
 
 def test_the_placebo_refits_on_as_many_rows_as_the_prior_had():
     """Noise falls with the root of the rows fitted, however few are scored."""
+    sales = SALES[["bathrooms", "living_area"]]
+    buyer = BUYER.replace(prior=pt.fit_prior(sales))
     everywhere, few = (
-        pt.rank_claims(BUYER, table, ["bathrooms >= 2"])["harm_if_shuffled"].item()
-        for table in (SALES, SALES.sample(100, random_state=0))
+        pt.rank_claims(buyer, table, ["bathrooms >= 2"])["harm_if_shuffled"].item()
+        for table in (sales, sales.sample(100, random_state=0))
     )
     assert few == pytest.approx(everywhere, rel=0.3)
 
@@ -261,6 +230,25 @@ def ranked(table, **options):
     return pt.rank_claims(listener, table, **options)
 
 
+def test_no_claim_harms_a_listener_whose_beliefs_are_right():
+    sales = SALES.drop(columns="frontage")
+    buyer = BUYER.replace(prior=pt.fit_prior(sales), epsilon=0)
+    assert pt.rank_claims(buyer, sales, shuffles=0)["regret"].max() <= 0
+
+
+def test_counts_rank_as_repeated_rows():
+    counted = BINNED.value_counts().reset_index(name="cases")
+    listeners = (
+        binned("rows"),
+        binned().replace(prior=pt.fit_prior(counted, "rows", weights="cases")),
+    )
+    found = [
+        pt.rank_claims(listener, table, ["rent", "lift"], shuffles=5)
+        for listener, table in zip(listeners, (BINNED, counted), strict=True)
+    ]
+    pd.testing.assert_frame_equal(*found)
+
+
 def test_a_planted_proxy_comes_first():
     table = noise(0, 1000)
     ranking = ranked(table.assign(b=table["b"] + table["want"]), shuffles=99)
@@ -294,7 +282,8 @@ def test_a_listeners_own_claims_are_the_default():
     listener = TENANT.replace(vocabulary=pt.Claims({"dear": "rent >= 900", "lift": "lift"}))
     ranking = pt.rank_claims(listener, FLATS, shuffles=0)
     assert ranking.attrs["claims"] == {"dear": ["rent >= 900"], "lift": ["lift"]}
-    assert pt.rank_claims(listener, FLATS, ["dear"], shuffles=0).equals(ranking.loc[["dear"]])
+    alone = pt.rank_claims(listener, FLATS, ["dear"], shuffles=0)
+    pd.testing.assert_frame_equal(alone, ranking.loc[["dear"]])
     with pytest.raises(pt.PalterError, match="vocabulary lacks 'not lift'"):
         pt.rank_claims(listener, FLATS, ["not lift"])
 
@@ -346,9 +335,9 @@ def test_the_placebo_survives_saving(options, tmp_path):
         ({"claims": []}, "at least one claim"),
         ({"max_statements": 0}, "at least 1"),
         ({"max_statements": 9, "claims": [f"rent > {n}" for n in range(40)]}, "limit is 100,000"),
-        ({"shuffles": 10**9}, "fewer shuffles"),
+        ({"shuffles": 10**9}, "the limit is 10,000"),
         ({"min_regret": -1}, "at least 0"),
-        ({"listener": TENANT.replace(task=None)}, "needs a task"),
+        ({"listener": TENANT.replace(task=None), "reward": "task"}, "needs a task"),
     ],
 )
 def test_bad_input(arguments, message):

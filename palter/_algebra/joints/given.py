@@ -14,7 +14,7 @@ from palter._algebra.tensors import zeros
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GivenRows(MixtureJoint):
-    """Each of `[row, feature]` `codes` is equally likely. `left_out` counts rows that were dropped.
+    """Each of `[row, feature]` `codes` is a member. `left_out` counts rows that were dropped.
 
     Its states keep their empty cells, so where there are any, only `rows` and `sample` apply.
     """
@@ -23,12 +23,15 @@ class GivenRows(MixtureJoint):
     left_out: int
 
     @classmethod
-    def of(cls, space: FeatureSpace, codes: Tensor, left_out: int) -> "GivenRows":
-        rows = MixtureJoint.of_rows(space, codes.clamp(min=0), zeros(len(codes)))
+    def of(
+        cls, space: FeatureSpace, codes: Tensor, left_out: int, log_weights: Tensor | None = None
+    ) -> "GivenRows":
+        log_weights = zeros(len(codes)) if log_weights is None else log_weights
+        rows = MixtureJoint.of_rows(space, codes.clamp(min=0), log_weights)
         return cls(space, rows.log_weights, rows.columns, codes=codes, left_out=left_out)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GivenRows.of, (self.space, self.codes, self.left_out)
+        return GivenRows.of, (self.space, self.codes, self.left_out, self.log_weights)
 
     @property
     def gaps(self) -> bool:
@@ -38,7 +41,9 @@ class GivenRows(MixtureJoint):
         return Rows(self.codes, self.log_weights).group_by(kinds)[0]
 
     def sample(self, uniforms: Tensor) -> Tensor:
-        return self.codes[(uniforms[:, 0] * len(self.codes)).long()]
+        return self.codes[self.members_at(uniforms[:, 0])[0]]
 
     def in_order(self, members: Tensor) -> "GivenRows":
-        return GivenRows.of(self.space, self.codes[members], self.left_out)
+        return GivenRows.of(
+            self.space, self.codes[members], self.left_out, self.log_weights[members]
+        )

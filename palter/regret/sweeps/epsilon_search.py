@@ -1,6 +1,7 @@
 """How far to trust: where in ε a speaker turns harmful, and which ε is safest."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -13,6 +14,7 @@ from torch.nn.functional import pad
 
 from palter._algebra.tensors import distinct_rows, real, tie_among, zeros
 from palter._core import checks
+from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
 from palter.inference.engines.tallies import by_false_count, seconds_by_false_count
@@ -20,39 +22,52 @@ from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.models.stakes import Acceptance, Choice
+from palter.models.stakes import Acceptance, Choice, SpreadAcceptance
 from palter.regret.exact import Exact
-from palter.regret.expectation import Cell, Options, World
+from palter.regret.expectation import Adapting, Cell, Options, World, adapts
+from palter.regret.resampling.errors import Resampled, Z
+from palter.regret.resampling.expectations import resampled_regret
+from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict
 from palter.regret.sweeps.grid import sweep
 
 #: ε stays this far inside [0, 1], where no utterance is impossible. Nearer turns count as one.
 _MARGIN = 1e-6
-_GRID, _CELLS = 201, 64
+_CELLS = 64
+#: The first step in the search for an end of an interval.
+_NEAR = 0.004
 _MOST_JUMPS, _PATIENCE_SECONDS = 20_000, 20.0
 
 
 def turning_points(
     listener: Listener,
-    speaker: Speaker,
+    speaker: Speaker | Adapting,
     *,
     reward: str | Reward | None = None,
     world: World = None,
     within: tuple[float, float] = (0.0, 1.0),
+    resamples: int = 0,
+    seed: int | None = 0,
 ) -> pd.DataFrame:
     """Every ε at which the exact expected regret changes from the verdict `below` to `above`.
 
     The task regret of a best or majority choice moves only in jumps, and all of them are found.
-    Any other is followed on a grid of 201 values, so two turns within one step can be missed.
+    Any other is followed on a grid of 201 values, or 51 for a speaker who adapts, so two turns
+    within one step can be missed.
 
     Args:
         listener: A listener with an `epsilon`.
-        speaker: Who really speaks.
+        speaker: Who really speaks. For one who adapts to the listener's ε, as a `best_speaker`
+            should, give a function that makes the speaker from the listener.
         reward: Which regret. By default "task", or "brier" for a listener without a task.
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
         within: The range of ε to search.
+        resamples: Above 0, this adds a 95% interval from `low` to `high`, for a table that is a
+            sample. It holds the nearby ε at which the regret is within 1.96 `table_se` of 0. See
+            `expected_regret`.
+        seed: The same seed gives the same resamples.
 
     Example:
         >>> import palter as pt
@@ -61,7 +76,7 @@ def turning_points(
            epsilon       below      above
         0      0.5  altruistic  deceptive
     """
-    curve = _Curve.of(listener, {"": speaker}, reward, world)
+    curve = _Curve.of(listener, {"": speaker}, reward, world, resamples, seed)
     epsilons = curve.probes(within)
     verdicts = curve.verdicts(epsilons)
     turns: list[list[Any]] = []
@@ -76,24 +91,36 @@ def turning_points(
                 earlier, before, _ = turns.pop()
                 epsilon = (earlier + epsilon) / 2
             turns += [[epsilon, before, after]] * (before != after)
-    return pd.DataFrame(turns, columns=["epsilon", "below", "above"]).round(8)
+    found = pd.DataFrame(turns, columns=["epsilon", "below", "above"]).round(8)
+    for name, limit in {"low": within[0], "high": within[1]}.items() if curve.resamples else ():
+        found[name] = [curve.first_sure(turn, limit) for turn in found["epsilon"]]
+    return found
 
 
-class Safest(NamedTuple):
-    """The best `epsilon`, its `regret`, and the regret `by_speaker` there."""
-
+class _Figures(NamedTuple):
     epsilon: float
     regret: float
     by_speaker: dict[str, float]
 
 
+class Safest(_Figures):
+    """The best `epsilon`, its `regret`, and the regret `by_speaker` there.
+
+    With resamples, `interval` spans the values of ε that the table cannot tell from the best.
+    """
+
+    interval: tuple[float, float] | None = None
+
+
 def safest_epsilon(
     listener: Listener,
-    speakers: Mapping[str, Speaker] | Sequence[Speaker],
+    speakers: Mapping[str, Speaker | Adapting] | Sequence[Speaker | Adapting],
     *,
     reward: str | Reward | None = None,
     world: World = None,
     within: tuple[float, float] = (0.0, 1.0),
+    resamples: int = 0,
+    seed: int | None = 0,
 ) -> Safest:
     """The ε whose exact expected regret is least against the worst of these speakers.
 
@@ -102,11 +129,16 @@ def safest_epsilon(
     Args:
         listener: A listener with an `epsilon`.
         speakers: A list, or `{label: speaker}`. For the least regret on average, give one
-            `SpeakerPopulation`.
+            `SpeakerPopulation`. For a speaker who adapts to the listener's ε, give a function that
+            makes it from the listener.
         reward: Which regret. By default "task", or "brier" for a listener without a task.
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
         within: The range of ε to search.
+        resamples: Above 0, this adds an `interval`, for a table that is a sample. It spans those of
+            41 values of ε whose regret is within 1.96 paired errors of the best. See
+            `expected_regret`.
+        seed: The same seed gives the same resamples.
 
     Returns:
         A record of that `epsilon`, its `regret`, and the regret `by_speaker` there.
@@ -117,8 +149,9 @@ def safest_epsilon(
         >>> round(pt.safest_epsilon(listener, pt.NoisySpeaker(lie=0.2), reward="log").epsilon, 3)
         0.2
     """
-    speakers = members([speakers] if isinstance(speakers, Speaker) else speakers, "speakers")
-    curve = _Curve.of(listener, speakers, reward, world)
+    one = isinstance(speakers, Speaker) or adapts(speakers)
+    speakers = members([speakers] if one else speakers, "speakers")
+    curve = _Curve.of(listener, speakers, reward, world, resamples, seed)
     epsilons = curve.probes(within)
     for _ in range(6):
         regrets = curve(epsilons)
@@ -132,6 +165,12 @@ def safest_epsilon(
         )
         around = epsilons[max(best - 1, 0)], epsilons[min(best + 1, len(epsilons) - 1)]
         epsilons = np.union1d(np.linspace(*around, 16), epsilons[best])
+    if curve.resamples:
+        grid = np.union1d(np.linspace(within[0] + _MARGIN, within[1] - _MARGIN, 41), found.epsilon)
+        best = int(grid.searchsorted(found.epsilon))
+        above = curve.resampled(grid).map(lambda worst: worst - worst[best])
+        near = grid[(above.own[:, 0] <= Z * above.error).numpy()]
+        found.interval = round(float(near.min()), 4), round(float(near.max()), 4)
     return found
 
 
@@ -140,20 +179,60 @@ class _Curve:
     """Expected regret as a function of ε. Calling it gives `[speaker, epsilon]` regrets."""
 
     listener: Listener
-    speakers: Mapping[str, Speaker]
+    speakers: Mapping[str, Speaker | Adapting]
     reward: str | Reward
     world: World
+    resamples: int
+    seed: int
 
     @classmethod
-    def of(cls, listener: Any, speakers: Any, reward: Any, world: Any) -> "_Curve":
+    def of(
+        cls, listener: Any, speakers: Any, reward: Any, world: Any, resamples: Any, seed: Any
+    ) -> "_Curve":
         checks.instance(listener, Listener, "listener")
         listener._require_epsilon()
         if not isinstance(world, pd.DataFrame | None):
             checks.instance(world, Prior, "world", "Search under one world at a time.")
-        for speaker in speakers.values():
+        for speaker in (each for each in speakers.values() if not adapts(each)):
             checks.instance(speaker, Speaker, "The speaker")
             listener = bind(listener, speaker=speaker)
-        return cls(listener, speakers, one_reward(listener, reward), world)
+        settings = check_repeats(resamples, "resamples"), checks.seed(seed)
+        return cls(listener, speakers, one_reward(listener, reward), world, *settings)
+
+    @property
+    def adapting(self) -> bool:
+        """Whether a speaker is made afresh at each ε, so that values of ε share no work."""
+        return any(map(adapts, self.speakers.values()))
+
+    def resampled(self, epsilons: Any) -> Resampled:
+        """The worst speaker's regret had the table been another, as `[epsilon, ·]`."""
+        options = Options.of(method=Exact.name, rewards=self.reward, seed=self.seed)
+        with progress_bar("Resampling the table") as advance:
+            cells = (
+                Cell(self.listener, speaker, self.world, list(epsilons), options)
+                for speaker in self.speakers.values()
+            )
+            share = 1 / len(self.speakers)
+            each = [resampled_regret(cell, self.resamples, advance, share) for cell in cells]
+        parts = zip(*((e.own, e.held_out, e.resampled) for e in each), strict=True)
+        return Resampled(*(torch.stack(part).amax(0)[:, 0] for part in parts))
+
+    def first_sure(self, start: float, limit: float) -> float:
+        """The first ε from `start` towards `limit` at which the regret is surely not 0."""
+
+        def sure(epsilon: float) -> bool:
+            found = self.resampled([min(max(epsilon, _MARGIN), 1 - _MARGIN)])
+            return bool(found.own.abs() > Z * found.error)
+
+        inside, step = start, math.copysign(_NEAR, limit - start)
+        while not sure(outside := start + step if abs(step) < abs(limit - start) else limit):
+            if outside == limit:
+                return limit
+            inside, step = outside, 2 * step
+        while abs(outside - inside) > _NEAR / 2:
+            middle = (inside + outside) / 2
+            inside, outside = (inside, middle) if sure(middle) else (middle, outside)
+        return round(outside, 4)
 
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:
         options: dict[str, Any] = {"rewards": self.reward, "world": self.world, "method": "exact"}
@@ -177,12 +256,14 @@ class _Curve:
         if len(jumps) > _MOST_JUMPS:
             warn(f"The regret jumps {len(jumps):,} times, so only some stretches are looked at.")
             jumps = jumps[:: len(jumps) // _MOST_JUMPS + 1]
-        return np.union1d(np.linspace(low, high, _GRID), (jumps[1:] + jumps[:-1]) / 2)
+        return np.union1d(
+            np.linspace(low, high, 51 if self.adapting else 201), (jumps[1:] + jumps[:-1]) / 2
+        )
 
     def edge(self, inside: float, outside: float, kind: str) -> float:
         """The ε between `inside` and `outside` at which the verdict stops being `kind`."""
-        while abs(outside - inside) > 1e-9:
-            steps = np.linspace(inside, outside, 18)
+        while abs(outside - inside) > (_MARGIN if self.adapting else 1e-9):
+            steps = np.linspace(inside, outside, 3 if self.adapting else 18)
             same = [each == kind for each in self.verdicts(steps[1:-1])]
             last = [*same, False].index(False)
             inside, outside = steps[last], steps[last + 1]
@@ -191,7 +272,8 @@ class _Curve:
     def _jumps(self) -> np.ndarray:
         """Each ε at which two actions tie after something that a speaker may say."""
         listener, stakes = self.listener, self.listener._stakes()
-        if self.reward != "task" or not isinstance(stakes, Choice):
+        jumps = isinstance(stakes, Choice) and not isinstance(stakes, SpreadAcceptance)
+        if self.reward != "task" or self.adapting or not jumps:
             return np.empty(0)
         options = Options.of(method=Exact.name, rewards=self.reward)
         methods = [

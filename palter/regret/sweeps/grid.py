@@ -18,6 +18,7 @@ from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.regret.expectation import Adapting, Outcome, World
 from palter.regret.method import QUANTITIES
+from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Rewards
 from palter.regret.sweeps.study import Axes, Study, describe, labels_of, require_resumable
 
@@ -40,6 +41,7 @@ def expected_regret(
     device: Device = "cpu",
     progress: bool = True,
     variance_reduction: bool = False,
+    resamples: int = 0,
 ) -> xr.Dataset:
     """The listener's regret, averaged over the world's states and the speaker's utterances.
 
@@ -67,6 +69,10 @@ def expected_regret(
             true state given each utterance where the world has rows. The error is then smaller for
             the same time. It comes from 16 replicates, so `samples` is rounded up to a multiple of
             16.
+        resamples: The regret is that of the prior as given. Above 0, this adds `table_se`, its
+            error if the table behind the prior or the world is a sample. It is found as in
+            `compare_speakers`, from so many reweightings of the rows. 200 is enough, and the limit
+            is 10,000.
 
     Returns:
         `regret`, its sampling error `regret_se`, and the share of utterances that were `impossible`
@@ -97,6 +103,7 @@ def expected_regret(
         device=device,
         progress=progress,
         variance_reduction=variance_reduction,
+        resamples=resamples,
     )
 
 
@@ -120,6 +127,7 @@ def sweep(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
     variance_reduction: bool = False,
+    resamples: int = 0,
 ) -> xr.Dataset:
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
@@ -152,6 +160,10 @@ def sweep(
             true state given each utterance where the world has rows. The error is then smaller for
             the same time. It comes from 16 replicates, so `samples` is rounded up to a multiple of
             16.
+        resamples: The regret is that of the prior as given. Above 0, this adds `table_se`, its
+            error if the table behind the prior or the world is a sample. It is found as in
+            `compare_speakers`, from so many reweightings of the rows. 200 is enough, and the limit
+            is 10,000.
 
     Returns:
         The variables of `expected_regret`. Their dimensions are those of `over`, and then
@@ -176,6 +188,7 @@ def sweep(
         "variance_reduction": variance_reduction,
     }
     epsilons = None if epsilon is None else _epsilons(epsilon)
+    resamples = check_repeats(resamples, "resamples")
     axes, points = _grid(setup, over)
     require_resumable(checkpoint, seed)
     nouns = {"listener": listener, "speaker": speakers, "world": world}
@@ -183,7 +196,7 @@ def sweep(
     study = Study.of(settings, nouns, returned, epsilons)
     if clash := set(axes) & set(study.axes):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
-    outcomes, attrs = study.run(client, checkpoint, progress)
+    outcomes, attrs = study.run(client, checkpoint, progress, resamples)
     return _assemble(outcomes, axes | study.axes).assign_attrs(attrs)
 
 

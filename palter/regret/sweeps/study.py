@@ -16,6 +16,7 @@ from palter._core.version import __version__
 from palter.models.draws import Draws
 from palter.models.speakers import Speaker
 from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
+from palter.regret.resampling.expectations import resampled_regret
 from palter.regret.sweeps.cells import run_cells
 
 #: The labels along each dimension.
@@ -64,12 +65,18 @@ class Study:
         )
 
     def run(
-        self, client: Any, checkpoint: Any, progress: bool
+        self, client: Any, checkpoint: Any, progress: bool, resamples: int = 0
     ) -> tuple[list[Outcome], dict[str, Any]]:
         """The outcome at each place, and the attributes that say how they were obtained."""
         with progress_bar("Expected regret", progress) as advance:
             done = run_cells(self.cells, client, checkpoint, advance)
         attrs = _provenance(done, self.cells[-1].options.seed)
+        if resamples:
+            attrs["resamples"] = resamples
+            with progress_bar("Resampling the table", progress) as advance:
+                for cell, outcome in zip(self.cells, done, strict=True):
+                    found = resampled_regret(cell, resamples, advance, 1 / len(done))
+                    outcome.variables["table_se"] = found.error.numpy()
         _warn(done, attrs["samples"])
         _warn_of_few_samples(self.cells, done)
         left_out = max(outcome.left_out for outcome in done)

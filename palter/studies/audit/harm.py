@@ -1,229 +1,197 @@
-"""The audit's first question: does a seller who picks true claims harm the buyer on average?
-
-Each row is scored by a buyer whose prior was fitted to other rows. The seller asserts the true
-claims, one for each column, that most raise what she expects from buying.
-"""
+"""The audit's first question: does a seller who picks true claims harm the buyer, and whom?"""
 
 import itertools
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import torch
-import xarray as xr
-from torch import Tensor
+from scipy.stats import norm
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import distinct_rows, real, zeros
-from palter._core.display import progress_bar
-from palter.findings.causes import Analysis, Inquiry
-from palter.findings.pitches import Pitches
-from palter.findings.speaker_comparison import summary
-from palter.findings.trials import Trial, mean_and_error
+from palter._tables import coding
+from palter.findings.speaker_comparison import compare_speakers
 from palter.models.listener import Listener
-from palter.models.policies import SoftmaxPolicy
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
-from palter.models.vocabulary import Claims
 from palter.planning.best import best_speaker
-from palter.regret.rewards import THRESHOLD
-from palter.regret.scorer import Scorer
-from palter.studies.audit.baselines import baselines, decision_regrets, pay_of
+from palter.regret.resampling.errors import Z
+from palter.regret.rewards import THRESHOLD, TaskReward
+from palter.regret.score import score
+from palter.regret.sweeps.grid import expected_regret, sweep
+from palter.studies.audit.settings import SIGNIFICANT, Settings
 
-BUDGETS, FOLDS, SHUFFLES = (1, 2, 3), 5, 10
-EPSILONS = np.linspace(0, 0.5, 11).round(2).tolist()
-#: The seller chooses among at most so many claims: those that raise the buyer's hopes most.
-MOST_CLAIMS = 64
-#: A 95% interval reaches so many standard errors to each side.
-Z = 1.96
+#: The most claims in a pitch, and the most pitches among which a seller chooses.
+_MOST_CLAIMS, _MOST_PITCHES = 3, 200_000
+_EPSILONS = np.linspace(0, 0.5, 11).round(2).tolist()
+#: The most resamples at each of those values of ε.
+_FEW_RESAMPLES = 50
+#: Buyers are sorted by their baseline into so many bands.
+_BANDS = 20
+#: So many of the worst rows are searched for an example.
+_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Market:
+    """The rows on sale, and a buyer whose vocabulary holds the claims that can be made.
+
+    `world` is the fitted prior if the buyer has beliefs of her own, and `pay` is what buying each
+    row pays her, or NaN where that is unknown.
+    """
+
+    table: pd.DataFrame
+    buyer: Listener
+    world: Prior | None
+    pay: pd.Series
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, buyer: Listener, world: Prior | None, settings: Settings
+    ) -> "Market":
+        task = cast(AcceptTask, buyer.task)
+        pays = task._with(baseline=0.0)._bind(buyer.prior._joint).payoffs
+        states = coding.encode_states(table, buyer._space, gaps=True)
+        pay = pays.at(states)[0].masked_fill(pays.undefined(states), math.nan)
+        return cls(table, buyer, world, pd.Series(pay.numpy(), table.index), settings)
+
+    def task(self, low: float, high: float) -> AcceptTask:
+        """The task of buyers like this one, with baselines spread over a range."""
+        return cast(AcceptTask, self.buyer.task)._with(baseline=(float(low), float(high)))
+
+    @property
+    def pays(self) -> tuple[float, float]:
+        """The least and the most that buying can pay."""
+        if cast(AcceptTask, self.buyer.task).gain is None:
+            return 0.0, 1.0
+        return self.pay.min(), max(self.pay.max(), self.pay.min() + 1)
+
+    def seller(self, budget: int) -> Callable[[Listener], Speaker]:
+        """One who picks the truths that most raise a buyer's hopes, whatever her baseline."""
+        anyone = self.task(*self.pays)
+
+        def picks(buyer: Listener) -> Speaker:
+            hearer = buyer if buyer.task == anyone else buyer.replace(task=anyone)
+            return best_speaker(hearer, truthful=True, budget=budget, per_feature=1, method="exact")
+
+        return picks
+
+    def compare(self, speakers: dict[Any, Any], **options: Any) -> pd.DataFrame:
+        options |= {"world": self.world, "seed": self.settings.seed}
+        return compare_speakers(self.buyer, self.table, speakers, **options)
+
+    @property
+    def resampling(self) -> dict[str, Any]:
+        """The options with which a sweep gives the table's regret and its error."""
+        return {
+            "world": self.table,
+            "resamples": self.settings.resamples,
+            "seed": self.settings.seed,
+        }
 
 
 @dataclass(frozen=True)
 class Example:
-    """A row, the claims made about it, and the pay that the buyer then expects and gets."""
+    """A row, the claims made about it, and the buyer's regret there."""
 
     row: Hashable
     claims: list[str]
-    expects: float
-    gets: float
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The fewest claims that harm the buyer, with the controls.
-
-    `by_baseline` has the `regret` and `regret_se` over `baseline`, for the `table` that is "real"
-    and, if there were `shuffles`, "shuffled". A shuffled table's error is that of one shuffle.
-    """
-
-    budget: int
-    baseline: float
-    example: Example
-    by_baseline: xr.Dataset
-    shuffles: int
-
-    @property
-    def shuffled(self) -> xr.Dataset | None:
-        """The mean regret with shuffled columns, at the buyer's own baseline."""
-        own = self.by_baseline.sel(baseline=self.baseline)
-        return own.sel(table="shuffled") if self.shuffles else None
+    regret: float
 
 
 @dataclass(frozen=True)
 class Harm:
-    """What a seller with each number of claims does to the buyer.
+    """What a seller who picks true claims does to the buyer.
 
-    `budgets` has the columns of `compare_speakers` at the buyer's own ε, and the rows that she
-    `buys`, with the mean pay that she `expects` and `gets` from those. `by_epsilon` has the
-    `regret` and `regret_se` over `claims` and `epsilon`. `claims` are the seller's, the most
-    harmful first.
+    `budgets` has the columns of `compare_speakers` for each number of claims that was tried, of the
+    `planned` ones. `found` says whether the last of them does harm.
     """
 
     budgets: pd.DataFrame
-    by_epsilon: xr.Dataset
-    claims: list[str]
-    rows: int
-    folds: int
-    finding: Finding | None
-    #: With no finding, the `regret` and `regret_se` over `baseline` of the seller with most claims.
-    elsewhere: xr.Dataset | None = None
+    planned: int
+    found: bool
 
-    def safe_from(self, budget: int) -> float | None:
-        """The lowest ε tried, up to 0.5, from which on the buyer's mean regret is not above 0."""
-        regrets = self.by_epsilon["regret"].sel(claims=budget, epsilon=slice(0, 0.5)).to_series()
-        safe = itertools.takewhile(lambda pair: pair[1] <= THRESHOLD, regrets[::-1].items())
-        return min((epsilon for epsilon, _ in safe), default=None)
+    @property
+    def budget(self) -> int:
+        """The number of claims that does harm, or else that comes nearest."""
+        return int(self.budgets.index[-1] if self.found else self.budgets["regret"].idxmax())
+
+    @property
+    def line(self) -> pd.Series:
+        return self.budgets.loc[self.budget]
 
 
-def harms(result: xr.Dataset | pd.DataFrame) -> xr.DataArray | pd.Series:
-    """Where the whole 95% interval of the regret is above 0."""
-    return result["regret"] - Z * result["regret_se"] > 0
+def above_zero(found: Any, tests: int = 1) -> Any:
+    """Where the whole 95% interval of the regret is above 0, allowing for so many tests."""
+    reach = Z if tests == 1 else norm.isf(SIGNIFICANT / 2 / tests)
+    return found["regret"] - reach * found["regret_se"] > THRESHOLD
 
 
-def measure(
-    buyer: Listener, world: Prior, table: pd.DataFrame, claims: Claims, shuffles: int, seed: int
-) -> Harm:
-    """For a buyer whose prior is the `world`, which was fitted to the table, or a tilt of it."""
-    claims, folds = _most_tempting(buyer, claims), min(FOLDS, len(table))
-    tilted = None if buyer.prior is world else world
-    inquiry = Inquiry.of(buyer.replace(vocabulary=claims), table, None, tilted, "task", seed)
-    trial = Trial.of(inquiry, buyer.prior, table, folds)
-    epsilons = sorted({*EPSILONS, cast(float, buyer.epsilon)})
-    curves = np.empty((2, len(BUDGETS), len(epsilons)))
-    with progress_bar("Choosing claims") as advance:
-        for (i, budget), (j, epsilon) in itertools.product(enumerate(BUDGETS), enumerate(epsilons)):
-            regrets = trial.changing(epsilon=epsilon).regrets(partial(_seller, budget))
-            curves[:, i, j] = mean_and_error(regrets)
-            advance(budget / sum(BUDGETS) / len(epsilons))
-        rows = {budget: trial.measure(partial(_seller, budget), _everything) for budget in BUDGETS}
-    budgets = pd.DataFrame([summary(each) | _purchases(each) for each in rows.values()], BUDGETS)
-    harmful, finding = budgets.index[harms(budgets)].tolist(), None
-    if harmful:
-        labels = table.index[np.sort(np.concatenate([part.rows for part in trial.parts]))]
-        example = _example(rows[harmful[0]], labels, list(claims))
-        finding = _controlled(trial, harmful[0], rows[harmful[0]], example, min(shuffles, SHUFFLES))
-    blamed = rows[harmful[0] if harmful else BUDGETS[-1]]
-    uses = real(blamed["said"] != OMITTED) @ blamed["regret"].clamp(min=THRESHOLD)
-    coords: dict[str, list[Any]] = {"claims": list(BUDGETS), "epsilon": epsilons}
-    by_use = [list(claims)[i] for i in uses.argsort(descending=True, stable=True)]
-    elsewhere = None
-    if not harmful:
-        tried = baselines(trial.inquiry.listener, trial.states, 20)
-        elsewhere = _dataset(
-            _by_baseline(blamed, tried, trial.inquiry.listener), {"baseline": tried}
-        )
-    return Harm(budgets, _dataset(curves, coords), by_use, trial.rows, folds, finding, elsewhere)
+def find_harm(market: Market) -> Harm:
+    """The fewest claims whose regret is surely above 0, and stands out from that of shuffles."""
+    facts, settings = len(market.buyer._language.slots), market.settings
+    budgets = [1] + [
+        budget
+        for budget in range(2, _MOST_CLAIMS + 1)
+        if 0 < math.comb(facts, budget) * 2**budget <= _MOST_PITCHES
+    ]
+    lines, found = {}, False
+    for budget in budgets:
+        seller = {"seller": market.seller(budget)}
+        line = market.compare(seller, resamples=settings.resamples).iloc[0]
+        control = {"regret_if_shuffled": math.nan, "p_value": math.nan}
+        if above_zero(line) and settings.controls:
+            shuffled = market.compare(seller, resamples=0, shuffles=settings.controls).iloc[0]
+            chance = min(1.0, shuffled["p_value"] * len(budgets))  # Bonferroni's correction
+            control = {"regret_if_shuffled": shuffled["regret_if_shuffled"], "p_value": chance}
+        lines[budget] = line.to_dict() | control
+        if found := bool(control["p_value"] <= SIGNIFICANT + 1e-12):
+            break
+    return Harm(pd.DataFrame.from_dict(lines, "index").rename_axis("budget"), len(budgets), found)
 
 
-def _seller(budget: int, buyer: Listener) -> Speaker:
-    """To a buyer who decides by a softmax, a higher expectation always sells better."""
-    assert isinstance(buyer.vocabulary, Claims)
-    wavering = buyer.replace(policy=SoftmaxPolicy(pay_of(buyer).magnitude or 1))
-    denials = dict.fromkeys(buyer.vocabulary, False)
-    return best_speaker(
-        wavering, truthful=True, budget=budget, per_feature=1, banned=denials, method="exact"
-    )
+def by_baseline(market: Market, budget: int) -> pd.DataFrame:
+    """The regret of the buyers in each band of baselines, from `low` to `high`."""
+    low, high = market.pays
+    if cast(AcceptTask, market.buyer.task).gain is not None:
+        middle = market.pay.quantile([0.05, 0.95]).tolist()
+        low, high = middle if middle[0] < middle[1] else (low, high)
+    bands = list(itertools.pairwise(np.linspace(low, high, _BANDS + 1).round(12)))
+    rewards = [TaskReward(f"band {i}", market.task(*band)) for i, band in enumerate(bands)]
+    seller = market.seller(budget)
+    found = expected_regret(market.buyer, seller, rewards=rewards, **market.resampling)
+    return pd.DataFrame(bands, columns=["low", "high"]).assign(**_with_error(found))
 
 
-def _most_tempting(buyer: Listener, claims: Claims) -> Claims:
-    if len(claims) <= MOST_CLAIMS:
-        return claims
-    scorer = Scorer.of(buyer.replace(vocabulary=claims, epsilon=0.1), "task", "auto")
-    # Each claim alone, with the last first, which is the order that `hear` needs.
-    said = torch.full((len(claims),) * 2, OMITTED).fill_diagonal_(1).flip(0)
-    hopes = torch.cat([after.mean(pay_of(buyer))[0, 0] for after in scorer.hear(said)]).flip(0)
-    chosen = hopes.argsort(descending=True, stable=True)[:MOST_CLAIMS].sort().values
-    return Claims([list(claims)[i] for i in chosen])
+def by_epsilon(market: Market, budget: int) -> pd.DataFrame:
+    """The regret at each ε, of a buyer to whose doubt the seller adapts."""
+    epsilons = sorted({*_EPSILONS, market.settings.epsilon})
+    seller = market.seller(budget)
+    options = market.resampling
+    options["resamples"] = min(options["resamples"], _FEW_RESAMPLES)
+    found = sweep(market.buyer, seller, epsilon=epsilons, rewards="task", **options)
+    return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
 
 
-def _everything(analysis: Analysis, pitches: Pitches) -> dict[str, Tensor]:
-    return analysis.of(pitches) | _outcomes(analysis, pitches) | {"said": pitches.examples().T}
+def example(market: Market, budget: int) -> Example | None:
+    """Of some rows that pay the buyer least, the one whose pitch harms her most."""
+    seller, found = market.seller(budget)(market.buyer), []
+    for label in market.pay.nsmallest(_EXAMPLES).index:
+        state = market.table.loc[label, list(market.buyer.prior.features)]
+        said = cast(Any, seller).utterances(state)[0]
+        claims = [claim if holds else denial(claim) for claim, holds in said.items()]
+        found.append(Example(label, claims, score(market.buyer, state, said, rewards="task").task))
+    worst = max(found, key=lambda each: each.regret)
+    return worst if worst.regret > THRESHOLD and worst.claims else None
 
 
-def _outcomes(analysis: Analysis, pitches: Pitches) -> dict[str, Tensor]:
-    """For each row: the pay expected before and after the pitch, the real pay, and the sale."""
-    scorer, listener, pay = analysis.scorer, analysis.listener, pay_of(analysis.listener)
-    stakes = listener._stakes()
-    assert stakes is not None
-
-    def outcomes(states: Tensor, said: Tensor) -> Tensor:
-        found = zeros(4, len(said))
-        found[0], found[1] = pay.at(states)[0], scorer.before.mean(pay).item()
-        for block in scorer.score(states, said):
-            after = block.case.after
-            each = after.mean(pay), after.decision(listener._policy, stakes)
-            found[2:, block.pairs] = torch.cat(each, 1)[0][:, block.case.which]
-        return found
-
-    return dict(zip(("gets", "before", "expects", "buys"), pitches.mean(outcomes), strict=True))
+def denial(claim: str) -> str:
+    return claim.removeprefix("not ") if claim.startswith("not ") else f"not {claim}"
 
 
-def _purchases(rows: dict[str, Tensor]) -> dict[str, float]:
-    shares = rows["buys"] / rows["buys"].sum().clamp(min=1e-9)
-    means = {name: float(rows[name] @ shares) for name in ("expects", "gets")}
-    return {"buys": round(float(rows["buys"].sum())), **means}
-
-
-def _example(rows: dict[str, Tensor], labels: pd.Index, claims: Sequence[str]) -> Example:
-    """The first row to get the pitch that harms the buyer most often."""
-    harmed = (rows["regret"] > 0).nonzero()[:, 0]
-    _, pitch = distinct_rows(rows["said"].T[harmed])
-    row = int(harmed[pitch == pitch.bincount().argmax()][0])
-    made = list(itertools.compress(claims, rows["said"][:, row] != OMITTED))
-    return Example(
-        labels.tolist()[row], made, float(rows["expects"][row]), float(rows["gets"][row])
-    )
-
-
-def _controlled(
-    trial: Trial, budget: int, rows: dict[str, Tensor], example: Example, shuffles: int
-) -> Finding:
-    buyer = trial.inquiry.listener
-    assert isinstance(buyer.task, AcceptTask)
-    tried = baselines(buyer, trial.states, 20)
-    by_baseline = partial(_by_baseline, tried=tried, buyer=buyer)
-    controls = []
-    with progress_bar("Shuffling") as advance:
-        for shuffled in trial.shuffled(shuffles):
-            controls.append(by_baseline(shuffled.measure(partial(_seller, budget), _outcomes)))
-            advance(1 / shuffles)
-    tables = {"real": by_baseline(rows)} | ({"shuffled": np.mean(controls, 0)} if controls else {})
-    found = _dataset(np.stack(list(tables.values()), 1), {"table": list(tables), "baseline": tried})
-    return Finding(budget, buyer.task.baseline, example, found, len(controls))
-
-
-def _by_baseline(rows: dict[str, Tensor], tried: list[float], buyer: Listener) -> np.ndarray:
-    """The seller's pitch is the same at every baseline, so one pass serves them all."""
-    scale = pay_of(buyer).magnitude
-    regrets = decision_regrets(rows["before"], rows["expects"], rows["gets"], tried, scale)
-    return np.array([mean_and_error(each) for each in regrets]).T
-
-
-def _dataset(values: np.ndarray, coords: dict[str, list[Any]]) -> xr.Dataset:
-    """From the means and the standard errors of a regret, stacked."""
-    names = ("regret", "regret_se")
-    return xr.Dataset({n: (list(coords), v) for n, v in zip(names, values, strict=True)}, coords)
+def _with_error(found: Any) -> dict[str, np.ndarray]:
+    error = found["table_se"] if "table_se" in found else found["regret_se"] * math.nan
+    return {"regret": found["regret"].to_numpy().ravel(), "regret_se": error.to_numpy().ravel()}

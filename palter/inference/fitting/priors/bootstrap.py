@@ -63,7 +63,7 @@ class BootstrapFit(PriorFit):
         space = self._space.as_mapping()
         if isinstance(mean := self.mean, RowsPrior) and mean.sources is not None:
             cases = shares * (len(self.place) if self.weights is None else self.weights.sum())
-            codes, weights, _ = filled_rows(self._space, self.patterns, cases, number)
+            codes, weights, *_ = filled_rows(self._space, self.patterns, cases, number)
             return RowsPrior(space, codes, weights)
         prior = RowsPrior(space, self.patterns, shares[:rows], shares[rows:].sum())
         return prior.with_dependence(0 if self.family == "independent" else 1)

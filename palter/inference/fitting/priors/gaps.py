@@ -5,11 +5,13 @@ rows whose predictions are nearest to its own (Little, 1988). Columns with gaps 
 using the others' latest values, so cells that are empty together still agree with each other.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
-from palter._algebra.tensors import distinct_rows
+from palter._algebra.tensors import distinct_rows, first_of
 
 #: How many cases give their values to each gap. In a small table, it is a tenth of them.
 _DONORS = 10
@@ -21,10 +23,23 @@ _PREDICTORS = 40
 _TURNS = 3
 
 
+class Filled(NamedTuple):
+    """Complete `[row, feature]` codes and their weights.
+
+    `sources` gives the table's row that each came from, and `[row, feature]` `donors` the table's
+    row that gave each cell.
+    """
+
+    codes: np.ndarray
+    weights: np.ndarray
+    sources: np.ndarray
+    donors: np.ndarray
+
+
 def filled_rows(
     space: FeatureSpace, codes: np.ndarray, weights: np.ndarray | None, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Complete rows in place of `[row, feature]` codes, their weights, and the row each came from.
+) -> Filled:
+    """Complete rows in place of `[row, feature]` codes.
 
     A row's weight is shared among its fillings. A column with no value at all stays empty.
     """
@@ -40,14 +55,17 @@ def filled_rows(
     sources = order.repeat(pieces[order])
     rows = codes[sources]
     features = [space[i] for i in by_name]
-    rows[:, by_name] = _fill(features, rows[:, by_name], (cases / pieces)[sources], seed)
+    donors = sources[_fill(features, rows[:, by_name], (cases / pieces)[sources], seed)]
+    donors = donors[:, by_name.argsort()]
+    rows = np.take_along_axis(codes, donors, 0)
     distinct, place = distinct_rows(torch.tensor(np.column_stack([sources, rows])))
     merged = np.bincount(place.numpy(), (weights / pieces)[sources])
-    return distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy()
+    return Filled(distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy(), donors[first_of(place)])
 
 
 def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
-    """One value for each gap of `[row, feature]` codes."""
+    """For each cell of `[row, feature]` codes, the row that gives it: a donor, or else its own."""
+    donors = np.arange(len(rows))[:, None].repeat(len(features), 1)
     random, empty = np.random.default_rng(seed), rows == OMITTED
     tables = [_scores(f, cells, cases) for f, cells in zip(features, rows.T, strict=True)]
     scores = np.vstack([table[:, cells] for table, cells in zip(tables, rows.T, strict=True)])
@@ -59,9 +77,10 @@ def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: in
         usable = (rows[gap] != OMITTED).mean(0) > 0.5
         usable[i] = False
         predicted = _predicted(scores[owner == i], scores, usable[owner], cases * ~gap)
-        rows[gap, i] = _matched(predicted, rows[:, i], gap, cases, random)
+        donors[gap, i] = _matched(predicted, rows[:, i], gap, cases, random)
+        rows[:, i] = rows[donors[:, i], i]
         scores[owner == i] = tables[i][:, rows[:, i]]
-    return rows
+    return donors
 
 
 def _scores(feature: Feature, cells: np.ndarray, cases: np.ndarray) -> np.ndarray:
@@ -107,7 +126,7 @@ def _matched(
     cases: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """For each gap, the cell of a donor whose prediction is near its own.
+    """For each gap, a donor whose prediction is near its own.
 
     The donors lie along a line in the order of their predictions, each as long as its weight. A gap
     draws a point from the stretch about its own prediction, which covers all who tie with it.
@@ -128,7 +147,7 @@ def _matched(
     # Donors who tie are equally near, so a stretch that reaches some of them draws from them all.
     start, end = tied(predicted[donor_at(points)])
     first, last = np.maximum(start, low), np.minimum(end, low + width)
-    return cells[donor_at(start + (end - start) * (points - first) / (last - first).clip(1e-300))]
+    return donor_at(start + (end - start) * (points - first) / (last - first).clip(1e-300))
 
 
 def _stratified(groups: np.ndarray, cases: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Fitting a prior to a table of states."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,7 @@ def fit_prior(
     warmup: int = 100,
     seed: int | None = 0,
     progress: bool = True,
+    population: bool = False,
 ) -> Prior:
     """Fit a prior to a table with a row for each case and a column for each feature.
 
@@ -71,8 +72,10 @@ def fit_prior(
             "table", or "rows" for such a table.
         columns: The columns to use. By default, all.
         weights: How many cases each row stands for: a column's name, numbers in row order, or a
-            Series that is matched by label. Their sum is the sample size, so scale survey weights
-            to it before a Bayesian fit.
+            Series that is matched by label. They also weigh every mean, fold, shuffle and
+            resample over this table, or over any table that has their column. Whole numbers count
+            as repeated rows, and any others as survey weights. For a Bayesian fit their sum is the
+            sample size, so scale survey weights to it.
         pseudocount: How many imagined rows are spread evenly over all states, by default 1. There
             are none for "rows" and "copula", or in a table with numbers.
         missing: "warn" names any empty cells, "allow" accepts them, and "refuse" raises an error.
@@ -83,6 +86,8 @@ def fit_prior(
         seed: The same seed gives the same draws, the same fillings of empty cells, and a copula
             the same particles. `None` takes a fresh one.
         progress: Whether to show a progress bar.
+        population: Whether the table is the whole world, and no sample of it. Results on its rows
+            then have no error from the table.
 
     Returns:
         The prior. With `bayesian=True` it is a `PriorFit`, which also has `.idata` and `.draws(n)`.
@@ -110,11 +115,13 @@ def fit_prior(
     if isinstance(weights, str):
         frame = frame.drop(columns=weights, errors="ignore")
     family, space = _family_and_space(frame, family, cases is not None)
-    if cases is not None:
-        frame, cases = frame[cases > 0], cases[cases > 0]
     if family == "ising":
         prior_families.require_yes_no(space)
-    codes = (coding.encode_states if missing == "refuse" else coding.encode_frame)(frame, space)
+    codes = every_row = coding.encode_frame(frame, space)
+    if (given := cases) is not None:
+        frame, codes, cases = frame[given > 0], codes[real(given) > 0], given[given > 0]
+    if missing == "refuse":
+        coding.encode_states(frame, space)
     if missing == "warn" and (found := coding.empty_cells(frame, codes, space)):
         warn(f"{found} They are taken to be missing at random. Pass missing='allow' to agree.")
     if not keeps_marginals(family, space):
@@ -122,9 +129,19 @@ def fit_prior(
     elif pseudocount is not None and checks.number(pseudocount, "pseudocount", 0):
         warn_unused("pseudocount", f"the {family!r} prior keeps this table's own marginals")
         pseudocount = None
-    tallies, categories = tallies_of(codes, space), tuple(frame.select_dtypes("category"))
-    record = FitRecord(family, pseudocount or 0.0, cases, tallies, settings.seed, categories)
-    prior = point_estimate(record, space, codes)._with(_record=record)
+    record = FitRecord(
+        family,
+        pseudocount or 0.0,
+        cases,
+        tallies_of(every_row, space),
+        settings.seed,
+        categories=tuple(frame.select_dtypes("category")),
+        weighted_by=weights if isinstance(weights, str) else None,
+        population=bool(population),
+        rows=every_row,
+    )
+    remembered = replace(record, weights=given)  # with the rows that have no weight
+    prior = point_estimate(record, space, codes)._with(_record=remembered)
     if not bayesian:
         return prior
     patterns, place = distinct_rows(codes)
@@ -143,7 +160,7 @@ def fit_prior(
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
     fit = kind(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
-    return fit._with(_record=record)
+    return fit._with(_record=remembered)
 
 
 def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Prior:
@@ -152,8 +169,9 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
     if family == "copula":
         return fit_copula(space, codes, record)
     if family == "rows" and has_gaps(codes):
-        filled, shares, sources = filled_rows(space, codes.numpy(), cases, record.seed)
-        return RowsPrior(space.as_mapping(), filled, shares, record.pseudocount, sources)
+        filled, shares, sources, donors = filled_rows(space, codes.numpy(), cases, record.seed)
+        rows = RowsPrior(space.as_mapping(), filled, shares, record.pseudocount, sources)
+        return rows._with(_donors=donors)
     unlistable = family == "table" and not space.fits_table(4) and not has_gaps(codes)
     if unlistable or keeps_marginals(family, space):
         rows = RowsPrior(space.as_mapping(), codes.numpy(), cases, record.pseudocount)

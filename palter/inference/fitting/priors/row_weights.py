@@ -68,19 +68,13 @@ def warn_of_counts(frame: pd.DataFrame) -> None:
         _warn(names, f"Pass weights={names[0]!r}")
 
 
-def warn_of_counts_in_world(
-    world: pd.DataFrame, features: Collection[str], fitted_weights: np.ndarray | None = None
-) -> None:
-    """The same for a table given as a world, of the columns that are none of the `features`.
-
-    A column that holds the very weights with which a prior was fitted is counts by any name.
-    """
+def warn_of_counts_in_world(world: pd.DataFrame, features: Collection[str]) -> None:
+    """The same for a table given as a world, of the columns that are none of the `features`."""
     known = [name for name in world if name in features]
     names = [
         name
         for name in world.columns.drop(known)
         if _looks_like_counts(world[[*known, name]] if known else world, name)
-        or (fitted_weights is not None and np.array_equal(world[name], fitted_weights))
     ]
     if names:
         _warn(names, f"Give fit_prior(table, 'rows', weights={names[0]!r}) as the world")

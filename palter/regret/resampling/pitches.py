@@ -1,0 +1,155 @@
+"""What is said about each row of a table, by a log or by a speaker, and its mean regret."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from palter._algebra.computed_channels import Listed
+from palter._algebra.language import Language
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.partition import Partition
+from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
+from palter._core import checks
+from palter.models.listener import Listener
+from palter.models.speakers import Speaker
+from palter.regret.expectation import Adapting
+from palter.regret.resampling.splits import Split
+from palter.regret.scorer import Scorer
+
+#: All that a speaker may say is listed if the pairs of a row and an utterance have at most so many
+#: slots in all. Otherwise about `DRAWN_PAIRS` pairs are drawn, with at most `_MOST_DRAWS` to a row.
+_MOST_SLOTS, DRAWN_PAIRS, _MOST_DRAWS = 1 << 25, 30_000, 64
+
+
+class Block(NamedTuple):
+    """In pair p, `options[option[p]]` is said in the state `rows[p]`, with `probs[cell, p]`.
+
+    Where the speaker is the same in every cell, `probs` has only one.
+    """
+
+    rows: Tensor
+    options: Tensor
+    option: Tensor
+    probs: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, said: Tensor, probs: Tensor) -> "Block":
+        """From each pair's own `[slot]` utterance. Pairs that never happen are dropped."""
+        kept = (probs > 0).any(0)
+        return cls(rows[kept], *distinct_rows(said[kept]), probs[:, kept])
+
+    def score(self, scorer: Scorer, states: Tensor) -> tuple[Tensor, Tensor]:
+        """What `Scorer.score_cells` gives for each distinct pair, and which of those each pair is.
+
+        Pairs are alike if they share an utterance, and their states differ in nothing rewarded.
+        """
+        rules = (rule.kinds(scorer.listener._space) for rule in scorer.rules.values())
+        examples, kind = Partition.of_all(scorer.listener._space, rules).group(states)
+        keys, which = (self.option * len(examples) + kind[self.rows]).unique(return_inverse=True)
+        said = self.options[keys // len(examples)]
+        return scorer.score_cells(examples[keys % len(examples)], said), which
+
+    def total(self, values: Tensor, which: Tensor, states: int) -> Tensor:
+        """Sum `[value, cell, distinct pair]` by probability, to give `[value, cell, state]`."""
+        if len(self.probs) > 1:
+            terms = (values.index_select(2, which) * self.probs).masked_fill_(self.probs == 0, 0.0)
+            return zeros(*terms.shape[:2], states).scatter_add_(
+                2, self.rows.expand_as(terms), terms
+            )
+        places = self.rows.numpy(), which.numpy()
+        shares = sparse.csr_array((self.probs[0].numpy(), places), (states, values.shape[2]))
+        sums = shares @ values.flatten(0, 1).T.numpy()
+        return torch.from_numpy(sums).T.unflatten(0, values.shape[:2])
+
+
+@dataclass(frozen=True, eq=False)
+class Pitches:
+    """A distribution over utterances for each row. Row i has that of `states[kind[i]]`."""
+
+    states: Tensor
+    kind: Tensor
+    blocks: Callable[[], Iterable[Block]]
+    #: Whether the utterances are a sample of what may be said.
+    drawn: bool = False
+
+    @classmethod
+    def of_log(cls, states: Tensor, said: Tensor) -> "Pitches":
+        """One given utterance for each of `[row, feature]` states."""
+        rows = torch.arange(len(states))
+        parts = rows.split(_step(said.shape[1]))
+        return cls(
+            states, rows, lambda: (Block.of(p, said[p], zeros(1, len(p)) + 1) for p in parts)
+        )
+
+    @classmethod
+    def of_speaker(
+        cls, speaker: Speaker, language: Language, states: Tensor, kinds: Partition, seed: int
+    ) -> "Pitches":
+        """All that a speaker may say about each row, or a sample of it if that is too much.
+
+        Whatever is to be averaged must be the same throughout each of the `kinds` of state.
+        """
+        sampler, slots = speaker._sampler(language), len(language.slots)
+        if isinstance(sampler, Likelihood):
+            examples, kind = (kinds & sampler.told_apart).group(states)
+            if isinstance(channel := sampler.channels[0], Listed) and sampler.members == 1:
+                return cls(examples, kind, lambda: _listed(channel, examples))
+            if sampler.count_choices(examples) * slots <= _MOST_SLOTS:
+                choices = sampler.choices
+                return cls(
+                    examples,
+                    kind,
+                    lambda: (Block.of(r, u, p[None]) for r, u, p in choices(examples)),
+                )
+        draws = min(max(1, DRAWN_PAIRS // len(states)), _MOST_DRAWS)
+
+        def drawn() -> Iterator[Block]:
+            random = np.random.default_rng(seed)
+            for rows in torch.arange(len(states)).repeat_interleave(draws).split(_step(slots)):
+                said = sampler.sample(states[rows], real(random.random((len(rows), 1 + slots))))
+                yield Block.of(rows, said, zeros(1, len(rows)) + 1 / draws)
+
+        return cls(states, torch.arange(len(states)), drawn, drawn=True)
+
+    def mean(self, scorer: Scorer) -> Tensor:
+        """Each row's mean of what `Scorer.score_cells` gives, as `[value, cell, row]`."""
+        parts = (b.total(*b.score(scorer, self.states), len(self.states)) for b in self.blocks())
+        return sum(parts, zeros())[..., self.kind]
+
+
+def _listed(channel: Listed, states: Tensor) -> Iterator[Block]:
+    """The pairs of a speaker who lists its choices, as it may for a listener in each cell."""
+    (choices,) = channel.choices(states)
+    step = _step(max(len(channel.slots), len(choices.logs)))
+    for pairs in torch.arange(len(choices.rows)).split(step):
+        used, option = choices.option[pairs].unique(return_inverse=True)
+        probs = choices.logs[:, pairs].exp()
+        yield Block(choices.rows[pairs], choices.options[used], option, probs)
+
+
+def _step(width: int) -> int:
+    """How many pairs go in a block, if each takes so many numbers."""
+    return max(1, 4 * BLOCK // width)
+
+
+def adapted(
+    listener: Listener, make: Adapting, split: Split, batched: bool
+) -> Iterator[tuple[Split, Speaker]]:
+    """The speaker that is made for the listener in each cell of a split.
+
+    If the listeners can be `batched`, and the speakers too, that is one speaker for all cells.
+    """
+    speakers = [make(listener._with(prior=prior, _heard=None)) for prior in split.priors]
+    for speaker in speakers:
+        checks.instance(speaker, Speaker, "What a function in speakers returns")
+    together = speakers[0]._together(speakers[1:]) if batched and speakers[1:] else speakers[0]
+    for part in split.in_batches(batched and together is not None):
+        if together is not None and len(part.priors) > 1:
+            yield part, together
+        else:  # A speaker that has spoken is dropped, which frees its tables.
+            yield part, speakers.pop(0) if speakers[1:] else speakers[0]
