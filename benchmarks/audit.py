@@ -18,7 +18,7 @@ MOST_SECONDS, TIMES, MOST_GROWTH = 60, 4, 5
 def seconds(table):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         table.to_csv(path := Path(folder, "sales.csv"), index=False)
-        options = ["--wants", "living_area >= 1500", "--baseline", "0.6", "--out", folder]
+        options = ["--wants", "living_area >= 1500", "--out", folder]
         start = time.process_time()
         assert main(["audit", str(path), *options]) == 0
         return time.process_time() - start
