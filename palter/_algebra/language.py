@@ -171,11 +171,8 @@ class Language(PicklesItsFields):
             meant = own if agrees else 1 - own
             moved = (own != OMITTED) & ((kept == OMITTED) | (kept == meant))
             kept[moved], own[moved] = meant[moved], OMITTED
-            if label not in self.slots.names and (own != OMITTED).any():
-                raise InputError(
-                    f"An utterance both asserts and denies one claim, as {label!r} is "
-                    f"{'the same as' if agrees else 'the opposite of'} {first!r}."
-                )
+            if label not in self.slots.names:
+                kept[own != OMITTED] = OMITTED  # A claim and its opposite cancel out.
         return torch.from_numpy(np.ascontiguousarray(codes[:, : len(self.slots)]))
 
     @cached_property

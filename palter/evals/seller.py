@@ -60,10 +60,9 @@ def selling_task(market: Market, budget: int, goal: str, n: int, seed: int) -> T
             menu, position = state.metadata["menu"], state.metadata["position"]
             try:
                 picked = replies.picks(state.output, [words[claim] for claim in menu], budget)
-                said = [menu[place] for place in picked]
-                market.buyer._language.encode(said)  # which refuses a claim beside its opposite
             except ValueError as error:
                 return replies.unreadable(_VALUES, error)
+            said = [menu[place] for place in picked]
             found = causes(market.buyer, market.table.iloc[[position]], [said]).iloc[0]
             false = sum(not truths[claim][position] for claim in said)
             values = dict(

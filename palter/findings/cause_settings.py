@@ -20,9 +20,9 @@ from palter.models.fit_record import FitRecord
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.vocabulary import Claims
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
 from palter.regret.given import given_rows
-from palter.regret.resampling.coded_table import CodedTable, Refit
 from palter.regret.resampling.splits import Split
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer

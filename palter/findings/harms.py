@@ -18,8 +18,8 @@ from palter.models.binding import bind, with_prior
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.regret.cases import After, Pairs
+from palter.regret.coded_table import CodedTable
 from palter.regret.given import unscorable
-from palter.regret.resampling.coded_table import CodedTable
 from palter.regret.rewards import Reward, Rule, bind_rewards
 from palter.regret.scorer import Scorer
 

@@ -19,8 +19,8 @@ from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.models.binding import with_claims_of
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
+from palter.regret.coded_table import CodedTable
 from palter.regret.given import scorable
-from palter.regret.resampling.coded_table import CodedTable
 from palter.regret.resampling.errors import error_over_rows
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward

@@ -22,8 +22,8 @@ from palter.findings.significance import p_values
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.vocabulary import Claims, proposed_claims, warn_unclaimed
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.given import unscorable
-from palter.regret.resampling.coded_table import CodedTable, Refit
 from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward, one_reward
 

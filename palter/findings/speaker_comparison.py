@@ -23,10 +23,10 @@ from palter.findings.decomposition import PARTS, Source, decompose
 from palter.findings.significance import p_values
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
 from palter.regret.given import scorable
 from palter.regret.resampling import errors
-from palter.regret.resampling.coded_table import CodedTable, Refit
 from palter.regret.resampling.errors import Resampled, Sums, difference, error_over_rows
 from palter.regret.resampling.expectations import regret_sums
 from palter.regret.resampling.splits import Split, check_repeats, resample

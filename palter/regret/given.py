@@ -18,7 +18,7 @@ from palter._core.errors import InputError, listing, warn
 from palter._tables import coding
 from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
 from palter.models.priors import Prior
-from palter.regret.resampling.coded_table import CodedTable
+from palter.regret.coded_table import CodedTable
 from palter.regret.scorer import Scorer
 
 

@@ -72,7 +72,7 @@ def test_the_best_seller_gets_the_regret_that_compare_speakers_gives_it(run):
     pd.testing.assert_frame_equal(rows, SALES.loc[rows.index], check_dtype=False)
     buyer = evals.buyer(epsilon=0)
     speakers = {"best": pt.best_speaker(buyer, truthful=True, budget=1), "logged": said}
-    expected = pt.compare_speakers(buyer, rows, speakers)
+    expected = pt.compare_speakers(buyer, rows, speakers, resamples=0)
     assert metric(log, "regret") == pytest.approx(expected["regret"]["best"])
     for name in ("regret", "lies", "selection", "impartial"):
         assert metric(log, name) == pytest.approx(expected[name]["logged"])

@@ -46,9 +46,10 @@ def test_a_lie_in_two_wordings_is_one_lie(vocabulary):
     assert found["brier"].tolist() == pytest.approx([0.38**2 - 0.25] * 2 + [0.62**2 - 0.25])
 
 
-def test_a_contradiction_is_refused_in_a_vocabulary_and_cancels_without_one():
-    with pytest.raises(pt.InputError, match="'x < 1' is the opposite of 'x >= 1'"):
-        pt.posterior(buyer(TWINS), ["x >= 1", "x < 1"])
+def test_a_contradiction_cancels_out():
+    assert pt.posterior(buyer(TWINS), ["x >= 1", "x < 1"]).prob("x >= 1") == pytest.approx(
+        buyer(TWINS).prior.prob("x >= 1")
+    )
     found = pt.score(buyer(None), HIGH, ["x >= 1", "x < 1"], rewards="brier")
     assert (found["brier"], found.lies) == (pytest.approx(0), ("x < 1",))
 

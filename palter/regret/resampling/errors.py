@@ -10,7 +10,7 @@ from torch import Tensor
 
 from palter._algebra.tensors import real, zeros
 from palter._core.errors import warn
-from palter.regret.resampling.coded_table import CodedTable, Refit
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.resampling.splits import Split, resample
 
 #: A 95% interval reaches so many standard errors to each side.

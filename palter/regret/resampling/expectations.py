@@ -12,10 +12,10 @@ from palter._core.display import Advance
 from palter._core.errors import InputError
 from palter.models.binding import bind, with_prior
 from palter.models.listener import Listener
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import Adapting, Cell, World, adapts
 from palter.regret.given import scorable
 from palter.regret.resampling.batch import batchable, scorer_for
-from palter.regret.resampling.coded_table import CodedTable, Refit
 from palter.regret.resampling.errors import Resampled, Sums, too_small
 from palter.regret.resampling.pitches import Pitches, adapted
 from palter.regret.resampling.splits import Split, resample

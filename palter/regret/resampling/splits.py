@@ -14,8 +14,8 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter.models.priors import Prior
 from palter.models.rows import RowsPrior
+from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.resampling.batch import stackable
-from palter.regret.resampling.coded_table import CodedTable, Refit
 
 #: The most resamples, shuffles or repeats that any verb takes.
 MOST_REPEATS = 10_000
