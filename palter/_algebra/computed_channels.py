@@ -149,7 +149,7 @@ class ComputedChannel(PicklesItsFields, ABC):
         """The channel as a table over all states, if that fits in memory."""
         space = self.language.space
         space.require_table(4, "A speaker's table", "Use method='monte_carlo', or fewer features.")
-        kinds = self.told_apart.settled(Partition.states)
+        kinds = self.told_apart
         options = self.options_in(states := kinds.states())
         require_memory(
             2 * self.cells * self.members * len(options) * space.size(),

@@ -34,6 +34,6 @@ class Formula(Factor):
     def table(self) -> Tensor:
         space = self.kinds.space
         space.require_table(4 * math.prod(self.batch))
-        known = self.kinds.settled(Partition.states)
-        read = Factor(known.scope, self.function(Partition.whole(space, known.scope).states()))
+        scope = self.kinds.scope
+        read = Factor(scope, self.function(Partition.whole(space, scope).states()))
         return tabulate([read], space).to(read.table.dtype).contiguous()

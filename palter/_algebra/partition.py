@@ -6,11 +6,10 @@ prices there are. Sums and plans run over the kinds that occur, which `Joint.row
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,41 +21,16 @@ from palter._algebra.tensors import distinct_rows
 from palter._core.immutable import PicklesItsFields
 from palter._core.limits import count, require_memory
 
-T = TypeVar("T")
-
-
-class ReadMore(BaseException):
-    """A function asked for a new feature. Its own `except Exception` does not catch this."""
-
-
-def until_settled(work: Callable[[], T]) -> T:
-    """Do some work, and do it again whenever a user's function turns out to read a new feature."""
-    while True:
-        with suppress(ReadMore):
-            return work()
-
-
-class Reader(Protocol):
-    """Something that calls a user's function, whose `scope` is found out by trying it."""
-
-    @property
-    def scope(self) -> Scope: ...
-
-    def try_on(self, states: Tensor) -> object:
-        """Call the function in these states. If its scope has to grow, raise `ReadMore`."""
-
 
 @dataclass(frozen=True, eq=False)
 class Partition(PicklesItsFields):
     """Kinds of state. A kind is one class of each feature in `classes`, and others do not matter.
 
-    `classes[feature]` gives the class of each of its values. Every value of a feature that one of
-    the `readers` reads is a class of its own, and `settled` finds out which features those are.
+    `classes[feature]` gives the class of each of its values.
     """
 
     space: FeatureSpace
     classes: Mapping[int, Tensor]
-    readers: tuple[Reader, ...] = ()
 
     @classmethod
     def whole(cls, space: FeatureSpace, scope: Iterable[int] | None = None) -> "Partition":
@@ -81,46 +55,26 @@ class Partition(PicklesItsFields):
     def of_all(cls, space: FeatureSpace, partitions: Iterable["Partition"]) -> "Partition":
         """The partition that tells apart whatever any of these does."""
         given, rows = list(partitions), defaultdict[int, list[Tensor]](list)
-        readers = tuple(dict.fromkeys(reader for each in given for reader in each.readers))
         if whole := next((each for each in given if each.is_whole), None):
-            return whole if whole.readers == readers else cls(space, whole.classes, readers)
+            return whole
         for each in given:
             for i, classes in each.classes.items():
                 rows[i].append(classes)
         merged = {i: t[0] if len(t) == 1 else _alike(torch.stack(t)) for i, t in rows.items()}
-        return cls(space, merged, readers)
+        return cls(space, merged)
 
     def __and__(self, other: "Partition") -> "Partition":
         return Partition.of_all(self.space, (self, other))
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
-        return tuple((i, self.classes[i].numpy().tobytes()) for i in self.scope), self.readers
+        return tuple((i, self.classes[i].numpy().tobytes()) for i in self.scope)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Partition) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
-
-    @property
-    def so_far(self) -> "Partition":
-        """The partition without readers, for the features that they are known to read by now."""
-        if not self.readers:
-            return self
-        read = Partition.whole(self.space, {i for each in self.readers for i in each.scope})
-        return Partition(self.space, {**self.classes, **read.classes})
-
-    def settled(self, states_of: Callable[["Partition"], Tensor]) -> "Partition":
-        """`so_far`, once the readers have been tried on the states that `states_of` it gives."""
-
-        def attempt() -> Partition:
-            states = states_of(known := self.so_far)
-            for each in self.readers:
-                each.try_on(states)
-            return known
-
-        return until_settled(attempt) if self.readers else self
 
     @cached_property
     def scope(self) -> Scope:
@@ -164,9 +118,8 @@ class Partition(PicklesItsFields):
 
     def group(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """An example of each kind among `[n, feature]` states, and the kind of each state."""
-        known = self.settled(lambda _: states)
-        classes, place = distinct_rows(known.classes_of(states))
-        return known.examples(classes), place
+        classes, place = distinct_rows(self.classes_of(states))
+        return self.examples(classes), place
 
     def examples(self, classes: Tensor) -> Tensor:
         """A `[n, feature]` state for each row of `[n, scope]` classes."""

@@ -19,15 +19,15 @@ from palter._algebra.claims.texts import describe_states
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, FeatureSpace, Scope, State
 from palter._algebra.formula import Formula
-from palter._algebra.functions import Reads, UserFunction, on_each
+from palter._algebra.functions import UserFunction, on_each
 from palter._algebra.joints.drawn import possible_states
 from palter._algebra.joints.joint import Joint
 from palter._algebra.partition import Partition
 from palter._algebra.statistics import Additive, Computed, Statistic, Tabulated, dependence
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.limits import require_memory
+from palter._core.limits import require_calls, require_memory
 
 #: The most states in which a feature's value is changed, to see whether a statistic depends on it.
 _TRIALS = 4096
@@ -38,7 +38,8 @@ def statistic_of(
 ) -> Statistic:
     """The statistic of a user's function that gives `rows` finite numbers for a state."""
     evaluate = functools.partial(on_each, functools.partial(_checked, function, what))
-    user = UserFunction(evaluate, Reads(prior.space), what, rows)
+    user = UserFunction(evaluate, prior.space, what, rows)
+    require_calls(rows * user.kinds.size if prior.space.listable else 0, what)
     return _best_form(Formula(user.kinds, (rows,), functools.partial(_values, user, rows)), prior)
 
 
@@ -55,14 +56,8 @@ def _values(user: UserFunction[list[float] | None], rows: int, states: Tensor) -
 def indicators_of(function: Callable[[State], Hashable], prior: Joint, what: str) -> Statistic:
     """A row for each value that a user's function takes under a prior, which is 1 where it does."""
     space = prior.space
-    user = UserFunction(
-        functools.partial(on_each, lambda state: (function(state),)), Reads(space), what
-    )
-    states = (
-        user.kinds.settled(Partition.states).states()
-        if space.listable
-        else possible_states(prior, user.kinds)
-    )
+    user = UserFunction(functools.partial(on_each, lambda state: (function(state),)), space, what)
+    states = user.kinds.states() if space.listable else possible_states(prior, user.kinds)
     values = [each[0] for each in user(states)[0] if each]
     if not all(isinstance(value, Hashable) and value == value for value in values):
         raise InputError(f"{what} must be hashable, and never NaN.")
@@ -137,26 +132,13 @@ def _indicator(claim: Claim, states: Tensor) -> Tensor:
 
 
 def _best_form(formula: Formula, prior: Joint) -> Statistic:
-    space = prior.space
+    space, scope = prior.space, formula.kinds.scope or (0,)
+    if len(scope) == 1:
+        values = formula.function(Partition.whole(space, scope).states())
+        return Statistic.per_feature(space, {scope[0]: values})
     if space.listable:
-        if len(formula.kinds.settled(Partition.states).scope) > 1:
-            return Tabulated(space, formula.table)
-    else:
-        seen = formula.function(possible_states(prior, formula.kinds))
-
-    def values_of_one(kinds: Partition) -> Tensor:
-        return (
-            kinds.states()
-            if len(kinds.scope) <= 1
-            else kinds.examples(zeros(0, len(kinds.scope)).long())
-        )
-
-    scope = formula.kinds.settled(values_of_one).scope or (0,)
-    if len(scope) > 1:
-        return Computed(space, formula, seen)
-    return Statistic.per_feature(
-        space, {scope[0]: formula.function(Partition.whole(space, scope).states())}
-    )
+        return Tabulated(space, formula.table)
+    return Computed(space, formula, formula.function(possible_states(prior, formula.kinds)))
 
 
 def depends_on(statistic: Statistic, prior: Joint, scale: float) -> Scope:

@@ -141,7 +141,7 @@ class Computed(Statistic):
 
     @property
     def scope(self) -> Scope:
-        return self.kinds.so_far.scope
+        return self.kinds.scope
 
     @property
     def table(self) -> Tensor:  # type: ignore[override]

@@ -11,6 +11,8 @@ _VARIABLE = "PALTER_MEMORY_GB"
 
 #: The most calls of a user's Python function that one table may take.
 MAX_CALLS = 50_000_000
+#: The most numbers that one computation may work out.
+MAX_WORK = 3 * 10**11
 #: The longest that one exact computation may be expected to take.
 MAX_SECONDS = 1800
 
@@ -59,4 +61,13 @@ def require_time(seconds: float, what: str, instead: str) -> None:
         raise TooLargeError(
             f"{what} would take about {estimate}, and the limit is {MAX_SECONDS // 60} minutes. "
             f"{instead}"
+        )
+
+
+def require_work(numbers: float, what: str, instead: str) -> None:
+    """Refuse a computation that would work out too many numbers."""
+    if numbers > MAX_WORK:
+        raise TooLargeError(
+            f"{what} would work out about {Decimal(numbers):.1e} numbers, and the limit is "
+            f"{Decimal(MAX_WORK):.0e}, which takes about half an hour. {instead}"
         )

@@ -17,7 +17,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.values import is_missing
 from palter._tables import coding
-from palter.datasets import ames_sales
+from palter.datasets._ames import ames_sales
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io.tables import read_table
 from palter.models.listener import Listener

@@ -16,7 +16,6 @@ from palter._algebra.tensors import ByContent, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import PicklesItsFields, memoised, memoised_recently
-from palter._core.limits import count, require_time
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
@@ -72,9 +71,7 @@ class Incentives(PicklesItsFields):
     def shifts(self) -> Tensor:
         """How far each utterance of the menu moves the listener's expectation of the goal."""
         job, shifts = replace(self._job, n=len(self.menu)), zeros(len(self.menu))
-        engine, seconds = Chooser().choose(job)
-        require_time(seconds, f"Weighing {count(job.n)} utterances", "Set a lower budget=.")
-        for places, after in engine.update_menu(job, self.menu):
+        for places, after in Chooser().condition_on_menu(job, self.menu):
             shifts[places] = after.fill_impossible(after.mean(self.goal) - self.before, 0.0)[0, 0]
         return shifts
 

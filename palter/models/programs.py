@@ -78,7 +78,7 @@ def states_behind(
             logs = table.log_probs if said is None else table.log_given(said[None])
             scope: Iterable[int] = _varying(logs.detach(), space, table.scope)
         else:
-            scope = channel.told_apart.so_far.scope
+            scope = channel.told_apart.scope
         matter.update(space[i].name for i in scope)
     sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
     return stack_state(sites, space)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from palter._algebra.computed_channels import Choices, Listed
 from palter._algebra.features import OMITTED, Features, FeatureSpace, State
-from palter._algebra.functions import Reads, UserFunction, naming_features
+from palter._algebra.functions import UserFunction, VisibleColumns, naming_features
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.replicas import GROUPS, group_weights
@@ -32,6 +32,8 @@ from palter.models.tracing.site_probs import elementwise
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
 _BATCH, _TRIALS = 4000, 32
+#: Summing out a program's sites in one state costs about as much as so many plain calls.
+_CALLS = 20
 _IMPOSSIBLE = "In some state the speaker's observations have probability zero."
 
 
@@ -95,11 +97,8 @@ class PyroSpeaker(Speaker):
                 f"A PyroSpeaker cannot be tabulated over {count(space.size())} states. "
                 "It can still be the real speaker, with method='monte_carlo'."
             )
-        user = UserFunction(
-            functools.partial(self._runs, language),
-            Reads.of_speaker(space),
-            "The speaker's program",
-        )
+        runs = functools.partial(self._runs, language)
+        user = UserFunction(runs, space, "The speaker's program", _CALLS, speaker=True)
         if space.listable:
             particles = any(len(logs) > 1 for _, logs in user(space.states())[0])
         else:
@@ -188,7 +187,7 @@ class _Runner:
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         space, said = self.language.space, []
         with isolated(), seeded(0), naming_features(space), torch.no_grad():
-            views = Reads(space, space.everything, shows_gaps=True).views(states.tolist())
+            views = VisibleColumns(space, space.everything, shows_gaps=True).views(states.tolist())
             for state, uniform in zip(views, uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
                 said.append(self.language.encode(self.program(state)))

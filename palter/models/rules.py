@@ -201,9 +201,7 @@ class Rules:
         if self.silence and not self.must_say:
             return
         kinds = language.kinds
-        if (
-            kinds.so_far.size > 2**_NAMED_FEATURES
-        ):  # Only what the rules name can leave nothing to say.
+        if kinds.size > 2**_NAMED_FEATURES:  # Only what the rules name can leave nothing to say.
             named = (
                 slot
                 for topics in (self.must_say, self.banned)
@@ -212,7 +210,6 @@ class Rules:
             kinds = Partition.by(language.space, [language.each[slot].truth for slot in named])
         if isinstance(states, Joint):
             states = possible_states(states, kinds)
-        kinds = kinds.so_far
         if (stuck := self.stuck(language, states)).any():
             (state,) = describe_states(states[stuck][:1], kinds)
             given = self.limits | self.restrictions

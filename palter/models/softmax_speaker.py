@@ -10,7 +10,7 @@ from torch import Tensor
 
 from palter._algebra.computed_channels import Choices, Listed
 from palter._algebra.features import State
-from palter._algebra.functions import Reads, UserFunction, known_values, on_each
+from palter._algebra.functions import UserFunction, known_values, on_each
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import LOG_TINY, finite, real, tie_among
@@ -56,7 +56,7 @@ class SoftmaxSpeaker(Speaker):
         said = every_utterance(language) if given is None else distinct_codes(given, language)
         options = frozen_utterances(map(language.decode, said.tolist()))
         evaluate = functools.partial(on_each, functools.partial(self._utilities, options))
-        user = UserFunction(evaluate, Reads.of_speaker(language.space), "The utility", len(options))
+        user = UserFunction(evaluate, language.space, "The utility", len(options), speaker=True)
         return Likelihood(
             (
                 Listed(

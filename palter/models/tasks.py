@@ -11,16 +11,14 @@ from torch import Tensor
 
 from palter._algebra.claims.claim import Claim, FeatureClaim
 from palter._algebra.claims.parser import is_claim, parse_claim, quoted
-from palter._algebra.factors import Factor
 from palter._algebra.features import Feature, FeatureSpace, State
-from palter._algebra.joints.building import joint_of
 from palter._algebra.joints.joint import Joint
 from palter._algebra.quantities import depends_on, quantity_of, statistic_of, truth_of
 from palter._algebra.statistics import Additive, Computed, Statistic
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
-from palter._core.immutable import FrozenDict, Immutable, memoised_recently
+from palter._core.immutable import FrozenDict, Immutable
 from palter._core.values import YES_NO, plain
 from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
 
@@ -30,24 +28,14 @@ class Task(Immutable):
 
     A subclass must supply:
 
-    - `_stakes(prior)`. A task is written in names and holds no prior, so that one task serves many
+    - `_bind(prior)`. A task is written in names and holds no prior, so that one task serves many
       listeners. Policies and rewards need its pay as tensors over one listener's features, and this
       is also the place to refuse a name that those features lack.
     """
 
     @abstractmethod
-    def _stakes(self, prior: Joint) -> Stakes:
-        """What each decision pays in each state of a prior's features."""
-
     def _bind(self, prior: Joint) -> Stakes:
-        """`_stakes`. Where states are few, every prior over the same features gives the same."""
-        return self._over(prior.space) if prior.space.listable else self._stakes(prior)
-
-    @memoised_recently
-    def _over(self, space: FeatureSpace) -> Stakes:
-        return self._stakes(
-            joint_of(space, [Factor((i,), zeros(n)) for i, n in enumerate(space.shape)])
-        )
+        """What each decision pays in each state of a prior's features."""
 
 
 class AcceptTask(Task):
@@ -134,7 +122,7 @@ class AcceptTask(Task):
         texts = (text(want, value) for want, value in self.wants.items())
         return list(checks.distinct(texts, "want"))
 
-    def _stakes(self, prior: Joint) -> Stakes:
+    def _bind(self, prior: Joint) -> Stakes:
         space, actions, one = prior.space, ("decline", "accept"), real([1.0])
         low, high = self._ends
         kind = Acceptance if low == high else SpreadAcceptance
@@ -237,7 +225,7 @@ class ChoiceTask(Task):
     def _pays(self, state: State) -> list[float]:
         return [self.payoff(state, action) for action in self.actions]
 
-    def _stakes(self, prior: Joint) -> Stakes:
+    def _bind(self, prior: Joint) -> Stakes:
         pay = self._payoffs(prior)
         each = real(torch.eye(len(self.actions)))
         gains = pay.combined(each[1:] - each[0])
@@ -263,7 +251,7 @@ class EstimateTask(Task):
         named = isinstance(quantity, str)
         self.quantity = quantity if named else checks.function(quantity, "quantity")
 
-    def _stakes(self, prior: Joint) -> Stakes:
+    def _bind(self, prior: Joint) -> Stakes:
         quantity = quantity_of(self.quantity, prior, "The quantity")
         if isinstance(quantity, Additive):
             centre = float(

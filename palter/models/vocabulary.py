@@ -154,7 +154,9 @@ class Claims(Vocabulary):
         if labelled and not any(speaks_of(text, space) for text in renamed):
             return Language(space)
         parsed = {label: claim_in(space, c, label) for label, c in self.claims.items()}
-        twins = twins_among(parsed) if self._merges else {}
+        # A user's function is never called to find out whether it has a twin.
+        texts = {label: c for label, c in parsed.items() if isinstance(self.claims[label], str)}
+        twins = twins_among(texts) if self._merges else {}
         slots = (Slot.of_claim(label, c) for label, c in parsed.items() if label not in twins)
         labels = {c: n for c, n in renamed.items() if c not in self.claims}
         return Language(space, tuple(slots), labels, twins=twins)

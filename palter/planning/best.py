@@ -2,19 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from palter._algebra.computed_channels import Choices, Listed
-from palter._algebra.features import OMITTED, FeatureSpace, Scope, State
-from palter._algebra.functions import Reads
+from palter._algebra.features import OMITTED, FeatureSpace, State
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.partition import Partition, until_settled
 from palter._algebra.softmax_channel import OnMenu
 from palter._algebra.tensors import zeros
 from palter._core import checks
@@ -93,9 +90,6 @@ def best_speaker(
     if checks.choice(method, "method", METHODS) == "beam":
         raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
     return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality, **rules)
-
-
-T = TypeVar("T")
 
 
 class Level(NamedTuple):
@@ -180,46 +174,17 @@ class _GoalSeekingSpeaker(Speaker):
     def _own_space(self) -> FeatureSpace:
         return self.listener._space
 
+    @memoised_recently
     def _search(self, language: Language) -> Search:
         """Its search, when its listener hears this language, which may have new numbers."""
-        return self._search_given(language, self._objective._reads(language.space).scope)
-
-    @memoised_recently
-    def _search_given(self, language: Language, read: Scope) -> Search:
-        """A goal that turns out to read more features needs a new search."""
         scorer = self._objective.scorer(self.listener._hearing(language))
         scorer = BatchScorer.like(scorer, self._priors) if self._priors else scorer
         return Search(scorer, self._objective, self._rules)
-
-    def _kinds(self, language: Language, work: Callable[[Search, Tensor], object]) -> Partition:
-        """The kinds of state that its choice can depend on. Only the `work` shows all of those."""
-        kinds = self._search(language).scorer.kinds
-        if not callable(self.goal):
-            return kinds
-        reader = _Goal(
-            self._objective._reads(language.space), functools.partial(self._work, language, work)
-        )
-        return kinds & Partition(language.space, {}, (reader,))
-
-    def _work(self, language: Language, work: Callable[[Search, Tensor], T], states: Tensor) -> T:
-        return work(self._search(language), states)
 
     def _given(self, state: State) -> tuple[Language, Tensor]:
         """The language for a state with any gaps or new numbers, and its `[1, feature]` codes."""
         language = bind(self.listener, world=state)._language
         return language, given_state(self._search(language).scorer, state)
-
-
-@dataclass(frozen=True, eq=False)
-class _Goal:
-    """A user's goal, as one of a partition's readers."""
-
-    reads: Reads
-    try_on: Callable[[Tensor], object]
-
-    @property
-    def scope(self) -> Scope:
-        return self.reads.scope
 
 
 class BestSpeaker(_GoalSeekingSpeaker):
@@ -239,13 +204,12 @@ class BestSpeaker(_GoalSeekingSpeaker):
         super().__init__(listener, goal, reward, truthful, budget, **restrictions)
         self._asked_for = checks.choice(method, "method", METHODS)
         if not listener.prior._resampled and self.method == method == "exact":
-            require_time(until_settled(self._seconds), "Weighing every utterance", SMALLER)
+            require_time(self._seconds(), "Weighing every utterance", SMALLER)
 
     @functools.cached_property
     def method(self) -> str:
         """How the best utterances are found: "exact" or "beam"."""
-        seconds = functools.partial(until_settled, self._seconds)
-        return choose_method(self._asked_for, seconds, self.listener._language)
+        return choose_method(self._asked_for, self._seconds, self.listener._language)
 
     def _fields(self) -> dict[str, Any]:
         return super()._fields() | {"method": self.method}
@@ -280,7 +244,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
     def _best_in(self, state: State) -> tuple[list[list[int]], Language]:
         language, truth = self._given(state)
         self._rules.require_speech(language, truth)
-        found = until_settled(lambda: self._choose(self._search(language), truth))
+        found = self._choose(self._search(language), truth)
         return found.options[found.option].tolist(), language
 
     def _choose(self, search: Search, states: Tensor) -> Choices:
@@ -289,15 +253,16 @@ class BestSpeaker(_GoalSeekingSpeaker):
     def _seconds(self) -> float:
         """How long an exact search takes, over all that its listener thinks possible."""
         search = self._search(self.listener._language)
-        if callable(self.goal):  # whose faults, and the features that it reads, then show at once
+        if callable(self.goal):  # whose faults then show at once
             state = search.scorer.prior.sample(zeros(1, len(self._own_space)) + 0.5)
             search.scorer.score_all(state, torch.full((1, len(search.language.slots)), OMITTED))
         return search.seconds()
 
     def _likelihood(self, language: Language) -> Likelihood:
-        choose = functools.partial(self._work, language, self._choose)
-        seconds = 0.0 if self.method == "exact" else self._search(language).beam.seconds()
-        return Likelihood((Listed(language, self._kinds(language, self._choose), choose, seconds),))
+        search = self._search(language)
+        choose = functools.partial(self._choose, search)
+        seconds = 0.0 if self.method == "exact" else search.beam.seconds()
+        return Likelihood((Listed(language, search.scorer.kinds, choose, seconds),))
 
 
 class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
@@ -322,10 +287,10 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
         said = torch.tensor([language.encode(utterance)])
         if not self._rules.permits(language, truth, said):
             return -math.inf
-        return until_settled(lambda: float(self._search(language).scorer.score_all(truth, said)[0]))
+        return float(self._search(language).scorer.score_all(truth, said)[0])
 
     def _likelihood(self, language: Language) -> Likelihood:
-        menu, kinds = self._rules.menu(language), self._kinds(language, Search.values)
+        menu, kinds = self._rules.menu(language), self._search(language).scorer.kinds
         utilities = functools.partial(self._allowed_values, language)
         return Likelihood((OnMenu(language, menu, kinds, utilities, self.rationality),))
 

@@ -1,6 +1,5 @@
 """Simulated conversations, and their regret by turn and in total."""
 
-import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
-from palter._algebra.partition import until_settled
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core import checks
@@ -254,9 +252,7 @@ class _Stage:
         seconds = turns * seconds_to_score(self.scorers[0].asking(self.questions), n, n)
         if isinstance(self.speaker, Plan):
             example = self.world.sample(zeros(1, features))
-            seconds += min(n, self.speaker._kinds.so_far.size) * self.speaker._require_small(
-                example
-            )
+            seconds += min(n, self.speaker._kinds.size) * self.speaker._require_small(example)
         require_time(seconds, f"Simulating {count(n)} conversations", "Simulate fewer.")
         width = features + 2 + turns * (1 + slots)
         random, step = np.random.default_rng(self.seed), max(1, _BATCH_ENTRIES // width)
@@ -285,11 +281,7 @@ class _Stage:
             zeros(n, turns),
             torch.zeros(n, turns, dtype=torch.bool),
         )
-        follower = (
-            until_settled(functools.partial(_Follower, self.speaker, states))
-            if isinstance(self.speaker, Plan)
-            else None
-        )
+        follower = _Follower(self.speaker, states) if isinstance(self.speaker, Plan) else None
         acts = torch.cat([scorer.acts(scorer.before) for scorer in self.scorers])[types]
         for turn, uniforms in enumerate(rest.reshape(n, turns, -1).unbind(1)):
             if follower:

@@ -8,13 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace
-from palter._algebra.functions import Reads
 from palter._algebra.statistics import Tabulated
 from palter._algebra.tensors import TIE, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
-from palter._core.immutable import memoised
 from palter.models.listener import Listener
 from palter.planning.payoff import Payoff, RegretPayoff, takes_utterance
 from palter.regret.cases import Case
@@ -54,20 +51,13 @@ class Objective(Reward):
         """The goal as a function of what the listener does, whatever it believes."""
         listener = scorer.listener
         if self.goal not in GOALS[1:]:
-            return self._payoff(listener)
+            return Payoff.of(listener, self.goal)
         if (stakes := listener._stakes()) is None or not self.by_decision(listener):
             raise InputError(
                 "In a game the speaker is paid for what the listener does, so the goal "
                 f"{self.goal!r} needs a listener with a task=, and reward='task'."
             )
         return RegretPayoff(stakes, scorer.before.decision(listener._policy, stakes), self._sign)
-
-    def _payoff(self, listener: Listener) -> Payoff:
-        return Payoff.of(listener, self.goal, self._reads(listener._space))
-
-    @memoised
-    def _reads(self, space: FeatureSpace) -> Reads:
-        return Reads(space, shows_gaps=True)
 
     def tie(self, scorer: Scorer, values: Tensor) -> Tensor:
         """How far apart two of these values may be and still count as equal, in any units."""
@@ -85,7 +75,7 @@ class Objective(Reward):
             (rule,) = bind_rewards(listener, one_reward(listener, self.reward)).values()
             sign = self._sign
             return replace(rule, regret=lambda case: sign * rule.regret(case), choice=None)
-        payoff = self._payoff(listener)
+        payoff = Payoff.of(listener, self.goal)
         stakes, policy = payoff.stakes, listener._policy
 
         def heard(case: Case) -> tuple[Tensor, Tensor | None]:

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from palter._algebra.partition import until_settled
 from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.errors import InputError, warn
@@ -65,8 +64,6 @@ def pay_and_error(
         checks.instance(speaker, Speaker, "speaker")
     if isinstance(world, Draws):
         raise InputError("A speaker's pay is one number, so it takes one world and not draws.")
-    found = until_settled(
-        lambda: expected_regret(listener, speaker, world=world, rewards=objective, **options)
-    )
+    found = expected_regret(listener, speaker, world=world, rewards=objective, **options)
     errors = (found[name].item() for name in ("regret_se", "inference_se") if name in found)
     return found["regret"].item(), math.hypot(*errors)

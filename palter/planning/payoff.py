@@ -1,16 +1,19 @@
 """A speaker's own pay, from the function that a user wrote for it."""
 
 import inspect
+import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Scope, State
-from palter._algebra.functions import Reads, naming_features
+from palter._algebra.features import State
+from palter._algebra.functions import VisibleColumns, naming_features
 from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
 from palter._algebra.partition import Partition
@@ -21,6 +24,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.limits import require_calls
 from palter.models.listener import Listener
+from palter.models.rules import Rules
 from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
 
 _WHAT = "The speaker's payoff"
@@ -28,21 +32,16 @@ _WHAT = "The speaker's payoff"
 
 @dataclass(frozen=True, eq=False)
 class Payoff:
-    """`function(state, action)`, or `function(state, action, said)` if it `hears`.
-
-    `reads` holds the features that it has been seen to read. A call that reads another raises
-    `ReadMore`, so whatever uses a payoff runs under `until_settled`.
-    """
+    """`function(state, action)`, or `function(state, action, said)` if it `hears`."""
 
     function: Callable[..., float]
     language: Language
     stakes: Stakes
     prior: Joint
-    reads: Reads
     hears: bool
 
     @classmethod
-    def of(cls, listener: Listener, goal: Callable[..., float] | str, reads: Reads) -> "Payoff":
+    def of(cls, listener: Listener, goal: Callable[..., float] | str) -> "Payoff":
         """For the goal "accept", or a user's function."""
         stakes = listener._stakes()
         if isinstance(goal, str):
@@ -54,9 +53,7 @@ class Payoff:
             goal = _accepted
         if stakes is None:
             raise InputError("A payoff is paid for the listener's action, so give it a task=.")
-        return cls(
-            goal, listener._language, stakes, listener.prior._joint, reads, takes_utterance(goal)
-        )
+        return cls(goal, listener._language, stakes, listener.prior._joint, takes_utterance(goal))
 
     @property
     def by_state_alone(self) -> bool:
@@ -65,27 +62,36 @@ class Payoff:
 
     @property
     def sees(self) -> bool:
-        """Whether it is known to depend on the state."""
-        return bool(self.kinds.so_far.scope)
+        """Whether it depends on the state."""
+        return bool(self.kinds.scope)
 
     @cached_property
     def kinds(self) -> Partition:
         """Kinds of state, within each of which it pays the same."""
         if not self.by_state_alone:
-            return Partition(self.language.space, {}, (self,))
-        kinds = self.by_action.kinds
-        return (
-            kinds
-            if kinds.readers
-            else Partition(kinds.space, {i: c for i, c in kinds.classes.items() if c.any()})
-        )
+            return self._visible.kinds
+        classes = self.by_action.kinds.classes
+        return Partition(self.language.space, {i: c for i, c in classes.items() if c.any()})
 
-    @property
-    def scope(self) -> Scope:
-        return self.reads.scope
+    @cached_property
+    def _visible(self) -> VisibleColumns:
+        """What it reads with each action or a few estimates, and with each statement alone."""
+        if isinstance(stakes := self.stakes, Estimate):
+            low, high = map(float, stakes.quantity.bounds())
+            trials = [(np.linspace(low, high, 9) + stakes.centre).tolist()]
+        else:
+            trials = [list(cast(Choice, stakes).actions)]
+        if self.hears:
+            said = Rules(False, 1).menu(self.language).said().tolist()
+            trials.append(list(map(self.language.decode, said)))
+        cases = list(itertools.product(*trials))
 
-    def try_on(self, states: Tensor) -> None:
-        """What it reads may depend on the action and the words, so only real calls can tell."""
+        def try_all(state: State) -> None:
+            for case in cases:
+                with suppress(Exception):
+                    self.function(state, *case)
+
+        return VisibleColumns.of(try_all, self.language.space, len(cases), shows_gaps=True)
 
     @cached_property
     def by_action(self) -> Statistic:
@@ -115,7 +121,7 @@ class Payoff:
         return zeros(len(acts)).index_add_(0, rows, values * acts[rows, taken])
 
     def anywhere(self, acts: Tensor, said: Tensor | None) -> Tensor:
-        """`at`, for a payoff that is not known to depend on the state."""
+        """`at`, for a payoff that does not depend on the state."""
         state = torch.zeros(1, len(self.language.space), dtype=torch.long)
         if self.by_state_alone:
             return acts @ self.by_action.at(state)[:, 0]
@@ -123,7 +129,10 @@ class Payoff:
 
     def _call(self, actions: list[Any], states: Tensor, said: Tensor | None) -> Tensor:
         require_calls(len(actions), _WHAT, "Set a budget=, or use fewer features.")
-        arguments: list[Any] = [self.reads.views(states[:, list(self.scope)].tolist()), actions]
+        arguments: list[Any] = [
+            self._visible.views(states[:, list(self.kinds.scope)].tolist()),
+            actions,
+        ]
         if said is not None:
             arguments.append(map(self.language.decode, said.tolist()))
         with naming_features(self.language.space):

@@ -17,9 +17,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, Scope, State
+from palter._algebra.features import OMITTED, State
 from palter._algebra.language import Language, Utterance
-from palter._algebra.partition import Partition, until_settled
+from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
@@ -243,13 +243,11 @@ class Plan(Immutable):
         """The plan for a given state, which may hold new numbers, and the language of its codes."""
         plan = self._facing(state)
         codes = [given_state(scorer, state) for scorer in plan._scorers()]
-        return until_settled(
-            lambda: plan._solve(tuple(codes[0][0].tolist()))
-        ), plan._audience.language
+        return plan._solve(tuple(codes[0][0].tolist())), plan._audience.language
 
     @property
     def _kinds(self) -> Partition:
-        """The kinds of state that the plan is known to depend on."""
+        """The kinds of state that the plan depends on."""
         return Partition.of_all(self._audience.language.space, (s.kinds for s in self._scorers()))
 
     @property
@@ -257,11 +255,8 @@ class Plan(Immutable):
     def _objective(self) -> Objective:
         return Objective(self.goal, self.reward)
 
-    def _scorers(self) -> list[Scorer]:
-        return self._scorers_given(self._objective._reads(self._audience.language.space).scope)
-
     @memoised
-    def _scorers_given(self, read: Scope) -> list[Scorer]:
+    def _scorers(self) -> list[Scorer]:
         return [self._objective.scorer(listener) for listener in self._audience.listeners]
 
     @memoised

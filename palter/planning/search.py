@@ -88,7 +88,7 @@ class Search:
     @property
     def can_scan(self) -> bool:
         """Whether the menu is short enough to value for a batch of listeners."""
-        values = self.rules.count_utterances(self.language) * self._types.so_far.size
+        values = self.rules.count_utterances(self.language) * self._types.size
         return values <= _FEW_VALUES
 
     def by_beam(self, states: Tensor) -> Choices:

@@ -173,7 +173,7 @@ def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
     # On each side, only what the likelihood or a reward tells apart needs to stay together.
     kinds = (
         Partition.whole(space) if job.needs == "states" else job.kinds & scorer.assumed.told_apart
-    ).so_far
+    )
     if scorer.listener.assumes is None and job.needs == "marginals":
         left, right = joint, _summary(joint, Partition(space, {}))
     else:

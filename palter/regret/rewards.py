@@ -54,7 +54,7 @@ class Rule:
     threshold: float = THRESHOLD
     #: Set when the reward is exactly the payoff of one listener's choice.
     choice: Choice | None = None
-    #: The kinds of true state that a user's function has been seen to tell apart, beyond `reads`.
+    #: The kinds of true state that a user's function tells apart, beyond `reads`.
     sees: Partition | None = None
 
     def kinds(self, space: FeatureSpace) -> Partition:

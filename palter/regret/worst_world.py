@@ -95,7 +95,7 @@ def worst_case(
         variables["inference_se"] = "radius", standard_error(regrets, again).numpy()
     coords: dict[str, Any] = {
         "radius": radii,
-        "state": describe_states(states, method.kinds.so_far),
+        "state": describe_states(states, method.kinds),
     }
     if method.kinds.is_whole and not method.world.gaps:
         for name, column in decode_frame(states, method.world.space).items():

@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, Scope, State
 from palter._algebra.formula import Formula
-from palter._algebra.functions import Reads, UserFunction, on_each
+from palter._algebra.functions import UserFunction, on_each
 from palter._algebra.partition import Partition
 from palter._core.errors import InputError
 from palter._core.immutable import PicklesItsFields
@@ -59,7 +59,7 @@ class Claim(ABC):
     @property
     def scope(self) -> Scope:
         """The features that it is known to be about."""
-        return self.kinds.so_far.scope
+        return self.kinds.scope
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +99,18 @@ class ComputedClaim(PicklesItsFields, Claim):
 
     kinds: Partition
     function: Callable[[Tensor], Tensor]
+    #: The features that a user's function was seen to read, where `kinds` had to take in more.
+    about: Scope = ()
+
+    @property
+    def scope(self) -> Scope:
+        return self.about or self.kinds.scope
 
     def index(self, states: Tensor) -> Tensor:
         return self.function(states.reshape(-1, states.shape[-1])).reshape(states.shape[:-1])
 
     def denied(self) -> "ComputedClaim":
-        return ComputedClaim(self.kinds, self._opposite)
+        return replace(self, function=self._opposite)
 
     def _opposite(self, states: Tensor) -> Tensor:
         return _DENIED[self.index(states)]
@@ -119,7 +125,7 @@ class ComputedClaim(PicklesItsFields, Claim):
 
 def claim_of(kinds: Partition, function: Callable[[Tensor], Tensor]) -> Claim:
     """The claim with these truth values: a `FeatureClaim` if it can be, as engines prefer those."""
-    if len(kinds.scope) == 1 and not kinds.readers:
+    if len(kinds.scope) == 1:
         found = function(Partition.whole(kinds.space, kinds.scope).states())
         if (found != UNKNOWN).all():
             return FeatureClaim(kinds.space, kinds.scope[0], found == TRUE)
@@ -142,14 +148,13 @@ def _joined(parts: Sequence[Claim], word: str, states: Tensor) -> Tensor:
 def twins_among(claims: Mapping[str, Claim]) -> dict[str, tuple[str, bool]]:
     """Each claim that states an earlier one's fact: that one's label, and whether they agree.
 
-    Twins are about the same features, and have the same or the opposite truth in every state. A
-    user's function is never called to find out, so it has no twin.
+    Twins are about the same features, and have the same or the opposite truth in every state.
     """
     alike = Counter(claim.kinds for claim in claims.values())
     firsts, twins = dict[tuple[Partition, bytes], tuple[str, bool]](), {}
     for label, claim in claims.items():
         kinds = claim.kinds
-        if alike[kinds] == 1 or kinds.readers or kinds.size > _MOST_COMPARED:
+        if alike[kinds] == 1 or kinds.size > _MOST_COMPARED:
             continue
         truths = claim.index(kinds.states())
         first, agrees = firsts.setdefault((kinds, truths.byte().numpy().tobytes()), (label, True))
@@ -163,8 +168,8 @@ def twins_among(claims: Mapping[str, Claim]) -> dict[str, tuple[str, bool]]:
 def claim_of_function(function: Callable[[State], Any], space: FeatureSpace, label: str) -> Claim:
     """The claim that is true where a user's function says so."""
     evaluate = functools.partial(on_each, functools.partial(_answer, function, label))
-    user = UserFunction(evaluate, Reads(space), f"The truth condition of {label!r}")
-    return ComputedClaim(user.kinds, functools.partial(_answers, user))
+    user = UserFunction(evaluate, space, f"The truth condition of {label!r}")
+    return ComputedClaim(user.kinds, functools.partial(_answers, user), user.visible.read)
 
 
 def _answer(function: Callable[[State], Any], label: str, state: State) -> int:

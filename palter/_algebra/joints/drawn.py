@@ -37,7 +37,7 @@ class DrawnRows(MixtureJoint):
 
 def with_rows(joint: Joint, kinds: Partition) -> Joint:
     """The prior itself if an engine can reweight it by these kinds of state, or else a sample."""
-    if not kinds.readers and not kinds.scope:
+    if not kinds.scope:
         return joint
     if not joint.space.has_numbers and joint.space.fits_table(4 * GROUPS):
         return joint

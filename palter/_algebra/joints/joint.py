@@ -120,19 +120,16 @@ class Joint(ABC):
             return float(self.mean(replace(terms, values=terms.values**2)))
         return max(0.0, float(self.products(terms).sum()))
 
+    @memoised_recently
     def rows(self, kinds: Partition) -> Rows:
         """A state of each kind that is possible, with the kind's probability.
 
         It raises `TooLargeError` if they are too many. `with_rows` then gives a sample that is not.
         """
-        return self._rows(kinds.settled(lambda known: self._rows(known).states))
-
-    @memoised_recently
-    def _rows(self, kinds: Partition) -> Rows:
         return self._list(kinds) if kinds.scope else Rows(kinds.states(), zeros(1))
 
     def _list(self, kinds: Partition) -> Rows:
-        """`rows`, for a partition that has a scope and no readers."""
+        """`rows`, for a partition that has a scope."""
         if kinds.is_whole:
             self.space.require_table(2 * len(self.space))
             index = self.log_table.isfinite().nonzero()[:, 0]

@@ -43,7 +43,6 @@ _PRODUCT, _LISTED = 5e-11, 3e-8
 _SPREAD = 1e-7
 #: The most states that are listed one by one. Past this, Monte Carlo is the better way.
 _MOST_LISTED = 2_000_000
-_MOST_CALLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,28 +260,9 @@ class MixtureJoint(Joint):
         columns = (self.columns[i].recoded(partition.classes[i], n) for i, n in sizes.items())
         return MixtureJoint(FeatureSpace(tuple(features)), self.log_weights, tuple(columns))
 
-    def rows(self, kinds: Partition) -> Rows:
-        return self._rows(
-            kinds.settled(lambda known: self._rows(self._worth_calling(known)).states)
-        )
-
-    def _worth_calling(self, kinds: Partition) -> Partition:
-        """Refuse to call a function on far more combinations of numbers than a sample has."""
-        calls = min(self.split_size(kinds), kinds.size)
-        if self.space.has_numbers and calls > _MOST_CALLS + 4 * len(self):
-            raise TooLargeError(
-                f"A function would be called in {count(calls)} states. Use method='monte_carlo'."
-            )
-        return kinds
-
+    @memoised_recently
     def split(self, kinds: Partition) -> "Split":
         """The same distribution, with each member inside one kind of state."""
-        return self._split(
-            kinds.settled(lambda known: self._split(self._worth_calling(known)).states)
-        )
-
-    @memoised_recently
-    def _split(self, kinds: Partition) -> "Split":
         if self._knows(kinds):
             return Split(self, torch.arange(len(self)), self._cells)
         if not self.can_split(kinds):
@@ -316,12 +296,9 @@ class MixtureJoint(Joint):
         shares = (parts.log_weights - finite(self.log_weights)[parent]).exp()
         return found.index_add_(1, parent, statistic.at(states) * shares)
 
-    def split_size(self, kinds: Partition) -> int:
-        """At most how many members `split` gives, for the features that are known to be read."""
-        return self._split_size(kinds.so_far)
-
     @memoised_recently
-    def _split_size(self, kinds: Partition) -> int:
+    def split_size(self, kinds: Partition) -> int:
+        """At most how many members `split` gives."""
         if self._knows(kinds):
             return len(self)
         ways = [column.ways for column in self._coarsened(kinds).columns]

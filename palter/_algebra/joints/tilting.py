@@ -58,7 +58,7 @@ def _tilted(joint: Joint, kinds: Partition, constraints: Sequence[Constraint]) -
         parts, _, states = joint.split(kinds)
         logs = parts.log_weights + _log_tilt(constraints, states, parts.log_weights)
         return MixtureJoint(space, logs.log_softmax(0), parts.columns, sampled=joint.sampled)
-    scope = kinds.settled(lambda known: Partition.whole(space, known.scope).states()).scope or (0,)
+    scope = kinds.scope or (0,)
     logs = _log_tilt(
         constraints, Partition.whole(space, scope).states(), joint.marginal(scope).log()
     )

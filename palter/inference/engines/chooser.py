@@ -1,9 +1,11 @@
 """Choosing an engine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from palter._algebra.gibbs import MCMC
 from palter._algebra.joints.building import as_factored
@@ -12,10 +14,11 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.sparse import SparseJoint
+from palter._algebra.menu import Menu
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter.inference.engines.elimination import EliminationEngine
-from palter.inference.engines.engine import Engine, Job
+from palter.inference.engines.engine import Engine, Job, Posteriors
 from palter.inference.engines.enumeration import PyroEngine
 from palter.inference.engines.full_table import ExactEngine
 from palter.inference.engines.kronecker import KroneckerEngine
@@ -80,7 +83,7 @@ class Chooser:
         joint, kinds = job.prior, job.kinds
         if not job.assumed.local:
             joint = with_rows(joint, kinds & job.assumed.told_apart)
-        elif not isinstance(joint, SparseJoint) or kinds.so_far.size > _FEW_VALUES:
+        elif not isinstance(joint, SparseJoint) or kinds.size > _FEW_VALUES:
             joint = with_rows(joint, kinds)
         if isinstance(joint, SampledJoint) and self.settings is None:
             return joint.afresh()
@@ -116,3 +119,7 @@ class Chooser:
         drawn = isinstance(job.prior, MixtureJoint) and job.prior.sampled and job.speaker is None
         watching = {RowsEngine.name, MixtureEngine.name}
         return min(able, key=lambda e: e[1] - _WORTH_A_WARNING * (drawn and e[0].name in watching))
+
+    def condition_on_menu(self, job: Job, menu: Menu) -> Iterator[tuple[Tensor, Posteriors]]:
+        """The posteriors after each utterance of a menu, in blocks, with their places in it."""
+        return self.choose(job)[0].update_menu(job, menu)

@@ -41,7 +41,7 @@ class EliminationEngine(Engine):
 
     def seconds(self, job: Job) -> float:
         plan, batch = _plan(job.prior), batch_size(job)
-        passes = 1 if job.prior.space.listable else min(job.kinds.so_far.size, 10**100)
+        passes = 1 if job.prior.space.listable else min(job.kinds.size, 10**100)
         return passes * (
             batch * plan.cost * _ENTRY + (1 + batch // _block(plan)) * len(plan.steps) * _STEP
         )
@@ -94,7 +94,7 @@ class _Eliminated(LocalPosteriors):
         """A function of a few features is summed over their values, with each fixed in turn."""
         if not isinstance(statistic, Computed):
             return super().mean(statistic)
-        kinds = statistic.kinds.so_far
+        kinds = statistic.kinds
         states, totals = self.prior.rows(statistic.kinds).states, []
         for classes in kinds.classes_of(states):
             evidence = self._evidence.clone()

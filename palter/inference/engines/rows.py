@@ -137,7 +137,7 @@ def _sizes(joint: Joint, kinds: Partition) -> tuple[int, int]:
     """At most how many members the split prior has, and how many groups they make."""
     members = joint.split_size(kinds) if isinstance(joint, MixtureJoint) else 2 * joint.space.size()
     members = min(members, 10**100)
-    return members, min(members, kinds.so_far.size)
+    return members, min(members, kinds.size)
 
 
 class _MenuPosteriors(Posteriors):

@@ -84,7 +84,7 @@ def grouped_prior(
 
 def most_rows(prior: Joint, kinds: Partition) -> int:
     """At most how many of these kinds of state a prior allows."""
-    size = kinds.so_far.size
+    size = kinds.size
     return min(size, prior.split_size(kinds)) if isinstance(prior, MixtureJoint) else size
 
 

@@ -158,7 +158,7 @@ class Tables:
         states = self.states
         if len(states.columns) and not holds_truths(states, claims):
             truth = language.as_seen(coding.encode_frame(states, language.space))
-            coding.select(states, [language.space[i].name for i in language.kinds.so_far.scope])
+            coding.select(states, [language.space[i].name for i in language.kinds.scope])
             states = coding.decode_frame(truth, language.slots).set_axis(states.index)
         return Tables(states, said, self.labels)
 

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED
-from palter._algebra.partition import until_settled
 from palter._algebra.tensors import distinct_rows, first_of, zeros
 from palter._core.errors import warn
 from palter.models.listener import Listener
@@ -89,11 +88,7 @@ class Pair(NamedTuple):
 
 def solve(listener: Listener, goal: Goal, rules: Rules) -> Pair:
     """Find an equilibrium, or warn and give the nearest pair."""
-    objective = Objective(goal, None)
-    return until_settled(lambda: _solve(Game.of(listener, objective, rules)))
-
-
-def _solve(game: Game) -> Pair:
+    game = Game.of(listener, Objective(goal, None), rules)
     method, play = _search(game)
     listener = listener_of(game, play)
     speaker, gap = _speaker_and_gap(game, play, listener)
@@ -107,7 +102,6 @@ def _solve(game: Game) -> Pair:
 
 def _search(game: Game) -> tuple[str, Play]:
     """The first method that finds an equilibrium, or else the one that comes nearest."""
-    _ = game.table  # which shows whether the goal reads the state
     order = ["best replies", "unravelling", "trembles"] if game.payoff.sees else list(_METHODS)
     tried = []
     for method in order:
@@ -124,7 +118,7 @@ def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speake
 
     In a state that the prior rules out, it says whatever is best for it.
     """
-    language, rules, told_apart = listener._language, game.rules, game.kinds.told_apart.so_far
+    language, rules, told_apart = listener._language, game.rules, game.kinds.told_apart
     states, otherwise = game.states, None
     if told_apart.size * len(game.said) <= MOST_PAIRS:
         every = torch.cat([states, told_apart.states()])

@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot, pad
 
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.claims.proposals import propose
-from palter._algebra.joints.drawn import listable, possible_states
+from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
@@ -78,7 +78,7 @@ class Game:
         language, scorer = listener._language, objective.scorer(listener)
         kinds, utterances = _kinds(scorer), rules.count_utterances(language)
         if not isinstance(scorer.prior, MixtureJoint):
-            _require_small(kinds.told_apart.so_far.size, utterances)
+            _require_small(kinds.told_apart.size, utterances)
         rows = listable(scorer.prior, kinds.told_apart).rows(kinds.told_apart)
         keys, place = distinct_rows(kinds.keys(rows.states))
         _require_small(len(keys), utterances)
@@ -275,9 +275,7 @@ def _kinds(scorer: Scorer) -> BoundKinds:
         if not (wants and s is stakes.payoffs)
     ]
     read += [language.kinds] * language.of_features + [rule.sees or Partition(space, {})]
-    classes = Partition.of_all(space, read).settled(
-        lambda known: possible_states(scorer.prior, known)
-    )
+    classes = Partition.of_all(space, read)
     return BoundKinds(
         classes, (*(claim for slot in language.given for claim in slot.claims), *wants)
     )

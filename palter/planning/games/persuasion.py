@@ -7,7 +7,6 @@ import torch
 from scipy import optimize, sparse
 from torch import Tensor
 
-from palter._algebra.partition import until_settled
 from palter._algebra.tensors import ROUNDING, real, zeros
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
@@ -67,12 +66,8 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
         stakes.actions
     ):
         budget += 1
-
-    def solved() -> tuple[Game, Play]:
-        game = Game.of(listener, objective, Rules(False, None if hears else budget))
-        return game, _choosing_words(game) if hears else _recommending(game)
-
-    game, play = until_settled(solved)
+    game = Game.of(listener, objective, Rules(False, None if hears else budget))
+    play = _choosing_words(game) if hears else _recommending(game)
     _check_obedience(game, play)
     speaker = speaker_of(game, *entries(game, play.speech))
     knowing = listener_of(game, play, speaker)
@@ -90,7 +85,7 @@ def _check_obedience(game: Game, play: Play) -> None:
 def _told_of_first_want(listener: Listener) -> Listener:
     """The listener, with a language small enough to recommend in."""
     if (
-        listener._language.kinds.so_far.size <= _MOST_KINDS
+        listener._language.kinds.size <= _MOST_KINDS
         or not isinstance(listener.task, AcceptTask)
         or callable(listener.task.gain)
     ):

@@ -39,7 +39,7 @@ class Solution(Tabular, Immutable):
         assert stakes is not None
         kinds = speech.told_apart & language.kinds
         prior = listable(listener.prior._joint, kinds).rows(kinds)
-        states, kinds = prior.states, kinds.so_far
+        states = prior.states
         rows, said, chances = (
             torch.cat(each) for each in zip(*speech.choices(states), strict=True)
         )

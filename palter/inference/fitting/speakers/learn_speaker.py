@@ -1,5 +1,6 @@
 """Learning how a speaker talks, from a log."""
 
+import itertools
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,6 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
-from palter._algebra.partition import Partition
 from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
@@ -220,7 +220,7 @@ def _heeded(features: Features, vocabulary: Vocabulary | None) -> Features:
     space = FeatureSpace.of(features)
     if vocabulary is None or isinstance(vocabulary, Claims) or space.fits_table(4):
         return features
-    read = vocabulary._language(space).kinds.settled(Partition.states).scope
+    read = vocabulary._language(space).kinds.scope
     return FeatureSpace(tuple(space[i] for i in read or (0,))).as_mapping()
 
 
@@ -238,11 +238,8 @@ def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
             return FeatureSpace.of(list(vocabulary))
         found = column_features.features_of(tables.states, weighted=True, raw=True)
         space = FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
-        language = vocabulary._language(space)
-        language.as_seen(
-            coding.encode_frame(tables.states, space)
-        )  # which shows what functions read
-        return FeatureSpace(tuple(space[i] for i in language.kinds.so_far.scope))
+        about = vocabulary._language(space).about().any(0)
+        return FeatureSpace(tuple(itertools.compress(space, about)))
     try:
         return column_features.infer_space(tables.states)
     except coding.NotFeaturesError as error:
