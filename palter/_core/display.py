@@ -34,26 +34,6 @@ def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
 NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 
 
-def without_mathematics(markup: str) -> str:
-    """HTML in which Jupyter leaves every "$" as it is."""
-    return f'<div class="{NO_MATHEMATICS}">{markup}</div>'
-
-
-class TextFrame(pd.DataFrame):
-    """A DataFrame that holds a user's text, which Jupyter shows as written, "$" included.
-
-    What is made from it, as by `head` or `round`, is shown in the same way.
-    """
-
-    @property
-    def _constructor(self) -> type["TextFrame"]:
-        return TextFrame
-
-    def _repr_html_(self) -> str | None:
-        markup = super()._repr_html_()
-        return markup and without_mathematics(markup)
-
-
 class Tabular(ABC):
     """A result that prints as a table, in a terminal and in Jupyter."""
 
@@ -70,7 +50,7 @@ class Tabular(ABC):
         body = table.to_html(float_format=_digits, max_rows=_MOST_ROWS, border=0)
         heading = "<br>".join(map(html.escape, title.splitlines()))
         body = re.sub("<(t[dh])([ >])", r'<\1 style="padding: 0.2em 0.6em"\2', body)  # for widgets
-        return without_mathematics(f"<p><strong>{heading}</strong></p>{body}")
+        return f'<div class="{NO_MATHEMATICS}"><p><strong>{heading}</strong></p>{body}</div>'
 
 
 def _digits(value: float) -> str:

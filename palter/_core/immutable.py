@@ -67,14 +67,10 @@ def _remembering(
 
 
 class PicklesItsFields:
-    """A dataclass that leaves whatever it has cached out of its pickles, old ones included."""
+    """A dataclass that leaves whatever it has cached out of its pickles."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}  # type: ignore[arg-type]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        names = {each.name for each in dataclasses.fields(self)}  # type: ignore[arg-type]
-        vars(self).update({name: state[name] for name in names & state.keys()})
 
 
 class _SealAfterInit(ABCMeta):

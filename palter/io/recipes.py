@@ -28,7 +28,6 @@ from palter.inference.fitting.speakers.speaker_results import SpeakerFit, Speake
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
-from palter.io.old_pickles import by_classes
 from palter.models.appeal_speaker import AppealSpeaker
 from palter.models.belief import Belief
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
@@ -55,6 +54,12 @@ from palter.planning.best import BestSpeaker, SoftBestSpeaker
 from palter.planning.games.solution import Equilibrium, Solution
 from palter.planning.plans import Plan
 
+
+def _by_classes(classes: Any, **table: Any) -> TableSpeaker:
+    """The speaker that a file of version 2 may call a `KindTableSpeaker`."""
+    return TableSpeaker(**table, kinds=Kinds(classes))
+
+
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -67,7 +72,7 @@ _KINDS: dict[str, Any] = {
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )
-} | {"KindTableSpeaker": by_classes}
+} | {"KindTableSpeaker": _by_classes}
 _DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")
 _DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
 

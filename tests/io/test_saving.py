@@ -106,12 +106,21 @@ def test_a_sweep_comes_back_identical(tmp_path):
     xr.testing.assert_identical(round_trip(result, tmp_path), result)
 
 
-@pytest.mark.parametrize("folder", sorted(SAVED.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("format-*")), ids=lambda path: path.name)
 def test_every_format_version_still_opens(folder):
     expected = json.loads((folder / "expected.json").read_text())
     found = [fingerprint(thing) for thing in pt.load(folder / "nouns-and-fits.nc")]
     assert found == pytest.approx(expected["fingerprints"], rel=1e-6)
     assert float(pt.load(folder / "sweep.nc")["regret"].sum()) == expected["regret"]
+
+
+def test_a_saved_speaker_with_a_row_for_each_kind_of_state_still_loads(tmp_path):
+    found = pt.load(SAVED / "format-2/equilibrium.nc")
+    for each in (found, round_trip(found, tmp_path)):
+        regrets = pt.expected_regret(each.listener, each.speaker)["regret"].values
+        assert [each.pay, *regrets] == pytest.approx(
+            [0.29209979209979187, -0.041580041580041555, -0.22649164432375823, -0.12099292387620605]
+        )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
 import palter as pt
-from palter._core.display import TextFrame
 from palter.plots import fonts
 
 #: A Chinese character that hardly any font has.
@@ -119,11 +118,3 @@ def test_an_installed_font_is_used(system_fonts, tmp_path):
         ax.figure.canvas.draw()
     assert ax.get_yticklabels()[0].get_fontfamily()[-1] == "Rare"
     assert dict(matplotlib.rcParams) == settings
-
-
-def test_a_dollar_in_a_table_is_no_mathematics():
-    table = TextFrame({"harm": [0.25, 0.5]}, ["<b>$1 to $2", "$3"])
-    for shown in (table, table.head(1).round(1), pickle.loads(pickle.dumps(table))):
-        assert shown._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')
-        assert "&lt;b&gt;$1 to $2" in shown._repr_html_()
-    assert pd.get_option("display.html.use_mathjax")

@@ -100,11 +100,9 @@ def test_exploring_a_raw_table(page):
 
 DOLLARS = """
 import pandas as pd
-from palter._core.display import TextFrame
 claims = pt.Claims({"from $1 to $2": "big"})
 buyer = pt.Listener(pt.IndependentPrior({"big": 0.5}), epsilon=0.1, vocabulary=claims)
 display(pt.explore_widget(buyer, {"big": False}, list(claims)))
-display(TextFrame({"harm": [1]}, ["from $3 to $4"]).head())
 display(pd.DataFrame({"harm": [1]}, ["from $5 to $6"]))
 """
 
@@ -116,7 +114,6 @@ def test_dollars_are_no_mathematics(page):
     page.screenshot(path=SHOTS / "dollars.png")
     assert page.locator("mjx-container").count() == 1
     assert page.get_by_label("from $1 to $2").is_checked()
-    assert page.get_by_text("from $3 to $4").is_visible()
 
 
 @pytest.mark.parametrize("page", ["pt.chat_widget(goal='max_regret', seed=2)"], indirect=True)
