@@ -67,7 +67,8 @@ def unpack(packed: xr.Dataset) -> xr.Dataset:
     if _ORIGINALS not in packed.attrs:
         return packed
     tree, lists = json.loads(packed.attrs.pop(_ORIGINALS))
-    originals = recipes.read(tree, {dtype: np.array(each, dtype) for dtype, each in lists.items()})
+    arrays = {dtype: np.array(each, dtype) for dtype, each in lists.items()}
+    originals = recipes.read(tree, arrays, {})
 
     def real(name: Hashable) -> Hashable:
         return originals["names"].get(name, name)

@@ -1,14 +1,18 @@
 """Nouns and fits as a JSON tree of the arguments that build them, with the arrays set apart.
 
 Nothing in a recipe is ever run. A kind is looked up in `_KINDS`, whose names and arguments are the
-file format: they may gain defaults, but never change.
+file format: they may gain defaults, but never change. A user's function is stored as its name
+alone, and whoever reads the recipe supplies it.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyro.distributions
 import torch
 from torch.distributions import Distribution
@@ -24,6 +28,7 @@ from palter.inference.fitting.listeners.listener_results import ListenerFit, Lis
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.bootstrap import BootstrapFit
 from palter.inference.fitting.speakers.learn_speaker import FAMILIES
+from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
@@ -43,13 +48,16 @@ from palter.models.neural_speaker import NeuralSpeaker
 from palter.models.policies import SoftmaxPolicy, TieBreakingPolicy
 from palter.models.population import SpeakerPopulation
 from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior, TiltedPrior
+from palter.models.pyro_prior import PyroPrior
+from palter.models.pyro_speaker import PyroSpeaker
 from palter.models.questions import Question
 from palter.models.rows import RowsPrior
+from palter.models.softmax_speaker import SoftmaxSpeaker
 from palter.models.speakers import Speaker
 from palter.models.table_speaker import TableSpeaker
-from palter.models.tasks import AcceptTask, EstimateTask
+from palter.models.tasks import AcceptTask, ChoiceTask, EstimateTask
 from palter.models.tree import TreePrior
-from palter.models.vocabulary import Claims
+from palter.models.vocabulary import Claims, Vocabulary
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
 from palter.planning.games.solution import Equilibrium, Solution
 from palter.planning.plans import Plan
@@ -69,27 +77,56 @@ _KINDS: dict[str, Any] = {
         *(StrategicSpeaker, AppealSpeaker, Doubt, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
+        *(ChoiceTask, Vocabulary, PyroPrior, PyroSpeaker, SoftmaxSpeaker, OwnFamily),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )
 } | {"KindTableSpeaker": _by_classes}
-_DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")
-_DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
+DISTRIBUTIONS = ("Beta", "Dirichlet", "Exponential", "Gamma", "HalfNormal", "Kumaraswamy")
+DISTRIBUTIONS += ("LogNormal", "Normal", "Uniform")  # type: ignore[assignment]
 
 #: Each kind of number has one flat array, so that a thousand small tables cost no more than one.
 Arrays = dict[str, np.ndarray]
 
 
-def write(thing: Any, what: str) -> tuple[Any, Arrays]:
-    """Describe a thing as a tree of plain values, and the arrays that the tree points into."""
-    writer = _Writer()
+Functions = dict[str, Callable[..., Any]]
+Kind = TypeVar("Kind", bound=type[Immutable])
+
+
+def saveable(kind: Kind) -> Kind:
+    """Add a class from a layer above this one to the kinds that a file can hold."""
+    _KINDS[kind.__name__] = kind
+    return kind
+
+
+def builder_of(kind: str) -> Callable[..., Any]:
+    """What builds a kind from its arguments. An unknown kind is a `KeyError`."""
+    return _BUILDERS.get(_KINDS[kind], _KINDS[kind])
+
+
+@dataclass(eq=False)
+class Recipe:
+    """A noun's kind and arguments, and for a fitted prior the fields of its `FitRecord`."""
+
+    kind: str
+    arguments: dict[str, Any]
+    fitted: dict[str, Any] | None = None
+
+
+def write(thing: Any, what: str, functions: Functions | None = None) -> tuple[Any, Arrays]:
+    """Describe a thing as a tree of plain values, and the arrays that the tree points into.
+
+    Each function that it holds is added to `functions`. Without that, a function is refused.
+    """
+    writer = _Writer(functions)
     tree = writer.write(thing, what)
     return tree, {dtype: np.concatenate(parts) for dtype, parts in writer.parts.items()}
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, functions: Functions | None) -> None:
         self.parts: dict[str, list[np.ndarray]] = {}
+        self._functions = functions
         self._ends: dict[str, int] = {}
         self._seen: dict[int, tuple[int, Any]] = {}
 
@@ -101,27 +138,33 @@ class _Writer:
             return value if math.isfinite(value) else {"number": str(value)}
         if isinstance(value, np.ndarray):
             return self._array(value, where)
-        if isinstance(value, Immutable):
+        if isinstance(value, Immutable | Recipe):
             return self._noun(value, where)
         if isinstance(value, Mapping):
             return {"mapping": [[self.write(x, where) for x in item] for item in value.items()]}
+        if isinstance(value, pd.Series):
+            parts = value.to_numpy(), value.index.tolist(), tuple(value.index.names)
+            return {"series": self.write(parts, where)}
         if isinstance(value, Numbers):
             return {"numbers": self._array(np.array(value), where)}
         if isinstance(value, Ordered):
             return {"ordered": self.write(tuple(value), where)}
         if isinstance(value, tuple | list):
             return [self.write(item, where) for item in value]
-        if isinstance(value, Distribution) and type(value).__name__ in _DISTRIBUTIONS:
+        if isinstance(value, Distribution) and type(value).__name__ in DISTRIBUTIONS:
             numbers = {name: each.numpy(force=True) for name, each in parameters_of(value).items()}
             return {"distribution": type(value).__name__, "with": self.write(numbers, where)}
         for name, literal in LITERALS.items():
             if isinstance(value, literal.kind):
                 return {"literal": name, "of": self.write(literal.parts(value), where)}
-        what = "a function" if callable(value) and not isinstance(value, Distribution) else None
+        if isinstance(value, functools.partial):
+            return {"partial": self.write((value.func, value.args, value.keywords), where)}
+        if callable(value) and hasattr(value, "__name__") and self._functions is not None:
+            return {"function": _named(value, self._functions, where)}
         raise InputError(
-            f"This cannot be saved, because {where} is {what or checks.brief(value)}, and palter's "
-            "files hold only numbers, text, dates, bins and its own nouns. Keep the code that "
-            "builds it, and save the results."
+            f"This cannot be saved, because {where} is {checks.brief(value)}, and palter's files "
+            "hold only numbers, text, dates, bins, its own nouns and the names of their "
+            "functions. Keep the code that builds it, and save the results."
         )
 
     def _array(self, array: np.ndarray, where: str) -> Any:
@@ -135,19 +178,41 @@ class _Writer:
         self._ends[dtype] = start + array.size
         return {"array": dtype, "start": start, "shape": array.shape}
 
-    def _noun(self, noun: Immutable, where: str) -> Any:
+    def _noun(self, noun: Immutable | Recipe, where: str) -> Any:
         if id(noun) in self._seen:
             return {"same_as": self._seen[id(noun)][0]}
+        recipe = noun if isinstance(noun, Recipe) else _recipe_of(noun)
         arguments = {
-            name: self.write(value, f"{where}.{name}") for name, value in _arguments(noun).items()
+            name: self.write(value, f"{where}.{name}") for name, value in recipe.arguments.items()
         }
-        if _KINDS.get(type(noun).__name__) is not type(noun):
-            raise InputError(f"A {type(noun).__name__} cannot be saved.")
         self._seen[id(noun)] = len(self._seen), noun
-        node = {"kind": type(noun).__name__, "with": arguments}
-        if isinstance(noun, Prior) and noun._record is not None:
-            node["fitted"] = self.write(vars(noun._record) | {"rows": None}, where)
+        node = {"kind": recipe.kind, "with": arguments}
+        if recipe.fitted is not None:
+            node["fitted"] = self.write(recipe.fitted | {"rows": None}, where)
         return node
+
+
+def _named(function: Any, functions: Functions, where: str) -> str:
+    """The name by which `load` will match a function. It must be that of no other."""
+    name = function.__name__
+    if not name.isidentifier():
+        raise InputError(
+            f"This cannot be saved, because {where} is a function with no name. Write it with def."
+        )
+    if functions.setdefault(name, function) != function:
+        raise InputError(
+            f"This cannot be saved, because it holds two functions named {name!r}, one of which "
+            f"is {where}. Give each its own name."
+        )
+    return name
+
+
+def _recipe_of(noun: Immutable) -> Recipe:
+    kind = type(noun).__name__
+    if _KINDS.get(kind) is not type(noun):
+        raise InputError(f"A {kind} cannot be saved.")
+    fitted = noun._record if isinstance(noun, Prior) else None
+    return Recipe(kind, _arguments(noun), None if fitted is None else vars(fitted))
 
 
 def _arguments(noun: Immutable) -> dict[str, Any]:
@@ -174,7 +239,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
         family, parameters = noun._family or (None, {})
         name = getattr(family, "__name__", "")
         known = (
-            type(p).__name__ in _DISTRIBUTIONS
+            type(p).__name__ in DISTRIBUTIONS
             for p in parameters.values()
             if isinstance(p, Distribution)
         )
@@ -186,14 +251,16 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             if family and _KINDS.get(name) is family and all(known)
             else None,
         }
+    # The others are left out where they are None, which is their default.
+    required = {"prior", "rows", "vocabulary"} if isinstance(noun, OwnFamily) else {"prior", "rows"}
     return {
-        name: value
+        "model" if name == "program" else name: value
         for name, value in noun._fields().items()
-        if value is not None or name in {"prior", "rows"}
+        if value is not None or name in required
     }
 
 
-def read(tree: Any, arrays: Arrays) -> Any:
+def read(tree: Any, arrays: Arrays, functions: Functions) -> Any:
     """Build what `write` described. Every constructor checks its arguments again."""
     nouns: list[Any] = []
 
@@ -212,6 +279,14 @@ def read(tree: Any, arrays: Arrays) -> Any:
             return np.array(node["texts"], dtype=str)
         if "items" in node:
             return np.fromiter(build(node["items"]), node["dtype"]).reshape(node["shape"])
+        if "series" in node:
+            values, labels, names = build(node["series"])
+            return pd.Series(values, pd.Index(list(labels)).set_names(names))
+        if "function" in node:
+            return functions[node["function"]]
+        if "partial" in node:
+            function, args, keywords = build(node["partial"])
+            return functools.partial(function, *args, **keywords)
         if "literal" in node:
             return LITERALS[node["literal"]].build(*build(node["of"]))
         if "array" in node:
@@ -220,14 +295,13 @@ def read(tree: Any, arrays: Arrays) -> Any:
         if "mapping" in node:
             return {build(key): build(value) for key, value in node["mapping"]}
         if "distribution" in node:
-            name = _DISTRIBUTIONS[_DISTRIBUTIONS.index(node["distribution"])]
+            name = DISTRIBUTIONS[DISTRIBUTIONS.index(node["distribution"])]
             numbers = {key: torch.tensor(each) for key, each in build(node["with"]).items()}
             return getattr(pyro.distributions, name)(**numbers)
         if "same_as" in node:
             return nouns[node["same_as"]]
-        kind = _KINDS[node["kind"]]
         arguments = {name: build(value) for name, value in node["with"].items()}
-        nouns.append(_BUILDERS.get(kind, kind)(**arguments))
+        nouns.append(builder_of(node["kind"])(**arguments))
         if "fitted" in node:
             nouns[-1] = nouns[-1]._with(_record=FitRecord(**build(node["fitted"])))
         return nouns[-1]

@@ -1,6 +1,7 @@
 """Saving and loading, in versioned netCDF."""
 
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from palter._core import checks
-from palter._core.errors import FileError, InputError
+from palter._core.errors import FileError, InputError, listing
 from palter._core.immutable import Immutable
 from palter._core.version import __version__
 from palter.io import netcdf, recipes
@@ -18,12 +19,15 @@ from palter.io.files import FilePath, as_path, atomically, reading, require_vers
 FORMAT_VERSION = 2
 #: The attribute that marks a noun or a fit, and the variable that holds its JSON.
 _RECIPE = "palter_recipe"
+#: The attribute that lists the names of its functions.
+_FUNCTIONS = "palter_functions"
 
 
 def save(thing: Any, path: FilePath) -> None:
-    """Save a prior, speaker, listener, fit or sweep. The write is atomic.
+    """Save a prior, speaker, listener, fit, lie detector or sweep. The write is atomic.
 
-    Anything that holds one of your functions is refused, since no code is ever stored.
+    No code is ever stored. Of each of your functions the file holds the name, so it must be made
+    with `def`, and `load` must be given it again.
 
     Args:
         thing: What to save.
@@ -36,17 +40,20 @@ def save(thing: Any, path: FilePath) -> None:
         >>> round(pt.load("prior.palter").prob({"big": True}), 3)
         0.3
     """
-    if isinstance(thing, Immutable):
-        tree, arrays = recipes.write(thing, type(thing).__name__)
+    if isinstance(thing, Immutable | recipes.Recipe):
+        kind = thing.kind if isinstance(thing, recipes.Recipe) else type(thing).__name__
+        functions: recipes.Functions = {}
+        tree, arrays = recipes.write(thing, kind, functions)
         arrays[_RECIPE] = np.frombuffer(json.dumps(tree, allow_nan=False).encode(), np.uint8)
         variables = {name: (f"{name}_place", values) for name, values in arrays.items()}
-        thing = xr.Dataset(variables, attrs={_RECIPE: type(thing).__name__, "version": __version__})
+        attrs = {_RECIPE: kind, _FUNCTIONS: json.dumps(list(functions)), "version": __version__}
+        thing = xr.Dataset(variables, attrs=attrs)
     elif isinstance(thing, xr.Dataset):
         thing = netcdf.pack(thing)
     else:
         raise InputError(
-            "save(thing, path) takes a prior, speaker, listener, fit or the Dataset of a sweep, "
-            f"not {checks.brief(thing)}."
+            "save(thing, path) takes a prior, speaker, listener, fit, lie detector or the Dataset "
+            f"of a sweep, not {checks.brief(thing)}."
         )
     checksums = {
         name: {"fletcher32": True, "zlib": True, "complevel": 1}
@@ -60,11 +67,14 @@ def save(thing: Any, path: FilePath) -> None:
         scratch.write_bytes(contents)
 
 
-def load(path: FilePath) -> Any:
+def load(path: FilePath, functions: Iterable[Callable[..., Any]] = ()) -> Any:
     """Load what `save` wrote, with this or any earlier version of palter.
+
+    It runs no code from the file. Convert a pickle with `palter migrate OLD.pkl NEW.nc`.
 
     Args:
         path: The file to read.
+        functions: Your functions that the saved thing held. They are matched by name.
 
     Example:
         >>> import palter as pt
@@ -72,18 +82,29 @@ def load(path: FilePath) -> Any:
         >>> pt.save(prior, "prior.palter")
         >>> round(pt.load("prior.palter").prob({"big": True}), 3)
         0.3
+        >>> def size(state):
+        ...     return 90 + 60 * state["big"]
+        >>> pt.save(pt.EstimateTask(size), "task.palter")
+        >>> pt.load("task.palter", functions=[size]) == pt.EstimateTask(size)
+        True
     """
-    path = as_path(path)
+    path, given = as_path(path), _by_name(functions)
     saved = _open(path)
     version = saved.attrs.pop("format_version", None)
     if not isinstance(version, int | np.integer):
         raise FileError(f"{path} is netCDF, but palter did not save it. Open it with xarray.")
     require_version(int(version), FORMAT_VERSION, path)
+    needed = json.loads(saved.attrs.get(_FUNCTIONS, "[]"))
+    if missing := [name for name in needed if name not in given]:
+        raise InputError(
+            f"{path} holds no code, and needs your function {listing(missing)}. Pass it, as in "
+            f"load(path, functions=[{', '.join(needed)}])."
+        )
     try:
         if _RECIPE not in saved.attrs:
             return netcdf.unpack(saved)
         arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}
-        return recipes.read(json.loads(arrays[_RECIPE].tobytes()), arrays)
+        return recipes.read(json.loads(arrays[_RECIPE].tobytes()), arrays, given)
     except (
         LookupError,
         TypeError,
@@ -92,14 +113,25 @@ def load(path: FilePath) -> Any:
         AttributeError,
         RecursionError,
     ) as error:
+        changed = ", or was saved with other functions of these names" if needed else ""
         raise FileError(
-            f"{path} is damaged, or holds something that this palter does not know: {error}. "
+            f"{path} is damaged, or holds what this palter does not know{changed}: {error}. "
             f"It was saved by palter {saved.attrs.get('version')}."
         ) from error
 
 
+def _by_name(functions: Any) -> recipes.Functions:
+    given = [
+        checks.function(f, "Each of functions") for f in checks.sequence(functions, "functions")
+    ]
+    names = checks.distinct((getattr(f, "__name__", repr(f)) for f in given), "function")
+    return dict(zip(names, given, strict=True))
+
+
 def _open(path: Path) -> xr.Dataset:
     with reading(path), path.open("rb") as file:
+        if file.peek(1).startswith(b"\x80"):
+            raise FileError(f"{path} is a pickle. Convert it with: palter migrate OLD.pkl NEW.nc")
         try:
             return xr.load_dataset(file, engine="h5netcdf")
         except (OSError, ValueError, KeyError, RuntimeError) as error:

@@ -1,8 +1,11 @@
+import functools
 import json
 import math
 import os
 
 import numpy as np
+import pandas as pd
+import pyro
 import pyro.distributions as dist
 import pytest
 import xarray as xr
@@ -41,11 +44,45 @@ NOUNS = {
 }
 
 
+def namesake():
+    def holds(state):
+        return True
+
+    return holds
+
+
+def pay(state, action, price=0.5):
+    return (action == "buy") * (state["big"] - price)
+
+
+def is_big(state):
+    return state["big"]
+
+
+def wordy(state, utterance):
+    return len(utterance)
+
+
+def coin():
+    return {"big": pyro.sample("big", dist.Bernoulli(0.3)).bool()}
+
+
+def boaster(state):
+    return {"big": True} if pyro.sample("speaks", dist.Bernoulli(0.4)) else {}
+
+
+def liar():
+    return pt.NoisySpeaker(lie=pyro.sample("lie", dist.Beta(1.0, 3.0)), omit=0.5)
+
+
+FUNCTIONS = [pay, is_big, wordy, coin, boaster, liar]
+
+
 def round_trip(thing, folder):
     """What is left of a thing after it is saved and loaded twice."""
     for _ in range(2):
         pt.save(thing, folder / "thing.nc")
-        thing = pt.load(folder / "thing.nc")
+        thing = pt.load(folder / "thing.nc", functions=FUNCTIONS)
     return thing
 
 
@@ -101,6 +138,37 @@ def test_fits_come_back_equal(tmp_path):
             assert round_trip(fit.speaker, tmp_path) == loaded.speaker
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: LISTENER.replace(task=pt.ChoiceTask(["no", "buy"], pay)),
+        lambda: pt.Listener(pt.PyroPrior(coin, ["big"]), epsilon=0.2),
+        lambda: pt.PyroSpeaker(boaster),
+        lambda: pt.SoftmaxSpeaker(wordy),
+    ],
+)
+def test_a_noun_comes_back_with_its_functions(build, tmp_path):
+    loaded = round_trip(noun := build(), tmp_path)
+    assert loaded == noun
+    assert fingerprint(loaded) == pytest.approx(fingerprint(noun), abs=1e-12)
+
+
+def test_sentences_and_a_partial_come_back(tmp_path):
+    words = pt.Vocabulary({"It is big": is_big})
+    task = pt.ChoiceTask(["no", "buy"], functools.partial(pay, price=0.7))
+    assert round_trip(words, tmp_path) == words
+    assert round_trip(task, tmp_path).payoff({"big": True}, "buy") == pytest.approx(0.3)
+
+
+def test_a_fit_needs_its_function_by_name(tmp_path):
+    said, beliefs = [{"big": True}, {"big": False}] * 4, pd.DataFrame({"big": [0.8, 0.3] * 4})
+    fit = pt.fit_listener(LISTENER, said, beliefs=beliefs, assumes=liar, chains=2, draws=20)
+    pd.testing.assert_frame_equal(round_trip(fit, tmp_path).predict(said), fit.predict(said))
+    for functions, message in [([pay], "needs your function 'liar'"), (liar, "must be a list")]:
+        with pytest.raises(pt.InputError, match=message):
+            pt.load(tmp_path / "thing.nc", functions=functions)
+
+
 def test_a_sweep_comes_back_identical(tmp_path):
     result = pt.sweep(LISTENER, {"é": pt.NoisySpeaker(lie=0.1)}, epsilon=[0, 0.1], tails=True)
     xr.testing.assert_identical(round_trip(result, tmp_path), result)
@@ -126,10 +194,12 @@ def test_a_saved_speaker_with_a_row_for_each_kind_of_state_still_loads(tmp_path)
 @pytest.mark.parametrize(
     ("thing", "message"),
     [
-        (zoo.PRIORS["pyro"][0], "PyroPrior.model is a function"),
-        (zoo.SPEAKERS["softmax"][0], "SoftmaxSpeaker.utility is a function"),
-        (LISTENER.replace(task=zoo.TASKS["choice"][0]), "Listener.task.payoff is a function"),
-        (LISTENER.replace(vocabulary=zoo.SENTENCES), "vocabulary.sentences is a function"),
+        (
+            pt.EstimateTask(lambda state: 1),
+            "EstimateTask.quantity is a function with no name",
+        ),
+        (pt.Vocabulary({"one": namesake(), "two": namesake()}), "two functions named 'holds'"),
+        (xr.Dataset(attrs={"by": namesake}), "a label or an attribute is"),
         ("file.nc", r"save\(thing, path\) takes"),
     ],
 )

@@ -1,7 +1,5 @@
 """The calibrated detector, on simulated messages, and the metrics, against scikit-learn."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,7 +75,7 @@ def test_a_label_affects_only_what_comes_after_it(detector, history, first):
         detector = detection.fit_detector(
             simulated(3, 0), history=history, draws=150, progress=False
         )
-    detector = detector._with(_design=dataclasses.replace(detector._design, history=history))
+    detector = detector._with(_design=detector._design._with(history=history))
     table = simulated(1, 3)
     changed = table.assign(lie=table["lie"] ^ (table.index == 61))
     moved = ~np.isclose(
