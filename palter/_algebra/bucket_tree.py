@@ -9,6 +9,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -112,6 +113,11 @@ class Elimination:
                 out=found[step.feature, : len(table)],
             )
         return found
+
+    @cached_property
+    def log_z(self) -> Tensor:
+        """The log of the total weight, with no evidence."""
+        return self.forward(self.nothing(), keep=False)[0]
 
     def network(self) -> list[Conditional]:
         """The prior as a Bayesian network, whose parents come first."""

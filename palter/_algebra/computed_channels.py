@@ -208,8 +208,8 @@ class Listed(ComputedChannel):
 
     kinds: Partition
     choose: Callable[[Tensor], Choices]
-    #: How long it takes over each state, if that is long enough to matter.
-    seconds: float = 0.0
+    #: How many numbers it works out in each state, if it searches each afresh.
+    work: int = 0
 
     @property
     def told_apart(self) -> Partition:

@@ -12,12 +12,11 @@ from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.tensors import finite, real
 from palter._core.errors import InputError
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 
 #: Proportional fitting stops when no marginal is off by more than this share of itself.
 _TOLERANCE, _MOST_SWEEPS = 1e-12, 5000
-#: Seconds for each state and feature in one sweep, and the sweeps that a fit usually takes.
-_ENTRY, _USUAL_SWEEPS = 1e-8, 100
+_USUAL_SWEEPS = 100
 
 
 def at_dependence(joint: Joint, t: float) -> Joint:
@@ -54,8 +53,8 @@ def _loosened(logs: Tensor, keep: float) -> Tensor:
 
 def _sharpened(logs: Tensor, power: float) -> Tensor:
     """Each odds ratio raised to a power, with the marginals put back by proportional fitting."""
-    seconds = _ENTRY * _USUAL_SWEEPS * logs.numel() * logs.dim()
-    require_time(seconds, "A dependence above 1", "Fit the 'copula' family.")
+    work = _USUAL_SWEEPS * logs.numel() * logs.dim()
+    require_work(work, "A dependence above 1", "Fit the 'copula' family.")
     targets = [finite(_log_marginal(logs, axis)) for axis in range(logs.dim())]
     logs = power * logs - (power - 1) * sum(targets)
     for _ in range(_MOST_SWEEPS):

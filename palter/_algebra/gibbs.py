@@ -125,10 +125,10 @@ class Gibbs:
             return self.settings
         return MCMC(chains=GROUPS, draws=20, warmup=20, seed=self.settings.seed)
 
-    def seconds(self, batch: float, settings: MCMC) -> float:
-        updates = len(self.space) * (settings.warmup + settings.draws)
-        chains = batch * settings.chains
-        return updates * (2e-5 * (1 + chains // WIDE) + chains * (2e-8 + 6e-11 * len(self.space)))
+    def work(self, settings: MCMC) -> int:
+        """About how many numbers one chain works out."""
+        features = len(self.space)
+        return (settings.warmup + settings.draws) * features * (4 + features // 100)
 
     def estimates(self, evidence: Tensor) -> Estimates:
         """The marginals and normaliser under `[feature, value, batch]` log weights, cached."""

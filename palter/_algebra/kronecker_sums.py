@@ -10,9 +10,7 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -21,11 +19,10 @@ from palter._algebra.features import OMITTED, Scope, strides_of, unravel
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import BLOCK, real
+from palter._core.immutable import memoised
 
 #: Neighbouring matrices are multiplied out up to this many rows, which suits a matrix product.
 _GROUP = 8
-#: A NumPy array on a CPU, and a tensor on any other device.
-Array = Any
 
 
 @dataclass(frozen=True)
@@ -133,7 +130,6 @@ class KroneckerSums:
         self, weights: Tensor, matrices: list[Tensor], grid: Grid, shares: Tensor | None = None
     ) -> None:
         self._weights, self.grid = weights, grid
-        self._matrices = matrices
         matrices = [matrix.to(grid.device) for matrix in matrices]
         self._cells = len(matrices[0])
         shares = (real([1.0]) if shares is None else shares).to(grid.device)
@@ -142,60 +138,30 @@ class KroneckerSums:
         ]
         #: The latest block's options, each with the product of the slots up to it.
         self._path = [(-1, shares.repeat(self._cells)[:, None])]
-        self._tables: dict[tuple[Statistic | None, float], Array] = {}
         groups: list[Tensor] = []
         for matrix in reversed(matrices[grid.split :]):
             if groups and groups[0].shape[2] * matrix.shape[2] <= _GROUP:
                 matrix = _kron(matrix, groups.pop(0))
             groups.insert(0, matrix.contiguous())
         groups[-1] = groups[-1].flatten(1, 2)[:, None]  # its product sums over the members too
-        self._groups = [_native(group) for group in groups]
+        self._groups = groups
 
-    def __call__(self, block: int, statistic: Statistic | None = None, less: float = 0.0) -> Tensor:
-        """The sums of a statistic `less` a number, for one block, as `[cell, row, utterance]`.
-
-        No statistic means all ones.
-        """
-        return torch.from_numpy(self._finish(self._start(block, statistic, less), slice(None)))
-
-    def weighted(self, block: int, statistic: Statistic, weights: Tensor) -> Tensor:
-        """Those sums added up with `[row, utterance]` weights, as `[cell, utterance]`.
-
-        It takes a few cells at a time, so that their rows are added while still in the cache.
-        """
-        started, by_row = self._start(block, statistic, 0.0), weights.numpy()
-        totals = np.empty((self._cells, self.grid.block))
-        step = max(1, BLOCK // (4 * by_row.size))
-        for first in range(0, self._cells, step):
-            cells = slice(first, first + step)
-            np.einsum("crn,rn->cn", self._finish(started, cells), by_row, out=totals[cells])
-        return torch.from_numpy(totals)
-
-    def _start(self, block: int, statistic: Statistic | None, less: float) -> Array:
-        """The sums over the first features, as `[cell, member and the other features and row]`."""
-        if (statistic, less) not in self._tables:
-            rows = self._weights[None] * (1.0 if statistic is None else statistic.table - less)
-            self._tables[statistic, less] = _native(rows.T.contiguous().to(self.grid.device))
-        head = _native(self._head_of(block))
-        sums = head @ self._tables[statistic, less].reshape(head.shape[1], -1)
-        return sums.reshape(self._cells, -1)
-
-    def _finish(self, started: Array, cells: slice) -> np.ndarray:
-        """Sum over the other features too, to give `[cell, row, utterance]` for some cells.
+    def __call__(self, block: int, statistic: Statistic | None = None) -> Tensor:
+        """The sums of a statistic, or else of 1, for one block, as `[cell, row, utterance]`.
 
         Each product consumes the leading axis of states and appends an axis of utterances, so
         nothing is ever transposed in memory.
         """
-        sums = started[cells]
-        for group in (each[cells] for each in self._groups):
-            sums = sums.reshape(*group.shape[:3], -1).swapaxes(2, 3) @ group
-        sums = sums.reshape(len(sums), -1, self.grid.block)
-        return sums.cpu().numpy(force=True) if isinstance(sums, Tensor) else sums
+        head = self._head_of(block)
+        sums = head @ self._weighted(statistic).reshape(head.shape[1], -1)
+        for group in self._groups:
+            sums = sums.reshape(*group.shape[:3], -1).mT @ group
+        return sums.reshape(self._cells, -1, self.grid.block).cpu()
 
-    @cached_property
-    def positive(self) -> bool:
-        """Whether no plain sum can be 0, which saves looking at each."""
-        return bool(self._weights.min() > 0) and all(m.amax(2).min() > 0 for m in self._matrices)
+    @memoised
+    def _weighted(self, statistic: Statistic | None) -> Tensor:
+        rows = self._weights[None] * (1.0 if statistic is None else statistic.table)
+        return rows.T.contiguous().to(self.grid.device)
 
     def _head_of(self, block: int) -> Tensor:
         """The first slots' part of the product, as `[cell × member, their states]`.
@@ -208,11 +174,6 @@ class KroneckerSums:
                 product = path[slot][1].unsqueeze(2) * self._columns[slot][option]
                 path[slot + 1 :] = [(option, product.flatten(1))]
         return path[-1][1]
-
-
-def _native(values: Tensor) -> Array:
-    """A CPU tensor as a NumPy array, whose product is half again as fast for matrices this thin."""
-    return values.numpy(force=True) if values.is_cpu else values
 
 
 def _kron(left: Tensor, right: Tensor) -> Tensor:

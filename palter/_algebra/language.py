@@ -336,6 +336,11 @@ class Language(PicklesItsFields):
         slots = torch.repeat_interleave(sizes)
         return slots, torch.arange(len(slots)) - (sizes.cumsum(0) - sizes)[slots]
 
+    def made(self, said: Tensor) -> Tensor:
+        """Which of the `statements` each of `[n, slot]` utterances makes, as `[n, statement]`."""
+        slots, codes = self.statements
+        return said[:, slots] == codes
+
     def truths(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """Whether each of the `statements` is true, and whether that is known: `[statement, n]`."""
         if self.sentences:

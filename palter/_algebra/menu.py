@@ -65,31 +65,6 @@ class Menu:
         filled = [pad(each, (0, width - each.shape[1]), value=OMITTED) for each in items]
         return cls(language, slots, codes, torch.cat(filled), torch.cat(parents), lengths)
 
-    @classmethod
-    def of_said(cls, language: Language, said: Tensor) -> tuple["Menu", Tensor]:
-        """The menu of some `[n, slot]` utterances and their beginnings, and each one's place."""
-        (slots, codes), (rows, filled) = (
-            language.statements,
-            (said != OMITTED).nonzero(as_tuple=True),
-        )
-        statements = torch.searchsorted(slots, filled) + said[rows, filled]
-        nth = torch.arange(len(rows)) - torch.searchsorted(rows, rows)
-        width = int(nth.max()) + 1 if len(nth) else 1
-        items, parents = torch.full((1, width), OMITTED), [torch.tensor([0])]
-        places = torch.zeros(len(said), dtype=torch.long)
-        for length in range(width):
-            longer = rows[nth == length]
-            keys, which = (places[longer] * len(slots) + statements[nth == length]).unique(
-                return_inverse=True
-            )
-            parents.append(keys // len(slots))
-            places[longer], added = len(items) + which, items[parents[-1]]
-            added[:, length] = keys % len(slots)
-            items = torch.cat([items, added])
-        return cls(
-            language, slots, codes, items, torch.cat(parents), (items != OMITTED).sum(1)
-        ), places
-
     def __len__(self) -> int:
         return len(self.items)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import TIE, distinct_rows, first_of, real, zeros
 from palter._core.immutable import memoised
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 from palter._tables import coding
 from palter._tables.utterances import encode_utterances
 from palter.findings.cause_settings import CauseSettings, Log
@@ -21,7 +21,6 @@ from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Estimate
 from palter.models.vocabulary import Vocabulary
-from palter.regret.costs import seconds_to_score
 from palter.regret.expectation import Adapting
 from palter.regret.resampling.batch import batchable, scorer_for
 from palter.regret.resampling.errors import difference
@@ -55,9 +54,8 @@ def decompose(
         pitches = Pitches.of_log(states, source.said[split.table.places])
         for part in split.in_batches(batched):
             analysis = _Analysis(settings, part, source.listener, source.topics)
-            distinct = min(len(states), analysis.heard.assumed.most_utterances)
-            seconds = 3 * seconds_to_score(analysis.heard, distinct, len(states))
-            require_time(seconds, f"Scoring {len(states):,} rows", "Give a sample of the rows.")
+            work = 3 * analysis.heard.work(len(states), analysis.heard.assumed.most_utterances)
+            require_work(work, f"Scoring {len(states):,} rows", "Give a sample of the rows.")
             found.append(analysis.of(pitches, details))
     else:
         for part, speaker in adapted(settings.listener, source, split, batched):

@@ -121,9 +121,8 @@ class Harms:
         kinds = sparse.csr_array((table.weights, (kind.numpy(), rows)), (len(examples), len(table)))
         for batch in batches:
             language = batch.scorer.listener._language
-            slots, codes = language.statements
             false = (~language.truths(table.states)[0]).T.float()
-            true = false @ (batch.said[:, slots] == codes).T.float() == 0
+            true = false @ language.made(batch.said).T.float() == 0
             yield batch, real((kinds @ true.numpy()).T), examples
 
     def _scored(

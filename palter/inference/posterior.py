@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Utterance
-from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import REPLICAS, replica
 from palter._core import checks
 from palter._core.errors import ImpossibleUtteranceError
-from palter._core.immutable import memoised_recently
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
-from palter.inference.engines.engine import Engine, Job, Posteriors
+from palter.inference.engines.engine import Job, Posteriors
 from palter.models.belief import Belief
 from palter.models.binding import bind
 from palter.models.listener import Epsilons, Listener
@@ -79,12 +78,7 @@ def posterior(
 
 def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteriors:
     """The posterior after a single conversation."""
-    return next(_engine(prior, turns[0].likelihood, len(turns), chooser).update(prior, turns))
-
-
-@memoised_recently
-def _engine(prior: Joint, assumed: Likelihood, turns: int, chooser: Chooser) -> Engine:
-    return chooser.choose(Job(prior, assumed, 1, turns))[0]
+    return next(chooser.condition(Job(prior, turns[0].likelihood, 1, len(turns)), turns))
 
 
 def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> ImpossibleUtteranceError:

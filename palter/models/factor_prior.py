@@ -107,10 +107,7 @@ def _require_solvable(space: FeatureSpace, factors: Sequence[Factor]) -> None:
             "These factors are too dense for variable elimination, and a table",
             "Use fewer or smaller factors.",
         )
-    if elimination is None:
-        log_total = tabulate(factors, space).logsumexp(0)
-    else:
-        log_total = elimination.forward(elimination.nothing(), keep=False)[0]
+    log_total = elimination.log_z if elimination else tabulate(factors, space).logsumexp(0)
     if log_total.isneginf():
         raise InputError(
             "The product of the factors is 0 in every state: their zeros rule out everything."

@@ -28,7 +28,7 @@ class Policy(Immutable):
       needs one for every utterance at every ε.
     - `_tasks`, if it can decide only some kinds of task, so that a listener refuses the others when
       it is built.
-    - `_calls = True`, if each decision calls a user's function, so that the time is estimated
+    - `_calls = True`, if each decision calls a user's function, so that the work is counted
       rightly.
     """
 

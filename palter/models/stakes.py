@@ -39,10 +39,6 @@ class Outlook(Protocol):
     def mean(self, statistic: Statistic) -> Tensor:
         """The listener's expectations, as `[cell, row, n]`."""
 
-    def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
-        """1 where an expectation is above a bound, and otherwise 0."""
-        return real(self.mean(statistic) > bound)
-
     def belief(self, cell: int, conversation: int) -> Prior: ...
 
     def said(self, conversation: int) -> tuple[Any, ...]: ...
@@ -123,7 +119,7 @@ class Choice(Stakes):
 
     def best(self, outlook: Outlook) -> Tensor:
         if len(self.actions) == 2:
-            return outlook.exceeds(self.payoffs, self.tie)
+            return real(outlook.mean(self.payoffs) > self.tie)
         gains = self.gains(outlook)
         good = gains >= gains.amax(1, keepdim=True) - self.tie
         return real(good & (good.cumsum(1) == 1))[:, 1:]
@@ -175,7 +171,7 @@ class Acceptance(Choice):
     claimed: Statistic | None
 
     def majority(self, outlook: Outlook) -> Tensor:
-        likely = outlook.exceeds(self.matches, 0.5 + TIE)
+        likely = real(outlook.mean(self.matches) > 0.5 + TIE)
         return real((likely * self.shares[:, None]).sum(1, keepdim=True) > 0.5 + TIE)
 
     def position(self, action: Any) -> int:

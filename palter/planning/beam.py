@@ -1,6 +1,7 @@
 """A beam search for good utterances, where there are too many to try them all."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -14,26 +15,25 @@ from palter.models.policies import SoftmaxPolicy
 from palter.models.rules import Rules
 from palter.models.stakes import Choice
 from palter.planning.objective import Objective
-from palter.regret.costs import seconds_to_score
 from palter.regret.scorer import Scorer
 
 METHODS = ("auto", "exact", "beam")
-#: "auto" is exact whenever that is expected to take less than this.
-_PATIENCE_SECONDS = 300.0
+#: "auto" is exact whenever that works out fewer numbers than this.
+_MOST_WORK = 5 * 10**10
 _WIDTH, _ROUNDS, _USUAL_ROUNDS = 4, 30, 6
+#: The calls that a round makes take as long as working out so many numbers.
+_WORK_OF_A_ROUND = 10**6
 
 
-def choose_method(method: str, exact_seconds: Callable[[], float], language: Language) -> str:
+def choose_method(method: str, exact_work: Callable[[], int], language: Language) -> str:
     """Resolve "auto", and say so if the search will not be exhaustive."""
     if language.sentences:
         return "exact"  # one step of a beam would try every sentence
     if method != "auto":
         return method
-    try:
-        if exact_seconds() < _PATIENCE_SECONDS:
+    with suppress(TooLargeError):
+        if exact_work() < _MOST_WORK:
             return "exact"
-    except TooLargeError:
-        pass
     warn(
         "There are too many utterances to try them all, so a beam search is used, which may miss "
         "the best. Pass method='beam' to agree."
@@ -62,10 +62,9 @@ class Beam:
         self._slots = torch.repeat_interleave(sizes + 1)
         self._options = torch.cat([torch.arange(OMITTED, size) for size in sizes.tolist()])
 
-    def seconds(self) -> float:
-        """How long the search is expected to take for one state."""
-        tried = _WIDTH * len(self._slots)
-        return _USUAL_ROUNDS * seconds_to_score(self.scorer, tried, tried)
+    def work(self) -> int:
+        """About how many numbers the search works out for one state."""
+        return _USUAL_ROUNDS * (_WORK_OF_A_ROUND + self.scorer.work(_WIDTH * len(self._slots)))
 
     def search(self, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For a `[feature]` state: the utterances tried, their values, and which are impossible."""

@@ -17,7 +17,7 @@ from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised_recently
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -204,12 +204,12 @@ class BestSpeaker(_GoalSeekingSpeaker):
         super().__init__(listener, goal, reward, truthful, budget, **restrictions)
         self._asked_for = checks.choice(method, "method", METHODS)
         if not listener.prior._resampled and self.method == method == "exact":
-            require_time(self._seconds(), "Weighing every utterance", SMALLER)
+            require_work(self._work(), "Weighing every utterance", SMALLER)
 
     @functools.cached_property
     def method(self) -> str:
         """How the best utterances are found: "exact" or "beam"."""
-        return choose_method(self._asked_for, self._seconds, self.listener._language)
+        return choose_method(self._asked_for, self._work, self.listener._language)
 
     def _fields(self) -> dict[str, Any]:
         return super()._fields() | {"method": self.method}
@@ -250,19 +250,19 @@ class BestSpeaker(_GoalSeekingSpeaker):
     def _choose(self, search: Search, states: Tensor) -> Choices:
         return search.exact(states) if self.method == "exact" else search.by_beam(states)
 
-    def _seconds(self) -> float:
-        """How long an exact search takes, over all that its listener thinks possible."""
+    def _work(self) -> int:
+        """How much an exact search works out, over all that its listener thinks possible."""
         search = self._search(self.listener._language)
         if callable(self.goal):  # whose faults then show at once
             state = search.scorer.prior.sample(zeros(1, len(self._own_space)) + 0.5)
             search.scorer.score_all(state, torch.full((1, len(search.language.slots)), OMITTED))
-        return search.seconds()
+        return search.work()
 
     def _likelihood(self, language: Language) -> Likelihood:
         search = self._search(language)
         choose = functools.partial(self._choose, search)
-        seconds = 0.0 if self.method == "exact" else search.beam.seconds()
-        return Likelihood((Listed(language, search.scorer.kinds, choose, seconds),))
+        work = 0 if self.method == "exact" else search.beam.work()
+        return Likelihood((Listed(language, search.scorer.kinds, choose, work),))
 
 
 class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):

@@ -17,7 +17,7 @@ from palter._algebra.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
-from palter._core.limits import count, require_memory, require_time
+from palter._core.limits import count, require_memory, require_work
 from palter._core.version import __version__
 from palter.models.binding import bind
 from palter.models.questions import Question, Questions, questions_for
@@ -25,7 +25,6 @@ from palter.models.speakers import Sampler, Speaker
 from palter.models.stakes import Choice
 from palter.planning.audience import Audience, Listeners
 from palter.planning.plans import Plan, Solution
-from palter.regret.costs import seconds_to_score
 from palter.regret.expectation import World
 from palter.regret.given import given_world
 from palter.regret.rewards import Rewards
@@ -100,7 +99,7 @@ def conversation_regret(
     variables["impossible"] = "turn", impossible.numpy()
     _warn_of(float(impossible.max()))
     coords = {"turn": range(len(worth)), "reward": list(stage.scorers[0].rules)}
-    attrs = {"method": "monte_carlo", "engine": ", ".join(sorted(stage.scorers[0].used))}
+    attrs = {"method": "monte_carlo", "engine": ", ".join(sorted(stage.scorers[0].chooser.used))}
     attrs |= {"samples": samples, "seed": stage.seed, "discount": discount, "version": __version__}  # type: ignore[dict-item]
     return xr.Dataset(variables, coords, attrs)
 
@@ -249,11 +248,11 @@ class _Stage:
 
     def batches(self, n: int) -> Iterator[_Batch]:
         turns, features, slots = len(self.questions), len(self.world.space), self._slots
-        seconds = turns * seconds_to_score(self.scorers[0].asking(self.questions), n, n)
-        if isinstance(self.speaker, Plan):
+        work = turns * self.scorers[0].asking(self.questions).work(n)
+        if isinstance(plan := self.speaker, Plan):
             example = self.world.sample(zeros(1, features))
-            seconds += min(n, self.speaker._kinds.size) * self.speaker._require_small(example)
-        require_time(seconds, f"Simulating {count(n)} conversations", "Simulate fewer.")
+            work += min(n, plan._kinds.size) * plan._require_small(example)
+        require_work(work, f"Simulating {count(n)} conversations", "Simulate fewer.")
         width = features + 2 + turns * (1 + slots)
         random, step = np.random.default_rng(self.seed), max(1, _BATCH_ENTRIES // width)
         with progress_bar("Conversations") as advance:

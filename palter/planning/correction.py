@@ -7,12 +7,11 @@ import torch
 from palter._algebra.features import OMITTED, State
 from palter._algebra.language import Utterance
 from palter._core import checks
-from palter._core.limits import count, require_time
+from palter._core.limits import count, require_work
 from palter.models.binding import bind, true_statements
 from palter.models.listener import Listener
 from palter.models.questions import Questions, questions_for
 from palter.models.rules import Rules
-from palter.regret.costs import seconds_to_score
 from palter.regret.given import given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.score import score
@@ -61,7 +60,7 @@ def shortest_correction(
         rules = Rules(True, length)
         n = int(rules.count(language, truth))
         what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
-        require_time(seconds_to_score(scorer, n, n), what, "Use fewer features.")
+        require_work(scorer.work(n), what, "Use fewer features.")
         said = next(rules.allowed(language, truth))[1]
         said = said[(said != OMITTED).sum(-1) == length]
         if not len(said):

@@ -12,20 +12,20 @@ from palter._algebra.replicas import standard_error
 from palter._algebra.tensors import distinct_rows
 from palter._core import checks
 from palter._core.display import progress_bar
-from palter._core.limits import count, require_memory, require_time
+from palter._core.limits import count, require_memory, require_work
 from palter.inference.engines.chooser import EngineChoice
 from palter.models.binding import bind, true_statements
 from palter.models.listener import Listener
 from palter.models.rules import Rules
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.objective import Objective
-from palter.regret.costs import seconds_for_pairs
 from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
 
 #: The 8-byte words that one row of the result takes, with its dict.
 _ROW_WORDS = 50
+_FEWER = "Limit the number of statements, or use fewer features."
 
 
 def misleading_truths(
@@ -74,15 +74,14 @@ def misleading_truths(
     else:
         codes, left_out = given_state(scorer, states), 0
     distinct, place = distinct_rows(codes)
-    rules = _rules(max_statements)
+    most = None if max_statements is None else checks.whole(max_statements, "max_statements")
+    rules = Rules(True, most)
     method = checks.choice(method, "method", METHODS)
-    method = choose_method(
-        method, lambda: _exact_seconds(scorer, distinct, rules), listener._language
-    )
+    method = choose_method(method, lambda: _exact_work(scorer, distinct, rules), listener._language)
     if method == "beam":
         blocks = _by_beam(Beam(scorer, Objective("max_regret", reward), rules), distinct)
     else:
-        blocks = true_utterances(scorer, distinct, max_statements)
+        blocks = _exactly(scorer, distinct, rules)
     which, said, regret = _worst(blocks, scorer, place.bincount(), top)
     result = pd.DataFrame(
         {
@@ -103,22 +102,9 @@ def misleading_truths(
     return result
 
 
-def _rules(most: int | None) -> Rules:
-    return Rules(True, None if most is None else checks.whole(most, "max_statements"))
-
-
-def _exact_seconds(scorer: Scorer, states: Tensor, rules: Rules) -> float:
-    if not len(states):
-        return 0.0
-    pairs = rules.count(scorer.listener._language, states)
-    words = 4 * states.shape[1] * int(pairs / len(states))
-    require_memory(words, "Listing the true utterances", "Limit the number of statements.")
-    return seconds_for_pairs(scorer, pairs)
-
-
 def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     what = f"A beam search in {len(states):,} states"
-    require_time(len(states) * beam.seconds(), what, "Search fewer at a time.")
+    require_work(len(states) * beam.work(), what, "Search fewer at a time.")
     with progress_bar("Beam search") as advance:
         for row, truth in enumerate(states):
             said, regrets, impossible = beam.search(truth)
@@ -126,27 +112,25 @@ def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tenso
             advance(1 / len(states))
 
 
-def true_utterances(
-    scorer: Scorer, states: Tensor, max_statements: int | None
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Score every true utterance in each state, a block of states at a time.
+def _exact_work(scorer: Scorer, states: Tensor, rules: Rules) -> int:
+    pairs = int(rules.count(scorer.listener._language, states))
+    words = 4 * states.shape[1] * pairs // max(1, len(states))
+    require_memory(words, "Listing the true utterances", _FEWER)
+    return scorer.work(pairs, rules.count_utterances(scorer.listener._language))
 
-    A block has the `[n]` rows of `states`, the `[n, slot]` utterances and their `[reward, n]`
-    regrets. An impossible utterance has zero regret.
-    """
-    language = scorer.listener._language
-    rules = _rules(max_statements)
+
+def _exactly(
+    scorer: Scorer, states: Tensor, rules: Rules
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Blocks of a row of `states`, a true utterance, and its regret, which is 0 if impossible."""
     if not len(states):
         return
-    pairs = rules.count(language, states)
-    seconds = seconds_for_pairs(scorer, pairs)
-    what = f"Scoring {count(int(pairs))} true utterances"
-    require_time(seconds, what, "Limit the number of statements, or use fewer features.")
+    require_work(_exact_work(scorer, states, rules), "Scoring every true utterance", _FEWER)
     with progress_bar("Scoring true utterances") as advance:
-        for rows, said in rules.allowed(language, states):
+        for rows, said in rules.allowed(scorer.listener._language, states):
             regrets, impossible = scorer.score_all(states[rows], said)
             yield rows, said, regrets.masked_fill_(impossible, 0.0)
-            advance(len(rows) / pairs)
+            advance(len(rows.unique()) / len(states))
 
 
 def _worst(

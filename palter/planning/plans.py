@@ -24,7 +24,7 @@ from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter._core.limits import count, require_memory, require_time
+from palter._core.limits import count, require_memory, require_work
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.population import with_weights
@@ -34,7 +34,6 @@ from palter.models.stakes import Choice, SpreadAcceptance
 from palter.planning.audience import Audience, Listeners
 from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
 from palter.regret.cases import Pairs
-from palter.regret.costs import seconds_to_score
 from palter.regret.given import given_state
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
@@ -267,16 +266,15 @@ class Plan(Immutable):
         ordered = any(getattr(each._policy, "hears", False) for each in self._audience.listeners)
         return [t if ordered else self.questions.index(q) for t, q in enumerate(self.questions)]
 
-    def _require_small(self, truth: Tensor) -> float:
-        """Refuse a state that is too large to solve, or else give the seconds that it will take."""
+    def _require_small(self, truth: Tensor) -> int:
+        """Refuse a state that is too large to solve, or else say how much work it will take."""
         options = int(min(self._rules.count(self._audience.language, truth), 1e300))
         total = math.prod(math.comb(options + n - 1, n) for n in Counter(self._alike()).values())
         what = f"A plan among {count(options)} utterances a turn, or {count(total)} conversations,"
         require_memory(8 * total * self.turns * (self.turns + len(self.weights)), what, _SMALLER)
-        heard = (scorer.asking(self.questions) for scorer in self._scorers())
-        seconds = sum(2 * seconds_to_score(scorer, total, total) for scorer in heard)
-        require_time(seconds, what, _SMALLER)
-        return seconds
+        work = sum(2 * scorer.asking(self.questions).work(total) for scorer in self._scorers())
+        require_work(work, what, _SMALLER)
+        return work
 
     @memoised
     def _solve(self, codes: tuple[int, ...]) -> Solution:

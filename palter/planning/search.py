@@ -1,10 +1,9 @@
 """Finding the best allowed utterances in each state, by whichever exact way is cheapest."""
 
-import functools
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.computed_channels import Choices
-from palter._algebra.features import OMITTED, has_gaps
+from palter._algebra.features import OMITTED
 from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.language import Language
@@ -22,18 +21,13 @@ from palter._algebra.tensors import BLOCK, ByContent, real, zeros
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised, memoised_recently
-from palter._core.limits import count, memory_limit, require_memory, require_time
-from palter.models.epsilon import epsilon_likelihood
+from palter._core.limits import count, require_memory, require_work
 from palter.models.rules import FORBIDDEN, Rules
 from palter.planning.beam import Beam
-from palter.planning.cheapest import Cheapest
 from palter.planning.objective import Objective, best_of
 from palter.regret.cases import Pairs
-from palter.regret.costs import seconds_for_pairs, seconds_to_score, seconds_to_survey
 from palter.regret.scorer import Scorer
 
-#: With more distinct decisions than this, `Cheapest` is no gain.
-_FEW_DECISIONS = 16
 #: Up to this many values of an utterance in a type of state, no other way is worth a thought.
 _FEW_VALUES = 1 << 21
 SMALLER = "Set a budget= or truthful=True, or use fewer features."
@@ -60,10 +54,8 @@ class Search:
         (rule,) = self.scorer.rules.values()
         return rule.kinds(self.language.space)
 
-    def seconds(self) -> float:
-        """Roughly how long `exact` takes, in all the states that the listener thinks possible."""
-        if self._table is not None:
-            return 0.0
+    def work(self) -> int:
+        """About how many numbers `exact` works out, in all the states that the listener allows."""
         prior = self.scorer.prior
 
         def states(kinds: Partition) -> Tensor:
@@ -81,8 +73,8 @@ class Search:
         """The best utterances in each of `[n, feature]` states."""
         if self.scorer.cells > 1:
             return self._by_scan(states)
-        seconds, way = self._plan(states)
-        require_time(seconds, f"Weighing every utterance in {count(len(states))} states", SMALLER)
+        work, way = self._plan(states)
+        require_work(work, f"Weighing every utterance in {count(len(states))} states", SMALLER)
         return way(states)
 
     @property
@@ -94,7 +86,7 @@ class Search:
     def by_beam(self, states: Tensor) -> Choices:
         """The best that a beam search comes across."""
         what = f"A beam search in each of {count(len(states))} states"
-        require_time(len(states) * self.beam.seconds(), what, "Use method='monte_carlo'.")
+        require_work(len(states) * self.beam.work(), what, "Use method='monte_carlo'.")
         found = [self._searched(tuple(codes)) for codes in states.tolist()]
         return _shared(
             torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(found)
@@ -112,9 +104,7 @@ class Search:
         said, values, _ = self.beam.search(truth[0])
         return self._winners(truth, torch.zeros(len(said), dtype=torch.long), said, values)[1]
 
-    def _plan(self, states: Tensor) -> tuple[float, Callable[[Tensor], Choices]]:
-        if not has_gaps(states) and self._table is not None:
-            return 0.0, self._from_table
+    def _plan(self, states: Tensor) -> tuple[int, Callable[[Tensor], Choices]]:
         listed = self.rules.count_utterances(self.language)
         types = len(self._types.group(states)[0])
         with suppress(TooLargeError):
@@ -124,9 +114,9 @@ class Search:
                 require_memory(
                     4 * listed * (types + self.rules.longest(self.language)), "The menu", SMALLER
                 )
-                return seconds_to_score(self.scorer, listed, types * listed), self._by_scan
+                return self.scorer.work(listed) + 10 * types * listed, self._by_scan
         pairs = self.rules.count(self.language, states)
-        return seconds_for_pairs(self.scorer, pairs, listed), self._by_pairs
+        return self.scorer.work(pairs, listed), self._by_pairs
 
     def _winners(
         self, states: Tensor, rows: Tensor, said: Tensor, values: Tensor
@@ -210,71 +200,6 @@ class Search:
             rows = own // len(menu)
             logs[cell, places] = -real(rows.bincount()).log()[rows]
         return Choices.of(keys // len(menu), menu.said(used), logs, which)
-
-    @cached_property
-    def _table(self) -> Choices | None:
-        """The choices in all states, from valuing each of the listener's decisions once in each.
-
-        `None` unless features are stated, only the decision matters, the decisions are few, and
-        what must be said does not depend on the state.
-        """
-        language, space, rules = self.language, self.language.space, self.rules
-        total = math.prod(size + 1 for size in space.shape)
-        if not (language.of_features and self.objective.by_decision(self.scorer.listener)):
-            return None
-        if 48 * total > memory_limit() or space.has_numbers:
-            return None
-        if rules.budget is not None and rules.count(language, space.states()) < total:
-            return None
-        if (unmatched := self._open_utterances()) is None:
-            return None
-        decisions, members = self._every_decision().numpy(), list[np.ndarray]()
-        while unmatched.any():
-            if len(members) == _FEW_DECISIONS:
-                return None
-            members.append(unmatched & (decisions == decisions[:, [unmatched.argmax()]]).all(0))
-            unmatched &= ~members[-1]
-        search = Cheapest(np.stack(members), space.shape, rules.truthful)
-        examples = np.unravel_index([each.argmax() for each in members], np.add(space.shape, 1))
-        said = torch.tensor(np.stack(examples, -1) + OMITTED).repeat_interleave(space.size(), 0)
-        values = self.scorer.score_all(space.states().repeat(len(members), 1), said)[0][0]
-        least, groups = (
-            real(search.least).flatten(),
-            torch.arange(space.size()).repeat(len(members)),
-        )
-        tie, cost = self.objective.tie(self.scorer, values), least.nan_to_num(posinf=0).long()
-        best = best_of(groups, least.isfinite(), values, -cost, tie=tie).reshape(len(members), -1)
-        return _shared(*map(torch.from_numpy, search.utterances(best.numpy())))
-
-    def _from_table(self, states: Tensor) -> Choices:
-        assert self._table is not None
-        return self._table.repeated(self.language.space.index(states))
-
-    def _every_decision(self) -> Tensor:
-        """The decision after each utterance that can be made, as `[part of it, utterance]`."""
-        scorer, stakes = self.scorer, self.scorer.listener._stakes()
-        assert stakes is not None
-        anything = epsilon_likelihood(self.language, [0.5])
-        what = f"Weighing all {count(anything.size)} utterances"
-        require_time(seconds_to_survey(scorer, scorer.prior, anything), what, "Set a budget=.")
-        cases = scorer.survey(scorer.prior, anything)
-        return torch.cat(
-            [case.after.decision(scorer.listener._policy, stakes)[0] for case in cases], -1
-        )
-
-    def _open_utterances(self) -> np.ndarray | None:
-        """Which of all utterances the rules allow, truth apart, if that is so in every state."""
-        language, rules, shape = self.language, self.rules, self.language.space.shape
-        stated = [np.arange(size + 1, dtype=np.int8).clip(max=1) for size in shape]
-        if not rules.restrictions and rules.budget is None:
-            return np.ones(math.prod(map(len, stated)), bool)
-        states = language.space.states()
-        each = replace(rules, truthful=False).fillings(language, states)
-        if rules.stuck(language, states).any() or any((e != e[0]).any() for e in each):
-            return None
-        lengths = torch.from_numpy(functools.reduce(np.add.outer, stated).ravel())
-        filled = functools.reduce(np.logical_and.outer, [e[0].numpy() for e in each]).ravel()
-        return filled & rules.fits(lengths).numpy()
 
 
 def _shared(rows: Tensor, said: Tensor) -> Choices:

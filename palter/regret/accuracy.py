@@ -69,7 +69,7 @@ class Accuracy:
     def regret(self, case: Case) -> Tensor:
         if self.distances and (gain := case.distance_gain(self.distances)) is not None:
             return gain / case.known(self.scope)
-        parts = [case.paid_by_shift(moved, cost) for moved, cost in self.pairs]
+        parts = [case.paid(case.after.shift(moved), cost) for moved, cost in self.pairs]
         for values, ranks in self.wide:
             parts.append(case.paid(_loss(case.after, values, ranks), values))
         return functools.reduce(torch.add, parts) / (case.known(self.scope) + self.claims)

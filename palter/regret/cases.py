@@ -93,15 +93,6 @@ class After(Outlook):
         )
         return moved.add_(self.before.mean(statistic))
 
-    def exceeds(self, statistic: Statistic, bound: float) -> Tensor:
-        if (above := self.posteriors.exceeds(statistic, bound)) is None:
-            return super().exceeds(statistic, bound)
-        for cell in self.posteriors.cells_with_impossible:
-            above[cell] = self.before.exceeds(statistic, bound)[0].where(
-                self.impossible[cell], above[cell]
-            )
-        return above
-
     def belief(self, cell: int, conversation: int) -> Belief:
         if self.impossible[cell, conversation]:
             return self.before.belief(0, 0)
@@ -151,10 +142,6 @@ class Case(ABC):
     @abstractmethod
     def log_gain(self) -> Tensor:
         """The gain in the log probability of the true state, or 0 if the prior ruled it out."""
-
-    def paid_by_shift(self, moved: Statistic, statistic: Statistic) -> Tensor:
-        """`paid`, where the weights are how far the expectations of `moved` have shifted."""
-        return self.paid(self.after.shift(moved), statistic)
 
     def distance_gain(self, distances: Distances) -> Tensor | None:
         """The gain in the expected distance from the truth, if that is quick to find directly."""
@@ -249,12 +236,6 @@ class Averaged(Case):
 
     def of_conversation(self, values: Tensor) -> Tensor:
         return values @ self.survey.mass[:, None]
-
-    def paid_by_shift(self, moved: Statistic, statistic: Statistic) -> Tensor:
-        totals = self.survey.total(statistic)
-        before = self.before.mean(moved)[0, :, 0] @ totals
-        shift = self.after.posteriors.weighted_mean(moved, totals).sub_(before)
-        return self.after.posteriors.fill_impossible(shift, 0.0).sum(-1, keepdim=True)
 
     def prob_gain(self) -> Tensor:
         (before,) = self.survey.total(self.before.probs())

@@ -1,26 +1,26 @@
 """Expected regret, summed exactly over the real states and utterances."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from palter._algebra.computed_channels import Listed
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.tensors import zeros
 from palter._core.display import Advance
-from palter._core.errors import TooLargeError
-from palter._core.limits import require_time
+from palter._core.errors import InputError, TooLargeError
+from palter._core.limits import require_work
 from palter.inference.engines.decision_tails import DecisionTails
-from palter.regret.cases import Averaged
-from palter.regret.costs import can_survey, seconds_for_pairs, seconds_to_survey
+from palter.regret.cases import After, Averaged
 from palter.regret.method import Method, Tally
-from palter.regret.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,6 @@ class Exact(Method):
         ]
 
     @cached_property
-    def _surveyor(self) -> Scorer:
-        return replace(self.scorer, tails=True) if self.tails else self.scorer
-
-    @cached_property
     def kinds(self) -> Partition:
         """The kinds of state that the speaker or a reward tells apart."""
         kinds = self.scorer.kinds
@@ -74,63 +70,52 @@ class Exact(Method):
         return self.world.rows(self.kinds)
 
     @cached_property
-    def _plan(self) -> tuple[float, bool]:
-        """The seconds that it takes, and whether it is by a survey."""
-        plans = []
-        with contextlib.suppress(TooLargeError):
-            if (not self.tails or self._tails) and can_survey(
-                self._surveyor, self.world, self.spoken
-            ):
-                plans.append((seconds_to_survey(self._surveyor, self.world, self.spoken), True))
-        if not plans:
-            return self._seconds_by_pairs(), False
-        if self.spoken.computed or (plans[0][0] > 1 and self.speaker.language.of_claims):
-            with contextlib.suppress(TooLargeError):
-                plans.append((self._seconds_by_pairs(), False))
-        return min(plans)
+    def _survey_work(self) -> int | None:
+        """What summing by utterance takes, or `None` if it must be done by pairs.
 
-    def _seconds_by_pairs(self) -> float:
+        Pairs also suit a speaker who lists its choices, as it makes few in each state.
+        """
+        scorer, listed = self.scorer, isinstance(self.speaker.channels[0], Listed)
+        if not (listed or scorer.pointwise or self.world.gaps or (self.tails and not self._tails)):
+            with contextlib.suppress(InputError, TooLargeError):
+                job = scorer.job(self.spoken.size, self.world, self.spoken)
+                work = scorer.chooser.survey_work(job, self.tails or job.statistics is None)
+                return work and work + scorer.listener._policy._calls * scorer.work(job.n)
+        return None
+
+    def _pairs_work(self) -> int:
         speaker = self.spoken
-        pairs = speaker.count_choices(self.rows.states)
-        listing = (
-            2e-8
-            * pairs
-            * speaker.members
-            * max(len(speaker.channels), len(speaker.language.slots) // 2)
-        )
-        return seconds_for_pairs(self.scorer, pairs, speaker.size) + listing
+        pairs = int(speaker.count_choices(self.rows.states))
+        listing = 3 * pairs * speaker.members * len(speaker.language.slots)
+        return listing + self.scorer.work(pairs, speaker.size)
 
-    def seconds(self) -> float:
-        return self._plan[0]
+    def work(self) -> int:
+        return self._survey_work or self._pairs_work()
 
     def run(self, advance: Advance) -> Tally:
-        tally, speaker = Tally(self.scorer, self.tails), self.spoken
-        if self._plan[1]:
-            for case in self._surveyor.survey(self.world, speaker):
-                if self.tails:
-                    tally.sums += torch.stack(list(self._tail_sums(case)), -1)
-                else:
-                    tally.sums[0] += self.scorer.regrets(case)[..., 0]
-                for cell in case.after.posteriors.cells_with_impossible:
-                    tally.impossible[cell] += case.survey.mass[case.after.impossible[cell]].sum()
-                advance(case.after.shape[1] / speaker.size)
+        scorer, tally = self.scorer, Tally(self.scorer, self.tails)
+        if not self._survey_work:
+            for rows, said, chances in self._pairs(advance):
+                kept = (weights := self.rows.probs[rows] * chances) > 0
+                tally.add(self.rows.states[rows[kept]], said[kept], weights[kept])
             return tally
-        for rows, said, chances in self._pairs(advance):
-            kept = (weights := self.rows.probs[rows] * chances) > 0
-            tally.add(self.rows.states[rows[kept]], said[kept], weights[kept])
+        for survey in scorer.chooser.survey(scorer.job(self.spoken.size, self.world, self.spoken)):
+            after = After(scorer.before, survey.posteriors)
+            if self.tails:
+                decide = functools.partial(after.decision, scorer.listener._policy)
+                sums = [each.sums(survey, decide(each.stakes)) for each in self._tails]
+                tally.sums[..., 0] += torch.stack(sums, -1)
+            else:
+                tally.sums[0] += scorer.regrets(Averaged(after, survey))
+            for cell in after.posteriors.cells_with_impossible:
+                tally.impossible[cell] += survey.mass.detach()[after.impossible[cell]].sum()
+            advance(after.shape[1] / self.spoken.size)
         return tally
-
-    def _tail_sums(self, case: Averaged) -> Iterator[Tensor]:
-        for tails, rule in zip(self._tails, self.scorer.rules.values(), strict=True):
-            assert rule.choice is not None
-            yield tails.sums(
-                case.survey, case.after.decision(self.scorer.listener._policy, rule.choice)
-            )
 
     def by_state(self, advance: Advance) -> Tensor:
         """The expected regret in each of the `rows`, as `[cell, reward, state]`."""
         states = self.rows.states
-        require_time(self._seconds_by_pairs(), "The regret in each state", "Use fewer features.")
+        require_work(self._pairs_work(), "The regret in each state", "Use fewer features.")
         found = zeros(self.scorer.assumed.cells, len(self.scorer.rules), len(states))
         for rows, said, chances in self._pairs(advance):
             rows, said, chances = (each[chances > 0] for each in (rows, said, chances))

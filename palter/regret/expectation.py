@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from palter._core import checks
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.immutable import Immutable
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.models.binding import bind
 from palter.models.listener import Listener
@@ -28,15 +29,14 @@ from palter.regret.method import QUANTITIES, Method
 from palter.regret.monte_carlo import MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
-from palter.regret.variance_reduction import ReducedVariance
 
-#: Unless told, Monte Carlo draws this many, or fewer by tens if that would take too long.
-USUAL_SAMPLES, _FEWEST, _LONG_SECONDS = 100_000, 100, 120.0
+#: Unless told, Monte Carlo draws this many, or fewer by tens while that is too much work.
+USUAL_SAMPLES, _FEWEST, _MUCH_WORK = 100_000, 100, 2 * 10**10
 #: From this many samples, the errors of short MCMC chains average out.
 _MANY = 200
 _MOST_SAMPLES_FOR_A_TARGET = 10_000_000
-#: `method="auto"` is exact whenever that is expected to take less than this.
-_PATIENCE_SECONDS = 20.0
+#: `method="auto"` is exact whenever that works out fewer numbers than this.
+_LITTLE_WORK = 4 * 10**9
 
 #: A speaker who adapts: a function from the listener to the speaker that it then faces.
 Adapting = Callable[[Listener], Speaker]
@@ -62,8 +62,7 @@ class Options:
     target_se: float | None
     device: str
 
-    #: A subclass sets this, as a new field would change the fingerprint in every old checkpoint.
-    sampler: ClassVar[type[MonteCarlo]] = MonteCarlo
+    variance_reduction: bool
 
     @classmethod
     def of(
@@ -79,7 +78,7 @@ class Options:
         variance_reduction: bool = False,
     ) -> "Options":
         chooser = Chooser.of(engine, device)
-        return (_ReducingOptions if variance_reduction else Options)(
+        return cls(
             checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
             engine,
             checks.reusable(rewards),
@@ -88,11 +87,8 @@ class Options:
             checks.seed(seed),
             None if target_se is None else checks.positive(target_se, "target_se"),
             str(chooser.device),
+            bool(variance_reduction),
         )
-
-
-class _ReducingOptions(Options):
-    sampler = ReducedVariance
 
 
 @dataclass(frozen=True)
@@ -142,49 +138,41 @@ class Cell:
         listener = bind(listener, speaker=speaker, world=world)
         scorer = Scorer.of(listener, options.rewards, options.engine, self.epsilons, options.device)
         joint = given_world(scorer, world)
-        candidates: list[tuple[float, Method]] = []
-        for name, make in ((Exact.name, _exact), (MonteCarlo.name, _sampled)):
-            if options.method not in {"auto", name}:
-                continue
-            try:
-                seconds, method = make(scorer, joint, speaker, options)
-            except TooLargeError as error:
-                refusal = error
-                continue
-            if seconds < _PATIENCE_SECONDS:
-                return method
-            candidates.append((seconds, method))
-        if not candidates:
-            raise refusal
-        return min(candidates, key=lambda each: each[0])[1]
+        exact = None
+        if options.method != MonteCarlo.name:
+            with suppress(*[TooLargeError] * (options.method == "auto")):
+                exact = _exact(scorer, joint, speaker, options)
+        if exact and (options.method == Exact.name or exact.work() < _LITTLE_WORK):
+            return exact
+        with suppress(*[TooLargeError] * bool(exact)):
+            sampled = _sampled(scorer, joint, speaker, options)
+            if not exact or sampled.work() < exact.work():
+                return sampled
+        return cast(Method, exact)
 
 
-def _exact(
-    scorer: Scorer, world: Joint, speaker: Speaker, options: Options
-) -> tuple[float, Method]:
-    """The exact method and its seconds, unless it is too large."""
+def _exact(scorer: Scorer, world: Joint, speaker: Speaker, options: Options) -> Method:
+    what, instead = "The exact expectation", "Use method='monte_carlo'."
     if not isinstance(world, MixtureJoint) and scorer.kinds.is_whole:
-        world.space.require_table(4, "The exact expectation", "Use method='monte_carlo'.")
+        world.space.require_table(4, what, instead)
     method = Exact(scorer, world, speaker._speech(scorer.listener._language), options.tails)
-    require_time(seconds := method.seconds(), "The exact expectation", "Use method='monte_carlo'.")
-    return seconds, method
+    require_work(method.work(), what, instead)
+    return method
 
 
-def _sampled(
-    scorer: Scorer, world: Joint, speaker: Speaker, options: Options
-) -> tuple[float, Method]:
-    """Monte Carlo and its seconds, with fewer samples than usual if those would take minutes."""
+def _sampled(scorer: Scorer, world: Joint, speaker: Speaker, options: Options) -> Method:
+    """Monte Carlo, with fewer samples than usual if those would take minutes."""
     usual = USUAL_SAMPLES if options.target_se is None else _MOST_SAMPLES_FOR_A_TARGET
-    settings = (options.tails, options.samples or usual, options.seed, options.target_se)
-    if options.engine == "auto" and isinstance(scorer.prior, SampledJoint) and settings[1] >= _MANY:
+    samples, sampler = options.samples or usual, speaker._sampler(scorer.listener._language)
+    if options.engine == "auto" and isinstance(scorer.prior, SampledJoint) and samples >= _MANY:
         scorer = replace(scorer, prior=scorer.prior.for_averaging())
-    method = options.sampler(scorer, world, speaker._sampler(scorer.listener._language), *settings)
+    settings = options.seed, options.target_se, options.variance_reduction
+    method = MonteCarlo(scorer, world, sampler, options.tails, samples, *settings)
     if not (options.samples or options.target_se):
-        each = replace(method, samples=_FEWEST).seconds() / _FEWEST
-        while method.samples > _FEWEST and each * method.samples >= _LONG_SECONDS:
+        while method.samples > _FEWEST and method.work() > _MUCH_WORK:
             method = replace(method, samples=method.samples // 10)
-    require_time(seconds := method.seconds(), "Monte Carlo", "Use fewer samples or fewer features.")
-    return seconds, method
+    require_work(method.work(), "Monte Carlo", "Use fewer samples or fewer features.")
+    return method
 
 
 def evaluate(method: Method, options: Options, advance: Advance, share: float) -> Outcome:
@@ -210,7 +198,7 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
         variables,
         tuple(scorer.rules),
         method.name,
-        tuple(sorted(scorer.used)),
+        tuple(sorted(scorer.chooser.used)),
         tally.samples,
         off_target,
         left_out=getattr(method.world, "left_out", 0),

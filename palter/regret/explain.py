@@ -18,14 +18,13 @@ from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, listing
-from palter._core.limits import count, require_memory, require_time
-from palter.inference.engines.row_posteriors import groups_of
+from palter._core.limits import count, require_memory, require_work
+from palter.inference.engines.rows import groups_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions, questions_for
 from palter.models.stakes import Choice
-from palter.regret.costs import seconds_to_score
 from palter.regret.given import given_state
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
@@ -76,9 +75,7 @@ def shapley(
             f"{n} statements have {count(2**n)} subsets, and the limit is {_MOST_STATEMENTS} "
             "statements. Explain a part of the conversation."
         )
-    require_time(
-        seconds_to_score(scorer, 2**n, 2**n), f"Scoring {count(2**n)} subsets", "Explain a part."
-    )
+    require_work(scorer.work(2**n), f"Scoring {count(2**n)} subsets", "Explain a part.")
     subsets = torch.arange(2**n)
     present = subsets[:, None] >> torch.arange(n) & 1
     partial = torch.full((2**n, *said.shape), OMITTED)
@@ -165,16 +162,17 @@ def spillover(
 def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
     """The prior in which the `spoken` features are independent of the rest."""
     joint, space, job = scorer.prior, scorer.prior.space, scorer.job(1)
-    if not isinstance(joint, MixtureJoint) or (job.needs != "marginals" and space.listable):
+    marginals = job.statistics is not None and not job.kinds.scope
+    if not isinstance(joint, MixtureJoint) or (space.listable and not marginals):
         scopes = (
             tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False)
         )
         return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
     # On each side, only what the likelihood or a reward tells apart needs to stay together.
     kinds = (
-        Partition.whole(space) if job.needs == "states" else job.kinds & scorer.assumed.told_apart
+        Partition.whole(space) if job.statistics is None else job.kinds & scorer.assumed.told_apart
     )
-    if scorer.listener.assumes is None and job.needs == "marginals":
+    if scorer.listener.assumes is None and marginals:
         left, right = joint, _summary(joint, Partition(space, {}))
     else:
         left, right = (

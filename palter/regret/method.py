@@ -1,10 +1,13 @@
 """What the two ways of taking an expected regret share: their contract, and their running sums."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
@@ -13,61 +16,81 @@ from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError
 from palter.models.speakers import Sampler
-from palter.regret.scorer import Scorer
+from palter.regret.scorer import Scored, Scorer
 
 QUANTITIES = ("regret", "harm", "p_deceptive", "p_misleading_truth")
 
 
 class Tally:
-    """Running weighted sums of each quantity, as `[quantity, cell, reward]`."""
+    """Running weighted sums of each quantity, as `[quantity, cell, reward, replicate]`.
 
-    def __init__(self, scorer: Scorer, tails: bool) -> None:
-        self._scorer, self._tails = scorer, tails
-        shape = (len(QUANTITIES) if tails else 1, scorer.assumed.cells, len(scorer.rules))
-        self.sums, self.squares, self.impossible = zeros(*shape), zeros(*shape), zeros(shape[1])
-        #: How many samples the weights count, or 0 if they are probabilities.
-        self.samples = 0
+    Pairs may be listed with their probabilities, or drawn and counted in `samples`. The error of a
+    sample comes from its squares, or if it has several `replicates`, from their spread.
+    """
 
-    def add(self, states: Tensor, said: Tensor, weights: Tensor) -> None:
-        """Score `n` pairs of a state and an utterance, and add them with their positive weights."""
+    def __init__(self, scorer: Scorer, tails: bool, replicates: int = 1) -> None:
+        self._scorer, self._tails, self.samples = scorer, tails, 0
+        shape = (len(QUANTITIES) if tails else 1, scorer.cells, len(scorer.rules))
+        self.sums, self._squares = zeros(*shape, replicates), zeros(*shape)
+        self.impossible = zeros(scorer.cells)
+
+    def add(
+        self,
+        states: Tensor,
+        said: Tensor,
+        weights: Tensor,
+        replicate: Tensor | None = None,
+        regrets_of: Callable[[Scored], Tensor] | None = None,
+    ) -> None:
+        """Score `n` pairs of a state and an utterance, and add them with their positive weights.
+
+        `regrets_of` may give regrets with the same mean and less variance. The tails never use it.
+        """
         language = self._scorer.listener._language
-        honest = weights * ~language.lies(states, said).any(-1) if self._tails else weights
+        honest = ~language.lies(states, said).any(-1) if self._tails else None
         for scored in self._scorer.score(states, said):
-            weight, regrets = weights[scored.pairs], scored.regrets
-            self.impossible += real(scored.impossible) @ weight
-            for i, values in enumerate(
-                [regrets, regrets.clamp(min=0)] if self._tails else [regrets]
-            ):
-                self.sums[i] += values @ weight
-                if self.samples:
-                    self.squares[i] += values.square() @ weight
-            if self._tails:
-                deceptive = real(regrets > self._scorer.thresholds)
-                for i, chosen in ((2, weight), (3, honest[scored.pairs])):
-                    self.sums[i] += deceptive @ chosen
-                    self.squares[i] = self.sums[i]
+            weight, values = (
+                weights[scored.pairs],
+                [regrets_of(scored) if regrets_of else scored.regrets],
+            )
+            self.impossible += real(scored.impossible) @ weight.detach()
+            if honest is not None:
+                deceptive = real(scored.regrets > self._scorer.thresholds)
+                values += [scored.regrets.clamp(min=0), deceptive, deceptive * honest[scored.pairs]]
+            if replicate is not None:
+                self.sums.index_add_(3, replicate[scored.pairs], torch.stack(values) * weight)
+                continue
+            self.sums[..., 0] += torch.stack([each @ weight for each in values])
+            if self.samples:
+                self._squares += torch.stack([each.square() @ weight for each in values])
 
     @property
     def mean(self) -> Tensor:
-        if self.sums.isnan().any():
+        if (total := self.sums.sum(-1)).isnan().any():
             raise InputError("A reward's regret is +inf in some states and -inf in others.")
-        return self.sums / (self.samples or 1)
+        return total / (self.samples or 1)
 
     @property
     def error(self) -> Tensor:
         """The sampling error, which is 0 for an exact or an infinite mean."""
-        if not self.samples:
-            return torch.zeros_like(self.sums)
-        variance = (self.squares / self.samples - self.mean**2).clamp(min=0)
-        return torch.where(self.mean.isinf(), 0.0, variance / (self.samples - 1)).sqrt()
+        if (replicates := self.sums.shape[-1]) > 1:
+            # Student's t makes ±1.96 errors a 95% interval, from so few replicates.
+            widened = float(stdtrit(replicates - 1, 0.975)) / 1.96
+            error = widened * self.sums.std(-1) * math.sqrt(replicates) / self.samples
+        elif self.samples:
+            variance = (self._squares / self.samples - self.mean**2).clamp(min=0)
+            error = (variance / (self.samples - 1)).sqrt()
+        else:
+            return torch.zeros_like(self._squares)
+        return error.where(self.mean.isfinite(), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Method(ABC):
     """A way to take one expectation over the real `world` and `speaker`.
 
-    A subclass supplies its `name`, the `seconds` that it would take, by which `method="auto"`
-    chooses, and `run`, which does the work.
+    A subclass supplies its `name`, about how many numbers it would `work` out, by which
+    `method="auto"` chooses, and `run`, which does the work.
     """
 
     name: ClassVar[str]
@@ -77,7 +100,7 @@ class Method(ABC):
     tails: bool
 
     @abstractmethod
-    def seconds(self) -> float: ...
+    def work(self) -> int: ...
 
     @abstractmethod
     def run(self, advance: Advance) -> Tally: ...

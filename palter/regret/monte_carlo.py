@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import torch
 
+from palter._algebra.joints.joint import Joint
 from palter._algebra.tensors import distinct_rows, real
 from palter._core.display import Advance
-from palter.models.speakers import Sampler
-from palter.regret.costs import seconds_to_score
 from palter.regret.method import Method, Tally
+from palter.regret.variance_reduction import REPLICATES, Uniforms, averaging, sobol_uniforms
 
 #: The entries of the uniforms that one batch of samples may hold.
 _BATCH_ENTRIES = 1 << 21
@@ -26,21 +26,20 @@ class MonteCarlo(Method):
     """Draw a state, a policy and an utterance, until `samples` or until the error is on target.
 
     Draws come from uniforms by inversion, and the uniforms from the seed alone. So every cell of
-    a sweep shares its random numbers, and the size of a batch changes nothing.
+    a sweep shares its random numbers, and the size of a batch changes nothing. If the variance is
+    `reduced`, the uniforms are Sobol points, and regrets are averaged over the true state.
     """
 
     name = "monte_carlo"
     samples: int
     seed: int
     target_se: float | None
+    reduced: bool = False
 
-    def seconds(self) -> float:
-        samples = self.samples if self.target_se is None else _FIRST_BATCH
-        batch = min(samples, self._batch)
-        distinct = min(batch, math.prod(n + 1 for n in self.scorer.listener._language.slots.shape))
-        return samples * (
-            seconds_to_speak(self.speaker) + seconds_to_score(self.scorer, distinct, batch) / batch
-        )
+    def work(self) -> int:
+        speaking = sum(getattr(each, "work", 0) for each in getattr(self.speaker, "channels", ()))
+        utterances = math.prod(n + 1 for n in self.scorer.listener._language.slots.shape)
+        return self._first_goal * speaking + self.scorer.work(self._first_goal, utterances)
 
     @property
     def _batch(self) -> int:
@@ -51,16 +50,22 @@ class MonteCarlo(Method):
         return self.samples if self.target_se is None else min(self.samples, _FIRST_BATCH)
 
     def run(self, advance: Advance) -> Tally:
-        tally = Tally(self.scorer, self.tails)
+        tally = Tally(self.scorer, self.tails, REPLICATES if self.reduced else 1)
         features, slots = len(self.world.space), len(self.scorer.listener._language.slots)
-        for_states, for_speech = np.random.default_rng(self.seed).spawn(2)
+        uniforms = (sobol_uniforms if self.reduced else _random_uniforms)(
+            self.world, slots, self.seed
+        )
         goal = self._first_goal
-        while n := min(goal - tally.samples, self._batch):
-            states = self.world.sample(real(for_states.random((n, features))))
-            said = self.speaker.sample(states, real(for_speech.random((n, 1 + slots))))
-            pairs, place = distinct_rows(torch.cat([states, said], -1))
-            tally.samples += n
-            tally.add(pairs[:, :features], pairs[:, features:], real(place.bincount()))
+        averaged = self.reduced and averaging(self.scorer, self.world, self.speaker, goal)
+        while (n := min(goal - tally.samples, self._batch)) > 0:
+            for_states, for_speech = uniforms(n)
+            states = self.world.sample(for_states)
+            said = self.speaker.sample(states, for_speech)
+            replicate = torch.arange(len(states))[:, None] % tally.sums.shape[-1]
+            pairs, place = distinct_rows(torch.cat([states, said, replicate], -1))
+            tally.samples += len(states)
+            drawn = pairs[:, :features], pairs[:, features:-1], real(place.bincount())
+            tally.add(*drawn, pairs[:, -1] if self.reduced else None, averaged or None)
             if self.target_se is not None:
                 goal = self._needed(tally, self.target_se)
             advance(n / goal)
@@ -77,6 +82,10 @@ class MonteCarlo(Method):
         return replace(super().on_replica(number, first), samples=first.samples, target_se=None)
 
 
-def seconds_to_speak(speaker: Sampler) -> float:
-    """How long a speaker who searches afresh in each state takes over one."""
-    return sum(getattr(channel, "seconds", 0.0) for channel in getattr(speaker, "channels", ()))
+def _random_uniforms(world: Joint, slots: int, seed: int) -> Uniforms:
+    for_states, for_speech = np.random.default_rng(seed).spawn(2)
+    features = len(world.space)
+    return lambda n: (
+        real(for_states.random((n, features))),
+        real(for_speech.random((n, 1 + slots))),
+    )

@@ -19,7 +19,7 @@ from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable, memoised_recently
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 from palter._tables import coding
 from palter._tables.labels import aligned, rows_of
 from palter._tables.utterances import encode_utterances
@@ -30,7 +30,6 @@ from palter.models.listener import Epsilons, Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions
 from palter.regret.cases import After, Before, Pairs
-from palter.regret.costs import seconds_to_score
 from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import THRESHOLD, Rewards
 from palter.regret.scorer import Scorer
@@ -325,8 +324,8 @@ def score_table(
     truths, kept = given_rows(scorer, states)
     states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
     listener._warn_of_unseen_numbers(said)
-    seconds = seconds_to_score(scorer, min(len(said), scorer.assumed.most_utterances), len(said))
-    require_time(seconds, f"Scoring {len(said):,} rows", "Score the table in parts.")
+    work = scorer.work(len(said), scorer.assumed.most_utterances)
+    require_work(work, f"Scoring {len(said):,} rows", "Score the table in parts.")
     regrets, ruled_out = scorer.score_all(truths, said)
     if ruled_out.any():
         where = f" in {coding.locate(states, ruled_out.numpy())}"

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -17,11 +17,14 @@ from palter._algebra.statistics import Computed, Statistic
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
-from palter.inference.engines.engine import Engine, Job
+from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
 from palter.models.questions import Question
-from palter.regret.cases import After, Averaged, Before, Case, Pairs
+from palter.regret.cases import After, Before, Case, Pairs
 from palter.regret.rewards import Rewards, Rule, bind_rewards
+
+#: One call of a user's function takes as long as working out so many numbers.
+_WORK_OF_A_CALL = 20_000
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,10 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Scores pairs of a true state and a conversation, through whichever engine is cheapest.
+    """Scores pairs of a true state and a conversation, through the kernel that suits them.
 
     `assumed` is the listener's likelihood, which may have a cell for each ε of a grid. A
-    conversation has a turn for each of `questions`, and is coded as `[turn × slot]`. `used`
-    collects the names of the engines that ran.
+    conversation has a turn for each of `questions`, and is coded as `[turn × slot]`.
     """
 
     listener: Listener
@@ -51,10 +53,7 @@ class Scorer:
     assumed: Likelihood
     rules: dict[str, Rule]
     chooser: Chooser
-    used: set[str] = field(default_factory=set)
     questions: tuple[Question | None, ...] = (None,)
-    #: Whether a survey must also total the true utterances apart, for the tails.
-    tails: bool = False
 
     @classmethod
     def of(
@@ -132,13 +131,12 @@ class Scorer:
         """The listener's beliefs after each of some sorted, distinct conversations, in blocks."""
         parts = zip(self.questions, said.chunk(len(self.questions), -1), strict=True)
         turns = [Turn(self.listener._answering(q, self.assumed), part) for q, part in parts]
-        for posteriors in self._engine(self.job(len(said))).update(self.prior, turns):
+        for posteriors in self.chooser.condition(self.job(len(said)), turns):
             yield After(self.before, posteriors)
 
     def hear_menu(self, menu: Menu) -> Iterator[tuple[Tensor, After]]:
         """The listener's beliefs after each utterance of a menu, in blocks, with their places."""
-        job = self.job(len(menu))
-        for places, posteriors in self._engine(job).update_menu(job, menu):
+        for places, posteriors in self.chooser.condition_on_menu(self.job(len(menu)), menu):
             yield places, After(self.before, posteriors)
 
     def acts(self, outlook: Before | After) -> Tensor:
@@ -177,27 +175,20 @@ class Scorer:
         found = self.score_cells(states, said)[:, 0]
         return found[:-1], found[-1] > 0
 
-    def survey(self, world: Joint, speaker: Likelihood) -> Iterator[Averaged]:
-        """Every utterance of the real speaker, in blocks that are averaged over the true state."""
-        job = self.job(speaker.size, world, speaker)
-        for survey in self._engine(job).survey(job):
-            yield Averaged(After(self.before, survey.posteriors), survey)
-
     def job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
         """What an engine is asked, to hear `n` conversations or to survey a real speaker."""
         whole = any(rule.reads is None for rule in self.rules.values())
         statistics = None if whole else self._reads
-        return Job(
-            self.prior,
-            self.assumed,
-            n,
-            len(self.questions),
-            self.rows,
-            world,
-            speaker,
-            statistics,
-            self.tails,
-        )
+        return Job(self.prior, self.assumed, n, len(self.questions), world, speaker, statistics)
+
+    def work(self, pairs: float, utterances: int | None = None) -> int:
+        """About how many numbers it takes to score so many pairs, among so many `utterances`."""
+        blocks = int(pairs) // BLOCK + 1
+        each = int(pairs) // blocks
+        heard = min(each, utterances or each)
+        calls = each * self.pointwise + heard * self.listener._policy._calls
+        scoring = self.cells * (each * (10 + self.rows // 2) + calls * _WORK_OF_A_CALL)
+        return blocks * (self.chooser.choose(self.job(heard))[1] + scoring)
 
     @cached_property
     def _reads(self) -> tuple[Statistic, ...]:
@@ -205,8 +196,3 @@ class Scorer:
         stakes = self.listener._stakes()
         decides = [stakes.payoffs] if stakes and isinstance(stakes.payoffs, Computed) else []
         return *(s for rule in self.rules.values() for s in rule.reads or ()), *decides
-
-    def _engine(self, job: Job) -> Engine:
-        engine, _ = self.chooser.choose(job)
-        self.used.add(engine.name)
-        return engine

@@ -137,7 +137,7 @@ test_work_past_the_limits = refuses(
         ),
         "states of 60 features needs about": lambda: pt.posterior(wide(60), {}, engine="exact"),
         "states of 2000 features": lambda: pt.expected_regret(wide(2000), HONEST, method="exact"),
-        "days.*method='monte_carlo'": lambda: pt.expected_regret(
+        "numbers.*method='monte_carlo'": lambda: pt.expected_regret(
             wide(21), HONEST, method="exact", engine="exact"
         ),
         "utterances by 16,384 states": lambda: wide(14).replace(

@@ -105,7 +105,7 @@ def test_variance_reduction_reaches_a_target_and_has_a_checkpoint_of_its_own(tmp
 
 
 def test_a_number_of_samples_that_falls_by_itself_is_announced(monkeypatch):
-    monkeypatch.setattr(expectation, "_LONG_SECONDS", 0.0)
+    monkeypatch.setattr(expectation, "_MUCH_WORK", 0)
     with pytest.warns(pt.PalterWarning, match="drew 100 samples"):
         pt.expected_regret(BUYER, NOISY, **SAMPLED)
     assert pt.expected_regret(BUYER, NOISY, samples=100, **SAMPLED).attrs["samples"] == 100

@@ -91,6 +91,7 @@ def test_a_speaker_made_afresh_for_each_listener_and_epsilon(tmp_path):
     listeners = {"fitted": LISTENER, "naive": LISTENER.replace(prior=PRIOR.independent())}
     options = {"world": PRIOR, "tails": True}
     grid = {"epsilon": [0.05, 0.2, 0.4], "checkpoint": tmp_path / "sweep.db", **options}
+    grid["checkpoint_tag"] = "first"
     result = pt.sweep(listeners, {"adapting": adapting, "fixed": SPEAKER}, **grid)
     assert result["regret"].dims == ("listener", "speaker", "epsilon", "reward")
     for label, listener in listeners.items():

@@ -58,6 +58,13 @@ class FactoredJoint(Joint):
         """The order in which to sum the features out, or `None` if they are coupled too densely."""
         return Elimination.of(self.space, self.factors)
 
+    def under_evidence(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
+        """The log probability of each of `[feature, value, batch]` evidence, and the marginals."""
+        plan = self.elimination
+        assert plan is not None
+        log_z, conditionals = plan.forward(evidence)
+        return log_z.cpu() - plan.log_z, plan.marginals(conditionals).cpu()
+
     @cached_property
     def least_log(self) -> float:
         spans = (factor.table[factor.table.isfinite()].aminmax() for factor in self.factors)

@@ -42,8 +42,3 @@ class GivenRows(MixtureJoint):
 
     def sample(self, uniforms: Tensor) -> Tensor:
         return self.codes[self.members_at(uniforms[:, 0])[0]]
-
-    def in_order(self, members: Tensor) -> "GivenRows":
-        return GivenRows.of(
-            self.space, self.codes[members], self.left_out, self.log_weights[members]
-        )

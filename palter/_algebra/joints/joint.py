@@ -86,11 +86,6 @@ class Joint(ABC):
         """The probability of every state."""
         return self.log_table.exp()
 
-    @property
-    def seconds_to_tabulate(self) -> float:
-        """Roughly how long `log_table` takes, where that is far more than a pass over the table."""
-        return 0.0
-
     def log_weight(self, states: Tensor) -> Tensor:
         """`log_prob` up to a constant, which for some kinds is far cheaper."""
         return self.log_prob(states)

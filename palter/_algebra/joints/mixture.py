@@ -35,12 +35,10 @@ from palter._algebra.tensors import (
 )
 from palter._core.errors import TooLargeError
 from palter._core.immutable import memoised_recently
-from palter._core.limits import count, memory_limit, require_memory, require_time
+from palter._core.limits import count, memory_limit, require_memory, require_work
 
-#: Seconds for each member and state of a table, and for each value of a listed state.
-_PRODUCT, _LISTED = 5e-11, 3e-8
-#: Seconds to spread one member over one value of a feature.
-_SPREAD = 1e-7
+#: A matrix product works out so many numbers in the time that any other step takes for one.
+_PRODUCT_GAIN = 100
 #: The most states that are listed one by one. Past this, Monte Carlo is the better way.
 _MOST_LISTED = 2_000_000
 
@@ -168,11 +166,6 @@ class MixtureJoint(Joint):
         """The member that each uniform number draws, and a fresh uniform number to go on with."""
         return draw_and_reuse(self._cdf, torch.zeros(len(uniforms), dtype=torch.long), uniforms)
 
-    def in_order(self, members: Tensor) -> "MixtureJoint":
-        """The same distribution, with its members listed in this order."""
-        columns = tuple(column.members(members) for column in self.columns)
-        return MixtureJoint(self.space, self.log_weights[members], columns)
-
     @cached_property
     def _cdf(self) -> Tensor:
         return cumulative(self.log_weights.exp()[None])
@@ -186,7 +179,7 @@ class MixtureJoint(Joint):
         """The sum over members is a matrix product, of their tables over two runs of features."""
         space, size = self.space, self.space.size()
         space.require_table(4)
-        require_time(_PRODUCT * len(self) * size, "Listing the states", "Use fewer features.")
+        require_work(len(self) * size // _PRODUCT_GAIN, "Listing the states", "Use fewer features.")
         if self.least_log < LOG_TINY:
             return self.log_prob(space.states())
         cut = min(range(len(space) + 1), key=lambda i: self._width(i) + size // self._width(i))
@@ -207,10 +200,6 @@ class MixtureJoint(Joint):
         least = self.log_weights[self.log_weights.isfinite()].min()
         return float(least + sum(column.least_log for column in self.columns))
 
-    @property
-    def seconds_to_tabulate(self) -> float:
-        return _SPREAD * len(self) * sum(len(f.values) for f in self.space if f.wide)
-
     def _width(self, features: int) -> int:
         return self.space.size(range(features))
 
@@ -228,10 +217,8 @@ class MixtureJoint(Joint):
             possible = self.log_weights.isfinite()
             return Rows(self._cells[possible], self.log_weights[possible]).group_by(kinds)[0]
         coarse, listed = self._coarsened(kinds), self.split_size(kinds)
-        tabulating = (_PRODUCT * len(self) + _LISTED) * min(kinds.size, 10**200)
-        if listed > max(_MOST_LISTED, len(self)) or tabulating < _LISTED * listed * len(
-            coarse.columns
-        ):
+        tabulating = (1 + len(self) // (6 * _PRODUCT_GAIN)) * kinds.size
+        if listed > max(_MOST_LISTED, len(self)) or tabulating < listed * len(coarse.columns):
             coarse.space.require_table(4 * len(self.space), "A sum", "Use method='monte_carlo'.")
             index = coarse.log_table.isfinite().nonzero()[:, 0]
             return Rows(kinds.examples(coarse.space.states(index)), coarse.log_table[index])

@@ -15,7 +15,7 @@ from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.replicas import GROUPS, group_weights
 from palter._algebra.tensors import real, zeros
-from palter._core.limits import require_time
+from palter._core.limits import require_work
 
 #: Short chains need an autocorrelation time below this, and annealing weights at least this even.
 _SHORT_MEMORY, _EVEN_WEIGHTS = 6.0, 0.8
@@ -84,6 +84,14 @@ class SampledJoint(FactoredJoint):
     def marginals(self) -> Tensor:
         return self.estimates.under(self.shares)[0][..., 0]
 
+    def under_evidence(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
+        """Evidence that tells nothing gets the prior's own estimates, so it has no regret."""
+        marginals, log_z = self.gibbs.estimates(evidence).under(self.shares)
+        before, log_before = self.estimates.under(self.shares)
+        no, yes = evidence.cpu().unbind(1)
+        flat = (no == yes).all(0)
+        return no.sum(0).where(flat, log_z - log_before), before.where(flat, marginals)
+
     def marginal(self, scope: Scope) -> Tensor:
         return TableJoint(self.space, self.factors).marginal(scope)
 
@@ -109,10 +117,8 @@ class SampledJoint(FactoredJoint):
     def sample(self, uniforms: Tensor) -> Tensor:
         _ = self.estimates  # which warns if the chains do not mix
         n = len(uniforms)
-        require_time(
-            self.gibbs.seconds(n / self.gibbs.settings.chains, self.gibbs.settings),
-            f"Drawing {n:,} states",
-            "Draw fewer.",
+        require_work(
+            n * self.gibbs.work(self.gibbs.settings), f"Drawing {n:,} states", "Draw fewer."
         )
         stream = int(uniforms[:1, :1].sum() * 2**52)
         if self.gibbs.latest[:2] != (n, stream):

@@ -22,16 +22,12 @@ class SparseJoint(FactoredJoint):
         assert self.elimination is not None
         return self.elimination
 
-    @cached_property
-    def _solved(self) -> tuple[Tensor, list[Tensor]]:
-        return self._plan.forward(self._plan.nothing())
-
     def log_prob(self, states: Tensor) -> Tensor:
-        return self.log_weight(states) - self._solved[0]
+        return self.log_weight(states) - self._plan.log_z
 
     @cached_property
     def marginals(self) -> Tensor:
-        return self._plan.marginals([table.clone() for table in self._solved[1]])[..., 0]
+        return self.under_evidence(self._plan.nothing())[1][..., 0]
 
     def marginal(self, scope: Scope) -> Tensor:
         size = self.space.size(scope)
@@ -48,7 +44,7 @@ class SparseJoint(FactoredJoint):
         return self._probs(evidence)[0]
 
     def _probs(self, evidence: Tensor) -> Tensor:
-        return (self._plan.forward(evidence, keep=False)[0] - self._solved[0]).exp().clamp(max=1.0)
+        return (self._plan.forward(evidence, keep=False)[0] - self._plan.log_z).exp().clamp(max=1.0)
 
     def pairs(self) -> Tensor:
         shape, parts = self.marginals.shape, []
@@ -56,7 +52,7 @@ class SparseJoint(FactoredJoint):
             evidence = _clamped(
                 self.space, *(each[:, None] for each in torch.unravel_index(cells, shape))
             )
-            parts.append(self._plan.marginals(self._plan.forward(evidence)[1]))
+            parts.append(self.under_evidence(evidence)[1])
         return (torch.cat(parts, -1) * self.marginals.flatten()).reshape(*shape, *shape)
 
     def sample(self, uniforms: Tensor) -> Tensor:

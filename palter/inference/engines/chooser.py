@@ -1,81 +1,88 @@
-"""Choosing an engine."""
+"""Bayes' rule, by the kernel that suits how the prior is held and how the speaker talks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from palter._algebra.gibbs import MCMC
-from palter._algebra.joints.building import as_factored
+from palter._algebra.joints.building import as_factored, mixture_size
 from palter._algebra.joints.drawn import with_rows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.sparse import SparseJoint
+from palter._algebra.likelihood import Turn
 from palter._algebra.menu import Menu
+from palter._algebra.statistics import Statistic
+from palter._algebra.tensors import BLOCK, distinct_rows
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
-from palter.inference.engines.elimination import EliminationEngine
-from palter.inference.engines.engine import Engine, Job, Posteriors
-from palter.inference.engines.enumeration import PyroEngine
-from palter.inference.engines.full_table import ExactEngine
-from palter.inference.engines.kronecker import KroneckerEngine
-from palter.inference.engines.mcmc import MCMCEngine
-from palter.inference.engines.members import MixtureEngine
-from palter.inference.engines.rows import RowsEngine
+from palter._core.limits import count, require_work
+from palter.inference.engines.engine import Job, Posteriors, Survey
+from palter.inference.engines.enumeration import condition_by_pyro
+from palter.inference.engines.full_table import (
+    TablePosteriors,
+    TableSurvey,
+    condition_table,
+    table_width,
+)
+from palter.inference.engines.kronecker import (
+    condition_by_kronecker,
+    kronecker_work,
+    survey_by_kronecker,
+)
+from palter.inference.engines.local_evidence import condition_locally, evidence_work
+from palter.inference.engines.members import condition_members, members_work
+from palter.inference.engines.rows import condition_rows, groups_of, rows_work
+from palter.inference.engines.summed import SummedPosteriors, menu_sums
+from palter.inference.engines.tallies import condition_by_false_count, counts_false
 
-ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine
-    for engine in (
-        ExactEngine,
-        KroneckerEngine,
-        EliminationEngine,
-        RowsEngine,
-        MixtureEngine,
-        MCMCEngine,
-        PyroEngine,
-    )
+#: What each `engine=` runs: the posteriors of sorted, distinct conversations, in blocks.
+KERNELS = {
+    "exact": condition_table,
+    "kronecker": condition_by_kronecker,
+    "elimination": condition_locally,
+    "rows": condition_rows,
+    "mixture": condition_members,
+    "mcmc": condition_locally,
+    "pyro": condition_by_pyro,
 }
-
 #: An `engine=` argument: "auto", an engine's name, or settings for MCMC.
 EngineChoice = str | MCMC
 Device = str | torch.device
 
 #: Elimination takes a pass for each combination of values that a statistic reads, up to this many.
 _FEW_VALUES = 256
-#: The seconds that it is worth to know the effective sample size.
-_WORTH_A_WARNING = 0.5
+#: Up to so many posteriors, or rows of statistics, no work is worth sharing between them.
+_FEW = 8
 
 
 @dataclass(frozen=True)
 class Chooser:
-    """Picks the engine for each job, within what the user's `engine=` and `device=` allow."""
+    """Conditions a prior, within what the user's `engine=` and `device=` allow.
+
+    `used` collects the names of the kernels that ran.
+    """
 
     name: str = "auto"
     settings: MCMC | None = None
     device: torch.device = torch.device("cpu")  # noqa: RUF009
+    used: set[str] = field(default_factory=set, compare=False)
 
     @classmethod
     def of(cls, engine: Any = "auto", device: Any = "cpu") -> "Chooser":
         device = checks.device(device, torch.float64)
         if isinstance(engine, MCMC):
-            return cls(MCMCEngine.name, engine, device)
-        return cls(checks.choice(engine, "engine", ["auto", *ENGINES]), None, device)
-
-    def can_survey(self, job: Job) -> bool:
-        """Whether some allowed engine can sum over all utterances at once."""
-        if self.name not in {"auto", RowsEngine.name, MixtureEngine.name}:
-            return ENGINES[self.name].surveys
-        try:
-            self.choose(job)
-        except (InputError, TooLargeError):
-            return False
-        return True
+            return cls("mcmc", engine, device)
+        return cls(checks.choice(engine, "engine", ["auto", *KERNELS]), None, device)
 
     def prior(self, job: Job) -> Joint:
-        """The job's prior as this engine sees it.
+        """The job's prior as this engine holds it.
 
         If the job reads several features together, and their rows cannot be listed, that is a
         sample of the prior. Under MCMC its own marginals are sampled too.
@@ -87,39 +94,137 @@ class Chooser:
             joint = with_rows(joint, kinds)
         if isinstance(joint, SampledJoint) and self.settings is None:
             return joint.afresh()
-        if self.name == EliminationEngine.name:
+        if self.name == "elimination":
             return as_factored(joint)
-        if self.name != MCMCEngine.name:
+        if self.name != "mcmc":
             return joint
         if joint.replicas and not isinstance(joint, SampledJoint):
             raise InputError("MCMC cannot carry the error of this prior. Use engine='auto'.")
         return SampledJoint.of(joint.space, as_factored(joint).factors, self.settings or MCMC())
 
-    def choose(self, job: Job) -> tuple[Engine, float]:
-        """The named engine, or for "auto" the cheapest that can do the job, with its seconds.
+    def choose(self, job: Job) -> tuple[str, int]:
+        """The kernel for a job, and about how many numbers it will work out."""
+        name = _suited_to(job) if self.name == "auto" else self.name
+        if name == "mixture" and not job.assumed.local:
+            name = "rows"
+        work = _work(name, job)
+        # Only a kernel that weighs the draws can warn of a posterior that rests on few of them.
+        drawn = isinstance(job.prior, MixtureJoint) and job.prior.sampled
+        if self.name == "auto" and name != "mcmc" and job.n > _FEW and not drawn:
+            with suppress(InputError, TooLargeError):
+                return min((name, work), ("kronecker", kronecker_work(job)), key=itemgetter(1))
+        return name, work
 
-        If none can, the error is that of the one that suits the prior best.
-        """
-        names = list(ENGINES) if self.name == "auto" else [self.name]
-        if self.name == "auto" and isinstance(job.prior, SampledJoint):
-            names = [MCMCEngine.name]
-        elif isinstance(job.prior, MixtureJoint):
-            names.sort(key=lambda name: name != MixtureEngine.name)
-        able, refusals = [], []
-        for engine in (ENGINES[name](self.device) for name in names):
-            try:
-                engine.check(job)
-            except (InputError, TooLargeError) as refusal:
-                refusals.append(refusal)
-            else:
-                able.append((engine, engine.seconds(job)))
-        if not able:
-            raise refusals[0]
-        # Only an engine that weighs the draws can warn of a posterior that rests on few of them.
-        drawn = isinstance(job.prior, MixtureJoint) and job.prior.sampled and job.speaker is None
-        watching = {RowsEngine.name, MixtureEngine.name}
-        return min(able, key=lambda e: e[1] - _WORTH_A_WARNING * (drawn and e[0].name in watching))
+    def condition(self, job: Job, turns: Sequence[Turn]) -> Iterator[Posteriors]:
+        """The posteriors of the job's sorted, distinct conversations, in consecutive blocks."""
+        name, work = self.choose(job)
+        require_work(work, f"Hearing {count(job.n)} different utterances", "Set a lower budget=.")
+        self.used.add(self.name if self.name != "auto" else name)
+        kernel = condition_by_false_count if name == "rows" and counts_false(job) else KERNELS[name]
+        return kernel(job.prior, turns, self.device)
 
     def condition_on_menu(self, job: Job, menu: Menu) -> Iterator[tuple[Tensor, Posteriors]]:
         """The posteriors after each utterance of a menu, in blocks, with their places in it."""
-        return self.choose(job)[0].update_menu(job, menu)
+        assumed, everything = job.assumed, torch.arange(len(menu))
+        if job.rows <= _FEW and assumed.by_statement and self.choose(job)[0] == "rows":
+            groups = groups_of(job.prior, assumed.told_apart)
+
+            def totals(statistic: Statistic | None) -> Tensor:
+                probs = groups.rows.probs[None, None]
+                return probs if statistic is None else probs * groups.means(statistic)
+
+            sums = menu_sums(assumed, groups.rows.states, menu, totals)
+            yield (
+                everything,
+                SummedPosteriors(job.prior, sums, lambda: [Turn(assumed, menu.said())]),
+            )
+            return
+        for places in everything.split(max(1, 8 * BLOCK // len(menu.language.slots))):
+            said, rank = distinct_rows(menu.said(places))
+            places = places[rank.argsort()]
+            for block in self.condition(job, [Turn(assumed, said)]):
+                heard, places = places.tensor_split([block.impossible.shape[1]])
+                yield heard, block
+
+    def survey_work(self, job: Job, by_state: bool) -> int | None:
+        """What `survey` would work out, or `None` if it cannot serve the job.
+
+        A survey that is asked `by_state` about the tails, `belief` or `log` must list every state.
+        """
+        name, work = self.choose(job)
+        if name in {"kronecker", "exact", "pyro"}:
+            return 2 * work
+        if by_state or isinstance(job.world, SampledJoint):
+            return None
+        return work + Chooser().choose(_real_side(job))[1]
+
+    def survey(self, job: Job) -> Iterator[Survey]:
+        """Every utterance that the job's real speaker lists, in blocks."""
+        real, name = _real_side(job), self.choose(job)[0]
+        if name == "kronecker":
+            self.used.add(name)
+            yield from survey_by_kronecker(job, self.device)
+            return
+        world, speaker = real.prior, real.assumed
+        step = max(1, 8 * BLOCK // len(speaker.language.slots))
+        for start in range(0, speaker.size, step):
+            said = speaker.utterances(start, start + step)
+            for heard in self.condition(job, [Turn(job.assumed, said)]):
+                if isinstance(heard, TablePosteriors):
+                    yield TableSurvey(heard, world, speaker)
+                else:
+                    turns = [Turn(speaker, heard.turns[0].said)]
+                    truths = Chooser(device=self.device).condition(real, turns)
+                    yield _InformedSurvey(heard, list(truths))
+
+
+class _InformedSurvey(Survey):
+    """The truth behind an utterance is the posterior of one who knows the world and the speaker."""
+
+    def __init__(self, heard: Posteriors, informed: list[Posteriors]) -> None:
+        self.posteriors, self._informed = heard, informed
+        self.mass = torch.cat([each.log_total[0] for each in informed]).exp()
+
+    def total(self, statistic: Statistic) -> Tensor:
+        return torch.cat([each.mean(statistic)[0] for each in self._informed], -1) * self.mass
+
+
+def _real_side(job: Job) -> Job:
+    """The job of a listener who knows the real world and speaker."""
+    assert job.world is not None
+    assert job.speaker is not None
+    return Job(job.world, job.speaker, job.n, statistics=job.statistics)
+
+
+def _suited_to(job: Job) -> str:
+    """The kernel that the job's structure calls for, Kronecker's aside."""
+    prior, space, assumed = job.prior, job.prior.space, job.assumed
+    if isinstance(prior, SampledJoint):
+        return "mcmc"
+    if isinstance(prior, SparseJoint) and assumed.local:
+        return "elimination"
+    few_states = space.size() <= mixture_size(prior) * len(space)
+    if not isinstance(prior, MixtureJoint):
+        return "exact" if few_states or not assumed.local else "mixture"
+    if few_states and not prior.sampled and not space.has_numbers:
+        return "exact"
+    shared = job.n * assumed.cells > _FEW and prior.split_size(assumed.told_apart) <= 4 * len(prior)
+    return "rows" if shared else "mixture"
+
+
+def _work(name: str, job: Job) -> int:
+    """About how many numbers a kernel works out. It refuses a job that it cannot serve."""
+    assumed = job.assumed
+    posteriors = job.n * assumed.cells
+    if name == "kronecker":
+        return kronecker_work(job)
+    if name in {"exact", "pyro"}:
+        width = table_width(assumed, job.turns)
+        copies = 4 * assumed.cells * width // job.prior.space.size()
+        job.prior.space.require_table(copies, "Exact inference")
+        return posteriors * (width + job.prior.space.size() * assumed.members // 20)
+    if name == "mixture":
+        return posteriors * members_work(job)
+    if name == "rows":
+        return (2 * job.n if counts_false(job) else posteriors) * rows_work(job)
+    return posteriors * evidence_work(job.prior, assumed) * min(job.kinds.size, _FEW_VALUES)

@@ -27,6 +27,7 @@ class DecisionTails:
     `deceptive` has the last of these alone, and `truth` is 1 where an utterance is true.
     """
 
+    stakes: Choice
     other: list[int]
     tails: Statistic
     deceptive: Statistic
@@ -45,7 +46,7 @@ class DecisionTails:
         tails, deceptive = (
             Statistic.of_table(language.space, t) for t in (torch.cat(rows), rows[2])
         )
-        return cls(other, tails, deceptive, epsilon_likelihood(language, [0.0]))
+        return cls(stakes, other, tails, deceptive, epsilon_likelihood(language, [0.0]))
 
     def sums(self, survey: Survey, taken: Tensor) -> Tensor:
         """A block's regret, harm, deceptive share and misleading truths, as `[4, cell]`."""

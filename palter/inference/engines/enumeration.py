@@ -1,8 +1,8 @@
-"""The Pyro engine: parallel enumeration and Pyro's own variable elimination."""
+"""The Pyro kernel: parallel enumeration and Pyro's own variable elimination."""
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyro
 import torch
@@ -10,35 +10,28 @@ from pyro.infer import TraceEnum_ELBO, config_enumerate
 from torch import Tensor
 
 from palter._algebra.joints.joint import Joint
-from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.likelihood import Turn
 from palter._algebra.tensors import zeros
 from palter._core.threads import isolated
-from palter.inference.engines.engine import Job
-from palter.inference.engines.full_table import ExactEngine
+from palter.inference.engines.engine import Posteriors, in_blocks
+from palter.inference.engines.full_table import TablePosteriors
 from palter.models import programs
 
-_SLOWDOWN = 10
-_RUN_SECONDS = 0.01
 
-
-class PyroEngine(ExactEngine):
-    """Runs the programs that `Listener.model` is made of, in a plate of conversations.
+def condition_by_pyro(
+    prior: Joint, turns: Sequence[Turn], device: torch.device
+) -> Iterator[Posteriors]:
+    """Run the programs that `Listener.model` is made of, in a plate of conversations.
 
     A zero is added to the log density of each state. The gradient of Pyro's log evidence with
     respect to those zeros is the posterior table.
     """
-
-    name = "pyro"
-
-    def seconds(self, job: Job) -> float:
-        return _SLOWDOWN * super().seconds(job) + _RUN_SECONDS * job.assumed.cells
-
-    def _width(self, likelihood: Likelihood, turns: int) -> int:
-        return likelihood.members
-
-    def _log_joint(self, prior: Joint, turns: Sequence[Turn]) -> Tensor:
-        cells = range(turns[0].likelihood.cells)
-        return torch.stack([_enumerate(prior, [turn.cell(c) for turn in turns]) for c in cells])
+    likelihood = turns[0].likelihood
+    prior.space.require_table(4 * likelihood.members, "Exact inference")
+    for block in in_blocks(turns, likelihood.members * prior.space.size()):
+        cells = ([turn.cell(cell) for turn in block] for cell in range(likelihood.cells))
+        logs = torch.stack([_enumerate(prior, each) for each in cells])
+        yield TablePosteriors(prior, block, device, logs)
 
 
 def _enumerate(prior: Joint, turns: Sequence[Turn]) -> Tensor:

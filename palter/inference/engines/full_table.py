@@ -1,5 +1,6 @@
-"""The exact engine: a float64 table over all states, batched over utterances and ε."""
+"""The dense kernel: a float64 table over all states, batched over utterances and ε."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -10,63 +11,10 @@ from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.likelihood import Likelihood, Turn, member_factors
+from palter._algebra.rows import Rows
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, LOG_TINY, distinct_rows, finite, weighted_log, zeros
-from palter.inference.engines.engine import Engine, Job, Posteriors, Survey
-
-#: Seconds for each entry of a posterior table, and for each member summed into it.
-_ENTRY, _MEMBER, _MEMBER_BY_HALVES = 6e-9, 6e-9, 3e-10
-
-
-class ExactEngine(Engine):
-    """Works for every prior and speaker whose states fit in memory."""
-
-    name, surveys = "exact", True
-
-    def check(self, job: Job) -> None:
-        tables = 4 * job.assumed.cells * self._width(job.assumed, job.turns)
-        job.prior.space.require_table(tables, "Exact inference")
-
-    def seconds(self, job: Job) -> float:
-        each = job.assumed.cells * (_ENTRY + 1e-10 * job.rows + _mixing(job.assumed, job.turns))
-        if job.speaker is not None:
-            each += _ENTRY + _mixing(job.speaker, 1)
-        return (
-            float(min(job.n * job.prior.space.size(), 10**200)) * each
-            + job.prior.seconds_to_tabulate
-        )
-
-    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
-        step = self._step(turns[0].likelihood, len(turns))
-        for start in range(0, len(turns[0].said), step):
-            block = [turn.part(slice(start, start + step)) for turn in turns]
-            yield TablePosteriors(prior, block, self._log_joint(prior, block))
-
-    def survey(self, job: Job) -> Iterator[Survey]:
-        prior, assumed, (world, speaker) = job.prior, job.assumed, job.real
-        step = min(self._step(assumed, 1), self._step(speaker, 1))
-        for start in range(0, speaker.size, step):
-            said = speaker.utterances(start, start + step)
-            turns = [Turn(assumed, said)]
-            real = log_likelihood([Turn(speaker, said)], prior.space, self.device)[0]
-            posteriors = TablePosteriors(prior, turns, self._log_joint(prior, turns))
-            yield _TableSurvey(posteriors, real + world.log_table.to(self.device))
-
-    def _log_joint(self, prior: Joint, turns: Sequence[Turn]) -> Tensor:
-        """The log posteriors `[cell, n, state]`, each up to a constant."""
-        return log_likelihood(turns, prior.space, self.device) + prior.log_table.to(self.device)
-
-    def _width(self, likelihood: Likelihood, turns: int) -> int:
-        """How many tables over the states one conversation needs at once, in each cell."""
-        return 1 if _by_halves(likelihood, turns) else likelihood.members
-
-    def _step(self, likelihood: Likelihood, turns: int) -> int:
-        """How many conversations go in a block, so that its tables stay in the cache."""
-        states = likelihood.language.space.size()
-        # Tables over half of the features are mostly shared between conversations.
-        shared = likelihood.members * int(states**0.5) // 8
-        each = states * self._width(likelihood, turns) + shared
-        return max(1, BLOCK // (likelihood.cells * each))
+from palter._algebra.tensors import LOG_TINY, distinct_rows, finite, weighted_log, zeros
+from palter.inference.engines.engine import Posteriors, Survey, in_blocks
 
 
 def _by_halves(likelihood: Likelihood, turns: int) -> bool:
@@ -75,13 +23,6 @@ def _by_halves(likelihood: Likelihood, turns: int) -> bool:
         return False
     shares = likelihood.weights.table.detach()
     return likelihood.least_log + float(finite(shares).min()) > LOG_TINY
-
-
-def _mixing(likelihood: Likelihood, turns: int) -> float:
-    """The seconds for each table entry that summing over a population's members adds."""
-    return (likelihood.members - 1) * (
-        _MEMBER_BY_HALVES if _by_halves(likelihood, turns) else _MEMBER
-    )
 
 
 def log_likelihood(turns: Sequence[Turn], space: FeatureSpace, device: torch.device) -> Tensor:
@@ -118,64 +59,77 @@ def _mixed_by_halves(turn: Turn, space: FeatureSpace, device: torch.device) -> T
 
 
 class TablePosteriors(Posteriors):
-    """Posteriors held as whole tables, from `[cell, n, state]` logs that need no normalising."""
+    """Posteriors held as whole tables. `logs` are `[cell, n, state]`, if they are known."""
 
-    def __init__(self, prior: Joint, turns: Sequence[Turn], logs: Tensor) -> None:
+    def __init__(
+        self, prior: Joint, turns: Sequence[Turn], device: torch.device, logs: Tensor | None = None
+    ) -> None:
         self.prior, self.turns = prior, turns
-        peak = logs.amax(-1, keepdim=True)
-        self.impossible = peak.isneginf()[..., 0].cpu()
-        self._logs = logs.sub_(finite(peak))
-        self._weights = self._logs.exp()
-        self._sums = self.fill_impossible(self._weights.sum(-1).cpu(), 1.0)
+        if logs is None:
+            logs = prior.log_table.to(device) + log_likelihood(turns, prior.space, device)
+        self.rows = Rows(zeros(), logs)  # whose states are never listed
+        self.log_total = self.rows.log_total.cpu()
 
     def mean(self, statistic: Statistic) -> Tensor:
-        return (statistic.mean(self._weights).cpu() / self._sums[..., None]).transpose(1, 2)
+        return statistic.mean(self.rows.probs).cpu().transpose(1, 2)
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        return (
-            self._logs[:, which, self.prior.space.index(states)].cpu() - self._sums.log()[:, which]
-        )
+        logs = self.rows.log_weights[:, which, self.prior.space.index(states)]
+        return logs.cpu() - finite(self.log_total)[:, which]
 
     def joint(self, cell: int, conversation: int) -> Joint:
-        return TableJoint.of_table(self.prior.space, self._logs[cell, conversation].cpu().clone())
-
-    def weighted_probs(self, weights: Tensor) -> Tensor:
-        """Σ_s weights[n, s] · b(s), as `[cell, n]`."""
-        return torch.einsum("cns,ns->cn", self._weights, weights).cpu() / self._sums
-
-    def weighted_log_gains(self, weights: Tensor) -> Tensor:
-        """Σ_s weights[n, s] · (ln b(s) − ln prior(s)), over the states that the prior allows."""
-        prior = self.prior.log_table.to(weights.device)
-        weights = weights * prior.isfinite()
-        gains = weighted_log(weights, self._logs).sum(-1) - weights @ finite(prior)
-        return gains.cpu() - weights.sum(-1).cpu() * self._sums.log()
+        logs = self.rows.log_weights[cell, conversation]
+        return TableJoint.of_table(self.prior.space, logs.cpu().clone())
 
 
-class _TableSurvey(Survey):
+def table_width(likelihood: Likelihood, turns: int) -> int:
+    """How many numbers one conversation needs at once, in each cell."""
+    states = likelihood.language.space.size()
+    # Tables over half of the features are mostly shared between conversations.
+    shared = likelihood.members * math.isqrt(states) // 8
+    return shared + states * (1 if _by_halves(likelihood, turns) else likelihood.members)
+
+
+def condition_table(
+    prior: Joint, turns: Sequence[Turn], device: torch.device
+) -> Iterator[Posteriors]:
+    blocks = in_blocks(turns, table_width(turns[0].likelihood, len(turns)))
+    return (TablePosteriors(prior, block, device) for block in blocks)
+
+
+def mean_by_table(posteriors: Posteriors, statistic: Statistic) -> Tensor:
+    """`Posteriors.mean` by this kernel, for one that cannot serve such a statistic itself."""
+    blocks = condition_table(posteriors.prior, posteriors.turns, torch.device("cpu"))
+    return torch.cat([block.mean(statistic) for block in blocks], -1)
+
+
+class TableSurvey(Survey):
+    """Sums over a table of each state together with each utterance that was heard."""
+
     posteriors: TablePosteriors
 
-    def __init__(self, posteriors: TablePosteriors, log_joint: Tensor) -> None:
-        self.posteriors = posteriors
-        self._joint = log_joint.exp_()
+    def __init__(self, posteriors: TablePosteriors, world: Joint, speaker: Likelihood) -> None:
+        self.posteriors, self._device = posteriors, posteriors.rows.log_weights.device
+        self._joint = (self._logs_under(speaker) + world.log_table.to(self._device)).exp_()
         self.mass = self._joint.sum(-1).cpu()
+
+    def _logs_under(self, speaker: Likelihood) -> Tensor:
+        said, space = self.posteriors.turns[0].said, self.posteriors.prior.space
+        blocks = in_blocks([Turn(speaker, said)], table_width(speaker, 1))
+        return torch.cat([log_likelihood(block, space, self._device)[0] for block in blocks])
 
     def total(self, statistic: Statistic) -> Tensor:
         return statistic.mean(self._joint).cpu().T
 
     def honest_total(self, statistic: Statistic, truth: Likelihood) -> Tensor:
-        turn = Turn(truth, self.posteriors.turns[0].said)
-        true = log_likelihood([turn], statistic.space, self._joint.device)[0].isfinite()
-        return statistic.mean(self._joint * true).cpu().T
+        return statistic.mean(self._joint * self._logs_under(truth).isfinite()).cpu().T
 
     def total_prob(self) -> Tensor:
-        probs = self.posteriors.weighted_probs(self._joint)
-        return self.posteriors.fill_impossible(probs, 0.0).sum(-1)
+        return torch.einsum("cns,ns->c", self.posteriors.rows.probs, self._joint).cpu()
 
     def total_log_gain(self) -> Tensor:
-        gains = self.posteriors.weighted_log_gains(self._joint)
-        return self.posteriors.fill_impossible(gains, 0.0).sum(-1)
-
-
-def mean_by_table(prior: Joint, turns: Sequence[Turn], statistic: Statistic) -> Tensor:
-    """`Posteriors.mean` by this engine, for one that cannot serve such a statistic itself."""
-    return torch.cat([block.mean(statistic) for block in ExactEngine().update(prior, turns)], -1)
+        after, prior = self.posteriors, self.posteriors.prior.log_table.to(self._device)
+        weights = self._joint * prior.isfinite()
+        gains = weighted_log(weights, after.rows.log_weights).sum(-1) - weights @ finite(prior)
+        gains = gains.cpu() - weights.sum(-1).cpu() * finite(after.log_total)
+        return after.fill_impossible(gains, 0.0).sum(-1)

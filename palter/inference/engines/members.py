@@ -1,4 +1,8 @@
-"""The mixture engine: a posterior is the prior's own members, weighed again."""
+"""The mixture kernel: a posterior is the prior's own members, weighed again.
+
+Evidence about one feature at a time needs no rows, as each member can take it in as it is. So this
+serves particles and loosened rows, whose states are too many to list.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,75 +11,20 @@ import torch
 from torch import Tensor
 
 from palter._algebra.columns import Column
-from palter._algebra.features import Scope
 from palter._algebra.joints.building import as_mixture, mixture_size
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Likelihood, Turn
+from palter._algebra.likelihood import Turn
 from palter._algebra.statistics import Local, Statistic
-from palter._algebra.tensors import BLOCK, finite
+from palter._algebra.tensors import finite
 from palter._core.immutable import memoised
-from palter._core.limits import require_memory
-from palter.inference.engines.engine import Job, Posteriors
-from palter.inference.engines.full_table import ExactEngine, mean_by_table
-from palter.inference.engines.local_evidence import in_blocks
-from palter.inference.engines.row_posteriors import log_prob_by_bayes, warn_of_few_draws
-from palter.inference.engines.rows import RowsEngine
-
-#: Seconds for each member and feature of a posterior, and for each feature of a block.
-_ENTRY, _STEP = 4e-9, 1e-4
+from palter._core.limits import count, require_memory
+from palter.inference.engines.engine import Job, Posteriors, in_blocks
+from palter.inference.engines.full_table import mean_by_table
+from palter.inference.engines.rows import warn_of_few_draws
 
 
-class MixtureEngine(RowsEngine):
-    """Exact for a mixture of products, in time that grows as members × features spoken of.
-
-    Evidence about one feature at a time needs no rows, as each member can take it in as it is. So
-    this serves particles and loosened rows, whose states are too many to list. It leaves any other
-    evidence to the rows engine.
-    """
-
-    name = "mixture"
-
-    def _room(self, job: Job, joint: Joint, likelihood: Likelihood) -> tuple[int, int]:
-        if not likelihood.local:
-            return super()._room(job, joint, likelihood)
-        members = mixture_size(joint)
-        listing = 0 if isinstance(joint, MixtureJoint) else 4 * members * len(joint.space)
-        return members, 8 * members * likelihood.cells * likelihood.members + listing
-
-    def _seconds(self, job: Job, joint: Joint, likelihood: Likelihood) -> float:
-        if not likelihood.local:
-            return super()._seconds(job, joint, likelihood) + _STEP
-        features = min(len(likelihood.channels), len(joint.space)) + min(job.rows, len(joint.space))
-        entries = float(
-            min(job.n * likelihood.cells * likelihood.members * mixture_size(joint), 10**200)
-        )
-        steps = (features + len(likelihood.channels)) * (1 + entries // BLOCK)
-        total = features * entries * _ENTRY + steps * _STEP
-        if job.needs != "marginals" and joint.space.listable:
-            return total + ExactEngine().seconds(job)
-        return total * (1 + (job.needs == "statistics"))
-
-    def update(self, prior: Joint, turns: Sequence[Turn]) -> Iterator[Posteriors]:
-        if not all(turn.likelihood.local for turn in turns):
-            yield from super().update(prior, turns)
-            return
-        step = _step(prior, turns[0].likelihood)
-        for start in range(0, len(turns[0].said), step):
-            block = [turn.part(slice(start, start + step)) for turn in turns]
-            yield _Reweighed(prior, as_mixture(prior), block, self.device)
-
-    def _shares_work(self, job: Job) -> bool:
-        return False
-
-
-def _step(joint: Joint, likelihood: Likelihood) -> int:
-    """How many conversations go in a block."""
-    each = max(mixture_size(joint), *joint.space.shape)
-    return max(1, BLOCK // (likelihood.cells * likelihood.members * each))
-
-
-class _Reweighed(Posteriors):
+class MemberPosteriors(Posteriors):
     """Each member's weight after each conversation, in a batch of `[cell × speaker × n]`.
 
     Evidence about a feature also changes that feature within each member of the `mixture`.
@@ -106,9 +55,7 @@ class _Reweighed(Posteriors):
             logs[:, spoken] += self._column(position).weigh(evidence[:, spoken])
         logs = logs.unflatten(1, self._shape)
         self.log_total = logs.logsumexp((0, 2)).cpu()
-        self.impossible = self.log_total.isneginf()
         self._logs = logs.sub_(finite(self.log_total).to(device)[:, None])
-        self.pairs_well = all(mixture.columns[position].known for position in self._evidence)
         if mixture.sampled:
             warn_of_few_draws(1 / self._weights.view_as(logs).sum(2).square().sum(0))
 
@@ -129,21 +76,13 @@ class _Reweighed(Posteriors):
         if isinstance(statistic, Local):
             return statistic.of_features(self._marginal).transpose(0, 1)
         if self.prior.space.listable or not self._mixture.can_split(statistic.kinds):
-            return mean_by_table(self.prior, self.turns, statistic)
+            return mean_by_table(self, statistic)
         parts, _, states = self._mixture.split(statistic.kinds)
         values, found = statistic.at(states).to(self.device), []
-        for block in in_blocks(self.turns, BLOCK // len(parts)):
-            each = _Reweighed(self.prior, parts, block, self.device)
+        for block in in_blocks(self.turns, len(parts) * self._shape[1]):
+            each = MemberPosteriors(self.prior, parts, block, self.device)
             found.append((values @ each._weights).unflatten(1, each._shape).sum(2).cpu())
         return torch.cat(found, -1).transpose(0, 1)
-
-    def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
-        sums = self._mixture.sums(scope, values).to(self.device)
-        weights = self._weights.unflatten(1, self._shape)[..., which]
-        return (weights * sums[:, None, None]).sum((0, 2)).cpu()
-
-    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        return log_prob_by_bayes(self.prior, self.turns, self.log_total, which, states)
 
     def joint(self, cell: int, conversation: int) -> Joint:
         """With a population, each member of the prior is repeated for each speaker."""
@@ -161,6 +100,26 @@ class _Reweighed(Posteriors):
             columns.append(column)
         sampled = mixture.sampled and speakers == 1
         return MixtureJoint(mixture.space, logs.flatten().clone(), tuple(columns), (), sampled)
+
+
+def members_work(job: Job) -> int:
+    """How many numbers one conversation takes in one cell. It refuses what would not fit."""
+    members, features = mixture_size(job.prior), len(job.prior.space)
+    entries = members * job.assumed.members
+    require_memory(
+        8 * entries * job.assumed.cells + 4 * members * features,
+        f"Weighing {count(members)} rows",
+        "Use fewer rows, speakers or values of ε.",
+    )
+    return entries * min(features, len(job.assumed.channels) + job.rows)
+
+
+def condition_members(
+    prior: Joint, turns: Sequence[Turn], device: torch.device
+) -> Iterator[Posteriors]:
+    mixture = as_mixture(prior)
+    width = turns[0].likelihood.members * max(len(mixture), *prior.space.shape)
+    return (MemberPosteriors(prior, mixture, block, device) for block in in_blocks(turns, width))
 
 
 def _span(spoken: Tensor) -> slice:

@@ -6,27 +6,32 @@ within each group once, and every value of the parameters only reweights the gro
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.features import OMITTED
+from palter._algebra.features import OMITTED, Scope
 from palter._algebra.joints.drawn import with_rows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.language import Language
+from palter._algebra.likelihood import Turn, told_apart
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Local, Statistic
-from palter._algebra.tensors import BLOCK, real, zeros
-from palter._core.limits import count, require_time
-from palter.inference.engines.row_posteriors import groups_of
+from palter._algebra.tensors import BLOCK, LOG_TINY, real, zeros
+from palter._core.immutable import memoised_recently
+from palter._core.limits import count, require_work
+from palter.inference.engines.engine import Job, Posteriors, in_blocks
+from palter.inference.engines.rows import Groups, RowPosteriors, groups_of
 
-_SECONDS = 2e-8
+#: From this many values of ε, it pays to count each row's false statements once for them all.
+_MANY_EPSILONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +93,6 @@ def most_rows(prior: Joint, kinds: Partition) -> int:
     return min(size, prior.split_size(kinds)) if isinstance(prior, MixtureJoint) else size
 
 
-def seconds_by_false_count(prior: Joint, language: Language, utterances: int) -> float:
-    """Roughly how long `by_false_count` takes."""
-    return _SECONDS * min(
-        utterances * most_rows(prior, language.kinds) * len(language.slots), 10**200
-    )
-
-
 def by_false_count(
     prior: Joint, language: Language, said: Tensor, statistics: Sequence[Statistic]
 ) -> Tallies:
@@ -102,18 +100,85 @@ def by_false_count(
 
     Its likelihood is then proportional to (ε / (1 − ε))ᵏ.
     """
-    seconds = seconds_by_false_count(prior, language, len(said))
-    require_time(
-        seconds, f"Weighing {count(len(said))} different utterances", "Use fewer features."
-    )
+    work = len(said) * most_rows(prior, language.kinds) * len(language.slots)
+    require_work(work, f"Weighing {count(len(said))} different utterances", "Use fewer features.")
     rows, values = grouped_prior(prior, language, statistics)
-    # The last row of each, which `OMITTED` picks, is for an omission, and that is never false.
-    false = [pad(~language.true(i, rows.states), (0, 0, 0, 1)) for i in language.slots.everything]
-    parts, groups = [], int((said != OMITTED).sum(-1).max()) + 1
+    false, parts = real(~language.truths(rows.states)[0]), []
+    doubts = real([slot.doubt for slot in language.each]).log()[language.statements[0]]
+    groups = int((said != OMITTED).sum(-1).max()) + 1
     for some in said.split(max(1, BLOCK // len(rows))):
-        lies, logs = torch.zeros(len(some), len(rows), dtype=torch.long), zeros(1, 1)
-        for slot, table, codes in zip(language.each, false, some.T, strict=True):
-            lies += table[codes]
-            logs = logs if slot.doubt == 1 else logs + real(table[codes]) * math.log(slot.doubt)
-        parts.append(Tallies.of(rows.probs * logs.exp(), values, lies, groups))
+        made = real(language.made(some))
+        weights = rows.probs * (made * doubts @ false).exp()
+        parts.append(Tallies.of(weights, values, (made @ false).long(), groups))
     return Tallies(torch.cat([p.masses for p in parts]), torch.cat([p.sums for p in parts]))
+
+
+def counts_false(job: Job) -> bool:
+    """Whether `ByFalseCount` is worth using, and no row's probability is too small for it."""
+    prior, assumed = job.prior, job.assumed
+    rows = isinstance(prior, MixtureJoint) and not prior.sampled and prior.least_log > LOG_TINY
+    many = job.turns == 1 and assumed.cells >= _MANY_EPSILONS
+    return rows and many and assumed.epsilons is not None
+
+
+class ByFalseCount(RowPosteriors):
+    """The posteriors of rows after one utterance, at many values of ε."""
+
+    @cached_property
+    def _false(self) -> Tensor:
+        """How many statements are false, as `[n, group]`."""
+        (turn,), language = self.turns, self.turns[0].likelihood.language
+        return (language.made(turn.said).float() @ _false_in(self.groups, language)).long()
+
+    @cached_property
+    def _log_likelihood(self) -> Tensor:
+        """That of each number of false statements, as `[cell, n, count]`."""
+        epsilons = cast(Tensor, self.turns[0].likelihood.epsilons)[:, None, None]
+        stated = (self.turns[0].said != OMITTED).sum(1, keepdim=True)
+        false = torch.arange(int(stated.max()) + 1)
+        return torch.xlogy(false, epsilons) + torch.xlogy(
+            (stated - false).clamp(min=0), 1 - epsilons
+        )
+
+    def _tallies(self, values: Tensor) -> Tallies:
+        probs = self.groups.rows.probs[None]
+        return Tallies.of(probs, values, self._false, self._log_likelihood.shape[2])
+
+    @cached_property
+    def _masses(self) -> Tensor:
+        return self._tallies(zeros(0, len(self.groups.rows))).masses
+
+    @cached_property
+    def log_total(self) -> Tensor:  # type: ignore[override]
+        return (self._masses.log() + self._log_likelihood).logsumexp(-1)
+
+    def _mean_of(self, values: Tensor) -> Tensor:
+        if len(values) > 2 * len(self.log_total):
+            return super()._mean_of(values)
+        return self._tallies(values).means(self._log_likelihood).nan_to_num().mT.contiguous()
+
+    def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
+        terms, masses = (
+            self.groups.sums(scope, values).T * self.groups.rows.probs,
+            self._masses[which],
+        )
+        sums = torch.zeros_like(masses).scatter_add_(1, self._false[which], terms)
+        return (
+            Tallies(masses, sums[:, None])
+            .means(self._log_likelihood[:, which])[..., 0]
+            .nan_to_num()
+        )
+
+
+@memoised_recently
+def _false_in(groups: Groups, language: Language) -> Tensor:
+    """Ones where a statement is not true, as `[statement, group]`."""
+    return (~language.truths(groups.rows.states)[0]).float()
+
+
+def condition_by_false_count(
+    prior: Joint, turns: Sequence[Turn], device: torch.device
+) -> Iterator[Posteriors]:
+    groups = groups_of(prior, told_apart(turns))
+    blocks = in_blocks(turns, groups.width(2), BLOCK * turns[0].likelihood.cells)
+    return (ByFalseCount(groups, block, device) for block in blocks)

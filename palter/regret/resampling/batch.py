@@ -1,8 +1,8 @@
 """Listeners who differ only in their priors, scored at once with one of them in each cell."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from palter._algebra.statistics import Indicators, Statistic
 from palter._algebra.tensors import BLOCK, distinct_rows, finite, zeros
 from palter._core.immutable import memoised
 from palter.inference.engines.engine import Posteriors
+from palter.inference.engines.summed import SummedPosteriors, menu_sums
 from palter.models.binding import with_prior
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -89,11 +90,14 @@ class BatchScorer(Scorer):
     def hear(self, said: Tensor) -> Iterator[After]:
         examples = self._groups[0]
         for some in said.split(max(1, 2 * BLOCK // len(examples))):
-            turns = [Turn(self.assumed, some)]
-            logs = log_likelihood_in(turns, examples)[0]
-            likelihoods = (logs - finite(logs.amax(1, keepdim=True))).exp_()
-            sums = partial(torch.matmul, other=likelihoods.T)
-            yield After(self.before, _BatchPosteriors(self, sums, turns))
+            yield After(self.before, self._posteriors([Turn(self.assumed, some)]))
+
+    def _posteriors(self, turns: list[Turn]) -> Posteriors:
+        logs = log_likelihood_in(turns, self._groups[0])[0]
+        likelihoods = (logs - finite(logs.amax(1, keepdim=True))).exp_().T
+        return SummedPosteriors(
+            self.prior, lambda each: self.totals(each) @ likelihoods, lambda: turns
+        )
 
     def hear_menu(self, menu: Menu) -> Iterator[tuple[Tensor, After]]:
         if not self.assumed.by_statement:
@@ -102,8 +106,9 @@ class BatchScorer(Scorer):
                     heard, places = places.tensor_split([after.shape[1]])
                     yield heard, after
             return
-        sums = partial(menu.sum_of_products, self.assumed.of_statements(self._groups[0]))
-        yield torch.arange(len(menu)), After(self.before, _BatchPosteriors(self, sums, ()))
+        sums = menu_sums(self.assumed, self._groups[0], menu, self.totals)
+        posteriors = SummedPosteriors(self.prior, sums, lambda: [Turn(self.assumed, menu.said())])
+        yield torch.arange(len(menu)), After(self.before, posteriors)
 
 
 def _stacked(priors: Sequence[Joint]) -> Rows:
@@ -131,26 +136,3 @@ class _BatchBefore(Before):
     @memoised
     def mean(self, statistic: Statistic) -> Tensor:
         return self._totals(statistic).sum(-1, keepdim=True)
-
-
-class _BatchPosteriors(Posteriors):
-    """`sums` takes `[m, kind]` values to `[m, n]` totals under each utterance's likelihood."""
-
-    def __init__(
-        self, scorer: BatchScorer, sums: Callable[[Tensor], Tensor], turns: Sequence[Turn]
-    ) -> None:
-        self._scorer, self._sums, self.turns = scorer, sums, turns
-        self._evidence = sums(scorer.totals(None)[:, 0])
-        self.impossible = self._evidence == 0
-        self._evidence.masked_fill_(self.impossible, 1.0)
-
-    def mean(self, statistic: Statistic) -> Tensor:
-        totals = self._scorer.totals(statistic)
-        sums = self._sums(totals.flatten(0, 1)).unflatten(0, totals.shape[:2])
-        return sums.div_(self._evidence[:, None])
-
-    def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def joint(self, cell: int, conversation: int) -> Joint:
-        raise NotImplementedError

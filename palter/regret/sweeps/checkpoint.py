@@ -6,57 +6,66 @@ from typing import Any
 
 import numpy as np
 
-from palter._core.errors import FileError
-from palter._core.fingerprint import fingerprint
+from palter._core.errors import FileError, warn
+from palter._core.fingerprint import fingerprint, holds_function
 from palter._core.store import Store
 from palter.regret.expectation import Cell, Outcome
-from palter.regret.sweeps.probe import needs_probe, probe
+
+#: What marks a cell whose outcome is not stored, as nothing would show that it is out of date.
+_PASSING = "passing/"
 
 
 class Checkpoint:
     """Outcomes by key. With no path they are kept in memory alone.
 
-    A cell that holds a user's function is stored with its probe, under a key of its own, and counts
-    as finished only while the probe is the same. One that was stored without a probe is run again.
+    Nothing can tell whether a user's function would still give the same answers. So a cell that
+    holds one is stored only under a `tag`, by which the user vouches for that.
     """
 
-    def __init__(self, path: Any, cells: Sequence[Cell]) -> None:
+    def __init__(self, path: Any, tag: str | None, cells: Sequence[Cell]) -> None:
         self._store = None if path is None else Store(path, "checkpoint")
-        self._done: dict[str, Outcome] = {}
-        settings = self._store and fingerprint(list(map(fingerprint, cells)))
-        if self._store and self._store.keep("settings", settings) != settings:
+        self._tag, self._done, self._folder = tag, dict[str, Outcome](), ""
+        if self._store is None:
+            return
+        if any(holds_function(_settings(cell)) for cell in cells):
+            self._folder = "with functions/"
+            if tag is None:
+                warn(
+                    "The cells that hold one of your functions are not kept in the checkpoint, as "
+                    "the function may change. To keep them, pass a checkpoint_tag= such as 'v1', "
+                    "and change it whenever the function changes."
+                )
+        settings = fingerprint([fingerprint(_settings(cell)) for cell in cells])
+        if self._store.keep(f"{self._folder}settings", settings) != settings:
             raise FileError(
                 f"{path} belongs to a sweep with other settings: another listener, speaker, "
                 "world, grid, seed or option. Use another name, or delete it to start again."
             )
 
-    def probes(self, cell: Cell) -> bool:
-        """Whether this cell's outcome must come with a probe."""
-        return self._store is not None and needs_probe(cell)
+    def name(self, number: int, cell: Cell) -> str:
+        """The key of a cell, with which those of its pieces begin."""
+        if not (self._folder and holds_function(_settings(cell))):
+            return f"{self._folder}{number}"
+        return f"{_PASSING}{number}" if self._tag is None else f"tag {self._tag!r}/{number}"
 
-    def has(self, key: str, cell: Cell) -> bool:
-        """Whether the cell is finished, and would give the same numbers now."""
-        probed = self.probes(cell)
-        fields = self._store and self._store.get(_entry(key, probed))
-        if fields and (not probed or fields.pop("probe") == probe(cell)):
-            self._done[key] = _outcome(fields)
+    def __contains__(self, key: str) -> bool:
+        if key not in self._done and self._store and (fields := self._store.get(key)):
+            variables = {name: np.array(v, float) for name, v in fields.pop("variables").items()}
+            fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
+            self._done[key] = Outcome(variables, **fields)
         return key in self._done
 
     def __getitem__(self, key: str) -> Outcome:
         return self._done[key]
 
-    def add(self, key: str, outcome: Outcome, probed: str | None) -> None:
+    def add(self, key: str, outcome: Outcome) -> None:
         self._done[key] = outcome
-        if self._store:
-            fields = asdict(outcome) | ({"probe": probed} if probed else {})
-            self._store.put(_entry(key, bool(probed)), fields)
+        if self._store and not key.startswith(_PASSING):
+            self._store.put(key, asdict(outcome))
 
 
-def _entry(key: str, probed: bool) -> str:
-    return f"probed/{key}" if probed else key
-
-
-def _outcome(fields: dict[str, Any]) -> Outcome:
-    variables = {name: np.array(values, float) for name, values in fields.pop("variables").items()}
-    fields |= {name: tuple(each) for name, each in fields.items() if isinstance(each, list)}
-    return Outcome(variables, **fields)
+def _settings(cell: Cell) -> tuple[Any, ...]:
+    """All that a cell's outcome depends on, in the form that version 1 of the format hashes."""
+    options, call = dict(vars(cell.options)), (None, "__call__")
+    kind = "_ReducingOptions" if options.pop("variance_reduction") else "Options"
+    return "Cell", vars(cell) | {"options": (kind, options, call)}, call

@@ -17,7 +17,7 @@ from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
-from palter.inference.engines.tallies import by_false_count, seconds_by_false_count
+from palter.inference.engines.tallies import by_false_count, most_rows
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -37,7 +37,8 @@ _MARGIN = 1e-6
 _CELLS = 64
 #: The first step in the search for an end of an interval.
 _NEAR = 0.004
-_MOST_JUMPS, _PATIENCE_SECONDS = 20_000, 20.0
+#: The most jumps that are looked at, and the most numbers that are worked out to find them.
+_MOST_JUMPS, _MOST_WORK = 20_000, 10**9
 
 
 def turning_points(
@@ -283,10 +284,8 @@ class _Curve:
         scorer, spoken = methods[0].scorer, [each.spoken for each in methods]
         prior, language, stakes = scorer.prior, scorer.listener._language, scorer.listener._stakes()
         assert stakes is not None
-        if (
-            seconds_by_false_count(prior, language, sum(each.size for each in spoken))
-            > _PATIENCE_SECONDS
-        ):
+        rows = most_rows(prior, language.kinds)
+        if rows * len(language.slots) * sum(each.size for each in spoken) > _MOST_WORK:
             warn("There are too many utterances to find every jump, so ε is followed on a grid.")
             return np.empty(0)
         if listener.policy not in ("best", "majority"):

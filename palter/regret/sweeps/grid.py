@@ -128,6 +128,7 @@ def sweep(
     progress: bool = True,
     variance_reduction: bool = False,
     resamples: int = 0,
+    checkpoint_tag: str | None = None,
 ) -> xr.Dataset:
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
@@ -155,6 +156,8 @@ def sweep(
         device: The torch device on which the engine sums.
         client: A `dask.distributed.Client` to run the cells on.
         checkpoint: A file that keeps each finished cell, so that the same call can resume.
+        checkpoint_tag: A name for this version of your own functions. A cell that holds one is
+            taken from the checkpoint only under the same tag, and never without one.
         progress: Whether to show a bar once the work proves long.
         variance_reduction: Whether Monte Carlo uses scrambled Sobol points, and averages over the
             true state given each utterance where the world has rows. The error is then smaller for
@@ -196,7 +199,7 @@ def sweep(
     study = Study.of(settings, nouns, returned, epsilons)
     if clash := set(axes) & set(study.axes):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
-    outcomes, attrs = study.run(client, checkpoint, progress, resamples)
+    outcomes, attrs = study.run(client, checkpoint, checkpoint_tag, progress, resamples)
     return _assemble(outcomes, axes | study.axes).assign_attrs(attrs)
 
 

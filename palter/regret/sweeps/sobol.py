@@ -38,6 +38,7 @@ def sensitivity(
     client: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    checkpoint_tag: str | None = None,
 ) -> xr.Dataset:
     """How much of an expected regret's variance each input explains, by Sobol's indices.
 
@@ -58,6 +59,8 @@ def sensitivity(
         seed: Fixes the points, the intervals and any Monte Carlo. `None` takes a fresh seed.
         client: A `dask.distributed.Client` to run the points on.
         checkpoint: A file that keeps each finished point, so that the same call can resume.
+        checkpoint_tag: A name for this version of your own functions. A cell that holds one is
+            taken from the checkpoint only under the same tag, and never without one.
         progress: Whether to show a bar once the work proves long.
 
     Returns:
@@ -97,7 +100,7 @@ def sensitivity(
     study = Study.of(settings, nouns, returned)
     if study.axes:
         raise InputError(f"sensitivity takes one {next(iter(study.axes))} at each point.")
-    outcomes, attrs = study.run(client, checkpoint, progress)
+    outcomes, attrs = study.run(client, checkpoint, checkpoint_tag, progress)
     if any(len(each.rewards) > 1 or variable not in each.variables for each in outcomes):
         raise InputError("Choose the outcome with reward= and variable=, and not in setup.")
     values = np.array([each.variables[variable].item() for each in outcomes])

@@ -18,6 +18,7 @@ from palter.models.speakers import Speaker
 from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
 from palter.regret.resampling.expectations import resampled_regret
 from palter.regret.sweeps.cells import run_cells
+from palter.regret.sweeps.checkpoint import Checkpoint
 
 #: The labels along each dimension.
 Axes = dict[str, list[Any]]
@@ -65,11 +66,11 @@ class Study:
         )
 
     def run(
-        self, client: Any, checkpoint: Any, progress: bool, resamples: int = 0
+        self, client: Any, checkpoint: Any, tag: str | None, progress: bool, resamples: int = 0
     ) -> tuple[list[Outcome], dict[str, Any]]:
         """The outcome at each place, and the attributes that say how they were obtained."""
         with progress_bar("Expected regret", progress) as advance:
-            done = run_cells(self.cells, client, checkpoint, advance)
+            done = run_cells(self.cells, client, Checkpoint(checkpoint, tag, self.cells), advance)
         attrs = _provenance(done, self.cells[-1].options.seed)
         if resamples:
             attrs["resamples"] = resamples

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import palter as pt
 
@@ -93,36 +92,6 @@ def test_the_tails_of_a_decision_and_marginals_by_utterance(speaker, assumed, ta
                 found = pt.expected_regret(listener, real, **options)
                 for name in list(expected)[: 4 if tails else 1]:
                     assert found[name].item() == pytest.approx(expected[name][reward], abs=1e-10)
-
-
-@pytest.mark.parametrize("assumed", ["ε = 0", "ε by feature", "population"])
-@pytest.mark.parametrize("task", ["accept", "choice"])
-def test_small_problems_that_are_stacked(task, assumed, monkeypatch):
-    monkeypatch.setattr("palter.regret.expectation.Cell.method", None)  # so none runs by itself
-    priors = [name for name, (prior, _) in zoo.PRIORS.items() if not prior.approximate][:5]
-    speakers = {name: zoo.SPEAKERS[name][0] for name in ("noisy", "softmax")}
-
-    def setup(prior):
-        world = zoo.PRIORS[priors[priors.index(prior) - 1]][0]
-        return {"listener": listener_of(prior, assumed, task)[0], "world": world}
-
-    found = pt.sweep(speakers=speakers, setup=setup, over={"prior": priors}, tails=True)
-    for (place, prior), speaker in itertools.product(enumerate(priors), speakers):
-        real = zoo.PRIORS[priors[place - 1]][1], zoo.SPEAKERS[speaker][1], zoo.UTTERANCES
-        expected = bf.expected(*listener_of(prior, assumed, task)[1], *real)
-        assert_matches(found.sel(prior=prior, speaker=speaker), expected, list(expected)[:4])
-
-
-def test_stacked_problems_with_their_own_baselines_and_a_grid_of_epsilon():
-    def setup(baseline):
-        task = pt.AcceptTask(["big", "quiet"], baseline=baseline)
-        return {"listener": pt.Listener(zoo.PRIORS["table"][0], epsilon=0.1, task=task)}
-
-    options = {"speakers": zoo.SPEAKERS["noisy"][0], "epsilon": [0, 0.2, 1], "tails": True}
-    together = pt.sweep(setup=setup, over={"baseline": np.linspace(0.1, 0.9, 9)}, **options)
-    for baseline in together["baseline"].values:
-        alone = pt.sweep(**setup(baseline), **options)
-        xr.testing.assert_allclose(together.sel(baseline=baseline, drop=True), alone, atol=1e-12)
 
 
 @pytest.mark.parametrize("assumed", ["ε = 0.15", "population", "mixed population"])

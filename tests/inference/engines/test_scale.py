@@ -13,7 +13,6 @@ from scipy.special import logsumexp, softmax
 
 import palter as pt
 from palter._algebra.gibbs import Gibbs, _Walk
-from palter._algebra.tree_messages import TreeMessages
 
 SPINS = np.array([-1.0, 1.0])
 
@@ -95,13 +94,8 @@ def test_a_sparse_prior_with_loops_is_its_own_table(seed):
     assert float(trace.log_prob_sum().exp()) == pytest.approx(table.prob(log[0].iloc[0]))
 
 
-@pytest.mark.parametrize(
-    ("coupling", "evidence", "in_probabilities"),
-    [(1, 1, True), (5, 30, True), (1, 2000, False), (500, 1, False)],
-)
-def test_a_forest_is_summed_in_probabilities_only_where_that_is_exact(
-    coupling, evidence, in_probabilities
-):
+@pytest.mark.parametrize(("coupling", "evidence"), [(1, 1), (5, 30), (1, 2000), (500, 1)])
+def test_a_forest_is_summed_exactly_however_strong_the_evidence(coupling, evidence):
     random, sizes = np.random.default_rng(0), [3, 2, 4, 2, 2, 3, 2]
     scopes = [(0, 1), (2, 0), (0, 3), (3, 4), (4,), (5,)]  # and the last is in no factor
     logs = {scope: -coupling * random.random([sizes[i] for i in scope]) for scope in scopes}
@@ -111,11 +105,8 @@ def test_a_forest_is_summed_in_probabilities_only_where_that_is_exact(
     )
     heard, plan = -evidence * random.random((7, 4, 5)), prior._joint.elimination
     heard[2, 0] = -np.inf
-    tree = TreeMessages.of(plan)
-    solved = tree and tree.solve(torch.tensor(heard))
-    assert bool(solved) == in_probabilities
     log_z, conditionals = plan.forward(torch.tensor(heard))
-    log_z, marginals = solved or (log_z, plan.marginals(conditionals))
+    marginals = plan.marginals(conditionals)
 
     states = np.array(list(np.ndindex(*sizes)))
     weights = sum(table[tuple(states.T[list(scope)])] for scope, table in logs.items())

@@ -35,33 +35,35 @@ def run(reward=None, **options):
 
 def finished(path):
     with closing(sqlite3.connect(path)) as database:
-        return database.execute("SELECT count(*) FROM entries WHERE key != 'settings'").fetchone()[
-            0
-        ]
+        return database.execute(
+            "SELECT count(*) FROM entries WHERE key NOT LIKE '%settings'"
+        ).fetchone()[0]
 
 
 def test_a_long_cell_is_cut_without_changing_a_number(monkeypatch, tmp_path):
     whole = run()
-    monkeypatch.setattr(cells, "_PIECE_SECONDS", 1e-12)
+    monkeypatch.setattr(cells, "_PIECE", 1)
     xr.testing.assert_allclose(run(checkpoint=tmp_path / "sweep.db"), whole, rtol=1e-13)
     assert finished(tmp_path / "sweep.db") == 12
+    monkeypatch.undo()
+    monkeypatch.setattr(
+        cells, "evaluate", None
+    )  # The pieces serve however a cell would be cut now.
+    xr.testing.assert_allclose(run(checkpoint=tmp_path / "sweep.db"), whole, rtol=1e-13)
 
 
 def test_a_checkpoint_refuses_other_settings(tmp_path):
-    def reward(scale):
-        return pt.Reward("own", lambda belief, state: scale * belief.prob(state))
-
     path = tmp_path / "sweep.db"
-    xr.testing.assert_identical(run(reward(1), checkpoint=path), run(reward(1), checkpoint=path))
+    xr.testing.assert_identical(run(checkpoint=path), run(checkpoint=path))
     for other in (
         {"seed": 1},
         {"samples": 501},
         {"epsilon": [0.1]},
         {"world": PRIOR.independent()},
-        {"reward": reward(2)},
+        {"reward": "belief"},
     ):
         with pytest.raises(pt.FileError, match="other settings"):
-            run(**{"reward": reward(1)} | other, checkpoint=path)
+            run(**other, checkpoint=path)
     (tmp_path / "notes.txt").write_text("not a database, and not to be lost")
     with pytest.raises(pt.FileError, match="Cannot use"):
         run(checkpoint=tmp_path / "notes.txt")
@@ -93,7 +95,7 @@ def drive(path, address, stall):
         reward = pt.Reward("own", stalling if lie > 0.35 else value)
         return {"speaker": pt.NoisySpeaker(lie=lie), "rewards": reward}
 
-    options = {"client": Client(address)} if address else {}
+    options = {"checkpoint_tag": "one"} | ({"client": Client(address)} if address else {})
     return pt.sweep(
         LISTENER, setup=setup, over={"lie": [0.1, 0.2, 0.3, 0.4]}, checkpoint=path, **options
     )

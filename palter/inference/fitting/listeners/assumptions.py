@@ -98,10 +98,10 @@ class Known(Assumption):
     def expectations(self, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
         prior, assumed = self.template.prior._joint, self.template._likelihood()
         job = Job(prior, assumed, len(said), statistics=tuple(statistics))
-        engine, _ = Chooser().choose(replace(job, prior=(prior := Chooser().prior(job))))
+        job = replace(job, prior=Chooser().prior(job))
         blocks = [
             torch.cat([each.fill_impossible(each.mean(s), math.nan) for s in statistics], 1)
-            for each in engine.update(prior, [Turn(assumed, said)])
+            for each in Chooser().condition(job, [Turn(assumed, said)])
         ]
         means = torch.cat(blocks, -1).mT
         return lambda sites: means

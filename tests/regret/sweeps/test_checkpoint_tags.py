@@ -1,7 +1,4 @@
-"""A checkpoint is used while a user's functions answer as they did, and no longer."""
-
-import sqlite3
-from contextlib import closing
+"""A cell that holds a user's function is taken from a checkpoint only under the same tag."""
 
 import pandas as pd
 import pyro
@@ -14,10 +11,9 @@ from palter.regret.sweeps import cells
 
 
 class Settings:
-    """What the functions read. A hash of their source sees only this class's name."""
+    """What the functions read. Nothing about the functions shows when it changes."""
 
     level = 0.2
-    calls = 0
 
 
 PRIOR = pt.TablePrior(["a", "b"], [0.1, 0.2, 0.3, 0.4])
@@ -78,56 +74,26 @@ SWEEPS = {
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_a_cell_is_run_again_only_when_a_function_answers_otherwise(name, tmp_path, monkeypatch):
+def test_a_cell_is_run_again_unless_its_tag_is_the_same(name, tmp_path, monkeypatch):
     def run(**options):
         return pt.sweep(**{"listener": hearing(), "speakers": NOISY} | SWEEPS[name](), **options)
 
     path = tmp_path / "sweep.db"
-    before = run(checkpoint=path)
+    before = run(checkpoint=path, checkpoint_tag="first")
     monkeypatch.setattr(Settings, "level", 0.8)
     after = run()
     assert not after.equals(before)
-    xr.testing.assert_identical(run(checkpoint=path), after)
+    with pytest.warns(pt.PalterWarning, match="checkpoint_tag="):
+        xr.testing.assert_identical(run(checkpoint=path), after)
+    xr.testing.assert_identical(run(checkpoint=path, checkpoint_tag="second"), after)
     monkeypatch.setattr(cells, "evaluate", None)
-    xr.testing.assert_identical(run(checkpoint=path), after)
+    xr.testing.assert_identical(run(checkpoint=path, checkpoint_tag="first"), before)
 
 
 def test_dates_are_told_apart(tmp_path):
     days = pd.date_range("2024", periods=3)
     prior = pt.IndependentPrior({"day": dict(zip(days, [0.2, 0.3, 0.5], strict=True))})
-    for day in days[:2]:
-        listener = hearing(prior, task=pt.AcceptTask({"day": day}, baseline=0.4))
-        resumed = pt.sweep(listener, NOISY, checkpoint=tmp_path / "sweep.db")
-        xr.testing.assert_identical(resumed, pt.sweep(listener, NOISY))
-
-
-def test_a_cell_that_was_stored_without_a_probe_is_not_trusted(tmp_path, monkeypatch):
-    def run(**options):
-        return pt.sweep(hearing(), softmax(), **options)
-
-    run(checkpoint=tmp_path / "old.db")
-    with closing(sqlite3.connect(tmp_path / "old.db")) as database, database:
-        database.execute(
-            "UPDATE entries SET key = '0', value = json_remove(value, '$.probe') "
-            "WHERE key != 'settings'"
-        )
-    monkeypatch.setattr(Settings, "level", 0.8)
-    xr.testing.assert_identical(run(checkpoint=tmp_path / "old.db"), run())
-
-
-def test_a_probe_needs_no_table_of_states_and_few_calls(tmp_path, monkeypatch):
-    listener = hearing(pt.IndependentPrior({f"f{i}": 0.5 for i in range(40)}))
-
-    def speak(state):
-        Settings.calls += 1
-        return {"f0": state["f0"]} if Settings.level < 0.5 else {}
-
-    def run():
-        monkeypatch.setattr(Settings, "calls", 0)
-        options = {"rewards": "marginal", "samples": 3000, "checkpoint": tmp_path / "sweep.db"}
-        return pt.sweep(listener, pt.PyroSpeaker(speak), **options)["regret"].item()
-
-    assert run() == run() < 0
-    assert Settings.calls <= 256
-    monkeypatch.setattr(Settings, "level", 0.8)
-    assert run() == 0
+    first, second = (hearing(prior, task=pt.AcceptTask({"day": d}, baseline=0.4)) for d in days[:2])
+    pt.sweep(first, NOISY, checkpoint=tmp_path / "sweep.db")
+    with pytest.raises(pt.FileError, match="other settings"):
+        pt.sweep(second, NOISY, checkpoint=tmp_path / "sweep.db")
