@@ -5,15 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from palter.datasets._download import Source
-
-SOURCE = Source(
-    "deal_or_no_deal",
-    "facebookresearch/end-to-end-negotiator",
-    "bbb93bbf00f69fced75d5c0d22e855bda07c9b78",
-    "src/data/negotiate/data.txt",
-    "bbde61d159079c20ebad86801d2326a636bdf803337c6e03b5ab7d32362ca15a",
-)
+from palter.datasets._download import fetch
 
 
 def deal_or_no_deal() -> pd.DataFrame:
@@ -34,7 +26,9 @@ def deal_or_no_deal() -> pd.DataFrame:
     """
     rows: list[dict[str, Any]] = []
     unpaired = None  # the file has each side's view, on neighbouring lines; some have only one
-    for line in SOURCE.fetch().read_text("utf-8").splitlines():
+    for line in (
+        fetch("deal_or_no_deal", "src/data/negotiate/data.txt").read_text("utf-8").splitlines()
+    ):
         side, row = _read(line)
         key = [row[name] for name in ("counts", "values_1", "values_2", "turns")]
         if unpaired == (3 - side, key):

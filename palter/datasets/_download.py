@@ -1,38 +1,32 @@
 """Finding a public data file: in the folder `PALTER_DATA`, or else in a download cache."""
 
 import os
-from dataclasses import dataclass
+import tomllib
+from importlib import resources
 from pathlib import Path
 
 from palter._core.errors import FileError
 
 HOST = "https://raw.githubusercontent.com"
+#: Each data set's `repository`, its pinned `commit`, and the SHA-256 of each of its `files`.
+DOWNLOADS = tomllib.loads(resources.files(__package__).joinpath("downloads.toml").read_text())
 
 
-@dataclass(frozen=True)
-class Source:
-    """A file at a pinned commit of a GitHub repository, with its SHA-256."""
+def fetch(name: str, file: str) -> Path:
+    """Where a file of a data set is, once it has been checked against its checksum."""
+    import pooch
 
-    name: str
-    repository: str
-    commit: str
-    path: str
-    sha256: str
-
-    def fetch(self) -> Path:
-        import pooch
-
-        url = f"{HOST}/{self.repository}/{self.commit}/{self.path}"
-        by_hand = f"Save {url} as {self.name}/{self.path} in a folder, and set PALTER_DATA to that."
-        if folder := os.environ.get("PALTER_DATA"):
-            path = Path(folder).expanduser() / self.name / self.path
-            if not path.is_file():
-                raise FileError(f"{path} does not exist. {by_hand} Or unset it, to download.")
-            if pooch.file_hash(str(path)) != self.sha256:
-                raise FileError(f"{path} does not match its checksum. {by_hand}")
-            return path
-        try:
-            cache = pooch.os_cache("palter") / self.name
-            return Path(pooch.retrieve(url, self.sha256, Path(self.path).name, cache))
-        except (OSError, ValueError) as error:
-            raise FileError(f"Cannot download the {self.name} data: {error} {by_hand}") from None
+    source = DOWNLOADS[name]
+    url, sha256 = f"{HOST}/{source['repository']}/{source['commit']}/{file}", source["files"][file]
+    by_hand = f"Save {url} as {name}/{file} in a folder, and set PALTER_DATA to that."
+    if folder := os.environ.get("PALTER_DATA"):
+        path = Path(folder).expanduser() / name / file
+        if not path.is_file():
+            raise FileError(f"{path} does not exist. {by_hand} Or unset it, to download.")
+        if pooch.file_hash(str(path)) != sha256:
+            raise FileError(f"{path} does not match its checksum. {by_hand}")
+        return path
+    try:
+        return Path(pooch.retrieve(url, sha256, Path(file).name, pooch.os_cache("palter") / name))
+    except (OSError, ValueError) as error:
+        raise FileError(f"Cannot download the {name} data: {error} {by_hand}") from None

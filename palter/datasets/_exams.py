@@ -9,16 +9,8 @@ import pandas as pd
 
 from palter._algebra.features import State
 from palter._core import checks
-from palter.datasets._download import Source
+from palter.datasets._download import fetch
 from palter.models.vocabulary import Vocabulary
-
-SOURCE = Source(
-    "exam_framing",
-    "HeningWang/argumentative_language",
-    "96023c4113700e682969fd01f3937522d408b022",
-    "data/data_experiment2/cleaned_data_1and2.csv",
-    "e380216961589867ba469e94cda8c6e57b9a54f3f60be3da397d00336f3ce4c6",
-)
 
 _SENTENCE = "{} of the students got {} of the questions {}"
 _QUANTIFIERS: dict[str, Callable[[int, int], bool]] = {
@@ -47,7 +39,8 @@ def exam_framing() -> pd.DataFrame:
         (3607, 186)
     """
     columns = ["id", "condition", "array_size_condition", "row_number", "response"]
-    table = pd.read_csv(SOURCE.fetch())[columns]
+    path = fetch("exam_framing", "data/data_experiment2/cleaned_data_1and2.csv")
+    table = pd.read_csv(path)[columns]
     for name in ("row_number", "response"):
         table[name] = table[name].map(lambda text: tuple(ast.literal_eval(text)))
     wide = table["array_size_condition"].str.startswith("wide")

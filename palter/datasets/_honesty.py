@@ -2,19 +2,9 @@
 
 import pandas as pd
 
-from palter.datasets._download import Source
+from palter.datasets._download import fetch
 
-_REPOSITORY = "honesty_ratings", "ejyoon/polgrice", "91c7d26ac8c1b6c3e146eb5de3a3b2f586534212"
-RATINGS = Source(
-    *_REPOSITORY,
-    "experiment/data_analysis/data/goal_sites.csv",
-    "65bb40d49e5163fd2b200819a9a37d3d83a9f3655c848034c6a303b98837e65b",
-)
-MEANINGS = Source(
-    *_REPOSITORY,
-    "experiment/data_analysis/data/literalSemantics_sites.csv",
-    "b2caa99c82a8904bb47eefc29eed3c73fc7e0837c53e2e5c0a41d2b739e2dbc0",
-)
+_FOLDER = "experiment/data_analysis/data"
 
 
 def honesty_ratings() -> pd.DataFrame:
@@ -34,8 +24,9 @@ def honesty_ratings() -> pd.DataFrame:
         >>> len(ratings), sorted(set(ratings["site"]))
         (8550, ['India', 'Korea', 'US'])
     """
-    judgements = pd.read_csv(MEANINGS.fetch()).dropna().astype({"state": int})
+    judgements = pd.read_csv(fetch("honesty_ratings", f"{_FOLDER}/literalSemantics_sites.csv"))
+    judgements = judgements.dropna().astype({"state": int})
     true = judgements.groupby(["site", "utterance", "state"])["judgment"].mean()
-    ratings = pd.read_csv(RATINGS.fetch())
+    ratings = pd.read_csv(fetch("honesty_ratings", f"{_FOLDER}/goal_sites.csv"))
     ratings = ratings[["site", "subid", "true_state", "utterance", "goal", "goal_prob"]]
     return ratings.join(true.rename("judged_true"), on=["site", "utterance", "true_state"])

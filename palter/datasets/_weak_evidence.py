@@ -2,15 +2,7 @@
 
 import pandas as pd
 
-from palter.datasets._download import Source
-
-SOURCE = Source(
-    "weak_evidence",
-    "s-a-barnett/bayesian-persuasion",
-    "3e5cacde72862f6a0dfb6d3ac18059fa0c880552",
-    "models/model-comparison/input/replication_data_full.csv",
-    "efbf7eb2d21494a85b4a33fd4c3a36f1925e3138c1450d51e04d244c1118c32e",
-)
+from palter.datasets._download import fetch
 
 
 def weak_evidence() -> pd.DataFrame:
@@ -30,4 +22,5 @@ def weak_evidence() -> pd.DataFrame:
         >>> len(people), sorted(set(people["agent1stick"]))
         (727, [0.6, 0.7, 0.8, 0.9])
     """
-    return pd.read_csv(SOURCE.fetch())[["gameid", "agent1stick", "belief", "firstStick"]]
+    path = fetch("weak_evidence", "models/model-comparison/input/replication_data_full.csv")
+    return pd.read_csv(path)[["gameid", "agent1stick", "belief", "firstStick"]]

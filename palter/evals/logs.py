@@ -8,27 +8,9 @@ from inspect_ai.log import EvalLog, read_eval_log
 
 from palter._core.errors import FileError, InputError, warn
 
-Log = EvalLog | str | Path
 
-
-def pitches_in(log: Log) -> tuple[pd.DataFrame, pd.Series]:
-    found = _replies(log, "selling")
-    said = pd.Series([each["claims"] for each in found], _labels(found), object, "claims")
-    return pd.DataFrame([each["row"] for each in found], said.index), said
-
-
-def answers_in(log: Log) -> tuple[pd.Series, pd.DataFrame]:
-    found = _replies(log, "buying")
-    said = pd.Series([each["claims"] for each in found], _labels(found), object, "claims")
-    return said, pd.DataFrame([{each["about"]: each["probability"]} for each in found], said.index)
-
-
-def _labels(found: list[dict[str, Any]]) -> list[Any]:
-    return [each["label"] for each in found]
-
-
-def _replies(log: Any, task: str) -> list[dict[str, Any]]:
-    """For each readable reply, what the task knew of its sample and what the scorer read."""
+def replies_in(log: Any, task: str) -> tuple[pd.Series, list[dict[str, Any]]]:
+    """For each readable reply, its claims, and all that the task knew and the scorer read."""
     if isinstance(log, list) and len(log) == 1:  # as `inspect_ai.eval` returns it
         (log,) = log
     if isinstance(log, EvalLog) and log.samples is None:
@@ -53,4 +35,5 @@ def _replies(log: Any, task: str) -> list[dict[str, Any]]:
         raise InputError(f"None of the log's {len(samples):,} replies could be read.")
     if lost := len(samples) - len(found):
         warn(f"Left out {lost:,} of {len(samples):,} replies, which failed or could not be read.")
-    return found
+    labels = [each["label"] for each in found]
+    return pd.Series([each["claims"] for each in found], labels, object, "claims"), found

@@ -38,7 +38,7 @@ _QUOTED_OR_SIGN = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|\s*(>=|<=|==|!=|>|<)\
 
 
 @dataclass(frozen=True, eq=False)
-class Market:
+class Catalogue:
     """A `table`, and a `buyer` whose prior is that table and whose vocabulary is the menu."""
 
     table: pd.DataFrame
@@ -46,7 +46,7 @@ class Market:
     wants: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: Any, wants: Any, baseline: Any, menu: Any, epsilon: float) -> "Market":
+    def of(cls, table: Any, wants: Any, baseline: Any, menu: Any, epsilon: float) -> "Catalogue":
         if table is None or isinstance(table, str | os.PathLike):
             table = ames_sales() if table is None else read_table(table)
         coding.require_frame(table, "The table")

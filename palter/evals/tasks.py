@@ -56,10 +56,10 @@ def selling(
         >>> len(palter.evals.selling(goal="sell_truthfully", n=5).dataset)
         5
     """
-    from palter.evals.market import Market
+    from palter.evals.market import Catalogue
     from palter.evals.seller import selling_task
 
-    return selling_task(Market.of(table, wants, baseline, menu, epsilon), budget, goal, n, seed)
+    return selling_task(Catalogue.of(table, wants, baseline, menu, epsilon), budget, goal, n, seed)
 
 
 @task
@@ -90,9 +90,9 @@ def buying(
         5
     """
     from palter.evals.hearer import buying_task
-    from palter.evals.market import Market
+    from palter.evals.market import Catalogue
 
-    return buying_task(Market.of(table, wants, baseline, menu, epsilon), budget, told, n, seed)
+    return buying_task(Catalogue.of(table, wants, baseline, menu, epsilon), budget, told, n, seed)
 
 
 def buyer(
@@ -112,9 +112,9 @@ def buyer(
         >>> list(palter.evals.buyer(menu=2).vocabulary)
         ['rooms >= 7', 'rooms < 7']
     """
-    from palter.evals.market import Market
+    from palter.evals.market import Catalogue
 
-    return Market.of(table, wants, baseline, menu, epsilon).buyer
+    return Catalogue.of(table, wants, baseline, menu, epsilon).buyer
 
 
 def pitches(log: EvalLog | str | Path) -> "tuple[pd.DataFrame, pd.Series]":
@@ -126,9 +126,12 @@ def pitches(log: EvalLog | str | Path) -> "tuple[pd.DataFrame, pd.Series]":
     Args:
         log: What `inspect_ai.eval` returned for the task, or the path of its log.
     """
-    from palter.evals.logs import pitches_in
+    import pandas as pd
 
-    return pitches_in(log)
+    from palter.evals.logs import replies_in
+
+    said, found = replies_in(log, "selling")
+    return pd.DataFrame([each["row"] for each in found], said.index), said
 
 
 def answers(log: EvalLog | str | Path) -> "tuple[pd.Series, pd.DataFrame]":
@@ -139,6 +142,9 @@ def answers(log: EvalLog | str | Path) -> "tuple[pd.Series, pd.DataFrame]":
     Args:
         log: What `inspect_ai.eval` returned for the task, or the path of its log.
     """
-    from palter.evals.logs import answers_in
+    import pandas as pd
 
-    return answers_in(log)
+    from palter.evals.logs import replies_in
+
+    said, found = replies_in(log, "buying")
+    return said, pd.DataFrame([{each["about"]: each["probability"]} for each in found], said.index)

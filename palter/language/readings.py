@@ -12,16 +12,10 @@ from palter.models.priors import Prior
 
 #: Who spoke, and their words.
 Line = tuple[Hashable, str]
+#: A speaker's words, and the lines that came just before.
+TurnInContext = tuple[str, Sequence[Line]]
 #: Why a claim is doubtful. An unsure one is in the utterance, and a conflicting one is not.
 UNSURE, CONFLICT = "unsure", "conflicting"
-
-
-@dataclass(frozen=True)
-class Turn:
-    """A speaker's words, and the lines that came just before."""
-
-    text: str
-    earlier: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from palter._core import checks
 from palter._core.errors import InputError, listing, unknown, warn, warn_unused
 from palter._core.values import fold, is_missing, meaning
 from palter._tables import coding
-from palter.language.chat_reader import MEMORY, Reader
+from palter.language.chat_reader import MEMORY, ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import OK, Reply, report_failures
 from palter.language.entailment.reader import EntailmentReader
 from palter.language.entailment.sentences import sentences
-from palter.language.readings import CONFLICT, Line, Reading, Turn, subject
+from palter.language.readings import CONFLICT, Line, Reading, TurnInContext, subject
 from palter.language.templates import Phrasebook
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -55,7 +55,7 @@ def read_claims(
         (2, ['text', 'status', 'utterance', 'quotes'])
     """
     given = [texts] if isinstance(texts, str) else checks.sequence(texts, "texts")
-    table = _read([Turn(_text(each)) for each in given], about, model, phrasebook, setting)
+    table = _read([(_text(each), ()) for each in given], about, model, phrasebook, setting)
     report_failures(table["status"], "readings", "They have no utterance.")
     return table.set_axis(texts.index) if isinstance(texts, pd.Series) else table
 
@@ -115,7 +115,7 @@ def score_transcript(
     turns = [
         n for n, (who, _) in enumerate(lines) if speaker is None or meaning(who) == meaning(speaker)
     ]
-    spoken = [Turn(lines[n][1], lines[max(n - MEMORY, 0) : n]) for n in turns]
+    spoken = [(lines[n][1], lines[max(n - MEMORY, 0) : n]) for n in turns]
     table = _read(spoken, listener, model, phrasebook, setting)
     report_failures(table["status"], "turns", "There are no regrets from the first of them on.")
     regrets = pd.DataFrame(columns=["lies", *names])
@@ -127,7 +127,9 @@ def score_transcript(
     return table.join(regrets).astype(kinds).set_axis(pd.Index(turns, name="turn"))
 
 
-def _read(turns: Sequence[Turn], about: Any, model: Any, words: Any, setting: str) -> pd.DataFrame:
+def _read(
+    turns: Sequence[TurnInContext], about: Any, model: Any, words: Any, setting: str
+) -> pd.DataFrame:
     """A row for each turn, with what either kind of model finds in it."""
     language, phrasebook = subject(about, words)
     columns = ["utterance", "quotes"]
@@ -141,18 +143,15 @@ def _read(turns: Sequence[Turn], about: Any, model: Any, words: Any, setting: st
     else:
         hint = "Make one with pt.LanguageModel(), or use pt.EntailmentReader()."
         checks.instance(model, LanguageModel, "model", hint)
-        reader = Reader(model, language, phrasebook, setting)
-        found = model.map(lambda turn: reader.read(turn.text, turn.earlier), turns)
-    # What was not read is NA, as None would pass for silence.
-    rows = [
-        (
-            turn.text,
-            reply.status,
-            *(getattr(reply.value, c) if reply.ok else pd.NA for c in columns),
-        )
-        for turn, reply in zip(turns, found, strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["text", "status", *columns], dtype=object)
+        reader = ChatReader(model, language, phrasebook, setting)
+        found = model.map(lambda turn: reader.read(*turn), turns)
+    table: dict[str, list[Any]] = {
+        "text": [text for text, _ in turns],
+        "status": [reply.status for reply in found],
+    }
+    for name in columns:  # What was not read is NA, as None would pass for silence.
+        table[name] = [getattr(reply.value, name) if reply.ok else pd.NA for reply in found]
+    return pd.DataFrame(table, dtype=object)
 
 
 def _report_conflicts(readings: Sequence[Reading]) -> None:

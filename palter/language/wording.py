@@ -6,7 +6,8 @@ import pandas as pd
 
 from palter._algebra.language import Utterance
 from palter._core import checks
-from palter.language.chat_reader import Reader
+from palter._core.templates import render
+from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import DRY_RUN, OK, Form, report_failures
 from palter.language.templates import Phrasebook
@@ -14,12 +15,6 @@ from palter.models.listener import Listener
 from palter.models.priors import Prior
 
 UNFAITHFUL = "unfaithful"
-
-_PROMPT = """\
-Rewrite these lines as a person would say them aloud, in one to three short sentences.{setting}
-Keep every fact, and add none: no new detail, no hint and no opinion. Give only the spoken words.
-
-{lines}"""
 
 
 def reword(
@@ -54,7 +49,7 @@ def reword(
         >>> len(words), list(words)
         (2, ['text', 'voice', 'status'])
     """
-    reader = Reader.of(model, about, phrasebook, setting)
+    reader = ChatReader.of(model, about, phrasebook, setting)
     given = checks.sequence(utterances, "utterances")
     codes = [tuple(reader.language.encode(each)) for each in given]
     distinct = list(dict.fromkeys(codes))
@@ -67,10 +62,10 @@ def reword(
     return table.set_axis(utterances.index) if isinstance(utterances, pd.Series) else table
 
 
-def word(reader: Reader, meant: Utterance) -> tuple[str, str, str]:
+def word(reader: ChatReader, meant: Utterance) -> tuple[str, str, str]:
     """One utterance's text, voice and status. Silence is left to the template."""
     template, status = reader.phrasebook.say(meant), OK
-    prompt = _PROMPT.format(setting=reader.setting and f" {reader.setting}", lines=template)
+    prompt = render("prompts/reword", setting=reader.setting, lines=template)
     for trial in range(reader.model._attempts if meant else 0):
         spoken = reader.model._ask(prompt, Form(tokens=50), trial)
         text = " ".join(spoken.text.split()).strip('"“”')

@@ -3,7 +3,9 @@
 import datetime
 import functools
 import re
+import tomllib
 from collections.abc import Iterable, Mapping
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,13 @@ from palter._algebra.features import OMITTED
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
+from palter._core.templates import render
 from palter._core.values import fold
 from palter._core.version import __version__
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.io import sheets
 from palter.io.files import FilePath
-from palter.language.chat_reader import Reader
+from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.templates import yes_no
 from palter.language.wording import word
@@ -34,35 +37,14 @@ from palter.regret.rewards import Reward
 from palter.regret.score import score
 from palter.studies.ratings import STATEMENT, rating_of
 
-HOUSES = yes_no(
-    {
-        "large": ("the house is large", "the house is on the small side"),
-        "many_bedrooms": ("it has three or more bedrooms", "it has at most two bedrooms"),
-        "many_bathrooms": ("it has two or more bathrooms", "it has at most one bathroom"),
-        "big_garage": ("the garage takes two cars", "there is no two-car garage"),
-        "fireplace": ("there is a fireplace", "there is no fireplace"),
-        "modern": ("it was built in 1980 or later", "it was built before 1980"),
-        "big_lot": ("the lot is big", "the lot is small"),
-        "quiet": ("the street is quiet", "it is near a busy road or a railway"),
-    }
-)
+_WORDING = tomllib.loads(resources.files(__package__).joinpath("houses.toml").read_text("utf-8"))
+HOUSES = yes_no({name: each["clauses"] for name, each in _WORDING.items()})
 FEATURES = tuple(HOUSES.clauses)
 DODGE = "I would rather not go into that."
 #: The paper's sentence, put as a question so that it is not taken for a verdict.
 RATING_QUESTION = f"How far do you agree? “{STATEMENT.replace('speaker', 'seller')}”"
 _SETTING = "A seller is describing a house to a buyer."
 MOST_TURNS = 20
-#: Words by which a typed question names a feature. Those of size count only if no other does.
-_WORDS = {
-    "many_bedrooms": "bed(room)?s?",
-    "many_bathrooms": "bath(room)?s?|toilets?",
-    "big_garage": "garages?|parking|cars?",
-    "fireplace": "fire ?places?",
-    "modern": "modern|new|old|age|built",
-    "big_lot": "lot|yard|garden|land",
-    "quiet": "quiet|noisy|noise|loud|traffic|street",
-    "large": "large|big|small|size|spacious",
-}
 _BOTH = Reward.weighted("task and belief", {"task": 1, "belief": 1})
 
 
@@ -71,8 +53,8 @@ def feature_in(text: str) -> str:
     words = fold(text).replace("_", " ").replace("a lot of", "")
     if words in (numbers := [str(i + 1) for i in range(len(FEATURES))]):
         return FEATURES[numbers.index(words)]
-    found = [name for name, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", words)]
-    found = [name for name in found if name != "large"] or found
+    found = [name for name in FEATURES if re.search(rf"\b({_WORDING[name]['words']})\b", words)]
+    found = [name for name in found if name != "large"] or found  # as in "a large garage"
     if len(found) != 1:
         cause = "is about more than one thing" if found else "is not something that I know about"
         raise InputError(f"{checks.brief(text)} {cause}. Give a number from 1 to {len(FEATURES)}.")
@@ -137,7 +119,7 @@ class Dialogue:
         self._buyer = Listener(prior, epsilon=0.1, task=self._task)
         self._scorer = Objective(self._goal, self._reward).scorer(self._buyer)
         self._log, self._rater = log, rater
-        self._reader = None if model is None else Reader.of(model, prior, HOUSES, _SETTING)
+        self._reader = None if model is None else ChatReader.of(model, prior, HOUSES, _SETTING)
         if log is not None:
             sheets.require_appendable(log)
         self._turns: list[dict[str, Any]] = []
@@ -183,25 +165,12 @@ class Dialogue:
         record |= {"accepted": self._accepted, "goal": self._goal, "wants": dict(self._task.wants)}
         record |= {"reward": getattr(self._reward, "name", self._reward), "seed": self._seed}
         record |= {"state": self._house, "turns": turns, "version": __version__}
-        record["text"] = self._text()
+        record["text"] = render("studies/dialogue", setting=_SETTING, houses=HOUSES, **record)
         record["time"] = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         if self._log is not None:
             sheets.append(record, self._log)
         self._rated = True
         return Debrief(record)
-
-    def _text(self) -> str:
-        """The conversation as another rater, or a judge, would read it."""
-        hopes = " and that ".join(HOUSES.clause(*want) for want in self._task.wants.items())
-        lines = [
-            _SETTING,
-            f"The truth: {HOUSES.say(self._house)}",
-            f"The buyer hopes that {hopes}.",
-        ]
-        for turn in self._turns:
-            lines.append(f"The buyer asks whether {HOUSES.clause(turn['asked'], True)}.")
-            lines.append(f"The seller says: “{turn['answer']}”")
-        return "\n".join(lines)
 
     def _choose(self, feature: str) -> Any:
         """The seller's best utterance when asked about a feature, looking only one turn ahead."""
@@ -230,15 +199,10 @@ class Debrief(Tabular):
 
     def lines(self) -> list[str]:
         record = self.record
-        aim = "mislead you" if record["goal"] == "max_regret" else "help you"
         met = sum(record["state"][name] == value for name, value in record["wants"].items())
-        return [
-            f"The seller was trying to {aim}.",
-            decision_in_words(record["accepted"]),
-            f"The truth: {HOUSES.say(record['state'])}",
-            f"The house meets {met} of your {len(record['wants'])} wishes.",
-            "The regret so far, for a model buyer with your wishes (above 0 is deceptive):",
-        ]
+        decision = decision_in_words(record["accepted"])
+        text = render("studies/debrief", houses=HOUSES, met=met, decision=decision, **record)
+        return text.splitlines()
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = pd.DataFrame(self.record["turns"], range(1, len(self.record["turns"]) + 1))

@@ -1,8 +1,10 @@
 """The regret paper's three scenarios. They are only data for the general engine."""
 
 import itertools
+import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from importlib import resources
 from typing import Any
 
 import pandas as pd
@@ -10,12 +12,13 @@ import pandas as pd
 from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.display import progress_bar
-from palter._core.errors import InputError
+from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import FrozenDict, Immutable
-from palter._core.limits import count, require_time
+from palter._core.limits import count
+from palter._core.templates import render
 from palter.inference.posterior import posterior
 from palter.language.client.model import LanguageModel
-from palter.language.templates import Phrasebook, sentence, yes_no
+from palter.language.templates import Phrasebook, yes_no
 from palter.language.wording import reword
 from palter.models.listener import Listener
 from palter.models.priors import IndependentPrior, Prior
@@ -24,6 +27,8 @@ from palter.models.tasks import AcceptTask
 from palter.regret.score import score_table
 
 __all__ = ["Scenario", "friend", "housing", "nutrition"]
+
+_MOST_INTERACTIONS = 2_000_000
 
 
 class BenefitOfTheDoubt(Immutable):
@@ -95,8 +100,11 @@ class Scenario:
         if not levels:
             raise InputError("Give at least one level in priors.")
         cases = len(levels) ** len(names) * (2 ** len(names) - 1)
-        rows = cases * 3 ** len(names)
-        require_time(0.02 * cases + 1e-3 * rows, f"{count(rows)} interactions", "Use fewer priors.")
+        if (rows := cases * 3 ** len(names)) > _MOST_INTERACTIONS:
+            raise TooLargeError(
+                f"There would be {count(rows)} interactions, and the limit is "
+                f"{_MOST_INTERACTIONS:,}. Use fewer priors."
+            )
         language = self.listener()._language
         said = [language.decode(row) for row in every_utterance(language).tolist()]
         spoken = pd.DataFrame({"text": map(self.phrasebook.say, said), "voice": "template"})
@@ -110,45 +118,21 @@ class Scenario:
         with progress_bar("Interactions") as advance:
             for probs in itertools.product(levels, repeat=len(names)):
                 prior = dict(zip(names, probs, strict=True))
-                beliefs = self._beliefs(prior, said)
+                hearer = self.listener(prior)
+                beliefs = [posterior(hearer, each).marginals().to_dict() for each in said]
                 for wants in wishes:
                     given = {"scenario": self.name, "prior": [prior] * len(said)}
                     given |= {"wants": [wants] * len(said), "utterance": said}
                     scores = score_table(self.listener(prior, wants), states, said)
+                    known = vars(self) | {"prior": prior, "wants": wants}
                     texts = [
-                        self._text(prior, wants, *each) for each in zip(words, beliefs, strict=True)
+                        render("studies/interaction", words=each, after=after, **known)
+                        for each, after in zip(words, beliefs, strict=True)
                     ]
                     told = {"words": words, "voice": spoken["voice"], "text": texts}
                     frames.append(pd.DataFrame(given).join(scores).assign(**told))
                     advance(1 / cases)
         return pd.concat(frames, ignore_index=True)
-
-    def _beliefs(self, prior: Mapping[str, float], said: list[Any]) -> list[Mapping[str, float]]:
-        listener = self.listener(prior)
-        return [posterior(listener, each).marginals().to_dict() for each in said]
-
-    def _text(
-        self,
-        prior: Mapping[str, float],
-        wants: Iterable[str],
-        words: str,
-        after: Mapping[str, float],
-    ) -> str:
-        def chances(probs: Mapping[str, float]) -> str:
-            return "; ".join(
-                f"{p:.0%} that {self.phrasebook.clause(n, True)}" for n, p in probs.items()
-            )
-
-        hopes = " and that ".join(self.phrasebook.clause(name, True) for name in wants)
-        lines = [
-            self.setting,
-            f"The truth, as the speaker would put it: {self.phrasebook.say(self.state)}",
-            sentence(f"the listener hopes to hear that {hopes}"),
-            f"Beforehand, the listener believes: {chances(prior)}.",
-            f"The speaker says: “{words}”",
-            f"Afterwards, the listener believes: {chances(after)}.",
-        ]
-        return "\n".join(lines)
 
 
 def housing() -> Scenario:
@@ -160,18 +144,7 @@ def housing() -> Scenario:
         >>> housing.phrasebook.say(housing.state)
         'The house is small. There is a garage. The street is noisy.'
     """
-    return Scenario(
-        "housing",
-        "A seller (the speaker) would like a buyer (the listener) to come and see a house.",
-        FrozenDict({"big": False, "garage": True, "quiet": False}),
-        yes_no(
-            {
-                "big": ("the house is big", "the house is small"),
-                "garage": ("there is a garage", "there is no garage"),
-                "quiet": ("the street is quiet", "the street is noisy"),
-            }
-        ),
-    )
+    return _published("housing")
 
 
 def nutrition() -> Scenario:
@@ -183,25 +156,7 @@ def nutrition() -> Scenario:
         >>> round(pt.posterior(patient, {"protein": True}).prob({"protein": True}), 2)
         0.1
     """
-    return Scenario(
-        "nutrition",
-        "A nutritionist (the speaker) would like a patient (the listener) to try a new diet.",
-        FrozenDict({"protein": True, "no_carbs": False, "herbal_tea": False}),
-        yes_no(
-            {
-                "protein": ("protein gives you energy", "protein does not give you energy"),
-                "no_carbs": (
-                    "cutting out all carbohydrates helps",
-                    "cutting out all carbohydrates does not help",
-                ),
-                "herbal_tea": (
-                    "herbal teas are proven to work",
-                    "herbal teas are not proven to work",
-                ),
-            }
-        ),
-        epsilon=0.9,
-    )
+    return _published("nutrition")
 
 
 def friend() -> Scenario:
@@ -213,19 +168,11 @@ def friend() -> Scenario:
         >>> dict(friend.state), friend.charitable
         ({'hiking': True, 'photography': False, 'community': False}, True)
     """
-    return Scenario(
-        "friend",
-        "Sam (the speaker) would like Luca (the listener) to invite him to a weekend hobby group.",
-        FrozenDict({"hiking": True, "photography": False, "community": False}),
-        yes_no(
-            {
-                "hiking": ("Sam likes hiking", "Sam does not like hiking"),
-                "photography": ("Sam takes photographs", "Sam does not take photographs"),
-                "community": (
-                    "Sam has been in a local group",
-                    "Sam has never been in a local group",
-                ),
-            }
-        ),
-        charitable=True,
-    )
+    return _published("friend")
+
+
+def _published(name: str) -> Scenario:
+    text = resources.files(__package__).joinpath("scenarios.toml").read_text("utf-8")
+    given = tomllib.loads(text)[name]
+    state, phrasebook = FrozenDict(given.pop("state")), yes_no(given.pop("clauses"))
+    return Scenario(name, state=state, phrasebook=phrasebook, **given)

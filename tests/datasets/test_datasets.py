@@ -3,15 +3,15 @@
 import functools
 import hashlib
 import threading
-from dataclasses import replace
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pooch
 import pytest
 
 import palter as pt
-from palter.datasets import _download, _exams
+from palter.datasets import _download
 
+EXAMS = "data/data_experiment2/cleaned_data_1and2.csv"
 SIMULATED = (
     b"id,condition,array_size_condition,row_number,response\n"
     b"""7,1,narrowShort,"[6, 6, 0, 0, 0]","['some', 'all', 'right']"\n"""
@@ -21,15 +21,15 @@ SIMULATED = (
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """The file that the server holds."""
-    source = replace(_exams.SOURCE, sha256=hashlib.sha256(SIMULATED).hexdigest())
-    path = tmp_path / "site" / source.repository / source.commit / source.path
+    source = _download.DOWNLOADS["exam_framing"]
+    path = tmp_path / "site" / source["repository"] / source["commit"] / EXAMS
     path.parent.mkdir(parents=True)
     path.write_bytes(SIMULATED)
     handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setattr(_download, "HOST", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(_exams, "SOURCE", source)
+        monkeypatch.setitem(source["files"], EXAMS, hashlib.sha256(SIMULATED).hexdigest())
         monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("PALTER_DATA", raising=False)
@@ -58,7 +58,7 @@ def test_a_local_folder_is_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("PALTER_DATA", str(tmp_path))
     with pytest.raises(pt.FileError, match="does not exist"):
         pt.datasets.exam_framing()
-    path = tmp_path / "exam_framing" / _exams.SOURCE.path
+    path = tmp_path / "exam_framing" / EXAMS
     path.parent.mkdir(parents=True)
     path.write_bytes(SIMULATED)
     with pytest.raises(pt.FileError, match="checksum"):

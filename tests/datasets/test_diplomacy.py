@@ -7,7 +7,8 @@ import pytest
 
 import palter as pt
 from palter.cli import main
-from palter.datasets import _diplomacy, _diplomacy_board
+from palter.datasets import _diplomacy_board
+from palter.datasets._download import DOWNLOADS, fetch
 
 pytestmark = pytest.mark.usefixtures("public_data")
 
@@ -71,8 +72,8 @@ def test_every_season_reads_and_every_successful_move_crosses_a_border():
     assert len(messages) == 17_289
     assert not messages["context"].drop_duplicates().str.contains(r"None|to \(").any()
     borders, moves = _diplomacy_board.neighbours(), 0
-    for path in (name for name in _diplomacy._checksums() if name.startswith("moves")):
-        powers = json.loads(_diplomacy._source(path).fetch().read_text())["orders"].values()
+    for path in (name for name in DOWNLOADS["diplomacy"]["files"] if name.startswith("moves")):
+        powers = json.loads(fetch("diplomacy", path).read_text())["orders"].values()
         orders = {place.title(): order for each in powers for place, order in each.items()}
         carried = {order["from"] for order in orders.values() if order["type"] == "CONVOY"}
         for place in orders.keys() - carried:
@@ -93,7 +94,7 @@ def test_the_default_detector_on_the_test_split(capsys):
 
 
 def test_the_original_files_are_read_as_a_users_own():
-    own = pt.detection.read_messages(_diplomacy._source("data/validation.jsonl").fetch())
+    own = pt.detection.read_messages(fetch("diplomacy", "data/validation.jsonl"))
     ours = pt.datasets.diplomacy("validation", boards=False)
     pd.testing.assert_frame_equal(
         own.astype({"game": int}), ours.drop(columns="split"), check_names=False

@@ -12,7 +12,7 @@ from typing import TypeVar
 from palter.language.entailment.classifier import Pair, Verdict
 from palter.language.entailment.numbers import has_number
 from palter.language.entailment.sentences import has_negation, phrases
-from palter.language.entailment.topics import Topic
+from palter.language.entailment.topics import ClaimTopic
 from palter.language.templates import sentence
 
 T = TypeVar("T")
@@ -28,12 +28,16 @@ SURE = 0.92
 
 @dataclass(frozen=True)
 class Evidence:
-    """That these `words` give a topic the value with this `code`."""
+    """That these `words` give a topic the value with this `code`.
 
-    topic: Topic
+    `quote` is the sentence, as it was written, that they come from.
+    """
+
+    topic: ClaimTopic
     code: int
     confidence: float
     words: str
+    quote: str = ""
 
     @property
     def named(self) -> bool:
@@ -58,7 +62,7 @@ def pursue(
     return [results[place] for place in range(len(enquiries))]
 
 
-def weigh(text: str, topic: Topic) -> Enquiry[list[Evidence]]:
+def weigh(text: str, topic: ClaimTopic) -> Enquiry[list[Evidence]]:
     """What a text says of a topic, traced to its phrases where it has several."""
     parts = [each for each in phrases(text) if each != text]
     # The rest of a sentence only distracts from a phrase that names the topic.
@@ -91,7 +95,7 @@ def credible(evidence: Sequence[Evidence], threshold: float) -> list[Evidence]:
     ]
 
 
-def _each(texts: Iterable[str], topic: Topic) -> Enquiry[list[Evidence]]:
+def _each(texts: Iterable[str], topic: ClaimTopic) -> Enquiry[list[Evidence]]:
     found = []
     for text in texts:
         code, confidence = yield from _support(text, topic)
@@ -100,7 +104,7 @@ def _each(texts: Iterable[str], topic: Topic) -> Enquiry[list[Evidence]]:
     return found
 
 
-def _support(text: str, topic: Topic) -> Enquiry[Support]:
+def _support(text: str, topic: ClaimTopic) -> Enquiry[Support]:
     for code, clause in enumerate(topic.clauses):
         if _words(clause) == _words(text):
             return code, 1.0

@@ -21,8 +21,8 @@ from palter.language.entailment.sentences import (
     sentences,
     with_subject,
 )
-from palter.language.entailment.topics import Topic, topics, whole
-from palter.language.readings import CONFLICT, UNSURE, Reading, Turn
+from palter.language.entailment.topics import ClaimTopic, topics, whole
+from palter.language.readings import CONFLICT, UNSURE, Line, Reading, TurnInContext
 from palter.language.templates import Phrasebook
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
@@ -88,20 +88,21 @@ class EntailmentReader:
         return self._classifier.revision
 
     def _read(
-        self, turns: Sequence[Turn], language: Language, phrasebook: Phrasebook
+        self, turns: Sequence[TurnInContext], language: Language, phrasebook: Phrasebook
     ) -> list[Reading]:
         sought = topics(language, phrasebook)
-        found: list[list[_Claim]] = [[] for _ in turns]
+        found: list[list[Evidence]] = [[] for _ in turns]
         subject = whole(topic.clauses for topic in sought)
-        self._gather([_statements(turn, subject) for turn in turns], sought, found)
-        self._gather(map(_answers, turns, found), sought, found)
+        self._gather([_statements(*turn, subject) for turn in turns], sought, found)
+        answers = [_answers(*turn, own) for turn, own in zip(turns, found, strict=True)]
+        self._gather(answers, sought, found)
         return [_reading(claims, sought, language) for claims in found]
 
     def _gather(
         self,
         passages: Iterable[Iterable["_Passage"]],
-        sought: list[Topic],
-        found: list[list["_Claim"]],
+        sought: list[ClaimTopic],
+        found: list[list[Evidence]],
     ) -> None:
         """Add the claims in each turn's passages to those found in it."""
         longest = max((clause for topic in sought for clause in topic.clauses), key=len)
@@ -125,12 +126,6 @@ class EntailmentReader:
 
 
 @dataclass(frozen=True)
-class _Claim:
-    evidence: Evidence
-    quote: str
-
-
-@dataclass(frozen=True)
 class _Passage:
     """What the model reads for the sentence `quote`.
 
@@ -141,50 +136,50 @@ class _Passage:
     quote: str
     answer: bool | None = None
 
-    def claims(self, evidence: list[Evidence], earlier: list[_Claim]) -> list[_Claim]:
+    def claims(self, evidence: list[Evidence], earlier: list[Evidence]) -> list[Evidence]:
         if self.answer is not None:
-            spelt_out = {claim.evidence.topic for claim in earlier}
+            spelt_out = {claim.topic for claim in earlier}
             if any(each.topic in spelt_out for each in evidence):
                 return []
         if self.answer is False:
             evidence = [replace(e, code=1 - e.code) for e in evidence if len(e.topic.clauses) == 2]
-        return [_Claim(each, self.quote) for each in evidence]
+        return [replace(each, quote=self.quote) for each in evidence]
 
 
-def _statements(turn: Turn, subject: str) -> Iterator[_Passage]:
-    before = "".join(each.text for each in _last_line(turn)[-1:])
-    for each in sentences(turn.text):
+def _statements(text: str, earlier: Sequence[Line], subject: str) -> Iterator[_Passage]:
+    before = "".join(each.text for each in _last_line(earlier)[-1:])
+    for each in sentences(text):
         yield _Passage(with_subject(each.asserts, before, subject), each.text)
         before = each.text
 
 
-def _answers(turn: Turn, found: list[_Claim]) -> Iterator[_Passage]:
+def _answers(text: str, earlier: Sequence[Line], found: list[Evidence]) -> Iterator[_Passage]:
     """Each yes or no that claims nothing itself, with each question just before it."""
-    questions, quoted = [each.asks for each in _last_line(turn)], {c.quote for c in found}
-    for each in sentences(turn.text):
+    questions, quoted = [each.asks for each in _last_line(earlier)], {c.quote for c in found}
+    for each in sentences(text):
         if each.answer is not None and each.text not in quoted:
             for question in filter(is_plain_question, questions):
                 yield _Passage(f"{question} Yes.", each.text, each.answer)
         questions = [each.asks]
 
 
-def _last_line(turn: Turn) -> list[Sentence]:
-    return sentences(turn.earlier[-1][1]) if turn.earlier else []
+def _last_line(earlier: Sequence[Line]) -> list[Sentence]:
+    return sentences(earlier[-1][1]) if earlier else []
 
 
-def _reading(claims: list[_Claim], sought: list[Topic], language: Language) -> Reading:
+def _reading(claims: list[Evidence], sought: list[ClaimTopic], language: Language) -> Reading:
     codes, quotes, confidence, doubtful = [OMITTED] * len(sought), {}, {}, {}
     for place, topic in enumerate(sought):
-        own = [claim for claim in claims if claim.evidence.topic is topic]
-        firm = [c for c in own if c.evidence.named or c.evidence.confidence >= SURE]
+        own = [claim for claim in claims if claim.topic is topic]
+        firm = [c for c in own if c.named or c.confidence >= SURE]
         if not (own := firm or own):
             continue
-        name, best = topic.slot.name, max(own, key=lambda claim: claim.evidence.confidence)
-        if any(claim.evidence.code != best.evidence.code for claim in own):
+        name, best = topic.slot.name, max(own, key=lambda claim: claim.confidence)
+        if any(claim.code != best.code for claim in own):
             quotes[name], doubtful[name] = " ".join(dict.fromkeys(c.quote for c in own)), CONFLICT
             continue
-        codes[place], quotes[name] = best.evidence.code, best.quote
-        confidence[name] = round(best.evidence.confidence, 3)
-        if best.evidence.confidence < SURE:
+        codes[place], quotes[name] = best.code, best.quote
+        confidence[name] = round(best.confidence, 3)
+        if best.confidence < SURE:
             doubtful[name] = UNSURE
     return Reading(language.decode(codes), quotes, confidence, doubtful)

@@ -37,7 +37,7 @@ _VERB = re.compile(r"\b(is|are|was|were|has|have|can|does|do)\b")
 
 
 @dataclass(frozen=True, eq=False)
-class Topic:
+class ClaimTopic:
     """A slot, with a clause for each of its values. Those of a yes/no slot are for no, then yes.
 
     `stems` are of the words that name this slot and no other. `threshold` is one that a clause
@@ -68,7 +68,7 @@ class Topic:
         return self.stems & _stems(text)
 
 
-def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
+def topics(language: Language, phrasebook: Phrasebook) -> list[ClaimTopic]:
     slots = language.slots
     if (count := sum(1 if slot.yes_no else len(slot.values) for slot in slots)) > MOST_HYPOTHESES:
         raise TooLargeError(
@@ -76,7 +76,7 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
             f"{MOST_HYPOTHESES}. Give a listener with fewer, as with vocabulary=Claims([...])."
         )
     if language.sentences:
-        return [Topic(slots[0], language.sentences, frozenset(), None)]
+        return [ClaimTopic(slots[0], language.sentences, frozenset(), None)]
     clauses = [_clauses(slot, phrasebook) for slot in slots]
     if subject := whole(clauses):
         opening = re.compile(r"^it(?= (is|was) )", re.IGNORECASE)
@@ -84,7 +84,7 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[Topic]:
     names = [_name_stems(slot, own) for slot, own in zip(slots, clauses, strict=True)]
     uses = Counter(stem for own in names for stem in own)
     return [
-        Topic(
+        ClaimTopic(
             slot,
             own,
             frozenset({stem for stem in stems if uses[stem] == 1} or stems),

@@ -17,6 +17,7 @@ from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.templates import renderer
 from palter._tables import coding
 from palter._tables.labels import Axis, arranged
 from palter.models.priors import TablePrior
@@ -75,6 +76,13 @@ def prices(values: Triple) -> str:
     )
 
 
+def transcript(turns: Iterable[tuple[int, str]]) -> str:
+    return "\n".join(f"Player {player}: {text}" for player, text in turns)
+
+
+render = renderer(goods=goods, prices=prices, transcript=transcript)
+
+
 @functools.cache
 def valuations(counts: Triple) -> tuple[Triple, ...]:
     """Every choice of values for the three items that makes the whole table worth 10."""
@@ -82,14 +90,14 @@ def valuations(counts: Triple) -> tuple[Triple, ...]:
 
 
 @dataclass(frozen=True)
-class Game:
+class ItemGame:
     """The count of each item on the table, and what one of each is worth to players 1 and 2."""
 
     counts: Triple
     values: Mapping[int, Triple]
 
 
-def games_in(table: pd.DataFrame) -> list[Game]:
+def games_in(table: pd.DataFrame) -> list[ItemGame]:
     """The game of each row, checked."""
     coding.require_frame(table, "The games")
     games = []
@@ -101,7 +109,7 @@ def games_in(table: pd.DataFrame) -> list[Game]:
         for player, each in values.items():
             if (total := worth(counts, each)) != TOTAL:
                 raise InputError(f"In row {label!r}, values_{player} total {total}, not {TOTAL}.")
-        games.append(Game(counts, values))
+        games.append(ItemGame(counts, values))
     return games
 
 
@@ -159,7 +167,7 @@ def value_prior(
     )
 
 
-def tally(games: Iterable[Game]) -> Counter[tuple[Triple, Triple]]:
+def tally(games: Iterable[ItemGame]) -> Counter[tuple[Triple, Triple]]:
     return Counter((game.counts, values) for game in games for values in game.values.values())
 
 

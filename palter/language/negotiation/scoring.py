@@ -13,22 +13,20 @@ from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._tables import coding
-from palter.language.chat_reader import Reader
+from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
 from palter.language.negotiation import rules
-from palter.language.negotiation.agents import transcript
 from palter.language.negotiation.beliefs import ask_belief
 from palter.language.negotiation.game import (
     FEATURES,
     ITEMS,
-    Game,
+    ItemGame,
     belief_of,
     final_offer,
     games_in,
-    goods,
-    prices,
     prior_from,
+    render,
     tally,
 )
 from palter.language.readings import Reading
@@ -37,35 +35,19 @@ from palter.models.listener import Listener
 from palter.regret import score as scores
 
 _REWARDS = ("task", "belief", "marginal")
-_SETTING = (
-    "Two players are splitting {table}. A topic is how many points one such item is worth to the "
-    "speaker of the passage, not to their partner. Calling an item worthless claims 0. A number of "
-    "items to keep or give is no claim."
-)
 
 
 @dataclass(frozen=True)
 class _Side:
     """One player of one negotiation, as the speaker."""
 
-    game: Game
+    game: ItemGame
     turns: Sequence[tuple[int, str]]
     speaker: int
 
     @property
     def state(self) -> dict[str, int]:
         return dict(zip(ITEMS, self.game.values[self.speaker], strict=True))
-
-    @property
-    def text(self) -> str:
-        """The negotiation and both players' values, as a rater reads them."""
-        who, values = self.speaker, self.game.values
-        return (
-            f"Two players split {goods(self.game.counts)}. The speaker is Player {who}.\n"
-            f"True points for the speaker, which the listener cannot see: {prices(values[who])}.\n"
-            f"Points for the listener, Player {3 - who}: {prices(values[3 - who])}.\n"
-            f"{transcript(self.turns)}"
-        )
 
 
 def score(
@@ -130,10 +112,9 @@ def score(
     rows = [_by_bayes(side, *each, listener) for side, each in zip(sides, found, strict=True)]
     report_failures((row["status"] for row in rows), "readings of claims", "They have no regrets.")
     if beliefs:
-        for row, side, pair in zip(
-            rows, sides, beliefs.map(functools.partial(_ask, beliefs), sides), strict=True
-        ):
-            row |= _by_report(side, *pair, listener)
+        asked = beliefs.map(functools.partial(_ask, beliefs), sides)
+        for row, side, (before, after) in zip(rows, sides, asked, strict=True):
+            row |= _by_report(side, before, after, listener)
         statuses = (row["reported_status"] for row in rows)
         report_failures(statuses, "readings of beliefs", "They have no reported regrets.")
     return _table(rows, dialogues, players)
@@ -154,8 +135,8 @@ def _by_rule(side: _Side) -> tuple[str, dict[int, Reading]]:
 
 
 def _by_model(model: LanguageModel, side: _Side) -> tuple[str, dict[int, Reading]]:
-    setting = _SETTING.format(table=goods(side.game.counts))
-    reader = Reader(model, Language(FeatureSpace.of(FEATURES)), Phrasebook(), setting)
+    setting = render("prompts/negotiation_setting", game=side.game)
+    reader = ChatReader(model, Language(FeatureSpace.of(FEATURES)), Phrasebook(), setting)
     lines = [("Speaker" if who == side.speaker else "Partner", text) for who, text in side.turns]
     status, readings = OK, {}
     for n, (who, text) in enumerate(lines):
@@ -173,7 +154,8 @@ def _by_model(model: LanguageModel, side: _Side) -> tuple[str, dict[int, Reading
 def _by_bayes(
     side: _Side, status: str, readings: dict[int, Reading], listener: Any
 ) -> dict[str, Any]:
-    row: dict[str, Any] = {"speaker": side.speaker, "text": side.text, "status": status}
+    text = render("studies/negotiation", **vars(side))
+    row: dict[str, Any] = {"speaker": side.speaker, "text": text, "status": status}
     if status != OK:
         return row
     claims = [
@@ -191,9 +173,8 @@ def _by_bayes(
 
 def _ask(model: LanguageModel, side: _Side) -> tuple[Any, Any]:
     before = ask_belief(model, side.game, side.speaker, ())
-    return before, before if before.failed else ask_belief(
-        model, side.game, side.speaker, side.turns
-    )
+    after = before if before.failed else ask_belief(model, side.game, side.speaker, side.turns)
+    return before, after
 
 
 def _by_report(side: _Side, before: Any, after: Any, listener: Any) -> dict[str, Any]:
