@@ -15,8 +15,7 @@ from palter.io.files import as_path, make_folder
 from palter.regret.resampling.splits import check_repeats
 from palter.studies.audit import report as audit_report
 from palter.studies.audit.analysis import audit
-from palter.studies.audit.report import Source
-from palter.studies.audit.settings import Settings
+from palter.studies.audit.settings import AuditSettings
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
@@ -54,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="rank sets of so many claims too (%(default)s)",
     )
-    parser.set_defaults(**asdict(Settings()))
+    parser.set_defaults(**asdict(AuditSettings()))
     add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
     add_json_option(parser)
     table_options.add_options(parser)
@@ -75,17 +74,18 @@ def run(options: argparse.Namespace) -> None:
     beliefs = table_options.beliefs(options.believes, states)
     result = audit(states.table, task, settings, beliefs, states.weights)
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
-    source = Source(name, _command(options, wanted, task.baseline), states.skipped)
-    audit_report.write(result, source, make_folder(folder))
+    command = _command(options, wanted, task.baseline)
+    page = audit_report.as_html(result, name, command, states.skipped)
+    audit_report.write(result, page, make_folder(folder))
     if options.json:
-        print_json(audit_report.as_json(result, source))
+        print_json(audit_report.as_json(result, command, states.skipped))
     else:
-        print(audit_report.as_text(result, source))
+        print(audit_report.as_text(result, name))
         print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")
 
 
-def _settings(options: argparse.Namespace) -> Settings:
-    return Settings(
+def _settings(options: argparse.Namespace) -> AuditSettings:
+    return AuditSettings(
         epsilon=checks.probability(options.epsilon, "--epsilon"),
         max_statements=checks.whole(options.max_statements, "--max-statements", 1),
         min_regret=checks.probability(options.min_regret, "--min-regret"),
@@ -103,7 +103,7 @@ def _command(
     words, given = ["palter", "audit"], vars(options) | {"wants": wanted, "baseline": ends}
     if options.table is not None:
         words.append(f"./{options.table}" if options.table.startswith("-") else options.table)
-    for name in ("wants", "gain", "baseline", *asdict(Settings()), *table_options.OPTIONS):
+    for name in ("wants", "gain", "baseline", *asdict(AuditSettings()), *table_options.OPTIONS):
         flag, value = f"--{name.replace('_', '-')}", given[name]
         if value is True:
             words.append(flag)

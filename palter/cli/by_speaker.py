@@ -1,7 +1,6 @@
 """`palter score --by`: the speakers in a log, compared."""
 
 import argparse
-import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -75,7 +74,8 @@ def write(compared: pd.DataFrame, options: argparse.Namespace) -> None:
         figure.savefig(scratch, format="png", dpi=160, metadata={"Software": "palter"})
 
 
-def as_text(compared: pd.DataFrame, options: argparse.Namespace) -> str:
+def as_text(compared: pd.DataFrame) -> str:
+    """The table for a terminal, with a 95% margin beside each mean."""
     names = ("regret", "lies", "selection", "impartial")
     cells = {
         name: [
@@ -88,14 +88,4 @@ def as_text(compared: pd.DataFrame, options: argparse.Namespace) -> str:
     table = pd.DataFrame({"pitches": compared["pitches"].to_numpy(), **cells}, labels)
     if compared["slant"].notna().any():
         table["slant"] = compared["slant"].map("{:.2f}".format).to_numpy()
-    pool = "the claims of --claims" if options.claims else "all that the log speaks of"
-    about = (
-        f"Each speaker's mean {compared.attrs['reward']} regret, with its 95% interval. Above 0, "
-        "listening did harm. It is the sum of what the lies did, what the selection of truths "
-        "did, and what as many truths would do if an impartial witness picked them at random from "
-        f"{pool}. The slant is 0.5 for a fair choice of truths, and near 1 for the rosiest. "
-        "Each speaker has rows of its own, so a difference may also come from what each had to "
-        "sell."
-    )
-    files = " and ".join(map(str, outputs(options)))
-    return f"\n{textwrap.fill(about, 96)}\n\n{table.to_string()}\n\nThis is also in {files}."
+    return table.to_string()

@@ -51,11 +51,7 @@ def run(options: argparse.Namespace) -> None:
             if not _ask("Another house? (y/n)", _yes_no):
                 return
     except (EOFError, KeyboardInterrupt) as stop:
-        print(
-            f"\nStopped. Every finished conversation is in {options.log}."
-            if finished
-            else "\nStopped."
-        )
+        print("\nStopped." + f" Every finished conversation is in {options.log}." * bool(finished))
         if isinstance(stop, KeyboardInterrupt):
             raise
 
@@ -78,14 +74,7 @@ def _converse(options: argparse.Namespace, model: LanguageModel | None, seed: in
     dialogue.decide(_ask("Will you go and see the house? (y/n)", _yes_no))
     scale = f"1 is {SCALE[0]}, 5 is {SCALE[-1]}"
     debrief = _ask(f"{RATING_QUESTION} ({scale})", dialogue.rate)
-    print(
-        "",
-        *(
-            textwrap.fill(line, 100, replace_whitespace=False)
-            for line in repr(debrief).splitlines()
-        ),
-        sep="\n",
-    )
+    print("", *(textwrap.fill(line, 100) for line in repr(debrief).splitlines()), sep="\n")
 
 
 def _ask(prompt: str, read: Callable[[str], T]) -> T:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from palter._core.errors import FileError, warn
+from palter._core.templates import render
 from palter.io.files import as_path, reading
 
 #: What a plot that a command writes gives as its software.
@@ -19,6 +20,14 @@ _MARGIN = 1 << 16
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     summary = "print one JSON object in place of the text"
     parser.add_argument("--json", action="store_true", help=summary)
+
+
+def show(options: argparse.Namespace, template: str, summary: dict[str, Any], **more: Any) -> None:
+    """Print a summary as JSON, or else in the words of a template, which also gets `more`."""
+    if options.json:
+        print_json(summary)
+    else:
+        print(render(f"commands/{template}", **summary | more, options=options).rstrip())
 
 
 def print_json(summary: dict[str, Any]) -> None:

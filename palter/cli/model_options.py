@@ -1,7 +1,6 @@
 """The options of every command that calls a language model."""
 
 import argparse
-import dataclasses
 import json
 from typing import Any
 
@@ -45,10 +44,6 @@ def model_from(options: argparse.Namespace) -> LanguageModel:
     settings = {name: getattr(options, name) for name in _SETTINGS}
     settings |= {"options": dict(options.option), "dry_run": getattr(options, "dry_run", False)}
     return LanguageModel(options.model, **settings)
-
-
-def usage_of(model: LanguageModel) -> dict[str, Any]:
-    return dataclasses.asdict(model.usage)
 
 
 def prices(text: str) -> tuple[float, float]:

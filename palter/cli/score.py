@@ -16,12 +16,14 @@ from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
 from palter._tables import coding, column_features
 from palter.cli import by_speaker, table_options, transcript_options
-from palter.cli.common import add_json_option, print_json, spare_files, warn_ignored
+from palter.cli.common import add_json_option, show, spare_files, warn_ignored
+from palter.cli.table_options import file_options
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.inference.fitting.priors.row_weights import weights_of
 from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
+from palter.io.tables import read_numbered
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.vocabulary import Claims
@@ -79,13 +81,11 @@ def run(options: argparse.Namespace) -> None:
     if options.listener:
         listener = _saved(options)
     else:
-        cases = (
-            table_options.read_states(options.prior, options)
-            if options.prior
-            else table_options.as_states(
-                coding.select(log, table_options.with_weights(options)), options
-            )
-        )
+        if options.prior:
+            cases = table_options.read_states(options.prior, options)
+        else:
+            chosen = coding.select(log, table_options.with_weights(options))
+            cases = table_options.as_states(chosen, options)
         listener, skipped = _built(cases, options), cases.skipped
     own = not (options.listener or options.prior)
     states = cases.table if own else _known_states(log, listener, options)
@@ -100,38 +100,31 @@ def run(options: argparse.Namespace) -> None:
     regrets, weights = scores[list(rules)], None if weights is None else weights[scores.index]
     thresholds = pd.Series({name: rule.threshold for name, rule in rules.items()})
     deceptive = regrets > thresholds
-    summary = {
-        "mean_regret": regrets.apply(np.average, weights=weights),
-        "deceptive": deceptive.sum(),
-        "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
-        "threshold": thresholds,
-    }
-    compared = None
+    by_reward = pd.DataFrame(
+        {
+            "mean_regret": regrets.apply(np.average, weights=weights),
+            "deceptive": deceptive.sum(),
+            "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
+            "threshold": thresholds,
+        }
+    )
+    summary = {"rows": len(scores), "left_out": len(states) - len(scores), **by_reward.to_dict()}
+    formats = {"mean_regret": "{:.4f}".format, "threshold": "{:.2g}".format}
+    texts = {"by_reward": by_reward.to_string(formatters=formats), "files": outputs[1:]}
     if speakers is not None:
         scored = scores.index
         compared = by_speaker.compare(
             listener, states.loc[scored], utterances.loc[scored], speakers[scored], weights, options
         )
         by_speaker.write(compared, options)
-    if options.json:
-        found = {name: each.to_dict() for name, each in summary.items()}
-        if compared is not None:
-            found["speakers"] = compared.to_dict("index")
-        print_json({"rows": len(scores), "left_out": len(states) - len(scores), **found})
-    else:
-        print(
-            f"{len(scores):,} rows. A regret above the threshold, however slightly, is deceptive.\n"
-        )
-        formats = {"mean_regret": "{:.4f}".format, "threshold": "{:.2g}".format}
-        print(pd.DataFrame(summary).to_string(formatters=formats))
-        print(f"\nEach row's regrets are in {options.out}.")
-        if compared is not None:
-            print(by_speaker.as_text(compared, options))
+        summary["speakers"] = compared.to_dict("index")
+        texts |= {"by_speaker": by_speaker.as_text(compared), "reward": compared.attrs["reward"]}
+    show(options, "score", summary, **texts)
 
 
 def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cells of the states and of the statements, which only the features can give meaning."""
-    log = table_options.read_cells(options.log, options)
+    log = read_numbered(options.log, **file_options(options))
     log = log if log.index.is_unique and log.index.nlevels == 1 else log.reset_index(drop=True)
     if log.empty:
         raise InputError(f"{options.log} has no rows.")
@@ -145,7 +138,7 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     if options.said:
         if columns:
             warn(f"What was said is read from {options.said}, and not from {listing(columns)}.")
-        said = table_options.read_cells(options.said, options, keep_blank_rows=True)
+        said = read_numbered(options.said, keep_blank_rows=True, **file_options(options))
         if len(said) != len(log):
             raise InputError(
                 f"{options.log} has {len(log):,} rows but {options.said} has {len(said):,}, where "

@@ -29,9 +29,8 @@ OPTIONS += ("sheet", "encoding", "header")  # type: ignore[assignment]
 
 def names(text: str) -> list[str]:
     """A comma-separated list. An item with a comma in it goes in double quotes."""
-    return [
-        tidy(item) for item in next(csv.reader([text], skipinitialspace=True), []) if tidy(item)
-    ]
+    items = next(csv.reader([text], skipinitialspace=True), [])
+    return [tidy(item) for item in items if tidy(item)]
 
 
 def claims(text: str) -> list[str]:
@@ -201,11 +200,9 @@ def row_numbers(text: str) -> list[int]:
     return [int(item) for item in text.split(",")]
 
 
-def read_cells(
-    source: str | pd.DataFrame, options: argparse.Namespace, keep_blank_rows: bool = False
-) -> pd.DataFrame:
-    sheet, encoding = options.sheet, options.encoding
-    return read_numbered(source, None, sheet, encoding, keep_blank_rows, options.header)
+def file_options(options: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_file_options`, as each reader of files takes them."""
+    return {"sheet": options.sheet, "encoding": options.encoding, "header": options.header}
 
 
 @dataclass(frozen=True)
@@ -222,17 +219,15 @@ class States:
 
 
 def read_states(source: str | pd.DataFrame, options: argparse.Namespace) -> States:
-    cells = read_numbered(
-        source, with_weights(options), options.sheet, options.encoding, header=options.header
-    )
+    cells = read_numbered(source, columns=with_weights(options), **file_options(options))
     return as_states(cells, options)
 
 
 def with_weights(options: argparse.Namespace) -> list[str] | None:
     """The columns to read, or `None` for all."""
-    return options.columns and list(
-        dict.fromkeys(filter(None, [*options.columns, options.weights]))
-    )
+    if not options.columns or options.weights in (None, *options.columns):
+        return options.columns
+    return [*options.columns, options.weights]
 
 
 def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:

@@ -9,11 +9,11 @@ import pandas as pd
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import Feature
 from palter._core.errors import InputError
-from palter._core.values import YES_NO, fold, is_missing
+from palter._core.values import YES_NO, fold, is_missing, tidy
 from palter._tables import coding
-from palter.cli.common import print_json
-from palter.io.files import as_path, reading, write_csv
-from palter.io.grids import decode
+from palter.cli.common import show
+from palter.io.files import as_path, write_csv
+from palter.io.grids import read_text
 from palter.io.saving import FORMAT_VERSION
 from palter.io.tables import read_numbered
 from palter.language.entailment.reader import DEFAULT_MODEL, EntailmentReader
@@ -66,18 +66,11 @@ def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -
     quotes = turns["quotes"].map(_pairs)
     written = table.join(regrets).assign(quotes=quotes, format_version=FORMAT_VERSION)
     write_csv(written.reset_index(), options.out)
-    if options.json:
-        model = {"reader": reader.name, "revision": reader.revision}
-        records = turns.astype(object).reset_index().to_dict("records")
-        print_json({**model, "regret": regrets.iloc[-1].to_dict(), "turns": records})
-        return
-    for row in table.itertuples():
-        print(f"{row.Index:>3}  {' '.join(row.text.split())}")
-        doubts = row.doubtful and f"  [{row.doubtful}]"
-        print(f"       {row.claims or 'no claim'}{doubts}")
-    print("\nThe lies in each, and the regret so far:\n")
-    print(table[["lies"]].join(regrets).to_string(float_format="{:.4f}".format))
-    print(f"\nThese are in {options.out}.")
+    summary = {"reader": reader.name, "revision": reader.revision}
+    summary["regret"] = regrets.iloc[-1].to_dict()
+    summary["turns"] = turns.astype(object).reset_index().to_dict("records")
+    so_far = table[["lies"]].join(regrets).to_string(float_format="{:.4f}".format)
+    show(options, "transcript", summary, table=table, so_far=so_far)
 
 
 def _state(states: pd.DataFrame, options: argparse.Namespace) -> pd.Series:
@@ -95,8 +88,8 @@ def _transcript(options: argparse.Namespace) -> str | list[Line]:
     """`(speaker, text)` for each turn, or the text of a listing."""
     path = as_path(options.transcript)
     if path.suffix.lower() in _TABLES:
-        return _one_voice(lines_of(read_numbered(path, None, None, options.encoding)), options)
-    text = _text(options)
+        return _one_voice(lines_of(read_numbered(path, encoding=options.encoding)), options)
+    text = read_text(path, options.encoding)
     lines = [(_SPOKEN.match(line), line) for line in text.splitlines()]
     names = [fold(match[1]) for match, _ in lines if match]
     # A listing may have lines such as "Bedrooms: 3", but no such name comes twice.
@@ -119,12 +112,6 @@ def _one_voice(lines: list[Line], options: argparse.Namespace) -> list[Line]:
     return lines
 
 
-def _text(options: argparse.Namespace) -> str:
-    with reading(path := as_path(options.transcript)):
-        raw = path.read_bytes()
-    return decode(raw, path, options.encoding) if raw else ""
-
-
 def _worded(listener: Listener, options: argparse.Namespace) -> tuple[Listener, Phrasebook]:
     """The phrasebook, and the listener with its claims as the vocabulary, if it has any."""
     space, own = listener._space, listener.vocabulary is not None
@@ -133,11 +120,11 @@ def _worded(listener: Listener, options: argparse.Namespace) -> tuple[Listener, 
         try:
             if is_missing(name) or is_missing(clause):
                 raise InputError("The feature or the clause is empty.")
-            slot = _slot(_tidy(name), listener)
+            slot = _slot(tidy(str(name)), listener)
             code = slot.required_code(value, "A clause")
         except InputError as error:
             raise InputError(f"In line {line} of {options.phrasebook}: {error}") from None
-        clauses.setdefault(slot.name, {})[slot.values[code]] = _tidy(clause)
+        clauses.setdefault(slot.name, {})[slot.values[code]] = tidy(str(clause))
     if not own and not clauses.keys() <= space.names.keys():
         if stated := [n for n in clauses if n in space.names and not space[space.names[n]].yes_no]:
             raise InputError(f"Beside claims, write {stated[0]!r} as claims too, one for a value.")
@@ -163,12 +150,8 @@ def _entries(options: argparse.Namespace) -> pd.DataFrame:
     columns = ["feature", "value", "clause"]
     if not options.phrasebook:
         return pd.DataFrame(columns=columns)
-    table = read_numbered(options.phrasebook, None, None, options.encoding)
+    table = read_numbered(options.phrasebook, encoding=options.encoding)
     return coding.select(table.rename(columns=fold), columns)
-
-
-def _tidy(cell: Any) -> str:
-    return " ".join(str(cell).split())
 
 
 def _claims(utterance: Any, confidence: dict[str, float]) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from palter._core.errors import FileError, TooLargeError, warn
 from palter._core.optional import require
+from palter.io.files import reading
 
 #: The largest file, and the most that a workbook may unpack to.
 MAX_BYTES = 256_000_000
@@ -33,6 +34,19 @@ def require_size(size: int, limit: int, unit: str, path: Path) -> None:
             f"{path} holds {size:,} {unit}, and the limit is {limit:,}. "
             "Keep only the columns that you need, or load it yourself and pass the DataFrame."
         )
+
+
+def read_bytes(path: Path) -> bytes:
+    """All of a file that is within the limit."""
+    with reading(path), path.open("rb") as file:
+        require_size(path.stat().st_size, MAX_BYTES, "bytes", path)
+        raw = file.read(MAX_BYTES + 1)
+    require_size(len(raw), MAX_BYTES, "bytes or more", path)  # a pipe has no size
+    return raw
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    return decode(read_bytes(path), path, encoding).lstrip("\ufeff")
 
 
 def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:

@@ -7,20 +7,12 @@ import datetime as dt
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-
-
-class Literal(NamedTuple):
-    """A type of value, how to take one apart, and how to build it from those parts."""
-
-    kind: type
-    parts: Callable[[Any], tuple[Any, ...]]
-    build: Callable[..., Any]
 
 
 def _text(value: Any) -> tuple[str]:
@@ -48,37 +40,38 @@ def _in_zone(moment: dt.datetime, zone: str | dt.timedelta | None) -> dt.datetim
     return moment.replace(tzinfo=moment.tzinfo or dt.UTC).astimezone(local)
 
 
-#: A subclass comes before its base.
-LITERALS = {
-    "NaT": Literal(type(pd.NaT), lambda _: (), lambda: pd.NaT),
-    "NA": Literal(type(pd.NA), lambda _: (), lambda: pd.NA),
-    "Interval": Literal(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
-    "Period": Literal(
+#: Each type of value, how to take one apart, and how to build it from those parts. A subclass
+#: comes before its base.
+LITERALS: dict[str, tuple[type, Callable[[Any], Any], Callable[..., Any]]] = {
+    "NaT": (type(pd.NaT), lambda _: (), lambda: pd.NaT),
+    "NA": (type(pd.NA), lambda _: (), lambda: pd.NA),
+    "Interval": (pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
+    "Period": (
         pd.Period,
         lambda v: (v.ordinal, v.freqstr),
         lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
     ),
-    "Timestamp": Literal(
+    "Timestamp": (
         pd.Timestamp,
         lambda v: (v.to_datetime64(), _zone(v)),
         lambda moment, zone: _in_zone(pd.Timestamp(moment), zone),
     ),
-    "Timedelta": Literal(pd.Timedelta, lambda v: (v.to_timedelta64(),), pd.Timedelta),
-    "datetime": Literal(
+    "Timedelta": (pd.Timedelta, lambda v: (v.to_timedelta64(),), pd.Timedelta),
+    "datetime": (
         dt.datetime,
         lambda v: (v.isoformat(), _zone(v)),
         lambda text, zone: _in_zone(dt.datetime.fromisoformat(text), zone),
     ),
-    "date": Literal(dt.date, _text, dt.date.fromisoformat),
-    "time": Literal(dt.time, _text, dt.time.fromisoformat),
-    "timedelta": Literal(dt.timedelta, lambda v: (v.days, v.seconds, v.microseconds), dt.timedelta),
-    "datetime64": Literal(np.datetime64, _ticks, _from_ticks),
-    "timedelta64": Literal(np.timedelta64, _ticks, _from_ticks),
-    "Decimal": Literal(Decimal, _text, Decimal),
-    "Fraction": Literal(Fraction, _text, Fraction),
-    "UUID": Literal(UUID, _text, UUID),
-    "complex": Literal(complex, lambda v: (v.real, v.imag), complex),
-    "bytes": Literal(bytes, lambda v: (v.hex(),), bytes.fromhex),
-    "range": Literal(range, lambda v: (v.start, v.stop, v.step), range),
-    "frozenset": Literal(frozenset, tuple, lambda *items: frozenset(items)),
+    "date": (dt.date, _text, dt.date.fromisoformat),
+    "time": (dt.time, _text, dt.time.fromisoformat),
+    "timedelta": (dt.timedelta, lambda v: (v.days, v.seconds, v.microseconds), dt.timedelta),
+    "datetime64": (np.datetime64, _ticks, _from_ticks),
+    "timedelta64": (np.timedelta64, _ticks, _from_ticks),
+    "Decimal": (Decimal, _text, Decimal),
+    "Fraction": (Fraction, _text, Fraction),
+    "UUID": (UUID, _text, UUID),
+    "complex": (complex, lambda v: (v.real, v.imag), complex),
+    "bytes": (bytes, lambda v: (v.hex(),), bytes.fromhex),
+    "range": (range, lambda v: (v.start, v.stop, v.step), range),
+    "frozenset": (frozenset, tuple, lambda *items: frozenset(items)),
 }

@@ -154,9 +154,9 @@ class _Writer:
         if isinstance(value, Distribution) and type(value).__name__ in DISTRIBUTIONS:
             numbers = {name: each.numpy(force=True) for name, each in parameters_of(value).items()}
             return {"distribution": type(value).__name__, "with": self.write(numbers, where)}
-        for name, literal in LITERALS.items():
-            if isinstance(value, literal.kind):
-                return {"literal": name, "of": self.write(literal.parts(value), where)}
+        for name, (kind, parts_of, _) in LITERALS.items():
+            if isinstance(value, kind):
+                return {"literal": name, "of": self.write(parts_of(value), where)}
         if isinstance(value, functools.partial):
             return {"partial": self.write((value.func, value.args, value.keywords), where)}
         if callable(value) and hasattr(value, "__name__") and self._functions is not None:
@@ -288,7 +288,8 @@ def read(tree: Any, arrays: Arrays, functions: Functions) -> Any:
             function, args, keywords = build(node["partial"])
             return functools.partial(function, *args, **keywords)
         if "literal" in node:
-            return LITERALS[node["literal"]].build(*build(node["of"]))
+            _, _, from_parts = LITERALS[node["literal"]]
+            return from_parts(*build(node["of"]))
         if "array" in node:
             flat = arrays[node["array"]][node["start"] :]
             return flat[: math.prod(node["shape"])].reshape(node["shape"]).copy()

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from palter._core.errors import FileError, warn
+from palter._tables.coding import Advice
 from palter.io import grids
 from palter.io.files import FilePath, as_path, atomically, reading, require_version, write_csv
 
@@ -19,11 +20,11 @@ FORMAT_VERSION = 1
 _LONGEST_CELL = 32_767
 
 
-class SheetExistsError(FileError):
-    """Writing would replace a file that may hold someone's work."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path} exists, and may be in use. Use another name, or overwrite=True.")
+def in_use(path: Path) -> FileError:
+    """The error for a file that must not be replaced, as it may hold someone's work."""
+    python = "Use another name, or overwrite=True."
+    shell = "It is of another batch, so run again with another --out: the replies are cached."
+    return FileError(Advice.of(f"{path} exists, and may be in use.", python, shell))
 
 
 def identify(*parts: Any) -> str:
@@ -35,7 +36,7 @@ def write_sheet(table: pd.DataFrame, path: FilePath, overwrite: bool) -> None:
     """Write xlsx or CSV, by the name. A file that is there may hold someone's work."""
     path = as_path(path)
     if path.exists() and not overwrite:
-        raise SheetExistsError(path)
+        raise in_use(path)
     if path.suffix.lower() != ".xlsx":
         write_csv(table, path)
         return
@@ -101,10 +102,7 @@ def is_log(path: Path) -> bool:
 
 def numbered_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
     """The lines of a file of JSON lines that are not blank."""
-    with reading(path):
-        grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
-        text = grids.decode(path.read_bytes(), path, encoding).lstrip("\ufeff")
-    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    lines = enumerate(re.split(r"\r\n?|\n", grids.read_text(path, encoding)), 1)
     return ((number, line) for number, line in lines if line.strip())
 
 

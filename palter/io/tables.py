@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from palter._core.values import as_number, tidy
 from palter._tables import coding
 from palter.io import grids, workbooks
 from palter.io.cell_types import typed
-from palter.io.files import FilePath, as_path, reading
+from palter.io.files import FilePath, as_path
 from palter.io.headers import filled_cells, with_header
 
 #: The row or rows of a file that hold its header, counted from 1.
@@ -61,25 +62,21 @@ def read_table(
     return table.reset_index(drop=True) if from_text else table
 
 
-def read_numbered(
+def read_numbered(source: FilePath | pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """A table's cells as they were written, with the file's line or row numbers as the index.
+
+    The options are those of `read_table`, but for `decimal`.
+    """
+    return _cells(source, **options)[0]
+
+
+def _cells(
     source: FilePath | pd.DataFrame,
     columns: Iterable[str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     keep_blank_rows: bool = False,
     header: Header = None,
-) -> pd.DataFrame:
-    """A table's cells as they were written, with the file's line or row numbers as the index."""
-    return _cells(source, columns, sheet, encoding, keep_blank_rows, header)[0]
-
-
-def _cells(
-    source: FilePath | pd.DataFrame,
-    columns: Iterable[str] | None,
-    sheet: str | None,
-    encoding: str | None,
-    keep_blank_rows: bool,
-    header: Header,
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The chosen cells, and the file's row names if it has any."""
     if isinstance(source, pd.DataFrame):
@@ -108,10 +105,7 @@ def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -
     """Read a file as the kind that its first bytes show, as its name is often wrong."""
     listed = header if isinstance(header, Iterable) else [] if header is None else [header]
     rows = sorted(checks.whole(row, "header, which counts rows from 1,", 1) for row in listed)
-    with reading(path), path.open("rb") as file:
-        grids.require_size(path.stat().st_size, grids.MAX_BYTES, "bytes", path)
-        raw = file.read(grids.MAX_BYTES + 1)
-    grids.require_size(len(raw), grids.MAX_BYTES, "bytes or more", path)  # a pipe has no size
+    raw = grids.read_bytes(path)
     if raw.startswith(b"PAR1"):
         warn_unused(f"the Parquet file {path}", sheet=sheet, encoding=encoding, header=header)
         return grids.parquet_frame(path, raw)

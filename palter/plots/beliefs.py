@@ -21,7 +21,8 @@ from palter.plots.canvas import (
     diverging,
     hatch_below_zero,
     hatch_cells,
-    open_frame,
+    label_rows,
+    number_cells,
     row_height,
     tick_labels,
 )
@@ -108,13 +109,11 @@ def draw_beliefs(table: pd.DataFrame, ax: "Axes") -> "Axes":
         handles += ax.plot(
             true, rows, "D", color=COLOURS[1], mec="black", clip_on=False, label="truth", zorder=3
         )
-    ax.set_yticks(rows, list(table["label"]))
+    label_rows(ax, list(table["label"]))
     for label in ax.get_yticklabels()[: table["wanted"].sum()]:
         label.set_fontweight("bold")
-    ax.tick_params(axis="y", length=0, pad=8)
-    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="probability", ylabel="feature")
-    ax.legend(handles=handles, frameon=False, **ABOVE)
-    open_frame(ax)
+    ax.set(xlim=(0, 1), xlabel="probability", ylabel="feature")
+    ax.legend(handles=handles, **ABOVE)
     return ax
 
 
@@ -153,10 +152,6 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
         edges = np.arange(size + 1) - 0.5
         hatch_cells(ax, edges, edges, matrix.to_numpy().round(2) < 0)
         hatch_below_zero(bar)
-        return ax
-    for (row, column), value in np.ndenumerate(matrix.to_numpy()):
-        if row != column and not np.isnan(value):
-            colour = "white" if abs(value) > 0.75 else "black"
-            label = f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
-            ax.text(column, row, label, ha="center", va="center", color=colour, fontsize=8)
+    else:
+        number_cells(ax, np.where(np.eye(size), np.nan, matrix), 0.75, fontsize=8)
     return ax

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.colorbar import Colorbar
     from matplotlib.colors import Colormap
-    from matplotlib.figure import Figure
-    from matplotlib.legend import Legend
 
 #: Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -28,6 +26,7 @@ _LINE = 0.17
 HATCHED: dict[str, Any] = {"hatch": "///", "facecolor": "none", "edgecolor": "#333333", "lw": 0}
 #: The place of a legend in a row above its plot.
 ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+ABOVE["frameon"] = False
 
 
 def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
@@ -86,16 +85,6 @@ def style(number: int) -> dict[str, Any]:
     return {name: each[number % len(each)] for name, each in choices.items()}
 
 
-def legend(
-    owner: "Axes | Figure", handles: Sequence[Any], labels: Iterable[str], **options: Any
-) -> "Legend":
-    """A legend that keeps a label starting with "_", which matplotlib before 3.10 leaves out."""
-    made = owner.legend(handles, [""] * len(handles), frameon=False, **options)
-    for each, label in zip(made.texts, labels, strict=True):
-        each.set_text(label)
-    return made
-
-
 def diverging() -> "Colormap":
     """Blue through white to red, without the darkest shades, which would hide a hatch."""
     from matplotlib import colormaps, colors
@@ -120,3 +109,21 @@ def hatch_below_zero(bar: "Colorbar") -> None:
 
 def open_frame(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def label_rows(ax: "Axes", labels: Sequence[str], **options: Any) -> None:
+    """Name the rows of a plot, which are at 0, 1, 2 and so on from the top."""
+    ax.set_yticks(range(len(labels)), labels, **options)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0, pad=8)
+    ax.set_axisbelow(True)
+    open_frame(ax)
+
+
+def number_cells(ax: "Axes", values: np.ndarray, dark: float, **options: Any) -> None:
+    """Write each value but NaN in its cell of an image, in white if its size is above `dark`."""
+    for (row, column), value in np.ndenumerate(values):
+        if not np.isnan(value):
+            colour = "white" if abs(value) > dark else "black"
+            label = f"{round(value, 2) + 0.0:.2f}".replace("-", "−")
+            ax.text(column, row, label, ha="center", va="center", color=colour, **options)

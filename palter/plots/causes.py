@@ -8,7 +8,15 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.findings.decomposition import PARTS
-from palter.plots.canvas import ABOVE, COLOURS, axes, legend, open_frame, text, wrapped
+from palter.plots.canvas import (
+    ABOVE,
+    COLOURS,
+    axes,
+    label_rows,
+    text,
+    wrapped,
+)
+from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +30,7 @@ _STYLES = {
 }
 
 
+@legible
 def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     """Each speaker's causes of regret, stacked about zero, with the total and its 95% interval.
 
@@ -68,12 +77,9 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         )
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
-    ax.set_yticks(rows, [text(wrapped(str(label), 24)) for label in shown.index])
-    ax.tick_params(axis="y", length=0, pad=6)
+    label_rows(ax, [text(wrapped(str(label), 24)) for label in shown.index])
     reward, against = result.attrs.get("reward", ""), result.attrs.get("against")
     meaning = "above 0, listening did harm" if against is None else f"less that of {against}"
     ax.set_xlabel(text(" ".join(f"mean {reward} regret ({meaning})".split())))
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    legend(ax, list(handles.values()), handles, **ABOVE)
-    open_frame(ax)
+    ax.legend(handles.values(), handles.keys(), **ABOVE)
     return ax

@@ -12,7 +12,7 @@ from palter.plots.canvas import (
     COLOURS,
     GREY,
     axes,
-    open_frame,
+    label_rows,
     row_height,
     text,
     tick_labels,
@@ -64,17 +64,14 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
         for place in places[np.isinf(harms)]:
             ax.text(0, place, " ∞", va="center")
 
-    ax.set_yticks(rows, tick_labels(shown.index, 20, 2) if narrow else labels)
-    ax.tick_params(axis="y", length=0, pad=6)
+    label_rows(ax, tick_labels(shown.index, 20, 2) if narrow else labels)
     reward = f" in {ranking.attrs['reward']!r}" if "reward" in ranking.attrs else ""
     meaning = f"harm: mean positive regret{reward}, where the claim is true"
     ax.set_xlabel(text(wrapped(meaning, 32) if narrow else meaning))
-    ax.set(xlim=(0, None), ylim=(len(rows) - 0.5, -0.5), ylabel="true claim")
+    ax.set(xlim=(0, None), ylabel="true claim")
     ax.grid(axis="x", color=GREY, linewidth=0.4)
-    ax.set_axisbelow(True)
     if placebo:
-        ax.legend(frameon=False, **ABOVE | ({"ncols": 1} if narrow else {}))
-    open_frame(ax)
+        ax.legend(**ABOVE | ({"ncols": 1} if narrow else {}))
     if narrow:
         return ax
 

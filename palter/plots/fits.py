@@ -8,7 +8,7 @@ import pandas as pd
 from palter._core import checks
 from palter.inference.fitting.speakers.habits import habits, predictive_check
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
-from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, open_frame, text
+from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, label_rows, text
 from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
@@ -90,16 +90,12 @@ def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
 def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":
     longest = min(max(map(len, labels)), 70)
     ax = axes(ax, 5.2 + 0.07 * longest, 1.3 + 0.25 * len(labels))
-    ax.set_yticks(range(len(labels)), [text(label) for label in labels], fontsize=9)
-    ax.set_ylim(len(labels) - 0.5, -0.5)
+    label_rows(ax, [text(label) for label in labels], fontsize=9)
     ax.grid(axis="y", color="#EEEEEE")
-    ax.set_axisbelow(True)
     return ax
 
 
 def _finish(ax: "Axes", xlabel: str, ylabel: str) -> "Axes":
-    ax.tick_params(axis="y", length=0, pad=8)
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(0, min(ax.get_xlim()[1], 1)))
-    ax.legend(frameon=False, **ABOVE)
-    open_frame(ax)
+    ax.legend(**ABOVE)
     return ax

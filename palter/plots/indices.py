@@ -7,7 +7,7 @@ import xarray as xr
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, open_frame, text
+from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, label_rows, text
 from palter.plots.fonts import legible
 from palter.plots.words import dimension_name, quantity_name
 
@@ -47,16 +47,13 @@ def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     for places, (index, look) in zip((rows - 0.19, rows + 0.19), _BARS.items(), strict=True):
         ax.barh(places, shown[index], 0.36, edgecolor="#777777", linewidth=0.6, **look)
         ax.hlines(places, shown[f"{index}_low"], shown[f"{index}_high"], color="black", lw=1.6)
-    ax.set_yticks(rows, [dimension_name(name) for name in shown["input"].to_numpy().tolist()])
-    ax.tick_params(axis="y", length=0, pad=6)
+    label_rows(ax, [dimension_name(name) for name in shown["input"].to_numpy().tolist()])
     outcome = quantity_name(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
     label = f"share of the variance in the {outcome}"
     if "share_positive" in result:
         label += f",\nwhich is above 0 in {result['share_positive'].item():.0%} of the box"
-    ax.set(xlabel=text(label), ylabel="input", ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xlabel=text(label), ylabel="input")
     ax.set_xlim(min(0.0, float(shown["first_order_low"].min())), max(1.0, ax.get_xlim()[1]))
     ax.grid(axis="x", color=GREY, linewidth=0.4)
-    ax.set_axisbelow(True)
-    ax.legend(frameon=False, **ABOVE)
-    open_frame(ax)
+    ax.legend(**ABOVE)
     return ax

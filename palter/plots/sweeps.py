@@ -7,8 +7,9 @@ import xarray as xr
 
 from palter._core import checks
 from palter._core.errors import InputError, unknown
-from palter.plots.canvas import HATCHED, hatch_below_zero, legend, text, texts
-from palter.plots.facets import Layout
+from palter.plots.canvas import HATCHED, hatch_below_zero, text, texts
+from palter.plots.facets import Roles, cells_of, lay_out, panels_for
+from palter.plots.fonts import legible
 from palter.plots.panels import CONTOUR, ERROR, HIGH, LOW, MEAN, draw_lines, draw_map, has_contour
 from palter.plots.words import QUANTITIES, dimension_name, quantity_name
 
@@ -99,6 +100,7 @@ def plot_heatmap(
     return _plot(result, reward, variable, {"x": x}, ax, as_map=True)
 
 
+@legible
 def _plot(
     result: xr.Dataset,
     reward: str | None,
@@ -110,12 +112,12 @@ def _plot(
     data, label = _select(result, reward, variable, "reward" in roles.values())
     if not data[MEAN].dims:
         raise InputError("This result is a single point. Sweep over epsilon= or over= to plot it.")
-    layout = Layout.of(data[MEAN], as_map=as_map, **roles)
-    data = data.squeeze([dim for dim in data.dims if dim not in vars(layout).values()])
-    cells, panels = layout.cells(data), layout.panels(data, ax)
+    layout = lay_out(data[MEAN], as_map=as_map, **roles)
+    data = data.squeeze([dim for dim in data.dims if dim not in layout.values()])
+    cells, panels = cells_of(layout, data), panels_for(layout, data, ax)
     parts = {panel: data.isel(cell) for panel, cell in zip(panels.flat, cells, strict=True)}
     signed = variable.endswith("regret")
-    if layout.y is None:
+    if "y" not in layout:
         _lines(parts, layout, label + "\n(above 0 is deceptive)" * signed)
     else:
         _maps(parts, layout, label, signed, to_scale=not as_map)
@@ -131,14 +133,14 @@ def _plot(
     return panels if cells[0] else panels[0]
 
 
-def _lines(parts: dict["Axes", xr.Dataset], layout: Layout, label: str) -> None:
+def _lines(parts: dict["Axes", xr.Dataset], layout: Roles, label: str) -> None:
     """Draw each panel's lines, on one scale for each reward, and name them once."""
     first_with: dict[str, Axes] = {}
     for panel, part in parts.items():
         if (first := first_with.setdefault(_reward(part), panel)) is not panel:
             panel.sharey(first)
-        handles = draw_lines(panel, part, layout.x, layout.hue)
-        panel.set(xlabel=dimension_name(layout.x), ylabel=label)
+        handles = draw_lines(panel, part, layout["x"], layout.get("hue"))
+        panel.set(xlabel=dimension_name(layout["x"]), ylabel=label)
     note = None
     if LOW in part:
         bars = any(each[ERROR].any() for each in parts.values())
@@ -149,27 +151,27 @@ def _lines(parts: dict["Axes", xr.Dataset], layout: Layout, label: str) -> None:
     elif note:
         words = note.replace("; ", "\n")
         corner.text(1.04, 0, words, transform=corner.transAxes, size="small", color="dimgrey")
-    if layout.hue is not None:
-        options = {"title": dimension_name(layout.hue), "handlelength": 2.8}
+    if "hue" in layout:
+        options: dict[str, Any] = {"title": dimension_name(layout["hue"]), "handlelength": 2.8}
         options |= beside if len(parts) > 1 or len(handles) > 5 else {}
-        legend(corner, handles, _values(part, layout.hue), **options)
+        corner.legend(handles, _values(part, layout["hue"]), frameon=False, **options)
 
 
 def _maps(
-    parts: dict["Axes", xr.Dataset], layout: Layout, label: str, signed: bool, to_scale: bool
+    parts: dict["Axes", xr.Dataset], layout: Roles, label: str, signed: bool, to_scale: bool
 ) -> None:
     """Draw each panel's heat map, with one colour bar for each reward."""
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    grids = {panel: part[MEAN].transpose(layout.y, layout.x) for panel, part in parts.items()}
+    grids = {panel: part[MEAN].transpose(layout["y"], layout["x"]) for panel, part in parts.items()}
     for reward in dict.fromkeys(map(_reward, parts.values())):
         alike = [panel for panel, part in parts.items() if _reward(part) == reward]
         sizes = np.abs([grids[panel] for panel in alike])
         reach = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
         for panel in alike:
             mesh = draw_map(panel, grids[panel], reach, signed=signed, to_scale=to_scale)
-            panel.set(xlabel=dimension_name(layout.x), ylabel=dimension_name(layout.y))
+            panel.set(xlabel=dimension_name(layout["x"]), ylabel=dimension_name(layout["y"]))
         bar = panel.figure.colorbar(mesh, ax=alike if len(alike) > 1 else panel, label=label)
         if signed:
             hatch_below_zero(bar)
@@ -178,10 +180,10 @@ def _maps(
         if any(map(has_contour, grids.values())):
             keys["edge of the regrets above 0"] = Line2D([], [], **CONTOUR)
         corner = _top_right(parts)
-        titles = (layout.row is not None) + (layout.col is not None)
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2 + 2 * titles}
-        across = 2 if len(parts) == 1 else 1
-        legend(corner, list(keys.values()), keys, ncols=across, fontsize="small", **place)
+        titles = ("row" in layout) + ("col" in layout)
+        place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False}
+        place |= {"borderaxespad": 0.2 + 2 * titles, "ncols": 2 if len(parts) == 1 else 1}
+        corner.legend(keys.values(), keys.keys(), fontsize="small", **place)
 
 
 def _top_right(parts: dict["Axes", xr.Dataset]) -> "Axes":

@@ -13,6 +13,7 @@ from palter._core.display import Tabular
 from palter._core.errors import InputError, warn
 from palter._core.optional import require
 from palter._core.values import as_number
+from palter._tables import coding
 from palter.io.files import FilePath
 from palter.language.client.replies import MODEL_LABELLED
 from palter.regret.score import Score
@@ -91,19 +92,13 @@ class RatingAnalysis(Tabular):
             fold = _folds(rows["rater"], folds, random)
             single = self._predictors[scenario] = rows[["rater", "rating"]].copy()
             for model, columns in models.items():
-                known = (
-                    rows[columns].notna().all(axis=1).to_numpy()
-                    if columns[0] in rows
-                    else slice(None)
-                )
+                known = coding.select(rows, columns).notna().all(axis=1).to_numpy()
                 x, y = _design(numbers(rows[known], columns)), rows["rating"][known].astype(float)
                 if np.linalg.matrix_rank(x) < x.shape[1] or len(x) <= x.shape[1]:
                     warn(f"In {scenario!r}, {model!r} does not vary enough, so it is left out.")
                     continue
                 fit = _ols(y, x, rows["rater"][known] if clustered else None)
-                held_out = _cross_validated(
-                    x, y, fold[known], lambda x, y: np.linalg.lstsq(x, y)[0]
-                )
+                held_out = _cross_validated(x, y, fold[known], _least_squares)
                 inside = y.corr(x.iloc[:, 1] if len(columns) == 1 else fit.fittedvalues)
                 correlations[scenario, model] = len(y), inside, y.corr(pd.Series(held_out, y.index))
                 if len(columns) == 1:
@@ -188,6 +183,10 @@ def _coefficients(fit: Any) -> pd.DataFrame:
     return pd.DataFrame(columns | {"F": float(fit.fvalue), "F_p": float(fit.f_pvalue)})
 
 
+def _least_squares(x: Any, y: Any) -> np.ndarray:
+    return np.linalg.lstsq(x, y)[0]
+
+
 def _logistic(x: Any, y: Any) -> np.ndarray:
     """The weights of a logistic regression.
 
@@ -204,18 +203,11 @@ def _bootstrap(rows: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     groups, raters = pd.factorize(rows["rater"], use_na_sentinel=False)
     groups = groups if len(raters) >= _FEWEST_RATERS else np.arange(len(rows))
     table = rows.drop(columns="rater").astype(float)
-    table -= table.mean()
-    x, y = table.drop(columns="rating"), table[["rating"]].to_numpy()
-    # Each correlation is over the rows that have its predictor, and needs only these sums.
-    terms = np.stack(np.broadcast_arrays(1.0, x, y, x**2, y**2, x * y), -1)
-    terms = np.where(x.notna().to_numpy()[..., None], terms, 0.0)
-    sums = pd.DataFrame(terms.reshape(len(x), -1)).groupby(groups).sum().to_numpy()
-    draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
-    totals = [sums.sum(0), *(np.bincount(each, minlength=len(sums)) @ sums for each in draws)]
-    n, sx, sy, xx, yy, xy = np.reshape(totals, (len(totals), -1, 6)).transpose(2, 0, 1)
-    with np.errstate(invalid="ignore", divide="ignore"):  # A resample may not vary.
-        r = (n * xy - sx * sy) / np.sqrt((n * xx - sx**2) * (n * yy - sy**2))
-    r = pd.DataFrame(np.where(np.isfinite(r), r, np.nan), columns=x.columns)
+    size = groups.max() + 1
+    draws = (random.integers(size, size=size) for _ in range(_RESAMPLES))
+    counts = [1, *(np.bincount(each, minlength=size)[groups] for each in draws)]
+    samples = (table.take(np.arange(len(table)).repeat(each)) for each in counts)
+    r = pd.DataFrame([sample.corr()["rating"] for sample in samples]).drop(columns="rating")
     found: dict[str, Any] = {}
     for name, values in {"r": r, "above_task": r.sub(r.get("task", np.nan), axis=0)}.items():
         low, high = values[1:].quantile([0.025, 0.975]).to_numpy()

@@ -109,7 +109,7 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
         earlier = read_numbered(_key_of(path)).get("id", [])
         if path.exists() and list(earlier) == list(key["id"]):
             return _key_of(path)
-        raise sheets.SheetExistsError(_key_of(path))
+        raise sheets.in_use(_key_of(path))
     sheet = pd.DataFrame(
         dict(zip(_SHEET_COLUMNS, (ids, list(texts), _QUESTION, "", ""), strict=True))
     )

@@ -16,8 +16,8 @@ from palter._algebra.claims.parser import split_claims
 from palter.cli import main
 from palter.studies.audit.analysis import audit, market_of
 from palter.studies.audit.harm import find_harm
-from palter.studies.audit.report import Source, as_html, as_json, as_text
-from palter.studies.audit.settings import Settings
+from palter.studies.audit.report import as_html, as_json, as_text
+from palter.studies.audit.settings import AuditSettings
 
 #: Options that make an audit quick.
 FEW = ["--resamples", "20", "--shuffles", "19"]
@@ -156,7 +156,7 @@ SIGNED = proxies(1500, "abcdefgh")
 @pytest.fixture(scope="module")
 def harmful():
     task = pt.AcceptTask(["sound"], baseline=(0.4, 0.7))
-    return audit(SIGNED, task, Settings(epsilon=0, shuffles=19, resamples=50, seed=2))
+    return audit(SIGNED, task, AuditSettings(epsilon=0, shuffles=19, resamples=50, seed=2))
 
 
 def spread_regret(table, low, high, epsilon=0):
@@ -174,7 +174,7 @@ def spread_regret(table, low, high, epsilon=0):
 
 
 def test_harm_on_average_matches_a_plain_loop(harmful):
-    table, result = SIGNED, as_json(harmful, Source("cars", ""))
+    table, result = SIGNED, as_json(harmful, "", {})
     found, regrets = result["harm_on_average"], spread_regret(table, 0.4, 0.7)
     assert (found["budget"], found["regret"]) == (1, pytest.approx(regrets.mean()))
     assert found["regret"] > 0.005 > abs(found["regret_if_shuffled"])
@@ -192,8 +192,7 @@ def test_harm_on_average_matches_a_plain_loop(harmful):
 
 
 def test_the_first_screen_says_what_protects_her(harmful):
-    source = Source("cars", "")
-    found, text = as_json(harmful, source)["defences"], as_text(harmful, source)
+    found, text = as_json(harmful, "", {})["defences"], as_text(harmful, "cars")
     buyer = harmful.market.buyer.replace(vocabulary=pt.Claims(found["claims"]))
     regrets = pt.rank_disclosures(buyer)["regret_trusting"]
     assert found["best"] == regrets.index[0]
@@ -201,7 +200,7 @@ def test_the_first_screen_says_what_protects_her(harmful):
     assert found["gain"] > 0.01 > abs(found["gain_if_shuffled"])
     words = f"must say whether “{found['best'].removeprefix('must state ')}”"
     assert words in " ".join(text.split())
-    assert words in as_html(harmful, source).partition("<details>")[0]
+    assert words in as_html(harmful, "cars", "", {}).partition("<details>")[0]
     assert len(text.splitlines()) <= 20
 
 
@@ -214,7 +213,7 @@ def test_the_report_fits_a_phone(harmful, tmp_path):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.set_viewport_size({"width": 390, "height": 844})
-        page.set_content(as_html(harmful, Source("cars", "palter audit " + "x" * 200)))
+        page.set_content(as_html(harmful, "cars", "palter audit " + "x" * 200, {}))
         assert page.evaluate("document.querySelector('main').getBoundingClientRect().bottom") < 844
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -257,7 +256,7 @@ def test_independent_columns_seldom_show_harm(baseline):
     for seed in range(40):
         cells = np.random.default_rng(seed).normal(size=(40 + 5 * seed, 4)).round(2)
         table = pd.DataFrame(cells, columns=list("yabc"))
-        found += find_harm(market_of(table, task, Settings(seed=seed))).found
+        found += find_harm(market_of(table, task, AuditSettings(seed=seed))).found
     assert found <= 4
 
 

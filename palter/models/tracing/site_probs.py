@@ -7,8 +7,7 @@ in a regret, so the two common discrete distributions are read from their parame
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch import distributions as dist
+from torch import Tensor, distributions as dist
 from torch.nn.functional import logsigmoid
 
 from palter._algebra.tensors import real

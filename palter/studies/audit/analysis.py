@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -16,16 +17,16 @@ from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.regret.rewards import THRESHOLD
 from palter.studies.audit.harm import (
-    Example,
     Harm,
-    Market,
+    SalesTable,
+    above_zero,
     by_baseline,
     by_epsilon,
     example,
     find_harm,
 )
-from palter.studies.audit.rules import Defences, find_rule
-from palter.studies.audit.settings import SIGNIFICANT, Settings
+from palter.studies.audit.rules import find_rule
+from palter.studies.audit.settings import SIGNIFICANT, AuditSettings
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,29 @@ class Audit:
     looked for only where there is harm.
     """
 
-    market: Market
+    market: SalesTable
     task: AcceptTask
     beliefs: Beliefs
     claims: pd.DataFrame
     harm: Harm
     by_baseline: pd.DataFrame
     by_epsilon: pd.DataFrame | None = None
-    example: Example | None = None
-    defences: Defences | None = None
+    example: dict[str, Any] | None = None
+    defences: dict[str, Any] | None = None
 
     @property
     def finding(self) -> str | None:
         """The first claim whose harm stands out from that of the shuffles."""
         chances = self.claims.get("p_value", pd.Series(dtype=float))
         return next(iter(chances.index[chances <= SIGNIFICANT]), None)
+
+    @property
+    def losing_baselines(self) -> list[list[float]]:
+        """Each unbroken range of baselines at which the regret is surely above 0, of all tried."""
+        bands = self.by_baseline.assign(loses=above_zero(self.by_baseline, len(self.by_baseline)))
+        runs = itertools.groupby(bands.itertuples(), lambda band: band.loses)
+        losing = [list(run) for loses, run in runs if loses]
+        return [[run[0].low, run[-1].high] for run in losing]
 
     @property
     def safe_from(self) -> float | None:
@@ -65,7 +74,7 @@ class Audit:
 def audit(
     table: pd.DataFrame,
     task: AcceptTask,
-    settings: Settings,
+    settings: AuditSettings,
     beliefs: Beliefs | None = None,
     weights: str | None = None,
 ) -> Audit:
@@ -94,10 +103,10 @@ def audit(
 def market_of(
     table: pd.DataFrame,
     task: AcceptTask,
-    settings: Settings,
+    settings: AuditSettings,
     beliefs: Beliefs | None = None,
     weights: str | None = None,
-) -> Market:
+) -> SalesTable:
     """A buyer who knows the table, but for any `beliefs`, and hears claims about its rows."""
     fitted = fit_prior(table, "rows", weights=weights, missing="allow", seed=settings.seed)
     wants = task._claims(fitted._space)
@@ -107,7 +116,7 @@ def market_of(
         task=task,
         vocabulary=_claims(table, fitted, wants),
     )
-    market = Market.of(table, buyer, fitted if beliefs else None, settings)
+    market = SalesTable.of(table, buyer, fitted if beliefs else None, settings)
     if market.pay.isna().all():
         raise InputError("Every row has an empty cell among the wants. Want fewer columns.")
     for want in wants:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -21,7 +21,7 @@ from palter.regret.resampling.errors import Z
 from palter.regret.rewards import THRESHOLD, TaskReward
 from palter.regret.score import score
 from palter.regret.sweeps.grid import expected_regret, sweep
-from palter.studies.audit.settings import SIGNIFICANT, Settings
+from palter.studies.audit.settings import SIGNIFICANT, AuditSettings
 
 #: The most claims in a pitch, and the most pitches among which a seller chooses.
 _MOST_CLAIMS, _MOST_PITCHES = 3, 200_000
@@ -35,7 +35,7 @@ _EXAMPLES = 20
 
 
 @dataclass(frozen=True)
-class Market:
+class SalesTable:
     """The rows on sale, and a buyer whose vocabulary holds the claims that can be made.
 
     `world` is the fitted prior if the buyer has beliefs of her own, and `pay` is what buying each
@@ -46,12 +46,12 @@ class Market:
     buyer: Listener
     world: Prior | None
     pay: pd.Series
-    settings: Settings
+    settings: AuditSettings
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, buyer: Listener, world: Prior | None, settings: Settings
-    ) -> "Market":
+        cls, table: pd.DataFrame, buyer: Listener, world: Prior | None, settings: AuditSettings
+    ) -> "SalesTable":
         task = cast(AcceptTask, buyer.task)
         pays = task._with(baseline=0.0)._bind(buyer.prior._joint).payoffs
         states = coding.encode_states(table, buyer._space, gaps=True)
@@ -94,15 +94,6 @@ class Market:
 
 
 @dataclass(frozen=True)
-class Example:
-    """A row, the claims made about it, and the buyer's regret there."""
-
-    row: Hashable
-    claims: list[str]
-    regret: float
-
-
-@dataclass(frozen=True)
 class Harm:
     """What a seller who picks true claims does to the buyer.
 
@@ -130,7 +121,7 @@ def above_zero(found: Any, tests: int = 1) -> Any:
     return found["regret"] - reach * found["regret_se"] > THRESHOLD
 
 
-def find_harm(market: Market) -> Harm:
+def find_harm(market: SalesTable) -> Harm:
     """The fewest claims whose regret is surely above 0, and stands out from that of shuffles."""
     facts, settings = len(market.buyer._language.slots), market.settings
     budgets = [1] + [
@@ -153,7 +144,7 @@ def find_harm(market: Market) -> Harm:
     return Harm(pd.DataFrame.from_dict(lines, "index").rename_axis("budget"), len(budgets), found)
 
 
-def by_baseline(market: Market, budget: int) -> pd.DataFrame:
+def by_baseline(market: SalesTable, budget: int) -> pd.DataFrame:
     """The regret of the buyers in each band of baselines, from `low` to `high`."""
     low, high = market.pays
     if cast(AcceptTask, market.buyer.task).gain is not None:
@@ -166,7 +157,7 @@ def by_baseline(market: Market, budget: int) -> pd.DataFrame:
     return pd.DataFrame(bands, columns=["low", "high"]).assign(**_with_error(found))
 
 
-def by_epsilon(market: Market, budget: int) -> pd.DataFrame:
+def by_epsilon(market: SalesTable, budget: int) -> pd.DataFrame:
     """The regret at each ε, of a buyer to whose doubt the seller adapts."""
     epsilons = sorted({*_EPSILONS, market.settings.epsilon})
     seller = market.seller(budget)
@@ -176,16 +167,17 @@ def by_epsilon(market: Market, budget: int) -> pd.DataFrame:
     return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
 
 
-def example(market: Market, budget: int) -> Example | None:
-    """Of some rows that pay the buyer least, the one whose pitch harms her most."""
-    seller, found = market.seller(budget)(market.buyer), []
+def example(market: SalesTable, budget: int) -> dict[str, Any] | None:
+    """Of some rows that pay the buyer least, the `row` whose `claims` give her most `regret`."""
+    seller, found = market.seller(budget)(market.buyer), list[dict[str, Any]]()
     for label in market.pay.nsmallest(_EXAMPLES).index:
         state = market.table.loc[label, list(market.buyer.prior.features)]
         said = cast(Any, seller).utterances(state)[0]
         claims = [claim if holds else denial(claim) for claim, holds in said.items()]
-        found.append(Example(label, claims, score(market.buyer, state, said, rewards="task").task))
-    worst = max(found, key=lambda each: each.regret)
-    return worst if worst.regret > THRESHOLD and worst.claims else None
+        regret = score(market.buyer, state, said, rewards="task").task
+        found.append({"row": label, "claims": claims, "regret": regret})
+    worst = max(found, key=lambda each: each["regret"])
+    return worst if worst["regret"] > THRESHOLD and worst["claims"] else None
 
 
 def denial(claim: str) -> str:

@@ -2,72 +2,55 @@
 
 import base64
 import io
+import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from palter._core.version import __version__
 from palter.io.files import atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.plots.canvas import COLOURS, open_frame
-from palter.regret.resampling.errors import Z
-from palter.studies.audit import summary as words
+from palter.regret.resampling.errors import FEWEST_CASES, Z
 from palter.studies.audit.analysis import Audit
+from palter.studies.audit.settings import SIGNIFICANT
+from palter.studies.audit.wording import pay, render
 
 FILES = ("report.html", "claims.csv", "harm.csv", "baselines.csv")
 #: A paragraph takes at most so many lines of a terminal, of so many characters.
 _LINES, _WIDTH = 5, 80
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where an audit's table came from: its `name`, why any of its columns were `skipped`, and the
-    `command` that audits it again.
-    """
-
-    name: str
-    command: str
-    skipped: Mapping[str, str] = field(default_factory=dict)
+_HEADINGS = {"found": "What was found", "losers": "Who loses", "protection": "What protects her"}
 
 
-def as_text(audit: Audit, source: Source) -> str:
-    paragraphs = [f"{title}. {text}" for title, text in words.summary(audit).items()]
-    blocks = [f"Audit of {source.name}", *paragraphs]
+def as_text(audit: Audit, name: str) -> str:
+    paragraphs = [f"{title}. {text}" for title, text in _summary(audit).items()]
+    blocks = [f"Audit of {name}", *paragraphs]
     # A table's text must not be able to send commands to the terminal.
     printable = ("".join(filter(str.isprintable, block)) for block in blocks)
     return "\n\n".join(textwrap.fill(block, _WIDTH, max_lines=_LINES) for block in printable)
 
 
-def as_html(audit: Audit, source: Source) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    templates.filters |= {
-        "signed": words.signed,
-        "interval": words.interval,
-        "quoted": words.quoted,
-        "in_words": words.in_words,
-        "plural": words.plural,
-        "pay": partial(words.pay, audit),
-    }
-    return templates.get_template("report.html.jinja").render(
-        **vars(audit),
-        source=source,
-        settings=audit.market.settings,
-        summary=words.summary(audit),
-        first_claim=words.first_claim(audit),
-        plot=_plot(audit),
-        version=__version__,
-    )
+def as_html(audit: Audit, name: str, command: str, skipped: Mapping[str, str]) -> str:
+    """The report. `command` audits the table again, and `skipped` says why a column is unused."""
+    source = {"name": name, "command": command, "skipped": skipped, "version": __version__}
+    return _filled("report.html", audit, summary=_summary(audit), plot=_plot(audit), **source)
+
+
+def _summary(audit: Audit) -> dict[str, str]:
+    """A paragraph of plain text under each heading."""
+    return {title: " ".join(_filled(part, audit).split()) for part, title in _HEADINGS.items()}
+
+
+def _filled(template: str, audit: Audit, **more: Any) -> str:
+    more |= {"fewest_rows": FEWEST_CASES, "fewest_shuffles": round(1 / SIGNIFICANT) - 1, "z": Z}
+    more |= {"audit": audit, "settings": audit.market.settings, "infinity": math.inf}
+    return render(f"audit/{template}", **vars(audit), **more)
 
 
 def _plot(audit: Audit) -> str:
@@ -84,13 +67,13 @@ def _plot(audit: Audit) -> str:
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set(xlabel="the buyer's baseline", ylabel="her regret\n(above 0, she loses)")
     ax.locator_params(nbins=5)
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: words.pay(audit, value)))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: pay(value, audit.task)))
     open_frame(ax)
     figure.savefig(png, format="png", dpi=220)
     return base64.b64encode(png.getvalue()).decode()
 
 
-def as_json(audit: Audit, source: Source) -> dict[str, Any]:
+def as_json(audit: Audit, command: str, skipped: Mapping[str, str]) -> dict[str, Any]:
     """The audit's numbers, as plain values."""
     market, rules = audit.market, audit.defences
     return {
@@ -99,12 +82,12 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "rows": len(market.table),
         "rows_left_out": int(market.pay.isna().sum()),
         "features": list(market.buyer.prior.features),
-        "skipped": dict(source.skipped),
+        "skipped": dict(skipped),
         "wants": dict(audit.task.wants),
         "gain": audit.task.gain,
         "baseline": audit.task.baseline,
         **asdict(market.settings),
-        "command": source.command,
+        "command": command,
         "believes": [
             dict(zip(("event", "given"), (key, None) if isinstance(key, str) else key, strict=True))
             | {"probability": probability}
@@ -116,7 +99,7 @@ def as_json(audit: Audit, source: Source) -> dict[str, Any]:
         "harm_by_epsilon": _records(_by_epsilon(audit)),
         "finding": audit.finding,
         "claims": _records(audit.claims.reset_index()),
-        "defences": rules and vars(rules) | {"rules": _records(rules.rules.reset_index())},
+        "defences": rules and rules | {"rules": _records(rules["rules"].reset_index())},
     }
 
 
@@ -130,9 +113,9 @@ def _harm_on_average(audit: Audit) -> dict[str, Any] | None:
     return {
         "budget": audit.harm.budget,
         **audit.harm.line.to_dict(),
-        "example": audit.example and asdict(audit.example),
+        "example": audit.example,
         "safe_from_epsilon": audit.safe_from,
-        "holds_for_baselines": words.losing_baselines(audit),
+        "holds_for_baselines": audit.losing_baselines,
     }
 
 
@@ -143,10 +126,9 @@ def _by_epsilon(audit: Audit) -> pd.DataFrame:
     return both.drop_duplicates(["budget", "epsilon"]).sort_values(["budget", "epsilon"])
 
 
-def write(audit: Audit, source: Source, folder: Path) -> None:
-    """Write `FILES` into a folder that exists."""
+def write(audit: Audit, page: str, folder: Path) -> None:
+    """Write `FILES`, of which the first is the `page`, into a folder that exists."""
     report, *paths = (folder / name for name in FILES)
-    page = as_html(audit, source)
     with atomically(report) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
     ranking = audit.claims.reset_index().assign(min_regret=audit.market.settings.min_regret)

@@ -7,7 +7,7 @@ SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True)
-class Settings:
+class AuditSettings:
     epsilon: float = 0.1
     max_statements: int = 1
     min_regret: float = 0.05

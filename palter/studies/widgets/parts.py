@@ -5,17 +5,11 @@ from typing import Any
 
 from palter._core.display import NO_MATHEMATICS
 from palter._core.optional import require
+from palter._core.templates import render
 
 #: A box with this class wraps the labels of its controls, which ipywidgets would cut.
 WHOLE_LABELS = "palter-whole-labels"
-STYLE = f"""<style>
-.{WHOLE_LABELS} .widget-inline-hbox, .{WHOLE_LABELS} label {{ height: auto; flex-shrink: 0; }}
-.{WHOLE_LABELS} label {{
-  white-space: normal; overflow-wrap: anywhere; line-height: 1.5; max-width: 100%;
-}}
-.{WHOLE_LABELS} .widget-inline-hbox {{ align-items: center; }}
-.{WHOLE_LABELS} select {{ min-height: 28px; }}
-</style>"""
+STYLE = render("studies/widget_style.html", box=WHOLE_LABELS)
 
 
 def ipywidgets() -> Any:
