@@ -127,7 +127,7 @@ def test_letters_are_codes(letters):
 
 def counted(name):
     columns = {"good": [True, True, False, False], "new": [True, False] * 2}
-    return pd.DataFrame({**columns, name: [7, 2, 1, 5]})
+    return pd.DataFrame({**columns, name: [17, 2, 1, 5]})
 
 
 @pytest.mark.parametrize("name", ["count", "n", "sold"])
