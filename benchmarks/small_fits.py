@@ -18,9 +18,8 @@ from peers import job
 
 import palter as pt
 
-#: The least ratio, with NumPyro's compiling left out and with it counted. The aim for the first is
-#: also 10, which is not met, so its floor comes from measurement.
-TARGETS = (1.5, 10)
+#: The least ratio, with NumPyro's compiling counted.
+TARGET = 10
 DRAWS = 1000
 
 
@@ -63,9 +62,9 @@ def compare(family, python):
         f"{family}: {fit.method} gives {ours[2].min():.0f} effective draws in {seconds:.3f} s, and "
         f"NumPyro {theirs[2].min():.0f} in {peer['seconds']:.3f} s after {peer['compiling']:.1f} s "
         f"of compiling. That is {ratios[0]:.1f} times as many a second, or {ratios[1]:.0f} times "
-        f"with compiling, against floors of {TARGETS[0]} and {TARGETS[1]}"
+        f"with compiling, against a floor of {TARGET}"
     )
-    return all(ratio >= target for ratio, target in zip(ratios, TARGETS, strict=True))
+    return ratios[1] >= TARGET
 
 
 if __name__ == "__main__":

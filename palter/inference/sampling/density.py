@@ -15,7 +15,7 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 from torch.distributions import Distribution, Transform, biject_to, constraints
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import pad
 
 from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.errors import InputError, PalterError
@@ -46,7 +46,7 @@ class Problem:
 
 
 class _LogRatio(Transform):
-    """Maps log ratios ln(pᵢ / p_last) to probabilities. It is cheaper than torch's transform."""
+    """Maps log ratios ln(pᵢ / p_last) to probabilities. People are pooled on this scale."""
 
     domain, codomain, bijective = constraints.real_vector, constraints.simplex, True
 
@@ -60,28 +60,11 @@ class _LogRatio(Transform):
         return y.log().sum(-1)
 
 
-class _Logit(Transform):
-    """Maps a logit to a probability. It is cheaper than torch's transform."""
-
-    domain, codomain, bijective = constraints.real, constraints.unit_interval, True
-
-    def _call(self, x: Tensor) -> Tensor:
-        return x.sigmoid().clamp(1e-300, 1 - 1e-16)
-
-    def _inverse(self, y: Tensor) -> Tensor:
-        return y.logit()
-
-    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return 2 * logsigmoid(x) - x
-
-
 def onto(support: constraints.Constraint) -> Transform:
     """The bijection from unconstrained numbers to the values that a distribution supports."""
     while hasattr(support, "base_constraint"):  # as has that of a batch or of a mixture
         support = support.base_constraint
-    if support is constraints.simplex:
-        return _LogRatio()
-    return _Logit() if support is constraints.unit_interval else biject_to(support)
+    return _LogRatio() if support is constraints.simplex else biject_to(support)
 
 
 @contextmanager
@@ -139,6 +122,7 @@ class Density:
             values = torch.cat([self._at(part) for part in points.split(self._at_once)])
         return values.where(values.isfinite(), math.inf)
 
+    @torch.enable_grad()
     def gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The value `[n]` at each of any number of points, and its gradient `[n, size]`."""
         values, slopes = [], []

@@ -61,7 +61,9 @@ def importance(density: Density, frame: Frames, draws: int) -> Weighted:
     by one that looks much further afield, and then by mixtures that are fitted to the weighted
     points so far. Every point is kept, and is weighed against all the rounds' proposals together.
     """
-    proposals, n = [_Proposal.of(frame)], max(2 * draws, _FEWEST)
+    assert frame.axes is not None
+    proposals = [_Proposal(frame.centres[: len(frame.axes)], frame.axes)]
+    n = max(2 * draws, _FEWEST)
     points, targets = zeros(0, density.size), zeros(0)
     for _ in range(_ROUNDS):
         points = torch.cat([points, proposals[-1].sample(n)])
@@ -84,11 +86,6 @@ class _Proposal:
 
     centres: Tensor
     axes: Tensor
-
-    @classmethod
-    def of(cls, frame: Frames) -> "_Proposal":
-        assert frame.axes is not None
-        return cls(frame.centres[: len(frame.axes)], frame.axes)
 
     @property
     def _freedom(self) -> int:

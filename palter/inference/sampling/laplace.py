@@ -7,19 +7,19 @@ than with a thousand.
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import normal, real, zeros
+from palter._algebra.tensors import normal, real
 from palter._core.errors import InputError
 from palter.inference.sampling.density import Density
 
 #: A mode whose log density is this far below the best has no weight worth sampling.
 _NEGLIGIBLE = 12.0
-#: Up to this many parameters, a batch of points gives the curvature about as cheaply as the slope.
-_MOST_FOR_NEWTON = 8
-_STEP, _NEWTON_STEPS, _SETTLED = 1e-6, 30, 1e-4
+_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def frames(density: Density, chains: int, curved: bool) -> Frames:
     if not density.problem.peaked:
         return Frames(start + 0.3 * normal(chains, density.size), None)
     starts = torch.cat([start[None], start + normal(chains * curved, density.size)])
-    modes = sorted(_modes(density, starts), key=lambda found: found[0])
+    modes = sorted((mode(density, each) for each in starts), key=lambda found: found[0])
     if not math.isfinite(best := modes[0][0]):
         raise InputError("The model gives the data probability zero wherever the fit looked.")
     if not curved:
@@ -59,38 +59,9 @@ def frames(density: Density, chains: int, curved: bool) -> Frames:
     for value, centre in modes:
         apart = (torch.linalg.solve(axes.T, centre - other).norm() > 1 for other, axes in kept)
         if len(kept) < chains and value < best + _NEGLIGIBLE and all(apart):
-            kept.append((centre, _expansion(density, centre[None])[2][0]))
+            kept.append((centre, _axes(density, centre)))
     centres, axes = zip(*(kept[chain % len(kept)] for chain in range(chains)), strict=True)
     return Frames(torch.stack(centres), torch.stack(axes if len(kept) > 1 else axes[:1]))
-
-
-def _modes(density: Density, starts: Tensor) -> list[tuple[float, Tensor]]:
-    """`mode` from each of the `[n, size]` starts.
-
-    With few parameters they all take Newton steps as one batch, each within a radius that grows
-    while its steps succeed. L-BFGS finishes any that has not settled.
-    """
-    if density.size > _MOST_FOR_NEWTON or not density.problem.broadcasts:
-        return [mode(density, start) for start in starts]
-    points, radii = starts.clone(), zeros(len(starts)) + 2
-    values, slopes, axes = _expansion(density, points)
-    for _ in range(_NEWTON_STEPS):
-        whitened = (axes @ slopes[..., None]).mT
-        settled = (whitened.square().sum((1, 2)) < _SETTLED) & values.isfinite()
-        if settled.all():
-            break
-        steps = -(whitened @ axes)[:, 0]
-        lengths = steps.norm(dim=1).clamp(min=1e-300)
-        radii = radii.minimum(4 * lengths)
-        moving = (~settled).nonzero()[:, 0]
-        tried = (points + steps * (radii / lengths).clamp(max=1)[:, None])[moving]
-        found = _expansion(density, tried)
-        better = found[0] < values[moving]
-        for old, new in zip((points, values, slopes, axes), (tried, *found), strict=True):
-            old[moving[better]] = new[better]
-        radii[moving] = torch.where(better, 2 * radii[moving], radii.minimum(lengths)[moving] / 4)
-    ends = zip(values.tolist(), points, settled, strict=True)
-    return [(value, point) if done else mode(density, point) for value, point, done in ends]
 
 
 def mode(density: Density, start: Tensor, free: Tensor | bool = True) -> tuple[float, Tensor]:
@@ -98,35 +69,27 @@ def mode(density: Density, start: Tensor, free: Tensor | bool = True) -> tuple[f
 
     Only the entries that `free` marks are moved.
     """
-    point, best = start.clone().requires_grad_(), (math.inf, start)
-    search = torch.optim.LBFGS(
-        [point], max_iter=300, history_size=15, tolerance_change=1e-5, line_search_fn="strong_wolfe"
-    )
+    best, worst = (math.inf, start), 0.0
 
-    def evaluate() -> Tensor:
-        nonlocal best
-        (value,), (gradient,) = density.gradient(point[None])
-        if not (value.isfinite() and gradient.isfinite().all()):
-            value, gradient = real(1e30), torch.zeros_like(gradient)
-        elif value < best[0]:
-            best = float(value), point.detach().clone()
-        point.grad = gradient * free
-        return value
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal best, worst
+        (value,), (slope,) = density.gradient(torch.tensor(point)[None])
+        if not (value.isfinite() and slope.isfinite().all()):
+            # The line search stops at an infinite value, but backs away from a high one.
+            return 2 * worst + 1, np.zeros_like(point)
+        worst = max(worst, abs(float(value)))
+        if value < best[0]:
+            best = float(value), torch.tensor(point)
+        return float(value), (slope * free).numpy()
 
-    search.step(evaluate)
+    options = {"maxiter": 300, "maxcor": 15, "ftol": 1e-9, "gtol": 1e-3}
+    minimize(evaluate, start.numpy(), jac=True, method="L-BFGS-B", options=options)
     return best
 
 
-def _expansion(density: Density, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The density's value and slope at `[n, size]` points, and its Laplace axes at each.
-
-    The principal axes are the rows of `[n, size, size]`. A value that is not finite is infinity.
-    """
-    moved = points[:, None] + _STEP * pad(real(torch.eye(density.size)), (0, 0, 1, 0))
-    values, slopes = density.gradient(moved.flatten(0, 1))
-    values, slopes = values[:: density.size + 1], slopes.view_as(moved)
-    values = values.where(values.isfinite() & slopes[:, 0].isfinite().all(1), math.inf)
-    hessian = ((slopes[:, 1:] - slopes[:, :1]) / _STEP).nan_to_num(0, 0, 0)
-    curvatures, directions = torch.linalg.eigh((hessian + hessian.mT) / 2)
-    axes = directions.mT / curvatures.abs().clamp(min=0.01).sqrt()[..., None]
-    return values, slopes[:, 0].nan_to_num(0, 0, 0), axes
+def _axes(density: Density, point: Tensor) -> Tensor:
+    """The principal axes of the Laplace approximation at a point, as the rows of a matrix."""
+    _, slopes = density.gradient(point + _STEP * pad(real(torch.eye(density.size)), (0, 0, 1, 0)))
+    hessian = ((slopes[1:] - slopes[0]) / _STEP).nan_to_num(0, 0, 0)
+    curvatures, directions = torch.linalg.eigh((hessian + hessian.T) / 2)
+    return directions.T / curvatures.abs().clamp(min=0.01).sqrt()[:, None]
