@@ -7,8 +7,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
 import torch
 from against_peers import ROOT
 from peers import job
@@ -48,18 +46,10 @@ def seller(budget, python):
     return seconds <= MOST_SECONDS[budget]
 
 
-def self_serving():
-    return pt.SelfServingSpeaker(
-        prefers=True, lie=pyro.sample("lie", dist.Beta(1.0, 1.0)), omit=0.6
-    )
-
-
-def listeners(family):
+def listeners():
     world, wants = pt.fit_prior(pt.datasets.ames()), ["many_bedrooms", "big_lot", "quiet"]
     buyer = pt.Listener(world, epsilon=0.1, task=pt.AcceptTask(wants, baseline=0.7))
-    speaker = pt.SelfServingSpeaker(prefers=True, lie=0.3, omit=0.6)
-    if family == "strategic":
-        speaker = pt.StrategicSpeaker(buyer, rationality=4, lie_cost=0.4, length_cost=0.05)
+    speaker = pt.StrategicSpeaker(buyer, rationality=4, lie_cost=0.4, length_cost=0.05)
     said, wise = pt.simulate(world, speaker, 200)[1], buyer.replace(assumes=speaker)
     exact = [pt.posterior(wise, row).marginals()[wants] for _, row in said.iterrows()]
     beliefs = pd.DataFrame(np.random.default_rng(0).normal(exact, 0.08).clip(0, 1), columns=wants)
@@ -68,11 +58,10 @@ def listeners(family):
         options = {"beliefs": beliefs, "assumes": assumes, "progress": False}
         return job.timed(lambda: pt.fit_listener(buyer, said, **options), 2)[0]
 
-    ours, plain = seconds(family), seconds("noisy")
-    name = getattr(family, "__name__", family)
+    ours, plain = seconds("strategic"), seconds("noisy")
     print(
-        f"listeners, {name}: {ours:.1f} s (at most {MOST_FOR_LISTENERS}), or {ours / plain:.1f} "
-        f"times noisy"
+        f"listeners, strategic: {ours:.1f} s (at most {MOST_FOR_LISTENERS}), or "
+        f"{ours / plain:.1f} times noisy"
     )
     return ours <= MOST_FOR_LISTENERS
 
@@ -80,5 +69,5 @@ def listeners(family):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     python = sys.argv[1] if sys.argv[1:] else ROOT / ".venv-numpyro" / "bin" / "python"
-    passed = [*map(listeners, ["strategic", self_serving]), *(seller(b, python) for b in (1, 2))]
+    passed = [listeners(), *(seller(b, python) for b in (1, 2))]
     sys.exit(not all(passed))

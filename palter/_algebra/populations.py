@@ -1,6 +1,7 @@
 """The likelihood of a speaker who is one of several."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from palter._algebra.factors import Factor
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
 from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.tensors import ByContent, distinct_rows, log_of, real
+from palter._algebra.tensors import ByContent, distinct_rows, log_of, real, zeros
 from palter._core.limits import count, require_memory
 
 #: Past this many members, tables side by side are much quicker than each member by itself.
@@ -98,3 +99,10 @@ class Mixed(ComputedChannel):
                 said[mine] = part.member_sample(states[mine], member[mine] - first, more[mine])
             first += part.members
         return said
+
+
+def equally_likely(channels: Iterable[AnyChannel]) -> Likelihood:
+    """The likelihood of channels whose members are equally likely, as a fit's draws are."""
+    channels = tuple(channels)
+    members = channels[0].members
+    return Likelihood(channels, Factor((), zeros(members, 1) - math.log(members)))

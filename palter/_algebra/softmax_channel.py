@@ -55,15 +55,7 @@ class OnMenu(ComputedChannel):
     def options_in(self, states: Tensor) -> Tensor:
         what = f"A list of {count(len(self.menu))} utterances"
         require_memory(3 * len(self.menu) * len(self.slots), what, "Set a lower budget=.")
-        return self._options
-
-    @property
-    def _options(self) -> Tensor:
         return _sorted(self.menu)[0]
-
-    @property
-    def _places(self) -> Tensor:
-        return _sorted(self.menu)[1]
 
     def cross(self, said: Tensor, states: Tensor) -> Tensor:
         places = self.menu.find(said)
@@ -72,16 +64,17 @@ class OnMenu(ComputedChannel):
             peak, log_total = self._normalised(utilities)
         else:
             peak, log_total = self._normalisers(ByContent(states))
-        logs = self._logits(utilities - peak) - log_total
+        logs = choice_logits(utilities - peak, self.rationality, self.tie) - log_total
         return logs.masked_fill_(places[:, None] == OMITTED, -math.inf)[None]
 
     def draw(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
         options, (examples, kind) = self.options_in(states), self.kinds.group(states)
-        places, chosen = self._places, torch.empty_like(kind)
+        places, chosen = _sorted(self.menu)[1], torch.empty_like(kind)
         step = max(1, BLOCK // (self.members * len(places)))
         for first in range(0, len(examples), step):
             utilities = self.utilities(places, examples[first : first + step])
-            weights = self._logits(utilities - utilities.amax(1, keepdim=True)).exp_().mT
+            shortfalls = utilities - utilities.amax(1, keepdim=True)
+            weights = choice_logits(shortfalls, self.rationality, self.tie).exp_().mT
             mine = (kind >= first) & (kind < first + step)
             rows = member[mine] * weights.shape[1] + kind[mine] - first
             chosen[mine] = draw(cumulative(weights.flatten(0, 1)), rows, uniforms[mine])
@@ -100,14 +93,17 @@ class OnMenu(ComputedChannel):
     def _normalised(self, utilities: Tensor) -> tuple[Tensor, Tensor]:
         """The highest utility in each state, and the log total of the weights below that."""
         peak = utilities.detach().amax(1, keepdim=True)
-        return peak, self._logits(utilities - peak).logsumexp(1, keepdim=True)
+        logits = choice_logits(utilities - peak, self.rationality, self.tie)
+        return peak, logits.logsumexp(1, keepdim=True)
 
-    def _logits(self, shortfalls: Tensor) -> Tensor:
-        if self.rationality == math.inf:
-            return real(shortfalls >= -self.tie).log_()
-        ruled_out = shortfalls.isneginf()
-        logits = self.rationality * finite(shortfalls)
-        return logits.masked_fill_(ruled_out, LOG_TINY if logits.requires_grad else -math.inf)
+
+def choice_logits(shortfalls: Tensor, rationality: float, tie: float | Tensor) -> Tensor:
+    """The logits of choices whose utilities fall so far short of the best. −inf is never chosen."""
+    if rationality == math.inf:
+        return real(shortfalls >= -tie).log_()
+    logits = rationality * finite(shortfalls)
+    never = LOG_TINY if logits.requires_grad else -math.inf
+    return logits.masked_fill_(shortfalls.isneginf(), never)
 
 
 @memoised

@@ -1,30 +1,34 @@
 """What a strategic speaker weighs: what each utterance does to a listener, and how false it is."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Feature, State
+from palter._algebra.features import Feature, FeatureSpace, State
+from palter._algebra.language import Language
+from palter._algebra.likelihood import Likelihood
 from palter._algebra.menu import Menu
 from palter._algebra.quantities import quantity_of
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import ByContent, real, zeros
+from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.immutable import PicklesItsFields, memoised, memoised_recently
+from palter._core.immutable import PicklesItsFields, memoised
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
 from palter.models.rules import Rules
+from palter.models.softmax_speaker import appeal_less_lies, softmax_speech
 from palter.models.stakes import Estimate, SpreadAcceptance
 
 #: A feature, an expression or a function of the state, or `None` for what the task is about.
 Quantity = Callable[[State], float] | str | None
-_NO_RULES = Rules(truthful=False, budget=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +40,8 @@ class Incentives(PicklesItsFields):
 
     listener: Listener
     goal: Statistic
-    ordered: tuple[Feature, ...] = ()
-    rules: Rules = _NO_RULES
-
-    @staticmethod
-    def of(
-        listener: Listener, goal: Quantity, ordered: tuple[Feature, ...], rules: Rules
-    ) -> "Incentives":
-        if not (goal is None or isinstance(goal, str)):
-            checks.function(goal, "goal")
-        return _shared(listener, goal, ordered, rules)
+    ordered: tuple[Feature, ...]
+    rules: Rules
 
     @cached_property
     def menu(self) -> Menu:
@@ -75,31 +71,25 @@ class Incentives(PicklesItsFields):
             shifts[places] = after.fill_impossible(after.mean(self.goal) - self.before, 0.0)[0, 0]
         return shifts
 
-    def distances(self, places: Tensor, states: Tensor) -> Tensor:
-        """How far some of the menu is from the truth of some states, as `[utterance, state]`.
-
-        It is `FORBIDDEN` or more for what the rules forbid.
-        """
-        return self.distances_in(ByContent(states))(places)
-
-    @memoised_recently
-    def distances_in(self, states: ByContent) -> Callable[..., Tensor]:
-        """`distances` as a function of the places, and perhaps of some rows of these states."""
-        language, codes = self.listener._language.seen, states.tensor
-        steps = [
-            gap[:, codes[:, slot]] if gap is not None else ~language.true(slot, codes)
-            for slot, gap in enumerate(self.steps)
-        ]
-        return self.rules.lies_on(
-            self.menu, language, codes, torch.cat([each.int() for each in steps])
-        )
-
     @cached_property
-    def steps(self) -> list[Tensor | None]:
+    def steps(self) -> dict[int, Tensor]:
         """For each slot that states an ordered feature, how far apart its values are."""
-        language = self.listener._language.seen
-        ranks = (_ranks(f, self.ordered) if language.of_features else None for f in language.slots)
-        return [None if each is None else (each[:, None] - each).abs() for each in ranks]
+        language, steps = self.listener._language.seen, {}
+        for slot, feature in enumerate(language.slots if language.of_features else ()):
+            if not feature.yes_no and (ranks := _ranks(feature, self.ordered)) is not None:
+                steps[slot] = real(ranks[:, None] - ranks).abs()
+        return steps
+
+    def speech(
+        self, language: Language, gain: Tensor, lie: Tensor, length: Tensor, **options: Any
+    ) -> Likelihood:
+        """The speakers whose utility is gain · shift − lie · distance − length · statements.
+
+        The three weights are `[member]`, and the `options` go to `OnMenu`.
+        """
+        logits = functools.partial(appeal_less_lies, language, self.steps, -length[:, None], lie)
+        scores = gain[:, None] * self.shifts
+        return softmax_speech(language, self.menu, self.rules.truthful, logits, scores, **options)
 
 
 def _ranks(feature: Feature, ordered: tuple[Feature, ...]) -> Tensor | None:
@@ -110,9 +100,13 @@ def _ranks(feature: Feature, ordered: tuple[Feature, ...]) -> Tensor | None:
     return None if listed is None else torch.tensor(list(map(listed.code, feature.values)))
 
 
-def in_order(listener: Listener, names: Iterable[str]) -> tuple[Feature, ...]:
-    """The `ordered` of `Incentives`, for some of a listener's features."""
-    return tuple(listener._space[listener._space.position(name)] for name in names)
+def incentives_of(
+    listener: Listener, goal: Quantity, ordered: Iterable[str], space: FeatureSpace, rules: Rules
+) -> Incentives:
+    """The incentives of a speaker for whom the `ordered` features' values rise as in `space`."""
+    if not (goal is None or isinstance(goal, str)):
+        checks.function(goal, "goal")
+    return _shared(listener, goal, tuple(space[space.position(name)] for name in ordered), rules)
 
 
 @memoised

@@ -1,12 +1,10 @@
 """A speaker who pushes a listener's expectation of some quantity."""
 
-import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace, State
 from palter._algebra.language import Language, Utterance
@@ -15,10 +13,10 @@ from palter._algebra.softmax_channel import OnMenu
 from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.inference.incentives import Incentives, Quantity, in_order
+from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.rules import FORBIDDEN, Rules
+from palter.models.rules import Rules
 from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims
@@ -94,7 +92,9 @@ class StrategicSpeaker(SoftmaxSpeaker):
         if place == OMITTED:
             return -math.inf
         truth = language.as_seen(language.space.encode(state, gaps=True)[None])
-        return float(self._weigh(incentives, place, truth))
+        (channel,) = self._speaking(incentives, language.seen).channels
+        assert isinstance(channel, OnMenu)
+        return self.direction * incentives.before + float(channel.utilities(place, truth))
 
     def _fields(self) -> dict[str, Any]:
         fields = super()._fields()
@@ -114,7 +114,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
 
     def _incentives_with(self, listener: Listener) -> Incentives:
         rules = Rules(self.truthful, self.budget, per_feature=self.per_feature)
-        return Incentives.of(listener, self.goal, in_order(self.listener, self.ordered), rules)
+        return incentives_of(listener, self.goal, self.ordered, self.listener._space, rules)
 
     def _likelihood(self, language: Language) -> Likelihood:
         listener = self.listener
@@ -123,18 +123,9 @@ class StrategicSpeaker(SoftmaxSpeaker):
         elif list(listener._language.slots.names) != list(language.slots.names):
             claims = {label: self.vocabulary.claims[label] for label in language.slots.names}
             listener = listener.replace(vocabulary=Claims(claims)._with(_merges=False))
-        incentives = self._incentives_with(listener)
-        utilities = functools.partial(self._weigh, incentives)
-        tie = TIE * incentives.goal.magnitude
-        return Likelihood(
-            (OnMenu(language, incentives.menu, language.kinds, utilities, self.rationality, tie),)
-        )
+        return self._speaking(self._incentives_with(listener), language)
 
-    def _weigh(self, incentives: Incentives, places: Tensor, states: Tensor) -> Tensor:
-        """The utilities of some of the menu, as `[1, utterance, state]`."""
-        gains = self.direction * (incentives.before + incentives.shifts[places])
-        distances = incentives.distances(places, states)
-        found = (gains - self.length_cost * real(incentives.menu.lengths[places]))[
-            :, None
-        ] - self.lie_cost * real(distances)
-        return found.masked_fill_(distances >= FORBIDDEN, -math.inf)[None]
+    def _speaking(self, incentives: Incentives, language: Language) -> Likelihood:
+        weights = (real(each)[None] for each in (self.direction, self.lie_cost, self.length_cost))
+        tie = TIE * incentives.goal.magnitude
+        return incentives.speech(language, *weights, rationality=self.rationality, tie=tie)

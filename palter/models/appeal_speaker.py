@@ -2,19 +2,22 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from palter._algebra.channel import Channel
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.softmax_channel import OnMenu
-from palter._algebra.tensors import ByContent, real, zeros
+from palter._algebra.populations import equally_likely
+from palter._algebra.tensors import real, zeros
 from palter._core import checks
-from palter._core.immutable import FrozenDict, memoised_recently
-from palter.models.rules import FORBIDDEN, Rules
+from palter._core.immutable import FrozenDict
+from palter.models.rules import Rules
+from palter.models.softmax_speaker import appeal_less_lies, softmax_speech
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary
 
@@ -54,37 +57,43 @@ class AppealSpeaker(Speaker):
     def _likelihood(self, language: Language) -> Likelihood:
         for name in self.appeals:
             language.slots.position(name)
-        each = [
-            real([self.appeals.get(slot.name, {}).get(value, -math.inf) for value in slot.values])
+        appeals = [
+            self.appeals.get(slot.name, {}).get(value, -math.inf)
             for slot in language.slots
+            for value in slot.values
         ]
-        if independent(self._rules, language):
-            return Likelihood(tuple(self._channel(language, i, e) for i, e in enumerate(each)))
-        menu = self._rules.menu(language)
-        appeals = menu.total(torch.cat(each)[:, None])
-        utilities = functools.partial(self._utilities, language, appeals)
-        return Likelihood((OnMenu(language, menu, language.kinds, utilities, 1.0),))
+        penalty = real(self.lie_penalty)[None]
+        return appeal_speech(language, language, self._rules, real([appeals]), penalty)
 
-    def _channel(self, language: Language, slot: int, appeals: Tensor) -> Channel:
-        penalty = math.inf if self._rules.truthful else self.lie_penalty
-        lies = zeros(len(appeals), len(appeals)).fill_(penalty).fill_diagonal_(0.0)
-        probs = torch.cat([zeros(1, len(appeals)), appeals[:, None] - lies]).softmax(0)
-        return Channel.of_slot(language, slot, probs[0], probs[1:])
 
-    def _utilities(
-        self, language: Language, appeals: Tensor, places: Tensor, states: Tensor
-    ) -> Tensor:
-        lies = _lies(language, self._rules, ByContent(states))(places)
-        found = appeals[places] - self.lie_penalty * real(lies)
-        return found.masked_fill_(lies >= FORBIDDEN, -math.inf)[None]
+def appeal_speech(
+    language: Language,
+    spoken: Language,
+    rules: Rules,
+    appeals: Tensor,
+    penalty: Tensor,
+    **options: Any,
+) -> Likelihood:
+    """The speakers with these `[member, statement]` appeals and `[member]` penalties for a lie.
+
+    `spoken` is the language in which `per_feature` is counted. The `options` go to `OnMenu`.
+    """
+    if not independent(rules, spoken):
+        menu = rules.menu(spoken)
+        logits = functools.partial(appeal_less_lies, language, {}, appeals, penalty)
+        scores = zeros(1, 1).expand(len(appeals), len(menu))
+        return softmax_speech(language, menu, rules.truthful, logits, scores, **options)
+    channels = []
+    for slot, own in enumerate(appeals.split(language.slots.shape, 1)):
+        false = ~torch.eye(own.shape[1], dtype=torch.bool)
+        logits_of_slot = own[..., None] - penalty[:, None, None] * false
+        allowed = logits_of_slot.masked_fill(false & rules.truthful, -math.inf)
+        probs = pad(allowed, (0, 0, 1, 0)).softmax(1)
+        channels.append(Channel.of_slot(language, slot, probs[:, 0], probs[:, 1:]))
+    return equally_likely(channels)
 
 
 def independent(rules: Rules, language: Language) -> bool:
     """Whether each slot is filled by itself, as nothing limits how many statements are made."""
     unlimited = rules.per_feature is None and rules.longest(language) == len(language.slots)
     return unlimited and not language.sentences
-
-
-@memoised_recently
-def _lies(language: Language, rules: Rules, states: ByContent) -> Callable[..., Tensor]:
-    return rules.lies_on(rules.menu(language), language, states.tensor)

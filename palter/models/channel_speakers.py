@@ -1,17 +1,18 @@
 """Speakers who treat each feature separately."""
 
 import itertools
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.computed_channels import BySentence
-from palter._algebra.features import Feature, FeatureSpace
+from palter._algebra.features import OMITTED, Feature, FeatureSpace
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real, zeros
@@ -55,18 +56,32 @@ class NoisySpeaker(Speaker):
         return not by_name and all(slot.claim for slot in language.each)
 
     def _likelihood(self, language: Language) -> Likelihood:
-        lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
         if language.sentences:
-            rates = checks.tensor([[lies[0], omits[0]]], "The rates")
-            return Likelihood((BySentence(language, _noisy_sentences, rates),))
-
-        def channel(slot: int) -> Channel:
-            table = noisy_mix(noisy_moves(language.truth(slot)), lies[slot], omits[slot])
-            return Channel.of_slot(language, slot, table[0], table[1:])
-
-        return Likelihood(
-            slot_by_slot(language, channel, zip(language.slots.shape, lies, omits, strict=True))
+            rates = [per_slot(self.lie, language, "lie") + per_slot(self.omit, language, "omit")]
+            settings = checks.tensor(rates, "The rates")
+            return Likelihood((BySentence(language, _noisy_sentences, settings),))
+        return _at_rates(
+            self, language, lambda slot: noisy_moves(language.truth(slot)), language.slots.shape
         )
+
+
+def _at_rates(
+    speaker: "NoisySpeaker | SelfServingSpeaker",
+    language: Language,
+    moves: Callable[[int], Tensor],
+    kinds: Iterable[Hashable],
+) -> Likelihood:
+    """A speaker who in each slot omits, tells the truth or lies, at its `omit` and `lie` rates.
+
+    `moves(slot)` says how it does each, as `noisy_moves` does. Slots of one kind have equal moves.
+    """
+    lies, omits = per_slot(speaker.lie, language, "lie"), per_slot(speaker.omit, language, "omit")
+
+    def channel(slot: int) -> Channel:
+        table = noisy_mix(moves(slot), lies[slot], omits[slot])
+        return Channel.of_slot(language, slot, table[0], table[1:])
+
+    return Likelihood(slot_by_slot(language, channel, zip(kinds, lies, omits, strict=True)))
 
 
 def noisy_moves(truth: Tensor, untruth: Tensor | None = None) -> Tensor:
@@ -145,18 +160,24 @@ class SelfServingSpeaker(Speaker):
             _ = language.each  # which refuses a number with too many values to state
         by_name = isinstance(self.prefers, Mapping)
         prefers = self.prefers if by_name else dict.fromkeys(language.wordings.names, self.prefers)
-        liked = [zeros(size) for size in space.shape]
+        liked: list[int | None] = [None] * len(space)
         for name, value in itertools.starmap(language.fact, prefers.items()):
             position = space.position(name)
-            liked[position][space[position].required_code(value, "prefers")] = 1.0
-        lies, omits = per_slot(self.lie, language, "lie"), per_slot(self.omit, language, "omit")
-        channels = []
-        for slot, (good, lie, omit) in enumerate(zip(liked, lies, omits, strict=True)):
-            lying = (1 - good) * good.sum() * lie
-            silence = (1 - good) * omit
-            claims = (torch.diag(1 - lying) + good.outer(lying)) * (1 - silence)
-            channels.append(Channel.of_slot(language, slot, silence, claims))
-        return Likelihood(tuple(channels))
+            liked[position] = space[position].required_code(value, "prefers")
+        kinds = list(zip(space.shape, liked, strict=True))
+        return _at_rates(self, language, lambda slot: _self_serving_moves(*kinds[slot]), kinds)
+
+
+def _self_serving_moves(size: int, liked: int | None) -> Tensor:
+    """`noisy_moves` for a speaker who states the `liked` value where it is true, and in any lie."""
+    silent = torch.zeros(size, dtype=torch.long)
+    truth = torch.arange(size) - OMITTED
+    if liked is None:
+        options = torch.stack([silent, truth, truth])
+    else:
+        good = silent + liked - OMITTED
+        options = torch.stack([good.where(good == truth, silent), truth, good])
+    return real(one_hot(options, size + 1)).mT
 
 
 class ChannelSpeaker(Speaker):

@@ -1,7 +1,7 @@
 """A distribution over speakers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -33,22 +33,6 @@ _LISTED = -1
 _OVERSAMPLING = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Speakers of one kind, whose tables were all worked out together.
-
-    `likelihood` has a member for each, and `speaker(i)` builds member i as an object of its own.
-    """
-
-    likelihood: Likelihood
-    speaker: Callable[[int], Speaker]
-
-    @cached_property
-    def first(self) -> Speaker:
-        """A member that answers for all, as they have the same features and vocabulary."""
-        return self.speaker(0)
-
-
 class SpeakerPopulation(Speaker):
     """A speaker who is one of several, though it is not known which.
 
@@ -71,7 +55,8 @@ class SpeakerPopulation(Speaker):
     weights: NDArray[np.float64]
     _groups: NDArray[np.int64]
     _family: tuple[Callable[..., Speaker], Mapping[str, Any]] | None = None
-    _batch: Batch | None = None
+    #: Of a fit's draws: their likelihood, with a member for each, and what builds one by number.
+    _batch: tuple[Likelihood, Callable[[int], Speaker]] | None = None
 
     def __init__(
         self,
@@ -95,6 +80,8 @@ class SpeakerPopulation(Speaker):
         self.labels, self.speakers, shares, groups = zip(*members, strict=True)
         self.weights = checks.distribution(torch.stack(shares), "weights")
         self._groups = np.array(groups)
+        #: Enough members to show every kind of speaker, and all the features, that it holds.
+        self._examples = self.speakers
         self.vocabulary = next((s.vocabulary for s in self.speakers if s.vocabulary), None)
 
     @classmethod
@@ -135,14 +122,16 @@ class SpeakerPopulation(Speaker):
         return cls(speakers)._with(_groups=_grouped(len(speakers)))
 
     @classmethod
-    def _of_batch(cls, batch: Batch) -> "SpeakerPopulation":
+    def _of_batch(
+        cls, likelihood: Likelihood, speaker: Callable[[int], Speaker]
+    ) -> "SpeakerPopulation":
         """`_of_particles`, for draws that become objects only if `speakers` is read."""
-        size = batch.likelihood.members
-        population = cls([batch.first])._with(
+        size = likelihood.members
+        population = cls([speaker(0)])._with(
             labels=tuple(map(str, range(size))),
             weights=checks.distribution([1 / size] * size, "weights"),
             _groups=_grouped(size),
-            _batch=batch,
+            _batch=(likelihood, speaker),
         )
         del vars(population)["speakers"]
         return population
@@ -151,7 +140,7 @@ class SpeakerPopulation(Speaker):
     def speakers(self) -> tuple[Speaker, ...]:
         """The members, in the order of `labels` and `weights`."""
         assert self._batch is not None  # any other population was given them
-        return tuple(map(self._batch.speaker, range(len(self.labels))))
+        return tuple(map(self._batch[1], range(len(self.labels))))
 
     def _fields(self) -> dict[str, Any]:
         return {"labels": self.labels, "speakers": self.speakers} | super()._fields()
@@ -159,11 +148,6 @@ class SpeakerPopulation(Speaker):
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle lists its members, and so needs nothing of the fit that made them."""
         return super().__getstate__() | {"speakers": self.speakers, "_batch": None}
-
-    @property
-    def _examples(self) -> Sequence[Speaker]:
-        """Enough members to show every kind of speaker, and all the features, that it holds."""
-        return [self._batch.first] if self._batch else self.speakers
 
     def summary(self) -> pd.DataFrame:
         """A row for each member, with its weight and its numeric parameters."""
@@ -200,8 +184,8 @@ class SpeakerPopulation(Speaker):
         return self._mixed(language, lambda speaker: speaker._bind(language))
 
     def _mixed(self, language: Language, bind: Callable[[Speaker], Likelihood]) -> Likelihood:
-        if self._batch and self._batch.likelihood.language == language:
-            likelihood = self._batch.likelihood
+        if self._batch and self._batch[0].language == language:
+            likelihood = self._batch[0]
         else:
             likelihood = mixture(list(map(bind, self.speakers)), real(self.weights))
         if (self._groups == _LISTED).all():

@@ -1,19 +1,24 @@
-"""A speaker who chooses by a utility that the user writes."""
+"""Speakers who choose by softmax: by a utility that the user writes, or statement by statement."""
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
 from palter._algebra.computed_channels import Choices, Listed
-from palter._algebra.features import State
+from palter._algebra.features import OMITTED, State
 from palter._algebra.functions import UserFunction, known_values, on_each
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import LOG_TINY, finite, real, tie_among
+from palter._algebra.menu import Menu
+from palter._algebra.partition import Partition
+from palter._algebra.populations import equally_likely
+from palter._algebra.softmax_channel import OnMenu, choice_logits
+from palter._algebra.tensors import real, tie_among
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.models.speakers import Speaker
@@ -57,15 +62,8 @@ class SoftmaxSpeaker(Speaker):
         options = frozen_utterances(map(language.decode, said.tolist()))
         evaluate = functools.partial(on_each, functools.partial(self._utilities, options))
         user = UserFunction(evaluate, language.space, "The utility", len(options), speaker=True)
-        return Likelihood(
-            (
-                Listed(
-                    language,
-                    user.kinds & language.kinds,
-                    functools.partial(self._choose, language, user, said),
-                ),
-            )
-        )
+        choose = functools.partial(self._choose, language, user, said)
+        return Likelihood((Listed(language, user.kinds & language.kinds, choose),))
 
     def _utilities(self, options: Sequence[Utterance], state: State) -> Tensor:
         utilities = checks.tensor([self.utility(state, u) for u in options], "The utilities")
@@ -80,7 +78,9 @@ class SoftmaxSpeaker(Speaker):
         self, language: Language, user: UserFunction[Any], said: Tensor, states: Tensor
     ) -> Choices:
         utilities, place = user(states)
-        logs = log_softmax(torch.stack(utilities, -1), self.rationality).T[place]
+        table = torch.stack(utilities)
+        shortfalls = table - table.detach().amax(-1, keepdim=True)
+        logs = choice_logits(shortfalls, self.rationality, tie_among(table)).log_softmax(-1)[place]
         rows, option = (logs > -math.inf).nonzero(as_tuple=True)
         return Choices.known(language, states, rows, said, logs[rows, option], option)
 
@@ -90,11 +90,73 @@ def check_rationality(rationality: Any) -> float:
     return math.inf if endless else checks.number(rationality, "rationality", 0)
 
 
-def log_softmax(utilities: Tensor, rationality: float | Tensor) -> Tensor:
-    """The log probability of each choice along the last axis but one. −inf is never chosen."""
-    if rationality == math.inf:
-        best = real(utilities >= utilities.amax(-2, keepdim=True) - tie_among(utilities, -2))
-        return (best / best.sum(-2, keepdim=True)).log()
-    logits = rationality * finite(utilities)
-    logs = logits.masked_fill(utilities.isneginf(), -math.inf).log_softmax(-2)
-    return logs.masked_fill(utilities.isneginf(), LOG_TINY) if logs.requires_grad else logs
+def softmax_speech(
+    language: Language,
+    menu: Menu,
+    truthful: bool,
+    statement_logits: Callable[[Tensor], Tensor],
+    scores: Tensor,
+    *,
+    kinds: Partition | None = None,
+    **options: Any,
+) -> Likelihood:
+    """P(u | s) ∝ exp(the score of u + the logits of its statements in s), over a menu.
+
+    Args:
+        language: What can be said, and where each statement is true.
+        menu: The utterances that keep to the speaker's limits.
+        truthful: Whether false statements are ruled out. Those about an empty cell always are.
+        statement_logits: From `[n, feature]` states to `[member, n, statement]` logits.
+        scores: What each utterance is worth in any state, as `[member, utterance]`.
+        kinds: The kinds of state that the logits tell apart. By default, those of the language.
+        options: `rationality`, `tie` and `log_totals`, as for `OnMenu`.
+    """
+    utilities = functools.partial(_summed, language, menu, truthful, statement_logits, scores)
+    options = {"rationality": 1.0, "speakers": len(scores)} | options
+    kinds = language.kinds if kinds is None else kinds & language.kinds
+    return equally_likely([OnMenu(language, menu, kinds, utilities, **options)])
+
+
+def _summed(
+    language: Language,
+    menu: Menu,
+    truthful: bool,
+    statement_logits: Callable[[Tensor], Tensor],
+    scores: Tensor,
+    places: Tensor,
+    states: Tensor,
+) -> Tensor:
+    """The `[member, utterance, n]` logits of some places of the menu."""
+    logits = statement_logits(states).masked_fill(~sayable(language, truthful, states), -math.inf)
+    # The first row of the table is for the omissions that fill out a short utterance.
+    table = pad(logits.flatten(0, 1).T, (0, 0, 1, 0)).contiguous()
+    sums = embedding_bag(menu.items[places] - OMITTED, table, mode="sum")
+    return scores[:, places, None] + sums.unflatten(1, logits.shape[:2]).transpose(0, 1)
+
+
+def sayable(language: Language, truthful: bool, states: Tensor) -> Tensor:
+    """Which statements may be made in each state, as `[n, statement]`."""
+    true, known = language.truths(states)
+    return (true if truthful else known).T
+
+
+def lie_sizes(language: Language, steps: Mapping[int, Tensor], states: Tensor) -> Tensor:
+    """How far each statement is from the truth, as `[n, statement]`.
+
+    A lie is at distance 1, except in a slot for which `steps` has a `[said, true]` table.
+    """
+    sizes = real(~language.truths(states)[0])
+    for slot, table in steps.items():
+        sizes.split(language.slots.shape)[slot].copy_(table[:, states[:, slot]])
+    return sizes.T
+
+
+def appeal_less_lies(
+    language: Language,
+    steps: Mapping[int, Tensor],
+    appeals: Tensor,
+    penalty: Tensor,
+    states: Tensor,
+) -> Tensor:
+    """Statements' logits, from `[member, statement]` appeals and a `[member]` penalty for lies."""
+    return appeals[:, None] - penalty[:, None, None] * lie_sizes(language, steps, states)

@@ -1,7 +1,8 @@
 """Fits of conditions that were fitted apart, as `by=` asks."""
 
-from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,18 +11,17 @@ import xarray as xr
 
 from palter._core import arviz_adapter
 from palter._core.display import Tabular
-from palter._core.errors import unknown
+from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable, memoised
-from palter.inference.fitting.fit import Fit
+from palter.inference.fitting.fit import Fit, labels_or_positions, row_labels
+from palter.inference.fitting.speech_log import Tables
+from palter.inference.sampling.settings import Settings
 
 F = TypeVar("F", bound=Fit)
 
 
 class Fits(Tabular, Immutable, Mapping[Hashable, F]):
-    """A mapping from each condition to its own fit.
-
-    A subclass must supply `_data_groups`, ArviZ's groups for the rows of all the conditions.
-    """
+    """A mapping from each condition to its own fit."""
 
     def __init__(
         self, fits: Mapping[Hashable, F], condition: np.ndarray, rows: np.ndarray | None
@@ -72,25 +72,50 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
         conditions = pd.Index(coordinate(self.fits), name="condition")
         posterior = xr.concat([part[shared] for part in parts], conditions)
         groups = {"posterior": posterior.transpose("chain", "draw", ...)}
-        return arviz_adapter.container(groups | self._data_groups())
+        first = next(iter(self.values()))
+        functions = {group: functools.partial(self._joined, group) for group in first._pointwise()}
+        rows = labels_or_positions(self.rows, len(self.condition))
+        return arviz_adapter.container(groups | first._row_groups(functions, rows))
 
-    @abstractmethod
-    def _data_groups(self) -> dict[str, xr.Dataset]: ...
+    @classmethod
+    def _fitted(
+        cls, tables: Tables, settings: Settings, fit: Callable[[np.ndarray, Settings], F]
+    ) -> Any:
+        """Fit each condition apart, by `fit(rows, settings)`. With no conditions, fit all rows."""
+        if "by" not in tables.labels:
+            return fit(np.arange(len(tables.states)), settings)
+        (places, conditions), fits = tables.groups("by"), {}
+        for place, condition in enumerate(conditions):
+            own = replace(settings, seed=(settings.seed + place) % 2**63)
+            try:
+                fits[condition] = fit(np.flatnonzero(places == place), own)
+            except InputError as error:
+                raise InputError(f"In the group {condition!r}: {error}") from None
+        return cls(fits, places.numpy(), row_labels(tables.states.index))
 
-    def _joined(self, method: str) -> arviz_adapter.Pointwise:
-        """A pointwise method of each fit, as one over the rows of all of them."""
-        fits = list(self.values())
-        within = pd.Series(self.condition).groupby(self.condition).cumcount().to_numpy()
+    def _by_condition(self, tables: Tables, answer: Callable[[F, np.ndarray], Any]) -> Any:
+        """One table or column for some new rows, from `answer(fit, rows)` for each condition."""
+        if "by" not in tables.labels:
+            raise InputError("Give each row's group as by=, or pick one, as in fit[group].")
+        (places, names), parts = tables.groups("by"), []
+        for place, name in enumerate(names):
+            rows = np.flatnonzero(places == place)
+            parts.append(answer(self[name], rows).set_axis(rows))
+        return pd.concat(parts).sort_index().set_axis(tables.states.index)
 
-        def compute(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            order = np.argsort(self.condition[rows], kind="stable")
-            values = [
-                getattr(fits[place], method)(draws, within[rows[self.condition[rows] == place]])
-                for place in np.unique(self.condition[rows])
-            ]
-            return np.concatenate(values, 1)[:, order.argsort()]
+    @memoised
+    def _within(self) -> np.ndarray:
+        """Each row's position among those of its own condition."""
+        return pd.Series(self.condition).groupby(self.condition).cumcount().to_numpy()
 
-        return compute
+    def _joined(self, group: str, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The `_pointwise` function of each fit, as one over the rows of all of them."""
+        fits, conditions = list(self.values()), self.condition[rows]
+        values = [
+            fits[place]._pointwise()[group](draws, self._within()[rows[conditions == place]])
+            for place in np.unique(conditions)
+        ]
+        return np.concatenate(values, 1)[:, np.argsort(conditions, kind="stable").argsort()]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         tables = {name: fit._summary() for name, fit in self.items()}

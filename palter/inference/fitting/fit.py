@@ -1,12 +1,16 @@
 """What all fits share: posterior draws, their diagnostics, and the ArviZ container."""
 
+import functools
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
+from torch import Tensor
 
 from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
@@ -14,7 +18,7 @@ from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.version import __version__
-from palter.inference.fitting.parameters import Variable
+from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.sampling.density import Sites
 from palter.inference.sampling.samplers import Sample
 from palter.inference.sampling.settings import Settings
@@ -108,6 +112,11 @@ class Fit(Tabular, Immutable):
     """
 
     run: Run
+    #: Of a fit with a pointwise likelihood: what ArviZ calls its data, each row's place among the
+    #: distinct rows, and the rows' labels.
+    _observed: ClassVar[str]
+    place: np.ndarray
+    rows: np.ndarray | None
 
     @property
     @memoised
@@ -147,7 +156,20 @@ class Fit(Tabular, Immutable):
         if self.run.stats:
             stats: dict[str, Any] = {name: (values, {}) for name, values in self.run.stats.items()}
             groups["sample_stats"] = self.run.dataset(stats)
+        if functions := self._pointwise():
+            groups |= self._row_groups(functions, labels_or_positions(self.rows, len(self.place)))
         return groups
+
+    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
+        """For each of ArviZ's groups about the data, what works it out for some draws and rows."""
+        return {}
+
+    def _row_groups(
+        self, functions: Mapping[str, arviz_adapter.Pointwise], rows: np.ndarray
+    ) -> dict[str, xr.Dataset]:
+        """Those groups, from the `_pointwise` of this fit or of several, and the rows' labels."""
+        arrays = {group: self.run.pointwise(f, {"row": rows}) for group, f in functions.items()}
+        return {group: xr.Dataset({self._observed: array}) for group, array in arrays.items()}
 
     def _summary(self) -> pd.DataFrame:
         draws = arviz_adapter.flat(self.run.dataset(self._variables()))
@@ -190,6 +212,18 @@ def row_labels(index: pd.Index) -> np.ndarray | None:
     return index.to_numpy(np.int64) if index.inferred_type == "integer" else None
 
 
+def labels_or_positions(rows: np.ndarray | None, size: int) -> np.ndarray:
+    """The coordinate of `size` rows, from their `row_labels`."""
+    return np.arange(size) if rows is None else rows
+
+
+def log_predictive(score: LogLikelihood, sites: Sites) -> Tensor:
+    """The log of each case's likelihood, averaged over all the draws of the sites."""
+    draws = np.arange(len(next(iter(sites.values()))))
+    sums = (logs.logsumexp(0) for logs in in_blocks(score, sites, draws))
+    return functools.reduce(torch.logaddexp, sums) - math.log(len(draws))
+
+
 def in_blocks(score: Any, sites: Sites, draws: np.ndarray) -> Any:
     """Yield a log likelihood `[draw, case]` for a few of `draws` at a time, to bound memory."""
     start, step = 0, 1
@@ -197,12 +231,3 @@ def in_blocks(score: Any, sites: Sites, draws: np.ndarray) -> Any:
         block = score({name: each[draws[start : start + step]] for name, each in sites.items()})
         yield block
         start, step = start + step, max(1, min(16, 30_000 // block.shape[1]))
-
-
-def refuse_exact(settings: Settings) -> None:
-    """Refuse `method="exact"`, in a fit whose posterior has no closed form."""
-    if settings.method == "exact":
-        raise InputError(
-            "method='exact' is for the 'channel' and 'table' families, with every state known "
-            "and no speaker_id. Use method='auto'."
-        )

@@ -1,6 +1,6 @@
 """The parameters of a fit, held as a dict of tensors with axes for the draw and the person."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,9 +22,14 @@ MOST_PARAMETERS = 400
 _STEP = 1e-5
 
 
+def with_axis(sites: Sites, axis: int) -> Sites:
+    """The sites with one more axis, of length 1."""
+    return {name: values.unsqueeze(axis) for name, values in sites.items()}
+
+
 def of_one_person(log_likelihood: LogLikelihood) -> LogLikelihood:
     """The same function, for a log by one person: its sites are `[draw, ...]`, with no person."""
-    return lambda sites: log_likelihood({name: value[:, None] for name, value in sites.items()})
+    return lambda sites: log_likelihood(with_axis(sites, 1))
 
 
 def per_case(values: Tensor, who: Tensor) -> Tensor:
@@ -37,21 +42,18 @@ def per_case(values: Tensor, who: Tensor) -> Tensor:
 
 def pick(sites: Sites, *place: Any) -> Sites:
     """Index the leading axes of every site, of which any of length 1 is broadcast."""
-    return {
-        name: value[
-            tuple(
-                0 if n == 1 and isinstance(i, int) else i
-                for i, n in zip(place, value.shape, strict=False)
-            )
-        ]
-        for name, value in sites.items()
-    }
+    picked = {}
+    for name, values in sites.items():
+        axes = zip(place, values.shape, strict=False)
+        picked[name] = values[tuple(0 if n == 1 and isinstance(i, int) else i for i, n in axes)]
+    return picked
 
 
-def one_by_one(sites: Sites) -> Iterator[Sites]:
-    """Each draw as a batch of its own, for work that is too large to do for all at once."""
-    for draw in range(len(next(iter(sites.values())))):
-        yield {name: values[draw, None] for name, values in sites.items()}
+def weighted_sums(weights: Tensor, who: Tensor, terms: Tensor) -> Tensor:
+    """The `[draw, case]` sums of `[case, k]` terms, under `[draw, person, k]` weights."""
+    if weights.shape[1] == 1:
+        return weights[:, 0] @ terms.T
+    return (per_case(weights, who) * terms).sum(-1)
 
 
 def jacobian(function: Callable[[Tensor], Tensor], centre: Tensor) -> Tensor:

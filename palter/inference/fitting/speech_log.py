@@ -17,6 +17,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core.errors import InputError, unknown
+from palter._core.immutable import memoised
 from palter._core.values import as_number, as_yes_no, is_missing
 from palter._tables import coding
 from palter._tables.labels import aligned, blank_rows, column_for, rows_of
@@ -120,6 +121,7 @@ class Tables:
             utterances = utterances.drop(columns=taken, errors="ignore")
         return cls(states.drop(columns=taken, errors="ignore"), utterances, found)
 
+    @memoised
     def groups(self, label: str) -> tuple[Tensor, tuple[Hashable, ...]]:
         """Group the rows by "by" or "speaker_id": each row's group number, and the labels."""
         column = self.labels[label]
@@ -131,6 +133,14 @@ class Tables:
         names = sorted(set(meant), key=lambda each: (type(each).__name__, each))
         order = {name: place for place, name in enumerate(names)}
         return torch.tensor([order[each] for each in meant])[places], tuple(names)
+
+    def people(self, label: str, rows: np.ndarray) -> tuple[Tensor, tuple[Hashable, ...]]:
+        """Who is behind each of some rows, and those people's labels. With no labels, it is one."""
+        if label not in self.labels:
+            return torch.zeros(len(rows), dtype=torch.long), ()
+        everyone, names = self.groups(label)
+        present, who = everyone[rows].unique(return_inverse=True)
+        return who, tuple(names[i] for i in present.tolist())
 
     def claims(self, space: FeatureSpace) -> Claims | None:
         """The vocabulary of a table of utterances whose columns are claims about these features."""

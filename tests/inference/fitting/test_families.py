@@ -9,10 +9,11 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from scipy import stats
+from scipy import optimize, stats
 
 import palter as pt
 from palter._algebra.tensors import seeded
+from palter.inference.fitting.speakers.appeal_family import AppealFamily
 from palter.inference.fitting.speakers.count_families import ChannelFamily, NoisyFamily, TableFamily
 from palter.inference.fitting.speakers.incentive_family import StrategicFamily
 from palter.inference.fitting.speakers.network_family import NeuralFamily
@@ -42,6 +43,7 @@ FAMILIES = {
     "channel": ChannelFamily(zoo.FEATURES),
     "table": TableFamily(zoo.FEATURES, pseudocount=30),
     "strategic": StrategicFamily(LISTENER, zoo.price, ["roof"]),
+    "appeal": AppealFamily(zoo.FEATURES),
     "neural": NeuralFamily(zoo.FEATURES),
     "own": OwnFamily(zoo.FEATURES, None, two_kinds),
     "noisy sentences": NoisyFamily(zoo.FEATURES, VOCABULARY),
@@ -55,7 +57,7 @@ def two_people(family):
     """Sites as [person, ...], and the speaker that each person is."""
     with seeded(1):
         people = [{k: v.double() for k, v in family.prior().items()} for _ in range(2)]
-    if family.name in {"strategic", "neural"}:
+    if family.name in {"strategic", "appeal", "neural"}:
         people = [{k: v / 4 for k, v in person.items()} for person in people]
     people[1] |= {k: v for k, v in people[0].items() if not family.personal(k)}
     sites = {k: torch.stack([p[k] for p in people[: 1 + family.personal(k)]]) for k in people[0]}
@@ -152,3 +154,48 @@ def test_a_neural_speaker_is_sampled_without_a_table():
         pt.expected_regret(LISTENER, speaker, method=m) for m in ("exact", "monte_carlo")
     )
     assert (abs(exact["regret"] - sampled["regret"]) < 4 * sampled["regret_se"]).all()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: pt.NoisySpeaker(lie=a, omit=b),
+        lambda a, b: pt.SelfServingSpeaker(prefers=zoo.PREFERS, lie=a, omit=b),
+        lambda a, b: pt.StrategicSpeaker(LISTENER, goal="big", rationality=a, lie_cost=b, budget=2),
+        lambda a, b: pt.StrategicSpeaker(
+            LISTENER, goal="big", rationality=a, length_cost=b, truthful=True
+        ),
+        lambda a, b: pt.SoftmaxSpeaker(lambda state, said: b * len(said), rationality=a),
+    ],
+    ids=["noisy", "self-serving", "strategic", "truthful", "softmax"],
+)
+def test_gradients_reach_a_speakers_parameters(build):
+    language, state, said = LISTENER._language, zoo.STATES[0], {"big": False}
+    codes = language.space.encode(state)[None], torch.tensor([language.encode(said)])
+    at = torch.tensor([0.3, 0.6], dtype=torch.float64, requires_grad=True)
+    (slopes,) = torch.autograd.grad(build(*at)._bind(language).log_prob(*codes).sum(), at)
+
+    def log_prob(point):
+        return math.log(build(*point).prob(state, said, features=zoo.FEATURES))
+
+    wanted = optimize.approx_fprime([0.3, 0.6], log_prob)
+    assert slopes.tolist() == pytest.approx(wanted, abs=1e-5)
+    assert slopes.any()
+
+
+def test_fits_work_with_gradients_switched_off():
+    states, said = pt.simulate(PRIOR, pt.NoisySpeaker(lie=0.2, omit=0.3), 60)
+    beliefs = pd.DataFrame({"big": np.linspace(0.6, 0.9, 10)})
+    short = {"chains": 2, "draws": 10, "progress": False}
+    pooled = {"speaker_id": [0, 1] * 30, "method": "svi", "steps": 100}
+
+    def fits():
+        return [
+            pt.fit_speaker(states, said, **short),
+            pt.fit_speaker(states, said, **pooled, **short),
+            pt.fit_listener(LISTENER, [{"big": True}] * 10, beliefs=beliefs, **short),
+        ]
+
+    with torch.no_grad():
+        found = fits()
+    assert found == fits()

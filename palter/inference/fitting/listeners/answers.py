@@ -29,37 +29,31 @@ from palter.models.stakes import Acceptance, Choice
 Subject = str | Callable[[State], Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Topic:
-    """One row of a statistic, whose expectation people state: a `probability`, or a quantity."""
-
-    statistic: Statistic
-    probability: bool
-
-
 @memoised
-def topic_of(listener: Listener, subject: Subject) -> Topic:
-    """What the name of a column of beliefs, or its entry in `about=`, means to this listener."""
+def topic_of(listener: Listener, subject: Subject) -> tuple[Statistic, bool]:
+    """What the name of a column of beliefs, or its entry in `about=`, means to this listener.
+
+    Returns:
+        The statistic whose expectation people state, and whether that is a probability.
+    """
     space, vocabulary = listener._space, listener.vocabulary
     if callable(subject):
         values = quantity_of(subject, listener.prior._joint, "A function in about=")
         seen = values.seen if isinstance(values, Computed) else values.at(values.kinds.states())
-        return Topic(values, bool(((seen == 0) | (seen == 1)).all()))
-
-    def of_feature(position: int, row: Any, *, probability: bool = True) -> Topic:
-        return Topic(Statistic.per_feature(space, {position: real(row)[None]}), probability)
-
+        return values, bool(((seen == 0) | (seen == 1)).all())
     for position, feature in enumerate(space):
         if subject in (outcomes := list(feature.outcomes())):
-            return of_feature(position, feature.indicators()[outcomes.index(subject)])
+            row = real(feature.indicators()[outcomes.index(subject)])
+            return Statistic.per_feature(space, {position: row[None]}), True
     if subject in space.names:
-        return of_feature(space.names[subject], space.numbers_of(subject), probability=False)
+        numbers = real(space.numbers_of(subject))
+        return Statistic.per_feature(space, {space.names[subject]: numbers[None]}), False
     named = getattr(vocabulary, "claims", None) or getattr(vocabulary, "sentences", {})
     if callable(named.get(subject)):
         return topic_of(listener, named[subject])
     if is_claim(text := named.get(subject, subject), space):
         try:
-            return Topic(truth_of([parse_claim(text, space)], space), True)
+            return truth_of([parse_claim(text, space)], space), True
         except UnknownNameError:
             if not re.fullmatch(r"[^<>=!]+=[^=]+", text):  # as in a label of the marginals
                 raise
@@ -120,22 +114,22 @@ class Answers:
         for name, column in self.tables.states.items():
             if name not in subjects:
                 raise unknown("belief", name, subjects)
-            topic = topic_of(listener, subjects[name])
-            answers[:, 1 + list(subjects).index(name)] = _beliefs(column, topic)
+            _, probability = topic_of(listener, subjects[name])
+            answers[:, 1 + list(subjects).index(name)] = _beliefs(column, probability)
         said = encode_utterances(self.tables.utterances, listener._language).numpy()
         return np.nan_to_num(np.hstack([said, answers]), nan=-np.inf)
 
 
-def _beliefs(column: pd.Series, topic: Topic) -> np.ndarray:
+def _beliefs(column: pd.Series, probability: bool) -> np.ndarray:
     """A column of stated beliefs as numbers, with NaN for an empty cell."""
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    usable = (numbers >= 0) & (numbers <= 1) if topic.probability else np.isfinite(numbers)
+    usable = (numbers >= 0) & (numbers <= 1) if probability else np.isfinite(numbers)
     wrong = ~(usable | column.map(is_missing).to_numpy(bool))
     if not wrong.any():
         return numbers
     first = column[wrong].tolist()[0]
     found = f"{column.name!r} is {first!r} in {coding.locate(column, wrong)}"
-    if not topic.probability:
+    if not probability:
         raise InputError(f"A belief about a quantity is a number, but {found}.")
     percentages = "%" in str(first) or ((numbers[wrong] > 1) & (numbers[wrong] <= 100)).all()
     hint = " If they are percentages, give them as numbers divided by 100." * bool(percentages)

@@ -8,7 +8,6 @@ from torch import Tensor
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import normal, seeded, zeros
 from palter._core.errors import InputError, listing, warn
-from palter.inference.fitting.listeners.assumptions import UnknownEpsilon, UnknownSpeaker
 from palter.inference.fitting.listeners.listener_model import ListenerModel
 from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, pick
 from palter.inference.fitting.speakers.program_family import OwnFamily
@@ -29,11 +28,10 @@ def check_answers_identify(model: ListenerModel, patterns: Tensor) -> None:
     The test is the rank of the map from the parameters to the centres of the answers.
     """
     said, which, answers = model.heard(patterns)
-    assumption = model.assumption
-    family = assumption.family if isinstance(assumption, UnknownSpeaker) else None
-    if isinstance(assumption, UnknownEpsilon) and (said == OMITTED).all():
+    family = model.family
+    if model.assumes is None and (said == OMITTED).all():
         raise InputError("Every utterance is silence, which tells nothing about epsilon.")
-    if family is None and not model.bias and model.literal is None:
+    if family is None and not model.bias and not model.mixture:
         return
     cannot = f"These utterances cannot identify the {'assumed speaker' if family else 'listener'}"
     with unvalidated(), seeded(0), torch.no_grad():
@@ -78,7 +76,7 @@ def _slopes_of_answers(model: ListenerModel, density: Density, patterns: Tensor)
 
     start = density.point(density.problem.start) + 0.5 * normal(density.size)
     sites = density.values(start[None])
-    if isinstance(family := getattr(model.assumption, "family", None), OwnFamily):
+    if isinstance(family := model.family, OwnFamily):
         weights = 100 * normal(shown(sites).shape[1])
         family.check_gradient(lambda own: shown(sites | pick(own, 0)) @ weights)
     points = [start]

@@ -1,22 +1,22 @@
 """Learning what real listeners assumed of a speaker, from what they chose or reported."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.listeners.answers import Answers, Subject
+from palter.inference.fitting.listeners.assumptions import Assumed
 from palter.inference.fitting.listeners.identification import check_answers_identify
-from palter.inference.fitting.listeners.listener_model import ListenerModel
+from palter.inference.fitting.listeners.listener_model import ListenerModel, responses_in
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
-from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family
 from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import example_speaker
@@ -127,41 +127,47 @@ def fit_listener(
 
     def fit(rows: np.ndarray, settings: Settings) -> ListenerFit:
         patterns, place = np.unique(data[rows], axis=0, return_inverse=True)
-        place, options = place.ravel(), {"bias": bool(bias), "mixture": bool(mixture)}
-        model = ListenerModel.of(listener, real(patterns), assumed, subjects, **options)
-        who, ids = _people(answers, rows)
-        run = _draw(model, real(patterns), torch.tensor(place), who, settings)
-        labels = row_labels(answers.index[rows])
-        found = ListenerFit(
-            listener,
-            run,
-            patterns,
-            place,
-            labels,
-            assumed,
-            subjects,
-            **options,
-            who=who,
-            listener_ids=ids,
-        )
+        responses = responses_in(patterns, listener, subjects)
+        model = ListenerModel(listener, assumed, responses, bool(bias), bool(mixture))
+        who, ids = answers.tables.people("listener_id", rows)
+        run = _draw(model, real(patterns), torch.tensor(place.ravel()), who, len(ids), settings)
+        given = patterns, place.ravel(), row_labels(answers.index[rows]), assumed, subjects
+        people = who.numpy() if ids else None
+        found = ListenerFit(listener, run, *given, model.bias, model.mixture, people, ids)
         found._check_mixing()
         return found
 
-    if by is None:
-        return fit(np.arange(len(data)), settings)
-    (places, groups), fits = answers.tables.groups("by"), {}
-    for place, group in enumerate(groups):
-        own = replace(settings, seed=(settings.seed + place) % 2**63)
-        try:
-            fits[group] = fit(np.flatnonzero(places.numpy() == place), own)
-        except InputError as error:
-            raise InputError(f"In the group {group!r}: {error}") from None
-    return ListenerFits(fits, places.numpy(), row_labels(answers.index))
+    return ListenerFits._fitted(answers.tables, settings, fit)
+
+
+def _draw(
+    model: ListenerModel,
+    patterns: Tensor,
+    place: Tensor,
+    who: Tensor,
+    people: int,
+    settings: Settings,
+) -> Run:
+    """Check that one group's answers can be fitted, and draw the posterior.
+
+    `people` is the number of listeners to pool over, or 0 if the data do not tell them apart.
+    """
+    model.check_names()
+    check_answers_identify(model, patterns)
+    if people:
+        each = model.by_person(patterns, place, who)
+        problem = model.problem(lambda sites: each(sites)[0].sum(1))
+        drawn = sample_pooled(problem, model.personal, people, settings)
+    else:
+        score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
+        drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
+    settings.warn_of_unused(drawn.method)
+    return Run.of(drawn, settings)
 
 
 def _assumed(
     listener: Listener, utterances: Any, assumes: Any, goal: Quantity, limits: dict[str, Any]
-) -> tuple[Listener, Family | Speaker | None]:
+) -> tuple[Listener, Assumed]:
     """The listener with a vocabulary for what was said, and the family or speaker to assume."""
     if goal is not None and assumes != "strategic":
         raise InputError("goal= is for assumes='strategic'.")
@@ -180,36 +186,6 @@ def _assumed(
     # A state shows the family which features are ordered.
     tables = Tables(listener.prior.sample(1), utterances, {})
     return listener, _family(assumes, tables, None, None, None, listener, goal, None, limits)
-
-
-def _people(answers: Answers, rows: np.ndarray) -> tuple[np.ndarray | None, tuple[Hashable, ...]]:
-    """Which person gave each of these rows, and those people's labels, if they are told apart."""
-    if "listener_id" not in answers.tables.labels:
-        return None, ()
-    everyone, labels = answers.tables.groups("listener_id")
-    present, who = np.unique(everyone.numpy()[rows], return_inverse=True)
-    return who, tuple(labels[i] for i in present)
-
-
-def _draw(
-    model: ListenerModel,
-    patterns: torch.Tensor,
-    place: torch.Tensor,
-    who: np.ndarray | None,
-    settings: Settings,
-) -> Run:
-    """Check that one group's answers can be fitted, and draw the posterior."""
-    model.check_names()
-    check_answers_identify(model, patterns)
-    if who is None:
-        score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
-        drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
-    else:
-        each = model.by_person(patterns, place, torch.tensor(who).long())
-        problem = model.problem(lambda sites: each(sites)[0].sum(1))
-        drawn = sample_pooled(problem, model.personal, int(who.max()) + 1, settings)
-    settings.warn_of_unused(drawn.method)
-    return Run.of(drawn, settings)
 
 
 def _warn_of_replaced(listener: Listener, *, by_epsilon: bool, chose: bool) -> None:

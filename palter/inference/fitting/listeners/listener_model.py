@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyro
 import torch
 from torch import Tensor
@@ -13,15 +14,13 @@ from torch import Tensor
 from palter._algebra.tensors import distinct_rows, seeded, zeros
 from palter._core.errors import ImpossibleUtteranceError, InputError, listing
 from palter.inference.fitting.listeners.answers import Subject, topic_of
-from palter.inference.fitting.listeners.assumptions import Assumption, Known, UnknownSpeaker
-from palter.inference.fitting.listeners.responses import Action, Probability, Quantity, Response
+from palter.inference.fitting.listeners.assumptions import Assumed, expectations, fixed_expectations
+from palter.inference.fitting.listeners.responses import Action, Response
 from palter.inference.fitting.parameters import LogLikelihood, Variable
-from palter.inference.fitting.speakers.count_families import UNIFORM
-from palter.inference.fitting.speakers.family import Family
-from palter.inference.sampling.density import Density, Problem, Sites, latent_sites, unvalidated
+from palter.inference.fitting.speakers.family import UNIFORM, Family
+from palter.inference.sampling.density import Density, Problem, Sites, unvalidated
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
-from palter.models.speakers import Speaker
 from palter.models.stakes import Choice, Estimate
 
 SHARE = "literal_share"
@@ -31,62 +30,51 @@ SHARE = "literal_share"
 class ListenerModel:
     """A prior over parameters, and the likelihood of patterns as `Answers.encode` writes them.
 
-    There is one type of listener, or with `literal` two, of which that is the second.
+    There is one type of listener, or in a `mixture` two, of which `template` is the second.
     """
 
-    assumption: Assumption
-    literal: Known | None
+    template: Listener
+    assumes: Assumed
     #: The response in each column of answers that anyone filled. Column 0 holds the choices.
     responses: Mapping[int, Response]
     bias: bool
+    mixture: bool
 
-    @classmethod
-    def of(
-        cls,
-        template: Listener,
-        patterns: Tensor,
-        assumes: Family | Speaker | None,
-        subjects: Mapping[str, Subject],
-        *,
-        bias: bool,
-        mixture: bool,
-    ) -> "ListenerModel":
-        filled = patterns[:, len(template._language.slots) :].isfinite().any(0).tolist()
-        if not any(filled):
-            raise InputError("Give choices=, beliefs= or both, with at least one answer.")
-        responses = {0: _choosing(template)} if filled[0] else {}
-        for column, (name, subject) in enumerate(subjects.items(), 1):
-            if filled[column]:
-                responses[column] = _stating(template, name, subject)
-        literal = Known(template) if mixture else None
-        return cls(Assumption.of(template, assumes), literal, responses, bias)
+    @property
+    def family(self) -> Family | None:
+        return self.assumes if isinstance(self.assumes, Family) else None
 
     @cached_property
     def priors(self) -> dict[str, Any]:
-        """The prior of each parameter that is not the assumption's."""
+        """The prior of each parameter but those of what people assume."""
         priors = {each.noise: each.noise_prior() for each in self.responses.values()}
         if self.bias:
             priors |= {each.bias: each.bias_prior() for each in self.responses.values()}
-        return priors | ({SHARE: UNIFORM} if self.literal else {})
+        return priors | ({SHARE: UNIFORM} if self.mixture else {})
+
+    def _assumption(self) -> Sites:
+        """The Pyro program that draws the parameters of what people assume."""
+        if self.family:
+            return self.family.prior()
+        return {"epsilon": pyro.sample("epsilon", UNIFORM)} if self.assumes is None else {}
+
+    def _prior(self) -> Sites:
+        return self._assumption() | {n: pyro.sample(n, each) for n, each in self.priors.items()}
 
     def problem(self, log_likelihood: LogLikelihood) -> Problem:
         """What a sampler needs: the prior of all the parameters, and this log likelihood."""
-        base = self.assumption.problem(log_likelihood)
-
-        def prior() -> Sites:
-            return base.prior() | {n: pyro.sample(n, each) for n, each in self.priors.items()}
-
-        medians = {each.noise: each.noise_prior().loc.exp() for each in self.responses.values()}
-        return replace(base, prior=prior, start={**base.start, **medians})
+        start = {each.noise: each.noise_prior().loc.exp() for each in self.responses.values()}
+        if not self.family:
+            return Problem(self._prior, log_likelihood, start)
+        base = self.family.problem(log_likelihood)
+        return replace(base, prior=self._prior, start={**base.start, **start})
 
     def check_names(self) -> None:
         """Refuse two parameters with one name."""
-        names = [r.noise for r in self.responses.values() if not isinstance(r, Probability)]
-        names += {r.noise for r in self.responses.values() if isinstance(r, Probability)}
-        if not isinstance(self.assumption, Known):
-            with unvalidated(), seeded(0):
-                own = latent_sites(self.assumption.problem(lambda sites: zeros(1)).prior)
-            names += [*own, *self.priors.keys() - set(names)]
+        names = [each.noise for each in self.responses.values() if not each.probability]
+        names += {each.noise for each in self.responses.values() if each.probability}
+        with unvalidated(), seeded(0):
+            names += [*self._assumption(), *self.priors.keys() - set(names)]
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(
                 f"The fit needs the name {listing(twice)} for a parameter of the answers. Rename "
@@ -102,13 +90,14 @@ class ListenerModel:
         """Each response's `[draw, type, utterance, row]` centres, for `[utterance, slot]` codes."""
         responses = list(self.responses.values())
         statistics = [each.statistic for each in responses]
-        types = [self.assumption, *([self.literal] if self.literal else [])]
-        expectations = [each.expectations(said, statistics) for each in types]
+        types = [expectations(self.template, self.assumes, said, statistics)]
+        if self.mixture:
+            types.append(fixed_expectations(self.template, said, statistics))
 
         def centres(sites: Sites) -> list[Tensor]:
             own, others = self.split(sites)
             draws = len(others[responses[0].noise])
-            expected = torch.stack([each(own).expand(draws, -1, -1) for each in expectations], 1)
+            expected = torch.stack([each(own).expand(draws, -1, -1) for each in types], 1)
             parts = expected.split([each.rows for each in statistics], -1)
             return [r.centres(part, others) for r, part in zip(responses, parts, strict=True)]
 
@@ -122,7 +111,7 @@ class ListenerModel:
             never = centres(density.values(tries))[0].isnan().any(-1).all(0)
         if never.any():
             kind, utterance = never.nonzero()[0].tolist()
-            heard = self.assumption.template._language.decode(said[utterance].tolist())
+            heard = self.template._language.decode(said[utterance].tolist())
             who = "The literal listener" if kind else "A listener who assumes such a speaker"
             raise ImpossibleUtteranceError(
                 f"{who} thinks {heard!r} impossible, so has no belief after it. Allow for lies and "
@@ -131,7 +120,7 @@ class ListenerModel:
 
     def heard(self, patterns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The distinct utterances of some patterns, which of them each has, and its answers."""
-        slots = len(self.assumption.template._language.slots)
+        slots = len(self.template._language.slots)
         return *distinct_rows(patterns[:, :slots].long()), patterns[:, slots:]
 
     def log_likelihood(self, patterns: Tensor) -> LogLikelihood:
@@ -165,13 +154,11 @@ class ListenerModel:
         """Whether a parameter differs between people: what they assume, and any bias."""
         if site in self.priors:
             return site.endswith("_bias")
-        return not isinstance(self.assumption, UnknownSpeaker) or self.assumption.family.personal(
-            site
-        )
+        return self.family is None or self.family.personal(site)
 
     def _mixed(self, logs: Tensor, sites: Sites) -> Tensor:
         """`[draw, type, n]` log likelihoods, summed over the types."""
-        if self.literal is None:
+        if not self.mixture:
             return logs[:, 0]
         return (logs + self._shares(sites).log()[..., None]).logsumexp(1)
 
@@ -182,12 +169,11 @@ class ListenerModel:
         rows = [answers[:, column].isfinite().nonzero()[:, 0] for column in self.responses]
 
         def score(sites: Sites) -> Tensor:
-            others, found = self.split(sites)[1], centres(sites)
+            found = centres(sites)
             logs = zeros(*found[0].shape[:2], len(patterns))
-            for (column, each), centre, row in zip(
-                self.responses.items(), found, rows, strict=True
-            ):
-                part = each.log_prob(answers[row, column], centre[:, :, which[row]], others)
+            parts = zip(self.responses.items(), found, rows, strict=True)
+            for (column, each), centre, row in parts:
+                part = each.log_prob(answers[row, column], centre[:, :, which[row]], sites)
                 logs = logs.index_add(2, row, part)
             return logs
 
@@ -198,27 +184,28 @@ class ListenerModel:
         centres = self.centres(said)
 
         def means(sites: Sites) -> Tensor:
-            others, pairs = (
-                self.split(sites)[1],
-                zip(self.responses.values(), centres(sites), strict=True),
-            )
-            by_type = torch.cat([each.mean(centre, others) for each, centre in pairs], -1)
-            return (by_type * self._shares(others)[..., None, None]).sum(1)
+            pairs = zip(self.responses.values(), centres(sites), strict=True)
+            by_type = torch.cat([each.mean(centre, sites) for each, centre in pairs], -1)
+            return (by_type * self._shares(sites)[..., None, None]).sum(1)
 
         return means
 
     def _shares(self, sites: Sites) -> Tensor:
         """How common each type of listener is, as `[draw or 1, type]`."""
-        if self.literal is None:
+        if not self.mixture:
             return zeros(1, 1) + 1
         return torch.stack([1 - sites[SHARE], sites[SHARE]], -1)
 
     def listener(self, sites: Sites, *, literal: bool = False) -> Listener:
         """The listener that one value of the parameters makes."""
         own, others = self.split(sites)
-        listener = self.assumption.listener(own)
-        if literal and self.literal is not None:
-            listener = self.literal.template
+        if literal:
+            listener = self.template
+        elif self.assumes is None:
+            listener = self.template.replace(epsilon=float(own["epsilon"]))
+        else:
+            speaker = self.family.speaker(own) if self.family else self.assumes
+            listener = self.template.replace(assumes=speaker)
         if "temperature" in others:
             return listener.replace(policy=SoftmaxPolicy(float(others["temperature"])))
         return listener
@@ -227,7 +214,24 @@ class ListenerModel:
         """The variables that a fit shows for these parameters."""
         own, others = self.split(sites)
         dims = {each.bias: each.dims() for each in self.responses.values()}
-        return self.assumption.report(own) | {k: (v, dims.get(k, {})) for k, v in others.items()}
+        if self.family is None:
+            return {name: (values, dims.get(name, {})) for name, values in sites.items()}
+        shown = {k: v for k, v in self.family.report(own).items() if k not in self.family.unheard()}
+        return shown | {name: (values, dims.get(name, {})) for name, values in others.items()}
+
+
+def responses_in(
+    patterns: np.ndarray, listener: Listener, subjects: Mapping[str, Subject]
+) -> dict[int, Response]:
+    """The response in each column of answers that some pattern fills."""
+    filled = np.isfinite(patterns[:, len(listener._language.slots) :]).any(0)
+    if not filled.any():
+        raise InputError("Give choices=, beliefs= or both, with at least one answer.")
+    responses = {0: _choosing(listener)} if filled[0] else {}
+    for column, (name, subject) in enumerate(subjects.items(), 1):
+        if filled[column]:
+            responses[column] = _stating(listener, name, subject)
+    return responses
 
 
 def _choosing(listener: Listener) -> Response:
@@ -236,12 +240,12 @@ def _choosing(listener: Listener) -> Response:
         return Action.of(stakes)
     assert isinstance(stakes, Estimate)
     scale = stakes.quantity.magnitude or 1.0
-    return Quantity("estimate", stakes.quantity, scale, ["estimate"], stakes.centre)
+    return Response("estimate", stakes.quantity, scale, ["estimate"], origin=stakes.centre)
 
 
 def _stating(listener: Listener, name: str, subject: Subject) -> Response:
-    topic = topic_of(listener, subject)
-    if topic.probability:
-        return Probability("belief", topic.statistic, 1.0, [name])
-    spread = math.sqrt(listener.prior._joint.variance(topic.statistic))
-    return Quantity(str(name), topic.statistic, 4 * spread or 1.0, [name])
+    statistic, probability = topic_of(listener, subject)
+    if probability:
+        return Response("belief", statistic, 1.0, [name], probability=True)
+    spread = math.sqrt(listener.prior._joint.variance(statistic))
+    return Response(str(name), statistic, 4 * spread or 1.0, [name])

@@ -1,22 +1,20 @@
 """The results of `fit_listener`."""
 
-import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-import xarray as xr
 
 from palter._algebra.tensors import real, zeros
 from palter._core import arviz_adapter
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
 from palter.inference.fitting.by_condition import Fits
-from palter.inference.fitting.fit import Fit, Run, in_blocks
+from palter.inference.fitting.fit import Fit, Run, in_blocks, log_predictive
 from palter.inference.fitting.listeners.answers import Answers, Subject
-from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel
+from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel, responses_in
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.pooling import (
@@ -61,9 +59,7 @@ class ListenerFit(Fit):
         [0.3]
     """
 
-    assumes: Family | Speaker | None = None
-    about: Mapping[str, Subject] | None = None
-    bias = mixture = False
+    _observed = "response"
     # These two count among its fields only where people are told apart.
     who: np.ndarray | None = None
     listener_ids: tuple[Hashable, ...] = ()
@@ -146,11 +142,6 @@ class ListenerFit(Fit):
         answers = Answers.of(utterances, choices, beliefs)
         return self._score(self._encode(answers)).set_axis(answers.index)
 
-    def _fields(self) -> dict[str, Any]:
-        """An old pickle lacks the later arguments."""
-        later = ("assumes", "about", "bias", "mixture")
-        return super()._fields() | {name: getattr(self, name) for name in later}
-
     @property
     def _subjects(self) -> Mapping[str, Subject]:
         if self.about is None:
@@ -160,8 +151,8 @@ class ListenerFit(Fit):
     @property
     @memoised
     def _model(self) -> ListenerModel:
-        data = self.template, real(self.patterns), self.assumes, self._subjects
-        return ListenerModel.of(*data, bias=self.bias, mixture=self.mixture)
+        responses = responses_in(self.patterns, self.template, self._subjects)
+        return ListenerModel(self.template, self.assumes, responses, self.bias, self.mixture)
 
     @property
     def _new_person(self) -> Sites:
@@ -171,28 +162,22 @@ class ListenerFit(Fit):
     def _encode(self, answers: Answers) -> np.ndarray:
         return answers.encode(self.template, self._subjects)
 
-    def _over_draws(self, function: Any) -> Any:
-        return in_blocks(function, self._new_person, np.arange(self.run.total))
-
     def _predict(self, data: np.ndarray) -> pd.DataFrame:
         said, which, _ = self._model.heard(real(data))
-        total = sum((each.sum(0) for each in self._over_draws(self._model.means(said))), zeros())
+        blocks = in_blocks(self._model.means(said), self._new_person, np.arange(self.run.total))
+        total = sum((each.sum(0) for each in blocks), zeros())
         labels = [label for each in self._model.responses.values() for label in each.labels]
         return pd.DataFrame((total / self.run.total)[which].numpy(), columns=labels)
 
     def _score(self, data: np.ndarray) -> pd.Series:
         patterns, place = np.unique(data, axis=0, return_inverse=True)
-        filled = self._model.heard(real(patterns))[2].isfinite().any(0).tolist()
-        if not any(filled):
-            raise InputError("Give choices=, beliefs= or both, with at least one answer.")
-        for column, name in enumerate(["choices", *map(repr, self._subjects)]):
-            if filled[column] and column not in self._model.responses:
+        names = ["choices", *map(repr, self._subjects)]
+        for column in responses_in(patterns, self.template, self._subjects):
+            if column not in self._model.responses:
+                name = names[column]
                 raise InputError(f"The fit saw no answers for {name}, so it cannot score them.")
-        total = zeros(len(patterns)) - math.inf
-        for logs in self._over_draws(self._model.log_likelihood(real(patterns))):
-            total = total.logaddexp(logs.logsumexp(0))
-        logs = total.numpy()[place.ravel()] - math.log(self.run.total)
-        return pd.Series(logs, name="log_likelihood")
+        logs = log_predictive(self._model.log_likelihood(real(patterns)), self._new_person)
+        return pd.Series(logs.numpy()[place.ravel()], name="log_likelihood")
 
     def _variables(self) -> dict[str, Variable]:
         return pooled_variables(
@@ -214,18 +199,16 @@ class ListenerFit(Fit):
         score = self._model.log_likelihood(real(self.patterns[needed]))
         return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
 
-    def _groups(self) -> dict[str, xr.Dataset]:
-        pointwise = _data_groups(self.run, self._log_likelihoods, len(self.place), self.rows)
-        return super()._groups() | pointwise
+    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
+        return {"log_likelihood": self._log_likelihoods}
 
     def _title(self) -> str:
         whom = "a given speaker"
         if isinstance(self.assumes, Family):
             whom = f"the {self.assumes.name!r} family"
         who = "A listener" + f" who assumes {whom}" * (self.assumes is not None)
-        rows = f"{len(self.place):,} rows" + f" by {len(self.listener_ids):,} people" * (
-            self.who is not None
-        )
+        people = f" by {len(self.listener_ids):,} people" * bool(self.listener_ids)
+        rows = f"{len(self.place):,} rows{people}"
         return f"{who}{', or a literal one' * self.mixture}, fitted to {rows}"
 
 
@@ -255,7 +238,9 @@ class ListenerFits(Fits[ListenerFit]):
             utterances: What is heard, as for `fit_listener`.
             by: Each row's group, as a column's name or a label for each row.
         """
-        return self._by_group(ListenerFit._predict, Answers.of(utterances, None, None, by))
+        answers = Answers.of(utterances, None, None, by)
+        data = next(iter(self.values()))._encode(answers)
+        return self._by_condition(answers.tables, lambda fit, rows: fit._predict(data[rows]))
 
     def log_likelihood(
         self,
@@ -273,25 +258,6 @@ class ListenerFits(Fits[ListenerFit]):
             choices: What each chose, as for `fit_listener`.
             beliefs: What each reported, in some of the columns that were fitted.
         """
-        return self._by_group(ListenerFit._score, Answers.of(utterances, choices, beliefs, by))
-
-    def _by_group(self, method: Callable[[ListenerFit, np.ndarray], Any], answers: Answers) -> Any:
-        if "by" not in answers.tables.labels:
-            raise InputError("Give each row's group as by=, or pick one, as in fit[group].")
-        (places, names), parts = answers.tables.groups("by"), []
-        data = self[names[0]]._encode(answers)
-        for place, name in enumerate(names):
-            rows = np.flatnonzero(places.numpy() == place)
-            parts.append(method(self[name], data[rows]).set_axis(rows))
-        return pd.concat(parts).sort_index().set_axis(answers.index)
-
-    def _data_groups(self) -> dict[str, xr.Dataset]:
-        run = next(iter(self.values())).run
-        return _data_groups(run, self._joined("_log_likelihoods"), len(self.condition), self.rows)
-
-
-def _data_groups(
-    run: Run, log_likelihoods: arviz_adapter.Pointwise, size: int, rows: np.ndarray | None
-) -> dict[str, xr.Dataset]:
-    logs = run.pointwise(log_likelihoods, {"row": np.arange(size) if rows is None else rows})
-    return {"log_likelihood": xr.Dataset({"response": logs})}
+        answers = Answers.of(utterances, choices, beliefs, by)
+        data = next(iter(self.values()))._encode(answers)
+        return self._by_condition(answers.tables, lambda fit, rows: fit._score(data[rows]))

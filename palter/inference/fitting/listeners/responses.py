@@ -1,7 +1,6 @@
 """How a listener's expectations become answers: with noise, and perhaps with a bias."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,12 +17,12 @@ from palter.models.stakes import Choice, SpreadAcceptance, log_share_accepting
 
 
 @dataclass(frozen=True, eq=False)
-class Response(ABC):
+class Response:
     """One column of answers, which depends on the expectations of the rows of `statistic`.
 
-    Its parameters are called `<name>_noise` and `<name>_bias`, and their priors are in units of
-    `scale`. Columns with one name share them. A subclass supplies `log_prob` and `mean`, both of
-    which take `[draw, type of listener, n, row]` centres.
+    An answer is normal about the expectation, and a `probability` is then clipped to [0, 1]. The
+    parameters are called `<name>_noise` and `<name>_bias`, and their priors are in units of
+    `scale`. Columns with one name share them. Centres are `[draw, type of listener, n, row]`.
     """
 
     name: str
@@ -31,6 +30,9 @@ class Response(ABC):
     scale: float
     #: What a table of predictions calls each column of `mean`.
     labels: Sequence[Any]
+    probability: bool = False
+    #: Answers are held less this.
+    origin: float = 0.0
 
     @property
     def noise(self) -> str:
@@ -41,7 +43,8 @@ class Response(ABC):
         return f"{self.name}_bias"
 
     def noise_prior(self) -> Any:
-        return dist.LogNormal(real(math.log(0.2 * self.scale)), 2)
+        median, width = (0.1, 1.5) if self.probability else (0.2 * self.scale, 2.0)
+        return dist.LogNormal(real(math.log(median)), width)
 
     def bias_prior(self) -> Any:
         return dist.Normal(real(0.0), 0.25 * self.scale)
@@ -56,44 +59,19 @@ class Response(ABC):
             return expected
         return expected + sites[self.bias].reshape(-1, 1, 1, self.statistic.rows)
 
-    @abstractmethod
     def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
         """The log likelihood of `[n]` answers, as `[draw, type, n]`."""
-
-    @abstractmethod
-    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
-        """The mean answer, as `[draw, type, n, label]`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Quantity(Response):
-    """A number, which is normal about the expectation. Answers are held less `origin`."""
-
-    origin: float = 0.0
-
-    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
-        noise = sites[self.noise][:, None, None]
-        return _log_normal((answers - centres[..., 0]) / noise) - noise.log()
-
-    def mean(self, centres: Tensor, sites: Sites) -> Tensor:
-        return centres + self.origin
-
-
-class Probability(Response):
-    """A probability, which is normal about the listener's own and then clipped to [0, 1]."""
-
-    def noise_prior(self) -> Any:
-        return dist.LogNormal(real(math.log(0.1)), 1.5)
-
-    def log_prob(self, answers: Tensor, centres: Tensor, sites: Sites) -> Tensor:
         noise = sites[self.noise][:, None, None]
         z, clipped = (answers - centres[..., 0]) / noise, (answers == 0) | (answers == 1)
         logs = _log_normal(z) - noise.log()
-        if clipped.any():
+        if self.probability and clipped.any():
             logs[..., clipped] = torch.special.log_ndtr((z * (1 - 2 * answers))[..., clipped])
         return logs
 
     def mean(self, centres: Tensor, sites: Sites) -> Tensor:
+        """The mean answer, as `[draw, type, n, label]`."""
+        if not self.probability:
+            return centres + self.origin
         noise = sites[self.noise][:, None, None, None]
 
         def excess(bound: float) -> Tensor:
@@ -115,7 +93,7 @@ class Action(Response):
         gains, spread = stakes.payoffs, 0.0
         if isinstance(stakes, SpreadAcceptance):
             gains, spread = gains.combined(real([[1.0, 0.0]])), float(gains.bounds()[0][1])
-        return cls("choice", gains, gains.magnitude or 1.0, stakes.actions, spread)
+        return cls("choice", gains, gains.magnitude or 1.0, stakes.actions, spread=spread)
 
     @property
     def noise(self) -> str:

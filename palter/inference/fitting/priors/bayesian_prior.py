@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-import xarray as xr
 
 from palter._algebra.completions import Completions
+from palter._core import arviz_adapter
 from palter._core.immutable import FrozenDict, memoised
 from palter.inference.fitting.fit import Fit, Run
 from palter.inference.fitting.parameters import Variable, pick
@@ -43,7 +43,7 @@ class PriorFit(Fit, Prior):
         p_large[True]    0.2    0.4
     """
 
-    weights: np.ndarray | None = None
+    _observed = "state"
     mean: Prior
 
     def __init__(
@@ -130,10 +130,8 @@ class PriorFit(Fit, Prior):
         cases = 1.0 if self.weights is None else self.weights[rows]
         return torch.stack(logs).numpy()[:, place] * cases
 
-    def _groups(self) -> dict[str, xr.Dataset]:
-        rows = {"row": np.arange(len(self.place)) if self.rows is None else self.rows}
-        logs = self.run.pointwise(self._log_likelihoods, rows)
-        return super()._groups() | {"log_likelihood": xr.Dataset({"state": logs})}
+    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
+        return {"log_likelihood": self._log_likelihoods}
 
     def _title(self) -> str:
         cases = "" if self.weights is None else f" of {self.weights.sum():,g} cases"

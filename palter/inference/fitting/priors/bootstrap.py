@@ -3,12 +3,11 @@
 import numpy as np
 import pyro.distributions as dist
 import torch
-import xarray as xr
 
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import real, seeded, zeros
+from palter._core import arviz_adapter
 from palter._core.display import progress_bar
-from palter.inference.fitting.fit import Fit
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.copula_family import CopulaFamily
@@ -88,5 +87,5 @@ class BootstrapFit(PriorFit):
             variables["correlation"] = sites["correlation"], {"pair": pairs}
         return variables
 
-    def _groups(self) -> dict[str, xr.Dataset]:
-        return Fit._groups(self)
+    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
+        return {}

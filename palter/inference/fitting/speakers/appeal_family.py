@@ -13,13 +13,18 @@ from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real, zeros
 from palter._core.errors import listing
 from palter._core.immutable import memoised
-from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case, pick
-from palter.inference.fitting.speakers.family import Factored
+from palter.inference.fitting.parameters import (
+    LogLikelihood,
+    Variable,
+    weighted_sums,
+)
+from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.appeal_speaker import AppealSpeaker, independent
+from palter.models.appeal_speaker import AppealSpeaker, appeal_speech, independent
 from palter.models.rules import Rules
+from palter.models.softmax_speaker import sayable
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary
 
@@ -61,11 +66,11 @@ class AppealFamily(SoftmaxFamily):
 
     def report(self, sites: Sites) -> dict[str, Variable]:
         shown = {name: each for name, each in sites.items() if name != "appeal_z"}
-        return super().report(shown | {"appeal": _appeals(sites)})
+        return super().report(shown | {"appeal": self._weights(sites)})
 
     def speaker(self, sites: Sites) -> Speaker:
         slots = self.language.slots
-        each = zip(slots, _appeals(sites).split(slots.shape), strict=True)
+        each = zip(slots, self._weights(sites).split(slots.shape), strict=True)
         appeals = {slot.name: dict(zip(slot.values, a.tolist(), strict=True)) for slot, a in each}
         return AppealSpeaker(
             appeals, float(self._penalty(sites)), self.vocabulary, **self._rules.limits
@@ -73,8 +78,7 @@ class AppealFamily(SoftmaxFamily):
 
     def unidentified(self, cases: Cases) -> Iterator[str]:
         yield from super().unidentified(cases)
-        true, known = self.language.truths(cases.states)
-        idle = ~(true if self.truthful else known).any(1)
+        idle = ~sayable(self.language, self.truthful, cases.states).any(0)
         if idle.any() and not cases.latent.any():
             never = listing((self._statements[i] for i in idle.nonzero()[:, 0]), 3)
             yield f"{never} could be said in no row, and so keep the appeal of the pool"
@@ -83,37 +87,35 @@ class AppealFamily(SoftmaxFamily):
     @memoised
     def _statements(self) -> list[str]:
         """Each statement in words."""
-        sentences = self.language.sentences
-        return [
-            str(value)
-            if sentences
-            else (slot.name if value else f"not ({slot.name})")
-            if slot.yes_no
-            else f"{slot.name} == {value}"
-            for slot in self.language.slots
-            for value in slot.values
-        ]
+        if self.language.sentences:
+            return [str(sentence) for sentence in self.language.slots[0].values]
+        words = []
+        for slot in self.language.slots:
+            if slot.yes_no:
+                words += [slot.name if value else f"not ({slot.name})" for value in slot.values]
+            else:
+                words += [f"{slot.name} == {value}" for value in slot.values]
+        return words
 
     @property
     def _independent(self) -> bool:
         return independent(self._rules, self._spoken)
 
-    def _scores(self, sites: Sites) -> Tensor:
-        return pad(_appeals(sites), (0, 1))[..., self._menu.items].sum(-1)
-
-    def _logits(self, cases: Cases) -> LogLikelihood:
+    def _terms(self, said: Tensor) -> Tensor:
         slots, codes = self.language.statements
-        made, lies = (
-            real(cases.said[:, slots] == codes),
-            self.language.lies(cases.states, cases.said),
-        )
-        lies = real(lies.sum(1))
+        return real(said[:, slots] == codes)
 
-        def logits(sites: Sites) -> Tensor:
-            appeals = _sums(_appeals(sites), cases.who, made)
-            return appeals - per_case(self._penalty(sites), cases.who) * lies
+    def _weights(self, sites: Sites) -> Tensor:
+        """The appeal of each statement."""
+        unit = _unit(sites["appeal_sd"])
+        return sites["mean_appeal"][..., None] + unit[..., None] * sites["appeal_z"]
 
-        return logits
+    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
+        weights = self._weights(sites), self._penalty(sites)
+        return appeal_speech(self.language, self._spoken, self._rules, *weights, **options)
+
+    def _scores(self, sites: Sites) -> Tensor:
+        return pad(self._weights(sites), (0, 1))[..., self._menu.items].sum(-1)
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         """Each slot has one weight, given its truth: that of saying anything in it.
@@ -129,12 +131,12 @@ class AppealFamily(SoftmaxFamily):
         others = real(slots[:, None] == slots).fill_diagonal_(0.0)
 
         def normalisers(sites: Sites) -> Tensor:
-            weights = _appeals(sites).exp()
+            weights = self._weights(sites).exp()
             if not self.truthful:
                 weights = weights + (weights @ others) * (-sites["lie_penalty"][..., None]).exp()
             if self._independent:
-                return _sums(weights.log1p(), who, true)
-            powers = [_sums(weights ** (k + 1), who, true) for k in range(budget)]
+                return weighted_sums(weights.log1p(), who, true)
+            powers = [weighted_sums(weights ** (k + 1), who, true) for k in range(budget)]
             products = [zeros(len(weights), len(true)) + 1]
             for k in range(1, budget + 1):
                 terms = ((-1) ** i * products[k - 1 - i] * powers[i] for i in range(k))
@@ -143,25 +145,8 @@ class AppealFamily(SoftmaxFamily):
 
         return normalisers
 
-    def together(self, sites: Sites) -> Likelihood | None:
-        return None if self._independent else super().together(sites)
-
-    def factored(self, said: Tensor, states: Tensor) -> Factored | None:
-        return None if self._independent else super().factored(said, states)
-
-    def _speech(self, sites: Sites) -> Likelihood:
-        if self._independent:
-            return self.speaker(pick(sites, 0))._likelihood(self.language)
-        return super()._speech(sites)
-
     def table_size(self) -> int:
-        slots = self.language.slots.shape
-        return sum(n * (n + 1) for n in slots) if self._independent else super().table_size()
-
-
-def _appeals(sites: Sites) -> Tensor:
-    unit = _unit(sites["appeal_sd"])
-    return sites["mean_appeal"][..., None] + unit[..., None] * sites["appeal_z"]
+        return Family.table_size(self) if self._independent else super().table_size()
 
 
 def _unit(sd: Tensor) -> Tensor:
@@ -171,10 +156,3 @@ def _unit(sd: Tensor) -> Tensor:
     appeal, and a fixed unit then keeps the offsets independent of the spread.
     """
     return sd / (1 + sd.square()).sqrt()
-
-
-def _sums(values: Tensor, who: Tensor, chosen: Tensor) -> Tensor:
-    """`[draw, person, statement]` values, summed over each case's `[case, statement]` choice."""
-    if values.shape[1] == 1:
-        return values[:, 0] @ chosen.T
-    return (per_case(values, who) * chosen).sum(-1)

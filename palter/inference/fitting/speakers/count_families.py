@@ -1,27 +1,27 @@
 """Families whose likelihood is a product of table entries, and so needs only counts."""
 
-import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
 from palter._algebra.channel import Channel
-from palter._algebra.factors import Factor, halves
-from palter._algebra.features import OMITTED, Features, Scope, unravel
+from palter._algebra.factors import halves
+from palter._algebra.features import OMITTED, Features, Scope
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import distinct_rows, log_of, real, zeros
+from palter._algebra.populations import equally_likely
+from palter._algebra.tensors import distinct_rows, first_of, log_of, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter.inference.fitting.parameters import LogLikelihood
-from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.parameters import LogLikelihood, with_axis
+from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, noisy_mix, noisy_moves
@@ -47,14 +47,16 @@ class TabularFamily(Family):
     def layout(self) -> Likelihood:
         """The speaker's likelihood, with the place of each entry instead of its value."""
 
-    def together(self, sites: Sites) -> Likelihood:
-        entries = self.entries({name: value[None] for name, value in sites.items()})
-        channels = (replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in self.layout().tables)
-        members = entries.shape[1]
-        return Likelihood(tuple(channels), Factor((), zeros(members, 1) - math.log(members)))
+    def speech(self, sites: Sites) -> Likelihood:
+        entries = self.entries(with_axis(sites, 0))
+        tables = self.layout().tables
+        return equally_likely(replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in tables)
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        return self.together(sites).member_sample(cases.states, cases.who, uniforms[:, 1:])
+        return self.speech(sites).member_sample(cases.states, cases.who, uniforms[:, 1:])
+
+    def table_size(self) -> int:
+        return sum(channel.probs.numel() for channel in self.layout().tables)
 
     def log_likelihood(self, cases: Cases) -> LogLikelihood:
         latent = cases.latent
@@ -76,12 +78,8 @@ class TabularFamily(Family):
         return (lambda sites: known(sites) + rest(sites)) if latent.any() else known
 
     def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
-        products, which = distinct_rows(self._places(cases).sort(-1).values)
-        example = torch.zeros(len(products), dtype=torch.long)
-        return cases[example.scatter_reduce_(0, which, torch.arange(len(cases)), "amax")], which
-
-    def table_size(self) -> int:
-        return sum(channel.probs.numel() for channel in self.layout().tables)
+        _, which = distinct_rows(self._places(cases).sort(-1).values)
+        return cases[first_of(which)], which
 
     @property
     @memoised
@@ -91,13 +89,8 @@ class TabularFamily(Family):
 
     def _places(self, cases: Cases) -> Tensor:
         """The entries that each case multiplies, as `[case, channel]` indices into everyone's."""
-        space = self.language.space
-        places = [
-            channel.probs[
-                0, 0, channel.find(cases.said)[0], space.index(cases.states, channel.scope)
-            ]
-            for channel in self.layout().tables
-        ]
+        tables = self.layout().tables
+        places = [c.probs[0, 0, c.find(cases.said)[0], c.column(cases.states)] for c in tables]
         return torch.stack(places, -1) + cases.who[:, None] * self._width
 
     def _counts(self, cases: Cases, counts: Tensor) -> Tensor:
@@ -118,44 +111,58 @@ class TabularFamily(Family):
         """
         assert cases.prior is not None
         space = self.language.space
-        sides = [self._side(cases, scope) for scope in halves(space)]
         space.require_table(3, "Summing over unknown states")
+        (left, of_left), (right, of_right) = (self._half(cases, scope) for scope in halves(space))
         prior = cases.prior.log_weight(space.states())
         known = cases.log_known() - prior.max()
         prior = (prior - prior.max()).exp().reshape(space.size(halves(space)[0]), -1)
 
         def score(sites: Sites) -> Tensor:
-            logs = log_of(self.entries(sites).flatten(1))
-            left, right = (logs[:, places].sum(-1).exp() * fits for places, fits, _ in sides)
-            products = (left @ prior).index_select(1, sides[0][2]) * right[:, sides[1][2]]
+            entries = self.entries(sites).flatten(1)
+            products = (left(entries) @ prior)[:, of_left] * right(entries)[:, of_right]
             return log_of(products.sum(-1)) - known
 
         return score
 
-    def _side(self, cases: Cases, scope: Scope) -> tuple[Tensor, Tensor, Tensor]:
-        """What `_by_halves` needs for the features in `scope`, on which many cases agree.
+    def _half(self, cases: Cases, scope: Scope) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+        """One side of `_by_halves`, for the features in `scope`, on which many cases agree.
 
         Returns:
-            The indices `[distinct case, combination, feature]` of the entries to multiply; whether
-            each combination of values fits the known cells; and each case's distinct case.
+            A function from the entries to P(what is said of those features | their values), as
+            `[draw, distinct case, combination]` with 0 where the values contradict the known
+            cells; and each case's distinct case.
         """
-        space, columns = self.language.space, list(scope)
-        rows = torch.cat([cases.who[:, None], cases.states[:, columns], cases.said[:, columns]], -1)
-        rows, which = distinct_rows(rows)
         require_memory(
-            3 * (len(rows) * len(scope) + len(cases)) * space.size(scope),
+            3 * len(cases) * self._space.size(scope),
             f"Summing over the unknown states of {count(len(cases))} different rows",
             "Use fewer features or rows.",
         )
-        who, known, said = rows[:, None].split([1, len(scope), len(scope)], -1)
-        values = unravel(torch.arange(space.size(scope)), [space.shape[i] for i in scope] or [1])
-        values = values[:, : len(scope)]
-        places = torch.zeros(len(rows), *values.shape, dtype=torch.long)
-        for i, position in enumerate(scope):
-            table = self.layout().tables[position].probs[0, 0]
-            places[..., i] = table[said[..., i] - OMITTED, values[:, i]]
-        fits = ((known == values) | (known == OMITTED)).all(-1)
-        return places + who * self._width, real(fits), which
+        parts = [cases.who[:, None], cases.states[:, list(scope)], cases.said[:, list(scope)]]
+        _, which = distinct_rows(torch.cat(parts, -1))
+        rows, factors = cases[first_of(which)], []
+        for i in scope:
+            places = self.layout().tables[i].probs[0, 0, rows.said[:, i] - OMITTED]
+            known = rows.states[:, i, None]
+            fits = (known == torch.arange(places.shape[1])) | (known == OMITTED)
+            factors.append((places + rows.who[:, None] * self._width, fits))
+
+        def products(entries: Tensor) -> Tensor:
+            found = entries.new_ones(len(entries), len(rows), 1)
+            for places, fits in factors:
+                found = (found[..., None] * (entries[:, places] * fits)[:, :, None]).flatten(2)
+            return found
+
+        return products, which
+
+
+def channel_speaker(speech: Likelihood, vocabulary: Vocabulary | None) -> ChannelSpeaker:
+    """The speaker whose likelihood this is. It has one member, and a channel for each feature."""
+    tables = {}
+    for feature, channel in zip(speech.language.space, speech.tables, strict=True):
+        table = channel.probs[0, 0].roll(-1, 0).T.tolist()
+        rows = (dict(zip([*feature.values, None], row, strict=True)) for row in table)
+        tables[feature.name] = dict(zip(feature.values, rows, strict=True))
+    return ChannelSpeaker(tables, vocabulary=vocabulary)
 
 
 def laid_out(language: Language, places: list[Tensor]) -> Likelihood:
@@ -169,8 +176,8 @@ class NoisyFamily(TabularFamily):
 
     name = "noisy"
 
-    def prior(self) -> Sites:
-        return {name: pyro.sample(name, UNIFORM) for name in ("lie", "omit")}
+    def priors(self) -> dict[str, Any]:
+        return {"lie": UNIFORM, "omit": UNIFORM}
 
     def speaker(self, sites: Sites) -> Speaker:
         rates = {name: float(value) for name, value in sites.items()}
@@ -181,9 +188,8 @@ class NoisyFamily(TabularFamily):
 
     def unheard(self) -> tuple[str, ...]:
         """Omitting tells nothing of the state, unless in some state no sentence is true."""
-        return (
-            ("omit",) if all(slot.truth.table.any(0).all() for slot in self.language.each) else ()
-        )
+        always = all(slot.truth.table.any(0).all() for slot in self.language.each)
+        return ("omit",) if always else ()
 
     def entries(self, sites: Sites) -> Tensor:
         return noisy_mix(self._moves()[0], sites["lie"][..., None], sites["omit"][..., None])
@@ -203,21 +209,6 @@ class NoisyFamily(TabularFamily):
         return moves, [part.reshape(t.shape[1:]) for part, t in zip(parts, tables, strict=True)]
 
 
-class Flat(dist.Uniform):
-    """Uniform on [0, 1], whose density takes no work."""
-
-    support = dist.constraints.unit_interval
-
-    def __init__(self) -> None:
-        super().__init__(real(0.0), real(1.0))
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        return torch.zeros_like(value)
-
-
-UNIFORM = Flat()
-
-
 class DirichletFamily(TabularFamily):
     """A family whose parameters are the tables themselves, with a Dirichlet prior on each row.
 
@@ -228,11 +219,13 @@ class DirichletFamily(TabularFamily):
     def concentrations(self) -> Sites:
         """The Dirichlet parameters of each site, in the shape of its table."""
 
-    def prior(self) -> Sites:
-        return {name: pyro.sample(name, each) for name, each in self._priors().items()}
+    @memoised
+    def priors(self) -> dict[str, Any]:
+        tables = self.concentrations().items()
+        return {name: dist.Dirichlet(each).to_event(each.dim() - 1) for name, each in tables}
 
     def entries(self, sites: Sites) -> Tensor:
-        return torch.cat([sites[name].flatten(2) for name in self._priors()], -1)
+        return torch.cat([sites[name].flatten(2) for name in self.priors()], -1)
 
     def exact(self, cases: Cases, counts: Tensor, n: int) -> Sites:
         """`n` independent posterior draws, from cases by one person whose states are known."""
@@ -241,12 +234,6 @@ class DirichletFamily(TabularFamily):
         return {
             name: dist.Dirichlet(prior + part.reshape(prior.shape)).sample((n,))
             for (name, prior), part in zip(priors.items(), seen, strict=True)
-        }
-
-    @memoised
-    def _priors(self) -> dict[str, Any]:
-        return {
-            n: dist.Dirichlet(c).to_event(c.dim() - 1) for n, c in self.concentrations().items()
         }
 
 
@@ -271,11 +258,7 @@ class ChannelFamily(DirichletFamily):
         return {name: zeros(*shape) + 1 for name, shape in shapes.items()}
 
     def speaker(self, sites: Sites) -> Speaker:
-        tables = {}
-        for feature, table in zip(self._space, self._tables(sites), strict=True):
-            rows = (dict(zip([*feature.values, None], row, strict=True)) for row in table.tolist())
-            tables[feature.name] = dict(zip(feature.values, rows, strict=True))
-        return ChannelSpeaker(tables, vocabulary=self.vocabulary)
+        return channel_speaker(self.speech(with_axis(sites, 0)), self.vocabulary)
 
     def start(self) -> Sites:
         mostly_true = {
@@ -296,17 +279,14 @@ class ChannelFamily(DirichletFamily):
         priors = self.concentrations()
         sizes = [each.numel() for each in priors.values()]
         parts = zip(priors.items(), torch.arange(sum(sizes)).split(sizes), strict=True)
-        tables = self._tables({name: part.reshape(prior.shape) for (name, prior), part in parts})
+        places = {name: part.reshape(prior.shape) for (name, prior), part in parts}
+        stacked = iter(places.get("channel", ()))
+        tables = [next(stacked) if f.yes_no else places[f"channel_{f.name}"] for f in self._space]
         return laid_out(self.language, [table.T.roll(1, 0) for table in tables])
 
     @property
     def _yes_no(self) -> list[str]:
         return [feature.name for feature in self._space if feature.yes_no]
-
-    def _tables(self, sites: Sites) -> list[Tensor]:
-        """Each feature's table of P(stated value | true value), with omission last."""
-        stacked = iter(sites.get("channel", ()))
-        return [next(stacked) if f.yes_no else sites[f"channel_{f.name}"] for f in self._space]
 
 
 class TableFamily(DirichletFamily):
@@ -320,7 +300,7 @@ class TableFamily(DirichletFamily):
     ) -> None:
         super().__init__(features, vocabulary)
         self.pseudocount = checks.positive(pseudocount, "pseudocount")
-        size = Family.table_size(self)
+        size = self._whole_table_size
         if size > self._MOST:
             raise TooLargeError(
                 f"The 'table' family would have {count(size)} parameters, and the limit is "
@@ -328,7 +308,7 @@ class TableFamily(DirichletFamily):
             )
 
     def concentrations(self) -> Sites:
-        options = math.prod(size + 1 for size in self.language.slots.shape)
+        options = self._whole_table_size // self._space.size()
         return {"table": zeros(self._space.size(), options) + self.pseudocount / options}
 
     def speaker(self, sites: Sites) -> Speaker:

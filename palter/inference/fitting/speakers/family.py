@@ -1,10 +1,14 @@
 """What a family of speakers must offer in order to be fitted."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import pandas as pd
+import pyro
+import pyro.distributions as dist
 import torch
 from torch import Tensor
 
@@ -14,21 +18,17 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import real
 from palter._core.immutable import Immutable, memoised
-from palter.inference.fitting.parameters import LogLikelihood, Variable
+from palter.inference.fitting.parameters import LogLikelihood, Variable, pick, with_axis
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of
 
-
-class Factored(NamedTuple):
-    """P(u | s) = f(s) · Σₖ gₖ · tables[k, u, s], up to a factor that depends on u alone."""
-
-    tables: Tensor
-    #: From one person's sites to ln f as `[draw, state]`, and g as `[draw, k]`.
-    factors: Callable[[Sites], tuple[Tensor, Tensor]]
+#: The prior of a rate.
+UNIFORM = dist.Uniform(real(0.0), real(1.0))
 
 
 class Family(Immutable):
@@ -37,18 +37,16 @@ class Family(Immutable):
     Parameters travel as sites: a dict of tensors, by name. A subclass must supply:
 
     - `name`, by which `fit_speaker` and saved files know it.
-    - `prior`, since the sampler reads the parameters' names, shapes and supports from it.
+    - `priors`, a distribution for each parameter, or `prior` if they depend on each other.
+    - `speaker`, which turns one posterior draw into a noun that every verb takes.
     - `_given_whole_states`, the log likelihood that the sampler evaluates. This class sums it over
       unknown states, and `pooling` shares it between people.
-    - `speaker`, which turns a posterior draw into a noun that every verb takes.
-    - `sample`, which simulates a log, for predictive checks and the test of identifiability.
+
+    Where the speaker's own code takes batched parameters, `speech` hands them to it, and a fit's
+    draws are then the members of one likelihood.
 
     With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`. With
     sentences, its features may be just those that the sentences read.
-
-    The last three must describe the same speaker. The other methods have defaults: override them
-    for speed (`together`, `alike`, `factored`, `start`), pooling (`personal`) or labels (`report`,
-    `dims`, `unheard`).
     """
 
     name: ClassVar[str]
@@ -102,20 +100,41 @@ class Family(Immutable):
         )
         return TableJoint.of_table(space, table.log())
 
-    @abstractmethod
+    def priors(self) -> dict[str, Any]:
+        """The distribution of each parameter."""
+        return {}
+
     def prior(self) -> Sites:
         """The Pyro program that draws the parameters, and returns them by name."""
+        return {name: pyro.sample(name, each) for name, each in self.priors().items()}
 
-    @abstractmethod
-    def speaker(self, sites: Sites) -> Speaker:
-        """The speaker that one value of the parameters makes."""
+    def speech(self, sites: Sites) -> Likelihood | None:
+        """One likelihood with an equally likely member for each of the `[member, ...]` parameters.
 
-    @abstractmethod
+        `None` means that there is no quicker way to it than to build each `speaker`.
+        """
+        return None
+
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         """Draw what each case's person says in its state, which must be wholly known.
 
         It takes `[person, ...]` sites and `[case, 1 + slot]` uniforms, and gives `[case, slot]`.
         """
+        said = torch.empty_like(cases.said)
+        for person in cases.who.unique().tolist():
+            rows, own = cases.who == person, pick(sites, person)
+            speech = self.speech(with_axis(own, 0)) or self.speaker(own)._speech(self.language)
+            said[rows] = speech.sample(cases.states[rows], uniforms[rows])
+        return said
+
+    def simulate(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Cases:
+        """Draw the cases' unknown cells and then what is said, from `[case, 2 + slot]` uniforms."""
+        whole = replace(cases, states=cases.imagined(uniforms[:, 0]))
+        return replace(whole, said=self.sample(sites, whole, uniforms[:, 1:]))
+
+    @abstractmethod
+    def speaker(self, sites: Sites) -> Speaker:
+        """The speaker that one value of the parameters makes."""
 
     @abstractmethod
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
@@ -138,22 +157,11 @@ class Family(Immutable):
         """What a sampler needs: the family's prior, together with this log likelihood."""
         return Problem(self.prior, log_likelihood, self.start(), self.peaked, self.broadcasts)
 
-    def together(self, sites: Sites) -> Likelihood | None:
-        """One likelihood with an equally likely member for each of the `[draw, ...]` parameters.
-
-        `None` means that there is no quicker way to it than to build each `speaker`.
-        """
-        return None
-
     def alike(self, cases: Cases) -> tuple[Cases, Tensor]:
         """Some of these cases of whole states, and for each case the one that is as likely as it
         under all parameters.
         """
         return cases, torch.arange(len(cases))
-
-    def factored(self, said: Tensor, states: Tensor) -> Factored | None:
-        """P(u | s) for every pair of these, if the parameters enter only through factors."""
-        return None
 
     def check(self, cases: Cases, index: pd.Index) -> None:
         """Refuse any of a log's rows that breaks the family's rules, and name it by `index`."""
@@ -183,8 +191,10 @@ class Family(Immutable):
         return {}
 
     def table_size(self) -> int:
-        """How many probabilities one of its speakers holds."""
-        language = self.language
-        return language.space.size() * int(
-            torch.tensor(language.slots.shape).add(1).double().prod()
-        )
+        """How many probabilities one of its speakers holds. By default, a table for each slot."""
+        return sum(size * (size + 1) for size in self.language.slots.shape)
+
+    @property
+    def _whole_table_size(self) -> int:
+        """The number of pairs of a state and an utterance."""
+        return self._space.size() * math.prod(size + 1 for size in self.language.slots.shape)

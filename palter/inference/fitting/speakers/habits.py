@@ -1,7 +1,6 @@
 """What a fitted speaker does in the states of its log, in terms that suit every family."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,16 +18,13 @@ _DRAWS, _MOST_ROWS = 200, 20_000
 
 def habits(fit: SpeakerFit) -> pd.DataFrame:
     """The posterior of P(truth, lie, omission | true value), or of P(sentence | true, false)."""
-    cases, random = _rows(fit), np.random.default_rng(0)
-    states = cases.imagined(real(random.random(len(cases))))
     # With this many simulated rows, and the same uniforms for each draw, only the posterior varies.
-    again = np.arange(_MOST_ROWS) % len(cases)
-    cases = replace(cases, states=states)[again]
-    uniforms = real(random.random((len(cases), 1 + cases.said.shape[1])))
-    draws = []
-    for number in fit.run.spaced(min(_DRAWS // 2, fit.run.total)):
-        said = fit.family.sample(pick(fit._people, number), cases, uniforms)
-        draws.append(dict(_habits(replace(cases, said=said))))
+    cases = fit._cases_of(np.resize(_sampled(fit), _MOST_ROWS))
+    uniforms = real(np.random.default_rng(0).random((len(cases), 2 + cases.said.shape[1])))
+    draws = [
+        dict(_habits(fit.family.simulate(pick(fit._people, number), cases, uniforms)))
+        for number in fit.run.spaced(min(_DRAWS // 2, fit.run.total))
+    ]
     table = _intervals(pd.DataFrame(draws))
     return table.set_axis(pd.MultiIndex.from_tuples(table.index)).dropna()
 
@@ -56,7 +52,7 @@ def predictive_check(fit: SpeakerFit) -> pd.DataFrame:
     """The `observed` share of each statement and each length, and its posterior predictive."""
     rows = _sampled(fit)
     draws = np.array(fit.run.spaced(min(_DRAWS, fit.run.total)))
-    cases = fit._cases[fit.place[rows].astype(np.int64)]
+    cases = fit._cases_of(rows)
     replicates = (torch.from_numpy(fit._replicates(one, rows)[0]).long() for one in draws[:, None])
     predicted = pd.DataFrame([dict(_shares(cases, said)) for said in replicates])
     table = _intervals(predicted).assign(observed=pd.Series(dict(_shares(cases, cases.said))))
@@ -82,10 +78,6 @@ def _sampled(fit: SpeakerFit) -> np.ndarray:
     """The positions of the log's rows, or of a fixed random sample of a long log."""
     rows = len(fit.place)
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, _MOST_ROWS), replace=False))
-
-
-def _rows(fit: SpeakerFit) -> Cases:
-    return fit._cases[fit.place[_sampled(fit)].astype(np.int64)]
 
 
 def _intervals(draws: pd.DataFrame) -> pd.DataFrame:

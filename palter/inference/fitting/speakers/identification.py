@@ -8,10 +8,10 @@ from torch import Tensor
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import normal, seeded, zeros
 from palter._core.errors import warn
-from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, pick
+from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, of_one_person
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
-from palter.inference.sampling.density import Density, Sites, unvalidated
+from palter.inference.sampling.density import Density, unvalidated
 
 _REMEDY = "Record the truth for some rows, or fit a simpler family."
 
@@ -45,16 +45,12 @@ def _rank(family: Family, density: Density, cases: Cases, place: Tensor) -> int:
     """
     centre = density.point(family.start()) + 0.5 * normal(density.size)
 
-    def at(points: Tensor) -> Sites:
-        return {k: v[:, None] for k, v in density.values(points).items()}
-
     rows = cases[place[torch.randint(len(place), (2000,))]]
     rows = replace(rows, who=torch.zeros_like(rows.who))
     uniforms = torch.rand(len(rows), 2 + rows.said.shape[1], dtype=torch.float64)
-    whole = replace(rows, states=rows.imagined(uniforms[:, 0]))
-    said = family.sample(pick(at(centre[None]), 0), whole, uniforms[:, 1:])
-    score = family.log_likelihood(replace(rows, said=said).distinct()[0])
-    slopes = jacobian(lambda points: score(at(points)), centre)
+    said = family.simulate(density.values(centre[None]), rows, uniforms).said
+    score = of_one_person(family.log_likelihood(replace(rows, said=said).distinct()[0]))
+    slopes = jacobian(lambda points: score(density.values(points)), centre)
     return int(torch.linalg.matrix_rank(slopes, rtol=1e-6))
 
 

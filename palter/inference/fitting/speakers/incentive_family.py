@@ -1,22 +1,23 @@
 """The family of `StrategicSpeaker`s."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import pyro
 import pyro.distributions as dist
+import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace, has_gaps
 from palter._algebra.language import Language
-from palter._algebra.tensors import ByContent, distinct_rows, real, zeros
+from palter._algebra.likelihood import Likelihood
+from palter._algebra.tensors import real
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
-from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case
+from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.fitting.speakers.incentive_halves import Halves
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
-from palter.inference.incentives import Incentives, Quantity, in_order
+from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.inference.sampling.density import Sites
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.models.listener import Listener
@@ -52,25 +53,21 @@ class StrategicFamily(SoftmaxFamily):
             raise InputError("Nothing that can be said moves this listener's view of the goal.")
 
     @property
+    @memoised
     def _incentives(self) -> Incentives:
-        return Incentives.of(
-            self.listener, self.goal, in_order(self.listener, self.ordered), self._rules
-        )
+        space = self.listener._space
+        return incentives_of(self.listener, self.goal, self.ordered, space, self._rules)
 
     @property
     def _given_space(self) -> FeatureSpace:
         return self.listener._space
 
     def _fields(self) -> dict[str, object]:
-        return {
-            "listener": self.listener,
-            "goal": self.goal,
-            "ordered": self.ordered,
-        } | self._rules.limits
+        fields = {"listener": self.listener, "goal": self.goal, "ordered": self.ordered}
+        return fields | self._rules.limits
 
-    def prior(self) -> Sites:
-        names = (name for name in _PRIORS if not (self.truthful and name == "lie_penalty"))
-        return {name: pyro.sample(name, _PRIORS[name]) for name in names}
+    def priors(self) -> dict[str, Any]:
+        return {n: each for n, each in _PRIORS.items() if n != "lie_penalty" or not self.truthful}
 
     def report(self, sites: Sites) -> dict[str, Variable]:
         return super().report(self._parameters(sites) | sites)
@@ -113,50 +110,24 @@ class StrategicFamily(SoftmaxFamily):
             return super().sample(sites, cases, uniforms)
         return self._halves.sample(sites, cases, uniforms)
 
-    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
-        """With known states, it needs only each person's sum of each term, and count of states."""
-        if cases.latent.any():
-            return super().total_log_likelihood(cases, counts)
-        sums = {
-            name: cases.who.bincount(term * counts) for name, term in self._terms(cases).items()
-        }
-        normalisers, which = self._normalised(cases)
-        visits = which.bincount(counts)
+    @property
+    def _steps(self) -> Mapping[int, Tensor]:
+        return self._incentives.steps
 
-        def total(sites: Sites) -> Tensor:
-            logits = sum((sites[name] * each).sum(1) for name, each in sums.items())
-            return logits - normalisers(sites) @ visits
+    def _terms(self, said: Tensor) -> Tensor:
+        shifts = self._incentives.shifts[self._menu.find(said)]
+        return torch.stack([shifts, real((said != OMITTED).sum(1))], 1)
 
-        return total
+    def _weights(self, sites: Sites) -> Tensor:
+        return torch.stack([sites["push"] / self._incentives.spread, -sites["length_penalty"]], -1)
 
     def _scores(self, sites: Sites) -> Tensor:
-        incentives = self._incentives
-        push, length = sites["push"][..., None], sites["length_penalty"][..., None]
-        return push * (incentives.shifts / incentives.spread) - length * incentives.menu.lengths
+        terms = torch.stack([self._incentives.shifts, real(self._menu.lengths)])
+        return self._weights(sites) @ terms
 
-    def _distances(self, states: ByContent) -> Callable[..., Tensor]:
-        return self._incentives.distances_in(states)
-
-    def _logits(self, cases: Cases) -> LogLikelihood:
-        terms = self._terms(cases)
-        return lambda sites: sum(
-            (per_case(sites[n], cases.who) * t for n, t in terms.items()), zeros()
-        )
-
-    def _terms(self, cases: Cases) -> Sites:
-        """What each weight multiplies in each case's logit."""
-        incentives, (said, which) = self._incentives, distinct_rows(cases.said)
-        terms = {
-            "push": incentives.shifts[incentives.menu.find(said)][which] / incentives.spread,
-            "length_penalty": -real((cases.said != OMITTED).sum(-1)),
-        }
-        if self.truthful:
-            return terms
-        distances = real(self.language.lies(cases.states, cases.said))
-        for slot, steps in enumerate(incentives.steps):
-            if steps is not None:
-                distances[:, slot] *= steps[cases.said[:, slot], cases.states[:, slot]]
-        return terms | {"lie_penalty": -distances.sum(1)}
+    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
+        gain, length = sites["push"] / self._incentives.spread, sites["length_penalty"]
+        return self._incentives.speech(self.language, gain, self._penalty(sites), length, **options)
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         if (halves := self._halves) is None or has_gaps(states):

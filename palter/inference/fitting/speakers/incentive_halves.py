@@ -16,6 +16,7 @@ from palter._algebra.factors import halves
 from palter._algebra.features import OMITTED, unravel
 from palter._algebra.language import Language
 from palter._algebra.tensors import cumulative, draw, real, zeros
+from palter.inference.fitting.parameters import with_axis
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.incentives import Incentives
 from palter.inference.sampling.density import Sites
@@ -35,7 +36,7 @@ class Halves:
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         """Draw the first half of each utterance, and then the second given the first."""
-        left, middle, right, _ = (t[0] for t in self._parts({k: v[None] for k, v in sites.items()}))
+        left, middle, right, _ = (t[0] for t in self._parts(with_axis(sites, 0)))
         space = self.language.space
         first, second = (space.index(cases.states, scope) for scope in halves(space))
         who, rows = cases.who, torch.arange(len(cases))
@@ -70,9 +71,8 @@ class Halves:
         for slots in halves(self.language.slots):
             distance, length = zeros(1, 1), zeros(1)
             for slot in slots:
-                steps = self.incentives.steps[slot]
-                false = ~self.language.each[slot].truth.table
-                gap = pad(real(false if steps is None else steps), (0, 0, 1, 0))
+                false = real(~self.language.each[slot].truth.table)
+                gap = pad(self.incentives.steps.get(slot, false), (0, 0, 1, 0))
                 distance = (distance[:, None, :, None] + gap[:, None]).flatten(2).flatten(0, 1)
                 length = (length[:, None] + (torch.arange(len(gap)) > 0)).flatten()
             costs.append((-distance, -length[:, None]))

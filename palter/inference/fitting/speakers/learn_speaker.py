@@ -16,7 +16,7 @@ from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter._core.threads import isolated
 from palter._tables import coding, column_features
-from palter.inference.fitting.fit import Run, refuse_exact, row_labels
+from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.parameters import of_one_person
 from palter.inference.fitting.speakers.appeal_family import AppealFamily
 from palter.inference.fitting.speakers.count_families import (
@@ -146,18 +146,15 @@ def fit_speaker(
     chosen = _family(
         family, tables, features, vocabulary, prior, listener, goal, pseudocount, limits
     )
-    who, ids = tables.groups("speaker_id") if speaker_id is not None else (None, ())
-    cases, index = chosen.cases(tables, prior, who), tables.states.index
+    cases, index = chosen.cases(tables, prior, None), tables.states.index
     chosen.check(cases, index)
-    if by is None:
-        return _fit(chosen, cases, prior, index, ids, settings)
-    places, conditions = tables.groups("by")
-    fits = {}
-    for place, condition in enumerate(conditions):
-        rows = places == place
-        own = replace(settings, seed=(settings.seed + place) % 2**63)
-        fits[condition] = _fit(chosen, cases[rows], prior, index[rows.numpy()], ids, own)
-    return SpeakerFits(fits, places.numpy(), row_labels(index))
+
+    def fit(rows: np.ndarray, settings: Settings) -> SpeakerFit:
+        who, ids = tables.people("speaker_id", rows)
+        own = cases if len(rows) == len(cases) else cases[rows]
+        return _fit(chosen, replace(own, who=who), prior, index[rows], ids, settings)
+
+    return SpeakerFits._fitted(tables, settings, fit)
 
 
 def _family(
@@ -290,9 +287,6 @@ def _fit(
     settings: Settings,
 ) -> SpeakerFit:
     """Fit one condition: reduce its rows to distinct cases, check them, and draw the posterior."""
-    if ids:
-        present, who = rows.who.unique(return_inverse=True)
-        rows, ids = replace(rows, who=who), tuple(ids[i] for i in present.tolist())
     cases, place = rows.distinct()
     counts = tally(place, len(cases))
     _require_possible(family, cases, place, index)
@@ -339,7 +333,11 @@ def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: S
         settings.require_room(family.table_size())
         with seeded(settings.seed):
             return Sample.without_paths("exact", family.exact(cases, counts, settings.total))
-    refuse_exact(settings)
+    if settings.method == "exact":
+        raise InputError(
+            "method='exact' is for the 'channel' and 'table' families, with every state known "
+            "and no speaker_id. Use method='auto'."
+        )
     total = family.total_log_likelihood(cases, counts)
     if people:
         return sample_pooled(family.problem(total), family.personal, people, settings)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
@@ -14,7 +13,14 @@ from palter.inference.fitting.parameters import LogLikelihood, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.neural_speaker import PERSONAL, UNITS, Network, NeuralSpeaker
+from palter.models.neural_speaker import (
+    PERSONAL,
+    UNITS,
+    Network,
+    NeuralSpeaker,
+    network_inputs,
+    weight_shapes,
+)
 from palter.models.speakers import Speaker
 
 #: Standard deviations a priori. Any other weight has 1.
@@ -26,20 +32,15 @@ class NeuralFamily(Family):
 
     name, peaked = "neural", False
 
-    @property
     @memoised
-    def _network(self) -> Network:
-        return Network(self.language)
-
-    def prior(self) -> Sites:
-        return {name: pyro.sample(name, prior) for name, prior in self._priors().items()}
-
-    @memoised
-    def _priors(self) -> dict[str, Any]:
+    def priors(self) -> dict[str, Any]:
         return {
             name: dist.Normal(zeros(*shape), _SCALES.get(name, 1.0)).to_event(len(shape))
-            for name, shape in self._network.shapes.items()
+            for name, shape in weight_shapes(self.language).items()
         }
+
+    def table_size(self) -> int:
+        return self._whole_table_size
 
     def personal(self, site: str) -> bool:
         return site in PERSONAL
@@ -49,24 +50,24 @@ class NeuralFamily(Family):
         return NeuralSpeaker(self._space.as_written(), weights, self.vocabulary)
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        return self._network.sample(_weights(sites, cases), cases.states, uniforms[:, 1:])
+        return self._network(sites, cases).sample(cases.states, uniforms)
 
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
-        slots, options = self._network.shapes["bias"]
+        slots, options = weight_shapes(self.language)["bias"]
         require_memory(
             6 * len(cases) * slots * (UNITS + options),
             f"A network's pass over {count(len(cases))} different rows",
             "Fit a sample of the rows, or use the 'channel' family.",
         )
-        network, inputs = self._network, self._network.inputs(cases.states)
+        inputs = network_inputs(self.language, cases.states)
 
         def score(sites: Sites) -> Tensor:
-            draws = (_weights(pick(sites, i), cases) for i in range(len(sites["bias"])))
-            return torch.stack([network.log_prob(each, inputs, cases.said) for each in draws])
+            draws = (self._network(pick(sites, i), cases) for i in range(len(sites["bias"])))
+            return torch.stack([network.log_prob(inputs, cases.said) for network in draws])
 
         return score
 
-
-def _weights(sites: Sites, cases: Cases) -> Sites:
-    """The network's weights for each case's person. Shared weights are not repeated."""
-    return {name: each[cases.who if len(each) > 1 else 0] for name, each in sites.items()}
+    def _network(self, sites: Sites, cases: Cases) -> Network:
+        """The network with the weights of each case's person. Shared weights are not repeated."""
+        weights = {name: each[cases.who if len(each) > 1 else 0] for name, each in sites.items()}
+        return Network(self.language, weights)

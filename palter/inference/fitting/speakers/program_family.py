@@ -7,19 +7,17 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from palter._algebra.factors import tabulate
 from palter._algebra.features import Features
-from palter._algebra.likelihood import Likelihood, Turn, member_factors
+from palter._algebra.likelihood import Likelihood, Turn, log_likelihood_in
 from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter._core.threads import isolated
-from palter.inference.fitting.parameters import LogLikelihood, one_by_one, pick
+from palter.inference.fitting.parameters import LogLikelihood, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites, latent_sites
-from palter.inference.sampling.interpolation import interpolated
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary
 
@@ -46,13 +44,6 @@ class OwnFamily(Family):
         with isolated():
             return poutine.condition(self.model, data=sites)()
 
-    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        said = torch.empty_like(cases.said)
-        for person in cases.who.unique().tolist():
-            rows = cases.who == person
-            said[rows] = self._bind(pick(sites, person)).sample(cases.states[rows], uniforms[rows])
-        return said
-
     @memoised
     def table_size(self) -> int:
         with seeded(0), isolated():
@@ -61,40 +52,19 @@ class OwnFamily(Family):
     def _bind(self, sites: Sites) -> Likelihood:
         return self.speaker(sites)._speech(self.language)
 
-    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
-        score = self.log_likelihood(cases)
-        return interpolated(
-            lambda sites: torch.cat([score(each) @ counts for each in one_by_one(sites)])
-        )
-
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
-        lookups = {person: self._lookup(cases[rows]) for person, rows in people.items()}
+        lookups = {person: _lookup(cases[rows]) for person, rows in people.items()}
         order = torch.cat(list(people.values())).argsort()
 
         def one(sites: Sites) -> Tensor:
             parts = [look(self._bind(pick(sites, person))) for person, look in lookups.items()]
             return torch.cat(parts)[order]
 
-        return lambda sites: torch.stack(
-            [one(pick(sites, i)) for i in range(len(sites[self._names[0]]))]
-        )
+        def score(sites: Sites) -> Tensor:
+            return torch.stack([one(pick(sites, i)) for i in range(len(sites[self._names[0]]))])
 
-    def _lookup(self, cases: Cases) -> Callable[[Likelihood], Tensor]:
-        """A function that gives these cases' log likelihoods under any one speaker.
-
-        Unknown states pair an utterance with nearly all states, and then a whole table is quicker.
-        """
-        (said, which), space = distinct_rows(cases.said), self._space
-        if len(said) * space.size() > 2 * len(cases):
-            return lambda likelihood: likelihood.log_prob(cases.states, cases.said)[0]
-        place = which * space.size() + space.index(cases.states)
-
-        def look(likelihood: Likelihood) -> Tensor:
-            logs = tabulate(member_factors([Turn(likelihood, said)]), space)[0]
-            return logs.logsumexp(0).flatten()[place]
-
-        return look
+        return score
 
     def check_gradient(self, total: LogLikelihood) -> None:
         """Refuse a model that turns a parameter into a plain number, and so hides its effect."""
@@ -118,6 +88,18 @@ class OwnFamily(Family):
                         "speaker as it is: without float(), .item() or NumPy, and not into a "
                         "PyroSpeaker."
                     )
+
+
+def _lookup(cases: Cases) -> Callable[[Likelihood], Tensor]:
+    """A function that gives these cases' log likelihoods under any one speaker.
+
+    Unknown states pair an utterance with nearly all states, and then a whole table is quicker.
+    """
+    (said, which), space = distinct_rows(cases.said), cases.language.space
+    if len(said) * space.size() > 2 * len(cases):
+        return lambda likelihood: likelihood.log_prob(cases.states, cases.said)[0]
+    states, place = space.states(), space.index(cases.states)
+    return lambda likelihood: log_likelihood_in([Turn(likelihood, said)], states)[0, which, place]
 
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:

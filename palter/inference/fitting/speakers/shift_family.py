@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from palter._algebra.channel import Channel
 from palter._algebra.features import OMITTED, Feature, Features, Ordered
 from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import log_of, real
+from palter._algebra.populations import equally_likely
+from palter._algebra.tensors import log_of, real, zeros
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.immutable import memoised
-from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case
-from palter.inference.fitting.speakers.count_families import UNIFORM, TabularFamily, laid_out
-from palter.inference.fitting.speakers.family import Family
+from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case, with_axis
+from palter.inference.fitting.speakers.count_families import (
+    channel_speaker,
+)
+from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.channel_speakers import ChannelSpeaker
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary
 
@@ -30,7 +31,7 @@ MOST_VALUES = 500
 _RATES = ("lie", "omit", "to_bound")
 
 
-class ShiftFamily(TabularFamily):
+class ShiftFamily(Family):
     """A speaker who omits with probability `omit`, and otherwise shades with probability `lie`.
 
     A shaded report is the truth, plus `shift`, plus Laplace noise of the scale `spread`, rounded to
@@ -51,17 +52,17 @@ class ShiftFamily(TabularFamily):
             )
         super().__init__(features)
         self.ordered = tuple(ordered)
-        self._scales = [_Scale.of(each, each.name in self.ordered) for each in self._space]
+        self._lines = [_number_line(each, each.name in self.ordered) for each in self._space]
         #: A tenth of each feature's range. With one feature, it and the sites have no feature axis.
-        self._tenths = real([scale.tenth for scale in self._scales]).squeeze(0)
+        self._tenths = real([np.ptp(line[0].numpy()) / 10 for line in self._lines]).squeeze(0)
 
-    def prior(self) -> Sites:
+    @memoised
+    def priors(self) -> dict[str, Any]:
         axes, tenths = self._tenths.dim(), self._tenths
-        priors = dict.fromkeys(_RATES, UNIFORM) | {
+        return dict.fromkeys(_RATES, UNIFORM) | {
             "shift_in_tenths": dist.Normal(0 * tenths, 3.0).to_event(axes),
             "spread": dist.LogNormal(tenths.log(), 1.0).to_event(axes),
         }
-        return {name: pyro.sample(name, prior) for name, prior in priors.items()}
 
     def start(self) -> Sites:
         return {"lie": real(0.3), "omit": real(0.1), "spread": self._tenths}
@@ -80,105 +81,68 @@ class ShiftFamily(TabularFamily):
         return {"feature": list(self._space.names)} if several else {}
 
     def speaker(self, sites: Sites) -> Speaker:
-        entries, tables = self.entries({n: v[None, None] for n, v in sites.items()})[0, 0], {}
-        for feature, channel in zip(self._space, self.layout().tables, strict=True):
-            rows = entries[channel.probs[0, 0]].T.tolist()
-            said = (dict(zip([None, *feature.values], row, strict=True)) for row in rows)
-            tables[feature.name] = dict(zip(feature.values, said, strict=True))
-        return ChannelSpeaker(tables)
+        return channel_speaker(self.speech(with_axis(sites, 0)), None)
 
-    @memoised
-    def layout(self) -> Likelihood:
-        sizes = [size * (size + 1) for size in self._space.shape]
-        parts = zip(torch.arange(sum(sizes)).split(sizes), self._space.shape, strict=True)
-        return laid_out(self.language, [part.reshape(-1, size) for part, size in parts])
-
-    def entries(self, sites: Sites) -> Tensor:
-        tables = []
-        for position, size in enumerate(self._space.shape):
+    def speech(self, sites: Sites) -> Likelihood:
+        channels = []
+        for slot, size in enumerate(self._space.shape):
             said, true = torch.cartesian_prod(torch.arange(OMITTED, size), torch.arange(size)).T
-            own = {name: each[..., None] for name, each in self._of(position, sites).items()}
-            tables.append(self._scales[position].log_prob(true, said, **own).exp())
-        return torch.cat(tables, -1)
-
-    # A log has fewer distinct rows than its people's tables have entries, so no table is made.
-    total_log_likelihood = Family.total_log_likelihood
+            logs = self._log_prob(slot, true, said, with_axis(sites, 1))
+            probs = logs.exp().unflatten(1, (size + 1, size))
+            channels.append(Channel.of_slot(self.language, slot, probs[:, 0], probs[:, 1:]))
+        return equally_likely(channels)
 
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
-        def of_feature(position: int, sites: Sites) -> Tensor:
-            own = {n: per_case(each, cases.who) for n, each in self._of(position, sites).items()}
-            true, said = cases.states[:, position], cases.said[:, position]
-            return self._scales[position].log_prob(true, said, **own)
+        """A log has fewer distinct rows than its people's tables have entries, so none is made."""
+        columns = list(enumerate(zip(cases.states.T, cases.said.T, strict=True)))
 
-        return lambda sites: torch.stack(
-            [of_feature(i, sites) for i in self._space.everything]
-        ).sum(0)
+        def score(sites: Sites) -> Tensor:
+            own = {name: per_case(values, cases.who) for name, values in sites.items()}
+            return sum((self._log_prob(slot, *codes, own) for slot, codes in columns), zeros())
 
-    def _of(self, position: int, sites: Sites) -> Sites:
-        """One feature's parameters, each as `[draw, person]`."""
-        own = {"shift": sites["shift_in_tenths"] * self._tenths, "spread": sites["spread"]}
+        return score
+
+    def _log_prob(self, slot: int, true: Tensor, said: Tensor, sites: Sites) -> Tensor:
+        """ln P(said | true) for one feature's `[n]` codes, and `[draw, n or 1, ...]` sites."""
+        lie, omit, to_bound = (sites[name] for name in _RATES)
+        shift, spread = sites["shift_in_tenths"] * self._tenths, sites["spread"]
         if self._tenths.dim():
-            own = {name: each[..., position] for name, each in own.items()}
-        return own | {name: sites[name] for name in _RATES}
-
-
-@dataclass(frozen=True, eq=False)
-class _Scale:
-    """Where a feature's `values` lie on a line, and the stretch that is rounded to each."""
-
-    values: Tensor
-    lower: Tensor
-    upper: Tensor
-
-    @classmethod
-    def of(cls, feature: Feature, ordered: bool) -> "_Scale":
-        if len(feature.values) > MOST_VALUES:
-            raise TooLargeError(
-                f"{feature.name!r} has {len(feature.values):,} values, and the 'shift' family "
-                f"takes at most {MOST_VALUES}. Round the truths and the reports alike."
-            )
-        values = feature.numbers
-        if values is None and (ordered or isinstance(feature.values, Ordered)):
-            values = np.arange(len(feature.values), dtype=float)
-        if values is None or feature.yes_no or not np.isfinite(values).all():
-            raise InputError(
-                f"The 'shift' family needs ordered values, but {feature.name!r} has "
-                f"{listing(feature.values, 4)}. Use numbers, or make its column an ordered "
-                "pd.Categorical. For values with no order, use the 'channel' or 'noisy' family."
-            )
-        rising, rank = np.unique(values, return_inverse=True)
-        padded = np.pad(rising, 1, "reflect", reflect_type="odd")
-        edges = real((padded[1:] + padded[:-1]) / 2)
-        return cls(real(values), edges[:-1][rank], edges[1:][rank])
-
-    @property
-    def tenth(self) -> float:
-        return float(self.values.max() - self.values.min()) / 10
-
-    def log_prob(
-        self,
-        true: Tensor,
-        said: Tensor,
-        *,
-        lie: Tensor,
-        omit: Tensor,
-        to_bound: Tensor,
-        shift: Tensor,
-        spread: Tensor,
-    ) -> Tensor:
-        """ln P(said | true) for `[n]` codes. The parameters broadcast against them."""
-        centre, low, high = self.values[true] + shift, self.lower.min(), self.upper.max()
+            shift, spread = shift[..., slot], spread[..., slot]
+        values, lower, upper = self._lines[slot]
+        centre, low, high = values[true] + shift, lower.min(), upper.max()
 
         def log_mass(start: Tensor, end: Tensor) -> Tensor:
             return _laplace_log_mass((start - centre) / spread, (end - centre) / spread)
 
-        start, end, far = self.lower[said], self.upper[said], 1e9 * (high - low)
+        start, end, far = lower[said], upper[said], 1e9 * (high - low)
         redrawn = log_mass(start, end) - log_mass(low, high)
         clipped = log_mass(start - far * (start == low), end + far * (end == high))
         shaded = torch.logaddexp(log_of(to_bound) + clipped, log_of(1 - to_bound) + redrawn)
         told = log_of(lie) + shaded
         told = torch.where(said == true, torch.logaddexp(told, log_of(1 - lie)), told)
         return torch.where(said == OMITTED, log_of(omit), log_of(1 - omit) + told)
+
+
+def _number_line(feature: Feature, ordered: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Where a feature's values lie on a line, and the two ends of the stretch about each."""
+    if len(feature.values) > MOST_VALUES:
+        raise TooLargeError(
+            f"{feature.name!r} has {len(feature.values):,} values, and the 'shift' family "
+            f"takes at most {MOST_VALUES}. Round the truths and the reports alike."
+        )
+    values = feature.numbers
+    if values is None and (ordered or isinstance(feature.values, Ordered)):
+        values = np.arange(len(feature.values), dtype=float)
+    if values is None or feature.yes_no or not np.isfinite(values).all():
+        raise InputError(
+            f"The 'shift' family needs ordered values, but {feature.name!r} has "
+            f"{listing(feature.values, 4)}. Use numbers, or make its column an ordered "
+            "pd.Categorical. For values with no order, use the 'channel' or 'noisy' family."
+        )
+    rising, rank = np.unique(values, return_inverse=True)
+    padded = np.pad(rising, 1, "reflect", reflect_type="odd")
+    edges = real((padded[1:] + padded[:-1]) / 2)
+    return real(values), edges[:-1][rank], edges[1:][rank]
 
 
 def _laplace_log_mass(start: Tensor, end: Tensor) -> Tensor:

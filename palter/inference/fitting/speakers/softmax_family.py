@@ -7,30 +7,36 @@ then a matrix product for each distance, of the scores with a table of where tha
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED
 from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.menu import Menu
-from palter._algebra.softmax_channel import OnMenu
-from palter._algebra.tensors import BLOCK, ByContent, distinct_rows, real, zeros
+from palter._algebra.rows import Rows
+from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core.errors import InputError
-from palter._core.immutable import memoised, memoised_recently
+from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
 from palter._tables import coding
-from palter.inference.fitting.parameters import LogLikelihood, per_case, pick
-from palter.inference.fitting.speakers.family import Factored, Family
+from palter.inference.fitting.parameters import (
+    LogLikelihood,
+    per_case,
+    weighted_sums,
+    with_axis,
+)
+from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.priors import Prior
-from palter.models.rules import FORBIDDEN, Rules
+from palter.models.rules import Rules
+from palter.models.softmax_speaker import lie_sizes, sayable
 from palter.models.vocabulary import Claims, language_of
 
 #: About how many different states a listener's prior has, for the size of a speaker's table.
@@ -41,10 +47,11 @@ _INSTEAD = "Set a lower budget=, or truthful=True, or use fewer claims or rows."
 class SoftmaxFamily(Family):
     """A subclass supplies, besides its `prior` and `speaker`:
 
-    - `_scores`, for the whole menu, which the normaliser needs;
-    - `_logits`, for the utterances of a log, which may be had without any menu.
+    - `_terms` and `_weights`, whose products sum to the score of any utterance of a log;
+    - `_scores`, the same for the whole menu, which the normaliser needs;
+    - `_speech`, which hands a batch of parameters to the speaker's own code.
 
-    It may override `_distances`, and `_normalisers` where it has a quicker way.
+    It may override `_steps`, and `_normalisers` where it has a quicker way.
     """
 
     takes_gaps = True
@@ -58,8 +65,21 @@ class SoftmaxFamily(Family):
         """The score of each utterance of the menu, as `[..., u]`, for sites with those axes."""
 
     @abstractmethod
-    def _logits(self, cases: Cases) -> LogLikelihood:
-        """The `[draw, case]` logit of each case's utterance, whether it is allowed or not."""
+    def _terms(self, said: Tensor) -> Tensor:
+        """What the weights multiply in the score of each utterance, as `[n, term]`."""
+
+    @abstractmethod
+    def _weights(self, sites: Sites) -> Tensor:
+        """The `[..., term]` weights, for sites with those axes."""
+
+    @abstractmethod
+    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
+        """`speech`, with some options for `OnMenu`."""
+
+    @property
+    def _steps(self) -> Mapping[int, Tensor]:
+        """How far apart the values of some slots are, as for `lie_sizes`."""
+        return {}
 
     @property
     def _rules(self) -> Rules:
@@ -84,14 +104,13 @@ class SoftmaxFamily(Family):
         rules, filled = self._rules, cases.said != OMITTED
         unknown = self.language.unknown(cases.said, cases.states)
         false = self.language.lies(cases.states, cases.said)
+        crowded = ~rules.spread(self._spoken, filled)
+        gap = unknown.any(1) & ~cases.latent
         faults = {
             f"has more statements than budget={self.budget} allows": ~rules.fits(filled.sum(1)),
-            f"says more of one feature than per_feature={self.per_feature} allows": ~rules.spread(
-                self._spoken, filled
-            ),
+            f"says more of one feature than per_feature={self.per_feature} allows": crowded,
             "makes a false statement, which truthful=True forbids": false.any(1) & self.truthful,
-            "speaks of an empty cell. Fill it in, or leave out the statement": unknown.any(1)
-            & ~cases.latent,
+            "speaks of an empty cell. Fill it in, or leave out the statement": gap,
         }
         for fault, rows in faults.items():
             if rows.any():
@@ -110,34 +129,68 @@ class SoftmaxFamily(Family):
             )
 
     def _penalty(self, sites: Sites) -> Tensor:
-        """`lie_penalty`, with the sites' leading axes. A truthful speaker has none."""
-        return zeros(1, 1) if self.truthful else sites["lie_penalty"]
+        """`lie_penalty`, with the sites' leading axes. A truthful speaker's is 0."""
+        if self.truthful:
+            return zeros(*self._weights(sites).shape[:-1])
+        return sites["lie_penalty"]
 
-    @memoised_recently
-    def _distances(self, states: ByContent) -> Callable[..., Tensor]:
-        """How far some places of the menu are from the truth, `[u, n]`, or `FORBIDDEN` or more."""
-        return self._rules.lies_on(self._menu, self.language, states.tensor)
+    def _distances(self, states: Tensor) -> Tensor:
+        """How far each `[n, statement]` is from the truth, or infinity if it may not be made."""
+        allowed = sayable(self.language, self.truthful, states)
+        return lie_sizes(self.language, self._steps, states).where(allowed, math.inf)
+
+    def _statistics(self, cases: Cases) -> tuple[Tensor, Tensor]:
+        """The `[case, term + 1]` terms and distance of each case, and whether it is allowed."""
+        filled = cases.said != OMITTED
+        firsts = torch.searchsorted(self.language.statements[0], torch.arange(filled.shape[1]))
+        each = self._distances(cases.states).gather(1, firsts + cases.said.clamp(min=0))
+        distances = each.where(filled, 0.0).sum(1, keepdim=True)
+        allowed = self._rules.fits(filled.sum(1)) & self._rules.spread(self._spoken, filled)
+        allowed &= distances[:, 0].isfinite()
+        return torch.cat([self._terms(cases.said), distances.nan_to_num(posinf=0)], 1), allowed
+
+    def _logits(self, sites: Sites, who: Tensor, statistics: Tensor) -> Tensor:
+        weights = torch.cat([self._weights(sites), -self._penalty(sites)[..., None]], -1)
+        return weighted_sums(weights, who, statistics)
 
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
-        logits, (normalisers, which) = self._logits(cases), self._normalised(cases)
-        allowed = self._within_limits(cases.said)
-        allowed &= ~(self.language.lies(cases.states, cases.said).any(1) & self.truthful)
-        ruled_out = real(allowed).log()
-        return lambda sites: logits(sites) - normalisers(sites).index_select(1, which) + ruled_out
+        statistics, allowed = self._statistics(cases)
+        (normalisers, which), ruled_out = self._normalised(cases), real(allowed).log()
 
-    def factored(self, said: Tensor, states: Tensor) -> Factored | None:
-        """An utterance's own score cancels, which leaves its distance and the normaliser."""
-        if not self._within_limits(said).all():
-            return None
-        normalisers = self._normalisers(torch.zeros(len(states), dtype=torch.long), states)
-        distances, tables = _levels(self._distances(ByContent(states))(self._menu.find(said)))
-        return Factored(
-            tables, lambda sites: (-normalisers(sites), (-self._penalty(sites) * distances).exp())
-        )
+        def score(sites: Sites) -> Tensor:
+            logits = self._logits(sites, cases.who, statistics)
+            return logits - normalisers(sites).index_select(1, which) + ruled_out
 
-    def _within_limits(self, said: Tensor) -> Tensor:
-        filled = said != OMITTED
-        return self._rules.fits(filled.sum(1)) & self._rules.spread(self._spoken, filled)
+        return score
+
+    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
+        """With known states, it needs only each person's sum of each term, and count of states."""
+        if cases.latent.any():
+            return super().total_log_likelihood(cases, counts)
+        people, each = torch.arange(int(cases.who.max()) + 1), self._statistics(cases)[0]
+        sums = zeros(len(people), each.shape[1]).index_add_(0, cases.who, each * counts[:, None])
+        normalisers, which = self._normalised(cases)
+        visits = which.bincount(counts)
+        return lambda sites: self._logits(sites, people, sums).sum(1) - normalisers(sites) @ visits
+
+    def expectations(self, cases: Cases, prior: Rows, values: Tensor) -> Callable[[Sites], Tensor]:
+        """A listener's `[draw, utterance, row]` expectations of `[row, state]` values.
+
+        The `cases` pair each utterance with each of the prior's states. An utterance's own score
+        cancels from a belief, which leaves only its distance and each state's normaliser.
+        """
+        statistics, allowed = self._statistics(cases)
+        distances = statistics[:, -1].unique()
+        tables = real((statistics[:, -1] == distances[:, None]) & allowed)
+        tables = tables.unflatten(1, (-1, len(prior)))
+        normalisers = self._normalisers(torch.zeros(len(prior), dtype=torch.long), prior.states)
+
+        def expect(sites: Sites) -> Tensor:
+            sites = with_axis(sites, 1)
+            shares = (-self._penalty(sites) * distances).exp()
+            return prior.reweight(-normalisers(sites)).means_after(tables, shares, values)
+
+        return expect
 
     def _normalised(self, cases: Cases) -> tuple[LogLikelihood, Tensor]:
         """The normalisers of the distinct pairs of a person and a state, and each case's pair."""
@@ -146,7 +199,12 @@ class SoftmaxFamily(Family):
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         """ln Σ exp(logit) over the allowed utterances, `[draw, n]`, for each person and state."""
-        distances, tables = self._by_distance(ByContent(states))
+        what = f"Weighing {count(len(self._menu))} utterances in {count(len(states))} states"
+        require_memory(len(self._menu) * len(states), what, _INSTEAD)
+        found = self._menu.total(self._distances(states).T.float()).T.contiguous()
+        distances = real(torch.arange(int(found.nan_to_num(posinf=0).max()) + 1))
+        require_memory(len(distances) * found.numel(), what, _INSTEAD)
+        tables = real(found == distances.float()[:, None, None])  # [distance, state, utterance]
 
         def normalisers(sites: Sites) -> Tensor:
             scores, penalty = self._scores(sites), self._penalty(sites)
@@ -161,40 +219,9 @@ class SoftmaxFamily(Family):
 
         return normalisers
 
-    def _by_distance(self, states: ByContent) -> tuple[Tensor, Tensor]:
-        """The distances that occur, and ones where each holds, as `[distance, state, u]`."""
-        menu, n = self._menu, len(states.tensor)
-        what = f"Weighing {count(len(menu))} utterances in {count(n)} different states"
-        require_memory(len(menu) * n, what, _INSTEAD)
-        lies, places = self._distances(states), torch.arange(len(menu))
-        blocks = torch.arange(n).split(max(1, BLOCK // len(menu)))
-        return _levels(torch.cat([lies(places, rows).T.clamp(max=FORBIDDEN) for rows in blocks]))
-
-    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        said = torch.empty_like(cases.said)
-        for person in cases.who.unique().tolist():
-            rows, own = cases.who == person, {k: v[None] for k, v in pick(sites, person).items()}
-            said[rows] = self._speech(own).sample(cases.states[rows], uniforms[rows])
-        return said
-
-    def together(self, sites: Sites) -> Likelihood | None:
-        return self._speech(sites)
-
-    def _speech(self, sites: Sites) -> Likelihood:
-        """One likelihood with an equally likely member for each of the `[draw, ...]` parameters."""
-        sites, language = {name: each[:, None] for name, each in sites.items()}, self.language
-        scores, draws = self._scores(sites)[:, 0], len(next(iter(sites.values())))
-        utilities = functools.partial(self._utilities, scores, self._penalty(sites))
-        totals = functools.partial(self._log_totals, sites)
-        channel = OnMenu(
-            language, self._menu, language.kinds, utilities, 1.0, speakers=draws, log_totals=totals
-        )
-        return Likelihood((channel,), Factor((), zeros(draws, 1) - math.log(draws)))
-
-    def _utilities(self, scores: Tensor, penalty: Tensor, places: Tensor, states: Tensor) -> Tensor:
-        distances = self._distances(ByContent(states))(places)
-        found = scores[:, places, None] - penalty[..., None] * real(distances)
-        return found.masked_fill_(distances >= FORBIDDEN, -math.inf)
+    def speech(self, sites: Sites) -> Likelihood:
+        totals = functools.partial(self._log_totals, with_axis(sites, 1))
+        return self._speech(sites, log_totals=totals)
 
     def _log_totals(self, sites: Sites, states: Tensor) -> Tensor:
         blocks = states.split(max(1, 8 * BLOCK // len(self._menu)))
@@ -204,11 +231,3 @@ class SoftmaxFamily(Family):
     def table_size(self) -> int:
         states = min(self._space.size(), _USUAL_STATES)
         return states * self._rules.count_utterances(self._spoken)
-
-
-def _levels(distances: Tensor) -> tuple[Tensor, Tensor]:
-    """The allowed distances that occur in a table, and for each a table of ones where it holds."""
-    levels = distances[distances < FORBIDDEN].bincount().nonzero()[:, 0]
-    what = f"Weighing {count(distances.numel())} pairs of an utterance and a state"
-    require_memory(len(levels) * distances.numel(), what, _INSTEAD)
-    return real(levels), real(distances == levels[:, None, None])

@@ -1,23 +1,20 @@
 """The results of `fit_speaker`."""
 
-import math
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from torch import Tensor
 
 from palter._algebra.language import Utterance
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import real
 from palter._core import arviz_adapter
 from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import memoised
 from palter.inference.fitting.by_condition import Fits
-from palter.inference.fitting.fit import Fit, Run, in_blocks
+from palter.inference.fitting.fit import Fit, Run, in_blocks, log_predictive
 from palter.inference.fitting.parameters import Variable, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.pooling import (
@@ -27,7 +24,7 @@ from palter.inference.fitting.speakers.pooling import (
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
-from palter.models.population import Batch, SpeakerPopulation
+from palter.models.population import SpeakerPopulation
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 
@@ -62,6 +59,8 @@ class SpeakerFit(Fit):
         >>> fit.draws(20)
         Draws(20 × ChannelSpeaker)
     """
+
+    _observed = "said"
 
     def __init__(
         self,
@@ -111,11 +110,10 @@ class SpeakerFit(Fit):
                 is not given, or was not in the log, counts as from a new person.
         """
         tables = Tables.of(states, utterances, speaker_id=speaker_id)
-        logs = self._predict(self._held_out(tables))
-        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
+        return self._score(tables, np.arange(len(tables.states))).set_axis(tables.states.index)
 
-    def _held_out(self, tables: Tables) -> Cases:
-        """New rows as cases, in which anyone who was not in the log is the new person."""
+    def _score(self, tables: Tables, rows: np.ndarray) -> pd.Series:
+        """The log likelihood of some new rows. Anyone who was not in the log is a new person."""
         known = {name: person for person, name in enumerate(self.speaker_ids)}
         who = torch.full((len(tables.states),), len(known))
         if "speaker_id" in tables.labels:
@@ -123,17 +121,9 @@ class SpeakerFit(Fit):
                 warn_unused("speaker_id", "this fit was made without one, and has one speaker")
             places, names = tables.groups("speaker_id")
             who = torch.tensor([known.get(name, len(known)) for name in names])[places]
-        return self.family.cases(tables, self.prior, who)
-
-    def _predict(self, cases: Cases) -> Tensor:
-        """The log of each case's likelihood, averaged over the posterior draws."""
-        cases, place = cases.distinct()
-        total = zeros(len(cases)) - math.inf
-        for logs in in_blocks(
-            self.family.log_likelihood(cases), self._people, np.arange(self.run.total)
-        ):
-            total = total.logaddexp(logs.logsumexp(0))
-        return total[place] - math.log(self.run.total)
+        cases, place = self.family.cases(tables, self.prior, who)[rows].distinct()
+        logs = log_predictive(self.family.log_likelihood(cases), self._people)
+        return pd.Series(logs[place].numpy(), name="log_likelihood")
 
     def _person(self, speaker_id: Hashable) -> int:
         if not self.speaker_ids:
@@ -150,10 +140,9 @@ class SpeakerFit(Fit):
         n = min(max(_ROOM // self.family.table_size(), _FEWEST), _MOST, self.run.total)
         family, n = self.family, n // 10 * 10
         sites = pick(self._people, self.run.spaced(n), person)
-        if (likelihood := family.together(sites)) is None:
+        if (likelihood := family.speech(sites)) is None:
             return SpeakerPopulation._of_particles(self._speakers(n, person))
-        batch = Batch(likelihood, lambda draw: family.speaker(pick(sites, draw)))
-        return SpeakerPopulation._of_batch(batch)
+        return SpeakerPopulation._of_batch(likelihood, lambda i: family.speaker(pick(sites, i)))
 
     @property
     @memoised
@@ -179,22 +168,41 @@ class SpeakerFit(Fit):
         score = self.family.log_likelihood(self._cases[needed.astype(np.int64)])
         return torch.cat(list(in_blocks(score, self._people, draws))).numpy()[:, place]
 
+    def _cases_of(self, rows: np.ndarray) -> Cases:
+        return self._cases[self.place[rows].astype(np.int64)]
+
     def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What each draw would have said in these rows, whichever other rows are asked for."""
-        cases = self._cases[self.place[rows].astype(np.int64)]
+        cases = self._cases_of(rows)
         said = np.empty((len(draws), *cases.said.shape), np.int16)
         for i, number in enumerate(draws.tolist()):
             random = np.random.default_rng([self.run.attrs["seed"], number])
             uniforms = real(random.random((rows.max() + 1, 2 + said.shape[2]))[rows])
-            whole = replace(cases, states=cases.imagined(uniforms[:, 0]))
-            said[i] = self.family.sample(pick(self._people, number), whole, uniforms[:, 1:]).numpy()
+            said[i] = self.family.simulate(pick(self._people, number), cases, uniforms).said.numpy()
         return said
 
-    def _groups(self) -> dict[str, xr.Dataset]:
-        said = self._cases.said.numpy().astype(np.int16)[self.place]
-        return super()._groups() | _data_groups(
-            self, self._log_likelihoods, self._replicates, said, self.rows
-        )
+    def _said(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What was said in these rows, as if by a single draw."""
+        return self._cases.said.numpy().astype(np.int16)[None, self.place[rows]]
+
+    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
+        return {
+            "log_likelihood": self._log_likelihoods,
+            "posterior_predictive": self._replicates,
+            "observed_data": self._said,
+        }
+
+    def _row_groups(
+        self, functions: Mapping[str, arviz_adapter.Pointwise], rows: np.ndarray
+    ) -> dict[str, xr.Dataset]:
+        """The variable `said` holds the position of each stated value, and −1 for an omission."""
+        dims = {"row": rows, "about": list(self.family.language.slots.names)}
+        said = functions["observed_data"](np.arange(1), np.arange(len(rows)))[0]
+        replicates = self.run.pointwise(functions["posterior_predictive"], dims, np.int16)
+        return super()._row_groups({"log_likelihood": functions["log_likelihood"]}, rows) | {
+            "posterior_predictive": xr.Dataset({"said": replicates}),
+            "observed_data": xr.Dataset({"said": xr.DataArray(said, dims, list(dims))}),
+        }
 
     def _title(self) -> str:
         people = f" by {len(self.speaker_ids):,} speakers" * bool(self.speaker_ids)
@@ -238,36 +246,4 @@ class SpeakerFits(Fits[SpeakerFit]):
             speaker_id: Who spoke, as for `SpeakerFit.log_likelihood`.
         """
         tables = Tables.of(states, utterances, by=by, speaker_id=speaker_id)
-        (places, names), logs = tables.groups("by"), zeros(len(tables.states))
-        for place, name in enumerate(names):
-            fit, rows = self[name], places == place
-            logs[rows] = fit._predict(fit._held_out(tables)[rows])
-        return pd.Series(logs.numpy(), tables.states.index, name="log_likelihood")
-
-    def _data_groups(self) -> dict[str, xr.Dataset]:
-        fits = list(self.values())
-        said = np.concatenate([fit._cases.said.numpy()[fit.place] for fit in fits]).astype(np.int16)
-        said = said[np.argsort(self.condition, kind="stable").argsort()]
-        pointwise = self._joined("_log_likelihoods"), self._joined("_replicates")
-        return _data_groups(fits[0], *pointwise, said, self.rows)
-
-
-def _data_groups(
-    fit: SpeakerFit,
-    log_likelihoods: arviz_adapter.Pointwise,
-    replicates: arviz_adapter.Pointwise,
-    said: np.ndarray,
-    rows: np.ndarray | None,
-) -> dict[str, xr.Dataset]:
-    """ArviZ's groups for each row: its log likelihood, its replicates, and what was observed.
-
-    Their variable `said` holds the position of each stated value, and −1 for an omission.
-    """
-    by_row = {"row": np.arange(len(said)) if rows is None else rows}
-    by_slot = by_row | {"about": list(fit.family.language.slots.names)}
-    arrays = {
-        "log_likelihood": fit.run.pointwise(log_likelihoods, by_row),
-        "posterior_predictive": fit.run.pointwise(replicates, by_slot, np.int16),
-        "observed_data": xr.DataArray(said, by_slot, list(by_slot)),
-    }
-    return {group: xr.Dataset({"said": array}) for group, array in arrays.items()}
+        return self._by_condition(tables, lambda fit, rows: fit._score(tables, rows))
