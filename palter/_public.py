@@ -3,7 +3,7 @@
 Every name that is imported here is public. The `as` tells type checkers so.
 """
 
-from palter import datasets as datasets
+from palter import datasets as datasets, functional as functional
 from palter._algebra.gibbs import MCMC as MCMC
 from palter._core.errors import (
     FileError as FileError,

@@ -98,19 +98,18 @@ class Elimination:
     def marginals(self, conditionals: list[Tensor]) -> Tensor:
         """The `[feature, value, batch]` marginals, from `forward`'s conditionals.
 
-        They are 0 where nothing is possible. The conditionals are overwritten.
+        They are 0 where nothing is possible. The list of conditionals is used up.
         """
         first = conditionals[0]
         found = first.new_zeros(len(self.steps), max(self.space.shape), first.shape[-1])
-        for step, table in zip(self.steps[::-1], conditionals[::-1], strict=True):
-            table.exp_().nan_to_num_()
+        for number, step in reversed(list(enumerate(self.steps))):
+            table = conditionals[number].exp().nan_to_num()
             if step.parent is not None:
                 above = conditionals[step.parent]
-                table.mul_(above.sum(step.spare) if step.spare else above)
-            torch.sum(
-                table.reshape(len(table), -1, table.shape[-1]),
-                1,
-                out=found[step.feature, : len(table)],
+                table = table * (above.sum(step.spare) if step.spare else above)
+            conditionals[number] = table
+            found[step.feature, : len(table)] = table.reshape(len(table), -1, first.shape[-1]).sum(
+                1
             )
         return found
 

@@ -241,7 +241,10 @@ class Channel(PicklesItsFields):
     def support(self) -> Tensor:
         """Whether any member ever takes an option, as `[option, combination]`."""
         possible = self.probs > 0 if self.logs is None else self.logs > -math.inf
-        return possible.flatten(0, 1).any(0)
+        # A probability of 0 has a gradient too.
+        return possible.flatten(0, 1).any(0) | (
+            self.probs.requires_grad and torch.is_grad_enabled()
+        )
 
     @cached_property
     def cdf(self) -> Tensor:

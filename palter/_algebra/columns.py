@@ -83,17 +83,17 @@ class Column:
             totals.index_add_(0, self.parts[:, 0], weights)
         else:
             shares = self.logs[..., None] if evidence is None else self._terms(evidence)
-            pairs = zip(self.parts.T, _normalised(shares, 1).exp_().unbind(1), strict=True)
+            pairs = zip(self.parts.T, _normalised(shares, 1).exp().unbind(1), strict=True)
             for parts, share in pairs:
                 totals.index_add_(0, parts, weights * share)
         own, shared = totals[: self.size], totals[self.size :]
         if evidence is None:
-            return own.addmm_(self._probs.T, shared)
+            return own.addmm(self._probs.T, shared)
         if (scaled := self._scaled(evidence)) is not None:
             fits = (self._probs @ scaled[0]).clamp_(min=math.exp(LOG_TINY))
-            return own.add_(scaled[0] * (self._probs.T @ (shared / fits)))
+            return own.add(scaled[0] * (self._probs.T @ (shared / fits)))
         spreads = _normalised(self.spreads[..., None] + evidence, 1).exp_()
-        return own.add_((spreads * shared[:, None]).sum(0))
+        return own.add((spreads * shared[:, None]).sum(0))
 
     def given(self, evidence: Tensor) -> "Column":
         """Each member conditioned on `[value]` log weights."""

@@ -1,6 +1,5 @@
 """Functions of the state, written as sums of tables over a few features each."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace, Scope, few_states, strides_of
+from palter._algebra.features import OMITTED, FeatureSpace, Scope
 from palter._algebra.tensors import zeros
 from palter._core.errors import InputError
 
@@ -55,12 +54,6 @@ class Factor:
 def tabulate(factors: Iterable[Factor], space: FeatureSpace, scope: Scope | None = None) -> Tensor:
     """The sum of factors as one table `[*batch, combination]`; by default over all states."""
     scope = space.everything if scope is None else scope
-    factors = list(factors)
-    if len(scope) == len(space) and space.few and all(f.table.dim() == 1 for f in factors):
-        places = (_places(space.shape, factor.scope) for factor in factors)
-        return sum(
-            (f.table[at] for f, at in zip(factors, places, strict=True)), zeros(space.size())
-        )
     # Growing from the last feature keeps the innermost loop long and contiguous.
     factors = sorted(factors, key=lambda f: -min(f.scope, default=len(space)))
     total = zeros(*[1] * len(scope)).to(factors[0].table.device if factors else "cpu")
@@ -68,12 +61,6 @@ def tabulate(factors: Iterable[Factor], space: FeatureSpace, scope: Scope | None
         total = total + factor.spread(space, scope)
     batch = total.shape[: total.dim() - len(scope)]
     return total.expand(*batch, *(space.shape[i] for i in scope)).reshape(*batch, -1)
-
-
-@functools.lru_cache(maxsize=256)
-def _places(shape: tuple[int, ...], scope: Scope) -> Tensor:
-    """Each of a few states' place in a table over `scope`. A lookup beats broadcasting."""
-    return (few_states(shape)[:, list(scope)] * strides_of([shape[i] for i in scope])).sum(-1)
 
 
 def marginalise(probs: Tensor, space: FeatureSpace, scope: Scope) -> Tensor:

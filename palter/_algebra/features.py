@@ -4,7 +4,6 @@ Inside palter a state is an integer tensor `[..., feature]` of positions among e
 values. In a flat table the first feature varies slowest.
 """
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -271,11 +270,6 @@ class FeatureSpace(PicklesItsFields):
         return tuple(range(len(self)))
 
     @cached_property
-    def few(self) -> bool:
-        """Whether there are so few states that calls cost more than arithmetic."""
-        return len(self) <= 8 and self.size() <= 256
-
-    @cached_property
     def listable(self) -> bool:
         """Whether a user's function is worth calling on every state, however few can occur."""
         return not self.has_numbers and len(self) <= 20 and self.size() <= 2**20
@@ -436,12 +430,6 @@ def strides_of(shape: Sequence[int]) -> Tensor:
 def unravel(index: Tensor, shape: Sequence[int]) -> Tensor:
     """Turn `[...]` places in a flat table into `[..., axis]` positions."""
     return index[..., None] // strides_of(shape) % torch.tensor(shape, dtype=torch.long)
-
-
-@functools.lru_cache(maxsize=16)
-def few_states(shape: tuple[int, ...]) -> Tensor:
-    """Every state of a space that has `few`, as `[state, feature]`. It must not be written to."""
-    return unravel(torch.arange(math.prod(shape)), shape)
 
 
 @dataclass(frozen=True)

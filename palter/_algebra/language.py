@@ -7,7 +7,6 @@ sentences. Everything above this module treats them alike.
 
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,13 +16,13 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from palter._algebra.claims.claim import (
     SAID_TRULY,
     TRUE,
     UNKNOWN,
     Claim,
-    ComputedClaim,
     FeatureClaim,
 )
 from palter._algebra.claims.parser import is_claim, parse_claim
@@ -41,6 +40,7 @@ from palter._core.values import YES_NO
 #: An utterance as users write it: statements of features, claims, a sentence, or `{}` for silence.
 Utterance = Mapping[str, Any] | Sequence[str] | str | None
 
+_FILLING_OF_TRUTH = torch.tensor([0, 1, OMITTED])
 _FORMS = "{'large': True}, or a list of claims"
 
 
@@ -89,6 +89,13 @@ class Slot(PicklesItsFields):
         if not self.claims:
             return self.truth.scope
         return tuple(sorted({i for claim in self.claims for i in claim.scope}))
+
+    def true_filling(self, states: Tensor) -> Tensor:
+        """What truly fills the slot of a claim or a statement in each state, or else `OMITTED`."""
+        if self.claim:
+            return _FILLING_OF_TRUTH[self.claim.index(states)]
+        true, filling = self.truth.table.max(0)
+        return pad(filling.where(true, OMITTED), (0, 1), value=OMITTED)[states[:, self.scope[0]]]
 
     def unknown(self, states: Tensor) -> Tensor:
         """Where each filling is neither true nor false, as `[filling or 1, n]`."""
@@ -298,36 +305,8 @@ class Language(PicklesItsFields):
 
     @memoised_recently
     def _true_fillings(self, states: ByContent) -> Tensor:
-        """The same as `[slot, n]`. All that is said of one feature is looked up together."""
-        codes, found = (
-            states.tensor.numpy(),
-            np.empty((len(self.given), len(states.tensor)), np.int32),
-        )
-        for position, (slots, table) in self._lookups.items():
-            found[slots] = table.take(codes[:, position], 1)
-        for slot, each in enumerate(self.given):
-            if isinstance(each.claim, ComputedClaim):
-                truth = each.claim.index(states.tensor).numpy()
-                found[slot] = np.where(truth == UNKNOWN, OMITTED, truth)
-        return torch.from_numpy(found)
-
-    @cached_property
-    def _lookups(self) -> dict[int, tuple[list[int], np.ndarray]]:
-        """For each feature, the slots about it alone and their true fillings, `[slot, value]`.
-
-        The last value, which `OMITTED` picks, is that of an empty cell.
-        """
-        about = defaultdict[int, list[int]](list)
-        for slot, each in enumerate(self.given):
-            if not isinstance(each.claim, ComputedClaim):
-                about[each.scope[0]].append(slot)
-
-        def table(slots: list[int]) -> np.ndarray:
-            truths = (self.given[slot].truth.table.numpy() for slot in slots)
-            rows = [np.where(each.any(0), each.argmax(0), OMITTED) for each in truths]
-            return np.pad(np.array(rows, np.int32), ((0, 0), (0, 1)), constant_values=OMITTED)
-
-        return {position: (slots, table(slots)) for position, slots in about.items()}
+        """The same as `[slot, n]`."""
+        return torch.stack([slot.true_filling(states.tensor) for slot in self.given]).int()
 
     @cached_property
     def statements(self) -> tuple[Tensor, Tensor]:
@@ -345,18 +324,14 @@ class Language(PicklesItsFields):
         """Whether each of the `statements` is true, and whether that is known: `[statement, n]`."""
         if self.sentences:
             return self.true(0, states), ~self.each[0].unknown(states)
-        slots, codes = (each.numpy() for each in self.statements)
-        seen = (
-            self._true_fillings(ByContent(states)).numpy() if self.of_claims else states.numpy().T
-        )
-        known = np.repeat(seen != OMITTED, self.slots.shape, 0)
+        (slots, codes), seen = self.statements, self.as_seen(states).T
+        return seen[slots] == codes[:, None], ~self._unknown_slots(states).T[slots]
+
+    def _unknown_slots(self, states: Tensor) -> Tensor:
+        """Which slots say something of unknown truth in each state, as `[n, slot]`."""
         if self.overheard:  # where a true value may be none of those that were stated
-            known = torch.cat(
-                [~s.unknown(states).expand(len(s.fillings.values), -1) for s in self.given]
-            ).numpy()
-        return torch.from_numpy(seen[slots] == codes[:, None].astype(seen.dtype)), torch.from_numpy(
-            known
-        )
+            return torch.cat([slot.unknown(states) for slot in self.given]).T
+        return self.as_seen(states) == OMITTED
 
     def true(self, slot: int, states: Tensor) -> Tensor:
         """Whether each filling of a slot is true of `[n, feature]` states, as `[filling, n]`."""
@@ -379,10 +354,8 @@ class Language(PicklesItsFields):
         """Which slots of `[n, slot]` utterances say something of unknown truth in their state."""
         if self.sentences:
             unknown = self.each[0].unknown(states).T.gather(1, said.clamp(min=0))
-        elif self.overheard:  # where a true value may be none of those that were stated
-            unknown = torch.cat([slot.unknown(states) for slot in self.given]).T
         else:
-            unknown = self.as_seen(states) == OMITTED
+            unknown = self._unknown_slots(states)
         return unknown & (said != OMITTED)
 
     def anything_unknown(self, states: Tensor) -> Tensor:

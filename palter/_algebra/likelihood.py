@@ -44,8 +44,6 @@ from palter._algebra.tensors import (
 )
 from palter._core.immutable import PicklesItsFields, memoised_recently
 
-#: Below this many rows, calls cost more than arithmetic, so all features are drawn in one.
-_FEW_ROWS = 8192
 #: A product of a few weights that are each above this cannot underflow.
 _LEAST = 1e-15
 
@@ -298,36 +296,14 @@ class Likelihood(PicklesItsFields):
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
         return [channel.factor(channel.log_given(said)) for channel in self.tables]
 
-    @cached_property
-    def _stacked(self) -> Tensor:
-        """A per-feature speaker's channels as `[cell, member, feature, option, value]`."""
-        most = max(self.language.space.shape)
-        tables = [
-            c.probs
-            if len(c.options) > c.probs.shape[-1]
-            else c.given(
-                torch.arange(OMITTED, c.probs.shape[-1])[:, None].expand(-1, len(self.channels))
-            )
-            for c in self.tables
-        ]
-        return torch.stack(padded(tables, most + 1, most), 2)
-
     def evidence(self, said: Tensor) -> Tensor:
         """ln P(what is said of a feature | its value), as `[feature, value, cell, member, n]`."""
-        if not self.per_feature:
-            space = self.language.space
-            total = zeros(len(space), max(space.shape), self.cells, self.members, len(said))
-            for channel in self.tables:
-                logs = channel.lifted.log_given(said).movedim(-1, 0)
-                total[channel.scope[0], : len(logs)] += logs
-            return total
-        logs = self._stacked.log().permute(2, 4, 0, 1, 3)
-        options = (said.T - OMITTED).contiguous()[:, None, None, None]
-        return logs.gather(4, options.expand(*logs.shape[:4], -1))
-
-    @cached_property
-    def _stacked_cdf(self) -> Tensor:
-        return cumulative(self._stacked[0].transpose(2, 3)).flatten(0, 2).contiguous()
+        space = self.language.space
+        total = zeros(len(space), max(space.shape), self.cells, self.members, len(said))
+        for channel in self.tables:
+            logs = channel.lifted.log_given(said).movedim(-1, 0)
+            total[channel.scope[0], : len(logs)] += logs
+        return total
 
     def member_log_prob(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
@@ -355,10 +331,6 @@ class Likelihood(PicklesItsFields):
 
     def member_sample(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
         """Draw `[n, slot]` utterances from given members, with `[n, slot]` uniforms."""
-        if self._for(states).per_feature and len(states) < _FEW_ROWS:
-            width, values = len(self.channels), self._stacked.shape[-1]
-            rows = (member[:, None] * width + torch.arange(width)) * values + states
-            return draw(self._stacked_cdf, rows, uniforms) + OMITTED
         said = torch.empty(uniforms.shape, dtype=torch.long)
         for channel in self._for(states).channels:
             said[:, list(channel.slots)] = channel.draw(

@@ -40,13 +40,17 @@ class Partition(PicklesItsFields):
 
     @classmethod
     def by(cls, space: FeatureSpace, factors: Iterable[Factor]) -> "Partition":
-        """Tells apart just enough for each factor to be the same throughout a kind."""
+        """Tells apart just enough for each factor and its gradient to be constant in a kind."""
         rows, others = defaultdict[int, list[Tensor]](list), []
         for factor in factors:
-            if (own := getattr(factor, "kinds", None)) or len(factor.scope) != 1:
+            if (
+                (own := getattr(factor, "kinds", None))
+                or len(factor.scope) != 1
+                or factor.table.requires_grad
+            ):
                 others.append(own or cls.whole(space, factor.scope))
             else:
-                rows[factor.scope[0]].append(torch.atleast_2d(factor.table.detach()).flatten(0, -2))
+                rows[factor.scope[0]].append(torch.atleast_2d(factor.table).flatten(0, -2))
         return cls.of_all(
             space, [cls(space, {i: _alike(torch.cat(t)) for i, t in rows.items()}), *others]
         )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from palter._algebra.factors import Factor, all_marginals, tabulate
-from palter._algebra.features import OMITTED, WIDE, FeatureSpace, Scope, few_states, has_gaps
+from palter._algebra.features import OMITTED, FeatureSpace, Scope
 from palter._algebra.formula import Formula
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, padded, real, zeros
@@ -81,9 +81,6 @@ class Statistic(ABC):
 
     def paid(self, weights: Tensor, which: Tensor, states: Tensor) -> Tensor:
         """The rows at each state, summed with column `which` of `[cell, row, ·]` weights."""
-        first = int(which[0]) if len(which) else 0
-        if which.equal(torch.arange(first, first + len(which))):  # as when no utterance repeats
-            return (weights[..., first : first + len(which)] * self.at(states)).sum(1)
         return weights.index_select(2, which).mul_(self.at(states)).sum(1)
 
     def mean(self, probs: Tensor) -> Tensor:
@@ -221,16 +218,11 @@ class Additive(Local):
 
     @cached_property
     def table(self) -> Tensor:  # type: ignore[override]
-        if self.space.few:
-            codes = few_states(self.space.shape).T[self.features]
-            return self._by_row(self.values.gather(1, codes))
         self.space.require_table(self.rows)
-        terms = []
-        for position in self.features.unique().tolist():
-            own = (
-                self.values[:, : self.space.shape[position]] * (self.features == position)[:, None]
-            )
-            terms.append(Factor((position,), self._by_row(own)))
+        terms = (
+            Factor((i,), zeros(self.rows, values.shape[1]).index_add_(0, rows, values))
+            for i, (rows, values) in self.by_feature.items()
+        )
         return tabulate(terms, self.space)
 
     @cached_property
@@ -254,13 +246,8 @@ class Additive(Local):
 
     def at(self, states: Tensor) -> Tensor:
         """A term about an empty cell adds nothing."""
-        gaps = has_gaps(states)
-        if self._small and not gaps:
-            return self.table.index_select(1, self.space.index(states))
         codes = states.T.index_select(0, self.features)
-        if gaps:
-            return self._by_row(self.values.gather(1, codes.clamp(min=0)) * (codes != OMITTED))
-        return self._by_row(self.values.gather(1, codes))
+        return self._by_row(self.values.gather(1, codes.clamp(min=0)) * (codes != OMITTED))
 
     def mean(self, probs: Tensor) -> Tensor:
         return Statistic.mean(self, probs) if self._small else super().mean(probs)
@@ -269,17 +256,6 @@ class Additive(Local):
         parts = [torch.tensordot(v, marginal(i), 1) for i, (_, v) in self.by_feature.items()]
         rows = torch.cat([rows for rows, _ in self.by_feature.values()])
         return zeros(self.rows, *parts[0].shape[1:]).index_add_(0, rows, torch.cat(parts))
-
-    def of_marginals(self, marginals: Tensor) -> Tensor:
-        if self.values.shape[1] > WIDE:
-            return super().of_marginals(marginals)
-        flat = marginals.reshape(*marginals.shape[:2], -1)
-        total = zeros()
-        for value in self.values.any(0).nonzero()[:, 0].tolist():
-            term = flat[:, value].index_select(0, self.features).mul_(self.values[:, value, None])
-            total = term.add_(total) if total.dim() else term
-        total = total.expand(len(self.row), flat.shape[2])
-        return self._by_row(total).reshape(-1, *marginals.shape[2:])
 
     def _by_row(self, terms: Tensor) -> Tensor:
         if self.rows == len(self.row):

@@ -61,7 +61,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def log_of(probs: Tensor) -> Tensor:
     """The logarithm. Under a gradient, 0 counts as a tiny number, or the gradient would be NaN."""
-    return (probs.clamp(min=1e-300) if probs.requires_grad else probs).log()
+    return (probs + 1e-300 if probs.requires_grad and torch.is_grad_enabled() else probs).log()
 
 
 def finite(logs: Tensor) -> Tensor:

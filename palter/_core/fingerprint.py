@@ -66,4 +66,6 @@ def holds_function(thing: Any) -> bool:
 
 @memoised
 def _noun_holds_function(noun: Immutable) -> bool:
-    return not type(noun).__module__.startswith("palter.") or holds_function(noun._fields())
+    return not type(noun).__module__.startswith("palter.") or holds_function(
+        Immutable._fields(noun)
+    )

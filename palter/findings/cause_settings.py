@@ -10,7 +10,7 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._core import checks
-from palter._core.errors import InputError, listing, warn
+from palter._core.errors import InputError, listing
 from palter._tables import coding
 from palter._tables.labels import aligned, rows_of
 from palter._tables.utterances import encode_utterances
@@ -105,14 +105,6 @@ class CauseSettings:
         said = encode_utterances(utterances, listener._language)
         spoken = zip(listener._language.slots.names, (said != OMITTED).any(0), strict=True)
         return Log(listener, said, tuple(name for name, ever in spoken if ever))
-
-
-def warn_of_impossible(share: float, who: str = "the pitches") -> None:
-    if share:
-        warn(
-            f"The listener thought {share:.2%} of {who} impossible, and kept its prior after "
-            "those. An ε above 0, or a wider prior, lets it learn from every pitch."
-        )
 
 
 def _hearing(listener: Listener, claims: Pool) -> tuple[Listener, tuple[str, ...] | None]:

@@ -7,15 +7,18 @@ import pandas as pd
 from palter._algebra.language import Utterance
 from palter._algebra.replicas import standard_error
 from palter._algebra.tensors import real
+from palter._core.calls import verb
 from palter._tables import coding
-from palter.findings.cause_settings import CauseSettings, Pool, warn_of_impossible
+from palter.findings.cause_settings import CauseSettings, Pool
 from palter.findings.decomposition import PARTS, decompose
 from palter.models.listener import Listener
 from palter.regret.expectation import World
 from palter.regret.given import scorable
+from palter.regret.method import warn_of_impossible
 from palter.regret.rewards import Reward
 
 
+@verb
 def causes(
     listener: Listener,
     states: pd.DataFrame,

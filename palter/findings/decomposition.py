@@ -21,12 +21,13 @@ from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Estimate
 from palter.models.vocabulary import Vocabulary
+from palter.regret.bound_reward import Rule
 from palter.regret.expectation import Adapting
 from palter.regret.resampling.batch import batchable, scorer_for
 from palter.regret.resampling.errors import difference
 from palter.regret.resampling.pitches import Block, Pitches, adapted
 from palter.regret.resampling.splits import Split
-from palter.regret.rewards import Reward, Rule
+from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
 
 #: The causes of regret, which sum to it.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,18 +18,16 @@ from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter.models.binding import bind, with_prior
 from palter.models.listener import Listener
 from palter.models.priors import Prior
-from palter.regret.cases import After, Pairs
 from palter.regret.coded_table import CodedTable
-from palter.regret.given import unscorable
-from palter.regret.rewards import Reward, Rule, bind_rewards
+from palter.regret.given import scorable
+from palter.regret.rewards import Reward, bind_rewards
 from palter.regret.scorer import Scorer
 
 #: The most utterances that are heard together. A posterior costs each feature that any speaks of.
 _BATCH = 64
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(NamedTuple):
     """A few utterances: a scorer that can hear them, and their sorted `[n, slot]` codes.
 
     `places` gives the place of each in the whole list.
@@ -58,14 +57,11 @@ class Harms:
         """A scorer for the first utterance, which serves for all that does not depend on one."""
         return Scorer.of(bind(self.listener, said=[list(self.utterances[0])]), self.reward, "auto")
 
-    @property
-    def rule(self) -> Rule:
-        return next(iter(self.scorer.rules.values()))
-
     @cached_property
     def kinds(self) -> Partition:
         """Kinds of state, within each of which an utterance has one regret."""
-        return self.rule.kinds(self.listener._space)
+        (rule,) = self.scorer.rules.values()
+        return rule.kinds(self.listener._space)
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """The utterances in batches, small enough for a table of so many rows."""
@@ -89,63 +85,35 @@ class Harms:
         for batch in batches:
             listener = batch.scorer.listener._with(prior=prior)
             scorer = replace(batch.scorer, listener=listener, rules=rules).believing(prior._joint)
-            yield replace(batch, scorer=scorer)
+            yield batch._replace(scorer=scorer)
 
-    def totals(self, batches: Iterable[Batch], table: CodedTable) -> tuple[Tensor, Tensor]:
-        """`sums` for each utterance, over those of a table's rows that can be scored.
+    def totals(self, batches: Iterable[Batch], table: CodedTable) -> Tensor:
+        """Sums over the rows of which each utterance is true, as `[5, utterance]`.
 
-        With them comes whether the listener thinks each utterance impossible.
+        They are of the rows, those misled, their harm, their regret, and those in which the
+        listener thinks the utterance impossible. Rows that cannot be scored are left out.
         """
-        found = zeros(4, len(self.utterances))
-        impossible = torch.zeros(len(self.utterances), dtype=torch.bool)
-        for batch, counts, examples in self._counted(batches, table):
-            scored = self._scored(batch.scorer, batch.said, counts, examples)
-            found[:, batch.places], impossible[batch.places] = scored
-        return found, impossible
-
-    def standard_error(self, harm: Tensor, table: CodedTable) -> Tensor:
-        """The error in each utterance's total `harm` that comes of an approximate listener."""
-        again = zeros(replicas.REPLICAS, len(harm))
-        for batch, counts, examples in self._counted(self.batches(len(table)), table):
-            for row, scorer in zip(again, batch.scorer.replicas, strict=True):
-                row[batch.places] = self._scored(scorer, batch.said, counts, examples)[0][2]
-        return replicas.standard_error(harm, again.__getitem__)
-
-    def _counted(
-        self, batches: Iterable[Batch], table: CodedTable
-    ) -> Iterator[tuple[Batch, Tensor, Tensor]]:
-        """Each batch, with the `counts` and `examples` of the rows of which it is true."""
-        table = table.only(~unscorable(self.scorer, table.states).numpy())
-        examples, kind = self.kinds.group(table.states)
-        rows = np.arange(len(table))
-        kinds = sparse.csr_array((table.weights, (kind.numpy(), rows)), (len(examples), len(table)))
-        for batch in batches:
-            language = batch.scorer.listener._language
+        table = table.only(scorable(self.scorer, table.states))
+        (examples, kind), found = self.kinds.group(table.states), zeros(5, len(self.utterances))
+        entries = kind.numpy(), np.arange(len(table))
+        by_kind = sparse.csr_array((table.weights, entries), (len(examples), len(table)))
+        for scorer, said, places in batches:
+            language, threshold = scorer.listener._language, float(scorer.thresholds)
             false = (~language.truths(table.states)[0]).T.float()
-            true = false @ language.made(batch.said).T.float() == 0
-            yield batch, real((kinds @ true.numpy()).T), examples
-
-    def _scored(
-        self, scorer: Scorer, said: Tensor, counts: Tensor, examples: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The `sums` after each of some utterances, and which of them are thought impossible."""
-        (rule,), sums, impossible = scorer.rules.values(), [], []
-        for after in scorer.hear(said):
-            own, counts = counts.tensor_split([after.shape[1]])
-            sums.append(self.sums(rule, after, own, examples))
-            impossible.append(after.impossible[0])
-        return torch.cat(sums, 1), torch.cat(impossible)
-
-    def sums(self, rule: Rule, after: After, counts: Tensor, examples: Tensor) -> Tensor:
-        """For each belief, its rows, those misled, their harm and their regret, as `[4, n]`.
-
-        `counts` is `[n, kind]`: how many rows like each of the `examples` hold that belief.
-        """
-        found, step = zeros(4, len(counts)), max(1, BLOCK // (rule.rows + examples.shape[1]))
-        for pairs in counts.nonzero().split(step) if counts.any() else ():
-            which, kind = pairs.T
-            regret = hardshrink(rule.regret(Pairs(after, which, examples[kind]))[0], rule.threshold)
-            misled = regret > self.min_regret + rule.threshold
-            each = torch.stack([torch.ones_like(regret), misled, regret.clamp(min=0), regret])
-            found.index_add_(1, which, each * counts[which, kind])
+            counts = real(by_kind @ (false @ language.made(said).T.float() == 0).numpy())
+            kind, which = counts.nonzero(as_tuple=True)
+            (regret,), impossible = scorer.score_all(examples[kind], said[which])
+            regret = hardshrink(regret, threshold)
+            misled = regret > self.min_regret + threshold
+            each = [torch.ones_like(regret), misled, regret.clamp(min=0), regret, impossible]
+            found.index_add_(1, places[which], torch.stack(each) * counts[kind, which])
         return found
+
+    def standard_error(self, harm: Tensor, batches: list[Batch], table: CodedTable) -> Tensor:
+        """The error in each utterance's total `harm` that comes of an approximate listener."""
+
+        def again(number: int) -> Tensor:
+            others = (each._replace(scorer=each.scorer.replicas[number]) for each in batches)
+            return self.totals(others, table)[2]
+
+        return replicas.standard_error(harm, again)

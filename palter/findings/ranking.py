@@ -12,6 +12,7 @@ from torch import Tensor
 from palter._algebra.claims.claim import Claim, FeatureClaim, twins_among
 from palter._algebra.claims.parser import claim_in, parse_claim
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
@@ -23,7 +24,7 @@ from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.vocabulary import Claims, proposed_claims, warn_unclaimed
 from palter.regret.coded_table import CodedTable, Refit
-from palter.regret.given import unscorable
+from palter.regret.given import given_rows
 from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward, one_reward
 
@@ -31,6 +32,7 @@ from palter.regret.rewards import Reward, one_reward
 _MOST_RANKED = 100_000
 
 
+@verb
 def rank_claims(
     listener: Listener,
     table: pd.DataFrame,
@@ -107,15 +109,16 @@ def rank_claims(
         parsed |= {labels[f]: claim_in(listener._space, f, label) for label, f in functions.items()}
     named = _conjunctions(texts, parsed, max_statements)
     harms = Harms(listener, reward, parsed, list(named.values()), min_regret)
-    left_out = _left_out(table, unscorable(harms.scorer, states).numpy())
+    if (left_out := int((~given_rows(harms.scorer, table)[1]).sum())) == len(table):
+        raise InputError("In every row, a cell that the listener's task depends on is empty.")
     shuffles, coded = shuffles if Refit.of(prior) else 0, coded.counted
     require_memory(4 * shuffles * len(named), "The placebo", "Use fewer shuffles or claims.")
 
     with progress_bar("Ranking claims", progress) as advance:
         batches = list(harms.batches(len(coded)))
-        totals, impossible = harms.totals(batches, coded)
-        true_of, misled, harm, regret = totals.numpy()
-        if unheard := list(itertools.compress(named, impossible.numpy() & (true_of > 0))):
+        totals = harms.totals(batches, coded)
+        true_of, misled, harm, regret, impossible = totals.numpy()
+        if unheard := list(itertools.compress(named, impossible)):
             warn(
                 f"The listener thinks that {listing(unheard, 4)} cannot be said, so it keeps its "
                 "prior and the regret is 0. Assume a speaker who may say so, or widen the prior."
@@ -125,12 +128,12 @@ def rank_claims(
         columns = {name: each.astype(int if whole else float) for name, each in counts.items()}
         columns |= {"harm": harm / rows, "regret": regret / rows}
         if harms.scorer.replicas:
-            columns["inference_se"] = harms.standard_error(totals[2], coded).numpy() / rows
+            columns["inference_se"] = harms.standard_error(totals[2], batches, coded).numpy() / rows
         if shuffles:
             shuffled = np.empty((shuffles, len(named)))
             controls = resample(Split.of(coded, prior), shuffles=shuffles, seed=seed)
             for number, control in enumerate(controls):
-                sums, _ = harms.totals(harms.believing(control.prior, batches), control.table)
+                sums = harms.totals(harms.believing(control.prior, batches), control.table)
                 shuffled[number] = sums[2] / sums[0].clamp(min=1e-300)
                 advance(1 / shuffles)
             columns["harm_if_shuffled"] = shuffled.mean(0)
@@ -214,14 +217,3 @@ def _repeats(claims: list[Claim]) -> bool:
         one.position == other.position and not (one.holds & ~other.holds).any()
         for one, other in itertools.permutations(simple, 2)
     )
-
-
-def _left_out(table: pd.DataFrame, out: np.ndarray) -> int:
-    if out.all():
-        raise InputError("In every row, a cell that the listener's task depends on is empty.")
-    if out.any():
-        warn(
-            f"Left out {out.sum():,} of {len(out):,} rows, in which a cell that the listener's "
-            f"task depends on is empty ({coding.locate(table, out)})."
-        )
-    return int(out.sum())

@@ -13,12 +13,13 @@ from torch import Tensor
 from palter._algebra.replicas import standard_error
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import Advance, progress_bar
 from palter._core.errors import InputError, TooLargeError, unknown
 from palter._core.immutable import Immutable
 from palter._tables import coding
 from palter._tables.labels import column_for
-from palter.findings.cause_settings import CauseSettings, Log, Pool, warn_of_impossible
+from palter.findings.cause_settings import CauseSettings, Log, Pool
 from palter.findings.decomposition import PARTS, Source, decompose
 from palter.findings.significance import p_values
 from palter.models.listener import Listener
@@ -26,6 +27,7 @@ from palter.models.speakers import Speaker
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
 from palter.regret.given import scorable
+from palter.regret.method import warn_of_impossible
 from palter.regret.resampling import errors
 from palter.regret.resampling.errors import Resampled, Sums, difference, error_over_rows
 from palter.regret.resampling.expectations import regret_sums
@@ -37,6 +39,7 @@ _REGRETS = ("regret", *PARTS)
 _MOST_GROUPS = 1000
 
 
+@verb
 def compare_speakers(
     listener: Listener,
     table: pd.DataFrame,
@@ -250,9 +253,10 @@ class _Comparison:
         if errors.too_small(whole, cases):
             return torch.full_like(error, math.inf)
         (rule,) = self.settings.scorer.rules.values()
-        stake = max((each.magnitude for each in rule.reads or ()), default=1.0)
         blind = (error[0] == 0) & speaks & (self.base is None)
-        return torch.cat([error[:1].masked_fill(blind, 3 * stake / cases / errors.Z), error[1:]])
+        return torch.cat(
+            [error[:1].masked_fill(blind, 3 * rule.extreme / cases / errors.Z), error[1:]]
+        )
 
     def shuffled(
         self, whole: Split, shuffles: int, folds: int | None, regrets: pd.Series

@@ -8,6 +8,7 @@ from palter._algebra.language import Utterance
 from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import REPLICAS, replica
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import ImpossibleUtteranceError
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Job, Posteriors
@@ -18,6 +19,7 @@ from palter.models.questions import Questions
 from palter.models.tasks import AcceptTask
 
 
+@verb
 def posterior(
     listener: Listener,
     *utterances: Utterance,

@@ -7,6 +7,7 @@ from palter._algebra.joints.given import GivenRows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.tensors import real
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.limits import count, require_memory
 from palter._tables import coding
 from palter._tables.coding import decode_frame
@@ -17,6 +18,7 @@ from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of, optional_vocabulary
 
 
+@verb
 def simulate(
     world: Prior | pd.DataFrame,
     speaker: Speaker,

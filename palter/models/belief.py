@@ -138,7 +138,7 @@ class Belief(Tabular, Prior):
         given = [turn.epsilon for turn in self._turns]
         if given and None not in given:
             return given
-        # A belief from an old pickle, or one that was passed to a reward, has only its likelihoods.
+        # A belief that was passed to a reward has only its likelihoods.
         heard = [turn.likelihood for turn in self._turns]
         if not heard or heard[0].members > 1:
             return None

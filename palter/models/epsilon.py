@@ -11,6 +11,7 @@ from palter._algebra.computed_channels import BySentence
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.tensors import real
+from palter._core import checks
 from palter._core.immutable import memoised_recently
 from palter._core.limits import count, require_memory
 from palter.models.rates import Rate, per_slot, rate
@@ -30,8 +31,9 @@ class Doubt(Speaker):
 def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
     """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
     if not isinstance(epsilons, Tensor):
-        rates = (per_slot(each, language, "epsilon") for each in epsilons)
-        return _remembered(language, tuple(map(tuple, rates)))
+        epsilons = checks.tensor([per_slot(each, language, "epsilon") for each in epsilons], "ε")
+        if not epsilons.requires_grad:
+            return _remembered(language, tuple(map(tuple, epsilons.tolist())))
     if language.sentences:
         return Likelihood((BySentence(language, _weigh_sentences, epsilons),), normalised=False)
     if language.space.wide:
@@ -48,7 +50,9 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * meaning.doubt)
         return Channel.of_slot(language, slot, real([1.0]), claims)
 
-    settings = zip(language.slots.shape, map(tuple, epsilons.T.tolist()), strict=True)
+    # Equal values share a table, unless each needs a gradient of its own.
+    values = epsilons.T if epsilons.requires_grad else map(tuple, epsilons.T.tolist())
+    settings = zip(language.slots.shape, list(values), strict=True)
     return Likelihood(slot_by_slot(language, channel, settings), normalised=False)
 
 

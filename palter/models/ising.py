@@ -10,6 +10,7 @@ from torch import Tensor
 from palter._algebra.factors import Factor
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.building import joint_of
+from palter._algebra.moments import zero_mean_tilt
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
@@ -17,9 +18,6 @@ from palter._core.immutable import FrozenDict
 from palter.models.priors import Prior
 
 Pair = tuple[str, str]
-
-_MOMENT_TOLERANCE = 1e-11
-_NEWTON_STEPS = 200
 
 
 class IsingPrior(Prior):
@@ -123,26 +121,9 @@ def _product_moment(pair: Pair, probs: Mapping[str, float], rho: float) -> float
 
 
 def match_moments(products: Tensor, target: Tensor) -> Tensor:
-    """Minimise the convex ln Z(θ) − θ·target by Newton's method.
-
-    At the solution that is the entropy. So a negative value proves that there is no solution.
-    """
-    centred = products - target
-    theta = zeros(len(target))
-    for _ in range(_NEWTON_STEPS):
-        logits = centred @ theta
-        loss, probs = logits.logsumexp(0), logits.softmax(0)
-        gradient = probs @ centred
-        if gradient.abs().max() < _MOMENT_TOLERANCE:
-            return theta
-        if loss < -1e-9:
-            break
-        hessian = centred.T @ (centred * probs[:, None]) - gradient.outer(gradient)
-        step = torch.linalg.solve(hessian + 1e-14 * torch.eye(len(theta)), gradient)
-        step = step / max(1.0, float(step.abs().max()))
-        while (centred @ (theta - step)).logsumexp(0) > loss + 1e-13:
-            step = step / 2
-        theta = theta - step
+    """The weights of `[state, term]` products under which those have the `target` means."""
+    if (weights := zero_mean_tilt((products - target).T, zeros(len(products)), 1e-11)) is not None:
+        return weights
     raise InputError(
         "No distribution has these moments: each correlation is possible alone, but they "
         "contradict one another. Move them towards 0."

@@ -12,8 +12,9 @@ from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.tensors import zeros
 from palter._core import checks
+from palter._core.calls import memoised_for_call
 from palter._core.errors import InputError, listing, unknown, warn
-from palter._core.immutable import Immutable, memoised, memoised_recently
+from palter._core.immutable import Immutable
 from palter._tables.labels import as_pandas, has_names
 from palter.models import programs
 from palter.models.epsilon import Doubt, epsilon_likelihood
@@ -145,16 +146,15 @@ class Listener(Immutable):
         return self.prior._space
 
     @property
-    @memoised
+    @memoised_for_call
     def _language(self) -> Language:
         return self._heard or language_of(self._space, self.vocabulary)
 
-    @memoised
+    @memoised_for_call
     def _stakes(self) -> Stakes | None:
         return None if self.task is None else self.task._bind(self.prior._joint)
 
-    @memoised_recently
-    @memoised_recently
+    @memoised_for_call
     def _hearing(self, language: Language) -> "Listener":
         """This listener in a language of the same features, as `bind` and its speakers need it."""
         if language == self._language:
@@ -163,7 +163,7 @@ class Listener(Immutable):
         prior = self.prior if joint is self.prior._joint else self.prior._with(_joint=joint)
         return self._with(prior=prior, _heard=language)
 
-    @memoised
+    @memoised_for_call
     def _likelihood(self) -> Likelihood:
         if self._assumed is None:
             return self._likelihood_at([self.epsilon])

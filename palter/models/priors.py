@@ -28,8 +28,9 @@ from palter._algebra.likelihood import Likelihood
 from palter._algebra.networks import Conditional
 from palter._algebra.quantities import quantity_of, truth_of
 from palter._algebra.statistics import Computed, Statistic
-from palter._algebra.tensors import real
+from palter._algebra.tensors import log_of, real
 from palter._core import arviz_adapter, checks
+from palter._core.calls import verb
 from palter._core.errors import InputError, warn
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count, require_memory
@@ -90,14 +91,17 @@ class Prior(Immutable):
         """Whether particles or MCMC stand behind the probabilities. `prob_se` gives their error."""
         return bool(self._joint.replicas)
 
+    @verb
     def prob(self, state: Event) -> float:
         """The probability of a whole or partial state, a claim, a list of claims or a function."""
         return self._reported(*self._prob(state))
 
+    @verb
     def prob_se(self, state: Event) -> float:
         """The standard error of `prob(state)`, which is 0 where that is exact."""
         return _standard_error(*self._prob(state))
 
+    @verb
     def mean(self, name: str | Callable[[State], float]) -> float:
         """The mean of a feature, an expression such as `price / living_area`, or a function."""
         statistic = quantity_of(name, self._joint, "The quantity")
@@ -112,6 +116,7 @@ class Prior(Immutable):
         """`mean(name)`. A `PriorFit`'s `.mean` is a prior, and must also work as that method."""
         return Prior.mean(self, name)
 
+    @verb
     def marginals(self) -> pd.Series:
         """P(True) of each yes/no feature, and the probability of each value of a category.
 
@@ -124,6 +129,7 @@ class Prior(Immutable):
         }
         return pd.Series(probs, name="probability", dtype=float)
 
+    @verb
     def correlations(self) -> pd.DataFrame:
         """Pearson correlations of numbers and the outcomes in `marginals`; NaN if certain."""
         labels, blocks = list[str](), {}
@@ -182,6 +188,7 @@ class Prior(Immutable):
         """
         return TiltedPrior(self, beliefs)
 
+    @verb
     def independent(self) -> "Prior":
         """The prior with the same marginals and no correlation."""
         if self._space.has_numbers:
@@ -193,12 +200,14 @@ class Prior(Immutable):
         }
         return IndependentPrior(probs, ordered=self._space.ordered)._with(_joint=joint)
 
+    @verb
     def table(self) -> pd.Series:
         """The probability of every state, indexed by the features' values."""
         probs = self._joint.table.numpy()
         index = pd.MultiIndex.from_frame(decode_frame(self._space.states(), self._space))
         return pd.Series(probs, index=index, name="probability", copy=True)
 
+    @verb
     def sample(self, n: int, *, seed: int | None = 0) -> pd.DataFrame:
         """A table of `n` simulated states."""
         n, width = checks.whole(n, "n"), len(self._space)
@@ -206,6 +215,7 @@ class Prior(Immutable):
         uniforms = np.random.default_rng(checks.seed(seed)).random((n, width))
         return decode_frame(self._joint.sample(real(uniforms)), self._space)
 
+    @verb
     def to_arviz(self, n: int = 4000, *, seed: int | None = 0) -> Any:
         """Draws as ArviZ's container, in which `state` holds the position of each feature's value.
 
@@ -330,7 +340,7 @@ class IndependentPrior(Prior):
             for name, each in self.probs.items()
         }
         factors = (
-            Factor((i,), real(list(table.values())).log())
+            Factor((i,), log_of(checks.tensor(list(table.values()), "probs")))
             for i, table in enumerate(tables.values())
         )
         values: dict[str, Any] = dict(tables)
@@ -369,14 +379,14 @@ class TablePrior(Prior):
     def __init__(self, features: Features, probs: ArrayLike) -> None:
         space = FeatureSpace.of(features)
         space.require_table(4)
-        table = checks.array(over_states(probs, space.features, "probs"), "probs")
+        table = checks.tensor(over_states(probs, space.features, "probs"), "probs")
         if table.shape not in {space.shape, (space.size(),)}:
             raise InputError(
                 f"probs must hold one number for each of the {count(space.size())} states, flat or "
-                f"in the shape {space.shape}, but its shape is {table.shape}."
+                f"in the shape {space.shape}, but its shape is {tuple(table.shape)}."
             )
         self.probs = checks.distribution(table.ravel(), "The probabilities")
-        self._joint = TableJoint.of_table(space, real(self.probs).log())
+        self._joint = TableJoint.of_table(space, log_of(real(self.probs)))
 
     def _fields(self) -> dict[str, Any]:
         return {"features": self._space.as_written(), "probs": self.probs}

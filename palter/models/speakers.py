@@ -14,8 +14,9 @@ from palter._algebra.features import Features, FeatureSpace, State
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood
 from palter._core import checks
+from palter._core.calls import memoised_for_call, verb
 from palter._core.errors import InputError, listing, warn
-from palter._core.immutable import Immutable, memoised_recently
+from palter._core.immutable import Immutable
 from palter._core.values import as_yes_no, meaning
 from palter._tables import coding
 from palter.models import programs
@@ -70,6 +71,7 @@ class Speaker(Immutable):
         said = pyro.sample(f"said/{turn}", speech)
         return language.decode(said.tolist()) if said.dim() == 1 else said
 
+    @verb
     def prob(
         self, state: State, utterance: Utterance, *, features: Features | None = None
     ) -> float:
@@ -90,7 +92,7 @@ class Speaker(Immutable):
     def _likelihood(self, language: Language) -> Likelihood:
         """P(utterance | state) for all that can be said in this language."""
 
-    @memoised_recently
+    @memoised_for_call
     def _bind(self, language: Language) -> Likelihood:
         """The speaker's distribution over the utterances of a listener's language."""
         if self.vocabulary is not None:

@@ -12,8 +12,9 @@ from palter._algebra.claims.proposals import propose, why_unclaimed
 from palter._algebra.features import FeatureSpace, State
 from palter._algebra.language import Language, Slot
 from palter._core import checks
+from palter._core.calls import memoised_for_call
 from palter._core.errors import InputError, listing, warn
-from palter._core.immutable import FrozenDict, Immutable, memoised_recently
+from palter._core.immutable import FrozenDict, Immutable
 from palter._tables import coding
 from palter._tables.column_features import features_of, reasons
 
@@ -47,7 +48,7 @@ class Vocabulary(Immutable):
     def __repr__(self) -> str:
         return f"Vocabulary({listing(self.sentences, 4)})"
 
-    @memoised_recently
+    @memoised_for_call
     def _language(self, space: FeatureSpace) -> Language:
         claims = {text: claim_of_function(f, space, text) for text, f in self.sentences.items()}
         return Language(space, (Slot.of_sentences(space, claims),))
@@ -144,7 +145,7 @@ class Claims(Vocabulary):
     def __repr__(self) -> str:
         return f"Claims({listing(self.claims, 4)})"
 
-    @memoised_recently
+    @memoised_for_call
     def _language(self, space: FeatureSpace) -> Language:
         """Yes/no features named by the labels may stand in for the features that are claimed of."""
         renamed = {

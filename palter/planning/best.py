@@ -15,8 +15,8 @@ from palter._algebra.likelihood import Likelihood
 from palter._algebra.softmax_channel import OnMenu
 from palter._algebra.tensors import zeros
 from palter._core import checks
+from palter._core.calls import memoised_for_call, verb
 from palter._core.errors import InputError
-from palter._core.immutable import memoised_recently
 from palter._core.limits import require_work
 from palter.models.binding import bind
 from palter.models.listener import Listener
@@ -32,6 +32,7 @@ from palter.regret.resampling.batch import BatchScorer, batchable, stackable
 from palter.regret.rewards import Reward
 
 
+@verb
 def best_speaker(
     listener: Listener,
     goal: Goal = "accept",
@@ -99,6 +100,7 @@ class Level(NamedTuple):
     speaker: Speaker
 
 
+@verb
 def level_k(listener: Listener, k: int, goal: Goal = "accept", **options: Any) -> list[Level]:
     """Levels of reasoning, in which each listener assumes the best speaker of the level below.
 
@@ -174,7 +176,7 @@ class _GoalSeekingSpeaker(Speaker):
     def _own_space(self) -> FeatureSpace:
         return self.listener._space
 
-    @memoised_recently
+    @memoised_for_call
     def _search(self, language: Language) -> Search:
         """Its search, when its listener hears this language, which may have new numbers."""
         scorer = self._objective.scorer(self.listener._hearing(language))

@@ -15,8 +15,9 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
-from palter._core.errors import InputError, warn
+from palter._core.errors import InputError
 from palter._core.limits import count, require_memory, require_work
 from palter._core.version import __version__
 from palter.models.binding import bind
@@ -27,12 +28,14 @@ from palter.planning.audience import Audience, Listeners
 from palter.planning.plans import Plan, Solution
 from palter.regret.expectation import World
 from palter.regret.given import given_world
+from palter.regret.method import warn_of_impossible
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 
 _BATCH_ENTRIES = 1 << 21
 
 
+@verb
 def conversation_regret(
     listeners: Listeners,
     speaker: Speaker | Plan,
@@ -97,13 +100,14 @@ def conversation_regret(
         variables[by_turn] = ("turn", "reward"), values[:-1].numpy()
         variables[in_total] = "reward", values[-1].numpy()
     variables["impossible"] = "turn", impossible.numpy()
-    _warn_of(float(impossible.max()))
+    warn_of_impossible(float(impossible.max()))
     coords = {"turn": range(len(worth)), "reward": list(stage.scorers[0].rules)}
     attrs = {"method": "monte_carlo", "engine": ", ".join(sorted(stage.scorers[0].chooser.used))}
     attrs |= {"samples": samples, "seed": stage.seed, "discount": discount, "version": __version__}  # type: ignore[dict-item]
     return xr.Dataset(variables, coords, attrs)
 
 
+@verb
 def simulate_conversations(
     listeners: Listeners,
     speaker: Speaker | Plan,
@@ -158,17 +162,9 @@ def simulate_conversations(
         regrets = zip(stage.scorers[0].rules, batch.regrets.flatten(0, 1).T.numpy(), strict=True)
         frames.append(pd.DataFrame(columns | dict(regrets)))
         impossible += int(batch.impossible.sum())
-    _warn_of(impossible / (n * length))
+    warn_of_impossible(impossible / (n * length))
     index = pd.MultiIndex.from_product([range(n), range(length)], names=["conversation", "turn"])
     return pd.concat(frames).set_axis(index)
-
-
-def _warn_of(impossible: float) -> None:
-    if impossible:
-        warn(
-            f"The listener thought up to {100 * impossible:.3g}% of the utterances impossible, "
-            "and kept its belief after those."
-        )
 
 
 @dataclass(frozen=True)

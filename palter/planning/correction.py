@@ -7,6 +7,7 @@ import torch
 from palter._algebra.features import OMITTED, State
 from palter._algebra.language import Utterance
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.limits import count, require_work
 from palter.models.binding import bind, true_statements
 from palter.models.listener import Listener
@@ -18,6 +19,7 @@ from palter.regret.score import score
 from palter.regret.scorer import Scorer
 
 
+@verb
 def shortest_correction(
     listener: Listener,
     state: State,

@@ -11,6 +11,7 @@ from palter._algebra.features import OMITTED, State
 from palter._algebra.replicas import standard_error
 from palter._algebra.tensors import distinct_rows
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.limits import count, require_memory, require_work
 from palter.inference.engines.chooser import EngineChoice
@@ -28,6 +29,7 @@ _ROW_WORDS = 50
 _FEWER = "Limit the number of statements, or use fewer features."
 
 
+@verb
 def misleading_truths(
     listener: Listener,
     states: State | pd.DataFrame,

@@ -14,8 +14,9 @@ from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter.models.listener import Listener
 from palter.planning.payoff import Payoff, RegretPayoff, takes_utterance
+from palter.regret.bound_reward import THRESHOLD, Rule
 from palter.regret.cases import Case
-from palter.regret.rewards import THRESHOLD, Reward, Rule, bind_rewards, one_reward
+from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.scorer import Scorer
 
 #: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action[, said])`.
@@ -104,9 +105,9 @@ class Objective(Reward):
         table = payoff.by_action
         return Rule(
             lambda case: case.paid(heard(case)[0].T[None], table),
-            table.rows,
             reads=(table, *decides),
             needs=(table,),
+            extreme=table.magnitude,
         )
 
 

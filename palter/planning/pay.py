@@ -5,6 +5,7 @@ from typing import Any
 
 from palter._algebra.tensors import TIE
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import InputError, warn
 from palter.models.draws import Draws
 from palter.models.listener import Listener
@@ -15,6 +16,7 @@ from palter.regret.rewards import Reward
 from palter.regret.sweeps.grid import expected_regret
 
 
+@verb
 def expected_pay(
     listener: Listener,
     speaker: Speaker | Adapting,

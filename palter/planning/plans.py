@@ -22,6 +22,7 @@ from palter._algebra.language import Language, Utterance
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_work
@@ -44,6 +45,7 @@ _NOTHING_TO_SAY = "In this state, the listener thinks all that may be said impos
 _SAME = 1e-9
 
 
+@verb
 def plan(
     listeners: Listeners,
     goal: Goal = "accept",

@@ -7,7 +7,7 @@ import xarray as xr
 
 from palter.plots.canvas import diverging, hatch_cells, open_frame, style, texts
 from palter.plots.facets import is_numeric
-from palter.regret.rewards import THRESHOLD
+from palter.regret.bound_reward import THRESHOLD
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,6 @@ the belief, and so is proper. For a number it is the ranked probability score, i
 """
 
 import functools
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -17,106 +16,76 @@ from torch import Tensor
 from palter._algebra.distances import Distances
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Additive, Indicators, Statistic
+from palter._algebra.statistics import Indicators, Statistic
 from palter._algebra.tensors import real, zeros
 from palter._core.immutable import memoised, memoised_recently
+from palter.regret.bound_reward import Rule
 from palter.regret.cases import After, Case
 
 #: Statistics whose expectations a belief moves, and what a gain in each costs in each true state.
 Pair = tuple[Statistic, Statistic]
 
 
-@dataclass(frozen=True, eq=False)
-class Accuracy:
+def _wide(prior: Joint, scope: Scope) -> list[tuple[Indicators, Tensor | None]]:
+    """Each feature that has many values, and for a number its mid-ranks."""
+    space, found = prior.space, []
+    for i in (i for i in scope if space[i].wide):
+        probs = prior.marginals[i, : space.shape[i]]
+        found.append(
+            (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
+        )
+    return found
+
+
+@memoised_recently
+def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rule:
     """The mean accuracy about the features in `scope`, where they are known, and about claims.
 
-    `wide` holds each feature with many values, and for a number its mid-ranks. If there are any,
-    `distances` gives the same regret another way, which is quicker for a few states.
+    `claims` has a row for each claim, which is 1 where it holds.
     """
+    space, wide = prior.space, _wide(prior, scope)
+    narrow = tuple(i for i in scope if not space[i].wide)
+    pairs = [_contrasts(space, narrow)] if narrow else []
+    if claims is not None:
+        pairs.append((claims, claims.combined(-2 * real(torch.eye(claims.rows)), 1.0)))
+    distances = Distances.of(prior, scope) if wide and claims is None else None
 
-    scope: Scope
-    claims: int
-    pairs: tuple[Pair, ...]
-    wide: tuple[tuple[Indicators, Tensor | None], ...]
-    distances: Distances | None
+    def regret(case: Case) -> Tensor:
+        if distances and (gain := case.distance_gain(distances)) is not None:
+            return gain / case.known(scope)
+        parts = [case.paid(case.after.shift(moved), cost) for moved, cost in pairs]
+        parts += [case.paid(_loss(case.after, values, ranks), values) for values, ranks in wide]
+        return functools.reduce(torch.add, parts) / (
+            case.known(scope) + (claims.rows if claims else 0)
+        )
 
-    @staticmethod
-    @memoised_recently
-    def of(prior: Joint, scope: Scope, claims: Statistic | None = None) -> "Accuracy":
-        """`claims` has a row for each claim, which is 1 where it holds."""
-        space, pairs, wide = prior.space, [], []
-        if narrow := tuple(i for i in scope if not space[i].wide):
-            pairs.append(_contrasts(space, narrow))
-        if claims is not None:
-            pairs.append((claims, claims.combined(-2 * real(torch.eye(claims.rows)), 1.0)))
-        for i in (i for i in scope if space[i].wide):
-            probs = prior.marginals[i, : space.shape[i]]
-            wide.append(
-                (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
-            )
-        distances = Distances.of(prior, scope) if wide and claims is None else None
-        rows = 0 if claims is None else claims.rows
-        return Accuracy(scope, rows, tuple(pairs), tuple(wide), distances)
-
-    @property
-    def reads(self) -> tuple[Statistic, ...]:
-        return tuple(cost for _, cost in self.pairs) + tuple(each for each, _ in self.wide)
-
-    @property
-    def rows(self) -> int:
-        return sum(moved.rows for moved, _ in self.pairs) + len(self.wide)
-
-    def regret(self, case: Case) -> Tensor:
-        if self.distances and (gain := case.distance_gain(self.distances)) is not None:
-            return gain / case.known(self.scope)
-        parts = [case.paid(case.after.shift(moved), cost) for moved, cost in self.pairs]
-        for values, ranks in self.wide:
-            parts.append(case.paid(_loss(case.after, values, ranks), values))
-        return functools.reduce(torch.add, parts) / (case.known(self.scope) + self.claims)
+    return Rule(regret, (*(cost for _, cost in pairs), *(values for values, _ in wide)))
 
 
-@dataclass(frozen=True, eq=False)
-class BrierScore:
-    """The mean Brier score of the features in `scope`, where they are known.
+@memoised_recently
+def brier_score(prior: Joint, scope: Scope) -> Rule:
+    """The mean Brier score of the features in `scope`, where they are known."""
+    space, wide = prior.space, _wide(prior, scope)
+    eyes = {i: real(torch.eye(space.shape[i])) for i in scope if not space[i].wide}
+    narrow = [Statistic.per_feature(space, eyes)] if eyes else []
 
-    `narrow` has a row for each value of each feature that has few, and `wide` is as in `Accuracy`.
-    """
-
-    scope: Scope
-    narrow: Additive | None
-    wide: tuple[tuple[Indicators, Tensor | None], ...]
-
-    @staticmethod
-    @memoised_recently
-    def of(prior: Joint, scope: Scope) -> "BrierScore":
-        space = prior.space
-        eyes = {i: real(torch.eye(space.shape[i])) for i in scope if not space[i].wide}
-        narrow = Statistic.per_feature(space, eyes) if eyes else None
-        return BrierScore(scope, narrow, Accuracy.of(prior, scope).wide)
-
-    @property
-    def reads(self) -> tuple[Statistic, ...]:
-        return (*filter(None, [self.narrow]), *(each for each, _ in self.wide))
-
-    @property
-    def rows(self) -> int:
-        return (self.narrow.rows if self.narrow else 0) + len(self.wide)
-
-    def regret(self, case: Case) -> Tensor:
+    def regret(case: Case) -> Tensor:
         def halfway(values: Statistic) -> Tensor:
             return case.before.mean(values) + case.after.shift(values) / 2
 
         # Half the rise in the distance between two draws is the mean loss under the halfway belief.
         parts = []
-        if self.narrow:
-            loss, feature = -case.after.shift(self.narrow), self.narrow.features
-            spreads = zeros(len(loss), len(self.narrow.space), loss.shape[2])
-            spreads = spreads.index_add(1, feature, halfway(self.narrow) * loss)
-            parts.append(case.paid(loss - spreads[:, feature], self.narrow))
-        for values, ranks in self.wide:
+        for each in narrow:
+            loss = -case.after.shift(each)
+            spreads = zeros(len(loss), len(space), loss.shape[2])
+            spreads = spreads.index_add(1, each.features, halfway(each) * loss)
+            parts.append(case.paid(loss - spreads[:, each.features], each))
+        for values, ranks in wide:
             loss = _loss(case.after, values, ranks)
             parts.append(case.paid(loss - (halfway(values) * loss).sum(1, keepdim=True), values))
-        return functools.reduce(torch.add, parts) / case.known(self.scope)
+        return functools.reduce(torch.add, parts) / case.known(scope)
+
+    return Rule(regret, (*narrow, *(values for values, _ in wide)))
 
 
 @functools.lru_cache(maxsize=4)

@@ -87,11 +87,9 @@ class After(Outlook):
 
     def mean(self, statistic: Statistic) -> Tensor:
         # A decision can magnify rounding error into a verdict, as when a price is squared.
-        shift, least = self.shift(statistic), _least_shifts(statistic)
-        moved = (
-            hardshrink(shift, float(least)) if len(least) == 1 else shift * (shift.abs() > least)
-        )
-        return moved.add_(self.before.mean(statistic))
+        shift = self.shift(statistic)
+        rounding = shift.detach() * (shift.abs() <= _least_shifts(statistic))
+        return (shift - rounding).add_(self.before.mean(statistic))
 
     def belief(self, cell: int, conversation: int) -> Belief:
         if self.impossible[cell, conversation]:

@@ -53,41 +53,27 @@ def adapts(speaker: object) -> bool:
 class Options:
     """The options that `expected_regret` and `sweep` share, checked."""
 
-    method: str
-    engine: EngineChoice
-    rewards: Rewards
-    tails: bool
-    samples: int | None
-    seed: int
-    target_se: float | None
-    device: str
+    method: str = "auto"
+    engine: EngineChoice = "auto"
+    rewards: Rewards = None
+    tails: bool = False
+    samples: int | None = None
+    seed: int = 0
+    target_se: float | None = None
+    device: Device = "cpu"
+    variance_reduction: bool = False
 
-    variance_reduction: bool
-
-    @classmethod
-    def of(
-        cls,
-        method: str = "auto",
-        engine: EngineChoice = "auto",
-        rewards: Rewards = None,
-        tails: bool = False,
-        samples: int | None = None,
-        seed: int | None = 0,
-        target_se: float | None = None,
-        device: Device = "cpu",
-        variance_reduction: bool = False,
-    ) -> "Options":
-        chooser = Chooser.of(engine, device)
-        return cls(
-            checks.choice(method, "method", ["auto", Exact.name, MonteCarlo.name]),
-            engine,
-            checks.reusable(rewards),
-            bool(tails),
-            None if samples is None else checks.whole(samples, "samples", 2),
-            checks.seed(seed),
-            None if target_se is None else checks.positive(target_se, "target_se"),
-            str(chooser.device),
-            bool(variance_reduction),
+    def __post_init__(self) -> None:
+        checks.choice(self.method, "method", ["auto", Exact.name, MonteCarlo.name])
+        vars(self).update(
+            rewards=checks.reusable(self.rewards),
+            tails=bool(self.tails),
+            samples=None if self.samples is None else checks.whole(self.samples, "samples", 2),
+            seed=checks.seed(self.seed),
+            target_se=None
+            if self.target_se is None
+            else checks.positive(self.target_se, "target_se"),
+            device=str(Chooser.of(self.engine, self.device).device),
         )
 
 

@@ -17,6 +17,7 @@ from palter._algebra.quantities import depends_on, truth_of
 from palter._algebra.statistics import Statistic
 from palter._algebra.tensors import real
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_memory, require_work
 from palter.inference.engines.rows import groups_of
@@ -34,6 +35,7 @@ _MOST_STATEMENTS, _FEW_KINDS = 18, 256
 SILENCE = "(silence)"
 
 
+@verb
 def shapley(
     listener: Listener,
     state: State,
@@ -102,6 +104,7 @@ def shapley(
     return pd.DataFrame(torch.stack(list(shares.values())).numpy(), index, list(scorer.rules))
 
 
+@verb
 def spillover(
     listener: Listener,
     state: State,
@@ -204,6 +207,7 @@ def _summary(joint: MixtureJoint, kinds: Partition) -> MixtureJoint:
     return MixtureJoint(joint.space, groups.rows.log_weights, tuple(columns))
 
 
+@verb
 def relevant_features(listener: Listener) -> tuple[str, ...]:
     """The features about which another belief could change the listener's pay (appendix C.3).
 

@@ -14,7 +14,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.replicas import replica
 from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
-from palter._core.errors import InputError
+from palter._core.errors import InputError, warn
 from palter.models.speakers import Sampler
 from palter.regret.scorer import Scored, Scorer
 
@@ -72,7 +72,10 @@ class Tally:
 
     @property
     def error(self) -> Tensor:
-        """The sampling error, which is 0 for an exact or an infinite mean."""
+        """The sampling error, which is 0 for an exact or an infinite mean.
+
+        It is never less than what one extreme sample would add, as all these may have missed one.
+        """
         if (replicates := self.sums.shape[-1]) > 1:
             # Student's t makes ±1.96 errors a 95% interval, from so few replicates.
             widened = float(stdtrit(replicates - 1, 0.975)) / 1.96
@@ -82,7 +85,9 @@ class Tally:
             error = (variance / (self.samples - 1)).sqrt()
         else:
             return torch.zeros_like(self._squares)
-        return error.where(self.mean.isfinite(), 0.0)
+        extremes = torch.ones_like(error)
+        extremes[:2] = real([rule.extreme for rule in self._scorer.rules.values()])
+        return error.maximum(extremes / self.samples).where(self.mean.isfinite(), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,4 +121,13 @@ class Method(ABC):
             scorer=replica(self.scorer, number),
             world=replica(self.world, number),
             speaker=replica(self.speaker, number),
+        )
+
+
+def warn_of_impossible(share: float, what: str = "the utterances") -> None:
+    """Warn if the listener thought any share of what was said impossible."""
+    if share:
+        warn(
+            f"The listener thought up to {100 * share:.3g}% of {what} impossible, and kept its "
+            "belief after those. An ε above 0, or a wider prior, lets it learn from them all."
         )

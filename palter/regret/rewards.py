@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace, State
+from palter._algebra.features import State
 from palter._algebra.functions import naming_features
 from palter._algebra.joints.drawn import listable
-from palter._algebra.partition import Partition
 from palter._algebra.quantities import indicators_of
-from palter._algebra.statistics import Computed, Statistic
+from palter._algebra.statistics import Computed
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
@@ -21,11 +20,10 @@ from palter.models.belief import Belief
 from palter.models.listener import Listener
 from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
 from palter.models.tasks import AcceptTask, Task
-from palter.regret.accuracy import Accuracy, BrierScore
+from palter.regret.accuracy import accuracy, brier_score
+from palter.regret.bound_reward import THRESHOLD, Rule
 from palter.regret.cases import Case
 
-#: A regret above this is deceptive, and one below its negative is altruistic.
-THRESHOLD = 1e-9
 #: The rewards that are given by default, where they have a meaning, and all the built-in ones.
 _DEFAULT = ("task", "belief", "marginal", "relevant", "log")
 BUILT_IN = (*_DEFAULT, "brier")
@@ -37,43 +35,11 @@ _SMALL_PAY = 0.01
 _RESERVED = ("lies", "omissions")
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A reward made ready for one listener: how to compute its regret, and what that costs."""
-
-    regret: Callable[[Case], Tensor]
-    #: How many rows of statistics it asks for.
-    rows: int = 1
-    #: Whether it calls a user's function for each pair of a state and a conversation.
-    pointwise: bool = False
-    #: The statistics through which it sees the true state, or `None` if it sees all of it.
-    reads: tuple[Statistic, ...] | None = None
-    #: Those of them that have no meaning where a cell in their scope is empty.
-    needs: tuple[Statistic, ...] = ()
-    #: A regret above this is deceptive.
-    threshold: float = THRESHOLD
-    #: Set when the reward is exactly the payoff of one listener's choice.
-    choice: Choice | None = None
-    #: The kinds of true state that a user's function tells apart, beyond `reads`.
-    sees: Partition | None = None
-
-    def kinds(self, space: FeatureSpace) -> Partition:
-        """Kinds of true state, within each of which its regret is the same."""
-        if self.reads is None:
-            return Partition.whole(space)
-        return Partition.of_all(
-            space, [*(each.kinds for each in self.reads), *filter(None, [self.sees])]
-        )
-
-
 class Reward(Immutable):
     """A reward of your own, for `rewards=`.
 
     Its function is called for every pair of a belief and a true state. `Reward.weighted` and
     `Reward.belief_in` need no such calls, and are as fast as the built-in rewards.
-
-    A subclass supplies a `name`, which labels its results, and `_bind(listener)`. That returns a
-    `Rule`, which is written against `Case` so that it serves scores and expectations alike.
 
     Args:
         name: Its label in results.
@@ -140,13 +106,17 @@ class TaskReward(Reward):
             )
         else:
             scale = 1.0 if stakes.payoffs.magnitude > _SMALL_PAY else stakes.payoffs.magnitude
-        sees = (stakes.payoffs,)
+        sees, threshold = (stakes.payoffs,), THRESHOLD * (scale or 1.0)
         choice = None if isinstance(stakes, SpreadAcceptance | Estimate) else cast(Choice, stakes)
-        return Rule(regret, sees[0].rows, False, sees, sees, THRESHOLD * (scale or 1.0), choice)
+        if isinstance(stakes, Estimate):
+            extreme = float(torch.sub(*stakes.quantity.bounds())) ** 2
+        else:
+            extreme = stakes.payoffs.magnitude
+        return Rule(regret, sees, sees, threshold, choice=choice, extreme=extreme)
 
 
-class _WholeState(Reward):
-    """The `belief` and `log` rewards, which look at the probability of the whole true state."""
+class _BuiltIn(Reward):
+    """One of the rewards that has a name and no settings."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -154,61 +124,48 @@ class _WholeState(Reward):
     def _bind(self, listener: Listener) -> Rule:
         if self.name == "log":
             return Rule(lambda case: -case.log_gain())
-        if len(listener._space) > _BELIEF_FEATURES:
-            warn(
-                f"Past {_BELIEF_FEATURES} features the probability of the whole state is too small "
-                "to mean anything, and its Monte Carlo interval fails. Prefer 'marginal' or 'log'."
-            )
-        return Rule(lambda case: -case.prob_gain())
-
-
-class _Marginal(Reward):
-    """The `marginal` and `relevant` rewards: the mean accuracy about each feature, or each want."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def _bind(self, listener: Listener) -> Rule:
         if self.name == "marginal":
-            accuracy = Accuracy.of(listener.prior._joint, listener._space.everything)
-            return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads)
-        stakes = _stakes_of(listener, self.name)
-        if not stakes.relevant:
-            raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
-        wants = (
-            (stakes.named, stakes.claimed)
-            if isinstance(stakes, Acceptance)
-            else (stakes.relevant, None)
+            return accuracy(listener.prior._joint, listener._space.everything)
+        return {"belief": _belief, "relevant": _relevant, "brier": _brier}[self.name](listener)
+
+
+def _belief(listener: Listener) -> Rule:
+    if len(listener._space) > _BELIEF_FEATURES:
+        warn(
+            f"Past {_BELIEF_FEATURES} features the probability of the whole state is too small "
+            "to mean anything, and its Monte Carlo interval fails. Prefer 'marginal' or 'log'."
         )
-        accuracy = Accuracy.of(listener.prior._joint, *wants)
-        return Rule(accuracy.regret, accuracy.rows, reads=accuracy.reads, needs=accuracy.reads)
+    return Rule(lambda case: -case.prob_gain())
 
 
-class _Brier(Reward):
+def _relevant(listener: Listener) -> Rule:
+    """The mean accuracy about each want, or each feature that bears on the task."""
+    if not (stakes := _stakes_of(listener, "relevant")).relevant:
+        raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
+    wants = (stakes.named, stakes.claimed) if isinstance(stakes, Acceptance) else (stakes.relevant,)
+    rule = accuracy(listener.prior._joint, *wants)
+    return replace(rule, needs=rule.reads or ())
+
+
+def _brier(listener: Listener) -> Rule:
     """Minus the mean, over the wants, of (the want's probability − its truth)².
 
     With no wants it scores the features that bear on the task, or else all of them.
     """
+    stakes = listener._stakes()
+    if not (isinstance(listener.task, AcceptTask) and listener.task.wants):
+        relevant = stakes.relevant if stakes else ()
+        rule = brier_score(listener.prior._joint, relevant or listener._space.everything)
+        return replace(rule, needs=rule.reads or ()) if relevant else rule
+    met = cast(Acceptance, stakes).matches
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def regret(case: Case) -> Tensor:
+        # (after − truth)² − (before − truth)² = after² − before² − 2 · shift · truth
+        before, shift = case.before.mean(met), case.after.shift(met)
+        squares = case.of_conversation((shift * (2 * before + shift)).sum(1))
+        return (squares - 2 * case.paid(shift, met)) / met.rows
 
-    def _bind(self, listener: Listener) -> Rule:
-        stakes = listener._stakes()
-        if not (isinstance(listener.task, AcceptTask) and listener.task.wants):
-            relevant = stakes.relevant if stakes else ()
-            score = BrierScore.of(listener.prior._joint, relevant or listener._space.everything)
-            needs = score.reads if relevant else ()
-            return Rule(score.regret, score.rows, reads=score.reads, needs=needs)
-        met = cast(Acceptance, stakes).matches
-
-        def regret(case: Case) -> Tensor:
-            # (after − truth)² − (before − truth)² = after² − before² − 2 · shift · truth
-            before, shift = case.before.mean(met), case.after.shift(met)
-            squares = case.of_conversation((shift * (2 * before + shift)).sum(1))
-            return (squares - 2 * case.paid(shift, met)) / met.rows
-
-        return Rule(regret, met.rows, reads=(met,), needs=(met,))
+    return Rule(regret, (met,), (met,))
 
 
 class _BeliefIn(Reward):
@@ -223,7 +180,7 @@ class _BeliefIn(Reward):
         def regret(case: Case) -> Tensor:
             return -case.paid(case.after.shift(indicators), indicators)
 
-        return Rule(regret, indicators.rows, reads=(indicators,), needs=(indicators,))
+        return Rule(regret, reads=(indicators,), needs=(indicators,))
 
 
 class _Weighted(Reward):
@@ -247,13 +204,13 @@ class _Weighted(Reward):
         seen = [rule.reads for rule, _ in rules]
         return Rule(
             regret,
-            sum(rule.rows for rule, _ in rules),
-            any(rule.pointwise for rule, _ in rules),
             None if None in seen else tuple(s for each in seen for s in each or ()),
             tuple(statistic for rule, _ in rules for statistic in rule.needs),
             max(
                 rule.threshold * (1 if rule.threshold == THRESHOLD else abs(w)) for rule, w in rules
             ),
+            any(rule.pointwise for rule, _ in rules),
+            extreme=sum(abs(weight) * rule.extreme for rule, weight in rules),
         )
 
 
@@ -276,8 +233,7 @@ def _reward(reward: Any) -> Reward:
         return reward
     if callable(reward):
         raise InputError("Give your reward a name, as in Reward('mine', fn).")
-    kinds = {"task": TaskReward, "belief": _WholeState, "log": _WholeState, "brier": _Brier}
-    return kinds.get(checks.choice(reward, "reward", BUILT_IN), _Marginal)(reward)
+    return (TaskReward if checks.choice(reward, "reward", BUILT_IN) == "task" else _BuiltIn)(reward)
 
 
 def default_rewards(listener: Listener) -> list[str]:

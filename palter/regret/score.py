@@ -16,9 +16,10 @@ from palter._algebra.likelihood import Turn
 from palter._algebra.replicas import replica, standard_error
 from palter._algebra.tensors import zeros
 from palter._core import checks
+from palter._core.calls import memoised_for_call, verb
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
-from palter._core.immutable import FrozenDict, Immutable, memoised_recently
+from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import require_work
 from palter._tables import coding
 from palter._tables.labels import aligned, rows_of
@@ -29,9 +30,10 @@ from palter.models.binding import bind
 from palter.models.listener import Epsilons, Listener
 from palter.models.priors import Prior
 from palter.models.questions import Questions
+from palter.regret.bound_reward import THRESHOLD
 from palter.regret.cases import After, Before, Pairs
 from palter.regret.given import given_rows, given_state
-from palter.regret.rewards import THRESHOLD, Rewards
+from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 
 
@@ -138,6 +140,7 @@ class Score(Tabular, Immutable):
         return title, table
 
 
+@verb
 def score(
     listener: Listener,
     state: State,
@@ -221,7 +224,7 @@ def score(
     )
 
 
-@memoised_recently
+@memoised_for_call
 def _kept_scorer(listener: Listener, reward: str | None) -> Scorer:
     """A loop over rows then prepares the listener and its rewards only once."""
     return Scorer.of(listener, reward, "auto")
@@ -234,6 +237,7 @@ def _summaries(turns: Sequence[Turn]) -> Iterable[Sequence[Turn]]:
     return ([each] for each in itertools.accumulate(turns, lambda old, new: new.following(old)))
 
 
+@verb
 def score_belief(
     listener: Listener, state: State, belief: Prior, *, rewards: Rewards = None
 ) -> pd.Series:
@@ -279,6 +283,7 @@ def _statements(
             yield number, str(said or "") if sentences else slot.name, said, kind
 
 
+@verb
 def score_table(
     listener: Listener,
     states: pd.DataFrame,

@@ -13,15 +13,16 @@ from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.menu import Menu
 from palter._algebra.partition import Partition
 from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.statistics import Computed, Statistic
+from palter._algebra.statistics import Computed, Indicators, Statistic
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
 from palter.models.questions import Question
+from palter.regret.bound_reward import Rule
 from palter.regret.cases import After, Before, Case, Pairs
-from palter.regret.rewards import Rewards, Rule, bind_rewards
+from palter.regret.rewards import Rewards, bind_rewards
 
 #: One call of a user's function takes as long as working out so many numbers.
 _WORK_OF_A_CALL = 20_000
@@ -121,7 +122,8 @@ class Scorer:
 
     @property
     def rows(self) -> int:
-        return 1 + sum(rule.rows for rule in self.rules.values())
+        """How many numbers the rewards read of each true state."""
+        return 1 + sum(1 if isinstance(each, Indicators) else each.rows for each in self._reads)
 
     def regrets(self, case: Case) -> Tensor:
         """Each reward's regret in a case, as `[cell, reward, item]`, and never −0.0."""

@@ -17,8 +17,8 @@ from palter._core.errors import TooLargeError
 from palter.inference.engines.chooser import Chooser
 from palter.inference.engines.engine import Job
 from palter.models.speakers import Sampler
+from palter.regret.bound_reward import Rule
 from palter.regret.cases import After, Conditioned
-from palter.regret.rewards import Rule
 from palter.regret.scorer import Scored, Scorer
 
 #: The independent randomisations of the Sobol points, whose spread gives the error.

@@ -14,6 +14,7 @@ from torch import Tensor
 from palter._algebra.claims.texts import describe_states
 from palter._algebra.replicas import standard_error
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory
@@ -27,6 +28,7 @@ from palter.regret.method import Tally
 from palter.regret.rewards import Reward, one_reward
 
 
+@verb
 def worst_case(
     listener: Listener,
     speaker: Speaker | Adapting,
@@ -69,7 +71,7 @@ def worst_case(
     radii = [math.inf if r == math.inf else checks.number(r, "radius", 0) for r in given]
     if not checks.distinct(radii, "radius"):
         raise InputError("Give at least one radius.")
-    options = Options.of(method=Exact.name, rewards=one_reward(listener, reward))
+    options = Options(method=Exact.name, rewards=one_reward(listener, reward))
     method = Cell(listener, speaker, world, None, options).method()
     assert isinstance(method, Exact)
     states, centre = method.rows.states, method.rows.probs

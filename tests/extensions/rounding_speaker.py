@@ -1,29 +1,22 @@
 """A speaker who sometimes rounds a feature up to its next value."""
 
-import torch
+import numpy as np
 
 import palter as pt
-from palter._algebra.channel import Channel
-from palter._algebra.likelihood import Likelihood
 
 import brute_force as bf
 
 KIND = "per-feature speaker"
 
 
-class RoundingSpeaker(pt.Speaker):
-    def __init__(self, up, omit):
-        self.up, self.omit = up, omit
+class RoundingSpeaker(pt.ChannelSpeaker):
+    def __init__(self, features, up, omit):
+        def channel(size):
+            truth = np.eye(size)  # [true, said]
+            said = (1 - up) * truth + up * truth[[*range(1, size), size - 1]]
+            return np.hstack([(1 - omit) * said, np.full((size, 1), omit)])
 
-    def _likelihood(self, language):
-        channels = []
-        for slot, size in enumerate(language.space.shape):
-            truth = torch.eye(size, dtype=torch.float64)  # [said, true]
-            rounded = truth[:, [*range(1, size), size - 1]]
-            claims = (1 - self.omit) * ((1 - self.up) * truth + self.up * rounded)
-            silence = torch.full((size,), self.omit, dtype=torch.float64)
-            channels.append(Channel.of_slot(language, slot, silence, claims))
-        return Likelihood(tuple(channels))
+        super().__init__({name: channel(len(values)) for name, values in features.items()})
 
 
 def example(features):
@@ -32,4 +25,4 @@ def example(features):
         above = values[min(values.index(true) + 1, len(values) - 1)]
         return 0.35 if said is None else 0.65 * (0.8 * (said == true) + 0.2 * (said == above))
 
-    return RoundingSpeaker(up=0.2, omit=0.35), bf.per_feature(each)
+    return RoundingSpeaker(features, up=0.2, omit=0.35), bf.per_feature(each)

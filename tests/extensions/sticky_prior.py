@@ -3,29 +3,22 @@
 import itertools
 import math
 
-import torch
+import numpy as np
 
 import palter as pt
-from palter._algebra.factors import Factor
-from palter._algebra.features import FeatureSpace
-from palter._algebra.joints.building import joint_of
 
 import brute_force as bf
 
 KIND = "prior"
 
 
-class StickyPrior(pt.Prior):
+class StickyPrior(pt.FactorPrior):
     def __init__(self, features, pull):
-        space, self.pull = FeatureSpace.of(features), pull
-        factors = [
-            Factor((i, i + 1), pull * torch.eye(*sizes, dtype=torch.float64).flatten())
-            for i, sizes in enumerate(itertools.pairwise(space.shape))
-        ]
-        self._joint = joint_of(space, factors)
-
-    def _fields(self):
-        return {"features": self.features, "pull": self.pull}
+        factors = {
+            (a, b): np.exp(pull * np.eye(len(features[a]), len(features[b])))
+            for a, b in itertools.pairwise(features)
+        }
+        super().__init__(features, factors)
 
 
 def example(features):

@@ -80,7 +80,7 @@ def test_variance_reduction_finds_the_exact_value_with_a_smaller_error(problem):
 
 @pytest.mark.slow
 def test_intervals_with_variance_reduction_cover_95_percent():
-    covered = []
+    covered, above_the_least = [], []
     for seed in range(400):
         random = np.random.default_rng(seed)
         listener, _, world = PROBLEMS[["claims", "a table with gaps", "features"][seed % 3]]
@@ -93,7 +93,9 @@ def test_intervals_with_variance_reduction_cover_95_percent():
         exact = pt.expected_regret(*nouns, method="exact", **options)["regret"]
         found = pt.expected_regret(*nouns, samples=1000, seed=seed, **options, **REDUCED)
         covered.append(abs(found["regret"] - exact) <= 1.96 * found["regret_se"] + 1e-12)
-    assert 0.93 <= np.mean(covered) <= 0.97
+        above_the_least.append(found["regret_se"] > 1 / 1000)
+    assert np.mean(covered) >= 0.93
+    assert np.array(covered)[np.array(above_the_least)].mean() < 1
 
 
 def test_variance_reduction_reaches_a_target_and_has_a_checkpoint_of_its_own(tmp_path):
@@ -139,3 +141,13 @@ def test_chains_are_short_only_under_weak_couplings(coupling, short):
     error = np.sqrt(found["regret_se"] ** 2 + found["inference_se"] ** 2 + regrets.var() / 4000)
     assert abs(found["regret"] - regrets.mean()) < 4 * error
     assert found["inference_se"] < found["regret_se"]
+
+
+@pytest.mark.parametrize("reduced", [False, True])
+def test_the_error_allows_for_an_event_that_was_never_drawn(reduced):
+    prior = pt.IndependentPrior({"flood": 1e-5, "tidy": 0.5})
+    buyer = pt.Listener(prior, epsilon=0, task=pt.AcceptTask(gain="1 - 5000 * flood"))
+    options = {"rewards": "task", "samples": 1024, "variance_reduction": reduced}
+    found = pt.expected_regret(buyer, pt.NoisySpeaker(), **options, **SAMPLED)
+    assert found["regret"].item() == 0
+    assert 1.96 * found["regret_se"].item() > 4999e-5

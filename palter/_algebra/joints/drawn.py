@@ -1,9 +1,8 @@
 """A sample that stands in for a distribution whose rows are too many to list."""
 
-import functools
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -25,10 +24,6 @@ class DrawnRows(MixtureJoint):
     """Random draws from the `source`, in independent groups whose spread gives the error."""
 
     source: Joint
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        fields = self.space, self.log_weights, self.columns, self.replicas, self.sampled
-        return functools.partial(DrawnRows, source=self.source), fields
 
     def log_prob(self, states: Tensor) -> Tensor:
         """A state that was not drawn keeps its probability."""

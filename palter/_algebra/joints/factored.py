@@ -1,12 +1,11 @@
 """What the table, sparse and sampled joints share: each is a product of factors."""
 
 import math
-from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -18,27 +17,26 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
 from palter._algebra.statistics import Additive
 from palter._algebra.tensors import BLOCK, zeros
+from palter._core.errors import TooLargeError
 from palter._core.limits import require_memory
 
 
 @dataclass(frozen=True, eq=False)
 class FactoredJoint(Joint):
-    """p(s) ∝ exp(Σ factors). The kinds differ only in how they sum over the states.
-
-    A subclass supplies `pairs` in place of `products`.
-    """
+    """p(s) ∝ exp(Σ factors). The kinds differ only in how they sum over the states."""
 
     space: FeatureSpace
     factors: tuple[Factor, ...]
     replicas: tuple[Joint, ...] = ()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the factors, and none of the cached tables."""
-        return type(self), (self.space, self.factors, self.replicas)
-
-    @abstractmethod
     def pairs(self) -> Tensor:
         """The probability of each two values together, as `[feature, value, feature, value]`."""
+        shape, parts = self.marginals.shape, []
+        cost = self.elimination.cost if self.elimination else 1
+        for cells in torch.arange(shape.numel()).split(max(1, 16 * BLOCK // cost)):
+            places = (each[:, None] for each in torch.unravel_index(cells, shape))
+            parts.append(self.under_evidence(clamped(self.space, *places))[1])
+        return (torch.cat(parts, -1) * self.marginals.flatten()).reshape(*shape, *shape)
 
     def products(self, statistic: Additive) -> Tensor:
         cells = self.marginals.numel()
@@ -60,8 +58,8 @@ class FactoredJoint(Joint):
 
     def under_evidence(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
         """The log probability of each of `[feature, value, batch]` evidence, and the marginals."""
-        plan = self.elimination
-        assert plan is not None
+        if (plan := self.elimination) is None:
+            raise TooLargeError("This prior is too dense for elimination.")
         log_z, conditionals = plan.forward(evidence)
         return log_z.cpu() - plan.log_z, plan.marginals(conditionals).cpu()
 
@@ -107,3 +105,12 @@ class FactoredJoint(Joint):
 
     def _reordered(self, space: FeatureSpace, matches: Sequence[tuple[int, list[int]]]) -> Self:
         return self.like(space, tuple(f.moved(self.space, matches) for f in self.factors))
+
+
+def clamped(space: FeatureSpace, features: Tensor, values: Tensor) -> Tensor:
+    """Evidence that fixes `[batch, ·]` features at their values."""
+    evidence = zeros(len(space), max(space.shape), len(values))
+    cases = torch.arange(len(values))[:, None]
+    evidence[features, :, cases] = -torch.inf
+    evidence[features, values, cases] = 0.0
+    return evidence

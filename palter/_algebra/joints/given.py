@@ -1,7 +1,6 @@
 """The rows of a table as the real world, empty cells and all."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
@@ -29,9 +28,6 @@ class GivenRows(MixtureJoint):
         log_weights = zeros(len(codes)) if log_weights is None else log_weights
         rows = MixtureJoint.of_rows(space, codes.clamp(min=0), log_weights)
         return cls(space, rows.log_weights, rows.columns, codes=codes, left_out=left_out)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GivenRows.of, (self.space, self.codes, self.left_out, self.log_weights)
 
     @property
     def gaps(self) -> bool:

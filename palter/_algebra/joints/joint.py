@@ -15,10 +15,10 @@ from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Additive, Local, Statistic, Tabulated
 from palter._algebra.tensors import zeros
-from palter._core.immutable import memoised_recently
+from palter._core.immutable import PicklesItsFields, memoised_recently
 
 
-class Joint(ABC):
+class Joint(PicklesItsFields, ABC):
     """A distribution over states, as priors hold it and as engines see it.
 
     A subclass supplies each of these, without a table of all states wherever it can:

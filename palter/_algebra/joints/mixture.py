@@ -89,10 +89,6 @@ class MixtureJoint(Joint):
         )
         return cls(space, log_weights.log_softmax(0), columns, tuple(replicas))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the members, and none of the cached tables."""
-        return type(self), (self.space, self.log_weights, self.columns, self.replicas, self.sampled)
-
     def __len__(self) -> int:
         return len(self.log_weights)
 

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
-import torch
 from torch import Tensor
 
-from palter._algebra.factors import Factor, all_marginals, marginalise, tabulate
+from palter._algebra.factors import Factor, all_marginals, marginalise
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.joints.factored import FactoredJoint
 from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, cumulated, sample_network
-from palter._algebra.tensors import zeros
 
 
 class TableJoint(FactoredJoint):
@@ -34,14 +32,6 @@ class TableJoint(FactoredJoint):
 
     def marginal(self, scope: Scope) -> Tensor:
         return marginalise(self.table, self.space, scope)
-
-    def pairs(self) -> Tensor:
-        found = zeros(*self.marginals.shape, *self.marginals.shape)
-        for position, size in enumerate(self.space.shape):
-            column = Factor((position,), torch.eye(size, dtype=torch.float64))
-            masked = tabulate([column], self.space) * self.table
-            found[position, :size] = all_marginals(masked, self.space).movedim(-1, 0)
-        return found
 
     def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
         table = self.table.reshape(self.space.shape)

@@ -19,11 +19,10 @@ from palter._algebra.joints.building import as_factored, joint_of
 from palter._algebra.joints.drawn import with_rows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.moments import zero_mean_tilt
 from palter._algebra.partition import Partition
 from palter._algebra.tensors import distinct_rows, logsumexp_by, real
 from palter._core.errors import InputError
-
-_NEWTON_STEPS, _TOLERANCE = 200, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +75,12 @@ def _log_tilt(constraints: Sequence[Constraint], states: Tensor, log_weights: Te
     if (support := _support(features, outcomes > 0)) is None:
         raise _contradiction(constraints, features, outcomes > 0)
     tilt = np.full(len(patterns), -math.inf)
-    kept = features[:, support]
-    tilt[possible[support]] = _multipliers(kept, logs[possible[support]]) @ kept
+    kept = real(features[:, support])
+    if (multipliers := zero_mean_tilt(kept, real(logs[possible[support]]))) is None:
+        raise InputError(
+            "The beliefs come too near to a contradiction to be met. Make them milder."
+        )
+    tilt[possible[support]] = multipliers @ kept
     return real(tilt)[place]
 
 
@@ -118,23 +121,3 @@ def _contradiction(
         f"The beliefs {named} cannot all hold in the states that the prior allows. "
         "Change or drop one of them."
     )
-
-
-def _multipliers(features: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """The λ that gives each feature a mean of 0: Newton's method on the convex log normaliser."""
-    from scipy.special import logsumexp, softmax
-
-    multipliers = np.zeros(len(features))
-    for _ in range(_NEWTON_STEPS):
-        now = logs + multipliers @ features
-        weights = softmax(now)
-        means, sizes = features @ weights, abs(features) @ weights
-        if (abs(means) <= _TOLERANCE * sizes).all():
-            return multipliers
-        covariance = (features * weights) @ features.T - np.outer(means, means)
-        step = np.linalg.lstsq(covariance, -means, rcond=1e-13)[0]
-        step /= max(1.0, abs(step @ features).max() / 10)
-        while logsumexp(now + step @ features) > logsumexp(now) + 1e-14:
-            step /= 2
-        multipliers += step
-    raise InputError("The beliefs come too near to a contradiction to be met. Make them milder.")

@@ -205,7 +205,8 @@ def _suited_to(job: Job) -> str:
         return "elimination"
     few_states = space.size() <= mixture_size(prior) * len(space)
     if not isinstance(prior, MixtureJoint):
-        return "exact" if few_states or not assumed.local else "mixture"
+        exact = few_states or space.size() <= _FEW_VALUES or prior.log_table.requires_grad
+        return "exact" if exact or not assumed.local else "mixture"
     if few_states and not prior.sampled and not space.has_numbers:
         return "exact"
     shared = job.n * assumed.cells > _FEW and prior.split_size(assumed.told_apart) <= 4 * len(prior)

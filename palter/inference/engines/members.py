@@ -41,7 +41,7 @@ class MemberPosteriors(Posteriors):
         for turn in turns:
             for channel in turn.likelihood.tables:
                 table = channel.log_given(turn.said).flatten(0, 2).to(device)
-                if (table == table[:, :1]).all():
+                if (table == table[:, :1]).all() and not table.requires_grad:
                     logs = logs + table[:, 0]
                     continue
                 (position,), spoken = channel.scope, _span(table.any(1))
@@ -55,7 +55,7 @@ class MemberPosteriors(Posteriors):
             logs[:, spoken] += self._column(position).weigh(evidence[:, spoken])
         logs = logs.unflatten(1, self._shape)
         self.log_total = logs.logsumexp((0, 2)).cpu()
-        self._logs = logs.sub_(finite(self.log_total).to(device)[:, None])
+        self._logs = logs - finite(self.log_total).to(device)[:, None]
         if mixture.sampled:
             warn_of_few_draws(1 / self._weights.view_as(logs).sum(2).square().sum(0))
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from palter._algebra.language import Language
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
 from palter.models.listener import Listener
@@ -26,6 +27,7 @@ from palter.regret.sweeps.grid import expected_regret
 NO_RULE = "no rule"
 
 
+@verb
 def rank_disclosures(
     listener: Listener,
     goal: Goal = "accept",

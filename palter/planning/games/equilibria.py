@@ -7,6 +7,7 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import distinct_rows, first_of, zeros
+from palter._core.calls import verb
 from palter._core.errors import warn
 from palter.models.listener import Listener
 from palter.models.rules import Rules, Topics
@@ -26,6 +27,7 @@ _TINY = 1e-7
 _METHODS = {"unravelling": unravel, "best replies": best_replies, "trembles": follow_trembles}
 
 
+@verb
 def equilibrium(
     listener: Listener,
     goal: Goal = "accept",

@@ -8,6 +8,7 @@ from scipy import optimize, sparse
 from torch import Tensor
 
 from palter._algebra.tensors import ROUNDING, real, zeros
+from palter._core.calls import verb
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
 from palter.models.listener import Listener
@@ -34,6 +35,7 @@ _TOO_WIDE = (
 )
 
 
+@verb
 def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
     """The best speaker who commits to a policy that the listener knows (Kamenica and Gentzkow).
 

@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 
 from palter._algebra.tensors import distinct_rows, real, tie_among, zeros
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
@@ -41,6 +42,7 @@ _NEAR = 0.004
 _MOST_JUMPS, _MOST_WORK = 20_000, 10**9
 
 
+@verb
 def turning_points(
     listener: Listener,
     speaker: Speaker | Adapting,
@@ -113,6 +115,7 @@ class Safest(_Figures):
     interval: tuple[float, float] | None = None
 
 
+@verb
 def safest_epsilon(
     listener: Listener,
     speakers: Mapping[str, Speaker | Adapting] | Sequence[Speaker | Adapting],
@@ -207,7 +210,7 @@ class _Curve:
 
     def resampled(self, epsilons: Any) -> Resampled:
         """The worst speaker's regret had the table been another, as `[epsilon, ·]`."""
-        options = Options.of(method=Exact.name, rewards=self.reward, seed=self.seed)
+        options = Options(method=Exact.name, rewards=self.reward, seed=self.seed)
         with progress_bar("Resampling the table") as advance:
             cells = (
                 Cell(self.listener, speaker, self.world, list(epsilons), options)
@@ -276,7 +279,7 @@ class _Curve:
         jumps = isinstance(stakes, Choice) and not isinstance(stakes, SpreadAcceptance)
         if self.reward != "task" or self.adapting or not jumps:
             return np.empty(0)
-        options = Options.of(method=Exact.name, rewards=self.reward)
+        options = Options(method=Exact.name, rewards=self.reward)
         methods = [
             cast(Exact, Cell(listener, s, self.world, None, options).method())
             for s in self.speakers.values()

@@ -10,13 +10,14 @@ import numpy as np
 import xarray as xr
 
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import InputError, listing
 from palter.inference.engines.chooser import Device, EngineChoice
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Adapting, Outcome, World
+from palter.regret.expectation import Adapting, Options, Outcome, World
 from palter.regret.method import QUANTITIES
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Rewards
@@ -107,6 +108,7 @@ def expected_regret(
     )
 
 
+@verb
 def sweep(
     listener: OneListener | Mapping[str, OneListener] | None = None,
     speakers: OneSpeaker | Mapping[str, OneSpeaker] | None = None,
@@ -180,23 +182,24 @@ def sweep(
         >>> result["regret"].sel(reward="belief", speaker="liar").round(3).values.tolist()
         [0.4, 0.2]
     """
-    rewards = checks.reusable(rewards)
-    settings: dict[str, Any] = {"method": method, "engine": engine, "rewards": rewards}
-    settings |= {
-        "tails": tails,
-        "samples": samples,
-        "seed": checks.seed(seed),
-        "target_se": target_se,
-        "device": device,
-        "variance_reduction": variance_reduction,
-    }
+    options = Options(
+        method,
+        engine,
+        rewards,
+        tails,
+        samples,
+        checks.seed(seed),
+        target_se,
+        device,
+        variance_reduction,
+    )
     epsilons = None if epsilon is None else _epsilons(epsilon)
     resamples = check_repeats(resamples, "resamples")
     axes, points = _grid(setup, over)
     require_resumable(checkpoint, seed)
     nouns = {"listener": listener, "speaker": speakers, "world": world}
     returned = [{}] if setup is None else (_at(setup, point) for point in points)
-    study = Study.of(settings, nouns, returned, epsilons)
+    study = Study.of(options, nouns, returned, epsilons)
     if clash := set(axes) & set(study.axes):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
     outcomes, attrs = study.run(client, checkpoint, checkpoint_tag, progress, resamples)

@@ -10,13 +10,15 @@ import numpy as np
 import xarray as xr
 
 from palter._core import checks
+from palter._core.calls import verb
 from palter._core.errors import InputError, warn
 from palter._core.limits import count, require_memory
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
-from palter.regret.expectation import Adapting, World
+from palter.regret.bound_reward import THRESHOLD
+from palter.regret.expectation import Adapting, Options, World
 from palter.regret.method import QUANTITIES
-from palter.regret.rewards import THRESHOLD, Reward, bind_rewards, one_reward
+from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.sweeps.study import Study, arguments_of, describe, require_resumable
 
 _RESAMPLES = 400
@@ -24,6 +26,7 @@ _RESAMPLES = 400
 _POINT_WORDS = 2000
 
 
+@verb
 def sensitivity(
     setup: Callable[..., Mapping[str, Any]],
     bounds: Mapping[str, tuple[float, float]],
@@ -87,17 +90,14 @@ def sensitivity(
     design = _design(ranges, n, seed)
     points = [dict(zip(ranges, row, strict=True)) for row in design.reshape(total, -1).tolist()]
     nouns = {"listener": listener, "speaker": speaker, "world": world}
-    settings: dict[str, Any] = {"rewards": None, "tails": variable != "regret", "seed": seed}
-    settings |= {"method": "auto", "engine": "auto", "samples": None, "target_se": None}
-    settings["device"] = "cpu"
     own = "epsilon" in ranges and not _takes(setup, "epsilon")
-    returned = [_at(setup, point, own, nouns, settings) for point in points]
+    returned = [_at(setup, point, own, nouns) for point in points]
     first: Any = (nouns | returned[0])["listener"]
     checks.instance(first, Listener, "The listener", "Return one from setup.")
-    settings["rewards"] = one_reward(first, reward)
-    (rule,) = bind_rewards(first, settings["rewards"]).values()
+    options = Options(rewards=one_reward(first, reward), tails=variable != "regret", seed=seed)
+    (rule,) = bind_rewards(first, options.rewards).values()
     least = rule.threshold if variable in {"regret", "harm"} else THRESHOLD
-    study = Study.of(settings, nouns, returned)
+    study = Study.of(options, nouns, returned)
     if study.axes:
         raise InputError(f"sensitivity takes one {next(iter(study.axes))} at each point.")
     outcomes, attrs = study.run(client, checkpoint, checkpoint_tag, progress)
@@ -158,16 +158,12 @@ def _takes(function: Callable[..., Any], name: str) -> bool:
 
 
 def _at(
-    setup: Callable[..., Any],
-    point: dict[str, float],
-    sets_epsilon: bool,
-    nouns: dict[str, Any],
-    settings: dict[str, Any],
+    setup: Callable[..., Any], point: dict[str, float], sets_epsilon: bool, nouns: dict[str, Any]
 ) -> dict[str, Any]:
     """The arguments that `setup` gives at one point."""
     try:
         inputs = {name: v for name, v in point.items() if not (sets_epsilon and name == "epsilon")}
-        given = arguments_of(setup(**inputs), settings)
+        given = arguments_of(setup(**inputs))
         if sets_epsilon:
             listener = (nouns | given)["listener"]
             checks.instance(listener, Listener, "The listener")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -16,6 +16,7 @@ from palter._core.version import __version__
 from palter.models.draws import Draws
 from palter.models.speakers import Speaker
 from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
+from palter.regret.method import warn_of_impossible
 from palter.regret.resampling.expectations import resampled_regret
 from palter.regret.sweeps.cells import run_cells
 from palter.regret.sweeps.checkpoint import Checkpoint
@@ -37,18 +38,17 @@ class Study:
     @classmethod
     def of(
         cls,
-        settings: dict[str, Any],
+        usual: Options,
         nouns: dict[str, Any],
         returned: Iterable[Any],
         epsilons: list[float] | None = None,
     ) -> "Study":
         """What `setup` has `returned` at each point replaces some of the nouns and settings."""
         cells: list[Cell] = []
-        places, axes, usual = [], None, Options.of(**settings)
-        for changes in (arguments_of(each, settings) for each in returned):
-            given, options = settings | nouns | changes, usual
-            if changes.keys() & settings.keys():
-                options = Options.of(**{name: given[name] for name in settings})
+        places, axes = [], None
+        for changes in map(arguments_of, returned):
+            given = nouns | changes
+            options = replace(usual, **{name: changes[name] for name in changes.keys() - nouns})
             labels, casts = _cast(given["listener"], given["speaker"], given["world"])
             if axes is not None and labels != axes:
                 raise InputError("setup must return the same speaker labels and draws everywhere.")
@@ -106,12 +106,12 @@ def labels_of(values: Sequence[Any], name: str) -> list[Any]:
     return list(checks.distinct(labels, f"value of {name!r}:"))
 
 
-def arguments_of(returned: Any, settings: Iterable[str]) -> dict[str, Any]:
+def arguments_of(returned: Any) -> dict[str, Any]:
     """Check what `setup` returned."""
     example = "{'listener': ..., 'speaker': ...}"
     given = checks.mapping(returned, "What setup returns", example)
     for name in given:
-        if name not in (known := [*_NOUNS, *settings]):
+        if name not in (known := [*_NOUNS, *Options.__annotations__]):
             raise unknown("argument from setup:", name, known)
     return {name.replace("speakers", "speaker"): value for name, value in given.items()}
 
@@ -154,11 +154,7 @@ def _warn(outcomes: Sequence[Outcome], samples: int) -> None:
     kinds = {text.partition(":")[0]: text for outcome in outcomes for text in outcome.warnings}
     for message in kinds.values():
         warn(message)
-    if most := largest("impossible"):
-        warn(
-            f"The listener thought up to {100 * most:.3g}% of the utterances impossible, and kept "
-            "its prior after those. See result['impossible']."
-        )
+    warn_of_impossible(largest("impossible"))
     if any(outcome.off_target for outcome in outcomes):
         warn(
             f"regret_se is still {largest('regret_se'):.3g} after "

@@ -15,7 +15,7 @@ from palter.models.listener import Listener
 from palter.models.priors import Beliefs, Prior
 from palter.models.tasks import AcceptTask
 from palter.models.vocabulary import Claims
-from palter.regret.rewards import THRESHOLD
+from palter.regret.bound_reward import THRESHOLD
 from palter.studies.audit.harm import (
     Harm,
     SalesTable,

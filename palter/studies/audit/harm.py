@@ -17,8 +17,9 @@ from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.tasks import AcceptTask
 from palter.planning.best import best_speaker
+from palter.regret.bound_reward import THRESHOLD
 from palter.regret.resampling.errors import Z
-from palter.regret.rewards import THRESHOLD, TaskReward
+from palter.regret.rewards import TaskReward
 from palter.regret.score import score
 from palter.regret.sweeps.grid import expected_regret, sweep
 from palter.studies.audit.settings import SIGNIFICANT, AuditSettings
