@@ -23,7 +23,7 @@ from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.priors import Prior
 from palter.models.programs import depending_on
-from palter.models.tracing.integration import Integration, Paths
+from palter.models.tracing.integration import Paths, integrate
 from palter.models.tracing.particles import StatesAreFewer, mixture_of, together
 from palter.models.tracing.paths import Path
 from palter.models.tracing.unread import SiteWasRead
@@ -61,9 +61,6 @@ class PyroPrior(Prior):
         >>> round(pt.PyroPrior(house, ["big"]).prob({"big": True}), 3)
         0.5
     """
-
-    #: The features whose values the program never reads, each with its number of values.
-    _unread: Mapping[str, int] = FrozenDict()
 
     def __init__(
         self,
@@ -106,8 +103,8 @@ class PyroPrior(Prior):
                 unread = {}
 
     def _run(self, unread: Mapping[str, int], collect: Callable[[Paths], T]) -> T:
-        how = Integration("the prior's program", self.samples, _BATCH, self.seed, unread)
-        return how.run([self.program], collect)
+        what = "the prior's program"
+        return integrate([self.program], collect, what, self.samples, _BATCH, self.seed, unread)
 
     def model(self) -> dict[str, Tensor]:
         """The user's own program, hidden sites and all. It returns the features' sites.

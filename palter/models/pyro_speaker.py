@@ -27,7 +27,7 @@ from palter._core.limits import count
 from palter._core.threads import isolated
 from palter.models.programs import depending_on
 from palter.models.speakers import Sampler, Speaker
-from palter.models.tracing.integration import MAX_RUNS, Integration, Paths
+from palter.models.tracing.integration import MAX_RUNS, Paths, integrate
 from palter.models.tracing.site_probs import elementwise
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
@@ -114,8 +114,9 @@ class PyroSpeaker(Speaker):
     def _runs(self, language: Language, states: Iterable[State]) -> list[tuple[Tensor, Tensor]]:
         # Each run gets its own copy of the state, as a program may well edit it and return it.
         programs = [functools.partial(_run, self.program, state) for state in states]
-        integration = Integration("the speaker's program", self.samples, _BATCH, self.seed)
-        return integration.run(programs, lambda paths: _tabulate(paths, language, len(programs)))
+        collect = functools.partial(_tabulate, language=language, states=len(programs))
+        what = "the speaker's program"
+        return integrate(programs, collect, what, self.samples, _BATCH, self.seed)
 
     def _has_continuous_site(self, space: FeatureSpace) -> bool:
         """Whether it needs particles, as far as a few runs in random states can tell."""

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
@@ -16,7 +16,7 @@ from palter._core.display import progress_bar
 from palter._core.errors import TooLargeError
 from palter._core.limits import count
 from palter._core.threads import isolated
-from palter.models.tracing.paths import NeedsParticles, Path, Program, Search, replay
+from palter.models.tracing.paths import NeedsParticles, Path, PathSearch, Program, replay
 
 T = TypeVar("T")
 #: Each path, with the number of the program that it belongs to.
@@ -30,65 +30,73 @@ _PILOT_RUNS = 1000
 _SLOW_RUNS = 40_000
 
 
-@dataclass(frozen=True)
-class Integration:
-    """How to integrate. `samples=None` is `batch` particles if they can run as one batch."""
+def integrate(
+    programs: Sequence[Program],
+    collect: Callable[[Paths], T],
+    what: str,
+    samples: int | None,
+    batch: int,
+    seed: int,
+    unread: Mapping[str, int] | None = None,
+) -> T:
+    """Hand every weighted path to `collect`, which may be called again to start afresh.
 
-    what: str
-    samples: int | None
-    batch: int
-    seed: int
-    #: The sites to keep as distributions, each with its number of values. See `Search`.
-    unread: Mapping[str, int] | None = None
+    `samples=None` is `batch` particles if they can run as one batch. `unread` holds the sites to
+    keep as distributions, as for `PathSearch`.
+    """
+    if len(programs) > MAX_RUNS:
+        raise _too_many(what, len(programs))
+    paths = functools.partial(_paths, programs, what, unread)
+    with isolated(), seeded(seed):
+        with suppress(NeedsParticles):
+            return collect(paths([None]))
+        try:
+            return collect(paths([torch.arange(samples or batch)]))
+        except TooLargeError:
+            raise
+        except Exception:
+            # A program written for one particle can fail on a batch in any way at all. If the
+            # fault is its own, it will fail again below, where the traceback makes sense.
+            pass
+        return collect(paths(torch.arange(samples or _affordable(programs, unread)).split(1)))
 
-    def run(self, programs: Sequence[Program], collect: Callable[[Paths], T]) -> T:
-        """Hand every weighted path to `collect`, which may be called again to start afresh."""
-        if len(programs) > MAX_RUNS:
-            raise self._too_many(len(programs))
-        with isolated(), seeded(self.seed):
-            try:
-                return collect(self._paths(programs, [None]))
-            except NeedsParticles:
-                pass
-            try:
-                return collect(self._paths(programs, [torch.arange(self.samples or self.batch)]))
-            except TooLargeError:
-                raise
-            except Exception:
-                # A program written for one particle can fail on a batch in any way at all. If the
-                # fault is its own, it will fail again below, where the traceback makes sense.
-                pass
-            particles = torch.arange(self.samples or self._affordable(programs))
-            return collect(self._paths(programs, particles.split(1)))
 
-    def _affordable(self, programs: Sequence[Program]) -> int:
-        search = Search(torch.tensor([0]), unread=self.unread)
-        pilot = itertools.islice(search.paths(programs[0]), _SLOW_RUNS)
-        runs = len(programs) * max(1, sum(1 + len(path.unread) for path in pilot))
-        return GROUPS * min(max(_SLOW_RUNS // (GROUPS * runs), 20), 500)
+def _affordable(programs: Sequence[Program], unread: Mapping[str, int] | None) -> int:
+    """How many particles to take, if they must be run one at a time."""
+    search = PathSearch(torch.tensor([0]), unread=unread)
+    pilot = itertools.islice(search.paths(programs[0]), _SLOW_RUNS)
+    runs = len(programs) * max(1, sum(1 + len(path.unread) for path in pilot))
+    return GROUPS * min(max(_SLOW_RUNS // (GROUPS * runs), 20), 500)
 
-    def _paths(self, programs: Sequence[Program], batches: Sequence[Tensor | None]) -> Paths:
-        runs, done = 0, 0.0
-        with progress_bar(f"Running {self.what}") as advance:
-            for (number, program), particles in itertools.product(enumerate(programs), batches):
-                for path in Search(particles, unread=self.unread).paths(program):
-                    if len(path.particles) > 1:
-                        _verify(program, path, max(1, 16 >> runs))
-                    elif runs == 0:
-                        replay(program, path, 0)
-                    share = path.share / (len(programs) * len(batches))
-                    runs, done = runs + 1, done + share
-                    if runs >= _PILOT_RUNS and runs > MAX_RUNS * done:
-                        raise self._too_many(round(runs / max(done, 1e-300)))
-                    advance(share)
-                    yield number, path
 
-    def _too_many(self, runs: int) -> TooLargeError:
-        return TooLargeError(
-            f"Tabulating {self.what} would take about {count(runs)} runs, and the limit is "
-            f"{count(MAX_RUNS)}. Use fewer discrete sites. With continuous sites, lower samples=, "
-            "or let the program take a batch of particles, as with z[..., 0] in place of z[0]."
-        )
+def _paths(
+    programs: Sequence[Program],
+    what: str,
+    unread: Mapping[str, int] | None,
+    batches: Sequence[Tensor | None],
+) -> Paths:
+    runs, done = 0, 0.0
+    with progress_bar(f"Running {what}") as advance:
+        for (number, program), particles in itertools.product(enumerate(programs), batches):
+            for path in PathSearch(particles, unread=unread).paths(program):
+                if len(path.particles) > 1:
+                    _verify(program, path, max(1, 16 >> runs))
+                elif runs == 0:
+                    replay(program, path, 0)
+                share = path.share / (len(programs) * len(batches))
+                runs, done = runs + 1, done + share
+                if runs >= _PILOT_RUNS and runs > MAX_RUNS * done:
+                    raise _too_many(what, round(runs / max(done, 1e-300)))
+                advance(share)
+                yield number, path
+
+
+def _too_many(what: str, runs: int) -> TooLargeError:
+    return TooLargeError(
+        f"Tabulating {what} would take about {count(runs)} runs, and the limit is "
+        f"{count(MAX_RUNS)}. Use fewer discrete sites. With continuous sites, lower samples=, "
+        "or let the program take a batch of particles, as with z[..., 0] in place of z[0]."
+    )
 
 
 def _verify(program: Program, path: Path, times: int) -> None:
@@ -109,19 +117,3 @@ def _verify(program: Program, path: Path, times: int) -> None:
             batched = path.of_particle(path.sites[name], index)
             if value.numel() and not (value.shape == batched.shape and close(value, batched)):
                 raise RuntimeError("The program does not broadcast over particles.")
-
-
-class Scale:
-    """Turns log weights into weights on a common scale, however small they all are."""
-
-    def __init__(self) -> None:
-        self._peak = -math.inf
-
-    def weights(self, log_weights: Tensor, *totals: Tensor) -> Tensor:
-        """The weights. If the scale has to change, the running `totals` change with it."""
-        peak = float(log_weights.max())
-        if peak > self._peak + 200:
-            for total in totals:
-                total *= math.exp(self._peak - peak)
-            self._peak = peak
-        return (log_weights - self._peak).exp()

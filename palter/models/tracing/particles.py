@@ -1,10 +1,12 @@
 """The paths through a prior's program, as the members of a mixture of products."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from palter._algebra.columns import Column
 from palter._algebra.features import Continuous, Feature, FeatureSpace, Numbers, number_feature
@@ -15,7 +17,7 @@ from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.limits import memory_limit, require_memory
 from palter._core.values import YES_NO
-from palter.models.tracing.integration import Paths, Scale
+from palter.models.tracing.integration import Paths
 from palter.models.tracing.paths import Path
 
 _FEW_PARTICLES = 50
@@ -46,14 +48,8 @@ class _Members:
             return self
         if any(each.dim() > 1 or each.is_floating_point() for each in self.cells):
             return self._possible()
-        # The particles of a path mostly share their values, which are then stored once.
-        varying = [each for each in self.cells if each.stride(0)]
-        if varying:
-            rows, place = distinct_rows(torch.stack([self.groups, *varying], 1))
-        else:
-            rows, place = torch.arange(GROUPS)[:, None], self.groups
-        groups, *values = rows.T
-        cells = [values.pop(0) if c.stride(0) else c[0].expand(len(rows)) for c in self.cells]
+        rows, place = distinct_rows(torch.stack([self.groups, *self.cells], 1))
+        groups, *cells = rows.T
         return _Members(logsumexp_by(self.log_weights, place, len(rows)), groups, cells)._possible()
 
     def _possible(self) -> "_Members":
@@ -64,7 +60,7 @@ class _Members:
 
 def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
     """The distribution of the features, which has replicas if particles are behind it."""
-    parts, members, numbers, scale, by_particle = list[_Members](), 0, 0, Scale(), zeros(1)
+    parts, members, numbers, by_particle = list[_Members](), 0, 0, zeros(0)
     for _, path in paths:
         parts.append(_Members.of(path, space).merged())
         members += len(parts[-1].groups)
@@ -73,13 +69,12 @@ def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
         if path.unread and costly and members > max(_MANY, GROUPS * space.size()):
             raise StatesAreFewer
         require_memory(3 * numbers, "Keeping the prior's particles", "Lower samples=.")
-        weights = scale.weights(path.log_weight, by_particle)
         if (missing := int(path.particles[-1]) + 1 - len(by_particle)) > 0:
-            by_particle = torch.cat([by_particle, zeros(missing)])
-        by_particle.index_add_(0, path.particles, weights)
+            by_particle = pad(by_particle, (0, missing), value=-math.inf)
+        by_particle[path.particles] = by_particle[path.particles].logaddexp(path.log_weight)
     if not parts:
         raise InputError("The Pyro program gives its own observations probability zero.")
-    effective = float(by_particle.sum() ** 2 / (by_particle**2).sum())
+    effective = 1 / float(by_particle.softmax(0).square().sum())
     if effective < min(_FEW_PARTICLES, len(by_particle) / 2):
         warn(
             f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
@@ -107,15 +102,12 @@ def _with_numbers(space: FeatureSpace, members: _Members) -> tuple[FeatureSpace,
         if feature.number:
             values, cells[position] = cells[position].unique(return_inverse=True)
             if set(values.tolist()) <= {0, 1}:
-                features[position], cells[position] = (
-                    Feature(feature.name, YES_NO),
-                    values.long()[cells[position]],
-                )
+                features[position] = Feature(feature.name, YES_NO)
+                cells[position] = values.long()[cells[position]]
             else:
                 fractions = (values % 1).any() and len(values) > len(members.groups) / 100 > 1
-                features[position] = number_feature(
-                    feature.name, values.numpy(), Continuous if fractions else Numbers
-                )
+                kind = Continuous if fractions else Numbers
+                features[position] = number_feature(feature.name, values.numpy(), kind)
     return FeatureSpace(tuple(features)), replace(members, cells=cells)
 
 

@@ -81,7 +81,7 @@ class _Step:
         return False
 
 
-class Search(Messenger):
+class PathSearch(Messenger):
     """The search, for a batch of `particles`; with none, every site must be discrete.
 
     A site named in `forced` takes that value and does not branch. Nor does one that is named in
@@ -239,7 +239,7 @@ def replay(program: Program, path: Path, index: int) -> Path | None:
     forced = {name: path.of_particle(value, index) for name, value in path.latent.items()}
     before = _generators()
     unread = {name: logs.shape[1] for name, logs in path.unread.items()}
-    again = next(Search(None, forced, unread).paths(program), None)
+    again = next(PathSearch(None, forced, unread).paths(program), None)
     if _generators() != before:
         raise InputError(
             "The Pyro program draws random numbers outside pyro.sample, so its probabilities "
