@@ -139,9 +139,7 @@ class CopulaPrior(Prior):
         return f"CopulaPrior({len(self._space)} features)"
 
     def _order(self, name: str) -> np.ndarray:
-        return (
-            np.array(self.orders[name]) if name in self.orders else np.arange(self.probs[name].size)
-        )
+        return np.array(self.orders.get(name, range(self.probs[name].size)))
 
     def _cumulative(self, name: str) -> np.ndarray:
         """The probability below each cut of a feature's variable, from 0 to 1."""

@@ -105,12 +105,12 @@ class Density:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        sites = latent_sites(problem.prior)
-        self._transforms = {name: onto(site["fn"].support) for name, site in sites.items()}
-        self._shapes = {
-            name: self._transforms[name].inv(site["value"]).shape for name, site in sites.items()
-        }
-        self._sizes = [shape.numel() for shape in self._shapes.values()]
+        #: For each site, the map from its unconstrained values, and their shape.
+        self.layout: dict[str, tuple[Transform, torch.Size]] = {}
+        for name, site in latent_sites(problem.prior).items():
+            transform = onto(site["fn"].support)
+            self.layout[name] = transform, transform.inv(site["value"]).shape
+        self._sizes = [shape.numel() for _, shape in self.layout.values()]
         self.size = sum(self._sizes)
 
     def __call__(self, points: Tensor) -> Tensor:
@@ -165,10 +165,8 @@ class Density:
     def point(self, values: Mapping[str, Tensor], others: float = 0.0) -> Tensor:
         """The point at which some sites have these values, and all other entries are `others`."""
         parts = (
-            self._transforms[name].inv(real(values[name])).expand(shape)
-            if name in values
-            else zeros(*shape) + others
-            for name, shape in self._shapes.items()
+            to.inv(real(values[name])).expand(shape) if name in values else zeros(*shape) + others
+            for name, (to, shape) in self.layout.items()
         )
         return torch.cat([part.flatten() for part in parts])
 
@@ -176,14 +174,14 @@ class Density:
         """Run the prior at these points, for its sites and its log density `[n]`."""
         runs = []
         for batch in [points] if self.problem.broadcasts else points:
-            parts = zip(self._shapes.items(), batch.split(self._sizes, -1), strict=True)
-            free = {name: p.reshape(batch.shape[:-1] + shape) for (name, shape), p in parts}
+            parts = zip(self.layout.items(), batch.split(self._sizes, -1), strict=True)
+            free = {name: p.reshape(batch.shape[:-1] + shape) for (name, (_, shape)), p in parts}
             with _Substitute(free, batch.shape[:-1]) as run:
                 self.problem.prior()
             runs.append(run)
         if self.problem.broadcasts:
             return run.values, run.log_density
-        sites = {name: torch.stack([run.values[name] for run in runs]) for name in self._shapes}
+        sites = {name: torch.stack([run.values[name] for run in runs]) for name in self.layout}
         return sites, torch.stack([run.log_density for run in runs])
 
 

@@ -1,19 +1,32 @@
 """The result of a Bayesian `fit_prior`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import pyro
+import pyro.distributions as dist
 import torch
+from torch import Tensor
 
 from palter._algebra.completions import Completions
+from palter._algebra.features import FeatureSpace
+from palter._algebra.tensors import real, seeded, zeros
 from palter._core import arviz_adapter
+from palter._core.display import progress_bar
+from palter._core.errors import TooLargeError
 from palter._core.immutable import FrozenDict, memoised
+from palter._core.limits import require_memory
 from palter.inference.fitting.fit import Fit, Run
 from palter.inference.fitting.parameters import Variable, pick
 from palter.inference.fitting.priors.prior_families import ConditionalTables, all_pairs, ising_of
+from palter.inference.sampling.density import Problem, Sites
+from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.settings import Settings
 from palter.models.draws import Draws
 from palter.models.ising import spin_products
-from palter.models.priors import Prior
+from palter.models.priors import Prior, TablePrior
+
+_MOST_FOR_ISING = 12
 
 
 class PriorFit(Fit, Prior):
@@ -117,18 +130,14 @@ class PriorFit(Fit, Prior):
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         needed, place = np.unique(self.place[rows], return_inverse=True)
         ways = Completions.of(self._space, torch.tensor(self.patterns[needed]).long())
-        sites, space, logs = self.run.tensors(), self._space, []
-        products = spin_products(space, all_pairs(space)) if self.family == "ising" else None
-        for number in draws.tolist():
-            if products is not None:
-                whole = (products @ sites["weights"][number]).log_softmax(0)[
-                    space.index(ways.states)
-                ]
-            else:
-                whole = self._drawn(number)._joint.log_weight(ways.states)
-            logs.append(ways.logsumexp(whole))
+        if self.family == "ising":
+            weights = real(self.run.sites["weights"][draws]).split(16)
+            logs = torch.cat(list(map(_ising_logs(self._space, ways), weights)))
+        else:
+            joints = (self._drawn(number)._joint for number in draws.tolist())
+            logs = torch.stack([ways.logsumexp(each.log_weight(ways.states)) for each in joints])
         cases = 1.0 if self.weights is None else self.weights[rows]
-        return torch.stack(logs).numpy()[:, place] * cases
+        return logs.numpy()[:, place] * cases
 
     def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
         return {"log_likelihood": self._log_likelihoods}
@@ -136,3 +145,67 @@ class PriorFit(Fit, Prior):
     def _title(self) -> str:
         cases = "" if self.weights is None else f" of {self.weights.sum():,g} cases"
         return f"The {self.family!r} prior, fitted to {len(self.place):,} rows{cases}"
+
+
+def tables_posterior(
+    network: ConditionalTables,
+    estimate: Prior,
+    ways: Completions,
+    counts: Tensor,
+    pseudocount: float,
+    settings: Settings,
+) -> Sample:
+    """Draws of the conditional tables, given the `ways` to fill in rows that have these `counts`.
+
+    They are exact Dirichlet draws, or with empty cells a Gibbs sampler's, which starts at
+    `estimate` and draws the cells and the tables in turn. A fractional count is drawn as equal
+    pieces of at most one case.
+    """
+
+    def tables(seen: Tensor, *shape: int) -> Sites:
+        found = network.counts(ways.states, seen, pseudocount)
+        return {name: dist.Dirichlet(each).sample(shape) for name, each in found.items()}
+
+    settings.require_room(sum(network.space.size(a + b) for a, b in network.tables.values()))
+    with seeded(settings.seed), progress_bar("Fitting", settings.progress) as advance:
+        if len(ways.rows) == ways.n:
+            return Sample("exact", tables(counts, settings.total))
+        pieces = counts.ceil()
+        require_memory(8 * int(pieces.sum()), "Drawing the empty cells", "Use bayesian=False.")
+        rows, kept = torch.repeat_interleave(pieces.long()), []
+        for _ in range(settings.chains):
+            prior = estimate
+            for step in range(-settings.warmup, settings.draws):
+                logs = prior._joint.log_weight(ways.states)
+                chosen = ways.draw(logs, rows, torch.rand(len(rows), dtype=torch.float64))
+                drawn = tables(chosen.bincount((counts / pieces)[rows], minlength=len(logs)))
+                prior = network.prior(drawn)
+                kept += [drawn] * (step >= 0)
+                advance(1 / (settings.chains * (settings.warmup + settings.draws)))
+    return Sample("gibbs", {name: torch.stack([each[name] for each in kept]) for name in drawn})
+
+
+def ising_posterior(
+    space: FeatureSpace, ways: Completions, counts: Tensor, settings: Settings
+) -> tuple[Sample, Prior]:
+    """Draws of the fields and couplings under standard normal priors, and their mean prior.
+
+    A mean of Ising priors is not itself an Ising prior, so it is given as a table.
+    """
+    if len(space) > _MOST_FOR_ISING:
+        raise TooLargeError(
+            f"A Bayesian Ising fit takes at most {_MOST_FOR_ISING} features, not {len(space)}. "
+            "Use family='tree', or bayesian=False."
+        )
+    products, logs = spin_products(space, all_pairs(space)).T, _ising_logs(space, ways)
+    normal = dist.Normal(zeros(len(products)), real(1.0)).to_event(1)
+    problem = Problem(lambda: pyro.sample("weights", normal), lambda s: logs(s["weights"]) @ counts)
+    drawn = sample(problem, settings)
+    mean = (drawn.sites["weights"] @ products).softmax(-1).mean(0)
+    return drawn, TablePrior(space.as_mapping(), mean.numpy())
+
+
+def _ising_logs(space: FeatureSpace, ways: Completions) -> Callable[[Tensor], Tensor]:
+    """From `[draw, weight]` fields and couplings to the `[draw, row]` log likelihoods."""
+    products, index = spin_products(space, all_pairs(space)).T, space.index(ways.states)
+    return lambda weights: ways.logsumexp((weights @ products).log_softmax(-1)[:, index])

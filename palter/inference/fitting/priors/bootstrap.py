@@ -10,7 +10,7 @@ from palter._core import arviz_adapter
 from palter._core.display import progress_bar
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
-from palter.inference.fitting.priors.copula_family import CopulaFamily
+from palter.inference.fitting.priors.copula_family import latent_correlations, marginals
 from palter.inference.fitting.priors.gaps import filled_rows
 from palter.inference.fitting.priors.prior_families import all_pairs
 from palter.inference.sampling.samplers import Sample
@@ -27,26 +27,19 @@ def bootstrap(
 
     A pseudocount above 0 has a share of its own, which comes last.
     """
-    copula = _copulas(prior, patterns)
-    settings.require_room(len(counts) + (0 if copula is None else len(copula.space) ** 2))
+    space = prior._space
+    settings.require_room(len(counts) + isinstance(prior, CopulaPrior) * len(space) ** 2)
     cases = real(np.append(counts, [pseudocount] * (pseudocount > 0)))
     with seeded(settings.seed):
         sites = {"shares": dist.Dirichlet(cases).sample((settings.total,))}
-    if copula is not None:
-        upper, found = np.triu_indices(len(copula.space), 1), []
+    if isinstance(prior, CopulaPrior):
+        upper, found = np.triu_indices(len(space), 1), []
         with progress_bar("Fitting", settings.progress) as advance:
             for shares in sites["shares"].numpy():
-                found.append(copula.latent(shares)[upper])
+                found.append(latent_correlations(space, patterns, shares, prior.orders)[upper])
                 advance(1 / settings.total)
         sites["correlation"] = real(np.array(found))
     return Sample("exact", sites)
-
-
-def _copulas(prior: Prior, patterns: np.ndarray) -> CopulaFamily | None:
-    """The family that a fitted copula came from, with its categories kept in their order."""
-    if not isinstance(prior, CopulaPrior):
-        return None
-    return CopulaFamily(prior._space, patterns, {n: np.array(o) for n, o in prior.orders.items()})
 
 
 class BootstrapFit(PriorFit):
@@ -57,10 +50,12 @@ class BootstrapFit(PriorFit):
 
     def _drawn(self, number: int) -> Prior:
         shares, rows = self.run.sites["shares"][number], len(self.patterns)
-        if (copula := _copulas(self.mean, self.patterns)) is not None:
-            return copula.prior(shares, self.run.attrs["seed"])
-        space = self._space.as_mapping()
-        if isinstance(mean := self.mean, RowsPrior) and mean.sources is not None:
+        space, mean = self._space.as_mapping(), self.mean
+        if isinstance(mean, CopulaPrior):
+            table = self._space, self.patterns, shares
+            latent = latent_correlations(*table, mean.orders)
+            return CopulaPrior(space, marginals(*table), latent, mean.orders, mean.seed)
+        if isinstance(mean, RowsPrior) and mean.sources is not None:
             cases = shares * (len(self.place) if self.weights is None else self.weights.sum())
             codes, weights, *_ = filled_rows(self._space, self.patterns, cases, number)
             return RowsPrior(space, codes, weights)

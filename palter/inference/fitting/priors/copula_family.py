@@ -1,7 +1,7 @@
 """Fitting a Gaussian copula to rows that carry weights and may have empty cells."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,86 +24,8 @@ _MOST_MENDED = 0.05
 _CANDIDATES = 0.999 * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 257))
 
 
-@dataclass(frozen=True, eq=False)
-class CopulaFamily:
-    """The copulas for `[row, feature]` codes. `orders` lays each unordered category on a line."""
-
-    space: FeatureSpace
-    codes: np.ndarray
-    orders: dict[str, np.ndarray]
-
-    def prior(self, weights: np.ndarray, seed: int) -> CopulaPrior:
-        """The copula with the rows' own marginals, when they count for `weights`."""
-        probs = dict(zip(self.space.names, self._marginals(weights), strict=True))
-        return CopulaPrior(self.space.as_mapping(), probs, self.latent(weights), self.orders, seed)
-
-    def latent(self, weights: np.ndarray) -> np.ndarray:
-        """For each pair, the latent correlation that gives their scores the correlation seen.
-
-        For two yes/no features this is the tetrachoric correlation. A pair is seen in the rows
-        that have both cells.
-        """
-        scores, cumulatives = self._scores(weights)
-        seen, series = _correlations(scores, self.codes != OMITTED, weights), _hermite(cumulatives)
-        powers = _CANDIDATES ** np.arange(1, _TERMS + 1)[:, None]
-        latent = np.eye(len(seen))
-        for i in range(len(seen)):
-            curves = np.maximum.accumulate((series[i] * series[:i]) @ powers, axis=1)
-            for j in np.flatnonzero(seen[i, :i]):
-                latent[i, j] = latent[j, i] = np.interp(seen[i, j], curves[j], _CANDIDATES)
-        return mended(latent, _MOST_MENDED)
-
-    def _marginals(self, weights: np.ndarray) -> list[np.ndarray]:
-        pairs = zip(self.codes.T, self.space.shape, strict=True)
-        counts = [np.bincount(cells + 1, weights, size + 1)[1:] for cells, size in pairs]
-        for name, each in zip(self.space.names, counts, strict=True):
-            if not each.any():
-                raise InputError(f"Every cell of {name!r} is empty.")
-        return [each / each.sum() for each in counts]
-
-    def _scores(self, weights: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Each cell's expected latent value, or 0 if empty, and each feature's cumulative sums."""
-        scores, cumulatives = np.zeros(self.codes.shape), []
-        for i, probs in enumerate(self._marginals(weights)):
-            order = self.orders.get(self.space[i].name, np.arange(len(probs)))
-            totals = np.append(0.0, probs[order].cumsum())
-            cumulatives.append(totals / totals[-1])
-            by_value = np.zeros(len(probs) + 1)
-            by_value[order] = normal_scores(cumulatives[-1])
-            scores[:, i] = by_value[self.codes[:, i]]
-        return scores, cumulatives
-
-    def lined_up(self, weights: np.ndarray, categories: Collection[str]) -> "CopulaFamily":
-        """The family in which each category's values go in the order that best fits the rest.
-
-        That is their order along the first axis of their means of the other features, where
-        another category counts by an indicator of each value. The features in `categories` have no
-        order even if their values are numbers.
-        """
-        shares, space = weights / weights.sum(), self.space
-        loose = [i for i, feature in enumerate(space) if _unordered(feature, categories)]
-        if not loose:
-            return self
-        scores, marginals = self._scores(weights)[0], self._marginals(weights)
-        scores[:, loose] = 0
-        roots = {i: np.sqrt(marginals[i]) for i in loose}
-        hot = {i: _indicators(self.codes[:, i], roots[i]) for i in loose}
-        orders = {}
-        for i in loose:
-            what = f"Ordering the values of {space[i].name!r}"
-            width = len(space) + sum(space.shape[j] for j in loose if j != i)
-            require_memory(4 * space.shape[i] * width, what, "Use family='rows'.")
-            mine = hot[i].T.multiply(shares).tocsr()
-            links = np.hstack(
-                [mine @ scores, *((mine @ hot[j]).toarray() for j in loose if j != i)]
-            )
-            links -= np.outer(roots[i], roots[i] @ links)
-            axis = np.linalg.svd(links, full_matrices=False)[0][:, 0] / roots[i].clip(1e-8)
-            axis = axis.round(8) * (np.abs(links).max() > 1e-12)
-            orders[space[i].name] = np.argsort(
-                axis * np.sign(axis[np.abs(axis).argmax()]), kind="stable"
-            )
-        return CopulaFamily(space, self.codes, orders)
+#: For each category with no order of its own, the positions of its values along a line.
+Orders = Mapping[str, Any]
 
 
 def fit_copula(space: FeatureSpace, codes: Tensor, record: FitRecord) -> CopulaPrior:
@@ -112,11 +34,83 @@ def fit_copula(space: FeatureSpace, codes: Tensor, record: FitRecord) -> CopulaP
     by_name = np.argsort(list(space.names))
     patterns, place = distinct_rows(codes[:, torch.tensor(by_name)])
     counts, back = np.bincount(place.numpy(), record.weights), by_name.argsort()
-    in_order = FeatureSpace(tuple(space[i] for i in by_name))
-    family = CopulaFamily(in_order, patterns.numpy(), {}).lined_up(counts, record.categories)
-    probs = dict(zip(in_order.names, family._marginals(counts), strict=True))
-    latent = family.latent(counts)[np.ix_(back, back)]
-    return CopulaPrior(space.as_mapping(), probs, latent, family.orders, record.seed)
+    table = FeatureSpace(tuple(space[i] for i in by_name)), patterns.numpy(), counts
+    orders = _lined_up(*table, record.categories)
+    latent = latent_correlations(*table, orders)[np.ix_(back, back)]
+    return CopulaPrior(space.as_mapping(), marginals(*table), latent, orders, record.seed)
+
+
+def marginals(space: FeatureSpace, codes: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Each feature's distribution in the filled cells of weighted `[row, feature]` codes."""
+    found = {}
+    for feature, cells in zip(space, codes.T, strict=True):
+        counts = np.bincount(cells - OMITTED, weights, len(feature.values) + 1)[1:]
+        if not counts.any():
+            raise InputError(f"Every cell of {feature.name!r} is empty.")
+        found[feature.name] = counts / counts.sum()
+    return found
+
+
+def latent_correlations(
+    space: FeatureSpace, codes: np.ndarray, weights: np.ndarray, orders: Orders
+) -> np.ndarray:
+    """For each pair, the latent correlation that gives their scores the correlation seen.
+
+    For two yes/no features this is the tetrachoric correlation. A pair is seen in the rows that
+    have both cells.
+    """
+    scores, cumulatives = _scores(codes, marginals(space, codes, weights), orders)
+    seen, series = _correlations(scores, codes != OMITTED, weights), _hermite(cumulatives)
+    powers = _CANDIDATES ** np.arange(1, _TERMS + 1)[:, None]
+    latent = np.eye(len(seen))
+    for i in range(len(seen)):
+        curves = np.maximum.accumulate((series[i] * series[:i]) @ powers, axis=1)
+        for j in np.flatnonzero(seen[i, :i]):
+            latent[i, j] = latent[j, i] = np.interp(seen[i, j], curves[j], _CANDIDATES)
+    return mended(latent, _MOST_MENDED)
+
+
+def _scores(
+    codes: np.ndarray, probs: Mapping[str, np.ndarray], orders: Orders
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each cell's expected latent value, or 0 if empty, and each feature's cumulative sums."""
+    scores, cumulatives = np.zeros(codes.shape), []
+    for i, (name, own) in enumerate(probs.items()):
+        order = np.asarray(orders.get(name, range(len(own))))
+        totals = np.append(0.0, own[order].cumsum())
+        cumulatives.append(totals / totals[-1])
+        scores[:, i] = np.append(normal_scores(cumulatives[-1])[order.argsort()], 0.0)[codes[:, i]]
+    return scores, cumulatives
+
+
+def _lined_up(
+    space: FeatureSpace, codes: np.ndarray, weights: np.ndarray, categories: Collection[str]
+) -> Orders:
+    """For each category, the order of its values that best fits the rest.
+
+    That is their order along the first axis of their means of the other features, where another
+    category counts by an indicator of each value. The features in `categories` have no order even
+    if their values are numbers.
+    """
+    loose = [i for i, feature in enumerate(space) if _unordered(feature, categories)]
+    probs = marginals(space, codes, weights)
+    scores = _scores(codes, probs, {})[0]
+    scores[:, loose] = 0
+    roots = {i: np.sqrt(probs[space[i].name]) for i in loose}
+    hot = {i: _indicators(codes[:, i], roots[i]) for i in loose}
+    orders = {}
+    for i in loose:
+        what = f"Ordering the values of {space[i].name!r}"
+        width = len(space) + sum(space.shape[j] for j in loose if j != i)
+        require_memory(4 * space.shape[i] * width, what, "Use family='rows'.")
+        mine = hot[i].T.multiply(weights / weights.sum()).tocsr()
+        links = np.hstack([mine @ scores, *((mine @ hot[j]).toarray() for j in loose if j != i)])
+        links -= np.outer(roots[i], roots[i] @ links)
+        axis = np.linalg.svd(links, full_matrices=False)[0][:, 0] / roots[i].clip(1e-8)
+        axis = axis.round(8) * (np.abs(links).max() > 1e-12)
+        axis *= np.sign(axis[np.abs(axis).argmax()])
+        orders[space[i].name] = np.argsort(axis, kind="stable")
+    return orders
 
 
 def _unordered(feature: Feature, categories: Collection[str]) -> bool:

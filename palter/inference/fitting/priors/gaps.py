@@ -5,8 +5,6 @@ rows whose predictions are nearest to its own (Little, 1988). Columns with gaps 
 using the others' latest values, so cells that are empty together still agree with each other.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 
@@ -23,25 +21,16 @@ _PREDICTORS = 40
 _TURNS = 3
 
 
-class Filled(NamedTuple):
-    """Complete `[row, feature]` codes and their weights.
-
-    `sources` gives the table's row that each came from, and `[row, feature]` `donors` the table's
-    row that gave each cell.
-    """
-
-    codes: np.ndarray
-    weights: np.ndarray
-    sources: np.ndarray
-    donors: np.ndarray
-
-
 def filled_rows(
     space: FeatureSpace, codes: np.ndarray, weights: np.ndarray | None, seed: int
-) -> Filled:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Complete rows in place of `[row, feature]` codes.
 
     A row's weight is shared among its fillings. A column with no value at all stays empty.
+
+    Returns:
+        The `[row, feature]` codes, their weights, the table's row that each came from, and the
+        table's row that gave each cell.
     """
     weights = np.ones(len(codes)) if weights is None else weights
     cases = weights / min(1.0, weights.mean())
@@ -60,7 +49,7 @@ def filled_rows(
     rows = np.take_along_axis(codes, donors, 0)
     distinct, place = distinct_rows(torch.tensor(np.column_stack([sources, rows])))
     merged = np.bincount(place.numpy(), (weights / pieces)[sources])
-    return Filled(distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy(), donors[first_of(place)])
+    return distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy(), donors[first_of(place)]
 
 
 def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:

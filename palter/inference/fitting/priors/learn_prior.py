@@ -1,38 +1,38 @@
 """Fitting a prior to a table of states."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from palter._algebra.completions import Completions
 from palter._algebra.features import FeatureSpace, has_gaps
-from palter._algebra.tensors import distinct_rows, real, seeded, zeros
+from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
-from palter._core.display import progress_bar
-from palter._core.errors import InputError, TooLargeError, warn, warn_unused
-from palter._core.limits import require_memory
+from palter._core.errors import InputError, warn, warn_unused
 from palter._tables import coding, column_features
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.priors import prior_families, row_weights
-from palter.inference.fitting.priors.bayesian_prior import PriorFit
+from palter.inference.fitting.priors.bayesian_prior import (
+    PriorFit,
+    ising_posterior,
+    tables_posterior,
+)
 from palter.inference.fitting.priors.bootstrap import BootstrapFit, bootstrap
 from palter.inference.fitting.priors.copula_family import fit_copula
 from palter.inference.fitting.priors.gaps import filled_rows
-from palter.inference.fitting.priors.prior_families import ConditionalTables, all_pairs
-from palter.inference.fitting.speech_log import tally
-from palter.inference.sampling.density import Problem, Sites
-from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.fitting.priors.prior_families import (
+    ConditionalTables,
+    best_fitting,
+)
 from palter.inference.sampling.settings import Settings
 from palter.models.fit_record import FitRecord, tallies_of
-from palter.models.ising import spin_products
-from palter.models.priors import Prior, TablePrior
+from palter.models.priors import Prior
 from palter.models.rows import RowsPrior
 
 #: The families that take numbers and text with many values, and all the families.
@@ -40,7 +40,6 @@ FOR_NUMBERS = ("independent", "rows", "copula")
 FAMILIES = ("table", "tree", "ising", *FOR_NUMBERS)
 
 _EM_STEPS, _EM_TOLERANCE = 1000, 1e-7
-_MOST_FOR_BAYESIAN_ISING = 12
 
 
 def fit_prior(
@@ -145,18 +144,20 @@ def fit_prior(
     if not bayesian:
         return prior
     patterns, place = distinct_rows(codes)
+    counts = np.bincount(place.numpy(), cases)
     parents, kind = getattr(prior, "parents", {}), PriorFit
     if isinstance(prior, RowsPrior) or keeps_marginals(family, space):
-        counts, kind = np.bincount(place.numpy(), cases), BootstrapFit
+        kind = BootstrapFit
         drawn = bootstrap(prior, patterns.numpy(), counts, record.pseudocount, settings)
     elif not pseudocount:
         raise InputError("A Bayesian fit needs a pseudocount above 0.")
     elif family == "ising":
-        drawn, prior = _Observations.of(record, space, patterns, place).ising_posterior(settings)
+        ways = Completions.of(space, patterns)
+        drawn, prior = ising_posterior(space, ways, real(counts), settings)
     else:
-        drawn, prior = _Observations.of(record, space, patterns, place).network_posterior(
-            ConditionalTables.of(family, space, parents), prior, settings
-        )
+        network = ConditionalTables.of(family, space, parents)
+        ways = _completions(family, space, patterns)
+        drawn = tables_posterior(network, prior, ways, real(counts), pseudocount, settings)
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
     fit = kind(prior, family, parents, Run.of(drawn, settings), *rows)
     fit._check_mixing()
@@ -176,7 +177,7 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
     if unlistable or keeps_marginals(family, space):
         rows = RowsPrior(space.as_mapping(), codes.numpy(), cases, record.pseudocount)
         return rows.with_dependence(0 if family == "independent" else 1)
-    return _Observations.of(record, space, *distinct_rows(codes)).estimate()
+    return _maximum_likelihood(record, space, codes)
 
 
 def keeps_marginals(family: str, space: FeatureSpace) -> bool:
@@ -205,111 +206,25 @@ def _family_and_space(
         ) from None
 
 
-@dataclass(frozen=True)
-class _Observations:
-    """A table's distinct rows, with their `counts` and the `ways` to fill in their empty cells."""
+def _completions(family: str, space: FeatureSpace, patterns: Tensor) -> Completions:
+    """The ways to fill in some rows. Independent features tell nothing of each other's gaps."""
+    if family == "independent":
+        return Completions(torch.arange(len(patterns)), patterns, len(patterns))
+    return Completions.of(space, patterns)
 
-    family: str
-    space: FeatureSpace
-    ways: Completions
-    counts: Tensor
-    pseudocount: float
 
-    @classmethod
-    def of(
-        cls, record: FitRecord, space: FeatureSpace, patterns: Tensor, place: Tensor
-    ) -> "_Observations":
-        """From the distinct rows, and each row's `place` among them."""
-        # Independent features tell nothing of each other's empty cells, which so stay empty.
-        ways = (
-            Completions(torch.arange(len(patterns)), patterns, len(patterns))
-            if record.family == "independent"
-            else Completions.of(space, patterns)
-        )
-        cases = record.weights
-        counts = tally(place, len(patterns)) if cases is None else place.bincount(real(cases))
-        return cls(record.family, space, ways, counts, record.pseudocount)
-
-    @property
-    def complete(self) -> bool:
-        return len(self.ways.rows) == self.ways.n
-
-    def estimate(self) -> Prior:
-        """The best-fitting prior, by expectation–maximisation, in one step if nothing is empty."""
-        ways, logs = self.ways, zeros(len(self.ways.rows))
-        weights = self.counts[ways.rows] * ways.log_softmax(logs).exp()
-        prior = self._maximise(weights)
-        if self.complete:
+def _maximum_likelihood(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Prior:
+    """The best-fitting prior, by expectation–maximisation, in one step if nothing is empty."""
+    patterns, place = distinct_rows(codes)
+    ways = _completions(record.family, space, patterns)
+    counts = real(np.bincount(place.numpy(), record.weights))
+    logs, weights = zeros(len(ways.rows)), real(math.inf)
+    for _ in range(_EM_STEPS):
+        earlier, weights = weights, counts[ways.rows] * ways.log_softmax(logs).exp()
+        prior = best_fitting(record.family, space, ways.states, weights, record.pseudocount)
+        complete = len(ways.rows) == ways.n
+        if complete or (weights - earlier).abs().max() < _EM_TOLERANCE * counts.sum():
             return prior
-        for _ in range(_EM_STEPS):
-            logs = ways.log_softmax(prior._joint.log_weight(ways.states))
-            earlier, weights = weights, self.counts[ways.rows] * logs.exp()
-            prior = self._maximise(weights)
-            if (weights - earlier).abs().max() < _EM_TOLERANCE * self.counts.sum():
-                return prior
-        warn(f"The fit had not settled after {_EM_STEPS:,} steps, as so much is missing.")
-        return prior
-
-    def _maximise(self, weights: Tensor) -> Prior:
-        """The best-fitting prior, if each way to fill in a row had been seen `weights` times."""
-        space, states = self.space, self.ways.states
-        if self.family == "ising":
-            return prior_families.ising(space, states, weights, self.pseudocount)
-        tree = prior_families.chow_liu(space, states, weights) if self.family == "tree" else None
-        network = ConditionalTables.of(self.family, space, tree)
-        return network.prior(network.counts(states, weights, self.pseudocount))
-
-    def network_posterior(
-        self, network: ConditionalTables, estimate: Prior, settings: Settings
-    ) -> tuple[Sample, Prior]:
-        """Draws of the conditional tables, and the prior that stands for them, which is `estimate`.
-
-        They are exact Dirichlet draws, or with empty cells a Gibbs sampler's, which draws the cells
-        and the tables in turn. A fractional count is drawn as equal pieces of at most one case.
-        """
-        ways = self.ways
-        settings.require_room(sum(self.space.size(a + b) for a, b in network.tables.values()))
-        with seeded(settings.seed), progress_bar("Fitting", settings.progress) as advance:
-            if self.complete:
-                counts = network.counts(ways.states, self.counts, self.pseudocount)
-                sites = {n: dist.Dirichlet(c).sample((settings.total,)) for n, c in counts.items()}
-                return Sample("exact", sites), estimate
-            pieces = self.counts.ceil()
-            require_memory(8 * int(pieces.sum()), "Drawing the empty cells", "Use bayesian=False.")
-            rows, kept = torch.repeat_interleave(pieces.long()), []
-            shares = (self.counts / pieces)[rows]
-            for _ in range(settings.chains):
-                prior = estimate
-                for step in range(-settings.warmup, settings.draws):
-                    logs = prior._joint.log_weight(ways.states)
-                    chosen = ways.draw(logs, rows, torch.rand(len(rows), dtype=torch.float64))
-                    seen = chosen.bincount(shares, minlength=len(logs))
-                    counts = network.counts(ways.states, seen, self.pseudocount)
-                    tables = {name: dist.Dirichlet(c).sample() for name, c in counts.items()}
-                    prior = network.prior(tables)
-                    kept += [tables] * (step >= 0)
-                    advance(1 / (settings.chains * (settings.warmup + settings.draws)))
-        sites = {name: torch.stack([each[name] for each in kept]) for name in network.tables}
-        return Sample("gibbs", sites), estimate
-
-    def ising_posterior(self, settings: Settings) -> tuple[Sample, Prior]:
-        """Draws of the fields and couplings under standard normal priors, and their mean prior.
-
-        A mean of Ising priors is not itself an Ising prior, so it is given as a table.
-        """
-        space, ways = self.space, self.ways
-        if len(space) > _MOST_FOR_BAYESIAN_ISING:
-            raise TooLargeError(
-                f"A Bayesian Ising fit takes at most {_MOST_FOR_BAYESIAN_ISING} features, not "
-                f"{len(space)}. Use family='tree', or bayesian=False."
-            )
-        products, index = spin_products(space, all_pairs(space)).T, space.index(ways.states)
-        weights = dist.Normal(zeros(len(products)), real(1.0)).to_event(1)
-
-        def log_likelihood(sites: Sites) -> Tensor:
-            logs = (sites["weights"] @ products).log_softmax(-1)
-            return ways.logsumexp(logs[:, index]) @ self.counts
-
-        drawn = sample(Problem(lambda: pyro.sample("weights", weights), log_likelihood), settings)
-        mean = (drawn.sites["weights"] @ products).softmax(-1).mean(0)
-        return drawn, TablePrior(space.as_mapping(), mean.numpy())
+        logs = prior._joint.log_weight(ways.states)
+    warn(f"The fit had not settled after {_EM_STEPS:,} steps, as so much is missing.")
+    return prior

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from torch import Tensor
 from torch.nn.functional import logsigmoid, one_hot
 
@@ -69,6 +70,17 @@ class ConditionalTables:
         return TreePrior(self.space.as_mapping(), parents, probs)
 
 
+def best_fitting(
+    family: str, space: FeatureSpace, states: Tensor, weights: Tensor, pseudocount: float
+) -> Prior:
+    """The best-fitting prior of a family, if each state had been seen `weights` times."""
+    if family == "ising":
+        return ising(space, states, weights, pseudocount)
+    parents = chow_liu(space, states, weights) if family == "tree" else None
+    network = ConditionalTables.of(family, space, parents)
+    return network.prior(network.counts(states, weights, pseudocount))
+
+
 def chow_liu(space: FeatureSpace, states: Tensor, weights: Tensor) -> dict[str, str]:
     """Each feature's parent in the tree of greatest mutual information. The first is the root."""
     sizes, values = torch.tensor(space.shape), sum(space.shape)
@@ -79,14 +91,10 @@ def chow_liu(space: FeatureSpace, states: Tensor, weights: Tensor) -> dict[str, 
         both += hot.T @ (hot * weight[:, None])
     apart = both.diag().outer(both.diag()).clamp(min=1e-300)
     information = (owner.T @ both.xlogy(both / apart) @ owner).numpy().round(12)
-    parents, nearest, best = {}, np.zeros(len(space), int), information[0].copy()
-    outside = np.arange(len(space)) > 0
-    while outside.any():
-        joining = int(np.where(outside, best, -np.inf).argmax())
-        parents[space[joining].name], outside[joining] = space[nearest[joining]].name, False
-        nearest[information[joining] > best] = joining
-        best = np.maximum(best, information[joining])
-    return parents
+    # SciPy finds the lightest tree, and takes a length of 0 for no edge.
+    tree = minimum_spanning_tree(np.triu(1 + information.max() - information, 1))
+    order, parents = breadth_first_order(tree, 0, directed=False)
+    return {space[child].name: space[parents[child]].name for child in order[1:]}
 
 
 def all_pairs(space: FeatureSpace) -> list[Scope]:

@@ -25,8 +25,6 @@ from palter.inference.sampling.density import (
     Density,
     Problem,
     Sites,
-    latent_sites,
-    onto,
     unvalidated,
 )
 from palter.inference.sampling.laplace import mode
@@ -51,15 +49,17 @@ def sample_pooled(
         settings: How to sample.
     """
     with unvalidated(), seeded(settings.seed), torch.enable_grad():
-        pooling = _Pooling.of(base, personal, people)
-        size = sum(shape.numel() for _, shape in pooling.pooled.values())
+        density = Density(base)
+        pooled = {name: each for name, each in density.layout.items() if personal(name)}
+        pooling = _Pooling(base, people, tuple(density.layout), pooled)
+        size = sum(shape.numel() for _, shape in pooled.values())
         if base.peaked and 0 < size <= _MOST_TO_CURVE:
             pooling = pooling.informed()
     drawn = sample(pooling.problem(), settings)
     sites = {name: each for name, each in drawn.sites.items() if not name.endswith(_OFFSET)}
     with seeded(settings.seed + 1):
         for name, free in pooling.free(drawn.sites).items():
-            transform, _ = pooling.pooled[name]
+            transform, _ = pooled[name]
             typical, spread = pooling.centre(name, drawn.sites)
             stranger = typical + spread * torch.randn_like(typical)
             sites[name + PERSONAL] = transform(torch.cat([free, stranger], 1))
@@ -79,28 +79,11 @@ class _Pooling:
     precision: Sites = field(default_factory=dict)
     pull: Sites = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, base: Problem, personal: Callable[[str], bool], people: int) -> "_Pooling":
-        sites, pooled = latent_sites(base.prior), {}
-        for name in filter(personal, sites):
-            transform = onto(sites[name]["fn"].support)
-            pooled[name] = transform, transform.inv(sites[name]["value"]).shape
-        return cls(base, people, tuple(sites), pooled)
-
     def problem(self) -> Problem:
         """The posterior over the typical parameters, their spreads, and each person's offsets."""
-
-        def log_likelihood(sites: Sites) -> Tensor:
-            return self._total(sites, self.free(sites))
-
-        start = {**self.base.start, **self._spreads}
-        return replace(
-            self.base,
-            prior=self.prior,
-            log_likelihood=log_likelihood,
-            start=start,
-            funnel=bool(self.pooled),
-        )
+        base, start = self.base, {**self.base.start, **self._spreads}
+        funnel = bool(self.pooled)
+        return Problem(self.prior, self._total, start, base.peaked, base.broadcasts, funnel)
 
     def prior(self) -> None:
         sites = self.base.prior()
@@ -132,9 +115,8 @@ class _Pooling:
         """
         density = Density(self.problem())
         movable = density.point(self._spreads, math.nan).isnan()
-        sites = density.values(
-            mode(density, density.point(density.problem.start), movable)[1][None]
-        )
+        _, point = mode(density, density.point(density.problem.start), movable)
+        sites = density.values(point[None])
         peak = self.free(sites)
 
         def slope(name: str, step: Tensor) -> Tensor:
@@ -161,11 +143,10 @@ class _Pooling:
         variance = 1 / (spread**-2 + precision)
         return typical + variance * (pull - precision * typical), variance.sqrt()
 
-    def _total(self, sites: Sites, free: Sites) -> Tensor:
-        shared = {name: sites[name][:, None] for name in self.names}
-        return self.base.log_likelihood(
-            shared | {name: self.pooled[name][0](x) for name, x in free.items()}
-        )
+    def _total(self, sites: Sites, free: Sites | None = None) -> Tensor:
+        """The log likelihood, in which `free` may replace everyone's unconstrained parameters."""
+        own = {name: self.pooled[name][0](x) for name, x in (free or self.free(sites)).items()}
+        return self.base.log_likelihood({name: sites[name][:, None] for name in self.names} | own)
 
 
 def typical_sites(sites: Sites) -> Sites:
