@@ -119,8 +119,8 @@ class TabularFamily(Family):
 
         def score(sites: Sites) -> Tensor:
             entries = self.entries(sites).flatten(1)
-            products = (left(entries) @ prior)[:, of_left] * right(entries)[:, of_right]
-            return log_of(products.sum(-1)) - known
+            first = (left(entries) @ prior).index_select(1, of_left)
+            return log_of((first * right(entries).index_select(1, of_right)).sum(-1)) - known
 
         return score
 
@@ -144,12 +144,13 @@ class TabularFamily(Family):
             places = self.layout().tables[i].probs[0, 0, rows.said[:, i] - OMITTED]
             known = rows.states[:, i, None]
             fits = (known == torch.arange(places.shape[1])) | (known == OMITTED)
-            factors.append((places + rows.who[:, None] * self._width, fits))
+            factors.append(((places + rows.who[:, None] * self._width).flatten(), real(fits)))
 
         def products(entries: Tensor) -> Tensor:
             found = entries.new_ones(len(entries), len(rows), 1)
             for places, fits in factors:
-                found = (found[..., None] * (entries[:, places] * fits)[:, :, None]).flatten(2)
+                probs = entries.index_select(1, places).view(-1, *fits.shape) * fits
+                found = (found[..., None] * probs[:, :, None]).flatten(2)
             return found
 
         return products, which

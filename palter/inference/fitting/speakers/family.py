@@ -27,8 +27,8 @@ from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of
 
-#: The prior of a rate.
-UNIFORM = dist.Uniform(real(0.0), real(1.0))
+#: The prior of a rate. Its log density is 0, and the mask saves working that out.
+UNIFORM = dist.Beta(real(1.0), real(1.0)).mask(False)
 
 
 class Family(Immutable):
