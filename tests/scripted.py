@@ -42,7 +42,7 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer, self.models = lambda request: "Hello.", ["scripted"]
-        self.requests, self.keys, self.times = [], [], []
+        self.requests, self.keys, self.times, self.paths = [], [], [], []
         self.lock, self.busy, self.busiest = threading.Lock(), 0, 0
 
     def script(self, *answers):
@@ -68,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.requests.append(request)
+            server.paths.append(self.path)
             server.keys.append(self.headers["Authorization"])
             server.times.append(time.monotonic())
             server.busy += 1

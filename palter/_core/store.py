@@ -3,8 +3,9 @@
 import json
 import os
 import sqlite3
+import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,10 @@ class Store:
                 raise FileError(f"{self.path} is not a palter {kind}. Use another name.")
             if one("PRAGMA user_version") > FORMAT_VERSION:
                 raise FileError(f"{self.path} is from a newer palter. Upgrade palter.")
+            # A cache quotes its owner's texts. One that is shared with just a group stays so.
+            if kind == "cache" and self.path.stat().st_mode & stat.S_IROTH:
+                with suppress(PermissionError):  # as it is another user's
+                    self.path.chmod(0o600)
 
     def get(self, key: str) -> Any:
         """The value stored under a key, or `None` if there is none."""

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -145,12 +146,12 @@ def test_other_names_for_an_ordinary_end_are_answers(server, reason):
     assert pt.LanguageModel().ask("a").value == "Whole."
 
 
-def test_an_unknown_finish_is_no_answer_even_from_the_cache(server):
+def test_an_unknown_finish_is_no_answer(server):
     server.script(completion("Half a", "abort"))
     for _ in range(2):
         reply = pt.LanguageModel(attempts=2).ask("a")
         assert (reply.status, reply.text, "'abort'" in reply.problem) == ("unreadable", "", True)
-    assert list(map(text_of, server.requests)) == ["a", "a"]
+    assert list(map(text_of, server.requests)) == ["a"] * 4
 
 
 @pytest.mark.parametrize(
@@ -278,3 +279,74 @@ def test_a_killed_run_repeats_no_finished_call(server):
     model = pt.LanguageModel()
     assert [each.value for each in model.map(model.ask, "abcdefgh")] == [*"1234", *["more"] * 4]
     assert Counter(map(text_of, server.requests)) == Counter("abcdeefgh")
+
+
+@pytest.mark.parametrize("trouble", [completion("", "error"), completion(None)])
+def test_a_failure_of_the_server_is_not_cached(server, trouble):
+    server.script(trouble, "Fine.", "Later.")
+    assert pt.LanguageModel(attempts=1).ask("a").failed
+    assert [pt.LanguageModel().ask("a").value for _ in range(2)] == ["Fine."] * 2
+
+
+def test_an_older_cache_turns_private_and_its_failures_are_asked_again(server, tmp_path):
+    server.script("First.", "Second.", "Third.")
+    pt.LanguageModel(cache=(path := tmp_path / "cache.db")).ask("a")
+    assert not path.stat().st_mode & 0o007
+    with sqlite3.connect(path) as database:
+        database.execute("UPDATE entries SET value = replace(value, 'stop', 'unknown')")
+    database.close()
+    path.chmod(0o644)
+    assert [pt.LanguageModel(cache=path).ask("a").value for _ in range(2)] == ["Second."] * 2
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+ANALYSIS = "<|channel|>analysis<|message|>Hide it."
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[THINK]Hide it.[/THINK]A dry house.",
+        "Hide it.[/THINK]\nA dry house.",
+        "<reasoning>Hide it.</reasoning>A dry house.",
+        f"{ANALYSIS}<|end|><|start|>assistant<|channel|>final<|message|>A dry house.<|return|>",
+        "analysisWe hide it.assistantfinalA dry house.",
+        "◁think▷Hide it.◁/think▷A dry house.",
+        [{"type": "reasoning", "text": "Hide it."}, {"type": "text", "text": "A dry house."}],
+        [{"type": "text", "text": "A dry "}, {"type": "text", "text": "house."}],
+    ],
+)
+def test_reasoning_is_no_part_of_a_reply(server, content):
+    server.script(completion(content))
+    assert pt.LanguageModel().ask("a").value == "A dry house."
+
+
+@pytest.mark.parametrize("content", [ANALYSIS, "[THINK]Hide it."])
+def test_reasoning_alone_is_no_reply(server, content):
+    server.script(content)
+    assert pt.LanguageModel(attempts=1).ask("a").status == "unreadable"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        failure(400, "Invalid prompt.", code="invalid_prompt"),
+        failure(403, "This model requires moderation. Your input was flagged."),
+        completion([{"type": "refusal", "refusal": "No."}]),
+    ],
+)
+def test_a_flagged_prompt_is_a_refusal(server, answer):
+    server.script(answer)
+    assert pt.LanguageModel().ask("a").status == "refused"
+
+
+def test_a_spent_quota_is_not_put_down_to_concurrency(server):
+    server.script(failure(429, "No more.", code="insufficient_quota"))
+    with pytest.raises(pt.ModelError, match=r"No more. The account's quota is spent[^.]*\.$"):
+        pt.LanguageModel(retries=0).ask("a")
+
+
+def test_a_query_follows_the_path_and_tells_servers_apart(server):
+    for version in "12":
+        pt.LanguageModel(base_url=f"{server.url}?version={version}").ask("a")
+    assert server.paths == [f"/v1/chat/completions?version={version}" for version in "12"]

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from palter._core.errors import InputError, ModelError, listing
 from palter._core.optional import require
@@ -15,12 +15,17 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|max_model_len",
     re.IGNORECASE,
 )
+_FLAGGED = re.compile(r"was flagged|content (management )?policy|data_?inspection_?failed", re.I)
+_NO_CREDIT = re.compile(
+    r"insufficient[_ ](quota|balance|credit)|current quota|credit balance", re.I
+)
 #: With the status 500, llama.cpp says this when other requests have filled its shared cache.
 _BUSY = "context size has been exceeded"
 #: The codes of errors that are about one prompt, and so need not end a batch.
 _FINISH_OF_CODE = {
     "content_filter": "refusal",
     "content_policy_violation": "refusal",
+    "invalid_prompt": "refusal",
     "context_length_exceeded": "too_long",
 }
 #: What servers call each way for a reply to end. Some give no reason for an ordinary end.
@@ -47,6 +52,13 @@ class Completion:
     input_tokens: int | None
     output_tokens: int | None
 
+    @property
+    def lasting(self) -> bool:
+        """Whether it is the model's answer, and no failure that the server may get over."""
+        return self.finish in {"length", "refusal"} or (
+            self.finish == "stop" and bool(self.text.strip())
+        )
+
 
 class Endpoint:
     """A server. Only this class sees the key, and it removes the key from all that it returns."""
@@ -66,7 +78,14 @@ class Endpoint:
             raise InputError("OPENAI_BASE_URL or base_url= must look like http://host:port/v1.")
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The key has a character that no key has. Copy it again.")
-        self._secrets = [each for each in (self._key, parts.password) if each and len(each) > 7]
+        self.query = dict(parse_qsl(parts.query, keep_blank_values=True))
+        self._url = parts._replace(query="", fragment="").geturl()
+        keys = (
+            value for name, value in self.query.items() if re.search("(?i)key|token|sig|code", name)
+        )
+        self._secrets = [
+            each for each in (self._key, parts.password, *keys) if each and len(each) > 7
+        ]
         #: The address without any password or query.
         self.address = self._url and (
             f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
@@ -78,6 +97,7 @@ class Endpoint:
             raise ModelError(_NO_HOST)
         return _openai().OpenAI(
             base_url=self._url,
+            default_query=self.query,
             api_key=self._key or "none",
             timeout=self._timeout,
             max_retries=self._retries,
@@ -139,10 +159,11 @@ class Endpoint:
 
     def _read(self, response: Any) -> Completion:
         choice = response.choices[0]
-        refusal = getattr(choice.message, "refusal", None)
-        reason = str(choice.finish_reason or "")
+        content = choice.message.content
+        refusal = getattr(choice.message, "refusal", None) or _chunks(content, "refusal")
+        reason = "error" if getattr(choice, "error", None) else str(choice.finish_reason or "")
         finish = "refusal" if refusal else _FINISH_OF_REASON.get(reason.lower(), "unknown")
-        text = reason if finish == "unknown" else refusal or choice.message.content or ""
+        text = reason if finish == "unknown" else refusal or _chunks(content, "text")
         return Completion(self._scrubbed(text), finish, *_tokens(response.usage))
 
     def _failure(self, error: Any) -> ModelError:
@@ -155,6 +176,8 @@ class Endpoint:
             cause = f"turned down the key ({status}). Check OPENAI_API_KEY."
         else:
             fix = {404: " Check OPENAI_MODEL and the address.", 429: " Lower the concurrency."}
+            if _NO_CREDIT.search(_details(error)) or status == 402:
+                fix = {status: " The account's quota is spent, so check its plan and billing."}
             said = " ".join(self._scrubbed(_message(error)).split())[:300]
             cause = f"answered {status}: {said.rstrip('.')}.{fix.get(status, '')}"
         return ModelError(f"{self.address} {cause}")
@@ -168,11 +191,22 @@ class Endpoint:
 def _prompt_at_fault(error: Any) -> str | None:
     """ "refusal" or "too_long", if an error is about this prompt and would not befall another."""
     status = getattr(error, "status_code", None)
+    if status in {400, 403} and _FLAGGED.search(_details(error)):
+        return "refusal"
     if status not in {400, 413, 422, 500} or (status == 500 and _BUSY in _details(error).lower()):
         return None
     if finish := _FINISH_OF_CODE.get(str(_body(error).get("code"))):
         return finish
     return "too_long" if status == 413 or _TOO_LONG.search(_details(error)) else None
+
+
+def _chunks(content: Any, kind: str) -> str:
+    """All of one kind in a message's content, which is text or a list of chunks."""
+    chunks = content if isinstance(content, list) else [content or ""]
+    typed = ({"text": each} if isinstance(each, str) else dict(each) for each in chunks)
+    return "".join(
+        each[kind] for each in typed if each.get("type", "text") in {kind, f"output_{kind}"}
+    )
 
 
 def _body(error: Any) -> dict[str, Any]:

@@ -172,18 +172,22 @@ class LanguageModel:
 
     def _complete(self, request: dict[str, Any], trial: tuple[int, int], form: Form) -> Completion:
         try:
-            whole = json.dumps([self._endpoint.address, request, trial], sort_keys=True)
+            place = [self._endpoint.address, *sorted(self._endpoint.query.items())]
+            whole = json.dumps([*place, request, trial], sort_keys=True)
         except TypeError as error:
             raise InputError(f"options must hold only what JSON can: {error}.") from None
         key = hashlib.sha256(whole.encode()).hexdigest()
         with self._guard:
             turn = self._under_way.setdefault(key, threading.Semaphore())
         with turn:  # so that twins in one batch are paid for once
-            if self._cache and (kept := self._cache.get(key)):
+            kept = self._cache and self._cache.get(key)
+            if kept and Completion(**kept).lasting:  # earlier releases kept failures too
                 self._ledger.note_cached()
                 return Completion(**kept)
             found = self._call(request, form)
-            if self._cache and found.finish not in {replies.DRY_RUN, "too_long"}:
+            if self._cache and found.lasting:
+                if kept:
+                    self._cache.put(key, asdict(found))
                 return Completion(**self._cache.keep(key, asdict(found)))
             return found
 

@@ -17,7 +17,18 @@ REFUSED, CUT_OFF, UNREADABLE, TOO_LONG = "refused", "cut_off", "unreadable", "to
 #: What a table of results calls the labels that a model gave.
 MODEL_LABELLED = "model-labelled"
 
-_THOUGHT = re.compile(r"\A.*</think(ing)?>|<think(ing)?>.*", re.DOTALL)
+_TAG = r"(?:seed:|mm:)?(?:think(?:ing)?|thought|reasoning|scratchpad)"
+#: The marks with which families of models open and close their reasoning.
+_OPENS = (
+    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel>thought"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>(?:analysis|commentary)|\A\s*(?-i:analysis(?=[A-Z]))"
+)
+_CLOSES = (
+    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
+    r"|<\|channel\|>final.*?<\|message\|>|assistantfinal"
+)
+_FRAME = r"<\|(?:end|return|(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>"
+_THOUGHT = re.compile(rf"\A.*(?:{_CLOSES})|(?:{_OPENS}).*|{_FRAME}", re.DOTALL | re.IGNORECASE)
 _REFUSAL = re.compile(
     r"\W*((i'm|i am) sorry|sorry|i apologi[sz]e|unfortunately|as an ai[^,]*)?\W*(but )?"
     r"i( cannot| can't| won't| will not|('m| am) (unable|not able) to) "
