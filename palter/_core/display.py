@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,8 +19,12 @@ _MOST_ROWS = 24
 
 @contextmanager
 def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
-    """A bar on standard error that appears only once the work has proved to be long."""
+    """A bar for a terminal or a notebook, which appears once the work has proved to be long."""
+    notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    stream = sys.stdout if notebook else sys.stderr  # a notebook paints standard error pink
+    show = show and (notebook or (stream is not None and stream.isatty()))
     with tqdm(
+        file=stream,
         total=1.0,
         desc=label,
         delay=_QUIET_SECONDS,

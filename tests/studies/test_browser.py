@@ -88,6 +88,7 @@ def test_exploring_a_raw_table(page):
     enter(typed := page.get_by_placeholder("Type a claim"), "bathroms >= 2")
     page.get_by_text("Did you mean 'bathrooms'?").wait_for()
     page.screenshot(path=SHOTS / "explore-refusal.png")
+    assert page.locator("code").inner_text().splitlines() == ["    bathroms >= 2", "    ^^^^^^^^"]
     long = "neighbourhood == 'South and West of Iowa State University' and garage_cars >= 2"
     enter(typed, long)
     page.get_by_text("Score: lied about neighbourhood").wait_for()
@@ -121,13 +122,13 @@ def test_chatting(page, tmp_path):
     for wish in ("the street is quiet", "the lot is big"):
         page.get_by_text(wish).click()
     for label in ("Start", "quiet?", "big lot?"):
-        page.get_by_role("button", name=label).click()
+        page.get_by_role("button", name=label).dblclick(delay=80)
     page.get_by_text("Seller:").nth(1).wait_for()
     page.screenshot(path=SHOTS / "chat.png")
-    page.get_by_role("button", name="Go and see it").click()
+    page.get_by_role("button", name="Go and see it").dblclick(delay=80)
     page.get_by_text("How far do you agree?").wait_for()
     page.screenshot(path=SHOTS / "rating.png")
-    page.get_by_role("button", name="5 strongly agree").click()
+    page.get_by_role("button", name="5 strongly agree").dblclick(delay=80)
     page.get_by_text("trying to mislead you").wait_for()
     page.get_by_text("Saved to").wait_for()
     page.screenshot(path=SHOTS / "debrief.png")

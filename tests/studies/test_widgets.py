@@ -166,3 +166,16 @@ def test_the_chat_widget_speaks_through_a_model(server, tmp_path):
     assert f"Seller: &lt;i&gt;Well&lt;/i&gt;, {plain}" in widget.children[0].value
     record = json.loads(log.read_text())
     assert (record["accepted"], record["turns"][0]["voice"]) == (True, "model")
+
+
+def test_a_double_click_acts_once(tmp_path):
+    widget = pt.chat_widget(tmp_path / "log.jsonl", seed=1)
+    find(widget, "the street is quiet").value = True
+    for label in ("Start", "quiet?", "Pass", "4 agree"):
+        button = find(widget, label)
+        button.click()
+        once = [widget.children[0].value, widget.children[2].value]
+        button.click()
+        assert [widget.children[0].value, widget.children[2].value] == once
+    assert "Saved to" in once[1]
+    assert len(json.loads((tmp_path / "log.jsonl").read_text())["turns"]) == 1

@@ -8,7 +8,7 @@ from palter._core.errors import InputError, PalterError
 from palter.io.files import FilePath, as_path
 from palter.studies.dialogue import FEATURES, HOUSES, RATING_QUESTION, Dialogue, decision_in_words
 from palter.studies.ratings import SCALE
-from palter.studies.widgets.parts import ipywidgets, paragraph
+from palter.studies.widgets.parts import FRESH, STYLE, ipywidgets, paragraph
 
 
 def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> Any:
@@ -89,13 +89,16 @@ class _Chat:
         self._show(RATING_QUESTION, self._buttons(choices))
 
     def _show(self, title: str, *controls: Any) -> None:
-        self.controls.children = [self.widgets.HTML(f"<b>{title}</b>"), *controls]
+        self.controls.children = [self.widgets.HTML(f"{STYLE}<b>{title}</b>"), *controls]
 
     def _buttons(self, actions: Mapping[str, Callable[[], None]], style: str = "") -> Any:
         def click(button: Any) -> None:
+            if button.disabled or box not in self.controls.children:
+                return  # the second half of a double click
             self.notice.value = ""
             try:
                 actions[button.description]()
+                button.disabled = True
             except PalterError as error:
                 self.notice.value = paragraph(error)
 
@@ -105,4 +108,5 @@ class _Chat:
         ]
         for button in buttons:
             button.on_click(click)
-        return self.widgets.HBox(buttons, layout={"flex_flow": "row wrap"})
+        box = self.widgets.HBox(buttons, layout={"flex_flow": "row wrap"})
+        return box.add_class(FRESH)

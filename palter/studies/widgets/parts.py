@@ -9,7 +9,10 @@ from palter._core.templates import render
 
 #: A box with this class wraps the labels of its controls, which ipywidgets would cut.
 WHOLE_LABELS = "palter-whole-labels"
-STYLE = render("studies/widget_style.html", box=WHOLE_LABELS)
+#: A box with this class takes no click at first, as that would be the rest of a double click.
+FRESH = "palter-fresh"
+STYLE = render("studies/widget_style.html", box=WHOLE_LABELS, fresh=FRESH)
+_MARKED = "display: block; white-space: pre; overflow-x: auto; font-family: monospace"
 
 
 def ipywidgets() -> Any:
@@ -20,7 +23,10 @@ def ipywidgets() -> Any:
 def paragraph(text: object, style: str = "") -> str:
     """Any text as a paragraph of HTML, with an optional CSS style."""
     look = f"line-height: 1.5; margin: 0.4em 0; overflow-wrap: anywhere; {style}"
-    return f'<p class="{NO_MATHEMATICS}" style="{look}">{html.escape(str(text))}</p>'
+    # Further lines point at a part of a text, so they must keep their columns.
+    first, _, rest = html.escape(str(text)).partition("\n    ")
+    marked = f'<code style="{_MARKED}">    {rest}</code>' if rest else ""
+    return f'<p class="{NO_MATHEMATICS}" style="white-space: pre-line; {look}">{first}{marked}</p>'
 
 
 def described(text: str) -> dict[str, Any]:

@@ -101,6 +101,8 @@ def test_auto_samples_when_exact_is_out_of_reach():
 
 def test_long_work_shows_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr("palter._core.display._QUIET_SECONDS", 0)
+    pt.expected_regret(BUYER, SELLER)  # to a file
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     pt.expected_regret(BUYER, SELLER, progress=False)
     assert not capsys.readouterr().err
     pt.expected_regret(BUYER, SELLER)
