@@ -24,6 +24,7 @@ from palter._core.immutable import FrozenDict, PicklesItsFields
 from palter._core.limits import count, memory_limit, require_memory
 from palter._core.values import (
     YES_NO,
+    all_quantities,
     as_quantity,
     as_yes_no,
     fold,
@@ -31,6 +32,7 @@ from palter._core.values import (
     is_yes_no,
     meaning,
     plain,
+    says_no_number,
     units_of,
 )
 
@@ -62,6 +64,10 @@ def in_unit(values: tuple[Any, ...], unit: str) -> tuple[Any, ...]:
     marked = type(values)(values) if isinstance(values, Values) else Values(values)
     marked.unit = unit
     return marked
+
+
+class Grown(Values):
+    """A category's values, among which are some that its prior never saw."""
 
 
 class Ordered(Values):
@@ -180,7 +186,7 @@ class Feature:
             for key in (fold(value), meaning(exact), answer):
                 if key is not None and key in self._spellings:
                     return self._spellings[key]
-            if is_missing(value):
+            if is_missing(value) or (says_no_number(value) and all_quantities(self.values)):
                 return OMITTED
             quantity = as_quantity(exact)
             if quantity[1] and quantity in self._spellings:
@@ -195,6 +201,14 @@ class Feature:
                 f"'{self.name} >= {self.values[len(self.values) // 2]}'."
             )
         raise unknown(f"value of {self.name!r}:", plain(value), self.values)
+
+    def has(self, value: Any) -> bool:
+        """Whether `code` knows a value."""
+        try:
+            self.code(value)
+        except UnknownNameError:
+            return False
+        return True
 
     def required_code(self, value: Any, what: str) -> int:
         """The position of a value that may not be empty."""
@@ -393,7 +407,8 @@ class FeatureSpace(PicklesItsFields):
     def matching(self, other: "FeatureSpace", what: str) -> list[tuple[int, list[int]]]:
         """For each feature here, its position in `other` and the positions there of its values.
 
-        A number or a count may have more values here than there. Their position is `OMITTED`.
+        A number, a count or a `Grown` category may have more values here than there. Their position
+        is `OMITTED`.
         """
         if differing := sorted(set(self.names) ^ set(other.names)):
             raise InputError(
@@ -405,9 +420,8 @@ class FeatureSpace(PicklesItsFields):
             position = other.names[feature.name]
             theirs = other[position].values
             ours = set(feature.values)
-            if set(theirs) != ours and not (
-                (feature.number or feature.counts) and ours.issuperset(theirs)
-            ):
+            grows = feature.number or feature.counts or isinstance(feature.values, Grown)
+            if set(theirs) != ours and not (grows and ours.issuperset(theirs)):
                 raise InputError(
                     f"{what} gives {feature.name!r} the values {listing(theirs)}, "
                     f"but the listener's prior gives it {listing(feature.values)}."

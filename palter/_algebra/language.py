@@ -25,7 +25,7 @@ from palter._algebra.claims.claim import (
     Claim,
     FeatureClaim,
 )
-from palter._algebra.claims.parser import is_claim, parse_claim
+from palter._algebra.claims.parser import is_claim, parse_claim, split_claims, unjoined
 from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Scope
 from palter._algebra.formula import Formula
@@ -223,8 +223,10 @@ class Language(PicklesItsFields):
         if self.sentences:
             return [self._sentence(utterance)]
         if self.of_features or self.overheard:
-            said = self._without_labels(utterance)
+            said = self._without_labels(unjoined(utterance, self.space))
         elif (listed := listed_claims(utterance)) is not None:
+            if isinstance(utterance, str) and not self._knows(utterance):
+                listed = split_claims(utterance)
             said = dict(map(self._meaning, listed))
             if len(said) < len(listed) and len(set(map(self._meaning, listed))) > len(said):
                 raise InputError(f"{listed} both asserts and denies one claim.")
@@ -239,8 +241,8 @@ class Language(PicklesItsFields):
         known: dict[Hashable, int] = {}
         rows, places = list[list[int]](), []
         for each in checks.sequence(utterances, "The utterances"):
-            texts = listed_claims(each) if isinstance(each, list | tuple) else None
-            places.append(known.setdefault(len(rows) if texts is None else tuple(texts), len(rows)))
+            key = wording_of(each)
+            places.append(known.setdefault(len(rows) if key is None else key, len(rows)))
             if places[-1] == len(rows):
                 rows.append(self._worded(each))
         worded = np.array(rows, np.int64).reshape(-1, len(self.wordings))
@@ -251,6 +253,11 @@ class Language(PicklesItsFields):
         if (label := self.labels.get(name, name)) not in self.wordings.names:
             raise unknown("feature" if self.of_features else "claim", name, self.wordings.names)
         return label
+
+    def _knows(self, text: str) -> bool:
+        """Whether a text asserts or denies one claim, whatever commas it holds."""
+        names = (text, text.removeprefix("not ").strip())
+        return any(self.labels.get(name, name) in self.wordings.names for name in names)
 
     def _meaning(self, text: str) -> tuple[str, bool]:
         """The claim that an item of a list names, and whether the item asserts it."""
@@ -376,7 +383,7 @@ def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
     A claim that a yes/no feature is so, or is not, becomes a statement of that feature.
     """
     said: dict[str, Any] = {}
-    for text in (texts := listed_claims(utterance)) or ():
+    for text in (texts := listed_claims(unjoined(utterance, space))) or ():
         claim = parse_claim(text, space)
         feature = space[claim.scope[0]]
         plain = isinstance(claim, FeatureClaim) and feature.yes_no and claim.holds.sum() == 1
@@ -384,6 +391,12 @@ def spoken(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
         if not plain or said.setdefault(feature.name, value) != value:
             said[f"{text} == True" if text in said else text] = True
     return said if texts is not None else checks.mapping(utterance, "An utterance", _FORMS)
+
+
+def wording_of(utterance: Any) -> Hashable:
+    """A key that equal texts, or equal lists of claims, share. Any other utterance has `None`."""
+    texts = listed_claims(utterance) if isinstance(utterance, list | tuple) else None
+    return utterance if isinstance(utterance, str) else None if texts is None else tuple(texts)
 
 
 def listed_claims(utterance: Any) -> list[str] | None:

@@ -19,6 +19,13 @@ _WORDS |= dict.fromkeys(("no", "n", "false", "f", "0", "0.0"), False)
 # "none" is left out on purpose: it is a real answer in many columns.
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "--", "–", "—"})
 _MISSING |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+#: Words that say that there is no number. Among other words, they are values.
+_NO_NUMBER = re.compile(
+    r"(data )?not (available|applicable|rated|reported|known|stated|given|recorded|specified"
+    r"|provided|measured|answered)|no (data|answer|rating|response|value)|unknown|unavailable"
+    r"|unrated|missing|refused|(do not|don['’]t) know|prefer not to (say|answer)|tb[acd]"
+    r"|n\. ?[ad]|k\. ?a|\.{0,2}|-{3,}"
+)
 #: A comma is a decimal mark only where it could not be one between thousands.
 _NUMBER = re.compile(
     r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,\d{1,2}|,\d{4,})?|\.\d+|(0|[1-9]\d{3,14}),\d{3})"
@@ -81,6 +88,11 @@ def is_missing(value: object) -> bool:
     return value is None or value is pd.NA or value is pd.NaT
 
 
+def says_no_number(cell: object) -> bool:
+    """Whether a cell among numbers is empty, though it has words such as "Not Available"."""
+    return isinstance(cell, str) and bool(_NO_NUMBER.fullmatch(fold(cell)))
+
+
 def as_yes_no(value: object) -> bool | None:
     """Read yes/no, true/false, Y/N, T/F or 1/0. Anything else gives `None`."""
     return _WORDS.get(fold(value))
@@ -126,6 +138,11 @@ def as_quantity(cell: Any) -> tuple[Any, str]:
         digits = digits.replace(",", "")
     number = as_number(as_printed(digits))
     return (number, unit) if isinstance(number, Real) else (None, "")
+
+
+def all_quantities(cells: Iterable[Any]) -> bool:
+    """Whether each filled cell is a number, perhaps with a unit."""
+    return all(is_missing(cell) or as_quantity(cell)[0] is not None for cell in cells)
 
 
 def units_of(cells: Iterable[Any]) -> list[str]:

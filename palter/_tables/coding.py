@@ -11,19 +11,23 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
+from palter._algebra.features import OMITTED, Feature, FeatureSpace, Grown, Ordered
 from palter._core import checks
-from palter._core.errors import InputError, UnknownNameError, listing, unknown
+from palter._core.errors import InputError, UnknownNameError, listing, unknown, warn
 from palter._core.values import (
+    all_quantities,
     as_number,
     fold,
     is_missing,
     meaning,
     plain,
+    says_no_number,
     tidy,
 )
 
 _FRAME_HINT = "Read a file with pt.read_table(path)."
+#: pandas can do almost nothing with Arrow's views of text.
+_VIEW = "_view[pyarrow]"
 _EMPTY_FIX = "Fill them in, or leave those rows out with .dropna()."
 
 
@@ -62,6 +66,10 @@ def require_frame(frame: Any, what: str) -> None:
 
 def select(frame: pd.DataFrame, columns: Iterable[str] | None) -> pd.DataFrame:
     """The named columns, or all of them."""
+    if views := [name for name, kind in frame.dtypes.items() if str(kind).endswith(_VIEW)]:
+        frame = frame.copy(deep=False)
+        for name in views:
+            frame[name] = pd.Series(frame[name].tolist(), frame.index, object)
     if columns is None:
         return frame
     names = checks.distinct(checks.sequence(columns, "columns"), "column")
@@ -126,8 +134,11 @@ def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
     """For each distinct cell, the value that it stands for, or `None` if it is empty.
 
     Texts that differ only in case or spacing stand for the commonest of them. In a column that
-    holds numbers, a number's text stands for the number.
+    holds numbers, a number's text stands for the number, and "Not Available" for none.
     """
+    numbers = [None if says_no_number(value) else value for value in values]
+    if any(value is not None for value in numbers) and all_quantities(numbers):
+        values = numbers
     if any(type(value) in (int, float, Decimal) for value in values):
         values = [
             as_number(value) if isinstance(value, str | Decimal) else value for value in values
@@ -219,6 +230,26 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
         else:
             found[feature.name] = np.array([feature.number_in(cell) for cell in cells], float)
     return found
+
+
+def with_new_values(frame: pd.DataFrame, space: FeatureSpace) -> FeatureSpace:
+    """The space whose categories also have the values that only this table has, with a warning."""
+    features = list(space)
+    for position, feature in enumerate(space):
+        kinds = set(map(type, feature.values))
+        closed = isinstance(feature.values, Ordered) or kinds not in ({str}, {int})
+        if closed or list(frame.columns).count(feature.name) != 1:
+            continue
+        cells = spellings(*distinct_cells(_as_written(frame[feature.name], feature)))
+        cells = cells if kinds == {str} else list(map(as_number, cells))
+        new = [c for c in dict.fromkeys(cells) if type(c) in kinds and not feature.has(c)]
+        if new and not feature.unit:
+            warn(f"The prior never saw {listing(new, 4)} in {feature.name!r}. Check the spelling.")
+            values = [*feature.values, *new]
+            features[position] = Feature(
+                feature.name, Grown(sorted(values) if feature.counts else values)
+            )
+    return space if features == list(space) else FeatureSpace(tuple(features))
 
 
 def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:

@@ -1,7 +1,7 @@
 """Which feature a column of a table makes, or why it makes none."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -42,6 +42,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|pid|uuid|index)$|^unnamed: \d+$)|[a-z]I
 #: An amount such as "€13,620", perhaps with a mark that could be decimal or part thousands.
 _IN_DOUBT = re.compile(r"[^\w\s]{0,2} ?\d{1,3}(,\d{3})? ?\W?")
 
+_AMOUNT = re.compile(r"(?i)(\W{0,3}|(usd|eur|gbp|chf) ?)\d[\d.,' ]*(e[+-]?\d+)?\W{0,2}")
+
 _COLUMN_FIX = (
     "Choose the features with columns=[...], or bin a column first. To keep one as it is, "
     "declare it with .astype('category')."
@@ -72,6 +74,12 @@ def infer_space(frame: pd.DataFrame, weighted: bool = False, raw: bool = False) 
         list(idle), sort=False
     ):
         warn_of_mixed_units(name, found[name])
+        if words := [word for word in _among_amounts(found[name]) if not str(word)[0].isdigit()]:
+            warn(
+                f"The column {name!r} has {listing(words, 3)} among numbers, so it is read as "
+                "categories. If that is no value, empty those cells. If it is, declare the column "
+                "categorical."
+            )
     return FeatureSpace.of({name: each for name, each in found.items() if name not in idle})
 
 
@@ -113,6 +121,12 @@ def _mixed_units(cells: Iterable[Any]) -> str:
     return f"mixes the units {listing(filter(None, units), 6)}" + " and no unit" * ("" in units)
 
 
+def _among_amounts(values: Collection[Any]) -> list[Any]:
+    """The values that are no amounts, if most are. Those may have units or currency signs."""
+    others = [value for value in values if not _AMOUNT.fullmatch(str(split_unit(value)[0]))]
+    return others if len(values) - len(others) > max(2, len(others)) else []
+
+
 def reasons(causes: Mapping[str, Any]) -> str:
     """Why each of some columns is no feature, for a message."""
     return "; ".join(f"{name!r} {why}" for name, why in causes.items())
@@ -126,7 +140,8 @@ def _values_of(column: pd.Series, weighted: bool, raw: bool) -> tuple[Hashable, 
         return YES_NO if all_yes_no(declared) else Ordered(once) if column.cat.ordered else once
     named_as_id = bool(_ID_NAME.search(str(column.name)))
     if column.dtype.kind in "iuf" and not named_as_id and column.nunique() > WIDE:
-        return _number(column, floats(column.dropna()), raw)  # in one pass
+        every = floats(column)  # in one pass. To Arrow, NaN is not null
+        return _number(column, every[~np.isnan(every)], raw)
     places, cells = distinct_cells(column)
     meant = spellings(places, cells)
     values = list(dict.fromkeys(value for value in meant if value is not None))
@@ -157,6 +172,9 @@ def _values_of(column: pd.Series, weighted: bool, raw: bool) -> tuple[Hashable, 
         return _DATES
     if (unrepeated or too_many) and (mixed := _mixed_units(values)):
         return mixed
+    strays = set(_among_amounts(values))
+    if strays and len(values) - len(strays) > MAX_VALUES:
+        return _stray(column, np.array([value in strays for value in meant] + [False])[places])
     if unrepeated:
         return "has another value in every row, like an id or a measurement"
     if too_many:

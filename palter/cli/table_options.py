@@ -187,7 +187,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def add_file_options(group: Any) -> None:
     add = group.add_argument
     add("--sheet", help="the sheet of a workbook")
-    add("--encoding", help="the encoding, if not UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", help="the encoding of a text file that is not Unicode")
     add(
         "--header",
         type=row_numbers,

@@ -10,7 +10,15 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import warn
-from palter._core.values import all_yes_no, as_number, as_yes_no, fold, split_unit, units_of
+from palter._core.values import (
+    all_yes_no,
+    as_number,
+    as_yes_no,
+    fold,
+    says_no_number,
+    split_unit,
+    units_of,
+)
 from palter._tables import coding
 from palter._tables.column_features import warn_of_mixed_units
 
@@ -69,6 +77,15 @@ class _Column:
     @classmethod
     def of(cls, source: pd.Series) -> "_Column":
         places, cells = coding.distinct_cells(source)
+        found = cls._of_cells(source, places, cells)
+        numbers = [None if says_no_number(cell) else cell for cell in cells]
+        if not found.readings and any(numbers) and any(map(says_no_number, cells)):
+            emptied = cls._of_cells(source, places, numbers)
+            return emptied if emptied.readings else found
+        return found
+
+    @classmethod
+    def _of_cells(cls, source: pd.Series, places: np.ndarray, cells: list[Any]) -> "_Column":
         readings, units = _readings(cells), units_of(cells)
         if readings or len(units) != 1:
             return cls(source, places, cells, readings, "")
@@ -151,7 +168,7 @@ def typed(table: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
 
 def _needs_typing(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column.dtype):
-        return bool(column.dropna().isin([0, 1]).all())
+        return bool(column.dropna().isin([0, 1, np.nan]).all())
     return pd.api.types.is_string_dtype(column.dtype)
 
 

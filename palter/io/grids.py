@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ import pandas as pd
 
 from palter._core.errors import FileError, TooLargeError, warn
 from palter._core.optional import require
+from palter._tables.coding import Advice
 from palter.io.files import reading
 
 #: The largest file, and the most that a workbook may unpack to.
@@ -19,7 +21,8 @@ MAX_BYTES = 256_000_000
 #: The most cells of a sheet or a Parquet file, which can be far larger than the file suggests.
 MAX_CELLS = 100_000_000
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+#: In a short table, chardet takes a "£" or an "ñ" for a sign of other code pages than this one.
+_ODDS = {"Windows-1252": 4}
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
@@ -98,16 +101,29 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
 
 
 def decode(raw: bytes, path: Path, encoding: str | None) -> str:
-    if encoding is None:
-        found = chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=_ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
+    """A file's text. If its encoding is neither named nor Unicode, a warning shows the guess."""
+    if guessed := encoding is None:
+        era, size = chardet.EncodingEra.MODERN_WEB, len(raw) or 1
+        found = chardet.detect_all(
+            raw, ignore_threshold=True, encoding_era=era, max_bytes=size, prefer_superset=True
+        )
+        best = max(
+            found, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"] or "", 1)
+        )
+        encoding = best["encoding"]
+    encoding = encoding or "utf-8"
     try:
-        return raw.decode(encoding)
+        text = raw.decode(encoding)
     except (LookupError, UnicodeError) as error:
         raise FileError(
             f"{path} is not text in {encoding}: {error}. If it is a table, name its encoding, or "
             "save it as CSV UTF-8, xlsx or Parquet."
         ) from None
+    if guessed and not encoding.lower().startswith("utf") and not text.isascii():
+        word = next(filterfalse(str.isascii, re.split(r"[,;|\t\r\n]", text)))[:60]
+        cause = f"Took the encoding of {path} for {encoding}, which gives {word!r}. Name it with"
+        warn(Advice.of(cause, "encoding=, if that is wrong.", "--encoding, if that is wrong."))
+    return text
 
 
 def _quoting(text: str, separator: str, width: int, openers: set[str], path: Path) -> Literal[0, 3]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from palter._core.errors import FileError, listing, warn
-from palter._core.values import as_yes_no, fold, is_missing, tidy
+from palter._core.values import as_yes_no, fold, is_date, is_missing, split_unit, tidy
 from palter._tables import coding
 from palter.io.cell_types import amount
 
@@ -114,12 +114,13 @@ def _find(grid: pd.DataFrame, filled: np.ndarray, path: Path) -> int:
     start, unit = int(filled.any(axis=1).argmax()), grid.index.name
     rows = _folded(grid.iloc[start : start + _HEAD_ROWS])
     top = _header_row(rows)
-    if top is None:
+    if top is None or _is_a_case(rows[top], rows[top + 1 :]):
+        first = start + (top or 0) + 1
         cause = (
-            f"{path} has no header: {unit} {start + 1} looks like values. Put the features' names "
+            f"{path} has no header: {unit} {first} looks like values. Put the features' names "
             "above them, or if these are the names, pass"
         )
-        raise FileError(_with_option(cause, start + 1))
+        raise FileError(_with_option(cause, first))
     widths = filled[start : start + top + 1].sum(axis=1)
     if top and (widths[:top].max() >= widths[top] or widths[top - 1] >= max(2, widths[top] - 1)):
         cause = (
@@ -149,6 +150,26 @@ def _header_row(rows: list[list[str]]) -> int | None:
             best, to_beat = i, width + (width > 1 and not row[0] and all(row[1 : width + 1]))
             to_beat -= width == 1 and bool(_COMMENT.match(row[0]))
     return best
+
+
+def _is_a_case(row: list[str], below: list[list[str]]) -> bool:
+    """Whether some column holds numbers or dates, and this row has one like them in each that does.
+
+    A year is a name, unless it stands above years.
+    """
+
+    def shape(cell: str) -> str:
+        number = _kind(str(split_unit(cell)[0])) == "number"
+        return "date" if is_date(cell) else "number" if number else "text"
+
+    alike = []
+    for cell, *others in zip(row, *(each for each in below if each != row), strict=True):
+        filled = [each for each in others if not is_missing(each)]
+        shapes = set(map(shape, filled))
+        if cell and shapes and "text" not in shapes:
+            name = _YEAR.fullmatch(cell) and not all(map(_YEAR.fullmatch, filled))
+            alike.append(shape(cell) in shapes and not name)
+    return bool(alike) and all(alike)
 
 
 def _kind(cell: str) -> str:

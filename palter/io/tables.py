@@ -81,7 +81,7 @@ def _cells(
     """The chosen cells, and the file's row names if it has any."""
     if isinstance(source, pd.DataFrame):
         warn_unused("a DataFrame", sheet=sheet, encoding=encoding, header=header)
-        raw = source
+        raw = coding.select(source, None)
     else:
         raw = _open(as_path(source), sheet, encoding, header)
     raw = raw.rename(columns=lambda name: tidy(str(name)))
@@ -108,7 +108,7 @@ def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -
     raw = grids.read_bytes(path)
     if raw.startswith(b"PAR1"):
         warn_unused(f"the Parquet file {path}", sheet=sheet, encoding=encoding, header=header)
-        return grids.parquet_frame(path, raw)
+        return coding.select(grids.parquet_frame(path, raw), None)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
     if raw.startswith(b"PK\x03\x04"):

@@ -61,7 +61,8 @@ def _sheets(path: Path, raw: bytes, sheet: str | None) -> Iterator[tuple[str, pd
         xml = archive.read(parts[page.name])
         height, width = _shape(xml)
         grids.require_size(height * width, grids.MAX_CELLS, "cells", path)
-        rows = book.get_sheet_by_name(page.name).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(page.name, load_merged_cells=False)
+        rows = cells.to_python(skip_empty_area=False)
         grid = pd.DataFrame([[_value(cell) for cell in row] for row in rows], dtype=object)
         if lacking := dict(_formulas_without_values(xml, uncomputed)):
             warn(
@@ -121,7 +122,10 @@ def _formulas_without_values(xml: bytes, uncomputed: bool) -> Iterator[tuple[str
         if element.tag.rpartition("}")[2] != "row":
             continue
         for cell in element.iterfind("{*}c[{*}f]"):
-            stored = as_number(cell.findtext("{*}v", ""))
-            if cell.get("t", "n") == "n" and (stored is None or (uncomputed and stored == 0)):
+            stored = cell.findtext("{*}v", cell.findtext("{*}is"))
+            # A formula of text may well have come to "".
+            none = stored is None or (not stored.strip() and cell.get("t", "n") == "n")
+            blank = cell.get("t", "n") in {"n", "str"} and stored in {"", "0", "0.0"}
+            if none or (uncomputed and blank):
                 yield cell.get("r", "a cell"), f"={cell.findtext('{*}f')}"
         element.clear()

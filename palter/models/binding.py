@@ -1,6 +1,6 @@
 """Making a listener ready for one computation."""
 
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from palter._core import checks
 from palter._tables import coding
 from palter.models.listener import Listener
 from palter.models.overhearing import overheard
-from palter.models.priors import Prior
+from palter.models.priors import DependencePrior, Prior, TiltedPrior
 from palter.models.questions import Questions, questions_for
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, language_of
@@ -26,7 +26,7 @@ def bind(
 
     A listener with no vocabulary takes the speaker's, or else hears just the claims in `said`, a
     list or a table of utterances. Any new number in `world`, which is a state, a table or a prior,
-    joins its prior at probability 0.
+    joins its prior at probability 0. So does a new category in a table, if the prior was fitted.
     """
     checks.instance(listener, Listener, "listener")
     if listener.vocabulary is None and speaker is not None and speaker.vocabulary is not None:
@@ -38,6 +38,8 @@ def bind(
         else:
             seen = coding.numbers_in(world, space)
         space = space.including(seen, isinstance(listener.vocabulary, Claims))
+    if isinstance(world, pd.DataFrame) and _is_fitted(listener.prior):
+        space = coding.with_new_values(world, space)
     language = None
     if listener.vocabulary is None and said is not None:
         asked = [q.feature for q in questions_for(questions, len(said)) if q]
@@ -45,6 +47,11 @@ def bind(
     if language is None and space is listener._space:
         return listener
     return listener._hearing(language or language_of(space, listener.vocabulary))
+
+
+def _is_fitted(prior: Prior) -> bool:
+    changed = isinstance(prior, DependencePrior | TiltedPrior)
+    return prior._record is not None or (changed and _is_fitted(cast(Any, prior).prior))
 
 
 def with_prior(listener: Listener, prior: Prior, what: str = "The prior") -> Listener:

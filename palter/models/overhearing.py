@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from palter._algebra.claims.claim import twins_among
-from palter._algebra.claims.parser import is_claim, parse_claim
+from palter._algebra.claims.parser import is_claim, parse_claim, unjoined
 from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.language import Language, Slot, listed_claims, spoken
+from palter._algebra.language import Language, Slot, spoken, wording_of
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import memoised_recently
@@ -61,15 +61,13 @@ def _language(
 
 def _distinct(utterances: Iterable[Any]) -> Iterable[Any]:
     """The utterances, without any list of claims that has come before."""
-    texts = (
-        (listed_claims(each) if isinstance(each, list | tuple) else None, each)
-        for each in utterances
-    )
-    return {i if key is None else tuple(key): each for i, (key, each) in enumerate(texts)}.values()
+    keys = ((wording_of(each), each) for each in utterances)
+    return {i if key is None else key: each for i, (key, each) in enumerate(keys)}.values()
 
 
 def _readable(utterance: Any, space: FeatureSpace) -> Mapping[str, Any]:
     """What an utterance says under each name or claim. `Language` explains a bare sentence."""
+    utterance = unjoined(utterance, space)
     if isinstance(utterance, str) and not is_claim(utterance, space):
         return {}
     said = spoken(utterance, space)

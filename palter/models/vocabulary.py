@@ -1,6 +1,6 @@
 """What may be said in place of statements of features: sentences, or claims."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from palter._algebra.claims.claim import claim_of_function, twins_among
 from palter._algebra.claims.parser import claim_in, speaks_of
-from palter._algebra.claims.proposals import propose, why_unclaimed
+from palter._algebra.claims.proposals import propose, restates, why_unclaimed
 from palter._algebra.features import FeatureSpace, State
 from palter._algebra.language import Language, Slot
 from palter._core import checks
@@ -98,12 +98,13 @@ class Claims(Vocabulary):
 
         A column with an order gets round thresholds near its quartiles, in both directions. One
         that is not a measurement gets each value that fills at least 5% of it, and a yes/no column
-        is claimed both ways. Postcodes get no thresholds. A warning names each column that gets no
-        claim, such as an id or dates, with the reason.
+        is claimed both ways. Codes and postcodes get no thresholds. A warning names each column
+        that gets no claim, such as an id, dates or survey weights, with the reason.
 
         Args:
             table: A row for each case.
-            without: Columns to leave out, such as those that the listener wants.
+            without: Columns to leave out, such as those that the listener wants. A rank or a
+                rescaled copy of one goes with it.
 
         Example:
             >>> import palter as pt
@@ -113,7 +114,7 @@ class Claims(Vocabulary):
         """
         coding.require_frame(table, "The table")
         unwanted = coding.select(table, [without] if isinstance(without, str) else without).columns
-        found = features_of(table, raw=True)
+        found = features_of(coding.select(table, None), raw=True)
         features = {
             name: values
             for name, values in found.items()
@@ -126,9 +127,9 @@ class Claims(Vocabulary):
             columns = {
                 position: coding.encode_column(table[feature.name], feature).numpy()
                 for position, feature in enumerate(space)
-                if feature.name not in unwanted
             }
-            texts, unclaimed = proposed_claims(space, columns)
+            left_out = [space.names[name] for name in unwanted if name in space.names]
+            texts, unclaimed = proposed_claims(space, columns, left_out)
             skipped |= unclaimed
         if not texts:
             causes = reasons(skipped)
@@ -164,12 +165,20 @@ class Claims(Vocabulary):
 
 
 def proposed_claims(
-    space: FeatureSpace, columns: Mapping[int, np.ndarray]
+    space: FeatureSpace, columns: Mapping[int, np.ndarray], without: Collection[int] = ()
 ) -> tuple[list[str], dict[str, str]]:
-    """The claims about columns of codes, by position, and the reason for each that gets none."""
-    found = {position: propose(space, position, codes) for position, codes in columns.items()}
-    unclaimed = {space[i].name: why_unclaimed(space[i], columns[i]) for i in found if not found[i]}
-    return [text for texts in found.values() for text in texts], unclaimed
+    """The claims about columns of codes, by position, and the reason for each that gets none.
+
+    The columns `without` get none, and nor does any that restates one of them.
+    """
+    texts, unclaimed = list[str](), {}
+    for i in (i for i in columns if i not in without):
+        same = [space[j].name for j in without if restates(space, {i: columns[i], j: columns[j]})]
+        texts += (found := [] if same else propose(space, i, columns[i]))
+        if not found:
+            why = f"restates {listing(same)}" if same else why_unclaimed(space[i], columns[i])
+            unclaimed[space[i].name] = why
+    return texts, unclaimed
 
 
 def warn_unclaimed(causes: Mapping[str, str]) -> None:

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.tensors import distinct_rows
+from palter._core.errors import warn
 from palter._tables import coding
 from palter.inference.fitting.priors.learn_prior import point_estimate
-from palter.inference.fitting.priors.row_weights import weights_of
+from palter.inference.fitting.priors.row_weights import copies_in, weights_of
 from palter.models.fit_record import FitRecord, tallies_of
 from palter.models.priors import DependencePrior, Prior, TiltedPrior
 
@@ -47,6 +48,14 @@ class CodedTable:
         for refit in filter(None, map(Refit.of, priors)):
             if (weights := refit.weights_for(frame, table)) is not None:
                 return cls.of(space, table.states, weights)
+        if (
+            space.has_numbers
+            and (copies := copies_in(coding.select(frame, space.names))) is not None
+        ):
+            warn(
+                f"{(copies == 0).sum():,} of {len(frame):,} rows repeat others, and each counts as "
+                "a case. If they are copies, the errors are too small: use .drop_duplicates()."
+            )
         return table
 
     @classmethod

@@ -6,6 +6,7 @@ import re
 import zipfile
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -28,6 +29,7 @@ def read_workbook(folder, rows, changes=None):
     return pt.read_table(folder / "book.xlsx")
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning:palter")
 def test_escapes_dates_and_odd_styles(tmp_path):
     day = dt.datetime(2021, 3, 4)
     rows = [["roof", 2020, "sold"], ["flat_x000D_", 2, day], ["tile", 3, day]]
@@ -71,3 +73,33 @@ def test_a_row_with_too_many_cells_is_left_out(tmp_path, before, row):
     with pytest.warns(pt.PalterWarning, match=f"line {before + 2} has more cells.*left out"):
         table = pt.read_table(tmp_path / "cars.csv")
     assert table.to_dict("list") == {"make": ["Kia"] * before + ["Fiat"], "age": [3] * before + [4]}
+
+
+@pytest.mark.parametrize("kind", ["str", "b", "e"])
+def test_an_uncomputed_formula_of_any_type_is_no_empty_cell(tmp_path, kind):
+    changes = {'<c r="B2".*?</c>': f'<c r="B2" t="{kind}"><f>A2</f></c>'}
+    with pytest.warns(pt.PalterWarning, match="'B2' have no stored value"):
+        table = read_workbook(tmp_path, [["a", "b"], [5, 1], [6, "x"]], changes)
+    assert table["b"].tolist() == ["=A2", "x"]
+
+
+def test_a_formula_that_came_to_no_text_is_an_empty_cell(tmp_path):
+    changes = {
+        '<c r="B2".*?</c>': '<c r="B2" t="str"><f>""</f><v></v></c>',
+        'fullCalcOnLoad="1"': "",
+    }
+    table = read_workbook(tmp_path, [["a", "b"], [5, 1], [6, 7]], changes)
+    assert table["b"].isna().tolist() == [True, False]
+
+
+def test_arrow_columns_with_nan_and_views():
+    sizes = [n / 2 for n in range(100)] + [float("nan")] * 20
+    roofs = pa.array(["flat", "tile", "tile"] * 40, pa.string_view())
+    frame = pa.table({"size": sizes, "roof": roofs}).to_pandas(types_mapper=pd.ArrowDtype)
+    for table in (frame, pt.read_table(frame)):
+        prior = pt.fit_prior(table, missing="allow")
+        assert prior.prob("size >= 25") == pytest.approx(0.5, abs=0.02)
+        assert prior.prob("roof == flat") == pytest.approx(1 / 3)
+        assert "roof == flat" in list(pt.Claims.from_table(table))
+        buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["roof == flat"], baseline=0.5))
+        assert pt.rank_claims(buyer, table, ["size >= 25"], shuffles=0)["true_of"].item() == 50

@@ -38,7 +38,7 @@ FILES = {
     "tabs in UTF-16": TEXT.replace(",", "\t").encode("utf-16"),
     "pipes": TEXT.replace(",", "|").encode(),
     "a byte order mark": TEXT.encode("utf-8-sig"),
-    "Windows": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "Windows": TEXT.replace("\n", "\r\n").encode(),
     "old Mac": TEXT.replace("\n", "\r").encode(),
     "quotes": CLEAN.to_csv(index=False, quoting=1).encode(),
     "blank rows": ("\n" + TEXT.replace("\n", "\n\n,,,\n")).encode(),
@@ -243,7 +243,7 @@ def test_a_misspelt_column_of_messages_is_pointed_out():
         pt.detection.read_messages(pd.DataFrame([{"sender": "A", "reciever": "B", "text": "Hi"}]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("word", ["Muñoz", "£", "€€", "it’s"])
 def test_one_odd_character_late_in_a_file(tmp_path, word, encoding):
     text = "name,quiet\n" + "Smith,no\n" * 3000 + f"{word},yes\n"
@@ -310,3 +310,69 @@ def test_a_damaged_json_file_of_messages_is_not_read_as_a_table(tmp_path, text, 
     (tmp_path / "talk.jsonl").write_text(text)
     with pytest.raises(pt.FileError, match=message):
         pt.detection.read_messages(tmp_path / "talk.jsonl")
+
+
+@pytest.mark.parametrize("before", [1, 3000])
+@pytest.mark.parametrize("word", ["Muñoz", "£", "€€", "it’s", "Åre", "Größe"])
+def test_windows_text_is_read_and_shown(tmp_path, word, before):
+    text = "name,quiet\n" + "Smith,no\n" * before + f"{word},yes\n"
+    with pytest.warns(pt.PalterWarning, match=f"encoding.*Windows-1252, which gives '{word}'"):
+        assert read(tmp_path, text.encode("cp1252"))["name"].iloc[-1] == word
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "towns"),
+    [
+        ("cp1251", "страна", ["Россия", "Сербия"]),
+        ("koi8-r", "страна", ["Россия", "Сербия"]),
+        ("cp1253", "πόλη", ["Αθήνα", "Πάτρα"]),
+        ("cp932", "都市", ["東京", "大阪"]),
+        ("gbk", "城市", ["北京", "上海"]),
+    ],
+)
+def test_other_scripts_are_read_and_shown(tmp_path, encoding, name, towns):
+    text = f"{name},n\n{towns[0]},5\n{towns[1]},7\n"
+    with pytest.warns(pt.PalterWarning, match=f"encoding.*gives '{name}'"):
+        assert read(tmp_path, text.encode(encoding))[name].tolist() == towns
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("310", "4200", "95"),
+        ("2011", "2015", "2009"),
+        ("8 kg", "12 kg", "9 kg"),
+        ("2021-03-04", "2020-11-30", "2022-01-09"),
+    ],
+)
+def test_one_column_of_values_shows_that_the_header_is_missing(tmp_path, cells):
+    text = "oak,table,{}\npine,shelf,{}\nash,stool,{}\n".format(*cells)
+    with pytest.raises(pt.FileError, match="no header: line 1"):
+        read(tmp_path, text)
+    assert len(read(tmp_path, text, header=1)) == 2
+
+
+def test_a_year_above_amounts_is_a_name(tmp_path):
+    assert list(read(tmp_path, "land,code,2020\nPeru,PE,3310\nChad,TD,1640\n"))[-1] == "2020"
+
+
+@pytest.mark.parametrize("mark", ["Not Available", "not rated", "Unknown", "n.a.", "..", "TBD"])
+@pytest.mark.parametrize("form", ["{}", "{} stars", "${}"])
+def test_words_for_no_number_are_empty_cells(tmp_path, mark, form):
+    cells = [form.format(n) for n in (2, 3, 4, 5)] * 3 + [mark] * 5
+    given = pd.DataFrame({"rating": cells, "roof": [*["flat", "tile"] * 8, mark]})
+    table = read(tmp_path, given.to_csv(index=False))
+    assert table["roof"].notna().all()
+    assert table["rating"].mean() == 3.5
+    if form != "${}":
+        prior = pt.fit_prior(given[["rating"]], "rows", missing="allow")
+        assert prior.prob(f"rating == {cells[0]}") == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("form", ["{} kg", "${}", "EUR {}"])
+def test_other_words_among_amounts_are_named(form):
+    many = [form.format(n) for n in range(20, 40)] * 3
+    with pytest.raises(pt.InputError, match=r"mixes numbers with 'ask us' \(row 60\)"):
+        pt.fit_prior(pd.DataFrame({"cost": [*many, "ask us"]}))
+    with pytest.warns(pt.PalterWarning, match="'ask us' among numbers"):
+        pt.fit_prior(pd.DataFrame({"cost": [*many[:4], "ask us"] * 5}))

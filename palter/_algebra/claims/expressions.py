@@ -21,7 +21,8 @@ from palter._core.errors import InputError, UnknownNameError, listing, unknown
 #: The most characters in a claim or an expression, and the most brackets within brackets.
 LONGEST, DEEPEST = 10_000, 50
 
-NUMBER = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+#: An underscore may part thousands, so `0_19` and `20_64` are no numbers.
+NUMBER = r"(?:(?:[1-9]\d*(?:_\d+)*_\d{3}|\d+)\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _TOKEN = re.compile(
     rf"""(?P<number>{NUMBER})(?!\w)|(?P<quoted>"[^"]*"|'[^']*'|`[^`]*`)|(?P<sign>[-+*/()−×])|[\w.]+|.""",
     re.S,
@@ -30,6 +31,10 @@ _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 #: A number, a feature's position, or the sign of an operation on the two results before it.
 Step = float | int | str
+
+
+class AmbiguousNumberError(InputError):
+    """Some digits could be a number or a column's name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +49,25 @@ class Expression:
         return tuple(sorted({step for step in self.steps if isinstance(step, int)}))
 
     def __call__(self, states: Tensor) -> Tensor:
-        """The `[n]` values, which are NaN where a cell is empty or a divisor is zero."""
-        stack: list[Tensor] = []
+        """The `[n]` values, which are NaN where a cell is empty or a divisor is zero.
+
+        Floats only come near decimals, so each value carries a bound on its error, and a result
+        within that of zero is zero.
+        """
+        stack: list[tuple[Tensor, Tensor]] = []
         for step in self.steps:
             if isinstance(step, str):
                 right, left = stack.pop(), stack.pop()
-                found = _OPERATIONS[step](left, right)
-                stack.append(found.masked_fill(right == 0, math.nan) if step == "/" else found)
+                stack.append(_operated(step, *left, *right))
             elif isinstance(step, int):
                 numbers = pad(real(self.space[step].numbers), (0, 1), value=math.nan)
-                stack.append(numbers[states[:, step]])
+                stack.append((numbers[states[:, step]], _rounding(numbers)[states[:, step]]))
             else:
-                stack.append(real(step))
-        return stack[0].expand(len(states))
+                stack.append((real(step), _rounding(real(step))))
+        return stack[0][0].expand(len(states))
+
+    def __sub__(self, other: "Expression") -> "Expression":
+        return Expression(self.space, (*self.steps, *other.steps, "-"))
 
     def terms(self) -> list["Expression"]:
         """Expressions that add up to this one, each with as few features as its form allows."""
@@ -75,6 +86,37 @@ class Expression:
             else:
                 stack.append([(*_summed(left), *_summed(right), step)])
         return [Expression(self.space, each) for each in stack[0]]
+
+
+def _rounding(values: Tensor) -> Tensor:
+    """How far each float may lie from the number that it stands for. Whole ones are exact."""
+    return values.abs() * math.ulp(1.0) * ((values.frac() != 0) | (values.abs() > 2**53))
+
+
+def _operated(
+    sign: str, left: Tensor, left_error: Tensor, right: Tensor, right_error: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The result of one operation, and the bound on its error."""
+    found = _OPERATIONS[sign](left, right)
+    if sign == "*":
+        error = left_error * right.abs() + right_error * left.abs()
+    elif sign == "/":
+        found = found.masked_fill(right == 0, math.nan)
+        error = (left_error + right_error * found.abs()) / right.abs()
+    else:
+        error = left_error + right_error
+    return found.masked_fill(found.abs() < error, 0.0), error + _rounding(found)
+
+
+def is_digits(text: str) -> bool:
+    """Whether a text is a number as one is usually written, so that it may not mean a column."""
+    return bool(re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?", text))
+
+
+def either_way(digits: str) -> str:
+    """What to say of digits that are also a column's name."""
+    number = f"{digits}0" if "." in digits else f"{digits}.0"
+    return f"{digits} is a number and a column. Write `{digits}` for the column, or {number}."
 
 
 def _is_constant(terms: list[tuple[Step, ...]]) -> bool:
@@ -174,9 +216,11 @@ class _Arithmetic:
             return
         whole = (name for name in self._names if re.match(rf"{re.escape(name)}(?!(?<=\w)\w)", rest))
         name = next(whole, "")
-        if len(name) <= len(token["number"] or ""):
+        if len(name) < len(token["number"] or ""):
             name = ""
         self.where = slice(start, start + len(name or token[0]))
+        if is_digits(name) and name != self.text.strip():
+            raise pointing(either_way(name), self.text, self.where, AmbiguousNumberError)
         if name or not (token["number"] or token["sign"]):
             self.next = self._column(name or (token[0][1:-1] if token["quoted"] else token[0]))
         elif token["sign"]:

@@ -27,7 +27,10 @@ from palter._algebra.claims.claim import (
 )
 from palter._algebra.claims.expressions import (
     NUMBER,
+    AmbiguousNumberError,
     Expression,
+    either_way,
+    is_digits,
     pointing,
     read_expression,
     require_shallow,
@@ -35,7 +38,7 @@ from palter._algebra.claims.expressions import (
 )
 from palter._algebra.features import OMITTED, Continuous, Feature, FeatureSpace, Ordered
 from palter._algebra.partition import Partition
-from palter._core.errors import InputError, UnknownNameError, suggestion, unknown
+from palter._core.errors import InputError, UnknownNameError, suggestion, unknown, warn
 from palter._core.immutable import memoised
 from palter._core.values import as_quantity, split_unit
 
@@ -92,6 +95,15 @@ def split_claims(text: str) -> list[str]:
         item["bare"] or (item["whole"] or "").replace('""', '"') for item in _ITEM.finditer(text)
     )
     return [item.strip() for item in items if item.strip()]
+
+
+def unjoined(utterance: Any, space: FeatureSpace) -> Any:
+    """A text of claims with commas between them as their list. All else stays as it is."""
+    if isinstance(utterance, str) and not speaks_of(utterance, space):
+        items = split_claims(utterance)
+        if all(is_claim(item, space) for item in items):
+            return items
+    return utterance
 
 
 def speaks_of(text: str, space: FeatureSpace) -> bool:
@@ -172,8 +184,10 @@ class _Reader:
             return self.claim(slice(start + 1, start + len(words) - 1), depth + 1)
         try:
             return self._comparison(whole)
-        except InputError:
-            if re.search(r"[*/×]|[\w)]\s*[+−]|\s-\s", words):
+        except InputError as error:
+            if isinstance(error, AmbiguousNumberError) or re.search(
+                r"[*/×]|[\w)]\s*[+−]|\s-\s", words
+            ):
                 raise
         raise plain_error
 
@@ -194,8 +208,9 @@ class _Reader:
             raise self._error("The claim names no column.", whole)
         for i in scope if compares[0] not in _MIRRORED else ():
             self._require_discrete(self.space[i], slice(*signs[0].span()))
+        gaps = [left - right for left, right in itertools.pairwise(sides)]
         return claim_of(
-            Partition.whole(self.space, scope), functools.partial(_compare, sides, compares)
+            Partition.whole(self.space, scope), functools.partial(_compare, gaps, compares)
         )
 
     def _signs(self, whole: slice) -> list[re.Match[str]]:
@@ -276,6 +291,7 @@ class _Reader:
         words, by_order = self._words(value), compare in _MIRRORED
         if not self.text[value].strip():
             raise self._error("A value is missing.", value)
+        self._require_no_column(feature, value)
         if not by_order:
             self._require_discrete(feature, value)
         if feature.number or (by_order and not isinstance(feature.values, Ordered)):
@@ -293,6 +309,19 @@ class _Reader:
         if code == OMITTED:
             raise self._error("No claim can be made of an empty cell.", value)
         return torch.from_numpy(compare(np.arange(len(feature.values)), code))
+
+    def _require_no_column(self, feature: Feature, value: slice) -> None:
+        """Leave it to `_comparison` if what a number is compared with may be another column.
+
+        Bare digits stay a threshold only if they lie among the number's own values.
+        """
+        words, numbers = self._words(value), feature.numbers
+        if numbers is None or words not in self.space.names or words in feature.values:
+            return
+        if is_digits(self.text[value].strip()) and numbers.min() <= float(words) <= numbers.max():
+            warn(f"In {self.text!r}, {either_way(words)} It is read as the number.")
+        elif not feature.yes_no or words[0].isdigit():
+            raise self._error(f"{words!r} is a column, and no value of {feature.name!r}.", value)
 
     def _number(self, feature: Feature, value: slice) -> float:
         words = self._words(value).replace("−", "-")
@@ -332,11 +361,10 @@ class _Reader:
         return pointing(cause, self.text, part, kind)
 
 
-def _compare(sides: Sequence[Expression], compares: Sequence[Any], states: Tensor) -> Tensor:
-    values = torch.stack([side(states) for side in sides])
-    holds = [
-        compare(*pair) for compare, pair in zip(compares, itertools.pairwise(values), strict=True)
-    ]
+def _compare(gaps: Sequence[Expression], compares: Sequence[Any], states: Tensor) -> Tensor:
+    """The truth of a chain of comparisons, from the difference across each sign."""
+    values = torch.stack([gap(states) for gap in gaps])
+    holds = [compare(value, 0) for compare, value in zip(compares, values, strict=True)]
     return torch.stack(holds).all(0).long().masked_fill_(values.isnan().any(0), UNKNOWN)
 
 

@@ -1,26 +1,42 @@
 """The claims that a seller might make about the columns of a table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 import numpy as np
+from scipy.stats import rankdata
 
 from palter._algebra.claims.claim import FeatureClaim
+from palter._algebra.claims.expressions import is_digits
 from palter._algebra.claims.parser import parse_claim, quoted
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
 from palter._core.errors import InputError
-from palter._core.values import is_date
+from palter._core.values import fold, is_date
 
 #: A value is common if it fills at least this share of its column.
 _COMMON = 0.05
 #: Rounding a threshold may move at most this share of a column's cells across it.
 _SLACK = 0.05
+#: A column restates another only in so many rows, and above this correlation of ranks.
+_FEWEST_ROWS, _ALIKE = 10, 0.9
 
 #: The name of a column of postcodes, whose order means nothing.
 _POSTCODE = re.compile(
     r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?<!by.)(?<!per.)(?<!in.)"
     r"(?i:zip|postal|plz|postleitzahl|cep|fips|(zip|post|postal|pin|area|fips)[\W_]?codes?)[\W_]?\d?$"
+)
+
+#: The name of a column of other codes.
+_CODE = re.compile(
+    r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?<![\W_]of.)(?i:codes?|cd|sku|isbn|ean|upc|naics|phone|"
+    r"barcode|(account|customer|invoice|member|order|part|phone|policy|serial|store|ticket)"
+    r"[\W_]?(no|nr|num|number))[\W_]?\d?$|(?i:^(id|code)[\W_])"
+)
+#: The name of a column of survey weights, or else of one that may hold them.
+_WEIGHTS = re.compile(
+    r"(?P<sure>(survey|sampling|design|raking|post.?strat\w*|p).?(weight|wgt|wght|wt)s?\d*|fnlwgt)"
+    r"|.*(weight|wgt|wght|wt).*"
 )
 
 #: Ways to write one claim, plainest first, and the values of which it is true.
@@ -32,12 +48,49 @@ def propose(space: FeatureSpace, position: int, codes: np.ndarray) -> list[str]:
     feature = space[position]
     counts = np.bincount(codes[codes != OMITTED], minlength=len(feature.values))
     found: dict[bytes, str] = {}
-    for texts, holds in _proposals(feature, counts) if np.count_nonzero(counts) > 1 else ():
+    claimed = np.count_nonzero(counts) > 1 and not _holds_weights(feature, codes)
+    for texts, holds in _proposals(feature, counts) if claimed else ():
         seen = holds[counts > 0]
+        texts = [_as_number(text, space) if feature.numbers is not None else text for text in texts]
         text = next((text for text in texts if _means(text, space, position, holds)), None)
         if text is not None and seen.any() and not seen.all():
             found.setdefault(seen.tobytes(), text)
     return list(found.values())
+
+
+def _as_number(text: str, space: FeatureSpace) -> str:
+    """A claim, with any last digits that also name a column written so that they do not."""
+    name, _, bound = text.rpartition(" ")
+    clash = name.endswith(("=", "<")) and is_digits(bound) and bound in space.names
+    return f"{text}{'0' if '.' in bound else '.0'}" if clash else text
+
+
+def are_survey_weights(name: str, cells: np.ndarray) -> bool:
+    """Whether a column's name says so, or else hints at it while its `cells` average 1."""
+    named = _WEIGHTS.fullmatch(fold(name))
+    if not named or not len(cells) or not (cells >= 0).all():
+        return False
+    return bool(named["sure"] or ((cells % 1).any() and abs(cells.mean() - 1) < 0.05))
+
+
+def restates(space: FeatureSpace, columns: Mapping[int, np.ndarray]) -> bool:
+    """Whether two columns of codes put the rows in one order, as a rank or another unit does.
+
+    Either may have ties that the other breaks, as rounding makes them.
+    """
+    if not all(_has_order(space[i]) for i in columns):
+        return False
+    known = np.all([codes != OMITTED for codes in columns.values()], axis=0)
+    one, other = (_places(space[i])[codes[known]] for i, codes in columns.items())
+    if known.sum() < _FEWEST_ROWS or min(len(np.unique(one)), len(np.unique(other))) < 3:
+        return False
+    agreement = np.corrcoef(rankdata(one), rankdata(other))[0, 1]
+    other = other * np.sign(agreement)
+    return abs(agreement) > _ALIKE and bool((np.diff(other[np.lexsort((other, one))]) >= 0).all())
+
+
+def _places(feature: Feature) -> np.ndarray:
+    return np.arange(len(feature.values)) if feature.numbers is None else feature.numbers
 
 
 def why_unclaimed(feature: Feature, codes: np.ndarray) -> str:
@@ -47,8 +100,10 @@ def why_unclaimed(feature: Feature, codes: np.ndarray) -> str:
     if _holds_dates(feature):
         return "holds dates"
     rare = f"has no value that fills {_COMMON:.0%} of it"
-    if _POSTCODE.search(feature.name):
-        return f"holds postcodes, and {rare}"
+    if _holds_weights(feature, codes):
+        return "looks like survey weights"
+    if _holds_codes(feature):
+        return f"holds {'postcodes' if _POSTCODE.search(feature.name) else 'codes'}, and {rare}"
     if _has_order(feature) or np.bincount(codes[codes != OMITTED]).max() >= _COMMON * len(codes):
         return "has a name or values that a claim cannot spell"
     return f"is text, and {rare}"
@@ -59,9 +114,21 @@ def _holds_dates(feature: Feature) -> bool:
     return not isinstance(feature.values, Ordered) and all(map(is_date, feature.values))
 
 
+def _holds_weights(feature: Feature, codes: np.ndarray) -> bool:
+    numbers = None if feature.yes_no or feature.unit else feature.numbers
+    return numbers is not None and are_survey_weights(
+        feature.name, numbers[codes[codes != OMITTED]]
+    )
+
+
+def _holds_codes(feature: Feature) -> bool:
+    whole = feature.numbers is not None and not (feature.numbers % 1).any()
+    return bool(_POSTCODE.search(feature.name) or (whole and _CODE.search(feature.name)))
+
+
 def _has_order(feature: Feature) -> bool:
     ordered = feature.numbers is not None or isinstance(feature.values, Ordered)
-    return ordered and not _POSTCODE.search(feature.name)
+    return ordered and not _holds_codes(feature)
 
 
 def _proposals(feature: Feature, counts: np.ndarray) -> Iterator[_Proposal]:

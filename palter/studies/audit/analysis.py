@@ -11,6 +11,7 @@ from palter._algebra.claims.parser import parse_claim
 from palter._core.errors import InputError, PalterWarning, warn
 from palter.findings.ranking import rank_claims
 from palter.inference.fitting.priors.learn_prior import fit_prior
+from palter.inference.fitting.priors.row_weights import copies_in
 from palter.models.listener import Listener
 from palter.models.priors import Beliefs, Prior
 from palter.models.tasks import AcceptTask
@@ -79,6 +80,8 @@ def audit(
     weights: str | None = None,
 ) -> Audit:
     """Audit a table, each of whose columns is a feature, but for any that holds `weights`."""
+    if weights is None:
+        table, weights = _without_copies(table)
     market = market_of(table, task, settings, beliefs, weights)
     claims = rank_claims(
         market.buyer,
@@ -98,6 +101,17 @@ def audit(
             found += [by_epsilon(market, harm.budget), example(market, harm.budget)]
             found.append(find_rule(market, ranked))
     return Audit(*found)  # type: ignore[arg-type]
+
+
+def _without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
+    """Each copied row once, as one case, and the name of a column that weighs it by its copies."""
+    if (copies := copies_in(table)) is None:
+        return table, None
+    first = copies > 0
+    cause = f"{(~first).sum():,} rows repeat others, so the errors rest on {first.sum():,} cases."
+    warn(f"{cause} If each row is a case, give --weights a column of counts, or of ones.")
+    name = "copies" + "_" * max(map(len, table.columns))  # which no column has
+    return table[first].assign(**{name: copies[first] / copies[first].mean()}), name
 
 
 def market_of(
@@ -130,4 +144,6 @@ def _claims(table: pd.DataFrame, prior: Prior, wants: list[str]) -> Claims:
     space, features = prior._space, table[list(prior.features)]
     wanted = {space[i].name for want in wants for i in parse_claim(want, space).scope}
     others = features.drop(columns=list(wanted))
-    return Claims.from_table(others if (others.nunique() > 1).any() else features)
+    return Claims.from_table(
+        features, without=sorted(wanted) if (others.nunique() > 1).any() else ()
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from palter._algebra.claims.proposals import are_survey_weights
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.values import as_number, fold
@@ -21,6 +22,8 @@ _LIKELY_NAME = re.compile(
 )
 #: A larger table is taken for a table of counts only by a column's name.
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 20
+#: Copies matter once this share of the distinct rows has some.
+_MANY_COPIED = 0.1
 
 
 def weights_of(frame: pd.DataFrame, weights: Any) -> np.ndarray:
@@ -66,10 +69,13 @@ def warn_of_counts(frame: pd.DataFrame) -> None:
     """Warn where a column of a table to fit seems to say how many cases each row stands for."""
     if names := [name for name in frame if _looks_like_counts(frame, name)]:
         _warn(names, f"Pass weights={names[0]!r}")
+    elif names := [name for name in frame if _looks_like_weights(frame[name])]:
+        _warn(names, f"Pass weights={names[0]!r}", "survey weights")
 
 
 def warn_of_counts_in_world(world: pd.DataFrame, features: Collection[str]) -> None:
     """The same for a table given as a world, of the columns that are none of the `features`."""
+    world = coding.select(world, None)
     known = [name for name in world if name in features]
     names = [
         name
@@ -80,10 +86,41 @@ def warn_of_counts_in_world(world: pd.DataFrame, features: Collection[str]) -> N
         _warn(names, f"Give fit_prior(table, 'rows', weights={names[0]!r}) as the world")
 
 
-def _warn(names: list[Any], in_python: str) -> None:
-    cause = f"The column {listing(names)} looks like counts, but each row is taken as one case."
+def copies_in(frame: pd.DataFrame) -> np.ndarray | None:
+    """How often each row occurs, or 0 after its first time, if that is too often for chance.
+
+    Rows of a few categories recur anyway, so only a table with a measurement can show it.
+    """
+    numbers = frame.select_dtypes("number")
+    measured = numbers.columns[numbers.nunique() > MAX_VALUES]
+    if measured.empty or not frame.duplicated().any():
+        return None
+    groups = pd.util.hash_pandas_object(frame, index=False)
+    copies = np.where(groups.duplicated(), 0, groups.map(groups.value_counts()))
+    distinct, chance = frame[copies > 0], float(len(frame))
+    for name, column in distinct.items():  # the chance that two rows agree in each column
+        counts = column.value_counts(dropna=False).to_numpy(float)
+        agree = counts @ (counts - 1) / (len(distinct) * (len(distinct) - 1))
+        values = np.unique(coding.floats(column.dropna())) if name in measured else None
+        chance *= max(agree, 1 / len(distinct) if values is None else _grain(values))
+    copied = (copies > 1).sum() / len(distinct)
+    return copies if copied >= _MANY_COPIED and chance < _MANY_COPIED * copied else None
+
+
+def _grain(values: np.ndarray) -> float:
+    """The least step between some rising values, as a share of their range."""
+    return np.diff(values).min() / np.ptp(values)
+
+
+def _warn(names: list[Any], in_python: str, what: str = "counts") -> None:
+    cause = f"The column {listing(names)} looks like {what}, but each row is taken as one case."
     otherwise = ", or rename it if it is something else."
-    warn(coding.Advice.of(cause, in_python + otherwise, "Write a row for each case" + otherwise))
+    warn(coding.Advice.of(cause, in_python + otherwise, "Name it with --weights" + otherwise))
+
+
+def _looks_like_weights(column: pd.Series) -> bool:
+    numeric = column.dtype.kind in "iuf" and not coding.unit_of(column)
+    return numeric and are_survey_weights(str(column.name), coding.floats(column.dropna()))
 
 
 def _looks_like_counts(frame: pd.DataFrame, name: Any) -> bool:
