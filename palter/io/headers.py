@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from palter._core.errors import FileError, listing, warn
-from palter._core.values import as_yes_no, fold, is_date, is_missing, split_unit, tidy
+from palter._core.values import (
+    as_yes_no,
+    fold,
+    is_date,
+    is_missing,
+    says_no_number,
+    split_unit,
+    tidy,
+)
 from palter._tables import coding
 from palter.io.cell_types import amount
 
@@ -190,7 +198,7 @@ def _opens_with_names(rows: pd.DataFrame) -> bool:
     """Whether the first row is text of a kind that is rare below it, or names unnamed columns."""
     chance, votes = 1.0, []
     for position, column in enumerate(zip(*_folded(rows), strict=True)):
-        if is_missing(column[0]):
+        if is_missing(column[0]) or says_no_number(column[0]):
             continue
         if _kind(column[0]) != "text":
             return False
@@ -198,6 +206,8 @@ def _opens_with_names(rows: pd.DataFrame) -> bool:
         share = sum(odd) / len(odd)
         if position and rows.columns[position].startswith("Unnamed: "):
             odd[0], share = True, 0  # as under a merged cell
+        if len(column) > 3 and set(map(_kind, column[1:])) == {"number"}:
+            share = 0  # as a unit above its amounts
         chance *= share if odd[0] else 1
         if not odd[0] or share < 0.5:  # ids and free text say nothing either way
             votes.append(odd[0])

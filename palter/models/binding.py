@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import pandas as pd
 
+from palter._algebra.joints.mixture import MixtureJoint
 from palter._core import checks
 from palter._tables import coding
 from palter.models.listener import Listener
@@ -26,7 +27,8 @@ def bind(
 
     A listener with no vocabulary takes the speaker's, or else hears just the claims in `said`, a
     list or a table of utterances. Any new number in `world`, which is a state, a table or a prior,
-    joins its prior at probability 0. So does a new category in a table, if the prior was fitted.
+    joins its prior at probability 0. So does a new category in a table, if the prior was fitted
+    to rows.
     """
     checks.instance(listener, Listener, "listener")
     if listener.vocabulary is None and speaker is not None and speaker.vocabulary is not None:
@@ -38,7 +40,8 @@ def bind(
         else:
             seen = coding.numbers_in(world, space)
         space = space.including(seen, isinstance(listener.vocabulary, Claims))
-    if isinstance(world, pd.DataFrame) and _is_fitted(listener.prior):
+    grows = isinstance(listener.prior._joint, MixtureJoint) and _is_fitted(listener.prior)
+    if isinstance(world, pd.DataFrame) and grows:
         space = coding.with_new_values(world, space)
     language = None
     if listener.vocabulary is None and said is not None:

@@ -376,3 +376,8 @@ def test_other_words_among_amounts_are_named(form):
         pt.fit_prior(pd.DataFrame({"cost": [*many, "ask us"]}))
     with pytest.warns(pt.PalterWarning, match="'ask us' among numbers"):
         pt.fit_prior(pd.DataFrame({"cost": [*many[:4], "ask us"] * 5}))
+
+
+def test_a_row_of_units_in_a_short_table_is_pointed_out(tmp_path):
+    with pytest.warns(pt.PalterWarning, match="line 2 looks like more of the header"):
+        read(tmp_path, "wood,cost\n,$\noak,31\nash,42\nelm,95\n")
