@@ -120,6 +120,7 @@ def test_copies_of_rows_add_no_certainty():
 
 def test_rows_that_repeat_by_chance_are_cases():
     table = pd.DataFrame({"rent": RANDOM.integers(40, 90, 900) * 10, "quiet": [True, False] * 450})
+    table = table.assign(place=table["rent"].rank(), yearly=12 * table["rent"])
     buyer = pt.Listener(pt.fit_prior(table), epsilon=0.1, task=TASK)
     assert pt.rank_claims(buyer, table, ["quiet"], shuffles=0)["true_of"].item() == 450
 

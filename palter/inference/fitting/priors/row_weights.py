@@ -24,6 +24,8 @@ _LIKELY_NAME = re.compile(
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 20
 #: Copies matter once this share of the distinct rows has some.
 _MANY_COPIED = 0.1
+#: Above this correlation of ranks, two columns are one measurement.
+_SAME_ORDER = 0.98
 
 
 def weights_of(frame: pd.DataFrame, weights: Any) -> np.ndarray:
@@ -98,7 +100,9 @@ def copies_in(frame: pd.DataFrame) -> np.ndarray | None:
     groups = pd.util.hash_pandas_object(frame, index=False)
     copies = np.where(groups.duplicated(), 0, groups.map(groups.value_counts()))
     distinct, chance = frame[copies > 0], float(len(frame))
-    for name, column in distinct.items():  # the chance that two rows agree in each column
+    restated = np.tril(distinct[measured].corr("spearman").abs() > _SAME_ORDER, -1).any(axis=1)
+    # The chance that two rows agree in each column, but for one that only restates another.
+    for name, column in distinct.drop(columns=measured[restated]).items():
         counts = column.value_counts(dropna=False).to_numpy(float)
         agree = counts @ (counts - 1) / (len(distinct) * (len(distinct) - 1))
         values = np.unique(coding.floats(column.dropna())) if name in measured else None
