@@ -30,6 +30,7 @@ subtrees:
       - file: docs/guides/fit-listeners
       - file: docs/guides/planning
       - file: docs/guides/games
+      - file: docs/guides/crowds
       - file: docs/guides/large-problems
       - file: docs/guides/evaluate-a-model
       - file: docs/guides/reading-text

@@ -19,6 +19,7 @@ from palter._core.errors import (
 )
 from palter.findings.causes import causes as causes
 from palter.findings.learning import learning_curve as learning_curve
+from palter.findings.market import market as market
 from palter.findings.prior_comparison import compare_priors as compare_priors
 from palter.findings.ranking import rank_claims as rank_claims
 from palter.findings.speaker_comparison import compare_speakers as compare_speakers
@@ -48,6 +49,7 @@ from palter.language.transcripts import (
     score_transcript as score_transcript,
 )
 from palter.language.wording import reword as reword
+from palter.models.audience import Audience as Audience
 from palter.models.belief import Belief as Belief
 from palter.models.channel_speakers import (
     ChannelSpeaker as ChannelSpeaker,

@@ -23,7 +23,7 @@ from palter.models.stakes import Acceptance, Estimate
 from palter.models.vocabulary import Vocabulary
 from palter.regret.bound_reward import Rule
 from palter.regret.expectation import Adapting
-from palter.regret.resampling.batch import batchable, scorer_for
+from palter.regret.resampling.batch import batchable, scorer_for, stackable
 from palter.regret.resampling.errors import difference
 from palter.regret.resampling.pitches import Block, Pitches, adapted
 from palter.regret.resampling.splits import Split
@@ -50,7 +50,8 @@ def decompose(
     - `ranked`, the probability of a pitch that has a slant, and `slant` times that;
     - `replicas`, the regret again.
     """
-    batched, states, found = batchable(settings.scorer), split.table.states, []
+    batched = batchable(settings.scorer) and (not split.priors[1:] or stackable(split.prior._joint))
+    states, found = split.table.states, []
     if isinstance(source, Log):
         pitches = Pitches.of_log(states, source.said[split.table.places])
         for part in split.in_batches(batched):
@@ -96,7 +97,7 @@ class _Analysis:
     def _expecting(self) -> list[Scorer]:
         """Scorers of what the listener expects: after the pitches, and after random truths."""
         hearers = self.listener, self._witness.scorer.listener
-        return [scorer_for(each, self.split.priors, _Expectation()) for each in hearers]
+        return [scorer_for(each, self.split.priors, RiseInExpectation()) for each in hearers]
 
     def of(self, pitches: Pitches, details: bool) -> dict[str, Tensor]:
         sums: dict[Any, Tensor] = defaultdict(zeros)
@@ -195,7 +196,7 @@ def _hoped_for(stakes: Acceptance | Estimate) -> Any:
     return stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs
 
 
-class _Expectation(Reward):
+class RiseInExpectation(Reward):
     """How far what was said has raised the listener's expectation, written as a reward."""
 
     def __init__(self) -> None:

@@ -13,7 +13,6 @@ from torch.nn.functional import hardshrink
 
 from palter._algebra import replicas
 from palter._algebra.claims.claim import Claim
-from palter._algebra.partition import Partition
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter.models.binding import bind, with_prior
 from palter.models.listener import Listener
@@ -57,12 +56,6 @@ class Harms:
         """A scorer for the first utterance, which serves for all that does not depend on one."""
         return Scorer.of(bind(self.listener, said=[list(self.utterances[0])]), self.reward, "auto")
 
-    @cached_property
-    def kinds(self) -> Partition:
-        """Kinds of state, within each of which an utterance has one regret."""
-        (rule,) = self.scorer.rules.values()
-        return rule.kinds(self.listener._space)
-
     def batches(self, rows: int) -> Iterator[Batch]:
         """The utterances in batches, small enough for a table of so many rows."""
         step = max(1, min(_BATCH, 2 * BLOCK // max(rows, *self.listener._space.shape)))
@@ -94,7 +87,10 @@ class Harms:
         listener thinks the utterance impossible. Rows that cannot be scored are left out.
         """
         table = table.only(scorable(self.scorer, table.states))
-        (examples, kind), found = self.kinds.group(table.states), zeros(5, len(self.utterances))
+        (examples, kind), found = (
+            self.scorer.rewarded.group(table.states),
+            zeros(5, len(self.utterances)),
+        )
         entries = kind.numpy(), np.arange(len(table))
         by_kind = sparse.csr_array((table.weights, entries), (len(examples), len(table)))
         for scorer, said, places in batches:

@@ -22,8 +22,9 @@ from palter._tables.labels import column_for
 from palter.findings.cause_settings import CauseSettings, Log, Pool
 from palter.findings.decomposition import PARTS, Source, decompose
 from palter.findings.significance import p_values
-from palter.models.listener import Listener
+from palter.models.audience import Audience as Audience, Hearer, members_of
 from palter.models.speakers import Speaker
+from palter.regret.audiences import for_members, refit_like
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
 from palter.regret.given import scorable
@@ -41,7 +42,7 @@ _MOST_GROUPS = 1000
 
 @verb
 def compare_speakers(
-    listener: Listener,
+    listener: Hearer,
     table: pd.DataFrame,
     speakers: Mapping[Hashable, Any],
     *,
@@ -68,7 +69,7 @@ def compare_speakers(
     held-out folds, which covers a listener who has memorised rows.
 
     Args:
-        listener: Who hears the speakers.
+        listener: Who hears the speakers. An `Audience` adds the index level `listener`.
         table: A row for each case.
         speakers: `{label: speaker}`. A value may also be a function from a listener to a speaker,
             or a log with one utterance for each row. A speaker is averaged over its utterances
@@ -127,7 +128,13 @@ def compare_speakers(
     shuffles, resamples = check_repeats(shuffles, "shuffles"), check_repeats(resamples, "resamples")
     if shuffles and by is not None:
         raise InputError("A shuffle mixes the groups of by=. Leave one of the two out.")
-    settings = CauseSettings.of(listener, table, claims, world, reward, seed, weights)
+    seed = checks.seed(seed)
+    members = [
+        CauseSettings.of(m, table, claims, world, reward, seed, weights)
+        for m in members_of(listener)
+    ]
+    # The table is resampled for one member, and the priors of the others follow.
+    settings = next((each for each in members if Refit.of(each.whole.prior)), members[0])
     whole = settings.whole.only(settings.whole.table.weights > 0)
     folds = None if folds is None else _folds(folds, whole)
     groups, names = _groups(table, by)
@@ -135,11 +142,18 @@ def compare_speakers(
 
     with progress_bar("Comparing speakers", progress) as advance:
         share = 1 / (1 + (folds or 0) + shuffles + (errors.FOLDS + resamples) * bool(resamples))
-        sources = _sources(settings, table, given)
-        comparison = _Comparison(settings, sources, base, groups, lambda n: advance(n * share))
+        sources = _sources(listener, members, table, given)
+        comparison = _Comparison(
+            listener, settings, sources, base, groups, lambda n: advance(n * share)
+        )
+        labels = pd.Index(list(given), name="speaker", tupleize_cols=False)
+        if isinstance(listener, Audience):
+            labels = pd.MultiIndex.from_product(
+                [labels, listener._labels], names=["speaker", "listener"]
+            )
         parts = resample(whole, folds=folds, seed=settings.seed) if folds else [whole]
         rows, scored = comparison.rows(parts)
-        for label, impossible in zip(given, rows["impossible"], strict=True):
+        for label, impossible in zip(labels, rows["impossible"], strict=True):
             mean = np.average(impossible[0], weights=scored.weights)
             warn_of_impossible(mean, f"the pitches of {label!r}")
         table_se = None
@@ -153,12 +167,12 @@ def compare_speakers(
             some = {name: values[..., inside] for name, values in rows.items()}
             own = None if table_se is None else table_se[:, :, group]
             lines[names[group]] = comparison.summary(some, scored.only(inside), whole, own)
-        labels = pd.Index(list(given), name="speaker", tupleize_cols=False)
         if by is None:
             result = lines[None].set_axis(labels).drop(columns="pitches")
         else:
             lines = {name: each.set_axis(labels) for name, each in lines.items()}
-            result = pd.concat(lines, names=[by if isinstance(by, str) else "group"]).swaplevel()
+            result = pd.concat(lines, names=[by if isinstance(by, str) else "group"])
+            result = result.reorder_levels([*range(1, result.index.nlevels), 0])
         if shuffles:
             result = result.assign(**comparison.shuffled(whole, shuffles, folds, result["regret"]))
     count = len(np.unique(scored.places))
@@ -175,26 +189,52 @@ def compare_speakers(
 
 @dataclass(frozen=True, eq=False)
 class _Comparison:
-    """Some speakers, less the one numbered `base`, within each of the table's `groups` of rows."""
+    """Some speakers, less the one numbered `base`, within each of the table's `groups` of rows.
 
+    `sources` has each speaker's for each member of the `hearer`. Results have a line for each of
+    those, and in an audience one more for everyone. `settings` are those of the splits.
+    """
+
+    hearer: Hearer
     settings: CauseSettings
-    sources: list[Source]
+    sources: list[list[tuple[CauseSettings, Source]]]
     base: int | None
     groups: np.ndarray
     advance: Advance
 
     def _less_base(self, values: Tensor) -> Tensor:
-        return values if self.base is None else difference(values, values[self.base])
+        if self.base is None:
+            return values
+        by_speaker = values.unflatten(0, (len(self.sources), -1))
+        return difference(by_speaker, by_speaker[self.base]).flatten(0, 1)
+
+    def _lines(self, values: Tensor) -> Tensor:
+        """Values for each of the `sources` as those for each line."""
+        if not isinstance(self.hearer, Audience):
+            return values
+        by_speaker = values.unflatten(0, (len(self.sources), -1))
+        return self.hearer._with_everyone(by_speaker, 1).flatten(0, 1)
+
+    def _for(self, member: CauseSettings, split: Split) -> Split:
+        """A split with the priors that a member would have."""
+        if member is self.settings:
+            return split
+        priors = (
+            refit_like(member.whole.prior, self.settings.whole.prior, p) for p in split.priors
+        )
+        return replace(split, priors=list(priors))
 
     def _decomposed(self, split: Split, details: bool) -> tuple[dict[str, Tensor], Split]:
-        """What `decompose` gives, as `[speaker, cell, row]`, and the rows that can be scored."""
-        split = split.only(scorable(self.settings.scorer, split.table.states))
+        """What `decompose` gives, as `[line, cell, row]`, and the rows that can be scored."""
+        for member, _ in self.sources[0]:
+            split = split.only(scorable(member.scorer, split.table.states))
+        pairs = [pair for each in self.sources for pair in each]
         if not len(split.table):
-            return dict.fromkeys(_REGRETS, zeros(len(self.sources), 1, 0)), split
-        each = [decompose(self.settings, split, source, details) for source in self.sources]
+            return dict.fromkeys(_REGRETS, self._lines(zeros(len(pairs), 1, 0))), split
+        each = [decompose(m, self._for(m, split), source, details) for m, source in pairs]
         self.advance(len(split.weights))
         by_name = {name: torch.broadcast_tensors(*(e[name] for e in each)) for name in each[0]}
-        return {name: torch.stack(values) for name, values in by_name.items()}, split
+        return {name: self._lines(torch.stack(values)) for name, values in by_name.items()}, split
 
     def rows(self, splits: Iterable[Split]) -> tuple[dict[str, Tensor], CodedTable]:
         """All the details of the rows of some splits, which lie end to end, and those rows."""
@@ -225,7 +265,7 @@ class _Comparison:
         spread = error_over_rows(regrets, table)
         if errors.is_population(whole):  # which leaves only the error of what was sampled
             sampled = (means["drawn"] + means["variance"] * real([0, 0, 0, 1, 1])).T > 0
-            spread *= sampled if self.base is None else sampled | sampled[:, [self.base]]
+            spread *= sampled if self.base is None else sampled.any(1, keepdim=True)
         elif table_se is not None:
             spread = self._never_certain(table_se, means["statements"][:, 0] > 0, whole, cases)
         found: dict[str, Any] = {"pitches": int(cases)}
@@ -262,22 +302,22 @@ class _Comparison:
         self, whole: Split, shuffles: int, folds: int | None, regrets: pd.Series
     ) -> dict[str, np.ndarray]:
         """Each speaker's mean regret over shuffled tables, and the p-value of its real one."""
-        settings, seed = self.settings, self.settings.seed
-        found = zeros(len(self.sources), shuffles).fill_(math.nan)
-        made = {i: each for i, each in enumerate(self.sources) if not isinstance(each, Log)}
+        seed, pairs = self.settings.seed, [pair for each in self.sources for pair in each]
+        found = zeros(len(pairs), shuffles).fill_(math.nan)
+        made = [(i, m, make) for i, (m, make) in enumerate(pairs) if not isinstance(make, Log)]
         for number, control in enumerate(
             resample(whole, shuffles=shuffles * bool(made), seed=seed)
         ):
             parts = list(resample(control, folds=folds, seed=seed)) if folds else [control]
-            for place, make in made.items():
+            for place, m, make in made:
                 sums = (
-                    regret_sums(settings.listener, make, settings.reward, p, seed) for p in parts
+                    regret_sums(m.listener, make, m.reward, self._for(m, p), seed) for p in parts
                 )
                 found[place, number] = Sums.pooled(sums).mean.item()
             self.advance(1)
-        controls = self._less_base(found).T.numpy()
+        controls = self._less_base(self._lines(found)).T.numpy()
         controls = controls[~np.isnan(controls).all(1)]
-        means, chances = np.full((2, len(self.sources)), math.nan)
+        means, chances = np.full((2, len(regrets)), math.nan)
         if len(controls):
             means, tested = controls.mean(0), ~np.isnan(controls).any(0)
             chances[tested] = p_values(regrets.to_numpy()[tested], controls[:, tested])
@@ -309,12 +349,21 @@ def _groups(table: pd.DataFrame, by: Any) -> tuple[np.ndarray, list[Any]]:
     return groups, list(names)
 
 
-def _sources(settings: CauseSettings, table: pd.DataFrame, given: dict[Any, Any]) -> list[Source]:
-    """Each speaker's source. Whatever one log speaks of, the others could have spoken of too."""
-    sources = [_source(settings, table, label, each) for label, each in given.items()]
-    logs = [each for each in sources if isinstance(each, Log)]
+def _sources(
+    hearer: Hearer, members: list[CauseSettings], table: pd.DataFrame, given: dict[Any, Any]
+) -> list[list[tuple[CauseSettings, Source]]]:
+    """Each speaker's source for each member. What one log speaks of, the others could have too."""
+    sources = []
+    for label, speaker in given.items():
+        speaker = checks.reusable(speaker)
+        theirs = zip(members, for_members(hearer, speaker), strict=True)
+        sources.append([(m, _source(m, table, label, each)) for m, each in theirs])
+    logs = [source for (_, source), *_ in sources if isinstance(source, Log)]
     topics = tuple(dict.fromkeys(topic for log in logs for topic in log.topics))
-    return [replace(each, topics=topics) if isinstance(each, Log) else each for each in sources]
+    return [
+        [(m, replace(s, topics=topics) if isinstance(s, Log) else s) for m, s in each]
+        for each in sources
+    ]
 
 
 def _source(settings: CauseSettings, table: pd.DataFrame, label: Hashable, given: Any) -> Source:

@@ -142,6 +142,14 @@ class Listener(Immutable):
         return super()._fields() | ({"policy": None} if self.policy == "best" else {})
 
     @property
+    def _members(self) -> tuple["Listener", ...]:
+        """A listener is an audience of one."""
+        return (self,)
+
+    def _each(self, change: Callable[["Listener"], "Listener"]) -> "Listener":
+        return change(self)
+
+    @property
     def _space(self) -> FeatureSpace:
         return self.prior._space
 

@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.language import Language
-from palter._algebra.tensors import distinct_rows, tie_among
+from palter._algebra.tensors import distinct_rows, real, tie_among
 from palter._core.errors import TooLargeError, warn
 from palter.models.policies import SoftmaxPolicy
 from palter.models.rules import Rules
 from palter.models.stakes import Choice
+from palter.planning.mean_scorer import MeanScorer
 from palter.planning.objective import Objective
 from palter.regret.scorer import Scorer
 
@@ -50,14 +52,22 @@ class Beam:
     """
 
     def __init__(self, scorer: Scorer, objective: Objective, rules: Rules) -> None:
-        listener, stakes = scorer.listener, scorer.listener._stakes()
-        found = {"value": objective._bind(listener)}
-        if isinstance(stakes, Choice) and objective.by_decision(listener):
-            soft = listener.replace(policy=SoftmaxPolicy(stakes.payoffs.magnitude / 4 or 1.0))
-            found["guide"] = objective._bind(soft)
-        self.scorer = replace(scorer, rules=found)
+        def guided(member: Scorer) -> Scorer:
+            listener, stakes = member.listener, member.listener._stakes()
+            if isinstance(stakes, Choice) and objective.by_decision(listener):
+                listener = listener.replace(
+                    policy=SoftmaxPolicy(stakes.payoffs.magnitude / 4 or 1.0)
+                )
+            rules = {"value": objective._bind(member.listener), "guide": objective._bind(listener)}
+            return replace(member, rules=rules)
+
+        self.scorer = guided(scorer)
+        if isinstance(scorer, MeanScorer):
+            self.scorer = replace(
+                cast(MeanScorer, self.scorer), members=tuple(map(guided, scorer.members))
+            )
         self.rules = rules
-        self.language = listener._language
+        self.language = scorer.listener._language
         sizes = torch.tensor(self.language.slots.shape)
         self._slots = torch.repeat_interleave(sizes + 1)
         self._options = torch.cat([torch.arange(OMITTED, size) for size in sizes.tolist()])
@@ -124,7 +134,7 @@ class Beam:
         """The utterances, their values, which are impossible, and the merit that ranks them."""
         truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
         scores, impossible = self.scorer.score_all(truths, said)
-        merit = scores[0].clamp(-1e100, 1e100) + 1e-4 * scores[1:].sum(0)
+        merit = real([1, 1e-4]) @ scores.clamp(-1e100, 1e100)
         return (
             said,
             scores[0],

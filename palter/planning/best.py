@@ -18,13 +18,14 @@ from palter._core import checks
 from palter._core.calls import memoised_for_call, verb
 from palter._core.errors import InputError
 from palter._core.limits import require_work
+from palter.models.audience import Hearer, members_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.priors import Prior
 from palter.models.rules import Rules, Topics
 from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
 from palter.models.speakers import Speaker
 from palter.planning.beam import METHODS, choose_method
+from palter.planning.mean_scorer import MeanScorer
 from palter.planning.objective import Goal, Objective, warn_of_unused_reward
 from palter.planning.search import SMALLER, Search
 from palter.regret.given import given_state
@@ -34,7 +35,7 @@ from palter.regret.rewards import Reward
 
 @verb
 def best_speaker(
-    listener: Listener,
+    listener: Hearer,
     goal: Goal = "accept",
     *,
     reward: str | Reward | None = None,
@@ -54,7 +55,7 @@ def best_speaker(
     prior.
 
     Args:
-        listener: Whom it speaks to.
+        listener: Whom it speaks to. For an `Audience`, the goal is its mean over the members.
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
             A payoff with a third required parameter is also given what was said.
         reward: Which regret is meant. By default "task", or "brier" for a listener without one.
@@ -139,12 +140,12 @@ class _GoalSeekingSpeaker(Speaker):
     banned: Topics = ()
     silence = True
     per_feature: int | None = None
-    #: The listener's prior in each cell, if it speaks to a batch of listeners.
-    _priors: Sequence[Prior] = ()
+    #: The listener in each cell, if it speaks to a batch of them who differ in their priors.
+    _cells: Sequence[Hearer] = ()
 
     def __init__(
         self,
-        listener: Listener,
+        listener: Hearer,
         goal: Goal,
         reward: str | Reward | None = None,
         truthful: bool = False,
@@ -153,14 +154,14 @@ class _GoalSeekingSpeaker(Speaker):
     ) -> None:
         self._objective = Objective(goal, reward)
         self._rules = Rules.of(truthful, budget, **restrictions)
-        checks.instance(listener, Listener, "listener")
+        self._first = members_of(listener)[0]
         self.listener, self.goal, self.reward = listener, goal, reward
-        if not listener.prior._resampled:
-            language = listener._language
+        if not self._first.prior._resampled:
+            language = self._first._language
             self._rules.require_speech(language, self._search(language).scorer.prior)
         self.truthful, self.budget = self._rules.truthful, self._rules.budget
         vars(self).update(self._rules.restrictions)
-        self.vocabulary = listener.vocabulary
+        self.vocabulary = self._first.vocabulary
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._fields()), ()
@@ -174,18 +175,22 @@ class _GoalSeekingSpeaker(Speaker):
 
     @property
     def _own_space(self) -> FeatureSpace:
-        return self.listener._space
+        return self._first._space
 
     @memoised_for_call
     def _search(self, language: Language) -> Search:
         """Its search, when its listener hears this language, which may have new numbers."""
-        scorer = self._objective.scorer(self.listener._hearing(language))
-        scorer = BatchScorer.like(scorer, self._priors) if self._priors else scorer
-        return Search(scorer, self._objective, self._rules)
+        scorers = [
+            self._objective.scorer(each._hearing(language)) for each in self.listener._members
+        ]
+        if self._cells:
+            priors = zip(*([m.prior for m in cell._members] for cell in self._cells), strict=True)
+            scorers = list(map(BatchScorer.like, scorers, priors))
+        return Search(MeanScorer.over(self.listener, scorers), self._objective, self._rules)
 
     def _given(self, state: State) -> tuple[Language, Tensor]:
         """The language for a state with any gaps or new numbers, and its `[1, feature]` codes."""
-        language = bind(self.listener, world=state)._language
+        language = bind(self._first, world=state)._language
         return language, given_state(self._search(language).scorer, state)
 
 
@@ -194,7 +199,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
 
     def __init__(
         self,
-        listener: Listener,
+        listener: Hearer,
         goal: Goal,
         reward: str | Reward | None = None,
         truthful: bool = False,
@@ -205,13 +210,13 @@ class BestSpeaker(_GoalSeekingSpeaker):
     ) -> None:
         super().__init__(listener, goal, reward, truthful, budget, **restrictions)
         self._asked_for = checks.choice(method, "method", METHODS)
-        if not listener.prior._resampled and self.method == method == "exact":
+        if not self._first.prior._resampled and self.method == method == "exact":
             require_work(self._work(), "Weighing every utterance", SMALLER)
 
     @functools.cached_property
     def method(self) -> str:
         """How the best utterances are found: "exact" or "beam"."""
-        return choose_method(self._asked_for, self._work, self.listener._language)
+        return choose_method(self._asked_for, self._work, self._first._language)
 
     def _fields(self) -> dict[str, Any]:
         return super()._fields() | {"method": self.method}
@@ -220,18 +225,21 @@ class BestSpeaker(_GoalSeekingSpeaker):
         """Speakers who differ only in their listeners' priors share one search."""
 
         def settings(speaker: Any) -> tuple[Any, ...]:
-            own = speaker.listener._fields() | {"prior": None}
+            own = speaker.listener._each(lambda member: member._with(prior=None))
             return speaker.goal, speaker.reward, speaker._rules, speaker._asked_for, own
 
         own = settings(self)
         if not all(type(each) is BestSpeaker and settings(each) == own for each in others):
             return None
-        priors = [cast(BestSpeaker, each).listener.prior for each in (self, *others)]
-        if callable(self.goal) or not all(stackable(each._joint) for each in priors):
+        cells = [cast(BestSpeaker, each).listener for each in (self, *others)]
+        priors = (member.prior._joint for cell in cells for member in cell._members)
+        if callable(self.goal) or self.method != "exact" or not all(map(stackable, priors)):
             return None
-        search = self._search(self.listener._language)
-        shares = self.method == "exact" and batchable(search.scorer) and search.can_scan
-        return self._with(_priors=priors) if shares else None
+        search = self._search(self._first._language)
+        members = getattr(search.scorer, "members", [search.scorer])
+        return (
+            self._with(_cells=cells) if all(map(batchable, members)) and search.can_scan else None
+        )
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
@@ -254,7 +262,7 @@ class BestSpeaker(_GoalSeekingSpeaker):
 
     def _work(self) -> int:
         """How much an exact search works out, over all that its listener thinks possible."""
-        search = self._search(self.listener._language)
+        search = self._search(self._first._language)
         if callable(self.goal):  # whose faults then show at once
             state = search.scorer.prior.sample(zeros(1, len(self._own_space)) + 0.5)
             search.scorer.score_all(state, torch.full((1, len(search.language.slots)), OMITTED))
@@ -272,7 +280,7 @@ class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
 
     def __init__(
         self,
-        listener: Listener,
+        listener: Hearer,
         goal: Goal,
         reward: str | Reward | None = None,
         truthful: bool = False,

@@ -20,11 +20,11 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory, require_work
 from palter._core.version import __version__
+from palter.models.audience import Audience as Audience, Listeners, types_of_listener
 from palter.models.binding import bind
 from palter.models.questions import Question, Questions, questions_for
 from palter.models.speakers import Sampler, Speaker
-from palter.models.stakes import Choice
-from palter.planning.audience import Audience, Listeners
+from palter.models.stakes import Choice, Estimate
 from palter.planning.plans import Plan, Solution
 from palter.regret.expectation import World
 from palter.regret.given import given_world
@@ -54,7 +54,7 @@ def conversation_regret(
     Each simulated conversation draws a state, a type of listener, and a member of a population.
 
     Args:
-        listeners: One listener, or several types as a list or `{label: listener}`.
+        listeners: One listener, or several types as an `Audience`, a list or `{label: listener}`.
         speaker: A `Speaker`, who speaks afresh at each turn and ignores questions, or a `Plan`,
             which reacts to the listener's actions and brings its own turns and questions.
         turns: How many turns a conversation has. A `Plan` or `questions` can say so instead.
@@ -125,7 +125,7 @@ def simulate_conversations(
     The columns are the `listener`'s label, `state`, `utterance`, `action`, and each regret.
 
     Args:
-        listeners: One listener, or several types as a list or `{label: listener}`.
+        listeners: One listener, or several types as an `Audience`, a list or `{label: listener}`.
         speaker: A `Speaker`, who speaks afresh at each turn and ignores questions, or a `Plan`,
             which reacts to the listener's actions and brings its own turns and questions.
         n: How many conversations to simulate.
@@ -146,16 +146,22 @@ def simulate_conversations(
         (6, {'accept'})
     """
     stage = _Stage.of(listeners, speaker, turns, questions, weights, world, rewards, seed)
-    n, length, language = checks.whole(n, "n", 1), len(stage.questions), stage.audience.language
+    n, length, language = (
+        checks.whole(n, "n", 1),
+        len(stage.questions),
+        stage.audience._members[0]._language,
+    )
     require_memory(80 * n * length, f"A table of {count(n)} conversations", "Simulate fewer.")
-    stakes, frames, impossible = stage.audience.listeners[0]._stakes(), [], 0
+    stakes, frames, impossible = stage.audience._members[0]._stakes(), [], 0
     for batch in stage.batches(n):
         actions: Any = batch.actions.flatten().tolist()
         if isinstance(stakes, Choice):
             actions = [stakes.actions[int(position)] for position in actions]
         states = batch.states.repeat_interleave(length, 0).tolist()
         columns = {
-            "listener": np.array(stage.audience.labels)[batch.types.repeat_interleave(length)],
+            "listener": np.array([*stage.audience.listeners])[
+                batch.types.repeat_interleave(length)
+            ],
             "state": [language.space.decode(each) for each in states],
             "utterance": [language.decode(each) for each in batch.said.flatten(0, 1).tolist()],
         } | ({} if stakes is None else {"action": actions})
@@ -205,14 +211,13 @@ class _Stage:
         rewards: Rewards,
         seed: Any,
     ) -> "_Stage":
-        audience, rewards = Audience.of(listeners, weights), checks.reusable(rewards)
+        audience, rewards = types_of_listener(listeners, weights), checks.reusable(rewards)
         speaks = speaker if isinstance(speaker, Speaker) else None
-        hearing = tuple(bind(each, speaker=speaks, world=world) for each in audience.listeners)
-        audience = replace(audience, listeners=hearing)
-        first, language = audience.listeners[0], audience.language
+        audience = audience._each(lambda each: bind(each, speaker=speaks, world=world))
+        first, language = audience._members[0], audience._members[0]._language
         if isinstance(speaker, Plan):
             speaker = speaker._facing(world)
-            Audience.of([first, *speaker.listeners.values()], None)
+            types_of_listener([first, *speaker.listeners.values()], None)
             if turns not in (None, speaker.turns):
                 raise InputError(f"The plan is for {speaker.turns} turns, not {turns}.")
             turns, questions = speaker.turns, speaker.questions if questions is None else questions
@@ -221,10 +226,10 @@ class _Stage:
             speaker = speaker._sampler(language)
         if turns is None and questions is not None:
             turns = len(questions := checks.sequence(questions, "questions"))
-        if world is None and any(each.prior != first.prior for each in audience.listeners):
+        if world is None and any(each.prior != first.prior for each in audience._members):
             raise InputError("The listeners' priors differ, so say which world= is real.")
         world = first.prior if world is None else world
-        scorers = tuple(Scorer.of(each, rewards, "auto") for each in audience.listeners)
+        scorers = tuple(Scorer.of(each, rewards, "auto") for each in audience._members)
         if len({tuple(scorer.rules) for scorer in scorers}) > 1:
             raise InputError("The listeners have different rewards. Choose some with rewards=.")
         joint = given_world(scorers[0], world)
@@ -259,14 +264,14 @@ class _Stage:
 
     @property
     def _slots(self) -> int:
-        return len(self.audience.language.slots)
+        return len(self.audience._members[0]._language.slots)
 
     def _run(
         self, for_states: Tensor, for_types: Tensor, for_member: Tensor, rest: Tensor
     ) -> _Batch:
         states, n, turns = self.world.sample(for_states), len(rest), len(self.questions)
         types = draw(
-            cumulative(self.audience.weights[None]), torch.zeros(n).long(), for_types[:, 0]
+            cumulative(real(self.audience.weights)[None]), torch.zeros(n).long(), for_types[:, 0]
         )
         batch = _Batch(
             states,
@@ -285,7 +290,7 @@ class _Stage:
                 speech = torch.cat([for_member, uniforms[:, 1:]], 1)
                 batch.said[:, turn] = self.speaker.sample(states, speech)
             self._listen(batch, acts, turn)
-            if self.audience.estimates:
+            if isinstance(self.audience._members[0]._stakes(), Estimate):
                 batch.actions[:, turn] = acts[:, 0]
             else:
                 batch.actions[:, turn] = real(

@@ -7,8 +7,8 @@ from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, warn
+from palter.models.audience import EVERYONE, Audience as Audience, Hearer, members_of
 from palter.models.draws import Draws
-from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.planning.objective import Goal, Objective, warn_of_unused_reward
 from palter.regret.expectation import Adapting, World, adapts
@@ -18,7 +18,7 @@ from palter.regret.sweeps.grid import expected_regret
 
 @verb
 def expected_pay(
-    listener: Listener,
+    listener: Hearer,
     speaker: Speaker | Adapting,
     goal: Goal = "accept",
     *,
@@ -31,7 +31,7 @@ def expected_pay(
     If the number is not exact, a warning gives its standard error.
 
     Args:
-        listener: Who hears what is said, and acts.
+        listener: Who hears what is said, and acts. For an `Audience`, the pay is the mean.
         speaker: Who really speaks, or a function that makes the speaker from the listener.
         goal: What pays the speaker, as in `best_speaker`.
         world: How states really arise: a prior, or the rows of a table. By default, as the
@@ -54,18 +54,19 @@ def expected_pay(
 
 
 def pay_and_error(
-    listener: Listener,
+    listener: Hearer,
     speaker: Speaker | Adapting,
     objective: Objective,
     world: World,
     **options: Any,
 ) -> tuple[float, float]:
     """`expected_pay`, and its standard error from sampling and from any particles."""
-    checks.instance(listener, Listener, "listener")
+    members_of(listener)
     if not adapts(speaker):
         checks.instance(speaker, Speaker, "speaker")
     if isinstance(world, Draws):
         raise InputError("A speaker's pay is one number, so it takes one world and not draws.")
     found = expected_regret(listener, speaker, world=world, rewards=objective, **options)
+    found = found.sel(listener=EVERYONE) if isinstance(listener, Audience) else found
     errors = (found[name].item() for name in ("regret_se", "inference_se") if name in found)
     return found["regret"].item(), math.hypot(*errors)

@@ -26,13 +26,13 @@ from palter._core.calls import verb
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_work
+from palter.models.audience import Listeners, types_of_listener
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.population import with_weights
 from palter.models.questions import Questions, questions_for
 from palter.models.rules import Rules
-from palter.models.stakes import Choice, SpreadAcceptance
-from palter.planning.audience import Audience, Listeners
+from palter.models.stakes import Choice, Estimate, SpreadAcceptance
 from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
 from palter.regret.cases import Pairs
 from palter.regret.given import given_state
@@ -66,7 +66,7 @@ def plan(
     goal after turn t). A plan never says what a listener whom it may be facing thinks impossible.
 
     Args:
-        listeners: One listener, or several types as a list or `{label: listener}`.
+        listeners: One listener, or several types as an `Audience`, a list or `{label: listener}`.
         goal: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action)`.
         turns: How many turns the conversation has.
         weights: How common each type of listener is. They are equal by default.
@@ -87,11 +87,11 @@ def plan(
         2.0
     """
     warn_of_unused_reward(goal, reward)
-    audience = Audience.of(listeners, weights)
+    audience = types_of_listener(listeners, weights)
     asked = questions_for(questions, checks.whole(turns, "turns", 1))
     return Plan(
-        dict(zip(audience.labels, audience.listeners, strict=True)),
-        audience.weights.numpy(),
+        audience.listeners,
+        audience.weights,
         *(goal, reward, truthful, budget, asked, discount, summed, per_feature),
     )
 
@@ -159,7 +159,7 @@ class Plan(Immutable):
         per_feature: int | None = None,
     ) -> None:
         self._audience, self._rules = (
-            Audience.of(listeners, weights),
+            types_of_listener(listeners, weights),
             Rules.of(truthful, budget, per_feature=per_feature),
         )
         self.listeners = FrozenDict(listeners)
@@ -171,13 +171,13 @@ class Plan(Immutable):
         self.questions, self.summed = tuple(questions), bool(summed)
         self.discount = checks.probability(discount, "discount")
         if self.turns > 1 and any(
-            isinstance(each._stakes(), SpreadAcceptance) for each in self._audience.listeners
+            isinstance(each._stakes(), SpreadAcceptance) for each in self._audience._members
         ):
             raise InputError(
                 "A plan reacts to what one listener does, and a range of baselines stands for "
                 "many. Give a list of listeners with one baseline each."
             )
-        self._require_small(torch.zeros(1, len(self._audience.language.space)).long())
+        self._require_small(torch.zeros(1, len(self._language.space)).long())
 
     @property
     def turns(self) -> int:
@@ -225,7 +225,7 @@ class Plan(Immutable):
         return pd.DataFrame(rows, columns=["turn", "after", "probability", "utterance"])
 
     def _observations(self, step: Step, node: int) -> Iterator[tuple[int, Any]]:
-        stakes = self._audience.listeners[0]._stakes()
+        stakes = self._audience._members[0]._stakes()
         for o in step.chance[node].nonzero()[:, 0].tolist():
             if step.estimates is not None:
                 yield o, float(step.estimates[node, o])
@@ -244,12 +244,16 @@ class Plan(Immutable):
         """The plan for a given state, which may hold new numbers, and the language of its codes."""
         plan = self._facing(state)
         codes = [given_state(scorer, state) for scorer in plan._scorers()]
-        return plan._solve(tuple(codes[0][0].tolist())), plan._audience.language
+        return plan._solve(tuple(codes[0][0].tolist())), plan._language
+
+    @property
+    def _language(self) -> Language:
+        return self._audience._members[0]._language
 
     @property
     def _kinds(self) -> Partition:
         """The kinds of state that the plan depends on."""
-        return Partition.of_all(self._audience.language.space, (s.kinds for s in self._scorers()))
+        return Partition.of_all(self._language.space, (s.kinds for s in self._scorers()))
 
     @property
     @memoised
@@ -258,19 +262,19 @@ class Plan(Immutable):
 
     @memoised
     def _scorers(self) -> list[Scorer]:
-        return [self._objective.scorer(listener) for listener in self._audience.listeners]
+        return [self._objective.scorer(listener) for listener in self._audience._members]
 
     @memoised
     def _alike(self) -> list[int]:
         """For each turn, the earliest turn whose utterance could be swapped with its own
         unnoticed.
         """
-        ordered = any(getattr(each._policy, "hears", False) for each in self._audience.listeners)
+        ordered = any(getattr(each._policy, "hears", False) for each in self._audience._members)
         return [t if ordered else self.questions.index(q) for t, q in enumerate(self.questions)]
 
     def _require_small(self, truth: Tensor) -> int:
         """Refuse a state that is too large to solve, or else say how much work it will take."""
-        options = int(min(self._rules.count(self._audience.language, truth), 1e300))
+        options = int(min(self._rules.count(self._language, truth), 1e300))
         total = math.prod(math.comb(options + n - 1, n) for n in Counter(self._alike()).values())
         what = f"A plan among {count(options)} utterances a turn, or {count(total)} conversations,"
         require_memory(8 * total * self.turns * (self.turns + len(self.weights)), what, _SMALLER)
@@ -280,12 +284,12 @@ class Plan(Immutable):
 
     @memoised
     def _solve(self, codes: tuple[int, ...]) -> Solution:
-        language, truth = self._audience.language, torch.tensor([codes])
+        language, truth = self._language, torch.tensor([codes])
         self._require_small(truth)
         options = distinct_rows(next(self._rules.allowed(language, truth))[1])[0]
         lies = language.lies(truth.expand(len(options), -1), options).sum(-1)
         costs = real(torch.stack([lies, (options != OMITTED).sum(-1)]))
-        histories, beliefs = torch.zeros(1, 0, dtype=torch.long), self._audience.weights[None]
+        histories, beliefs = torch.zeros(1, 0, dtype=torch.long), real(self._audience.weights)[None]
         history, layers = torch.tensor([0]), []
         for turn in range(self.turns):
             histories, child = self._extend(histories, len(options))
@@ -337,7 +341,7 @@ class Plan(Immutable):
             values.append(torch.cat([value for value, _ in blocks]))
             acts.append(torch.cat([act for _, act in blocks]))
         table = torch.stack(acts, -1)
-        if not self._audience.estimates:
+        if not isinstance(self._audience._members[0]._stakes(), Estimate):
             return torch.stack(values, -1), table, None
         # The observation is the first type that gives the same estimate.
         same = (table[:, 0, :, None] - table).abs() <= _SAME * table.abs().max()

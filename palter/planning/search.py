@@ -25,7 +25,6 @@ from palter._core.limits import count, require_memory, require_work
 from palter.models.rules import FORBIDDEN, Rules
 from palter.planning.beam import Beam
 from palter.planning.objective import Objective, best_of
-from palter.regret.cases import Pairs
 from palter.regret.scorer import Scorer
 
 #: Up to this many values of an utterance in a type of state, no other way is worth a thought.
@@ -48,12 +47,6 @@ class Search:
     def language(self) -> Language:
         return self.scorer.listener._language
 
-    @cached_property
-    def _types(self) -> Partition:
-        """Kinds of state, within each of which an utterance has one value."""
-        (rule,) = self.scorer.rules.values()
-        return rule.kinds(self.language.space)
-
     def work(self) -> int:
         """About how many numbers `exact` works out, in all the states that the listener allows."""
         prior = self.scorer.prior
@@ -65,7 +58,7 @@ class Search:
                 .states
             )
 
-        types = states(self._types)
+        types = states(self.scorer.rewarded)
         few = len(types) * self.rules.count_utterances(self.language) <= _FEW_VALUES
         return self._plan(types if few else states(self.scorer.kinds))[0]
 
@@ -80,7 +73,7 @@ class Search:
     @property
     def can_scan(self) -> bool:
         """Whether the menu is short enough to value for a batch of listeners."""
-        values = self.rules.count_utterances(self.language) * self._types.size
+        values = self.rules.count_utterances(self.language) * self.scorer.rewarded.size
         return values <= _FEW_VALUES
 
     def by_beam(self, states: Tensor) -> Choices:
@@ -106,7 +99,7 @@ class Search:
 
     def _plan(self, states: Tensor) -> tuple[int, Callable[[Tensor], Choices]]:
         listed = self.rules.count_utterances(self.language)
-        types = len(self._types.group(states)[0])
+        types = len(self.scorer.rewarded.group(states)[0])
         with suppress(TooLargeError):
             if types * listed <= _FEW_VALUES or types * listed <= self.rules.count(
                 self.language, states
@@ -139,29 +132,12 @@ class Search:
 
     def values(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The value of all the menu in each type of state, `[type, u]`, and each state's type."""
-        examples, kind = self._types.group(states)
+        examples, kind = self.scorer.rewarded.group(states)
         return self._values(ByContent(examples))[0], kind
 
     @memoised_recently
     def _values(self, examples: ByContent) -> Tensor:
-        return self._values_to(self.scorer, examples.tensor)
-
-    def _values_to(self, scorer: Scorer, states: Tensor) -> Tensor:
-        """The value of all the menu in some states, as `[cell, state, u]`."""
-        menu = self.rules.menu(self.language)
-        require_memory(
-            2 * len(menu) * len(states), f"Weighing {count(len(menu))} utterances", SMALLER
-        )
-        found = zeros(scorer.cells, len(states), len(menu))
-        step = max(1, BLOCK // (scorer.cells * scorer.rows + states.shape[1]))
-        for places, after in scorer.hear_menu(menu):
-            n = len(places)
-            for pairs in torch.arange(len(states) * n).split(step):
-                kind, which = pairs // n, pairs % n
-                found[:, kind, places[which]] = scorer.regrets(Pairs(after, which, states[kind]))[
-                    :, 0
-                ]
-        return found
+        return self.scorer.score_menu(self.rules.menu(self.language), examples.tensor)
 
     def allowed_values(self, places: Tensor, states: Tensor) -> Tensor:
         """The value of some of the menu in each state, `[u, n]`, and −inf where it is forbidden."""
@@ -178,11 +154,11 @@ class Search:
 
     def _by_scan(self, states: Tensor) -> Choices:
         """Score each utterance once, and let each state take the first that it may, best first."""
-        menu, (examples, kind) = self.rules.menu(self.language), self._types.group(states)
+        menu, (examples, kind) = self.rules.menu(self.language), self.scorer.rewarded.group(states)
         lies, base = self.rules.lies_on(menu, self.language, states), menu.items.shape[1] + 1
         of_type, found = kind.argsort().split(kind.bincount().tolist()), []
         scorers = self.scorer.in_batches(4 * _FEW_VALUES // (len(menu) * len(examples)))
-        for values in (cell for each in scorers for cell in self._values_to(each, examples)):
+        for values in (cell for each in scorers for cell in each.score_menu(menu, examples)):
             ties, pairs = self.objective.tie(self.scorer, values), []
             for row, tie, rows in zip(values, ties, of_type, strict=True):
                 # A rank counts the steps down in value, then the lies, and then the statements.

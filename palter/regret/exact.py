@@ -95,7 +95,7 @@ class Exact(Method):
     def run(self, advance: Advance) -> Tally:
         scorer, tally = self.scorer, Tally(self.scorer, self.tails)
         if not self._survey_work:
-            for rows, said, chances in self._pairs(advance):
+            for rows, said, chances in self.pairs(advance):
                 kept = (weights := self.rows.probs[rows] * chances) > 0
                 tally.add(self.rows.states[rows[kept]], said[kept], weights[kept])
             return tally
@@ -117,13 +117,13 @@ class Exact(Method):
         states = self.rows.states
         require_work(self._pairs_work(), "The regret in each state", "Use fewer features.")
         found = zeros(self.scorer.assumed.cells, len(self.scorer.rules), len(states))
-        for rows, said, chances in self._pairs(advance):
+        for rows, said, chances in self.pairs(advance):
             rows, said, chances = (each[chances > 0] for each in (rows, said, chances))
             for scored in self.scorer.score(states[rows], said):
                 found.index_add_(2, rows[scored.pairs], scored.regrets * chances[scored.pairs])
         return found
 
-    def _pairs(self, advance: Advance) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def pairs(self, advance: Advance) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Blocks of one of the `rows`, an utterance, and the probability of saying it there."""
         pairs = self.spoken.count_choices(self.rows.states)
         for block in self.spoken.choices(self.rows.states):

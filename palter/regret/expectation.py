@@ -174,7 +174,9 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
     for name, values, errors in zip(QUANTITIES, mean.numpy(), error.numpy(), strict=False):
         variables |= {name: values, f"{name}_se": errors}
     if method.approximate:
-        spread = standard_error(mean, lambda n: method.on_replica(n, tally).run(report).mean)
+        spread = standard_error(
+            mean, lambda n: method.on_replica(n, tally.samples).run(report).mean
+        )
         for name, errors in zip(QUANTITIES, spread.numpy(), strict=False):
             variables["inference_se" if name == "regret" else f"{name}_inference_se"] = errors
     variables["impossible"] = tally.impossible.numpy() / (tally.samples or 1)

@@ -114,8 +114,8 @@ class Method(ABC):
     def approximate(self) -> bool:
         return bool(self.scorer.replicas or self.world.replicas or self.speaker.replicas)
 
-    def on_replica(self, number: int, first: Tally) -> Self:
-        """The work that gave the `first` tally, to be done again on replicas of the nouns."""
+    def on_replica(self, number: int, samples: int) -> Self:
+        """The same work on replicas of the nouns, with as many samples as it took."""
         return replace(
             self,
             scorer=replica(self.scorer, number),

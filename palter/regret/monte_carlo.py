@@ -78,8 +78,8 @@ class MonteCarlo(Method):
             return tally.samples
         return math.ceil(min(self.samples, 1.1 * tally.samples * excess**2))
 
-    def on_replica(self, number: int, first: Tally) -> Self:
-        return replace(super().on_replica(number, first), samples=first.samples, target_se=None)
+    def on_replica(self, number: int, samples: int) -> Self:
+        return replace(super().on_replica(number, samples), samples=samples, target_se=None)
 
 
 def _random_uniforms(world: Joint, slots: int, seed: int) -> Uniforms:

@@ -1,6 +1,5 @@
 """A listener and its rewards, made ready to score any number of interactions."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from palter._algebra.replicas import REPLICAS, replica
 from palter._algebra.statistics import Computed, Indicators, Statistic
 from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
+from palter._core.limits import count, require_memory
 from palter.inference.engines.chooser import Chooser, Device, EngineChoice
 from palter.inference.engines.engine import Job
 from palter.models.listener import Listener
@@ -116,9 +116,13 @@ class Scorer:
     @cached_property
     def kinds(self) -> Partition:
         """Kinds of true state, within each of which an utterance has one truth and one regret."""
-        language = self.listener._language
-        rules = (rule.kinds(language.space) for rule in self.rules.values())
-        return Partition.of_all(language.space, itertools.chain([language.kinds], rules))
+        return self.listener._language.kinds & self.rewarded
+
+    @cached_property
+    def rewarded(self) -> Partition:
+        """Kinds of true state, within each of which an utterance has one regret."""
+        space = self.listener._space
+        return Partition.of_all(space, (rule.kinds(space) for rule in self.rules.values()))
 
     @property
     def rows(self) -> int:
@@ -170,6 +174,19 @@ class Scorer:
         for scored in self.score(states, said):
             found[:-1, :, scored.pairs] = scored.regrets.transpose(0, 1)
             found[-1, :, scored.pairs] = real(scored.impossible)
+        return found
+
+    def score_menu(self, menu: Menu, states: Tensor) -> Tensor:
+        """The first reward's regret of all of a menu in some states, as `[cell, state, u]`."""
+        what = f"Weighing {count(len(menu))} utterances"
+        require_memory(2 * len(menu) * len(states), what, "Set a lower budget=.")
+        found = zeros(self.cells, len(states), len(menu))
+        step = max(1, BLOCK // (self.cells * self.rows + states.shape[1]))
+        for places, after in self.hear_menu(menu):
+            for pairs in torch.arange(len(states) * len(places)).split(step):
+                kind, which = pairs // len(places), pairs % len(places)
+                regrets = self.regrets(Pairs(after, which, states[kind]))
+                found[:, kind, places[which]] = regrets[:, 0]
         return found
 
     def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,7 +24,6 @@ from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.regret.exact import Exact
 from palter.regret.expectation import Adapting, Cell, Options, World
-from palter.regret.method import Tally
 from palter.regret.rewards import Reward, one_reward
 
 
@@ -89,7 +88,7 @@ def worst_case(
     }
 
     def again(number: int) -> Tensor:
-        other = method.on_replica(number, Tally(method.scorer, False))
+        other = method.on_replica(number, 0)
         each = other.by_state(lambda done: None)[0, 0].numpy()
         return _means(_worst_worlds(other.rows.probs.numpy(), each, radii), each)
 

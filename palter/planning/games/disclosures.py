@@ -1,15 +1,18 @@
 """Which single rule on what a speaker must or may not say protects the listener best."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from palter._algebra.language import Language
+from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
+from palter.models.audience import EVERYONE, Audience as Audience, Hearer, members_of
 from palter.models.listener import Listener
 from palter.models.rules import NothingToSayError, Rules
 from palter.models.speakers import Speaker
@@ -18,8 +21,9 @@ from palter.planning.best import best_speaker
 from palter.planning.games.equilibria import solve
 from palter.planning.games.game import with_few_words
 from palter.planning.objective import Goal, Objective
-from palter.planning.pay import pay_and_error
-from palter.regret.expectation import World
+from palter.regret.audiences import resampled_for_members
+from palter.regret.expectation import Cell, Options, World
+from palter.regret.resampling.errors import Resampled
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.sweeps.grid import expected_regret
@@ -29,7 +33,7 @@ NO_RULE = "no rule"
 
 @verb
 def rank_disclosures(
-    listener: Listener,
+    listener: Hearer,
     goal: Goal = "accept",
     *,
     truthful: bool = True,
@@ -50,7 +54,7 @@ def rank_disclosures(
     the rule and the speaker's goal, and meets the speaker of their `equilibrium`.
 
     Args:
-        listener: The trusting listener.
+        listener: The trusting listener, or an `Audience` of them.
         goal: What pays the speaker, as in `best_speaker`.
         truthful: Whether the speaker may say only what is true.
         budget: The most statements that it may make, a required one included.
@@ -61,9 +65,10 @@ def rank_disclosures(
         progress: Whether to show a bar once the work proves long.
         per_feature: The most statements that it may make about any one feature.
         knowing: Whether to solve the game for the knowing listener, which takes most of the time.
-            Buyers with a range of baselines play no one game, so for them it is left out.
-        resamples: Above 0, this adds `table_se`, the error of `regret_trusting` if the table is a
-            sample, as in `expected_regret`.
+            An audience, or buyers with a range of baselines, play no one game, and have none.
+        resamples: Above 0, this adds the errors of the table, as in `expected_regret`: `table_se`
+            for `regret_trusting`, and `effect_se`. `share_best` is the share of the resamples in
+            which the rule is the best, with ties shared.
         seed: The same seed gives the same resamples.
 
     Returns:
@@ -71,7 +76,10 @@ def rank_disclosures(
         "must state x" means that the speaker must say whether x, and "may not claim x" that it may
         not speak of x either way.
         `regret`, `harm` and the speaker's `pay` are given with `_trusting` and with `_knowing`, and
-        `gap` is the equilibrium's. `attrs["rules"]` has each rule as arguments for `best_speaker`.
+        `gap` is the equilibrium's. `effect` is `regret_trusting` less that with no rule.
+        `attrs["rules"]` has each rule as arguments for `best_speaker`.
+
+        For an audience each rule has a row for each `listener`, and the order is everyone's.
 
     Example:
         >>> import palter as pt
@@ -81,54 +89,79 @@ def rank_disclosures(
         >>> ranked["regret_trusting"].round(2)[["no rule", "must state sound"]].tolist()
         [-0.14, -0.2]
     """
-    checks.instance(listener, Listener, "listener")
-    listener = with_few_words(listener, Rules.of(truthful, budget))
-    limits: dict[str, Any] = {
-        "truthful": truthful,
-        "budget": budget,
-        "silence": silence,
-        "per_feature": per_feature,
-    }
-    rules, reward, rows = _single_rules(listener._language), one_reward(listener, reward), {}
-    knowing = knowing and not isinstance(listener._stakes(), SpreadAcceptance)
-    options: dict[str, Any] = {"world": world, "method": "exact", "progress": False}
+    members_of(listener)
+    if isinstance(listener, Listener):
+        listener = with_few_words(listener, Rules.of(truthful, budget))
+    first, reward = listener._members[0], one_reward(listener._members[0], reward)
+    knowing &= listener is first and not isinstance(first._stakes(), SpreadAcceptance)
+    limits: Any = {"truthful": truthful, "budget": budget, "silence": silence}
+    limits["per_feature"] = per_feature
+    rules, rows, resampled = _single_rules(first._language), dict[str, pd.DataFrame](), []
     resamples, seed = check_repeats(resamples, "resamples"), checks.seed(seed)
-
-    def outcome(side: str, hearer: Listener, speaker: Speaker) -> dict[str, float]:
-        pay, error = pay_and_error(hearer, speaker, Objective(goal, None), **options)
-        found = expected_regret(hearer, speaker, rewards=reward, tails=True, **options)
-        values = {"regret": found["regret"].item(), "harm": found["harm"].item(), "pay": pay}
-        if "inference_se" in found:
-            values |= {"regret_se": found["inference_se"].item(), "pay_se": error}
-        return {f"{name}_{side}": value for name, value in values.items()}
 
     with progress_bar("Rules", progress) as advance:
         for label, rule in rules.items():
             seller: Any = partial(best_speaker, goal=goal, method="exact", **limits | rule)
             try:
                 if knowing:  # first, as a game that is too large says which limit to lower
-                    known = solve(listener.replace(policy="best"), goal, Rules.of(**limits | rule))
-                rows[label] = outcome("trusting", listener, seller(listener))
+                    known = solve(first.replace(policy="best"), goal, Rules.of(**limits | rule))
+                found = _outcome(listener, seller(listener), goal, reward, world).add_suffix(
+                    "_trusting"
+                )
             except NothingToSayError:
                 if label == NO_RULE:
                     raise
                 continue
-            if resamples:
-                found = expected_regret(
-                    listener, seller, rewards=reward, resamples=resamples, seed=seed, **options
-                )
-                rows[label]["table_se"] = found["table_se"].item()
             if knowing:
-                rows[label] |= outcome("knowing", known.listener, known.speaker)
-                rows[label]["gap"] = known.gap
+                other = _outcome(known.listener, known.speaker, goal, reward, world)
+                found = found.join(other.add_suffix("_knowing")).assign(gap=known.gap)
+            rows[label] = found.assign(effect=(found - rows.get(NO_RULE, found))["regret_trusting"])
+            if resamples:
+                cell = Cell(
+                    cast(Any, listener),
+                    seller,
+                    world,
+                    None,
+                    Options("exact", rewards=reward, seed=seed),
+                )
+                resampled.append(resampled_for_members(cell, resamples, lambda _: None, 1.0))
             advance(1 / len(rules))
     if left_out := [label for label in rules if label not in rows]:
         warn(f"Left out, as they leave nothing to say in some state: {listing(left_out)}.")
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("rule")
+    table = pd.concat(rows, names=["rule", "listener"])
+    if resamples:
+        table = table.assign(**_errors(Resampled.stack(resampled)))
+    everyone = table.xs(EVERYONE, level="listener")
     order = ["regret_trusting", "harm_trusting"] + ["regret_knowing"] * knowing
-    table = table.sort_values(order, key=lambda column: column.round(12), kind="stable")
-    table.attrs["rules"] = {label: rules[label] for label in table.index}
+    everyone = everyone.sort_values(order, key=lambda column: column.round(12), kind="stable")
+    table = table.loc[everyone.index] if isinstance(listener, Audience) else everyone
+    table.attrs["rules"] = {label: rules[label] for label in everyone.index}
     return table
+
+
+def _outcome(
+    hearer: Hearer, speaker: Speaker, goal: Goal, reward: Any, world: World
+) -> pd.DataFrame:
+    """The regret, the harm and the speaker's pay, with a row for each listener."""
+    options: dict[str, Any] = {"world": world, "method": "exact", "progress": False}
+    found = expected_regret(hearer, speaker, rewards=reward, tails=True, **options)
+    paid = expected_regret(hearer, speaker, rewards=Objective(goal, None), **options)
+    columns = {"regret": found["regret"], "harm": found["harm"], "pay": paid["regret"]}
+    if "inference_se" in found:
+        columns |= {"regret_se": found["inference_se"], "pay_se": paid["inference_se"]}
+    labels = hearer._labels if isinstance(hearer, Audience) else [EVERYONE]
+    return pd.DataFrame({name: each.to_numpy().ravel() for name, each in columns.items()}, labels)
+
+
+def _errors(regrets: Resampled) -> dict[str, np.ndarray]:
+    """The columns that resamples add, from the regrets with no rule and then under each."""
+    best = real(regrets.resampled <= regrets.resampled.amin(0) + TIE)
+    columns = {
+        "table_se": regrets.error,
+        "effect_se": regrets.map(lambda each: each - each[0]).error,
+        "share_best": (best / best.sum(0)).mean(-1),
+    }
+    return {name: each.flatten().numpy() for name, each in columns.items()}
 
 
 def _single_rules(language: Language) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The error of an estimate that comes of the table being a sample."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +76,13 @@ class Resampled:
         again = [measure(each).mean for each in resample(whole, resamples=resamples, seed=seed)]
         elsewhere = estimate if gapless or held_out is None else held_out.mean
         return cls(estimate, elsewhere, torch.cat(again or [estimate], -1))
+
+    @classmethod
+    def stack(cls, each: Sequence["Resampled"]) -> "Resampled":
+        """Several estimates, along a new first dimension."""
+        return cls(
+            *map(torch.stack, zip(*((e.own, e.held_out, e.resampled) for e in each), strict=True))
+        )
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Resampled":
         return Resampled(change(self.own), change(self.held_out), change(self.resampled))

@@ -1,5 +1,6 @@
 """An expected regret in each fold and resample of the table that lies behind it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real
+from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError
 from palter.models.binding import bind, with_prior
@@ -15,11 +16,11 @@ from palter.models.listener import Listener
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import Adapting, Cell, World, adapts
 from palter.regret.given import scorable
-from palter.regret.resampling.batch import batchable, scorer_for
+from palter.regret.resampling.batch import batchable, scorer_for, stackable
 from palter.regret.resampling.errors import Resampled, Sums, too_small
 from palter.regret.resampling.pitches import Pitches, adapted
 from palter.regret.resampling.splits import Split, resample
-from palter.regret.rewards import Rewards
+from palter.regret.rewards import Rewards, bind_rewards
 from palter.regret.scorer import Scorer
 
 
@@ -27,22 +28,32 @@ def regret_sums(
     listener: Listener, make: Adapting, rewards: Rewards, split: Split, seed: int
 ) -> Sums:
     """The regret over the rows of a split that can be scored, as `[reward, cell]`."""
+    parts = pitches_in(listener, make, rewards, split, seed)
+    found = [(pitches.mean(scorer)[:-1], part.weights) for part, scorer, pitches in parts]
+    if not found:
+        return Sums(zeros(len(bind_rewards(listener, rewards)), 1), zeros(1))
+    regrets, weights = zip(*found, strict=True)
+    return Sums.of(torch.cat(regrets, 1), torch.cat(weights))
+
+
+def pitches_in(
+    listener: Listener, make: Adapting, rewards: Rewards, split: Split, seed: int
+) -> Iterator[tuple[Split, Scorer, Pitches]]:
+    """The rows of a split that can be scored, by batches of cells, and what is said there."""
     silent = Scorer.of(bind(listener, said=[{}]), rewards, "auto")
-    split, found = split.only(scorable(silent, split.table.states)), []
-    if not len(split.table):
-        return Sums.of(torch.zeros(len(silent.rules), 1, 0), split.weights)
-    for part, speaker in adapted(listener, make, split, batchable(silent)):
+    split = split.only(scorable(silent, split.table.states))
+    batched = batchable(silent) and (not split.priors[1:] or stackable(split.prior._joint))
+    for part, speaker in adapted(listener, make, split, batched) if len(split.table) else ():
         scorer = scorer_for(bind(listener, speaker=speaker), part.priors, rewards)
         language, states = scorer.listener._language, part.table.states
-        found.append(Pitches.of_speaker(speaker, language, states, scorer.kinds, seed).mean(scorer))
-    return Sums.of(torch.cat(found, 1)[:-1], split.weights)
+        yield part, scorer, Pitches.of_speaker(speaker, language, states, scorer.kinds, seed)
 
 
 def resampled_regret(cell: Cell, resamples: int, advance: Advance, share: float) -> Resampled:
     """The regret of a sweep's cell, as `[epsilon, reward, ·]`, had its table been another."""
     world = cell.listener.prior if cell.world is None else cell.world
     cell = replace(cell, listener=bind(cell.listener, world=world))
-    whole, seed = _table_behind(cell.listener, world), cell.options.seed
+    whole, seed = table_behind(cell.listener, world), cell.options.seed
     speaker, points = cell.speaker, cell.at_each_epsilon()
     make: Any = speaker if adapts(speaker) else lambda _: speaker
 
@@ -78,7 +89,7 @@ def resampled_regret(cell: Cell, resamples: int, advance: Advance, share: float)
 _AS_ROWS = ("rows", "table")
 
 
-def _table_behind(listener: Listener, world: World) -> Split:
+def table_behind(listener: Listener, world: World) -> Split:
     """The table that is the world, or else that the world or the prior was fitted to."""
     prior, space = listener.prior, listener._space
     if isinstance(world, pd.DataFrame):

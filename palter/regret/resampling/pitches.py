@@ -48,8 +48,7 @@ class Block(NamedTuple):
 
         Pairs are alike if they share an utterance, and their states differ in nothing rewarded.
         """
-        rules = (rule.kinds(scorer.listener._space) for rule in scorer.rules.values())
-        examples, kind = Partition.of_all(scorer.listener._space, rules).group(states)
+        examples, kind = scorer.rewarded.group(states)
         keys, which = (self.option * len(examples) + kind[self.rows]).unique(return_inverse=True)
         said = self.options[keys // len(examples)]
         return scorer.score_cells(examples[keys % len(examples)], said), which

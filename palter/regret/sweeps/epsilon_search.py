@@ -1,9 +1,10 @@
 """How far to trust: where in ε a speaker turns harmful, and which ε is safest."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -19,15 +20,16 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._tables.labels import members
 from palter.inference.engines.tallies import by_false_count, most_rows
+from palter.models.audience import Audience as Audience, Hearer, members_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
 from palter.models.priors import Prior
 from palter.models.speakers import Speaker
 from palter.models.stakes import Acceptance, Choice, SpreadAcceptance
+from palter.regret.audiences import resampled_for_members
 from palter.regret.exact import Exact
 from palter.regret.expectation import Adapting, Cell, Options, World, adapts
 from palter.regret.resampling.errors import Resampled, Z
-from palter.regret.resampling.expectations import resampled_regret
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict
@@ -44,7 +46,7 @@ _MOST_JUMPS, _MOST_WORK = 20_000, 10**9
 
 @verb
 def turning_points(
-    listener: Listener,
+    listener: Hearer,
     speaker: Speaker | Adapting,
     *,
     reward: str | Reward | None = None,
@@ -60,7 +62,7 @@ def turning_points(
     within one step can be missed.
 
     Args:
-        listener: A listener with an `epsilon`.
+        listener: A listener with an `epsilon`, or an `Audience` of them, who all get the same ε.
         speaker: Who really speaks. For one who adapts to the listener's ε, as a `best_speaker`
             should, give a function that makes the speaker from the listener.
         reward: Which regret. By default "task", or "brier" for a listener without a task.
@@ -80,6 +82,13 @@ def turning_points(
         0      0.5  altruistic  deceptive
     """
     curve = _Curve.of(listener, {"": speaker}, reward, world, resamples, seed)
+    if not isinstance(listener, Audience):
+        return _turns(curve, within)
+    each = {n: _turns(replace(curve, member=i), within) for i, n in enumerate(listener._labels)}
+    return pd.concat(each, names=["listener"]).droplevel(1)
+
+
+def _turns(curve: "_Curve", within: tuple[float, float]) -> pd.DataFrame:
     epsilons = curve.probes(within)
     verdicts = curve.verdicts(epsilons)
     turns: list[list[Any]] = []
@@ -153,6 +162,7 @@ def safest_epsilon(
         >>> round(pt.safest_epsilon(listener, pt.NoisySpeaker(lie=0.2), reward="log").epsilon, 3)
         0.2
     """
+    checks.instance(listener, Listener, "listener")
     one = isinstance(speakers, Speaker) or adapts(speakers)
     speakers = members([speakers] if one else speakers, "speakers")
     curve = _Curve.of(listener, speakers, reward, world, resamples, seed)
@@ -182,26 +192,30 @@ def safest_epsilon(
 class _Curve:
     """Expected regret as a function of ε. Calling it gives `[speaker, epsilon]` regrets."""
 
-    listener: Listener
+    listener: Any
     speakers: Mapping[str, Speaker | Adapting]
     reward: str | Reward
     world: World
     resamples: int
     seed: int
+    #: Whose regret it is, among an audience's labels.
+    member: int = 0
+    #: The regrets of all of them, by the values of ε.
+    known: dict[bytes, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, listener: Any, speakers: Any, reward: Any, world: Any, resamples: Any, seed: Any
     ) -> "_Curve":
-        checks.instance(listener, Listener, "listener")
-        listener._require_epsilon()
+        for member in members_of(listener):
+            member._require_epsilon()
         if not isinstance(world, pd.DataFrame | None):
             checks.instance(world, Prior, "world", "Search under one world at a time.")
         for speaker in (each for each in speakers.values() if not adapts(each)):
             checks.instance(speaker, Speaker, "The speaker")
-            listener = bind(listener, speaker=speaker)
+            listener = listener._each(functools.partial(bind, speaker=speaker))
         settings = check_repeats(resamples, "resamples"), checks.seed(seed)
-        return cls(listener, speakers, one_reward(listener, reward), world, *settings)
+        return cls(listener, speakers, one_reward(listener._members[0], reward), world, *settings)
 
     @property
     def adapting(self) -> bool:
@@ -217,9 +231,8 @@ class _Curve:
                 for speaker in self.speakers.values()
             )
             share = 1 / len(self.speakers)
-            each = [resampled_regret(cell, self.resamples, advance, share) for cell in cells]
-        parts = zip(*((e.own, e.held_out, e.resampled) for e in each), strict=True)
-        return Resampled(*(torch.stack(part).amax(0)[:, 0] for part in parts))
+            each = [resampled_for_members(cell, self.resamples, advance, share) for cell in cells]
+        return Resampled.stack(each).map(lambda values: values[:, self.member, :, 0].amax(0))
 
     def first_sure(self, start: float, limit: float) -> float:
         """The first ε from `start` towards `limit` at which the regret is surely not 0."""
@@ -240,13 +253,18 @@ class _Curve:
 
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:
         options: dict[str, Any] = {"rewards": self.reward, "world": self.world, "method": "exact"}
-        parts = np.array_split(epsilons, -(-len(epsilons) // _CELLS))
-        results = (sweep(self.listener, self.speakers, epsilon=part, **options) for part in parts)
-        return np.hstack([result["regret"].to_numpy()[..., 0] for result in results])
+        if (key := epsilons.tobytes()) not in self.known:
+            parts = np.array_split(epsilons, -(-len(epsilons) // _CELLS))
+            results = (
+                sweep(self.listener, self.speakers, epsilon=part, **options) for part in parts
+            )
+            regrets = np.concatenate([each["regret"].to_numpy()[..., 0] for each in results], -1)
+            self.known[key] = regrets.reshape(-1, len(self.speakers), len(epsilons))
+        return self.known[key][self.member]
 
     def verdicts(self, epsilons: np.ndarray) -> list[str]:
         """The verdict on the first speaker at each ε."""
-        (rule,) = bind_rewards(self.listener, self.reward).values()
+        (rule,) = bind_rewards(self.listener._members[0], self.reward).values()
         return [verdict(regret, rule.threshold) for regret in self(epsilons)[0]]
 
     def probes(self, within: Any) -> np.ndarray:
@@ -275,7 +293,8 @@ class _Curve:
 
     def _jumps(self) -> np.ndarray:
         """Each ε at which two actions tie after something that a speaker may say."""
-        listener, stakes = self.listener, self.listener._stakes()
+        listener = self.listener
+        stakes = None if isinstance(listener, Audience) else listener._stakes()
         jumps = isinstance(stakes, Choice) and not isinstance(stakes, SpreadAcceptance)
         if self.reward != "task" or self.adapting or not jumps:
             return np.empty(0)

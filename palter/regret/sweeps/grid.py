@@ -13,6 +13,7 @@ from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, listing
 from palter.inference.engines.chooser import Device, EngineChoice
+from palter.models.audience import Hearer
 from palter.models.draws import Draws
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -24,7 +25,7 @@ from palter.regret.rewards import Rewards
 from palter.regret.sweeps.study import Axes, Study, describe, labels_of, require_resumable
 
 OneSpeaker = Speaker | Adapting | Draws[Speaker]
-OneListener = Listener | Draws[Listener]
+OneListener = Hearer | Draws[Listener]
 
 
 def expected_regret(
@@ -49,7 +50,7 @@ def expected_regret(
     A fit's `.draws(n)` in place of the listener, the speaker or the world adds a `draw` dimension.
 
     Args:
-        listener: Who hears what is said.
+        listener: Who hears what is said: one listener, or an `Audience`.
         speaker: Who really speaks, or a function that makes the speaker from the listener.
         world: How states really arise: a prior, or the rows of a table. By default, as the
             listener's prior says.
@@ -135,7 +136,7 @@ def sweep(
     """`expected_regret` over a grid, with the same random numbers in every cell.
 
     Args:
-        listener: Who hears what is said: one listener, or `{label: listener}`.
+        listener: Who hears what is said: one listener, `{label: listener}`, or an `Audience`.
         speakers: Who really speaks: one speaker, or `{label: speaker}`. A speaker may be a function
             of the listener, and is then made afresh at each ε.
         epsilon: Values for the listener's ε.
@@ -203,7 +204,8 @@ def sweep(
     if clash := set(axes) & set(study.axes):
         raise InputError(f"{listing(clash)} is a dimension already. Rename it in over=.")
     outcomes, attrs = study.run(client, checkpoint, checkpoint_tag, progress, resamples)
-    return _assemble(outcomes, axes | study.axes).assign_attrs(attrs)
+    first = [*axes, *study.axes.keys() & {"listener"}]
+    return _assemble(outcomes, axes | study.axes).transpose(*first, ...).assign_attrs(attrs)
 
 
 def _at(setup: Callable[..., Any], point: dict[str, Any]) -> Any:

@@ -13,11 +13,12 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, unknown, warn, warn_unused
 from palter._core.values import plain
 from palter._core.version import __version__
+from palter.models.audience import Audience as Audience
 from palter.models.draws import Draws
 from palter.models.speakers import Speaker
+from palter.regret.audiences import member_cells, resampled_for_members, with_everyone
 from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
 from palter.regret.method import warn_of_impossible
-from palter.regret.resampling.expectations import resampled_regret
 from palter.regret.sweeps.cells import run_cells
 from palter.regret.sweeps.checkpoint import Checkpoint
 
@@ -69,21 +70,27 @@ class Study:
         self, client: Any, checkpoint: Any, tag: str | None, progress: bool, resamples: int = 0
     ) -> tuple[list[Outcome], dict[str, Any]]:
         """The outcome at each place, and the attributes that say how they were obtained."""
+        groups = list(map(member_cells, self.cells))
+        cells = [each for group in groups for each in group]
         with progress_bar("Expected regret", progress) as advance:
-            done = run_cells(self.cells, client, Checkpoint(checkpoint, tag, self.cells), advance)
-        attrs = _provenance(done, self.cells[-1].options.seed)
+            done = run_cells(cells, client, Checkpoint(checkpoint, tag, cells), advance)
+        attrs, waiting = _provenance(done, cells[-1].options.seed), iter(done)
+        by_cell = [
+            with_everyone(cell.listener, list(itertools.islice(waiting, len(group))))
+            for cell, group in zip(self.cells, groups, strict=True)
+        ]
         if resamples:
             attrs["resamples"] = resamples
             with progress_bar("Resampling the table", progress) as advance:
-                for cell, outcome in zip(self.cells, done, strict=True):
-                    found = resampled_regret(cell, resamples, advance, 1 / len(done))
-                    outcome.variables["table_se"] = found.error.numpy()
+                for cell, outcomes in zip(self.cells, by_cell, strict=True):
+                    found = resampled_for_members(cell, resamples, advance, 1 / len(by_cell))
+                    for outcome, error in zip(outcomes, found.error, strict=True):
+                        outcome.variables["table_se"] = error.numpy()
         _warn(done, attrs["samples"])
-        _warn_of_few_samples(self.cells, done)
-        left_out = max(outcome.left_out for outcome in done)
-        return [done[place] for place in self.places], attrs | (
-            {"left_out": left_out} if left_out else {}
-        )
+        _warn_of_few_samples(cells, done)
+        if left_out := max(outcome.left_out for outcome in done):
+            attrs["left_out"] = left_out
+        return [each for place in self.places for each in by_cell[place]], attrs
 
 
 def require_resumable(checkpoint: Any, seed: int | None) -> None:
@@ -129,6 +136,10 @@ def _cast(listeners: Any, speakers: Any, world: Any) -> tuple[Axes, list[tuple[A
         raise InputError(f"Draws are paired, so take as many of each, not {sorted(lengths)}.")
     if lengths:
         axes["draw"] = list(range(*lengths))
+    if isinstance(listeners, Audience):
+        axes["listener"] = listeners._labels
+    elif any(isinstance(each, Audience) for each in hearing):
+        raise InputError("A sweep takes one Audience. To compare several, use setup= and over=.")
 
     def at(noun: Any, draw: int) -> Any:
         return noun[draw] if isinstance(noun, Draws) else noun
