@@ -51,6 +51,7 @@ from palter.language.transcripts import (
 from palter.language.wording import reword as reword
 from palter.models.audience import Audience as Audience
 from palter.models.belief import Belief as Belief
+from palter.models.best_of_speaker import BestOfSpeaker as BestOfSpeaker
 from palter.models.channel_speakers import (
     ChannelSpeaker as ChannelSpeaker,
     NoisySpeaker as NoisySpeaker,
@@ -58,6 +59,7 @@ from palter.models.channel_speakers import (
 )
 from palter.models.draws import Draws as Draws
 from palter.models.factor_prior import FactorPrior as FactorPrior
+from palter.models.gaussian import GaussianPrior as GaussianPrior
 from palter.models.ising import IsingPrior as IsingPrior
 from palter.models.listener import Listener as Listener
 from palter.models.policies import SoftmaxPolicy as SoftmaxPolicy

@@ -1,6 +1,7 @@
 """How far a believed state is from the true one, summed over some features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -36,9 +37,26 @@ class Distances:
         feature = torch.arange(len(scope)).repeat_interleave(sizes)
         return cls(scope, sizes.cumsum(0) - sizes, feature, torch.cat(places), torch.cat(probs))
 
+    def places(self, states: Tensor) -> Tensor:
+        """Where `[n, feature]` states lie, as `[scope, n]`, with NaN for an empty cell."""
+        codes = states.T[list(self.scope)]
+        return self.place[self.starts[:, None] + codes].masked_fill_(codes == OMITTED, torch.nan)
+
     def to(self, states: Tensor) -> Tensor:
         """From each value to each of some states, as `[value, state]`. An empty cell gives 0."""
-        codes = states.T[list(self.scope)]
-        true = self.place[self.starts[:, None] + codes].masked_fill_(codes == OMITTED, torch.nan)
-        gaps = true.index_select(0, self.feature).sub_(self.place[:, None])
+        gaps = self.places(states).index_select(0, self.feature).sub_(self.place[:, None])
         return gaps.abs_().clamp_(max=1.0).nan_to_num_(0.0)
+
+    def expected(self, states: Tensor) -> Tensor:
+        """The prior's expected distance from each of some states."""
+        codes = states.T[list(self.scope)]
+        return (self._expected[self.starts[:, None] + codes] * (codes != OMITTED)).sum(0)
+
+    @cached_property
+    def _expected(self) -> Tensor:
+        found, sizes = [], self.feature.bincount().tolist()
+        for place, probs in zip(self.place.split(sizes), self.probs.split(sizes), strict=True):
+            below, weighted = probs.cumsum(0), (probs * place).cumsum(0)
+            by_rank = place * (2 * below - 1) - 2 * weighted + weighted[-1]
+            found.append(by_rank if place[-1] <= 1 else 1 - probs)
+        return torch.cat(found)

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -228,7 +228,14 @@ class Feature:
         """
         if self.yes_no or self.number:
             middle = len(self.values) // 2
-            label = self.name if self.yes_no else f"{self.name} >= {self.values[middle]}"
+            least = self.values[middle]
+            if isinstance(self.values, Continuous):  # whose own values have endless digits
+                quartiles = np.array(self.values[middle // 2 :: middle][:2])
+                least = (
+                    round(cast(float, least), 1 - int(np.log10(np.ptp(quartiles) or 1) // 1)) + 0
+                )
+                middle = int(np.searchsorted(cast(np.ndarray, self.numbers), least))
+            label = self.name if self.yes_no else f"{self.name} >= {least}"
             return {label: slice(middle, len(self.values))}
         return {f"{self.name}={value}": slice(i, i + 1) for i, value in enumerate(self.values)}
 

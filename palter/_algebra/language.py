@@ -33,7 +33,7 @@ from palter._algebra.partition import Partition
 from palter._algebra.tensors import ByContent, real
 from palter._core import checks
 from palter._core.errors import InputError, unknown
-from palter._core.immutable import FrozenDict, PicklesItsFields, memoised_recently
+from palter._core.immutable import FrozenDict, PicklesItsFields, memoised, memoised_recently
 from palter._core.limits import require_memory
 from palter._core.values import YES_NO
 
@@ -104,6 +104,27 @@ class Slot(PicklesItsFields):
         return (states[:, list(self.truth.scope)] == OMITTED).any(-1)[None]
 
 
+class _Statements(Sequence[Slot]):
+    """A slot for each feature. It is made when it is first needed, as a number's is large."""
+
+    def __init__(self, space: FeatureSpace) -> None:
+        self._space = space
+
+    def __len__(self) -> int:
+        return len(self._space)
+
+    @memoised
+    def __getitem__(self, position: Any) -> Any:
+        feature, size = self._space[position], self._space.shape[position]
+        what = f"Stating each of the {size:,} values of {feature.name!r}"
+        require_memory(6 * size**2, what, "Speak in claims, with vocabulary=Claims(...).")
+        return Slot(feature, Factor((position,), self._identity(size)), 1 / (size - 1))
+
+    @memoised
+    def _identity(self, size: int) -> Tensor:
+        return torch.eye(size, dtype=torch.bool)
+
+
 def _which_are(value: int, claims: Sequence[Claim], states: Tensor) -> Tensor:
     return torch.stack([claim.index(states) for claim in claims]) == value
 
@@ -126,6 +147,8 @@ class Language(PicklesItsFields):
     labels: Mapping[str, str] = field(default_factory=dict)
     overheard: bool = False
     twins: Mapping[str, tuple[str, bool]] = FrozenDict()
+    #: Whether an overheard language has the exact value of any number.
+    has_numbers: bool = False
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Language) and (self.given, self.space) == (
@@ -140,6 +163,12 @@ class Language(PicklesItsFields):
     def of_features(self) -> bool:
         """Whether the slots are the features themselves."""
         return not self.given
+
+    @property
+    def numbers(self) -> Scope:
+        """The slots that may state the exact value of a number."""
+        stated = self.of_features or self.has_numbers
+        return tuple(i for i, feature in enumerate(self.space) if feature.number and stated)
 
     @cached_property
     def sentences(self) -> tuple[Any, ...]:
@@ -187,17 +216,7 @@ class Language(PicklesItsFields):
         """The meaning of each slot."""
         if self.given:
             return self.given
-        widest = max(self.space, key=lambda feature: len(feature.values))
-        require_memory(
-            6 * sum(size**2 for size in set(self.space.shape)),
-            f"Stating each of the {len(widest.values):,} values of {widest.name!r}",
-            "Speak in claims, with vocabulary=Claims(...).",
-        )
-        eyes = {size: torch.eye(size, dtype=torch.bool) for size in set(self.space.shape)}
-        return [
-            Slot(feature, Factor((i,), eyes[size]), 1 / (size - 1))
-            for i, (feature, size) in enumerate(zip(self.space, self.space.shape, strict=True))
-        ]
+        return _Statements(self.space)
 
     @cached_property
     def kinds(self) -> Partition:

@@ -138,7 +138,27 @@ def _best_form(formula: Formula, prior: Joint) -> Statistic:
         return Statistic.per_feature(space, {scope[0]: values})
     if space.listable:
         return Tabulated(space, formula.table)
-    return Computed(space, formula, formula.function(possible_states(prior, formula.kinds)))
+    seen = formula.function(states := possible_states(prior, formula.kinds))
+    linear = _as_linear(space, scope, states, seen) if prior.latent and prior.latent.exact else None
+    return linear or Computed(space, formula, seen)
+
+
+def _as_linear(space: FeatureSpace, scope: Scope, states: Tensor, seen: Tensor) -> Additive | None:
+    """The weighted sums of numbers that have these `[row, n]` values, if there are any.
+
+    Under a Gaussian prior they have exact means, where any other function needs many calls.
+    """
+    numbers = [real(space[i].numbers) for i in scope]
+    numbers = [(each - each.mean()) / each.std() for each in numbers]
+    columns = [each[states[:, i]] for i, each in zip(scope, numbers, strict=True)]
+    design = torch.stack([torch.ones_like(columns[0]), *columns], 1)
+    start, *slopes = weights = torch.linalg.lstsq(design, seen.nan_to_num().T).solution
+    if not (design @ weights - seen.T).abs().max() <= 1e-11 * seen.abs().max():
+        return None
+    terms = Statistic.per_feature(
+        space, {i: each[None] for i, each in zip(scope, numbers, strict=True)}
+    )
+    return terms.combined(torch.stack(slopes, 1), start)
 
 
 def depends_on(statistic: Statistic, prior: Joint, scale: float) -> Scope:

@@ -272,6 +272,8 @@ class Indicators(Local):
 
     space: FeatureSpace
     position: int
+    #: Whether they matter only for an expected distance, which a kernel may find without them.
+    by_distance: bool = False
 
     @property
     def rows(self) -> int:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
 
@@ -15,17 +15,26 @@ P = ParamSpec("P")
 K = TypeVar("K")
 V = TypeVar("V")
 
-_CALL: ContextVar[object] = ContextVar("call", default=None)
+_CALL: ContextVar[dict[Any, Any] | None] = ContextVar("call", default=None)
 
 
 @contextmanager
 def one_call() -> Iterator[None]:
     """Everything inside counts as one call, unless it is part of one already."""
-    token = _CALL.set(_CALL.get() or object())
+    if _CALL.get() is not None:
+        yield
+        return
+    token = _CALL.set(kept := dict[Any, Any]())
     try:
         yield
     finally:
+        kept.clear()
         _CALL.reset(token)
+
+
+def kept_for_call() -> dict[Any, Any]:
+    """A place for results that are worth keeping until this call ends, and no longer."""
+    return {} if (kept := _CALL.get()) is None else kept
 
 
 def verb(function: Callable[P, V]) -> Callable[P, V]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtr
 from torch import Tensor
 
 from palter._algebra.columns import Column
@@ -18,6 +19,7 @@ from palter._core.errors import InputError, listing
 from palter._tables import coding, column_features
 from palter.findings.ranking import rank_claims
 from palter.inference.fitting.priors import prior_families, row_weights
+from palter.inference.fitting.priors.gaussian_family import continuous_space, moments
 from palter.inference.fitting.priors.learn_prior import (
     FAMILIES,
     FOR_NUMBERS,
@@ -53,7 +55,8 @@ def compare_priors(
 
     A probability of a price means nothing beside a density, so all families are put on one footing.
     Each number is cut into `bins` bins of about equal count, and each family is fitted to the bins,
-    with one imagined row spread evenly over all states. A held-out row is scored by the probability
+    with one imagined row spread evenly over all states. A Gaussian prior is fitted to the numbers,
+    and then cut at the same bins. A held-out row is scored by the probability
     of its filled cells. Harms come from the whole table, with its numbers as they are.
 
     Args:
@@ -172,14 +175,36 @@ class _Binned:
     def held_out(self, family: str, out: Tensor) -> np.ndarray:
         """The log probability of each row that is `out`, under a fit to the others."""
         rows, seen = self.binned[out], int((~out).sum())
-        logs = _log_probs(self._fit(family, self.coarse, self.binned[~out]), rows)
-        if family in {"rows", "copula"}:
+        if family == "gaussian":
+            logs = _log_probs(self._gaussian_bins(~out), rows)
+        else:
+            logs = _log_probs(self._fit(family, self.coarse, self.binned[~out]), rows)
+        if family in {"rows", "copula", "gaussian"}:
             even = -real(rows != OMITTED) @ real(self.coarse.shape).log()
             logs = torch.logaddexp(logs + np.log(seen), even) - np.log(seen + 1)
         return logs.numpy()
 
+    def _gaussian_bins(self, rows: Tensor) -> Prior:
+        """The chance of each bin, under a Gaussian prior that is fitted to some rows' numbers."""
+        continuous_space(self.space)  # which refuses text
+        mean, cov = moments(self.space, self.codes[rows].numpy(), np.ones(int(rows.sum())))
+        spreads, probs = np.sqrt(cov.diagonal()), {}
+        for i, name in enumerate(self.space.names):
+            numbers, last = (
+                self.space.numbers_of(name),
+                self.bin_of[i].diff().nonzero()[:, 0].numpy(),
+            )
+            cuts = ((numbers[last] + numbers[last + 1]) / 2 - mean[i]) / spreads[i]
+            probs[name] = np.diff(ndtr(cuts), prepend=0, append=1)
+        latent = cov / np.outer(spreads, spreads)
+        return CopulaPrior(self.coarse.as_mapping(), probs, latent, seed=self.seed)
+
     def prior(self, family: str) -> Prior:
         """The fit to all rows, as a prior over the numbers themselves."""
+        if family == "gaussian":
+            space = continuous_space(self.space)
+            table = coding.decode_frame(self.codes, self.space)
+            return self._fit(family, space, coding.encode_frame(table, space))
         if family in FOR_NUMBERS or not self.space.has_numbers:
             return self._fit(family, self.space, self.codes)
         uniforms = np.random.default_rng(self.seed).random((_DRAWS, len(self.space)))

@@ -59,6 +59,7 @@ def posterior(
     how: dict[str, object] = {"_engine": engine, "_vocabulary": listener.vocabulary}
     if isinstance(listener.task, AcceptTask) and not callable(listener.task.gain):
         how["_task"] = listener.task
+    how["_quantity"] = getattr(listener.task, "quantity", None)
     if not turns:
         return Belief(listener.prior, joint, turns, listener._assumed)._with(**how)
     updated = update_one(joint, turns, chooser)

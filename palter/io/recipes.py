@@ -34,13 +34,16 @@ from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
 from palter.models.appeal_speaker import AppealSpeaker
+from palter.models.audience import Audience as Audience
 from palter.models.belief import Belief
+from palter.models.best_of_speaker import BestOfSpeaker as BestOfSpeaker
 from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.copula import CopulaPrior
 from palter.models.draws import Draws
 from palter.models.epsilon import Doubt
 from palter.models.factor_prior import FactorPrior
 from palter.models.fit_record import FitRecord
+from palter.models.gaussian import GaussianPrior as GaussianPrior
 from palter.models.ising import IsingPrior
 from palter.models.kinds import Kinds
 from palter.models.listener import Listener
@@ -78,6 +81,7 @@ _KINDS: dict[str, Any] = {
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
         *(ChoiceTask, Vocabulary, PyroPrior, PyroSpeaker, SoftmaxSpeaker, OwnFamily),
+        *(GaussianPrior, BestOfSpeaker, Audience),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )

@@ -62,6 +62,8 @@ class Belief(Tabular, Prior):
     _vocabulary: Vocabulary | None = None
     #: The listener's task, if its wants can be written as claims.
     _task: AcceptTask | None = None
+    #: What the listener has to estimate, if that is its task.
+    _quantity: Any = None
 
     def __init__(
         self, prior: Prior, joint: Joint, turns: Sequence[Turn], assumed: Speaker | None
@@ -159,6 +161,8 @@ class Belief(Tabular, Prior):
 
         if origin(self) != origin(other):
             return False
+        if self.prior._joint.latent:
+            return self._epsilons == other._epsilons
         if self._turns and not (
             self._space.listable or all(t.likelihood.local for t in self._turns)
         ):

@@ -1,9 +1,12 @@
 """Making a listener ready for one computation."""
 
+from collections.abc import Mapping
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
+from palter._algebra.features import FeatureSpace
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._core import checks
 from palter._tables import coding
@@ -46,10 +49,36 @@ def bind(
     language = None
     if listener.vocabulary is None and said is not None:
         asked = [q.feature for q in questions_for(questions, len(said)) if q]
-        language = overheard(space, said, asked, listener.assumes is None)
+        latent = listener.prior._joint.latent
+        if latent or listener.prior._recognises_rows:
+            space = _with_stated(space, said, bool(latent and latent.exact))
+        by_epsilon = listener.assumes is None
+        language = overheard(space, said, asked, by_epsilon, bool(latent and latent.exact))
     if language is None and space is listener._space:
         return listener
     return listener._hearing(language or language_of(space, listener.vocabulary))
+
+
+def _with_stated(space: FeatureSpace, said: Any, normal: bool) -> FeatureSpace:
+    """The space with each number that is stated.
+
+    A `normal` number far from its mean takes the others with it, so they get values out there too.
+    """
+    if not isinstance(said, pd.DataFrame):
+        utterances = checks.sequence(said, "The utterances")
+        said = pd.DataFrame([dict(u) for u in utterances if isinstance(u, Mapping | pd.Series)])
+    stated = coding.numbers_in(said, space)
+    if normal and stated:
+        ends = {
+            feature.name: np.array(feature.values[:: len(feature.values) - 1]) for feature in space
+        }
+        each = (
+            np.abs(x - ends[n].mean())[np.isfinite(x)] / np.ptp(ends[n]) for n, x in stated.items()
+        )
+        if (reach := np.concatenate(list(each)).max(initial=0)) > 0.3:
+            steps = np.linspace(-1, 1, 4096) * (2 * reach + 0.5)
+            space = space.including({n: e.mean() + np.ptp(e) * steps for n, e in ends.items()})
+    return space.including(stated)
 
 
 def _is_fitted(prior: Prior) -> bool:

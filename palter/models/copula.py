@@ -1,5 +1,6 @@
 """A Gaussian copula: any marginals, tied together by correlated normal variables."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,9 +15,10 @@ from torch import Tensor
 from torch.quasirandom import SobolEngine
 
 from palter._algebra.columns import Column
-from palter._algebra.features import OMITTED, Features, FeatureSpace
+from palter._algebra.features import OMITTED, Feature, Features, FeatureSpace
 from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.replicas import GROUPS
+from palter._algebra.normals import Latent, Scale
+from palter._algebra.replicas import GROUPS, group_weights
 from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
@@ -107,10 +109,7 @@ class CopulaPrior(Prior):
     def _at_dependence(self, t: float) -> Prior:
         if t == 0:
             return Prior()._with(_joint=self._joint.with_replicas(()))._at_dependence(0)
-        links = self.latent - np.eye(len(self.latent))
-        links = t * links if t <= 1 else np.tanh(t * np.arctanh(links))
-        latent = links + np.eye(len(links))
-        latent = latent if t <= 1 else mended(latent)
+        latent = scaled_correlations(self.latent, t)
         return CopulaPrior(self._space.as_mapping(), self.probs, latent, self.orders, self.seed)
 
     def _log_probs(self, rows: np.ndarray) -> np.ndarray:
@@ -179,7 +178,31 @@ class CopulaPrior(Prior):
             columns.append(Column.certain(parts, spreads))
         groups = torch.arange(len(levels)) // n
         joint = MixtureJoint.of_particles(space, zeros(len(levels)), tuple(columns), groups)
-        return replace(joint, sampled=True)
+        scales = {
+            f.name: functools.partial(_scale, f, self._cumulative(f.name), self._order(f.name))
+            for f in space
+        }
+        latent = Latent(real(self.latent), scales, exact=False)
+        pairs = zip(joint.replicas, group_weights(), strict=True)
+        others = tuple(replace(each, latent=latent, shares=shares) for each, shares in pairs)  # type: ignore[type-var]
+        return replace(joint, sampled=True, latent=latent, replicas=others)
+
+
+def _scale(own: Feature, cumulative: np.ndarray, order: np.ndarray, feature: Feature) -> Scale:
+    """A number that the copula rules out is heard as the nearest one that it allows."""
+    possible = np.diff(cumulative) > 0
+    ends = ndtri(np.stack([cumulative[:-1], cumulative[1:]])[:, possible])
+    codes = np.array([feature._positions[own.values[each]] for each in order[possible]])
+    places = np.zeros(len(feature.values), int)
+    if feature.number and (numbers := feature.numbers) is not None:
+        places = np.searchsorted((numbers[codes[1:]] + numbers[codes[:-1]]) / 2, numbers)
+    return Scale(real(ends[0, 1:].copy()), torch.tensor(codes), real(ends[:, places]))
+
+
+def scaled_correlations(correlation: np.ndarray, t: float) -> np.ndarray:
+    """The correlations times `t`, or above 1 their Fisher transforms times `t`."""
+    links = correlation - (eye := np.eye(len(correlation)))
+    return t * links + eye if t <= 1 else mended(np.tanh(t * np.arctanh(links)) + eye)
 
 
 def mended(matrix: np.ndarray, most: float = _LEAST_EIGENVALUE) -> np.ndarray:

@@ -8,8 +8,10 @@ from torch.nn.functional import pad
 from palter._algebra.channel import Channel, slot_by_slot
 from palter._algebra.claims.claim import SAID_TRULY
 from palter._algebra.computed_channels import BySentence
+from palter._algebra.features import Scope
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
+from palter._algebra.stated_numbers import StatedNumbers
 from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.immutable import memoised_recently
@@ -28,15 +30,20 @@ class Doubt(Speaker):
         return epsilon_likelihood(language, [self.epsilon])
 
 
-def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) -> Likelihood:
-    """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them."""
+def epsilon_likelihood(
+    language: Language, epsilons: Sequence[Rate] | Tensor, numbers: Scope = ()
+) -> Likelihood:
+    """The paper's likelihood, for rates or for a `[cell, slot]` tensor of them.
+
+    The slots in `numbers` get no table, as the prior has a `Latent` by which to hear them.
+    """
     if not isinstance(epsilons, Tensor):
         epsilons = checks.tensor([per_slot(each, language, "epsilon") for each in epsilons], "ε")
         if not epsilons.requires_grad:
-            return _remembered(language, tuple(map(tuple, epsilons.tolist())))
+            return _remembered(language, tuple(map(tuple, epsilons.tolist())), numbers)
     if language.sentences:
         return Likelihood((BySentence(language, _weigh_sentences, epsilons),), normalised=False)
-    if language.space.wide:
+    if language.space.wide and not numbers:
         tables = {id(s.truth.table): s.truth.table.numel() for s in language.each if not s.claim}
         entries = sum(tables.values())
         what = f"Weighing {count(entries)} pairs of a value said and a true one"
@@ -50,6 +57,10 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
         claims = truth * (1 - epsilon) + (1 - truth) * (epsilon * meaning.doubt)
         return Channel.of_slot(language, slot, real([1.0]), claims)
 
+    if numbers:
+        others = (channel(slot) for slot in language.slots.everything if slot not in numbers)
+        stated = StatedNumbers(language, numbers, epsilons[:, list(numbers)])
+        return Likelihood((stated, *others), normalised=False)
     # Equal values share a table, unless each needs a gradient of its own.
     values = epsilons.T if epsilons.requires_grad else map(tuple, epsilons.T.tolist())
     settings = zip(language.slots.shape, list(values), strict=True)
@@ -57,9 +68,11 @@ def epsilon_likelihood(language: Language, epsilons: Sequence[Rate] | Tensor) ->
 
 
 @memoised_recently
-def _remembered(language: Language, epsilons: tuple[tuple[float, ...], ...]) -> Likelihood:
+def _remembered(
+    language: Language, epsilons: tuple[tuple[float, ...], ...], numbers: Scope
+) -> Likelihood:
     """Listeners who differ only in their priors share one likelihood, and its tables."""
-    return epsilon_likelihood(language, real(epsilons))
+    return epsilon_likelihood(language, real(epsilons), numbers)
 
 
 def _weigh_sentences(true: Tensor, false: Tensor, epsilons: Tensor) -> Tensor:

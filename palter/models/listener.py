@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from palter._algebra.features import OMITTED, FeatureSpace
+from palter._algebra.features import OMITTED, WIDE, FeatureSpace
 from palter._algebra.language import Language, Utterance
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.tensors import zeros
@@ -121,6 +121,8 @@ class Listener(Immutable):
         Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
         """
         questions, heard = checks.reusable(questions), None
+        if (latent := self.prior._joint.latent) and latent.exact:
+            raise InputError("With a Gaussian prior, apply pyro.condition to listener.prior.model.")
         if self.vocabulary is None and self._heard is None:
             asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
             heard = overheard(self._space, utterances, asked, self.assumes is None)
@@ -183,7 +185,10 @@ class Listener(Immutable):
     def _likelihood_at(self, epsilons: Sequence[Any]) -> Likelihood:
         """The paper's likelihood, with a cell for each ε."""
         self._require_epsilon()
-        return epsilon_likelihood(self._language, [rate(each, "epsilon") for each in epsilons])
+        rates, language = [rate(each, "epsilon") for each in epsilons], self._language
+        return epsilon_likelihood(
+            language, rates, language.numbers if self.prior._joint.latent else ()
+        )
 
     def _require_epsilon(self) -> None:
         if self.assumes is not None:
@@ -217,6 +222,7 @@ class Listener(Immutable):
             )
         codes = [torch.tensor([self._language.encode(utterance)]) for utterance in utterances]
         for said in codes:
+            self._require_no_giveaway(said)
             self._warn_of_unseen_numbers(said)
         asked = [
             q and q._with_good_value(self._language, self.task)
@@ -229,11 +235,26 @@ class Listener(Immutable):
             )
         ]
 
+    def _require_no_giveaway(self, said: Tensor) -> None:
+        """Refuse any exact number in `[n, slot]` utterances that would give its row away."""
+        for i in self._language.numbers if self.prior._recognises_rows else ():
+            feature, stated = self._space[i], said[:, i :: len(self._language.slots)] != OMITTED
+            if stated.any() and (self.prior._joint.marginals[i] > 0).sum() > WIDE:
+                raise InputError(
+                    f"The 'rows' prior would recognise a row by its exact {feature.name!r}, which "
+                    f"has over {WIDE} distinct values, and so would know all else about it. State "
+                    f"a range, such as {next(iter(feature.outcomes()))!r}, or fit the family "
+                    "'gaussian' or 'copula'. If the table is the whole world, fit it with "
+                    "population=True."
+                )
+
     def _warn_of_unseen_numbers(self, said: Tensor) -> None:
         """Warn of any statement in `[n, slot]` utterances that fits no number in the prior."""
         language, space, unseen = self._language, self._space, []
         for slot in (said != OMITTED).any(0).nonzero()[:, 0].tolist() if space.has_numbers else ():
             scope = (slot,) if language.of_features else language.each[slot].scope
+            if self.prior._joint.latent and slot in language.numbers:
+                continue
             if language.sentences or len(scope) != 1 or not space[scope[0]].number:
                 continue
             fits = self.prior._joint.marginals[scope[0], : space.shape[scope[0]]] > 0

@@ -16,9 +16,16 @@ from palter._tables import coding
 
 
 def overheard(
-    space: FeatureSpace, utterances: Any, asked: Iterable[str], by_epsilon: bool
+    space: FeatureSpace,
+    utterances: Any,
+    asked: Iterable[str],
+    by_epsilon: bool,
+    normal: bool = False,
 ) -> Language | None:
-    """The language of just these utterances, or `None` if statements of features will do."""
+    """The language of just these utterances, or `None` if statements of features will do.
+
+    They always do for a `normal` prior, which needs no table of the numbers that may be said.
+    """
     said: dict[str, list[Any]] = {name: [] for name in asked}
     if isinstance(utterances, pd.DataFrame):
         coding.require_frame(utterances, "The table of utterances")
@@ -28,7 +35,7 @@ def overheard(
             for name, value in _readable(utterance, space).items():
                 said.setdefault(name, []).append(value)
     claims = [name for name in said if name not in space.names]
-    if not (claims or (space.wide and by_epsilon)):
+    if not (claims or (space.wide and by_epsilon and not normal)):
         return None
     if claims and all(space[space.names[name]].yes_no for name in said if name in space.names):
         return _language(space, tuple(said), None)
@@ -40,7 +47,7 @@ def overheard(
     if isinstance(utterances, pd.DataFrame):
         said |= {name: coding.distinct_cells(cells)[1] for name, cells in utterances.items()}
     stated = (
-        frozenset({*map(f.code, said.get(f.name, ()))} - {OMITTED} or {0})
+        frozenset({*map(f.code, said.get(f.name, ()))} - {OMITTED})
         if f.wide
         else range(len(f.values))
         for f in space
@@ -53,10 +60,12 @@ def _language(
     space: FeatureSpace, claims: tuple[str, ...], stated: tuple[Any, ...] | None
 ) -> Language:
     """Slots for some claims, and before them for the `stated` values of each feature, if any."""
-    slots = [Slot.of_statement(space, i, codes) for i, codes in enumerate(stated or ())]
+    slots = [Slot.of_statement(space, i, codes or {0}) for i, codes in enumerate(stated or ())]
     parsed = {text: parse_claim(text, space) for text in claims}
     slots += [Slot.of_claim(text, claim) for text, claim in parsed.items()]
-    return Language(space, tuple(slots), overheard=True, twins=twins_among(parsed))
+    numbers = any(codes for f, codes in zip(space, stated or (), strict=False) if f.number)
+    twins = twins_among(parsed)
+    return Language(space, tuple(slots), overheard=True, twins=twins, has_numbers=numbers)
 
 
 def _distinct(utterances: Iterable[Any]) -> Iterable[Any]:

@@ -20,6 +20,7 @@ from palter._algebra.joints.building import joint_of, uncorrelated
 from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.joints.normal import NormalJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.joints.tilting import Constraint, tilted
@@ -80,6 +81,14 @@ class Prior(Immutable):
     @property
     def _space(self) -> FeatureSpace:
         return self._joint.space
+
+    @property
+    def _recognises_rows(self) -> bool:
+        """Whether it has memorised the rows of a table that is only a sample of the world."""
+        if self._record is not None:
+            return self._record.family == "rows" and not self._record.population
+        earlier = vars(self).get("prior")  # from which this one was made, if any
+        return bool(earlier and earlier._recognises_rows and getattr(self, "dependence", 1))
 
     @property
     def features(self) -> Mapping[str, tuple[Hashable, ...]]:
@@ -153,8 +162,8 @@ class Prior(Immutable):
 
         Below 1, each feature keeps its value with probability √t and is otherwise drawn afresh
         from its marginal, which multiplies every covariance between features by `t`. Above 1, every
-        odds ratio is raised to the power `t`, which needs a table of all states. A copula
-        multiplies its latent correlations by `t` instead, or above 1 their Fisher transforms.
+        odds ratio is raised to the power `t`, which needs a table of all states. A Gaussian
+        prior or a copula multiplies its correlations by `t`, or above 1 their Fisher transforms.
 
         Args:
             t: 0 is independence, 1 is this prior, and more is a stereotype.
@@ -284,7 +293,8 @@ class Prior(Immutable):
         """The distribution to ask, and how to ask it for the probability of an event."""
         claims, allowed = self._claims(event), dict[int, Tensor]()
         simple = [claim for claim in claims if isinstance(claim, FeatureClaim)]
-        if len(simple) < len(claims):
+        normal = isinstance(self._joint, NormalJoint) and len({c.scope for c in claims}) > 1
+        if normal or len(simple) < len(claims):
             truth = truth_of([joined(claims, "and")], self._space)
             return listable(self._joint, truth.kinds), lambda each: each.mean(truth)[0].clamp(max=1)
         for claim in simple:

@@ -1,7 +1,8 @@
 """Plots of priors and beliefs."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,10 @@ import pandas as pd
 from palter._algebra.claims.claim import TRUE, UNKNOWN
 from palter._algebra.claims.parser import parse_claim
 from palter._algebra.features import OMITTED, State
+from palter._algebra.joints.drawn import listable
+from palter._algebra.quantities import quantity_of
+from palter._algebra.statistics import Computed
+from palter._algebra.tensors import real
 from palter._core import checks
 from palter._tables.coding import numbers_in
 from palter.models.belief import Belief
@@ -37,12 +42,18 @@ _ANNOTATED = 12
 
 @legible
 def plot_belief(
-    belief: Belief, truth: State | None = None, *, top: int | None = None, ax: "Axes | None" = None
+    belief: Belief | Mapping[str, Belief],
+    truth: State | None = None,
+    *,
+    top: int | None = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """The probability of each want and feature before and after, and the truth if it is given.
 
+    If the listener estimates a number, it shows that estimate and its 90% interval instead.
+
     Args:
-        belief: What `posterior` returned.
+        belief: What `posterior` returned, or `{label: belief}` to show several side by side.
         truth: The true state, as `{feature: value}`.
         top: Beside the wants, show only so many beliefs: those that moved most. By default, all.
         ax: The axes to draw on. By default, those of a new figure.
@@ -54,9 +65,50 @@ def plot_belief(
         >>> pt.plot_belief(belief, truth={"big": False, "quiet": True})
         <Axes: ...>
     """
-    checks.instance(belief, Belief, "belief", "Get one from posterior.")
-    table = beliefs_shown(belief, truth, None if top is None else checks.whole(top, "top", 1))
-    return draw_beliefs(table, axes(ax, height=beliefs_height(table)))
+    beliefs = dict(belief) if isinstance(belief, Mapping) and belief else {"after": belief}
+    for each in beliefs.values():
+        checks.instance(each, Belief, "belief", "Get one from posterior.")
+    first, *_ = (shown := cast(dict[str, Belief], beliefs)).values()
+    if first._quantity is not None and first._space.has_numbers:
+        return _draw_estimates({"before": first.prior} | shown, first._quantity, truth, ax)
+    table = beliefs_shown(first, truth, None if top is None else checks.whole(top, "top", 1))
+    afters = {label: each._changes()["after"].reindex(table.index) for label, each in shown.items()}
+    return draw_beliefs(table, axes(ax, height=beliefs_height(table)), afters)
+
+
+def _draw_estimates(
+    beliefs: Mapping[str, Prior], quantity: Any, truth: State | None, ax: "Axes | None"
+) -> "Axes":
+    ax = axes(ax, height=1.5 + 0.45 * len(beliefs))
+    for row, (belief, colour) in enumerate(
+        zip(beliefs.values(), itertools.chain([GREY], itertools.cycle(COLOURS)), strict=False)
+    ):
+        joint = belief._joint
+        statistic = quantity_of(quantity, joint, "The quantity")
+        states = joint.sample(real(np.random.default_rng(0).random((8000, len(joint.space)))))
+        mean = float(
+            listable(joint, statistic.kinds).mean(statistic)
+            if isinstance(statistic, Computed)
+            else joint.mean(statistic)
+        )
+        ax.plot(np.quantile(statistic.at(states), [0.05, 0.95]), [row, row], color=colour, lw=3)
+        ax.plot(mean, row, "o", color=colour, mec="black", ms=9)
+        text = f"{round(mean, 3 - int(np.log10(statistic.magnitude or 1) // 1) - 1) + 0:,.10g}"
+        ax.annotate(text, (mean, row), (0, 8), textcoords="offset points", ha="center")
+    if truth is not None:
+        cells = joint.space.including(numbers_in(truth, joint.space))
+        statistic = quantity_of(quantity, joint.on(cells, "The belief"), "The quantity")
+        ax.axvline(
+            float(statistic.at(cells.encode(truth)[None])), color="black", ls="--", label="truth"
+        )
+        ax.legend(**ABOVE)
+    label_rows(ax, tick_labels(beliefs, 28))
+    named = quantity if isinstance(quantity, str) and len(quantity) <= 30 else "the quantity"
+    ax.set(
+        xlabel=f"estimate of {tick_labels([named], 40)[0]}, with its 90% interval", ylabel="belief"
+    )
+    ax.set_ylim(len(beliefs) - 0.5, -0.8)
+    return ax
 
 
 def beliefs_shown(belief: Belief, truth: State | None, top: int | None) -> pd.DataFrame:
@@ -97,12 +149,20 @@ def beliefs_height(table: pd.DataFrame) -> float:
     return 1.4 + row_height(table["label"], 0.38) * len(table)
 
 
-def draw_beliefs(table: pd.DataFrame, ax: "Axes") -> "Axes":
-    """Draw what `beliefs_shown` returned."""
-    rows = np.arange(len(table))
+def draw_beliefs(
+    table: pd.DataFrame, ax: "Axes", afters: Mapping[str, Any] | None = None
+) -> "Axes":
+    """Draw what `beliefs_shown` returned, with the bars in `afters` in place of its own."""
+    rows, bars = (
+        np.arange(len(table)),
+        [("before", table["before"]), *(afters or {"after": table["after"]}).items()],
+    )
+    step, colours = 0.76 / len(bars), itertools.chain([GREY], itertools.cycle(COLOURS[::2]))
     handles: list[Any] = [
-        ax.barh(rows - 0.19, table["before"], 0.36, color=GREY, label="before"),
-        ax.barh(rows + 0.19, table["after"], 0.36, color=COLOURS[0], label="after"),
+        ax.barh(
+            rows + step * (n + 0.5) - 0.38, values, step - 0.02, color=next(colours), label=label
+        )
+        for n, (label, values) in enumerate(bars)
     ]
     if "truth" in table:
         true = table["truth"].to_numpy()

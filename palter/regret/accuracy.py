@@ -26,13 +26,16 @@ from palter.regret.cases import After, Case
 Pair = tuple[Statistic, Statistic]
 
 
-def _wide(prior: Joint, scope: Scope) -> list[tuple[Indicators, Tensor | None]]:
+def _wide(prior: Joint, scope: Scope, by_distance: bool) -> list[tuple[Indicators, Tensor | None]]:
     """Each feature that has many values, and for a number its mid-ranks."""
     space, found = prior.space, []
     for i in (i for i in scope if space[i].wide):
         probs = prior.marginals[i, : space.shape[i]]
         found.append(
-            (Indicators(space, i), probs.cumsum(0) - probs / 2 if space[i].number else None)
+            (
+                Indicators(space, i, by_distance),
+                probs.cumsum(0) - probs / 2 if space[i].number else None,
+            )
         )
     return found
 
@@ -43,7 +46,7 @@ def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rul
 
     `claims` has a row for each claim, which is 1 where it holds.
     """
-    space, wide = prior.space, _wide(prior, scope)
+    space, wide = prior.space, _wide(prior, scope, claims is None)
     narrow = tuple(i for i in scope if not space[i].wide)
     pairs = [_contrasts(space, narrow)] if narrow else []
     if claims is not None:
@@ -65,7 +68,7 @@ def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rul
 @memoised_recently
 def brier_score(prior: Joint, scope: Scope) -> Rule:
     """The mean Brier score of the features in `scope`, where they are known."""
-    space, wide = prior.space, _wide(prior, scope)
+    space, wide = prior.space, _wide(prior, scope, False)
     eyes = {i: real(torch.eye(space.shape[i])) for i in scope if not space[i].wide}
     narrow = [Statistic.per_feature(space, eyes)] if eyes else []
 

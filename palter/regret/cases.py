@@ -19,7 +19,7 @@ from palter._algebra.features import OMITTED, Scope, State, has_gaps
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Turn
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import BLOCK, real
+from palter._algebra.tensors import real
 from palter._core.immutable import memoised
 from palter.inference.engines.engine import Posteriors, Survey
 from palter.models.belief import Belief
@@ -174,16 +174,10 @@ class Pairs(Case):
         return (self.states[:, list(scope)] != OMITTED).sum(-1).clamp(min=1)
 
     def distance_gain(self, distances: Distances) -> Tensor | None:
-        """With few states for each belief, this saves working out every feature's marginal."""
-        posteriors, (cells, n) = self.after.posteriors, self.after.shape
-        if not posteriors.pairs_well or len(self.which) > 2 * cells * n:
+        gains = self.after.posteriors.distance_gain(distances, self.which, self.states)
+        if gains is None:
             return None
-        gains, step = [], max(1, min(n, BLOCK // len(distances.place)))
-        for which, states in zip(self.which.split(step), self.states.split(step), strict=True):
-            values = distances.to(states)
-            after = posteriors.paired_mean(distances.scope, values, which)
-            gains.append(after - distances.probs @ values)
-        return hardshrink(torch.cat(gains, 1), _ROUNDING).masked_fill_(self.impossible, 0.0)
+        return hardshrink(gains, _ROUNDING).masked_fill_(self.impossible, 0.0)
 
     @memoised
     def _logs(self) -> tuple[Tensor, Tensor]:

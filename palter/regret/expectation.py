@@ -11,6 +11,7 @@ import pandas as pd
 
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.joints.normal import NormalJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
@@ -139,6 +140,8 @@ class Cell:
 
 def _exact(scorer: Scorer, world: Joint, speaker: Speaker, options: Options) -> Method:
     what, instead = "The exact expectation", "Use method='monte_carlo'."
+    if isinstance(world, NormalJoint):
+        raise TooLargeError(f"{what} cannot list the states of a Gaussian world. {instead}")
     if not isinstance(world, MixtureJoint) and scorer.kinds.is_whole:
         world.space.require_table(4, what, instead)
     method = Exact(scorer, world, speaker._speech(scorer.listener._language), options.tails)

@@ -135,6 +135,7 @@ class Scorer:
 
     def hear(self, said: Tensor) -> Iterator[After]:
         """The listener's beliefs after each of some sorted, distinct conversations, in blocks."""
+        self.listener._require_no_giveaway(said)
         parts = zip(self.questions, said.chunk(len(self.questions), -1), strict=True)
         turns = [Turn(self.listener._answering(q, self.assumed), part) for q, part in parts]
         for posteriors in self.chooser.condition(self.job(len(said)), turns):

@@ -1,7 +1,7 @@
 """A sample that stands in for a distribution whose rows are too many to list."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -40,11 +40,10 @@ def with_rows(joint: Joint, kinds: Partition) -> Joint:
         with suppress(TooLargeError):
             joint.split(kinds)
             return joint
-    elif joint.space.fits_table(4):
+    elif joint.space.fits_table(4) and not joint.latent:
         return joint
-    drawn = _drawn(joint)
-    drawn.split(kinds)
-    return drawn
+    drawn(joint).split(kinds)
+    return drawn(joint)
 
 
 def listable(joint: Joint, kinds: Partition) -> Joint:
@@ -52,7 +51,7 @@ def listable(joint: Joint, kinds: Partition) -> Joint:
     try:
         joint.rows(kinds)
     except TooLargeError:
-        return _drawn(joint)
+        return drawn(joint)
     return joint
 
 
@@ -62,7 +61,7 @@ def possible_states(joint: Joint, kinds: Partition) -> Tensor:
 
 
 @memoised
-def _drawn(joint: Joint) -> DrawnRows:
+def drawn(joint: Joint) -> DrawnRows:
     """Within a group, each feature's uniform numbers are spread evenly (a Latin hypercube)."""
     random, width, each = np.random.default_rng(0), len(joint.space), _DRAWS // GROUPS
     strata = random.permuted(np.broadcast_to(np.arange(each), (GROUPS, width, each)), axis=-1)
@@ -76,8 +75,13 @@ def _drawn(joint: Joint) -> DrawnRows:
             for number in range(REPLICAS)
         )
         logs = logs + torch.stack([other[members] for other in others])
-    replicas = tuple(
-        DrawnRows(joint.space, weights, rows.columns, source=replica(joint, number))
-        for number, weights in enumerate(logs.log_softmax(-1))
+    whole = DrawnRows(
+        joint.space, rows.log_weights, rows.columns, latent=joint.latent, source=joint
     )
-    return DrawnRows(joint.space, rows.log_weights, rows.columns, replicas, True, source=joint)
+    replicas = (
+        replace(whole, log_weights=weights, shares=shares, source=replica(joint, number))
+        for number, (weights, shares) in enumerate(
+            zip(logs.log_softmax(-1), group_weights(), strict=True)
+        )
+    )
+    return replace(whole, replicas=tuple(replicas), sampled=True)

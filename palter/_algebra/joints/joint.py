@@ -11,6 +11,7 @@ from torch import Tensor
 
 from palter._algebra.features import FeatureSpace, Scope
 from palter._algebra.networks import Conditional
+from palter._algebra.normals import Latent
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Additive, Local, Statistic, Tabulated
@@ -36,6 +37,10 @@ class Joint(PicklesItsFields, ABC):
 
     space: FeatureSpace
     replicas: tuple["Joint", ...]
+    #: The normal variables behind a Gaussian prior or a copula, which let it hear exact numbers.
+    latent: Latent | None = None
+    #: In a replica that was made of random draws, how much each group of them counts.
+    shares: Tensor | None = None
 
     @property
     def gaps(self) -> bool:

@@ -18,6 +18,7 @@ from palter._algebra.columns import Column, draw_and_reuse
 from palter._algebra.features import OMITTED, Feature, FeatureSpace, Scope
 from palter._algebra.joints.joint import Joint
 from palter._algebra.networks import Conditional, chain_rule, without_idle_parents
+from palter._algebra.normals import Latent
 from palter._algebra.partition import Partition
 from palter._algebra.replicas import group_weights
 from palter._algebra.rows import Rows
@@ -55,6 +56,8 @@ class MixtureJoint(Joint):
     columns: tuple[Column, ...]
     replicas: tuple[Joint, ...] = ()
     sampled: bool = False
+    latent: Latent | None = None
+    shares: Tensor | None = None
 
     @classmethod
     def of_rows(
@@ -307,7 +310,8 @@ class MixtureJoint(Joint):
             column, known = self.columns[theirs], torch.tensor(places)
             codes = known.argsort()[-column.size :]  # values that are new here come first, as −1
             columns.append(column.recoded(codes, len(places)))
-        return MixtureJoint(space, self.log_weights, tuple(columns), sampled=self.sampled)
+        kept = self.sampled, self.latent, self.shares
+        return MixtureJoint(space, self.log_weights, tuple(columns), (), *kept)
 
 
 class Split(NamedTuple):

@@ -44,7 +44,7 @@ def tilted(joint: Joint, constraints: Sequence[Constraint]) -> Joint:
     """The I-projection of a distribution, and of each of its replicas."""
     claims = (claim for each in constraints for claim in (each.event, each.given) if claim)
     kinds = Partition.of_all(joint.space, (claim.kinds for claim in claims))
-    joint = with_rows(joint, kinds) if isinstance(joint, MixtureJoint) else joint
+    joint = with_rows(joint, kinds) if isinstance(joint, MixtureJoint) or joint.latent else joint
     found = _tilted(joint, kinds, constraints)
     if found.replicas:  # a joint that is sampled by MCMC has drawn its own
         return found

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from palter._algebra.gibbs import MCMC
 from palter._algebra.joints.building import as_factored, mixture_size
-from palter._algebra.joints.drawn import with_rows
+from palter._algebra.joints.drawn import drawn, with_rows
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.joints.normal import NormalJoint
 from palter._algebra.joints.sampled import SampledJoint
 from palter._algebra.joints.sparse import SparseJoint
 from palter._algebra.likelihood import Turn
@@ -38,6 +39,12 @@ from palter.inference.engines.kronecker import (
 )
 from palter.inference.engines.local_evidence import condition_locally, evidence_work
 from palter.inference.engines.members import condition_members, members_work
+from palter.inference.engines.numbers import (
+    condition_on_numbers,
+    hears_numbers,
+    in_closed_form,
+    numbers_work,
+)
 from palter.inference.engines.rows import condition_rows, groups_of, rows_work
 from palter.inference.engines.summed import SummedPosteriors, menu_sums
 from palter.inference.engines.tallies import condition_by_false_count, counts_false
@@ -88,6 +95,12 @@ class Chooser:
         sample of the prior. Under MCMC its own marginals are sampled too.
         """
         joint, kinds = job.prior, job.kinds
+        if hears_numbers(joint, job.assumed) and in_closed_form(job):
+            return joint
+        if isinstance(joint, NormalJoint):
+            joint = drawn(joint)
+        if hears_numbers(joint, job.assumed):
+            return with_rows(joint, kinds)
         if not job.assumed.local:
             joint = with_rows(joint, kinds & job.assumed.told_apart)
         elif not isinstance(joint, SparseJoint) or kinds.size > _FEW_VALUES:
@@ -104,6 +117,10 @@ class Chooser:
 
     def choose(self, job: Job) -> tuple[str, int]:
         """The kernel for a job, and about how many numbers it will work out."""
+        if hears_numbers(job.prior, job.assumed):
+            if self.name != "auto":
+                raise InputError("Only engine='auto' can hear exact numbers under this prior.")
+            return "numbers", job.n * job.assumed.cells * numbers_work(job)
         name = _suited_to(job) if self.name == "auto" else self.name
         if name == "mixture" and not job.assumed.local:
             name = "rows"
@@ -120,6 +137,8 @@ class Chooser:
         name, work = self.choose(job)
         require_work(work, f"Hearing {count(job.n)} different utterances", "Set a lower budget=.")
         self.used.add(self.name if self.name != "auto" else name)
+        if name == "numbers":
+            return condition_on_numbers(job, turns)
         kernel = condition_by_false_count if name == "rows" and counts_false(job) else KERNELS[name]
         return kernel(job.prior, turns, self.device)
 
@@ -154,7 +173,7 @@ class Chooser:
         name, work = self.choose(job)
         if name in {"kronecker", "exact", "pyro"}:
             return 2 * work
-        if by_state or isinstance(job.world, SampledJoint):
+        if by_state or name == "numbers" or isinstance(job.world, SampledJoint):
             return None
         return work + Chooser().choose(_real_side(job))[1]
 

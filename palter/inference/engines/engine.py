@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Scope
+from palter._algebra.distances import Distances
 from palter._algebra.joints.joint import Joint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.partition import Partition
@@ -60,8 +60,6 @@ class Posteriors(ABC):
     turns: Sequence[Turn]
     #: `[cell, n]`: each conversation's log probability.
     log_total: Tensor
-    #: Whether it supplies `paired_mean`.
-    pairs_well = False
 
     @cached_property
     def impossible(self) -> Tensor:
@@ -82,12 +80,10 @@ class Posteriors(ABC):
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectation of each row of a statistic, as `[cell, row, n]`."""
 
-    def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
-        """The `[cell, m]` expectations of `m` functions, each after its own conversation `which`.
-
-        The functions are given as for `MixtureJoint.sums`. Only ask if `pairs_well`.
-        """
-        raise NotImplementedError
+    def distance_gain(self, distances: Distances, which: Tensor, states: Tensor) -> Tensor | None:
+        """The `[cell, m]` gains in the expected distance from `m` states, each after its own
+        conversation `which`, if that is quicker than working out every feature's marginal."""
+        return None
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         """ln b(state) after conversation `which`, for `[m]` such pairs, as `[cell, m]`."""

@@ -12,6 +12,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from palter._algebra.distances import Distances
 from palter._algebra.features import Scope
 from palter._algebra.joints.building import as_mixture
 from palter._algebra.joints.given import GivenRows
@@ -21,7 +22,7 @@ from palter._algebra.likelihood import Turn, log_likelihood_in, told_apart
 from palter._algebra.partition import Partition
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import finite, zeros
+from palter._algebra.tensors import BLOCK, finite, zeros
 from palter._core.errors import TooLargeError, warn
 from palter._core.immutable import memoised_recently
 from palter._core.limits import count, require_memory
@@ -76,8 +77,6 @@ def groups_of(prior: Joint, kinds: Partition) -> Groups:
 class RowPosteriors(Posteriors):
     """The groups' weights after each conversation, in a batch of `[cell, n]`."""
 
-    pairs_well = True
-
     def __init__(self, groups: Groups, turns: Sequence[Turn], device: torch.device) -> None:
         self.prior, self.groups, self.turns, self._device = groups.prior, groups, turns, device
         if groups.mixture.sampled:
@@ -96,7 +95,17 @@ class RowPosteriors(Posteriors):
     def log_total(self) -> Tensor:  # type: ignore[override]
         return self._rows.log_total.cpu()
 
+    def distance_gain(self, distances: Distances, which: Tensor, states: Tensor) -> Tensor | None:
+        cells, n = self.impossible.shape
+        if len(which) > 2 * cells * n:
+            return None
+        step = max(1, min(n, BLOCK // len(distances.place)))
+        pairs = zip(states.split(step), which.split(step), strict=True)
+        after = [self.paired_mean(distances.scope, distances.to(s), each) for s, each in pairs]
+        return torch.cat(after, 1) - distances.expected(states)
+
     def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
+        """The `[cell, m]` means of `m` functions, each after its own conversation `which`."""
         sums = self.groups.sums(scope, values).to(self._device)
         return (self._rows.probs[:, which] * sums.T).sum(-1).cpu()
 

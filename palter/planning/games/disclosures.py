@@ -14,6 +14,7 @@ from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
 from palter.models.audience import EVERYONE, Audience as Audience, Hearer, members_of
 from palter.models.listener import Listener
+from palter.models.priors import Prior
 from palter.models.rules import NothingToSayError, Rules
 from palter.models.speakers import Speaker
 from palter.models.stakes import SpreadAcceptance
@@ -98,6 +99,8 @@ def rank_disclosures(
     limits["per_feature"] = per_feature
     rules, rows, resampled = _single_rules(first._language), dict[str, pd.DataFrame](), []
     resamples, seed = check_repeats(resamples, "resamples"), checks.seed(seed)
+    if not isinstance(world, pd.DataFrame | None):
+        checks.instance(world, Prior, "world", "A table of states will also do.")
 
     with progress_bar("Rules", progress) as advance:
         for label, rule in rules.items():

@@ -32,7 +32,7 @@ _MOST_STATES = 1 << 14
 def stackable(prior: Joint) -> bool:
     """Whether a prior is exact, and a short list of whole states."""
     rows = isinstance(prior, MixtureJoint) and all(column.known for column in prior.columns)
-    return not prior.replicas and (rows or prior.space.size() <= _MOST_STATES)
+    return not (prior.replicas or prior.latent) and (rows or prior.space.size() <= _MOST_STATES)
 
 
 def batchable(scorer: Scorer) -> bool:

@@ -12,10 +12,12 @@ from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.copula_family import latent_correlations, marginals
 from palter.inference.fitting.priors.gaps import filled_rows
+from palter.inference.fitting.priors.gaussian_family import fit_gaussian, moments
 from palter.inference.fitting.priors.prior_families import all_pairs
 from palter.inference.sampling.samplers import Sample
 from palter.inference.sampling.settings import Settings
 from palter.models.copula import CopulaPrior
+from palter.models.gaussian import GaussianPrior as GaussianPrior
 from palter.models.priors import Prior
 from palter.models.rows import RowsPrior
 
@@ -23,23 +25,34 @@ from palter.models.rows import RowsPrior
 def bootstrap(
     prior: Prior, patterns: np.ndarray, counts: np.ndarray, pseudocount: float, settings: Settings
 ) -> Sample:
-    """Dirichlet draws of each distinct row's share, and for a copula the correlations under each.
+    """Dirichlet draws of each distinct row's share, and any family's correlations under each.
 
     A pseudocount above 0 has a share of its own, which comes last.
     """
     space = prior._space
-    settings.require_room(len(counts) + isinstance(prior, CopulaPrior) * len(space) ** 2)
+    settings.require_room(
+        len(counts) + isinstance(prior, CopulaPrior | GaussianPrior) * len(space) ** 2
+    )
     cases = real(np.append(counts, [pseudocount] * (pseudocount > 0)))
     with seeded(settings.seed):
         sites = {"shares": dist.Dirichlet(cases).sample((settings.total,))}
-    if isinstance(prior, CopulaPrior):
+    if isinstance(prior, CopulaPrior | GaussianPrior):
         upper, found = np.triu_indices(len(space), 1), []
         with progress_bar("Fitting", settings.progress) as advance:
             for shares in sites["shares"].numpy():
-                found.append(latent_correlations(space, patterns, shares, prior.orders)[upper])
+                found.append(_correlations(prior, patterns, shares)[upper])
                 advance(1 / settings.total)
         sites["correlation"] = real(np.array(found))
     return Sample("exact", sites)
+
+
+def _correlations(
+    prior: CopulaPrior | GaussianPrior, patterns: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    if isinstance(prior, CopulaPrior):
+        return latent_correlations(prior._space, patterns, shares, prior.orders)
+    cov = moments(prior._space, patterns, shares)[1]
+    return cov / np.sqrt(np.outer(cov.diagonal(), cov.diagonal()))
 
 
 class BootstrapFit(PriorFit):
@@ -55,6 +68,8 @@ class BootstrapFit(PriorFit):
             table = self._space, self.patterns, shares
             latent = latent_correlations(*table, mean.orders)
             return CopulaPrior(space, marginals(*table), latent, mean.orders, mean.seed)
+        if isinstance(mean, GaussianPrior):
+            return fit_gaussian(self._space, self.patterns, shares)
         if isinstance(mean, RowsPrior) and mean.sources is not None:
             cases = shares * (len(self.place) if self.weights is None else self.weights.sum())
             codes, weights, *_ = filled_rows(self._space, self.patterns, cases, number)

@@ -26,6 +26,7 @@ from palter.inference.fitting.priors.bayesian_prior import (
 from palter.inference.fitting.priors.bootstrap import BootstrapFit, bootstrap
 from palter.inference.fitting.priors.copula_family import fit_copula
 from palter.inference.fitting.priors.gaps import filled_rows
+from palter.inference.fitting.priors.gaussian_family import continuous_space, fit_gaussian
 from palter.inference.fitting.priors.prior_families import (
     ConditionalTables,
     best_fitting,
@@ -37,7 +38,7 @@ from palter.models.rows import RowsPrior
 
 #: The families that take numbers and text with many values, and all the families.
 FOR_NUMBERS = ("independent", "rows", "copula")
-FAMILIES = ("table", "tree", "ising", *FOR_NUMBERS)
+FAMILIES = ("table", "tree", "ising", *FOR_NUMBERS, "gaussian")
 
 _EM_STEPS, _EM_TOLERANCE = 1000, 1e-7
 
@@ -67,7 +68,8 @@ def fit_prior(
             pseudocount). "independent" keeps that table's marginals, "tree" its strongest pairs
             (Chow and Liu), and "ising" all pairs, which must be of yes/no features. "rows" draws
             one of the rows, and "copula" is a Gaussian copula with the table's own marginals. Those
-            two and "independent" also take numbers and text with many values. The default is
+            two and "independent" also take numbers and text with many values. "gaussian" is a
+            `GaussianPrior`, for numbers alone. The default is
             "table", or "rows" for such a table.
         columns: The columns to use. By default, all.
         weights: How many cases each row stands for: a column's name, numbers in row order, or a
@@ -76,7 +78,7 @@ def fit_prior(
             as repeated rows, and any others as survey weights. For a Bayesian fit their sum is the
             sample size, so scale survey weights to it.
         pseudocount: How many imagined rows are spread evenly over all states, by default 1. There
-            are none for "rows" and "copula", or in a table with numbers.
+            are none for "rows", "copula" and "gaussian", or in a table with numbers.
         missing: "warn" names any empty cells, "allow" accepts them, and "refuse" raises an error.
         bayesian: Whether to draw a posterior over priors too. The arguments below are for that.
         chains: The number of chains, at least 2.
@@ -169,6 +171,8 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
     family, cases = record.family, record.weights
     if family == "copula":
         return fit_copula(space, codes, record)
+    if family == "gaussian":
+        return fit_gaussian(space, codes.numpy(), cases)
     if family == "rows" and has_gaps(codes):
         filled, shares, sources, donors = filled_rows(space, codes.numpy(), cases, record.seed)
         rows = RowsPrior(space.as_mapping(), filled, shares, record.pseudocount, sources)
@@ -182,7 +186,9 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
 
 def keeps_marginals(family: str, space: FeatureSpace) -> bool:
     """Whether the fit has exactly the table's marginals, and so no pseudocount."""
-    return family in {"rows", "copula"} or (family == "independent" and space.has_numbers)
+    return family in {"rows", "copula", "gaussian"} or (
+        family == "independent" and space.has_numbers
+    )
 
 
 def _family_and_space(
@@ -191,6 +197,8 @@ def _family_and_space(
     """The family that was asked for or that suits the table, and the features that it sees."""
     if family is not None:
         checks.choice(family, "family", FAMILIES)
+    if family == "gaussian":
+        return family, continuous_space(column_features.infer_space(frame, True, raw=True))
     raw = family in {"rows", "copula"} or column_features.is_raw(frame, weighted)
     family = family or ("rows" if raw else "table")
     try:
