@@ -15,8 +15,6 @@ exclude_patterns = ["docs/_templates"]
 external_toc_path = "docs/_toc.yml"
 suppress_warnings = ["etoc.toctree", "mystnb.unknown_mime_type"]
 
-myst_enable_extensions = ["dollarmath"]
-myst_dmath_allow_space = myst_dmath_allow_digits = False  # so that prices stay prices
 myst_heading_anchors = 3
 nb_execution_mode = "off"
 
@@ -26,3 +24,16 @@ autodoc_typehints = "none"
 default_role = "code"
 
 html_theme = "sphinx_book_theme"
+# An empty top bar is left out. Its hidden button would take the place of the menu's.
+html_theme_options = {"navbar_persistent": [], "footer_content_items": []}
+html_static_path, html_css_files = ["_static"], ["site.css"]
+
+
+def _index_by_name(app, page, source):
+    """A guide's title is a question, so let search find it by its file's name too."""
+    if page.startswith("docs/guides/"):
+        source[0] += f"\n```{{index}} ! {Path(page).name.replace('-', ' ')}\n```\n"
+
+
+def setup(app):
+    app.connect("source-read", _index_by_name)

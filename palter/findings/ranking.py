@@ -167,8 +167,8 @@ def _texts(
             "vocabulary=None or Claims(...), or search its sentences with misleading_truths."
         )
     if claims is None and own is None:
-        others = (i for i in space.everything if stakes is None or i not in stakes.relevant)
-        claims, unclaimed = proposed_claims(space, {i: states[:, i].numpy() for i in others})
+        wanted = () if stakes is None else stakes.relevant
+        claims, unclaimed = proposed_claims(space, dict(enumerate(states.T.numpy())), wanted)
         if not claims:
             causes = f": {reasons(unclaimed)}" if unclaimed else ""
             raise InputError(
