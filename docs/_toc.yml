@@ -31,6 +31,7 @@ subtrees:
       - file: docs/guides/planning
       - file: docs/guides/games
       - file: docs/guides/crowds
+      - file: docs/guides/best-results
       - file: docs/guides/large-problems
       - file: docs/guides/evaluate-a-model
       - file: docs/guides/reading-text

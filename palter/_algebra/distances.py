@@ -20,6 +20,7 @@ class Distances:
     probability in the prior. `starts` says where each feature's values begin.
     """
 
+    prior: Joint
     scope: Scope
     starts: Tensor
     feature: Tensor
@@ -35,7 +36,9 @@ class Distances:
             for i, each in zip(scope, probs, strict=True)
         ]
         feature = torch.arange(len(scope)).repeat_interleave(sizes)
-        return cls(scope, sizes.cumsum(0) - sizes, feature, torch.cat(places), torch.cat(probs))
+        return cls(
+            prior, scope, sizes.cumsum(0) - sizes, feature, torch.cat(places), torch.cat(probs)
+        )
 
     def places(self, states: Tensor) -> Tensor:
         """Where `[n, feature]` states lie, as `[scope, n]`, with NaN for an empty cell."""

@@ -81,7 +81,7 @@ class Normals:
         return torch.stack([s.codes[torch.bucketize(z, s.cuts)] for s, z in columns], -1)
 
     def given(self, features: Tensor, codes: Tensor, epsilons: Tensor) -> "NormalMixture":
-        """The posteriors after `[k, n]` statements with `[cell, k, n]` ε, and all that was heard.
+        """The posteriors after `[k, n]` statements with `[cell, k, n or 1]` ε, and any before.
 
         A conversation with fewer statements has the feature `OMITTED` in the other places.
         """
@@ -94,6 +94,7 @@ class Normals:
         for j in range(1, len(features)):
             same = (features[:j] == features[j]) & (codes[:j] == codes[j]) & (features[j] >= 0)
             if same.any():
+                epsilons = epsilons.expand(-1, *features.shape)
                 first, second = epsilons[:, :j], epsilons[:, j, None]
                 both = first.minimum(second) * (first.maximum(second) == 1)
                 epsilons = torch.cat([both.where(same, first), epsilons[:, j:]], 1)
@@ -146,7 +147,7 @@ class NormalMixture:
         (k, n), cells = self.features.shape, len(self.epsilons)
         among = pad(self.normals.correlation, (0, 1, 0, 1))[self.features[:, None], self.features]
         true, inverse = zeros(1, k), zeros(1, k, k, n)
-        scale, chance = zeros(1, n), zeros(cells, 1, n)
+        scale, chance = zeros(1, n), zeros(cells, 1, self.epsilons.shape[2])
         for j, epsilon in enumerate(self.epsilons.unbind(1)):
             weights = (inverse * among[j]).sum(2)
             left = 1 - (weights * among[j]).sum(1)

@@ -9,6 +9,7 @@ from typing import TypeAlias, cast
 import numpy as np
 import pandas as pd
 
+from palter._algebra.joints.drawn import drawn, listable
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.joints.normal import NormalJoint
@@ -140,8 +141,10 @@ class Cell:
 
 def _exact(scorer: Scorer, world: Joint, speaker: Speaker, options: Options) -> Method:
     what, instead = "The exact expectation", "Use method='monte_carlo'."
+    if world.latent and options.method == Exact.name:
+        world = listable(drawn(world) if world.latent.exact else world, scorer.kinds)
     if isinstance(world, NormalJoint):
-        raise TooLargeError(f"{what} cannot list the states of a Gaussian world. {instead}")
+        raise TooLargeError("The states of a Gaussian world cannot be listed.")
     if not isinstance(world, MixtureJoint) and scorer.kinds.is_whole:
         world.space.require_table(4, what, instead)
     method = Exact(scorer, world, speaker._speech(scorer.listener._language), options.tails)

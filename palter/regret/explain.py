@@ -1,6 +1,7 @@
 """Why one conversation has the regret that it has, and what would undo it."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 import torch
@@ -10,6 +11,7 @@ from palter._algebra.factors import Factor
 from palter._algebra.features import OMITTED, State
 from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
+from palter._algebra.joints.normal import NormalJoint
 from palter._algebra.joints.table import TableJoint
 from palter._algebra.language import Utterance
 from palter._algebra.partition import Partition
@@ -20,6 +22,7 @@ from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_memory, require_work
+from palter.inference.engines.numbers import hears_numbers
 from palter.inference.engines.rows import groups_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
@@ -165,6 +168,12 @@ def spillover(
 def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
     """The prior in which the `spoken` features are independent of the rest."""
     joint, space, job = scorer.prior, scorer.prior.space, scorer.job(1)
+    if (latent := joint.latent) and hears_numbers(joint, scorer.assumed):
+        side = torch.tensor([space.names[name] in spoken for name in latent.scales])
+        apart = replace(latent, correlation=latent.correlation * (side[:, None] == side))
+        if isinstance(joint, MixtureJoint) and not latent.exact:
+            return replace(joint, latent=apart, replicas=())
+        return NormalJoint(space, apart)
     marginals = job.statistics is not None and not job.kinds.scope
     if not isinstance(joint, MixtureJoint) or (space.listable and not marginals):
         scopes = (

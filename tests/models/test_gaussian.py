@@ -340,3 +340,19 @@ def test_too_many_doubted_numbers_are_refused_at_once():
     assert hear(said, prior=prior).mean("x0") == pytest.approx(39 / 40)
     with pytest.raises(pt.TooLargeError, match="39 numbers"):
         hear(said, prior=prior, epsilon=0.1)
+
+
+def test_the_other_verbs_hear_numbers():
+    listener, state = pt.Listener(PRIOR, epsilon=0, task=pt.EstimateTask("c")), SAID | {"c": -2}
+    parts = pt.spillover(listener, state, SAID)["task"]
+    assert parts.tolist() == pytest.approx([0, *[(WORKED[0][2] + 2) ** 2] * 2])
+    heard = pt.score(listener, state, SAID).regrets
+    told = pt.score_belief(listener, state, pt.posterior(listener, SAID))
+    assert told.to_dict() == pytest.approx(dict(heard), abs=3e-3)  # from 40,000 draws
+    speaker = pt.BestOfSpeaker(1)
+    listed, drawn = (
+        pt.expected_regret(listener, speaker, rewards="task", method=method)
+        for method in ("exact", "monte_carlo")
+    )
+    error = np.hypot(listed.inference_se.item(), drawn.regret_se.item())
+    assert abs(listed.regret.item() - drawn.regret.item()) < 4 * error

@@ -70,8 +70,10 @@ class NumberPosteriors(Posteriors):
 
     @cached_property
     def _mixture(self) -> NormalMixture:
-        parts = zip(*map(_statements, self.turns), strict=True)
-        return self._normals.given(*(torch.cat(each, -2) for each in parts))
+        features, codes, epsilons = zip(*map(_statements, self.turns), strict=True)
+        n = max(each.shape[-1] for each in epsilons)
+        doubts = torch.cat([each.expand(-1, -1, n) for each in epsilons], 1)
+        return self._normals.given(torch.cat(features), torch.cat(codes), doubts)
 
     @cached_property
     def log_total(self) -> Tensor:  # type: ignore[override]
@@ -177,7 +179,8 @@ class NumberPosteriors(Posteriors):
         else:
             sums = self._kept((distances, ByContent(which), ByContent(states)), by_group)
             after = sums @ self._shares / self._total[:, which]
-        return (after - distances.expected(states)).masked_fill_(self._silent[which], 0.0)
+        unmoved = self._silent[which] & (distances.prior.latent is self.prior.latent)
+        return (after - distances.expected(states)).masked_fill_(unmoved, 0.0)
 
     def log_prob(self, which: Tensor, states: Tensor) -> Tensor:
         raise InputError(NO_PROBABILITY)
@@ -189,7 +192,7 @@ class NumberPosteriors(Posteriors):
             weights = (weights[cell, conversation] * self._shares[:, None]).flatten()
             rows = MixtureJoint.of_rows(space, states[conversation].flatten(0, 1), weights.log())
             return replace(rows, sampled=True)
-        parts = (mixture.features, mixture.codes, mixture.epsilons[cell])
+        parts = (mixture.features, mixture.codes, mixture.epsilons[cell].expand_as(mixture.codes))
         each = zip(*(part[:, conversation].tolist() for part in parts), strict=True)
         heard = tuple((space[i].name, space[i].values[c], e) for i, c, e in each if i != OMITTED)
         return NormalJoint(space, replace(self._normals.latent, heard=heard))
@@ -198,16 +201,20 @@ class NumberPosteriors(Posteriors):
 def _statements(turn: Turn) -> tuple[Tensor, Tensor, Tensor]:
     """The numbers that are stated in a turn, as `Normals.given` takes them."""
     first, language = turn.likelihood.channels[0], turn.likelihood.language
-    numbers = torch.tensor([i for i, feature in enumerate(language.space) if feature.number])
+    numbers = torch.tensor(language.numbers)
     stated = turn.said[:, numbers] != OMITTED
-    places = real(stated).topk(int(stated.sum(1).max())).indices.T
-    features = numbers[places]
-    codes = turn.said.T.gather(0, features)
+    rows, columns = stated.nonzero(as_tuple=True)
+    ranks = stated.cumsum(1)[rows, columns] - 1
+    places = torch.full((int(stated.sum(1).max()), len(stated)), OMITTED)
+    places[ranks, rows] = columns
+    features = numbers[places].masked_fill_(places == OMITTED, OMITTED)
+    codes = turn.said.T.gather(0, numbers[places])
     for i in numbers.tolist() if language.given else ():  # whose slots list only some values
-        here = (features == i) & (codes != OMITTED)
+        here = features == i
         codes[here] = language.given[i].truth.table.max(1).indices[codes[here]]
     epsilons = first.epsilons if isinstance(first, StatedNumbers) else zeros(1, len(numbers))
-    return features.masked_fill(codes == OMITTED, OMITTED), codes, epsilons[:, places]
+    same = (epsilons == epsilons[:, :1]).all()
+    return features, codes, epsilons[:, places[:, :1] if same else places]
 
 
 @cache
@@ -238,11 +245,13 @@ def numbers_work(job: Job) -> int:
 def condition_on_numbers(job: Job, turns: Sequence[Turn]) -> Iterator[Posteriors]:
     prior, n = job.prior, len(turns[0].said)
     assert prior.latent is not None
-    each = [_statements(turn) for turn in turns]
+    stated, doubted = len(prior.latent.heard), 0
     for turn in turns:
         _require_true_numbers(prior, turn)
-    stated = sum(len(features) for features, _, _ in each) + len(prior.latent.heard)
-    doubted = sum(int(epsilons.any(2).any(0).sum()) for _, _, epsilons in each)
+        said = turn.said[:, list(turn.likelihood.language.numbers)] != OMITTED
+        stated += int(said.sum(1).max())
+        if isinstance(first := turn.likelihood.channels[0], StatedNumbers):
+            doubted += int((said & (first.epsilons > 0).any(0)).sum(1).max())
     components = 2 ** (doubted + sum(epsilon > 0 for _, _, epsilon in prior.latent.heard))
     draws = _FEWEST_DRAWS << max(0, 9 - (n * components - 1).bit_length())
     draws = min(draws, _MOST_DRAWS)

@@ -173,7 +173,7 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
         return fit_copula(space, codes, record)
     if family == "gaussian":
         return fit_gaussian(space, codes.numpy(), cases)
-    if family == "rows" and has_gaps(codes):
+    if family == "rows" and has_gaps(codes) and len(space) > 1:
         filled, shares, sources, donors = filled_rows(space, codes.numpy(), cases, record.seed)
         rows = RowsPrior(space.as_mapping(), filled, shares, record.pseudocount, sources)
         return rows._with(_donors=donors)
