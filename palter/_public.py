@@ -80,6 +80,7 @@ from palter.models.tasks import (
     ChoiceTask as ChoiceTask,
     EstimateTask as EstimateTask,
 )
+from palter.models.torch_speaker import TorchSpeaker as TorchSpeaker
 from palter.models.vocabulary import Claims as Claims, Vocabulary as Vocabulary
 from palter.planning.best import best_speaker as best_speaker, level_k as level_k
 from palter.planning.conversations import (

@@ -205,6 +205,12 @@ def takes(value: Any, arguments: int) -> bool:
     return True
 
 
+def name_of(function: Any) -> str:
+    """The name of a function, or of a torch module's class. Anything else has none."""
+    named = type(function) if isinstance(function, torch.nn.Module) else function
+    return getattr(named, "__name__", "")
+
+
 def brief(value: object) -> str:
     """A value as a message can quote it: its repr if that is short, or else its type."""
     text = repr(value)

@@ -16,13 +16,13 @@ from palter._core.errors import InputError
 from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.models.binding import bind
 from palter.models.listener import Listener
-from palter.models.rules import Rules
+from palter.models.rules import Limited
 from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims
 
 
-class StrategicSpeaker(SoftmaxSpeaker):
+class StrategicSpeaker(Limited, SoftmaxSpeaker):
     """A softmax speaker who pushes a listener's expectation of some quantity.
 
     utility(s, u) = direction·E[goal | u] − lie_cost·distance(s, u) − length_cost·length(u), where
@@ -42,6 +42,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
             trouble.
         truthful: Whether it may say only what is true.
         per_feature: The most statements that it may make about any one feature.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
 
     Example:
         >>> import palter as pt
@@ -51,11 +52,6 @@ class StrategicSpeaker(SoftmaxSpeaker):
         >>> round(seller.prob({"big": False}, {"big": True}), 2)  # the lie gains what it costs
         0.5
     """
-
-    # These count among its fields only where they rule something out.
-    budget: int | None = None
-    per_feature: int | None = None
-    truthful = False
 
     def __init__(
         self,
@@ -70,6 +66,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         budget: int | None = None,
         truthful: bool = False,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> None:
         checks.instance(listener, Listener, "listener")
         if direction not in (1, -1):
@@ -81,7 +78,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         self.length_cost = checks.number(length_cost, "length_cost")
         self.ordered = checks.sequence(ordered, "ordered")
         self.vocabulary, self.utterances = listener.vocabulary, None
-        vars(self).update(Rules.of(truthful, budget, per_feature=per_feature).limits)
+        self._limit(budget, truthful, per_feature, denials)
         self._incentives_with(listener)
 
     def utility(self, state: State, utterance: Utterance) -> float:
@@ -113,8 +110,7 @@ class StrategicSpeaker(SoftmaxSpeaker):
         return super()._together(others)
 
     def _incentives_with(self, listener: Listener) -> Incentives:
-        rules = Rules(self.truthful, self.budget, per_feature=self.per_feature)
-        return incentives_of(listener, self.goal, self.ordered, self.listener._space, rules)
+        return incentives_of(listener, self.goal, self.ordered, self.listener._space, self._rules)
 
     def _likelihood(self, language: Language) -> Likelihood:
         listener = self.listener

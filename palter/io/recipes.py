@@ -30,6 +30,7 @@ from palter.inference.fitting.priors.bootstrap import BootstrapFit
 from palter.inference.fitting.speakers.learn_speaker import FAMILIES
 from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits
+from palter.inference.fitting.speakers.torch_family import TorchFamily
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
@@ -59,6 +60,7 @@ from palter.models.softmax_speaker import SoftmaxSpeaker
 from palter.models.speakers import Speaker
 from palter.models.table_speaker import TableSpeaker
 from palter.models.tasks import AcceptTask, ChoiceTask, EstimateTask
+from palter.models.torch_speaker import TorchSpeaker
 from palter.models.tree import TreePrior
 from palter.models.vocabulary import Claims, Vocabulary
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
@@ -81,7 +83,7 @@ _KINDS: dict[str, Any] = {
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
         *(ChoiceTask, Vocabulary, PyroPrior, PyroSpeaker, SoftmaxSpeaker, OwnFamily),
-        *(GaussianPrior, BestOfSpeaker, Audience),
+        *(GaussianPrior, BestOfSpeaker, Audience, TorchSpeaker, TorchFamily),
         *(Listener, AcceptTask, SoftmaxPolicy, Draws, MCMC),
         *(Run, SpeakerFit, SpeakerFits, PriorFit, ListenerFit, ListenerFits, *FAMILIES.values()),
     )
@@ -163,7 +165,7 @@ class _Writer:
                 return {"literal": name, "of": self.write(parts_of(value), where)}
         if isinstance(value, functools.partial):
             return {"partial": self.write((value.func, value.args, value.keywords), where)}
-        if callable(value) and hasattr(value, "__name__") and self._functions is not None:
+        if callable(value) and checks.name_of(value) and self._functions is not None:
             return {"function": _named(value, self._functions, where)}
         raise InputError(
             f"This cannot be saved, because {where} is {checks.brief(value)}, and palter's files "
@@ -198,7 +200,7 @@ class _Writer:
 
 def _named(function: Any, functions: Functions, where: str) -> str:
     """The name by which `load` will match a function. It must be that of no other."""
-    name = function.__name__
+    name = checks.name_of(function)
     if not name.isidentifier():
         raise InputError(
             f"This cannot be saved, because {where} is a function with no name. Write it with def."
@@ -257,6 +259,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
         }
     # The others are left out where they are None, which is their default.
     required = {"prior", "rows", "vocabulary"} if isinstance(noun, OwnFamily) else {"prior", "rows"}
+    required |= {"budget"} if isinstance(noun, TorchSpeaker) else set()
     return {
         "model" if name == "program" else name: value
         for name, value in noun._fields().items()
@@ -346,5 +349,6 @@ def _claims(claims: Any, merges: bool = False) -> Claims:
 _BUILDERS: dict[type, Callable[..., Any]] = {
     Belief: _belief,
     Claims: _claims,
+    TorchSpeaker: TorchSpeaker._rebuilt,
     SpeakerPopulation: _population,
 }

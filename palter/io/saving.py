@@ -124,7 +124,7 @@ def _by_name(functions: Any) -> recipes.Functions:
     given = [
         checks.function(f, "Each of functions") for f in checks.sequence(functions, "functions")
     ]
-    names = checks.distinct((getattr(f, "__name__", repr(f)) for f in given), "function")
+    names = checks.distinct((checks.name_of(f) or repr(f) for f in given), "function")
     return dict(zip(names, given, strict=True))
 
 

@@ -16,13 +16,13 @@ from palter._algebra.populations import equally_likely
 from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.immutable import FrozenDict
-from palter.models.rules import Rules
+from palter.models.rules import Limited, Rules
 from palter.models.softmax_speaker import appeal_less_lies, softmax_speech
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Claims, Vocabulary
 
 
-class AppealSpeaker(Speaker):
+class AppealSpeaker(Limited, Speaker):
     """P(u | s) ∝ exp(Σ appeal of each statement − lie_penalty × lies). `fit_speaker` builds it.
 
     Args:
@@ -33,6 +33,7 @@ class AppealSpeaker(Speaker):
         budget: The most statements that it may make.
         truthful: Whether it may say only what is true.
         per_feature: The most statements that it may make about any one feature.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
     """
 
     appeals: Mapping[str, Mapping[Hashable, float]]
@@ -45,11 +46,11 @@ class AppealSpeaker(Speaker):
         budget: int | None = None,
         truthful: bool = False,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> None:
         self.appeals = FrozenDict((name, FrozenDict(each)) for name, each in appeals.items())
         self.lie_penalty, self.vocabulary = checks.number(lie_penalty, "lie_penalty"), vocabulary
-        self._rules = Rules.of(truthful, budget, per_feature=per_feature)
-        vars(self).update(self._rules.limits)
+        self._limit(budget, truthful, per_feature, denials)
 
     def _takes_claims_for_features(self, language: Language) -> bool:
         return isinstance(self.vocabulary, Claims) and self._rules.per_feature is None
@@ -78,6 +79,7 @@ def appeal_speech(
 
     `spoken` is the language in which `per_feature` is counted. The `options` go to `OnMenu`.
     """
+    appeals = appeals.masked_fill(~rules.usable(spoken), -math.inf)
     if not independent(rules, spoken):
         menu = rules.menu(spoken)
         logits = functools.partial(appeal_less_lies, language, {}, appeals, penalty)

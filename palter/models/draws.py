@@ -39,5 +39,15 @@ class Draws(Immutable, Sequence[T], Generic[T]):
     def __getitem__(self, which: Any) -> Any:
         return Draws(self.items[which]) if isinstance(which, slice) else self.items[which]
 
+    def given(self, **covariates: Any) -> "Draws[Any]":
+        """Draws of a `TorchSpeaker`, with some of its inputs fixed.
+
+        Args:
+            **covariates: As for `TorchSpeaker.given`.
+        """
+        if not all(hasattr(each, "given") for each in self.items):
+            raise InputError("Only a TorchSpeaker has covariates to be given.")
+        return Draws(each.given(**covariates) for each in self.items)
+
     def __repr__(self) -> str:
         return f"Draws({len(self):,} × {type(self.items[0]).__name__})"

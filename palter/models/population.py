@@ -26,6 +26,7 @@ from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised_recently
 from palter._tables import labels
 from palter.models import programs
+from palter.models.draws import Draws
 from palter.models.speakers import Speaker
 
 #: The group of a member that was listed, and so is no particle.
@@ -141,6 +142,15 @@ class SpeakerPopulation(Speaker):
         """The members, in the order of `labels` and `weights`."""
         assert self._batch is not None  # any other population was given them
         return tuple(map(self._batch[1], range(len(self.labels))))
+
+    def given(self, **covariates: Any) -> "SpeakerPopulation":
+        """A population of `TorchSpeaker`s, such as a fit's, with some of their inputs fixed.
+
+        Args:
+            **covariates: As for `TorchSpeaker.given`.
+        """
+        speakers = Draws(self.speakers).given(**covariates).items
+        return self._with(speakers=speakers, _examples=speakers, _family=None)
 
     def _fields(self) -> dict[str, Any]:
         return {"labels": self.labels, "speakers": self.speakers} | super()._fields()

@@ -4,7 +4,8 @@ A feature's site holds the position of its value, so a yes/no feature is 0 or 1.
 broadcasts, so that the programs can be enumerated in parallel and put in plates.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import pyro
@@ -18,6 +19,7 @@ from palter._algebra.joints.joint import Joint
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.likelihood import Likelihood, Turn
 from palter._algebra.networks import Conditional
+from palter._core.threads import PROCESS_LOCK
 
 
 def draw_state(joint: Joint) -> dict[str, Tensor]:
@@ -151,3 +153,18 @@ def hear_turn(number: int, turn: Turn, states: Tensor, member: Tensor) -> None:
         pyro.sample(f"said/{number}", speech, obs=turn.said)
     else:
         pyro.factor(f"said/{number}", speech.log_prob(turn.said))
+
+
+@contextmanager
+def scratch_parameters(*, copied: bool) -> Iterator[None]:
+    """Give Pyro a parameter store that is then thrown away: an empty one, or a copy of its own.
+
+    The store's own `scope` would break a step of SVI that is under way.
+    """
+    with PROCESS_LOCK:
+        before = dict(tables := vars(pyro.get_param_store()))
+        tables.update({name: dict(table) if copied else {} for name, table in before.items()})
+        try:
+            yield
+        finally:
+            tables.update(before)

@@ -19,6 +19,7 @@ from palter._algebra.language import Language
 from palter._algebra.listing import Fillings, count_utterances, list_utterances
 from palter._algebra.menu import Menu, count_within
 from palter._algebra.partition import Partition
+from palter._algebra.tensors import ByContent
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown
 from palter._core.immutable import FrozenDict, memoised_recently
@@ -46,6 +47,7 @@ class Rules:
     banned: tuple[str, ...] | FrozenDict[str, Any] = ()
     silence: bool = True
     per_feature: int | None = None
+    denials: bool = True
 
     @classmethod
     def of(
@@ -56,28 +58,30 @@ class Rules:
         banned: Topics = None,
         silence: bool = True,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> "Rules":
         most = None if budget is None else checks.whole(budget, "budget")
         topics = _topics(must_say, "must_say"), _topics(banned, "banned")
         each = None if per_feature is None else checks.whole(per_feature, "per_feature", 1)
-        return cls(bool(truthful), most, *topics, bool(silence), each)
+        return cls(bool(truthful), most, *topics, bool(silence), each, bool(denials))
 
     @property
     def restrictions(self) -> dict[str, Any]:
-        """Those of `must_say`, `banned`, `silence` and `per_feature` that rule anything out."""
-        names = ("must_say", "banned", "per_feature")
-        given = {name: value for name in names if (value := getattr(self, name))}
-        return given | ({} if self.silence else {"silence": False})
+        """Those of the rules but `truthful` and `budget` that rule anything out."""
+        return self._binding("must_say", "banned", "per_feature", "silence", "denials")
 
     @property
     def limits(self) -> dict[str, Any]:
-        """Those of `budget`, `truthful` and `per_feature` that rule anything out."""
-        given = {
-            "budget": self.budget,
-            "truthful": self.truthful or None,
-            "per_feature": self.per_feature,
-        }
-        return {name: value for name, value in given.items() if value is not None}
+        """Those of `budget`, `truthful`, `per_feature` and `denials` that rule anything out."""
+        return self._binding("budget", "truthful", "per_feature", "denials")
+
+    def _binding(self, *names: str) -> dict[str, Any]:
+        own, free = vars(self), Rules(False, None)
+        return {n: own[n] for n in names if getattr(self, n) not in (getattr(free, n), {})}
+
+    def usable(self, language: Language) -> Tensor:
+        """Which of the language's statements are not banned, nor ruled out as denials."""
+        return _usable(language, self.banned, None if self.denials else self.must_say)
 
     def count(self, language: Language, states: Tensor) -> float:
         """At most how many pairs of these states and an allowed utterance there are."""
@@ -117,7 +121,8 @@ class Rules:
 
     def menu(self, language: Language) -> Menu:
         """Every utterance within the budget and `per_feature` that is not banned, true or not."""
-        return _menu(language, self.banned, self.longest(language), self.per_feature)
+        usable = ByContent(self.usable(language))
+        return _menu(language, usable, self.longest(language), self.per_feature)
 
     def longest(self, language: Language) -> int:
         """The most statements that an utterance can have."""
@@ -131,7 +136,7 @@ class Rules:
 
     def count_utterances(self, language: Language) -> int:
         """At most how many utterances the `menu` has."""
-        return count_within(language, _usable(language, self.banned), self.longest(language))
+        return count_within(language, self.usable(language), self.longest(language))
 
     def fillings(self, language: Language, states: Tensor) -> list[Tensor]:
         """For each slot, what it may hold, as `[state, option]`. The first option is to omit it."""
@@ -142,7 +147,7 @@ class Rules:
     def _allowed(self, language: Language, states: Tensor) -> tuple[Tensor, Tensor]:
         """Which statements may be made, `[statement, n]`, and which slots must be filled."""
         true, known = language.truths(states)
-        allowed = (true if self.truthful else known) & _usable(language, self.banned)[:, None]
+        allowed = (true if self.truthful else known) & self.usable(language)[:, None]
         sizes = language.slots.shape
         required = torch.zeros(len(sizes), len(states), dtype=torch.bool)
         for slot, named in _named(self.must_say, language):
@@ -201,7 +206,8 @@ class Rules:
         if self.silence and not self.must_say:
             return
         kinds = language.kinds
-        if kinds.size > 2**_NAMED_FEATURES:  # Only what the rules name can leave nothing to say.
+        if kinds.size > 2**_NAMED_FEATURES and (self.denials or self.silence):
+            # Only what the rules name can leave nothing to say.
             named = (
                 slot
                 for topics in (self.must_say, self.banned)
@@ -229,18 +235,44 @@ class Rules:
 
 
 @memoised_recently
-def _menu(language: Language, banned: Iterable[str], budget: int, per_feature: int | None) -> Menu:
-    return Menu.of(language, _usable(language, banned), budget, per_feature)
+def _menu(language: Language, usable: ByContent, budget: int, per_feature: int | None) -> Menu:
+    return Menu.of(language, usable.tensor, budget, per_feature)
 
 
 @memoised_recently
-def _usable(language: Language, banned: Iterable[str]) -> Tensor:
-    """Which of the language's statements are not banned."""
-    usable = torch.ones(sum(language.slots.shape), dtype=torch.bool)
+def _usable(language: Language, banned: Iterable[str], deniable: Iterable[str] | None) -> Tensor:
+    """`deniable` names the only topics that may be denied, or is `None` for all."""
+    usable = ~denials_in(language) | (deniable is None)
     each = usable.split(language.slots.shape)
-    for slot, named in _named(banned, language):
-        each[slot][named] = False
+    for topics, allowed in ((deniable or (), True), (banned, False)):
+        for slot, named in _named(topics, language):
+            each[slot][named] = allowed
     return usable
+
+
+def denials_in(language: Language) -> Tensor:
+    """Which statements deny a claim or a yes/no feature, and do not assert an opposite claim."""
+    opposed = {first for first, agrees in language.twins.values() if not agrees}
+    deniable = torch.tensor([slot.yes_no and slot.name not in opposed for slot in language.slots])
+    slots, codes = language.statements
+    return deniable[slots] & (codes == 0)
+
+
+class Limited:
+    """What keeps the limits on speech as attributes. They are fields only where they bind."""
+
+    budget: int | None = None
+    per_feature: int | None = None
+    truthful, denials = False, True
+
+    def _limit(
+        self, budget: int | None, truthful: bool, per_feature: int | None, denials: bool
+    ) -> None:
+        vars(self).update(Rules.of(truthful, budget, (), (), True, per_feature, denials).limits)
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(self.truthful, self.budget, per_feature=self.per_feature, denials=self.denials)
 
 
 def _topics(given: Topics, what: str) -> tuple[str, ...] | FrozenDict[str, Any]:

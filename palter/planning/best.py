@@ -47,6 +47,7 @@ def best_speaker(
     rationality: float = math.inf,
     method: str = "auto",
     per_feature: int | None = None,
+    denials: bool = True,
 ) -> Speaker:
     """The speaker who knows the state and this listener, and says what serves its goal best.
 
@@ -71,6 +72,8 @@ def best_speaker(
             many utterances.
         per_feature: The most statements that it may make about any one feature. An ε listener
             counts "rooms >= 7" and "not rooms < 7" as two pieces of evidence, and 1 forbids that.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so. It may always
+            deny what `must_say` names.
 
     Example:
         >>> import palter as pt
@@ -86,6 +89,7 @@ def best_speaker(
         "banned": banned,
         "silence": silence,
         "per_feature": per_feature,
+        "denials": denials,
     }
     if check_rationality(rationality) == math.inf:
         return BestSpeaker(listener, goal, reward, truthful, budget, method=method, **rules)
@@ -138,7 +142,7 @@ class _GoalSeekingSpeaker(Speaker):
     # These count among its fields only where they rule something out.
     must_say: Topics = ()
     banned: Topics = ()
-    silence = True
+    silence, denials = True, True
     per_feature: int | None = None
     #: The listener in each cell, if it speaks to a batch of them who differ in their priors.
     _cells: Sequence[Hearer] = ()

@@ -59,6 +59,7 @@ def plan(
     discount: float = 1.0,
     summed: bool = True,
     per_feature: int | None = None,
+    denials: bool = True,
 ) -> "Plan":
     """The best way to hold a conversation, for a speaker who knows the state.
 
@@ -77,6 +78,7 @@ def plan(
         discount: Turn t counts for discountᵗ.
         summed: Whether every turn counts, or only the last.
         per_feature: The most statements about any one feature in each turn.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
 
     Example:
         >>> import palter as pt
@@ -92,7 +94,7 @@ def plan(
     return Plan(
         audience.listeners,
         audience.weights,
-        *(goal, reward, truthful, budget, asked, discount, summed, per_feature),
+        *(goal, reward, truthful, budget, asked, discount, summed, per_feature, denials),
     )
 
 
@@ -132,6 +134,7 @@ class Plan(Immutable):
         discount: Turn t counts for discountᵗ.
         summed: Whether every turn counts, or only the last.
         per_feature: The most statements about any one feature in each turn.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
 
     Example:
         >>> import palter as pt
@@ -144,6 +147,7 @@ class Plan(Immutable):
     """
 
     per_feature: int | None = None
+    denials = True
 
     def __init__(
         self,
@@ -157,10 +161,11 @@ class Plan(Immutable):
         discount: float = 1.0,
         summed: bool = True,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> None:
         self._audience, self._rules = (
             types_of_listener(listeners, weights),
-            Rules.of(truthful, budget, per_feature=per_feature),
+            Rules.of(truthful, budget, per_feature=per_feature, denials=denials),
         )
         self.listeners = FrozenDict(listeners)
         _, weights = with_weights(listeners, weights, "listeners")

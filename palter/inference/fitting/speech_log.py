@@ -19,10 +19,10 @@ from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import memoised
 from palter._core.values import as_number, as_yes_no, is_missing
-from palter._tables import coding
+from palter._tables import coding, column_features
 from palter._tables.labels import aligned, blank_rows, column_for, rows_of
 from palter._tables.utterances import encode_utterances
-from palter.models.vocabulary import Claims, Vocabulary
+from palter.models.vocabulary import Claims
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,15 +148,15 @@ class Tables:
         others = (name for name in names if isinstance(name, str) and name not in space.names)
         return Claims(names) if any(is_claim(name, space) for name in others) else None
 
-    def including_numbers(self, space: FeatureSpace, vocabulary: Vocabulary | None) -> FeatureSpace:
-        """The features, with each number of the log that they lack.
+    def columns(self) -> FeatureSpace:
+        """Every column of the states that can be a feature of a raw table."""
+        found = column_features.features_of(self.states, weighted=True, raw=True)
+        return FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
 
-        `Claims` need none of them, since `as_claims` leaves only truths and falsehoods.
-        """
-        if isinstance(vocabulary, Claims):
-            return space
+    def including_numbers(self, space: FeatureSpace, counts: bool = True) -> FeatureSpace:
+        """The features, with each number of the log that they lack, and perhaps each count."""
         for table in (self.states, self.utterances):
-            space = space.including(coding.numbers_in(table, space))
+            space = space.including(coding.numbers_in(table, space), counts)
         return space
 
     def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":

@@ -47,6 +47,7 @@ def rank_disclosures(
     knowing: bool = True,
     resamples: int = 0,
     seed: int | None = 0,
+    denials: bool = True,
 ) -> pd.DataFrame:
     """What each single rule does for the listener, once the speaker has adapted to it.
 
@@ -71,6 +72,7 @@ def rank_disclosures(
             for `regret_trusting`, and `effect_se`. `share_best` is the share of the resamples in
             which the rule is the best, with ties shared.
         seed: The same seed gives the same resamples.
+        denials: Whether it may deny a claim that it is not required to state.
 
     Returns:
         A row for each rule and for "no rule", with the trusting listener's lowest regret first.
@@ -96,7 +98,7 @@ def rank_disclosures(
     first, reward = listener._members[0], one_reward(listener._members[0], reward)
     knowing &= listener is first and not isinstance(first._stakes(), SpreadAcceptance)
     limits: Any = {"truthful": truthful, "budget": budget, "silence": silence}
-    limits["per_feature"] = per_feature
+    limits |= {"per_feature": per_feature, "denials": denials}
     rules, rows, resampled = _single_rules(first._language), dict[str, pd.DataFrame](), []
     resamples, seed = check_repeats(resamples, "resamples"), checks.seed(seed)
     if not isinstance(world, pd.DataFrame | None):

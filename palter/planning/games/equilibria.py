@@ -38,6 +38,7 @@ def equilibrium(
     banned: Topics = None,
     silence: bool = True,
     per_feature: int | None = None,
+    denials: bool = True,
 ) -> Equilibrium:
     """A speaker who cannot commit, and a listener, who each best answer the other.
 
@@ -59,6 +60,7 @@ def equilibrium(
         banned: What it may not say, as in `best_speaker`.
         silence: Whether it may say nothing at all.
         per_feature: The most statements that it may make about any one feature.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
 
     Returns:
         The `.speaker`, the `.listener`, the speaker's `.pay`, a `.table()`, the `.method` that
@@ -72,9 +74,8 @@ def equilibrium(
         >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
         (1.0, True)
     """
-    found = solve(
-        listener, goal, Rules.of(truthful, budget, must_say, banned, silence, per_feature)
-    )
+    rules = Rules.of(truthful, budget, must_say, banned, silence, per_feature, denials)
+    found = solve(listener, goal, rules)
     pay = expected_pay(found.listener, found.speaker, goal, progress=False)
     return Equilibrium(pay=pay, **found._asdict())
 

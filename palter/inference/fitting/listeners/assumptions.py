@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Turn
 from palter._algebra.rows import Rows
 from palter._algebra.statistics import Statistic
@@ -89,7 +90,8 @@ def _states_as_seen(
     """The possible states as a speaker sees them, their probabilities, and the `[row, state]`
     means of the statistics in each.
     """
-    language, prior = template._language, template.prior._joint
+    prior = template.prior._joint
+    language = Language(prior.space) if family.raw else template._language
     size = min(most_rows(prior, language.kinds), language.seen.space.size(), 10**100)
     what = f"Weighing {count(utterances)} different utterances in {count(size)} states"
     instead = "Use fewer features, or speak in a few claims, with vocabulary=Claims([...])."

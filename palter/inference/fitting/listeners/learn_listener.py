@@ -17,7 +17,7 @@ from palter.inference.fitting.listeners.assumptions import Assumed
 from palter.inference.fitting.listeners.identification import check_answers_identify
 from palter.inference.fitting.listeners.listener_model import ListenerModel, responses_in
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
-from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family
+from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family, given_limits
 from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import example_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
@@ -28,7 +28,6 @@ from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.binding import bind, with_claims_of
 from palter.models.listener import Listener
 from palter.models.policies import SoftmaxPolicy
-from palter.models.rules import Rules
 from palter.models.speakers import Speaker
 
 
@@ -55,6 +54,7 @@ def fit_listener(
     budget: int | None = None,
     truthful: bool = False,
     per_feature: int | None = None,
+    denials: bool | None = None,
 ) -> Any:
     """Learn the ε of people, or the speaker that they assumed, from how they responded.
 
@@ -92,8 +92,8 @@ def fit_listener(
         listener_id: Who answered, as a column's name or a label for each row. Give it whenever a
             person answers more than once, or the intervals will be too narrow. What people assume,
             and any bias, is then pooled partially, and in a mixture each person keeps one type.
-        budget, truthful, per_feature: The limits on an assumed "strategic" or "appeal" speaker, as
-            for `fit_speaker`.
+        budget, truthful, per_feature, denials: The limits on an assumed "strategic" or "appeal"
+            speaker, as for `fit_speaker`.
 
     Returns:
         A `ListenerFit`. With `by` it is a `ListenerFits`, which maps each group to its fit.
@@ -118,7 +118,7 @@ def fit_listener(
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {checks.brief(flag)}.")
     answers = Answers.of(utterances, choices, beliefs, by, listener_id)
-    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    limits = given_limits(budget, truthful, per_feature, denials)
     listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal, limits)
     subjects = answers.subjects(about)
     data = answers.encode(listener, subjects)

@@ -1,5 +1,7 @@
 """The family of `AppealSpeaker`s."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +25,6 @@ from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.appeal_speaker import AppealSpeaker, appeal_speech, independent
-from palter.models.rules import Rules
 from palter.models.softmax_speaker import sayable
 from palter.models.speakers import Speaker
 from palter.models.vocabulary import Vocabulary
@@ -47,9 +48,10 @@ class AppealFamily(SoftmaxFamily):
         budget: int | None = None,
         truthful: bool = False,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> None:
         super().__init__(features, vocabulary)
-        vars(self).update(Rules.of(truthful, budget, per_feature=per_feature).limits)
+        self._limit(budget, truthful, per_feature, denials)
 
     def prior(self) -> Sites:
         mean = pyro.sample("mean_appeal", dist.Normal(real(0.0), 5.0))
@@ -70,7 +72,7 @@ class AppealFamily(SoftmaxFamily):
 
     def speaker(self, sites: Sites) -> Speaker:
         slots = self.language.slots
-        each = zip(slots, self._weights(sites).split(slots.shape), strict=True)
+        each = zip(slots, self._appeals(sites).split(slots.shape), strict=True)
         appeals = {slot.name: dict(zip(slot.values, a.tolist(), strict=True)) for slot, a in each}
         return AppealSpeaker(
             appeals, float(self._penalty(sites)), self.vocabulary, **self._rules.limits
@@ -78,7 +80,7 @@ class AppealFamily(SoftmaxFamily):
 
     def unidentified(self, cases: Cases) -> Iterator[str]:
         yield from super().unidentified(cases)
-        idle = ~sayable(self.language, self.truthful, cases.states).any(0)
+        idle = ~sayable(self.language, self.truthful, cases.states).any(0)[self._usable]
         if idle.any() and not cases.latent.any():
             never = listing((self._statements[i] for i in idle.nonzero()[:, 0]), 3)
             yield f"{never} could be said in no row, and so keep the appeal of the pool"
@@ -86,7 +88,7 @@ class AppealFamily(SoftmaxFamily):
     @property
     @memoised
     def _statements(self) -> list[str]:
-        """Each statement in words."""
+        """Each statement that may be made, in words."""
         if self.language.sentences:
             return [str(sentence) for sentence in self.language.slots[0].values]
         words = []
@@ -95,27 +97,33 @@ class AppealFamily(SoftmaxFamily):
                 words += [slot.name if value else f"not ({slot.name})" for value in slot.values]
             else:
                 words += [f"{slot.name} == {value}" for value in slot.values]
-        return words
+        return list(itertools.compress(words, self._usable))
 
     @property
     def _independent(self) -> bool:
         return independent(self._rules, self._spoken)
 
     def _terms(self, said: Tensor) -> Tensor:
-        slots, codes = self.language.statements
-        return real(said[:, slots] == codes)
+        return real(self.language.made(said)[:, self._usable])
 
     def _weights(self, sites: Sites) -> Tensor:
-        """The appeal of each statement."""
+        """The appeal of each statement that may be made."""
         unit = _unit(sites["appeal_sd"])
         return sites["mean_appeal"][..., None] + unit[..., None] * sites["appeal_z"]
 
+    def _appeals(self, sites: Sites) -> Tensor:
+        """The appeal of every statement, which is −inf if it may not be made."""
+        if self.denials:
+            return self._weights(sites)
+        appeals = self._weights(sites)[..., self._usable.cumsum(0) - 1]
+        return appeals.masked_fill(~self._usable, -math.inf)
+
     def _speech(self, sites: Sites, **options: Any) -> Likelihood:
-        weights = self._weights(sites), self._penalty(sites)
+        weights = self._appeals(sites), self._penalty(sites)
         return appeal_speech(self.language, self._spoken, self._rules, *weights, **options)
 
     def _scores(self, sites: Sites) -> Tensor:
-        return pad(self._weights(sites), (0, 1))[..., self._menu.items].sum(-1)
+        return pad(self._appeals(sites), (0, 1))[..., self._menu.items].sum(-1)
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         """Each slot has one weight, given its truth: that of saying anything in it.
@@ -131,7 +139,7 @@ class AppealFamily(SoftmaxFamily):
         others = real(slots[:, None] == slots).fill_diagonal_(0.0)
 
         def normalisers(sites: Sites) -> Tensor:
-            weights = self._weights(sites).exp()
+            weights = self._appeals(sites).exp()
             if not self.truthful:
                 weights = weights + (weights @ others) * (-sites["lie_penalty"][..., None]).exp()
             if self._independent:

@@ -45,8 +45,8 @@ class Family(Immutable):
     Where the speaker's own code takes batched parameters, `speech` hands them to it, and a fit's
     draws are then the members of one likelihood.
 
-    With `Claims`, a family takes the truth of each claim for a yes/no feature, in `_space`. With
-    sentences, its features may be just those that the sentences read.
+    With `Claims`, a family that is not `raw` takes the truth of each claim for a yes/no feature, in
+    `_space`. With sentences, its features may be just those that the sentences read.
     """
 
     name: ClassVar[str]
@@ -56,12 +56,19 @@ class Family(Immutable):
     broadcasts: ClassVar[bool] = True
 
     #: Whether, with no prior to sum over, an empty cell can stand for what the speaker cannot know.
-    takes_gaps: ClassVar[bool] = False
+    takes_gaps = False
+    #: Whether its speakers see more of a state than which claims are true.
+    raw = False
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
         self._space = FeatureSpace.of(features)
         self.features, self.vocabulary = self._space.as_written(), vocabulary
-        self._space = language_of(self._space, vocabulary).seen.space
+        if self._sees_truths:
+            self._space = language_of(self._space, vocabulary).seen.space
+
+    @property
+    def _sees_truths(self) -> bool:
+        return isinstance(self.vocabulary, Claims) and not self.raw
 
     @property
     def _given_space(self) -> FeatureSpace:
@@ -72,20 +79,24 @@ class Family(Immutable):
     @memoised
     def language(self) -> Language:
         """The utterances that the family's speakers can make, and where each is true."""
-        claims = isinstance(self.vocabulary, Claims)
-        return language_of(self._space, None if claims else self.vocabulary)
+        return language_of(self._space, None if self._sees_truths else self.vocabulary)
 
     def cases(self, tables: Tables, prior: Prior | None, who: Tensor | None) -> Cases:
         """A log in the family's own terms. Unknown cells are summed over under `prior`."""
-        if isinstance(self.vocabulary, Claims):
+        language = self.language
+        if self.raw:  # New rows may have new numbers.
+            language = language_of(tables.including_numbers(self._space), self.vocabulary)
+        elif isinstance(self.vocabulary, Claims):
             tables = tables.as_claims(self._given_space, self.vocabulary)
-        return tables.cases(self.language, self.joint(prior), who, self.takes_gaps)
+        return tables.cases(language, self.joint(prior, language.space), who, self.takes_gaps)
 
-    def joint(self, prior: Prior | None) -> Joint | None:
-        """A prior as a distribution over the family's own states."""
+    def joint(self, prior: Prior | None, space: FeatureSpace) -> Joint | None:
+        """A prior as a distribution over the family's own states, which are those of `space`."""
         if prior is None:
             return None
-        space = self._space
+        if self.raw:  # A prior says nothing of a covariate.
+            covered = space.names.keys() == prior._space.names.keys()
+            return prior._joint.on(space, "The prior") if covered else None
         if not isinstance(self.vocabulary, Claims):
             unread = [f for f in prior._space if f.name not in space.names]
             if self.vocabulary is None or not unread:

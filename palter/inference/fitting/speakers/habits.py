@@ -39,7 +39,8 @@ def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
             for kind, rows in (("when true", true), ("when false", ~true)):
                 yield (str(sentence), kind), (said[rows] == code).mean() if rows.any() else np.nan
         return
-    for feature, true, said in zip(language.space, cases.states.T, cases.said.T, strict=True):
+    truths = language.as_seen(cases.states)
+    for feature, true, said in zip(language.slots, truths.T, cases.said.T, strict=True):
         true, said = true[true != OMITTED], said[true != OMITTED]
         kinds = torch.where(said == OMITTED, 2, (said != true).long())
         counts = real((3 * true + kinds).bincount(minlength=3 * len(feature.values))).reshape(-1, 3)
@@ -61,7 +62,7 @@ def predictive_check(fit: SpeakerFit) -> pd.DataFrame:
 
 def _shares(cases: Cases, said: Tensor) -> Iterator[tuple[str, float]]:
     """The share of utterances that make each statement, have each length, or hold a lie."""
-    slots, sentences = cases.language.slots, cases.language.slots is not cases.language.space
+    slots, sentences = cases.language.slots, cases.language.sentences
     for slot, column in zip(slots, said.T, strict=True):
         counts = (column - OMITTED).bincount(minlength=len(slot.values) + 1)[1:].tolist()
         for value, times in zip(slot.values, counts, strict=True):

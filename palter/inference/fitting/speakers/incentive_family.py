@@ -21,7 +21,6 @@ from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.inference.sampling.density import Sites
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.models.listener import Listener
-from palter.models.rules import Rules
 from palter.models.speakers import Speaker
 
 _SCALES = {"push": 5.0, "lie_penalty": 10.0, "length_penalty": 5.0}
@@ -45,8 +44,9 @@ class StrategicFamily(SoftmaxFamily):
         budget: int | None = None,
         truthful: bool = False,
         per_feature: int | None = None,
+        denials: bool = True,
     ) -> None:
-        vars(self).update(Rules.of(truthful, budget, per_feature=per_feature).limits)
+        self._limit(budget, truthful, per_feature, denials)
         self._space, self.vocabulary = listener._language.seen.space, listener.vocabulary
         self.listener, self.goal, self.ordered = listener, goal, tuple(ordered)
         if not self._incentives.shifts.abs().max() > 1e-9 * self._incentives.goal.magnitude:
@@ -94,12 +94,12 @@ class StrategicFamily(SoftmaxFamily):
     @property
     @memoised
     def _halves(self) -> Halves | None:
-        """The quick way to normalise, which serves if anything may be said of any feature."""
-        free = not (self._rules.limits or self.language.sentences)
+        """The quick way to normalise, which serves if each feature may be spoken of freely."""
+        free = self._rules.limits.keys() <= {"denials"} and not self.language.sentences
         return Halves(self._incentives, self.language) if free else None
 
     def unidentified(self, cases: Cases) -> Iterator[str]:
-        if not self._rules.limits:
+        if self._rules.limits.keys() <= {"denials"}:
             return
         yield from super().unidentified(cases)
         if ((cases.said != OMITTED).sum(1) == self._rules.longest(self._spoken)).all():

@@ -48,7 +48,7 @@ class Halves:
     def _parts(self, sites: Sites) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         names = "push", "lie_penalty", "length_penalty"
         push, lie, length = (sites[name][..., None, None] for name in names)
-        left, right = ((lie * gap + length * size).exp() for gap, size in self._costs)
+        left, right = ((lie * gap + length * size).exp() * ok for gap, size, ok in self._costs)
         shifts = self._shifts.reshape(left.shape[-2], -1)
         weight = push / self.incentives.spread
         peak = torch.maximum(*(weight.detach() * end for end in shifts.aminmax()))
@@ -62,18 +62,20 @@ class Halves:
         return self.incentives.shifts[self.incentives.menu.find(said)].reshape(shape)
 
     @cached_property
-    def _costs(self) -> list[tuple[Tensor, Tensor]]:
+    def _costs(self) -> list[tuple[Tensor, Tensor, Tensor]]:
         """For each half of an utterance, its distance from the truth and its length, both negated.
 
-        They are `[option, combination]` and `[option, 1]`.
+        They are `[option, combination]` and `[option, 1]`. Last comes whether it may be said.
         """
-        costs = []
+        usable = self.incentives.rules.usable(self.incentives.listener._language)
+        costs, each = [], usable.split(self.language.slots.shape)
         for slots in halves(self.language.slots):
-            distance, length = zeros(1, 1), zeros(1)
+            distance, length, allowed = zeros(1, 1), zeros(1), zeros(1) + 1
             for slot in slots:
                 false = real(~self.language.each[slot].truth.table)
                 gap = pad(self.incentives.steps.get(slot, false), (0, 0, 1, 0))
                 distance = (distance[:, None, :, None] + gap[:, None]).flatten(2).flatten(0, 1)
                 length = (length[:, None] + (torch.arange(len(gap)) > 0)).flatten()
-            costs.append((-distance, -length[:, None]))
+                allowed = allowed.kron(pad(real(each[slot]), (1, 0), value=1.0))
+            costs.append((-distance, -length[:, None], allowed[:, None]))
         return costs

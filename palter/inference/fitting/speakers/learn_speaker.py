@@ -11,11 +11,13 @@ import torch
 from torch import Tensor
 
 from palter._algebra.features import Features, FeatureSpace
+from palter._algebra.language import Language
 from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter._core.threads import isolated
 from palter._tables import coding, column_features
+from palter._tables.utterances import encode_utterances
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.parameters import of_one_person
 from palter.inference.fitting.speakers.appeal_family import AppealFamily
@@ -30,19 +32,25 @@ from palter.inference.fitting.speakers.identification import check_identified
 from palter.inference.fitting.speakers.incentive_family import StrategicFamily
 from palter.inference.fitting.speakers.network_family import NeuralFamily
 from palter.inference.fitting.speakers.pooling import sample_pooled
-from palter.inference.fitting.speakers.program_family import OwnFamily, example_speaker
+from palter.inference.fitting.speakers.program_family import (
+    OwnFamily,
+    example_speaker,
+    reads_columns,
+)
 from palter.inference.fitting.speakers.shift_family import MOST_VALUES, ShiftFamily
-from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
+from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily, denies
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits, Utterances
+from palter.inference.fitting.speakers.torch_family import TorchFamily
 from palter.inference.fitting.speech_log import Cases, Tables, holds_truths, tally
 from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.listener import Listener
 from palter.models.priors import Prior
-from palter.models.rules import Rules
+from palter.models.rules import Rules, denials_in
 from palter.models.speakers import Speaker
-from palter.models.vocabulary import Claims, Vocabulary, optional_vocabulary
+from palter.models.torch_speaker import TorchSpeaker
+from palter.models.vocabulary import Claims, Vocabulary, language_of, optional_vocabulary
 
 FAMILIES: dict[str, Any] = {
     family.name: family
@@ -61,7 +69,7 @@ FAMILIES: dict[str, Any] = {
 def fit_speaker(
     states: pd.DataFrame | None,
     utterances: Utterances,
-    family: str | Callable[[], Speaker] = "noisy",
+    family: str | Callable[[], Speaker] | TorchSpeaker = "noisy",
     *,
     features: Features | None = None,
     vocabulary: Vocabulary | None = None,
@@ -81,6 +89,7 @@ def fit_speaker(
     budget: int | None = None,
     truthful: bool = False,
     per_feature: int | None = None,
+    denials: bool | None = None,
 ) -> Any:
     """Learn how a speaker talks, from a log of what was true and what was said.
 
@@ -92,8 +101,8 @@ def fit_speaker(
         family: "noisy" (a rate of lies and one of omissions), "channel" (what is said of each
             value of each feature), "strategic" (a speaker who pushes `listener`), "appeal" (one who
             has a liking for each statement), "shift" (one who shades reports of ordered values),
-            "table" (what is said in each state), "neural", or a Pyro program that samples
-            parameters and returns a speaker.
+            "table" (what is said in each state), "neural", a Pyro program that samples
+            parameters and returns a speaker, or a `TorchSpeaker`, whose network is then fitted.
         features: The features. By default those of `listener` or `prior`, with any new numbers in
             the log, or else the columns.
         vocabulary: The `Claims` or sentences that can be said. By default those of `listener`, or
@@ -119,6 +128,8 @@ def fit_speaker(
             for something that the speaker could not speak of.
         truthful: For those two, whether the speaker can say only what is true.
         per_feature: For those two, the most statements about any one feature.
+        denials: For those two, whether the speaker may deny a claim, or say that a yes/no feature
+            is not so. By default it may only if it does so somewhere in the log.
 
     Returns:
         A `SpeakerFit`. With `by` it is a `SpeakerFits`, which maps each condition to its fit.
@@ -142,7 +153,7 @@ def fit_speaker(
             checks.instance(value, kind, what)
     if states is None and prior is None:
         raise InputError("With no states, give a prior= under which to sum over them.")
-    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    limits = given_limits(budget, truthful, per_feature, denials)
     chosen = _family(
         family, tables, features, vocabulary, prior, listener, goal, pseudocount, limits
     )
@@ -157,6 +168,14 @@ def fit_speaker(
     return SpeakerFits._fitted(tables, settings, fit)
 
 
+def given_limits(
+    budget: int | None, truthful: bool, per_feature: int | None, denials: bool | None
+) -> dict[str, Any]:
+    """The limits that a fit was given. Without `denials`, that one is left to the log."""
+    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    return limits if denials is None else limits | {"denials": bool(denials)}
+
+
 def _family(
     family: Any,
     tables: Tables,
@@ -169,19 +188,26 @@ def _family(
     limits: dict[str, Any],
 ) -> Family:
     """The `Family` that the arguments of `fit_speaker` describe, once they are checked."""
-    kind: Any = (
-        OwnFamily if callable(family) else FAMILIES[checks.choice(family, "family", FAMILIES)]
-    )
+    if isinstance(family, TorchSpeaker) or callable(family):
+        kind: Any = OwnFamily if callable(family) else TorchFamily
+    else:
+        kind = FAMILIES[checks.choice(family, "family", FAMILIES)]
     if goal is not None and kind is not StrategicFamily:
         raise InputError("goal= is for family='strategic'.")
     if pseudocount is not None and kind is not TableFamily:
         raise InputError("pseudocount= is for family='table'.")
     if limits and not issubclass(kind, SoftmaxFamily):
-        raise InputError(f"{next(iter(limits))}= is for the families 'strategic' and 'appeal'.")
+        raise InputError(
+            f"{next(iter(limits))}= is for the families 'strategic' and 'appeal'. Any other "
+            "speaker that has such limits takes them itself."
+        )
     vocabulary = optional_vocabulary(vocabulary) or getattr(listener, "vocabulary", None)
     if kind is OwnFamily:
         vocabulary = vocabulary or example_speaker(family).vocabulary
     known = (listener or prior) if features is None else None
+    if kind is TorchFamily:
+        given = known._space.as_mapping() if known else features
+        return TorchFamily.of(family, tables, given, whole=prior is not None)
     if vocabulary is None and known:
         vocabulary = tables.claims(known._space)
     if vocabulary is None and _sentences(tables.utterances):
@@ -195,9 +221,17 @@ def _family(
             warn_unused("features", "the 'strategic' family takes those of its listener")
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
+        limits = _with_denials(limits, tables, listener._language)
         return StrategicFamily(listener, goal, _ordered(tables.states, listener._space), **limits)
-    if known:
-        features = tables.including_numbers(known._space, vocabulary).as_mapping()
+    if known and isinstance(vocabulary, Claims):
+        features = known._space.as_mapping()
+    elif known:
+        features = tables.including_numbers(known._space, counts=False).as_mapping()
+    of_columns = isinstance(vocabulary, Claims) and not holds_truths(tables.states, vocabulary)
+    if kind is OwnFamily and vocabulary and of_columns:
+        space = tables.columns() if features is None else FeatureSpace.of(features)
+        if reads_columns(example_speaker(family), vocabulary._language(space)):
+            return OwnFamily(tables.including_numbers(space).as_mapping(), vocabulary, family, True)
     if kind is ShiftFamily:
         space = _reported_values(tables) if features is None else FeatureSpace.of(features)
         return ShiftFamily(space.as_mapping(), vocabulary, _ordered(tables.states, space))
@@ -207,7 +241,17 @@ def _family(
         features = _heeded(features, vocabulary)
     if callable(family):
         return OwnFamily(features, vocabulary, family)
+    if kind is AppealFamily:
+        limits = _with_denials(limits, tables, language_of(FeatureSpace.of(features), vocabulary))
     return kind(features, vocabulary, *([] if pseudocount is None else [pseudocount]), **limits)
+
+
+def _with_denials(limits: dict[str, Any], tables: Tables, language: Language) -> dict[str, Any]:
+    """The limits, which unless they say otherwise allow denials only if the log has one."""
+    if "denials" in limits or not denials_in(language).any():
+        return limits
+    said = encode_utterances(tables.utterances, language)
+    return limits | {"denials": bool(denies(language, said).any())}
 
 
 def _heeded(features: Features, vocabulary: Vocabulary | None) -> Features:
@@ -233,8 +277,7 @@ def _space_of(tables: Tables, vocabulary: Vocabulary | None) -> FeatureSpace:
     if isinstance(vocabulary, Claims):
         if holds_truths(tables.states, vocabulary):
             return FeatureSpace.of(list(vocabulary))
-        found = column_features.features_of(tables.states, weighted=True, raw=True)
-        space = FeatureSpace.of({n: v for n, v in found.items() if not isinstance(v, str)})
+        space = tables.columns()
         about = vocabulary._language(space).about().any(0)
         return FeatureSpace(tuple(itertools.compress(space, about)))
     try:

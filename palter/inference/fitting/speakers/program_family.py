@@ -8,10 +8,12 @@ from pyro import poutine
 from torch import Tensor
 
 from palter._algebra.features import Features
+from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood, Turn, log_likelihood_in
 from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.fingerprint import holds_function
 from palter._core.immutable import memoised
 from palter._core.threads import isolated
 from palter.inference.fitting.parameters import LogLikelihood, pick
@@ -28,13 +30,23 @@ class OwnFamily(Family):
     name, broadcasts = "own", False
 
     def __init__(
-        self, features: Features, vocabulary: Vocabulary | None, model: Callable[[], Speaker]
+        self,
+        features: Features,
+        vocabulary: Vocabulary | None,
+        model: Callable[[], Speaker],
+        raw: bool = False,
     ) -> None:
         self.model = model
+        if raw:
+            self.raw = True
         with isolated(), seeded(0):
             example = example_speaker(model)
             self._names = tuple(latent_sites(model))
         super().__init__(features, vocabulary or example.vocabulary)
+
+    @property
+    def takes_gaps(self) -> bool:  # type: ignore[override]
+        return self.raw
 
     def prior(self) -> Sites:
         nodes = poutine.trace(self.model).get_trace().nodes
@@ -46,25 +58,18 @@ class OwnFamily(Family):
 
     @memoised
     def table_size(self) -> int:
+        if self.raw:
+            return self._whole_table_size
         with seeded(0), isolated():
-            return sum(channel.probs.numel() for channel in self._bind(self.prior()).tables)
-
-    def _bind(self, sites: Sites) -> Likelihood:
-        return self.speaker(sites)._speech(self.language)
+            likelihood = self.speaker(self.prior())._speech(self.language)
+            return sum(channel.probs.numel() for channel in likelihood.tables)
 
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
-        people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
-        lookups = {person: _lookup(cases[rows]) for person, rows in people.items()}
-        order = torch.cat(list(people.values())).argsort()
+        def scorer(own: Cases) -> Callable[[Sites], Tensor]:
+            look = _lookup(own)
+            return lambda sites: look(self.speaker(sites)._speech(cases.language))
 
-        def one(sites: Sites) -> Tensor:
-            parts = [look(self._bind(pick(sites, person))) for person, look in lookups.items()]
-            return torch.cat(parts)[order]
-
-        def score(sites: Sites) -> Tensor:
-            return torch.stack([one(pick(sites, i)) for i in range(len(sites[self._names[0]]))])
-
-        return score
+        return one_at_a_time(cases, scorer)
 
     def check_gradient(self, total: LogLikelihood) -> None:
         """Refuse a model that turns a parameter into a plain number, and so hides its effect."""
@@ -90,6 +95,28 @@ class OwnFamily(Family):
                     )
 
 
+def one_at_a_time(cases: Cases, scorer: Callable[[Cases], LogLikelihood]) -> LogLikelihood:
+    """A log likelihood, from a `scorer` that serves one person's cases and one draw at a time."""
+    people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
+    scores = {person: scorer(cases[rows]) for person, rows in people.items()}
+    order = torch.cat(list(people.values())).argsort()
+
+    def one(sites: Sites) -> Tensor:
+        return torch.cat([score(pick(sites, person)) for person, score in scores.items()])[order]
+
+    def every(sites: Sites) -> Tensor:
+        return torch.stack([one(pick(sites, i)) for i in range(len(next(iter(sites.values()))))])
+
+    return every
+
+
+def reads_columns(speaker: Speaker, language: Language) -> bool:
+    """Whether a speaker of claims may see more of a state than which of those are true."""
+    if not language.of_claims or speaker._takes_claims_for_features(language):
+        return False
+    return holds_function(speaker) or speaker._own_space == language.space
+
+
 def _lookup(cases: Cases) -> Callable[[Likelihood], Tensor]:
     """A function that gives these cases' log likelihoods under any one speaker.
 
@@ -104,6 +131,11 @@ def _lookup(cases: Cases) -> Callable[[Likelihood], Tensor]:
 
 def example_speaker(model: Callable[[], Any]) -> Speaker:
     """Run a user's family once, to check that it takes no arguments and returns a speaker."""
+    if isinstance(model, torch.nn.Module) and not checks.takes(model.forward, 0):
+        raise InputError(
+            "A network is not yet a speaker. Say what it sees and what it may claim, as in "
+            "TorchSpeaker(network, ['rooms', 'price'], claims)."
+        )
     if not checks.takes(model, 0):
         raise InputError(
             "A family of your own takes no arguments. It draws parameters with pyro.sample, and "

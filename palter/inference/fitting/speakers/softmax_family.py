@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
+from palter._algebra.features import OMITTED, FeatureSpace
 from palter._algebra.joints.joint import Joint
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
@@ -35,7 +35,7 @@ from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.priors import Prior
-from palter.models.rules import Rules
+from palter.models.rules import Limited, Rules, denials_in
 from palter.models.softmax_speaker import lie_sizes, sayable
 from palter.models.vocabulary import Claims, language_of
 
@@ -44,7 +44,7 @@ _USUAL_STATES = 2000
 _INSTEAD = "Set a lower budget=, or truthful=True, or use fewer claims or rows."
 
 
-class SoftmaxFamily(Family):
+class SoftmaxFamily(Limited, Family):
     """A subclass supplies, besides its `prior` and `speaker`:
 
     - `_terms` and `_weights`, whose products sum to the score of any utterance of a log;
@@ -55,10 +55,6 @@ class SoftmaxFamily(Family):
     """
 
     takes_gaps = True
-    # These count among its fields only where they rule something out.
-    budget: int | None = None
-    per_feature: int | None = None
-    truthful = False
 
     @abstractmethod
     def _scores(self, sites: Sites) -> Tensor:
@@ -82,41 +78,26 @@ class SoftmaxFamily(Family):
         return {}
 
     @property
-    def _rules(self) -> Rules:
-        return Rules(self.truthful, self.budget, per_feature=self.per_feature)
-
-    @property
     @memoised
     def _spoken(self) -> Language:
         """The language over the user's features, which knows what each claim is about."""
         return language_of(self._given_space, self.vocabulary)
 
     @property
+    def _usable(self) -> Tensor:
+        return self._rules.usable(self._spoken)
+
+    @property
     def _menu(self) -> Menu:
         return self._rules.menu(self._spoken)
 
-    def joint(self, prior: Prior | None) -> Joint | None:
+    def joint(self, prior: Prior | None, space: FeatureSpace) -> Joint | None:
         """With too many claims to sum over, an empty cell is unknown to the speaker too."""
         too_many = isinstance(self.vocabulary, Claims) and not self._space.fits_table(4)
-        return None if too_many else super().joint(prior)
+        return None if too_many else super().joint(prior, space)
 
     def check(self, cases: Cases, index: pd.Index) -> None:
-        rules, filled = self._rules, cases.said != OMITTED
-        unknown = self.language.unknown(cases.said, cases.states)
-        false = self.language.lies(cases.states, cases.said)
-        crowded = ~rules.spread(self._spoken, filled)
-        gap = unknown.any(1) & ~cases.latent
-        faults = {
-            f"has more statements than budget={self.budget} allows": ~rules.fits(filled.sum(1)),
-            f"says more of one feature than per_feature={self.per_feature} allows": crowded,
-            "makes a false statement, which truthful=True forbids": false.any(1) & self.truthful,
-            "speaks of an empty cell. Fill it in, or leave out the statement": gap,
-        }
-        for fault, rows in faults.items():
-            if rows.any():
-                where = coding.locate(pd.Series(index=index), rows.numpy())
-                said = self.language.decode(cases.said[rows][0].tolist())
-                raise InputError(f"The pitch {said!r} ({where}) {fault}.")
+        require_allowed(self._rules, self._spoken, cases, index)
 
     def unidentified(self, cases: Cases) -> Iterator[str]:
         lengths = (cases.said != OMITTED).sum(1)
@@ -136,7 +117,7 @@ class SoftmaxFamily(Family):
 
     def _distances(self, states: Tensor) -> Tensor:
         """How far each `[n, statement]` is from the truth, or infinity if it may not be made."""
-        allowed = sayable(self.language, self.truthful, states)
+        allowed = sayable(self.language, self.truthful, states) & self._usable
         return lie_sizes(self.language, self._steps, states).where(allowed, math.inf)
 
     def _statistics(self, cases: Cases) -> tuple[Tensor, Tensor]:
@@ -145,8 +126,7 @@ class SoftmaxFamily(Family):
         firsts = torch.searchsorted(self.language.statements[0], torch.arange(filled.shape[1]))
         each = self._distances(cases.states).gather(1, firsts + cases.said.clamp(min=0))
         distances = each.where(filled, 0.0).sum(1, keepdim=True)
-        allowed = self._rules.fits(filled.sum(1)) & self._rules.spread(self._spoken, filled)
-        allowed &= distances[:, 0].isfinite()
+        allowed = ~torch.stack([*faults(self._rules, self._spoken, cases).values()]).any(0)
         return torch.cat([self._terms(cases.said), distances.nan_to_num(posinf=0)], 1), allowed
 
     def _logits(self, sites: Sites, who: Tensor, statistics: Tensor) -> Tensor:
@@ -231,3 +211,32 @@ class SoftmaxFamily(Family):
     def table_size(self) -> int:
         states = min(self._space.size(), _USUAL_STATES)
         return states * self._rules.count_utterances(self._spoken)
+
+
+def require_allowed(rules: Rules, spoken: Language, cases: Cases, index: pd.Index) -> None:
+    """Refuse a row of a log that breaks the rules, and name it by `index`."""
+    for fault, rows in faults(rules, spoken, cases).items():
+        if rows.any():
+            where = coding.locate(pd.Series(index=index), rows.numpy())
+            said = cases.language.decode(cases.said[rows][0].tolist())
+            raise InputError(f"The pitch {said!r} ({where}) {fault}.")
+
+
+def faults(rules: Rules, spoken: Language, cases: Cases) -> dict[str, Tensor]:
+    """Which cases break each rule. Features and denials are counted as `spoken` has them."""
+    language, filled = cases.language, cases.said != OMITTED
+    gap = language.unknown(cases.said, cases.states).any(1) & ~cases.latent
+    false = language.lies(cases.states, cases.said).any(1)
+    crowded = ~rules.spread(spoken, filled)
+    return {
+        f"has more statements than budget={rules.budget} allows": ~rules.fits(filled.sum(1)),
+        f"says more of one feature than per_feature={rules.per_feature} allows": crowded,
+        "makes a false statement, which truthful=True forbids": false & rules.truthful,
+        "denies a claim, which denials=False forbids": denies(spoken, cases.said) > rules.denials,
+        "speaks of an empty cell. Fill it in, or leave out the statement": gap,
+    }
+
+
+def denies(language: Language, said: Tensor) -> Tensor:
+    """Which of `[n, slot]` utterances deny something."""
+    return (said == 0)[:, language.statements[0][denials_in(language)]].any(1)

@@ -149,7 +149,8 @@ class SpeakerFit(Fit):
     def _cases(self) -> Cases:
         language, patterns = self.family.language, torch.tensor(self.patterns).long()
         who, states, said = patterns.split([1, len(language.space), len(language.slots)], -1)
-        return Cases(language, self.family.joint(self.prior), who[:, 0], states, said)
+        prior = self.family.joint(self.prior, language.space)
+        return Cases(language, prior, who[:, 0], states, said)
 
     @property
     @memoised
