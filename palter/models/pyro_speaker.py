@@ -11,6 +11,8 @@ import numpy as np
 import pyro
 import torch
 from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from palter._algebra.computed_channels import Choices, Listed
@@ -28,7 +30,8 @@ from palter._core.threads import isolated
 from palter.models.programs import depending_on
 from palter.models.speakers import Sampler, Speaker
 from palter.models.tracing.integration import MAX_RUNS, Paths, integrate
-from palter.models.tracing.site_probs import elementwise
+from palter.models.tracing.paths import is_altered, is_random
+from palter.models.tracing.site_probs import is_certain
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 
 _BATCH, _TRIALS = 4000, 32
@@ -126,8 +129,8 @@ class PyroSpeaker(Speaker):
                 # Such a state may be impossible. A fault that matters shows in a real one.
                 with suppress(Exception):
                     trace = poutine.trace(self.program).get_trace(state)
-                    sites = (trace.nodes[name]["fn"] for name in trace.stochastic_nodes)
-                    if not all(elementwise(site).has_enumerate_support for site in sites):
+                    sites = (trace.nodes[name] | {"value": None} for name in trace.stochastic_nodes)
+                    if any(is_random(site) and not site_is_subsample(site) for site in sites):
                         return True
         return False
 
@@ -136,7 +139,7 @@ class PyroSpeaker(Speaker):
         if language.space.listable:
             with suppress(TooLargeError):
                 return self._bind(language)
-        return _Runner(self.program, language)
+        return _Runner(self, language)
 
 
 def _run(program: Callable[[State], Utterance], state: State) -> Utterance:
@@ -179,18 +182,37 @@ def _choose(
 
 @dataclass(frozen=True)
 class _Runner:
-    """Draws each utterance by running the program, seeded by one of its uniforms."""
+    """Draws each utterance by running the program, seeded by one of its uniforms.
 
-    program: Callable[[State], Utterance]
+    A plain run would ignore any weights, so a program that has some is summed out after all.
+    """
+
+    speaker: PyroSpeaker
     language: Language
     replicas: tuple["_Runner", ...] = ()
 
     def sample(self, states: Tensor, uniforms: Tensor) -> Tensor:
         space, said = self.language.space, []
-        with isolated(), seeded(0), naming_features(space), torch.no_grad():
+        with isolated(), seeded(0), naming_features(space), torch.no_grad(), _Weights() as weights:
             views = VisibleColumns(space, space.everything, shows_gaps=True).views(states.tolist())
             for state, uniform in zip(views, uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
-                said.append(self.language.encode(self.program(state)))
+                said.append(self.language.encode(self.speaker.program(state)))
+        if weights.found:
+            return self.speaker._bind(self.language).sample(states, uniforms)
         codes = torch.tensor(said).reshape(len(states), -1)
         return codes.masked_fill_(self.language.unknown(codes, states), OMITTED)
+
+
+class _Weights(Messenger):
+    """Notices an observation, a factor, a mask or a scale."""
+
+    found = False
+
+    def _pyro_sample(self, msg: Any) -> None:
+        site = msg["fn"]
+        if is_certain(site):
+            value = site.sample() if msg["value"] is None else msg["value"]
+            self.found |= bool(site.log_prob(value).any())
+        elif not site_is_subsample(msg):
+            self.found |= msg["value"] is not None or is_altered(msg)

@@ -58,8 +58,11 @@ class _Members:
         return _Members(self.log_weights[alive], self.groups[alive], [c[alive] for c in self.cells])
 
 
-def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
-    """The distribution of the features, which has replicas if particles are behind it."""
+def mixture_of(paths: Paths, space: FeatureSpace, rounded: bool = False) -> MixtureJoint:
+    """The distribution of the features, which has replicas if particles are behind it.
+
+    Numbers take the values that are found, or are `rounded` to the nearest that the space has.
+    """
     parts, members, numbers, by_particle = list[_Members](), 0, 0, zeros(0)
     for _, path in paths:
         parts.append(_Members.of(path, space).merged())
@@ -80,7 +83,12 @@ def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
             f"The prior's {len(by_particle):,} particles are worth only {effective:.0f}, as its "
             "observations favour so few. Raise samples=, or the error will be understated."
         )
-    space, whole = _with_numbers(space, _joined(parts, space))
+    whole = _joined(parts, space)
+    if rounded:
+        pairs = zip(space, whole.cells, strict=True)
+        whole = replace(whole, cells=[nearest(f, each) if f.number else each for f, each in pairs])
+    else:
+        space, whole = _with_numbers(space, whole)
     whole = whole if space.has_numbers else whole.merged()
     columns = tuple(
         Column.of_logs(cells) if cells.dim() > 1 else Column.certain(cells, zeros(0, size))
@@ -90,6 +98,12 @@ def mixture_of(paths: Paths, space: FeatureSpace) -> MixtureJoint:
         return MixtureJoint(space, whole.log_weights.log_softmax(0), columns)
     found = MixtureJoint.of_particles(space, whole.log_weights, columns, whole.groups)
     return replace(found, sampled=space.has_numbers)
+
+
+def nearest(feature: Feature, values: Tensor) -> Tensor:
+    """The position of the number's value that is nearest to each of these."""
+    numbers = real(feature.numbers)
+    return torch.searchsorted((numbers[1:] + numbers[:-1]) / 2, real(values).detach().contiguous())
 
 
 def _with_numbers(space: FeatureSpace, members: _Members) -> tuple[FeatureSpace, _Members]:

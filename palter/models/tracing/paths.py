@@ -10,7 +10,9 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,21 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import Bernoulli, Categorical
 
+from palter._algebra.replicas import GROUPS
 from palter._algebra.tensors import zeros
 from palter._core.errors import InputError, TooLargeError
-from palter.models.tracing.site_probs import elementwise, log_prob
+from palter.models.tracing.site_probs import elementwise, is_certain, layers, log_prob
 from palter.models.tracing.unread import Unread
 
 Program = Callable[[], Any]
 
 _MAX_SITES = 500
+#: The site, uniform on [0, 1), that picks a draw from a posterior. No two groups share a draw.
+DRAW = "prior/draw"
+STRAY = (
+    "The Pyro program draws random numbers outside pyro.sample, so its probabilities cannot be "
+    "worked out. Make every random choice a site, and use no plate that subsamples."
+)
 
 
 class NeedsParticles(Exception):
@@ -52,6 +61,13 @@ class Path:
     share: float
     #: The sites that were given no value, each with its `[particle, value]` log probabilities.
     unread: dict[str, Tensor]
+    #: The distribution of each site whose value was drawn at random.
+    drawn: dict[str, Any]
+
+    @cached_property
+    def densities(self) -> dict[str, Tensor]:
+        """The log density of each value that was drawn."""
+        return {name: each.log_prob(self.sites[name]) for name, each in self.drawn.items()}
 
     def of_particle(self, value: Tensor, index: Any) -> Tensor:
         """A site's value for one particle, or for a tensor of them."""
@@ -71,6 +87,8 @@ class _Step:
     branches: Iterator[tuple[Tensor, Tensor]]
     #: Whether `value` holds the site's log probabilities, as the program is given none.
     unread: bool = False
+    #: The distribution, if the value was drawn from it at random.
+    drawn: Any = None
     value: Tensor = field(init=False)
     log_weight: Tensor = field(init=False)
 
@@ -86,7 +104,7 @@ class PathSearch(Messenger):
 
     A site named in `forced` takes that value and does not branch. Nor does one that is named in
     `unread`, if it has as many values as that says; should the program read it, `SiteWasRead` ends
-    the search.
+    the search. A batch has `padding` axes after that of its particles, to leave room for plates.
     """
 
     def __init__(
@@ -94,8 +112,10 @@ class PathSearch(Messenger):
         particles: Tensor | None,
         forced: Mapping[str, Tensor] | None = None,
         unread: Mapping[str, int] | None = None,
+        padding: int = 0,
     ) -> None:
         super().__init__()
+        self._padding = padding
         self._unread = unread or {}
         self._may_sample = particles is not None
         self._particles = torch.tensor([0]) if particles is None else particles
@@ -105,18 +125,24 @@ class PathSearch(Messenger):
 
     def paths(self, program: Program) -> Iterator[Path]:
         while True:
-            self._depth = 0
-            try:
-                with self, torch.no_grad():
-                    result = program()
-            except _DeadEnd:
-                pass
-            else:
-                yield self._path(result)
+            self._depth, self._generators, path = 0, _generators(), None
+            with suppress(_DeadEnd), self, torch.no_grad():
+                path = self._path(program())
+            self._require_no_other_draws()
+            if path:
+                yield path
             while self._steps and not self._steps[-1].advance():
                 self._steps.pop()
             if not self._steps:
                 return
+
+    def _require_no_other_draws(self) -> None:
+        if _generators() != self._generators:
+            raise InputError(STRAY)
+
+    def _pyro_post_param(self, msg: Any) -> None:
+        """A parameter's first value may well be random."""
+        self._generators = _generators()
 
     def _path(self, result: Any) -> Path:
         if len({step.name for step in self._steps}) < len(self._steps):
@@ -125,7 +151,8 @@ class PathSearch(Messenger):
         latent = {s.name: s.value for s in self._steps if not (s.observed or s.unread)}
         unread = {step.name: step.value for step in self._steps if step.unread}
         share = 1 / math.prod(step.width for step in self._steps)
-        return Path(sites, latent, result, self._log_weight, self._particles, share, unread)
+        drawn = {step.name: step.drawn for step in self._steps if step.drawn is not None}
+        return Path(sites, latent, result, self._log_weight, self._particles, share, unread, drawn)
 
     @property
     def _log_weight(self) -> Tensor:
@@ -140,6 +167,7 @@ class PathSearch(Messenger):
             _require_plain(msg)
             if (logs := self._distribution(msg)) is None:
                 step = _Step(msg["name"], msg["value"] is not None, *self._branches(msg))
+                step.drawn = msg["fn"] if is_random(msg) else None
             else:
                 step = _Step(msg["name"], False, 1, iter([(logs, self._log_weight)]), unread=True)
             if not step.advance():
@@ -172,20 +200,33 @@ class PathSearch(Messenger):
         if msg["value"] is not None:
             value = torch.as_tensor(msg["value"])
             logs = _observed(msg, value)
+        elif is_certain(distribution):
+            logs = _observed(msg, value := distribution.sample())
         elif msg["name"] in self._forced:
             value = self._forced[msg["name"]]
             logs = log_prob(distribution, value) if discrete else zeros()
         elif discrete:
             return self._support(elementwise(distribution), before)
-        elif not self._may_sample:
-            raise NeedsParticles
         else:
-            batched = len(before) == 1 or self._batched(distribution.batch_shape)
-            value, logs = distribution.sample(() if batched else before.shape), zeros()
+            value, logs = self._draw(distribution, msg["name"] == DRAW), zeros()
         if logs.isnan().any():
             raise InputError(f"The site {msg['name']!r} has a log probability of NaN.")
         logs = logs.reshape(len(before) if self._batched(logs.shape) else 1, -1).sum(-1)
         return 1, iter([(value, before + logs)])
+
+    def _draw(self, distribution: Any, by_group: bool) -> Tensor:
+        """A value for each particle. `by_group` gives each group its own part of [0, 1)."""
+        if not self._may_sample:
+            raise NeedsParticles
+        self._require_no_other_draws()
+        groups, shape = self._particles % GROUPS, distribution.batch_shape
+        if len(groups) == 1 or self._batched(shape) or (by_group and (groups == groups[0]).all()):
+            groups, value = groups[0], distribution.sample()
+        else:
+            groups = groups.reshape(-1, *[1] * (self._padding - len(shape)))
+            value = distribution.sample(groups.shape)
+        self._generators = _generators()
+        return (groups + value) / GROUPS if by_group else value
 
     def _batched(self, shape: torch.Size) -> bool:
         return len(self._particles) > 1 and shape[:1] == self._particles.shape
@@ -208,15 +249,27 @@ class PathSearch(Messenger):
         return math.prod(map(len, choices)), branches
 
 
+def is_random(msg: Any) -> bool:
+    """Whether a site's value must be drawn, as it is neither given nor one of a few."""
+    discrete = getattr(elementwise(msg["fn"]), "has_enumerate_support", False)
+    return msg["value"] is None and not (discrete or is_certain(msg["fn"]))
+
+
 def _require_plain(msg: Any) -> None:
     """Refuse a latent site whose density is scaled or masked, since no draw could follow that."""
-    masked = msg["mask"] is not None and not torch.as_tensor(msg["mask"]).all()
-    if msg["value"] is None and (masked or (torch.as_tensor(msg["scale"]) != 1).any()):
+    if msg["value"] is None and not is_certain(msg["fn"]) and is_altered(msg):
         raise InputError(
-            f"The site {msg['name']!r} is not observed, but is under poutine.mask, poutine.scale "
-            "or a subsampling plate. Only observed sites may be. Sample it outside, and weigh its "
-            "values with pyro.factor."
+            f"The site {msg['name']!r} is not observed, but is under .mask(), poutine.mask, "
+            "poutine.scale or a subsampling plate. Only observed sites may be. Give it a plain "
+            "distribution, and weigh its values with pyro.factor."
         )
+
+
+def is_altered(msg: Any) -> bool:
+    """Whether a site's density is scaled, or masked in any part."""
+    masks = [msg["mask"], *(getattr(each, "_mask", None) for each in layers(msg["fn"]))]
+    masked = any(each is not None and not torch.as_tensor(each).all() for each in masks)
+    return masked or bool((torch.as_tensor(msg["scale"]) != 1).any())
 
 
 def _observed(msg: Any, value: Tensor) -> Tensor:
@@ -237,15 +290,8 @@ def _observed(msg: Any, value: Tensor) -> Tensor:
 def replay(program: Program, path: Path, index: int) -> Path | None:
     """Run one particle of a path by itself. `None` if it cannot take that path."""
     forced = {name: path.of_particle(value, index) for name, value in path.latent.items()}
-    before = _generators()
     unread = {name: logs.shape[1] for name, logs in path.unread.items()}
-    again = next(PathSearch(None, forced, unread).paths(program), None)
-    if _generators() != before:
-        raise InputError(
-            "The Pyro program draws random numbers outside pyro.sample, so its probabilities "
-            "cannot be worked out. Make every random choice a site."
-        )
-    return again
+    return next(PathSearch(None, forced, unread).paths(program), None)
 
 
 def _generators() -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ in a regret, so the two common discrete distributions are read from their parame
 from typing import Any
 
 import torch
+from pyro.distributions import Delta, Unit
 from torch import Tensor, distributions as dist
 from torch.nn.functional import logsigmoid
 
@@ -20,6 +21,17 @@ def elementwise(distribution: Any) -> Any:
     while isinstance(distribution, dist.Independent):
         distribution = distribution.base_dist
     return distribution
+
+
+def layers(distribution: Any) -> list[Any]:
+    """A distribution and each one that it wraps, as `.mask()` and `.to_event()` do."""
+    inner = getattr(distribution, "base_dist", None)
+    return [distribution, *([] if inner is None else layers(inner))]
+
+
+def is_certain(distribution: Any) -> bool:
+    """Whether it has only one value. It may still weigh that value, as `pyro.factor` does."""
+    return isinstance(layers(distribution)[-1], Delta | Unit)
 
 
 def log_prob(distribution: Any, value: Tensor) -> Tensor:
