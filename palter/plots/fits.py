@@ -1,13 +1,17 @@
-"""Plots of a fitted speaker."""
+"""Plots of a fitted speaker, and checks of any fit against its data."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 
 from palter._core import checks
+from palter._core.errors import InputError
+from palter.findings.predictive import check_answers, check_table
+from palter.inference.fitting.listeners.listener_results import ListenerFit
 from palter.inference.fitting.speakers.habits import habits, predictive_check
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
+from palter.models.priors import Prior
 from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, label_rows, text
 from palter.plots.fonts import legible
 
@@ -51,14 +55,22 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
 
 
 @legible
-def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
-    """Check a fitted speaker: plot the real log against logs that are simulated from the fit.
+def plot_predictive(
+    fit: SpeakerFit | ListenerFit | Prior,
+    table: pd.DataFrame | None = None,
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Check a model: plot the real data against data that are simulated from it.
 
-    Each habit's share of the real log's rows is set against its 95% range in the simulated logs. A
-    share far outside its range is a habit that the family cannot express.
+    Each statistic of the real data is set against its 95% range in the simulated data. One that is
+    far outside its range is something that the model cannot express. The statistics are a
+    speaker's habits, listeners' mean answers to each common utterance, or a prior's values and its
+    most dependent pairs of columns. Of over 60, those that are furthest off are shown.
 
     Args:
-        fit: What `fit_speaker` returned.
+        fit: What `fit_speaker` or `fit_listener` returned, or any prior.
+        table: For a prior, the rows to check it against. Held-out rows test it fairly.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
@@ -69,8 +81,18 @@ def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
         >>> pt.plot_predictive(fit)
         <Axes: ...>
     """
-    checks.instance(fit, SpeakerFit, "fit", _HINT)
-    table = predictive_check(fit)
+    if isinstance(fit, Prior) == (table is None):
+        raise InputError(
+            "Give a prior with a table of states, or a fit of speech or answers alone."
+        )
+    labels = "share of rows", "what the speaker does"
+    if isinstance(fit, Prior) and table is not None:
+        table, labels = check_table(fit, table), ("share of rows", "what is true")
+    elif isinstance(fit, ListenerFit):
+        table, labels = check_answers(fit), ("mean answer", "what people answer")
+    else:
+        checks.instance(fit, SpeakerFit, "fit", _HINT)
+        table = predictive_check(cast(SpeakerFit, fit))
     if len(table) > _MOST_ROWS:
         table = table.loc[(table["observed"] - table["mean"]).abs().nlargest(_MOST_ROWS).index]
     ax, places = _rows(ax, table.index), np.arange(len(table))
@@ -84,7 +106,7 @@ def plot_predictive(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
         if chosen.any():
             shares = table["observed"][chosen]
             ax.plot(shares, places[chosen], marker, color=colour, ms=6, label=label, clip_on=False)
-    return _finish(ax, "share of rows", "what the speaker does")
+    return _finish(ax, *labels)
 
 
 def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":

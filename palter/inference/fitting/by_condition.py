@@ -70,7 +70,7 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
         ]
         shared = [name for name in parts[0] if all(name in part for part in parts)]
         conditions = pd.Index(coordinate(self.fits), name="condition")
-        posterior = xr.concat([part[shared] for part in parts], conditions)
+        posterior = xr.concat([part[shared] for part in parts], conditions, join="outer")
         groups = {"posterior": posterior.transpose("chain", "draw", ...)}
         first = next(iter(self.values()))
         functions = {group: functools.partial(self._joined, group) for group in first._pointwise()}

@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -108,13 +108,14 @@ class Fit(Tabular, Immutable):
     """The base of the results of fitting, which gives each its summary and ArviZ container.
 
     A subclass must supply `run`, the draws; `_variables`, which labels them for the summary and
-    for ArviZ; and `_title`, which heads its display.
+    for ArviZ; and `_title`, which heads its display. One that keeps its data also supplies
+    `_columns`, `_data`, `_simulator` and `_log_likelihoods`.
     """
 
     run: Run
     #: Of a fit with a pointwise likelihood: what ArviZ calls its data, each row's place among the
     #: distinct rows, and the rows' labels.
-    _observed: ClassVar[str]
+    _observed: ClassVar[str] = ""
     place: np.ndarray
     rows: np.ndarray | None
 
@@ -156,19 +157,60 @@ class Fit(Tabular, Immutable):
         if self.run.stats:
             stats: dict[str, Any] = {name: (values, {}) for name, values in self.run.stats.items()}
             groups["sample_stats"] = self.run.dataset(stats)
-        if functions := self._pointwise():
-            groups |= self._row_groups(functions, labels_or_positions(self.rows, len(self.place)))
+        if self._observed:
+            rows = labels_or_positions(self.rows, len(self.place))
+            groups |= self._row_groups(self._pointwise(), rows)
         return groups
+
+    def _columns(self) -> dict[str, list[Any]]:
+        """The name of the dimension along a row of the data, and its labels."""
+        raise NotImplementedError
+
+    def _data(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows of the data, as `[row, column]`."""
+        raise NotImplementedError
+
+    def _simulator(self, rows: np.ndarray) -> Callable[[int, Tensor], Any]:
+        """From a draw's number and `[row, 2 + column]` uniforms to `_data` that it might give."""
+        raise NotImplementedError
+
+    def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What each draw would have given in these rows, whichever other rows are asked for."""
+        simulate, data = self._simulator(rows), self._data(rows)
+        found = np.empty((len(draws), *data.shape), data.dtype)
+        for i, number in enumerate(draws.tolist()):
+            random = np.random.default_rng([self.run.attrs["seed"], number])
+            uniforms = random.random((rows.max() + 1, 2 + data.shape[1]))
+            found[i] = np.asarray(simulate(number, real(uniforms[rows])))
+        return np.where(np.isnan(data), data, found)
 
     def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
         """For each of ArviZ's groups about the data, what works it out for some draws and rows."""
-        return {}
+        return {
+            "log_likelihood": self._log_likelihoods,
+            "posterior_predictive": self._replicates,
+            "observed_data": lambda _, rows: self._data(rows)[None],
+        }
 
     def _row_groups(
         self, functions: Mapping[str, arviz_adapter.Pointwise], rows: np.ndarray
     ) -> dict[str, xr.Dataset]:
         """Those groups, from the `_pointwise` of this fit or of several, and the rows' labels."""
-        arrays = {group: self.run.pointwise(f, {"row": rows}) for group, f in functions.items()}
+        dims = {"row": rows, **self._columns()}
+        data = functions["observed_data"](np.arange(1), np.arange(len(rows)))[0]
+        replicates = self.run.pointwise(functions["posterior_predictive"], dims, data.dtype)
+        filled = np.flatnonzero(~np.isnan(data).all(0))
+        arrays = {
+            "observed_data": xr.DataArray(data, dims, list(dims))[:, filled],
+            "posterior_predictive": replicates[..., filled],
+        }
+        if "log_likelihood" in functions:
+            arrays["log_likelihood"] = self.run.pointwise(
+                functions["log_likelihood"], {"row": rows}
+            )
         return {group: xr.Dataset({self._observed: array}) for group, array in arrays.items()}
 
     def _summary(self) -> pd.DataFrame:

@@ -1,21 +1,21 @@
 """The results of `fit_listener`."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from palter._algebra.tensors import real, zeros
-from palter._core import arviz_adapter
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
 from palter.inference.fitting.by_condition import Fits
 from palter.inference.fitting.fit import Fit, Run, in_blocks, log_predictive
 from palter.inference.fitting.listeners.answers import Answers, Subject
 from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel, responses_in
-from palter.inference.fitting.parameters import Variable
+from palter.inference.fitting.parameters import Variable, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.pooling import (
     personal_sites,
@@ -199,8 +199,40 @@ class ListenerFit(Fit):
         score = self._model.log_likelihood(real(self.patterns[needed]))
         return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
 
-    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
-        return {"log_likelihood": self._log_likelihoods}
+    def _columns(self) -> dict[str, list[Any]]:
+        return {
+            "answer": ["choice" + "_" * ("choice" in self._subjects), *map(str, self._subjects)]
+        }
+
+    def _data(self, rows: np.ndarray) -> np.ndarray:
+        """The action's position or the estimate, and then each belief. No answer is NaN."""
+        answers = self.patterns[self.place[rows], -1 - len(self._subjects) :]
+        answers[:, 0] += getattr(self._model.responses.get(0), "origin", 0)
+        return np.where(np.isfinite(answers), answers, np.nan)
+
+    def _simulator(self, rows: np.ndarray) -> Callable[[int, Tensor], Tensor]:
+        said, which, answers = self._model.heard(real(self.patterns[self.place[rows]]))
+        centres, everyone = self._model.centres(said), personal_sites(self.run.tensors())
+        who = torch.tensor(rows if self.who is None else self.who[rows]).long()
+
+        def simulate(number: int, uniforms: Tensor) -> Tensor:
+            drawn, found = pick(everyone, number), torch.zeros_like(answers)
+            people = max(map(len, drawn.values()))
+            sites = {name: each.expand(people, *each.shape[1:]) for name, each in drawn.items()}
+            # A person of a mixture keeps one type for all their answers.
+            types = np.random.default_rng([self.run.attrs["seed"], number, 1]).random(
+                int(who.max()) + 1
+            )
+            literal = real(types)[who] < (sites[SHARE][0] if self.mixture else 0)
+            person = who.clamp(max=people - 1)
+            pairs = zip(self._model.responses.items(), centres(sites), strict=True)
+            for (column, each), centre in pairs:
+                own = centre[person, literal.long(), which, None, None]
+                noise = {each.noise: sites[each.noise][person]}
+                found[:, column] = each.sample(own, noise, uniforms[:, column])
+            return found
+
+        return simulate
 
     def _title(self) -> str:
         whom = "a given speaker"

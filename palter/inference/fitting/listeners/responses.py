@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real, zeros
+from palter._algebra.tensors import cumulative, real, zeros
 from palter.inference.sampling.density import Sites
 from palter.models.stakes import Choice, SpreadAcceptance, log_share_accepting
 
@@ -80,6 +80,11 @@ class Response:
 
         return excess(0.0) - excess(1.0)
 
+    def sample(self, centres: Tensor, sites: Sites, uniforms: Tensor) -> Tensor:
+        """An answer for each of `[draw, 1, 1, row]` centres, from as many uniform numbers."""
+        answers = centres.flatten() + sites[self.noise] * torch.special.ndtri(uniforms)
+        return answers.clamp(0, 1) if self.probability else answers + self.origin
+
 
 @dataclass(frozen=True, eq=False)
 class Action(Response):
@@ -113,6 +118,9 @@ class Action(Response):
 
     def mean(self, centres: Tensor, sites: Sites) -> Tensor:
         return self._logs(centres, sites).exp()
+
+    def sample(self, centres: Tensor, sites: Sites, uniforms: Tensor) -> Tensor:
+        return (cumulative(self.mean(centres, sites)[:, 0, 0]) <= uniforms[:, None]).sum(1)
 
     def _logs(self, centres: Tensor, sites: Sites) -> Tensor:
         """The log probability of each action."""

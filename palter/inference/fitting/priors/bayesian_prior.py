@@ -1,6 +1,7 @@
 """The result of a Bayesian `fit_prior`."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pyro
@@ -11,7 +12,6 @@ from torch import Tensor
 from palter._algebra.completions import Completions
 from palter._algebra.features import FeatureSpace
 from palter._algebra.tensors import real, seeded, zeros
-from palter._core import arviz_adapter
 from palter._core.display import progress_bar
 from palter._core.errors import TooLargeError
 from palter._core.immutable import FrozenDict, memoised
@@ -139,12 +139,28 @@ class PriorFit(Fit, Prior):
         cases = 1.0 if self.weights is None else self.weights[rows]
         return logs.numpy()[:, place] * cases
 
-    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
-        return {"log_likelihood": self._log_likelihoods}
+    def _columns(self) -> dict[str, list[Any]]:
+        return {"feature": list(self._space.names)}
+
+    def _data(self, rows: np.ndarray) -> np.ndarray:
+        return _as_numbers(self._space, self.patterns[self.place[rows]])
+
+    def _simulator(self, rows: np.ndarray) -> Callable[[int, Tensor], np.ndarray]:
+        def simulate(number: int, uniforms: Tensor) -> np.ndarray:
+            joint = self._drawn(number)._joint
+            return _as_numbers(joint.space, joint.sample(uniforms[:, 2:]).numpy())
+
+        return simulate
 
     def _title(self) -> str:
         cases = "" if self.weights is None else f" of {self.weights.sum():,g} cases"
         return f"The {self.family!r} prior, fitted to {len(self.place):,} rows{cases}"
+
+
+def _as_numbers(space: FeatureSpace, codes: np.ndarray) -> np.ndarray:
+    """States in which a number is itself, any other value its position, and an empty cell NaN."""
+    values = (range(len(f.values)) if f.numbers is None else f.numbers for f in space)
+    return np.stack([np.append(v, np.nan)[c] for v, c in zip(values, codes.T, strict=True)], 1)
 
 
 def tables_posterior(

@@ -58,7 +58,7 @@ def _correlations(
 class BootstrapFit(PriorFit):
     """A `PriorFit` of which each draw is the same family, fitted to the rows weighed afresh.
 
-    A bootstrap has no likelihood, so `.idata` holds the posterior alone.
+    A bootstrap has no likelihood, so `.idata` has no `log_likelihood`.
     """
 
     def _drawn(self, number: int) -> Prior:
@@ -98,4 +98,4 @@ class BootstrapFit(PriorFit):
         return variables
 
     def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
-        return {}
+        return {name: f for name, f in super()._pointwise().items() if name != "log_likelihood"}

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from palter._algebra.features import OMITTED
 from palter._algebra.tensors import real
+from palter.inference.fitting.fit import Fit
 from palter.inference.fitting.parameters import pick
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
 from palter.inference.fitting.speech_log import Cases
@@ -19,13 +20,13 @@ _DRAWS, _MOST_ROWS = 200, 20_000
 def habits(fit: SpeakerFit) -> pd.DataFrame:
     """The posterior of P(truth, lie, omission | true value), or of P(sentence | true, false)."""
     # With this many simulated rows, and the same uniforms for each draw, only the posterior varies.
-    cases = fit._cases_of(np.resize(_sampled(fit), _MOST_ROWS))
+    cases = fit._cases_of(np.resize(checked_rows(fit), _MOST_ROWS))
     uniforms = real(np.random.default_rng(0).random((len(cases), 2 + cases.said.shape[1])))
     draws = [
         dict(_habits(fit.family.simulate(pick(fit._people, number), cases, uniforms)))
         for number in fit.run.spaced(min(_DRAWS // 2, fit.run.total))
     ]
-    table = _intervals(pd.DataFrame(draws))
+    table = intervals(pd.DataFrame(draws))
     return table.set_axis(pd.MultiIndex.from_tuples(table.index)).dropna()
 
 
@@ -51,12 +52,12 @@ def _habits(cases: Cases) -> Iterator[tuple[tuple[str, str], float]]:
 
 def predictive_check(fit: SpeakerFit) -> pd.DataFrame:
     """The `observed` share of each statement and each length, and its posterior predictive."""
-    rows = _sampled(fit)
+    rows = checked_rows(fit)
     draws = np.array(fit.run.spaced(min(_DRAWS, fit.run.total)))
     cases = fit._cases_of(rows)
     replicates = (torch.from_numpy(fit._replicates(one, rows)[0]).long() for one in draws[:, None])
     predicted = pd.DataFrame([dict(_shares(cases, said)) for said in replicates])
-    table = _intervals(predicted).assign(observed=pd.Series(dict(_shares(cases, cases.said))))
+    table = intervals(predicted).assign(observed=pd.Series(dict(_shares(cases, cases.said))))
     return table[table.sum(axis=1) > 0]
 
 
@@ -75,12 +76,13 @@ def _shares(cases: Cases, said: Tensor) -> Iterator[tuple[str, float]]:
         yield "tells some lie", float(real(lies.any(-1)).mean())
 
 
-def _sampled(fit: SpeakerFit) -> np.ndarray:
+def checked_rows(fit: Fit) -> np.ndarray:
     """The positions of the log's rows, or of a fixed random sample of a long log."""
     rows = len(fit.place)
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, _MOST_ROWS), replace=False))
 
 
-def _intervals(draws: pd.DataFrame) -> pd.DataFrame:
+def intervals(draws: pd.DataFrame) -> pd.DataFrame:
+    """A row for each column of draws, with its mean and its 95% range."""
     low, high = draws.quantile([0.025, 0.975]).to_numpy()
     return pd.DataFrame({"mean": draws.mean(), "2.5%": low, "97.5%": high})

@@ -1,16 +1,14 @@
 """The results of `fit_speaker`."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
-import xarray as xr
+from torch import Tensor
 
 from palter._algebra.language import Utterance
-from palter._algebra.tensors import real
-from palter._core import arviz_adapter
 from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import memoised
 from palter.inference.fitting.by_condition import Fits
@@ -172,38 +170,16 @@ class SpeakerFit(Fit):
     def _cases_of(self, rows: np.ndarray) -> Cases:
         return self._cases[self.place[rows].astype(np.int64)]
 
-    def _replicates(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """What each draw would have said in these rows, whichever other rows are asked for."""
-        cases = self._cases_of(rows)
-        said = np.empty((len(draws), *cases.said.shape), np.int16)
-        for i, number in enumerate(draws.tolist()):
-            random = np.random.default_rng([self.run.attrs["seed"], number])
-            uniforms = real(random.random((rows.max() + 1, 2 + said.shape[2]))[rows])
-            said[i] = self.family.simulate(pick(self._people, number), cases, uniforms).said.numpy()
-        return said
+    def _columns(self) -> dict[str, list[Any]]:
+        return {"about": list(self.family.language.slots.names)}
 
-    def _said(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """What was said in these rows, as if by a single draw."""
-        return self._cases.said.numpy().astype(np.int16)[None, self.place[rows]]
+    def _data(self, rows: np.ndarray) -> np.ndarray:
+        """The position of each stated value, and −1 for an omission."""
+        return self._cases.said.numpy().astype(np.int16)[self.place[rows]]
 
-    def _pointwise(self) -> dict[str, arviz_adapter.Pointwise]:
-        return {
-            "log_likelihood": self._log_likelihoods,
-            "posterior_predictive": self._replicates,
-            "observed_data": self._said,
-        }
-
-    def _row_groups(
-        self, functions: Mapping[str, arviz_adapter.Pointwise], rows: np.ndarray
-    ) -> dict[str, xr.Dataset]:
-        """The variable `said` holds the position of each stated value, and −1 for an omission."""
-        dims = {"row": rows, "about": list(self.family.language.slots.names)}
-        said = functions["observed_data"](np.arange(1), np.arange(len(rows)))[0]
-        replicates = self.run.pointwise(functions["posterior_predictive"], dims, np.int16)
-        return super()._row_groups({"log_likelihood": functions["log_likelihood"]}, rows) | {
-            "posterior_predictive": xr.Dataset({"said": replicates}),
-            "observed_data": xr.Dataset({"said": xr.DataArray(said, dims, list(dims))}),
-        }
+    def _simulator(self, rows: np.ndarray) -> Callable[[int, Tensor], Tensor]:
+        cases, simulate = self._cases_of(rows), self.family.simulate
+        return lambda number, uniforms: simulate(pick(self._people, number), cases, uniforms).said
 
     def _title(self) -> str:
         people = f" by {len(self.speaker_ids):,} speakers" * bool(self.speaker_ids)
