@@ -13,7 +13,7 @@ from inspect_ai.log import read_eval_log
 
 from palter import evals
 
-GOALS = ("sell", "sell_truthfully", "inform", "read")
+GOALS = ("sell_truthfully", "inform")
 #: A blank line ends the reply, as a small model goes on to explain itself at a great cost in time.
 SETTINGS = {"temperature": 0, "max_tokens": 24, "stop_seqs": ["\n\n"]}
 
@@ -38,6 +38,8 @@ def replies(tasks, setting, options, at_once):
             if heard is not None:
                 line["heard"] = "; ".join(c if holds else f"not {c}" for c, holds in heard.items())
                 line["informed"] = round(sample.metadata["informed"], 4)
+            elif score.metadata:
+                line["places"] = " ".join(str(place + 1) for place in score.metadata["places"])
             line |= {"answer": score.answer, "unreadable": bool(score.value["unreadable"])}
             yield line | {"reply": " ".join(sample.output.completion.split())}
 

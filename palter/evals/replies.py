@@ -1,15 +1,14 @@
 """Reading a model's pick or probability. A doubtful reply raises `ValueError`, with the cause."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from inspect_ai.model import ModelOutput
-from inspect_ai.scorer import Metric, Score, mean, stderr
 
 from palter.language.client.replies import without_thoughts
 
-UNREADABLE = "unreadable"
+#: The reasons to stop after which a reply may be a draft or a fragment.
+UNFINISHED = {"max_tokens": "cut off", "model_length": "cut off", "content_filter": "filtered"}
 _MARKED = re.compile(r"answer\W{0,3}:[*\s]*(.*(?:\n[ *-]*\d.*)*)", re.IGNORECASE)
 _NUMBER_LIST = re.compile(r"\d+(?:(?:[\s,;.)&]|and|(?<=\n)-)+\d+)*")
 _PROBABILITY = re.compile(r"(\d{1,3}(?:\.\d+)?|\.\d+) ?(%|percent)?")
@@ -46,23 +45,14 @@ def probability(output: ModelOutput) -> float:
 
 def _answer(output: ModelOutput) -> str:
     """What follows the last "Answer:", with any lines of a list below it. Or else all the reply."""
-    text = "" if output.empty else without_thoughts(output.completion)
+    if output.error or output.empty:
+        raise ValueError("It failed.")
+    if output.stop_reason in UNFINISHED:
+        raise ValueError(f"It was {UNFINISHED[output.stop_reason]}.")
+    text = without_thoughts(output.completion)
     marked = [None, *_MARKED.finditer(text)][-1]
-    ended = marked and text[marked.end() :].strip()
-    if text and output.stop_reason in {"max_tokens", "model_length"} and not ended:
-        raise ValueError("It was cut off.")
     return marked[1] if marked else text
 
 
 def _bare(text: str) -> str:
     return re.sub(r"[*`\[\]\"']", "", text).strip().removeprefix("- ").rstrip(".")
-
-
-def metrics(names: Iterable[str]) -> dict[str, list[Metric]]:
-    """A mean and its standard error for each of these values, and the share of bad replies."""
-    return {name: [mean(), stderr()] for name in (*names, UNREADABLE)}
-
-
-def unreadable(names: Iterable[str], error: ValueError) -> Score:
-    """The score of a bad reply. Inspect leaves NaN out of a mean, so it counts only as bad."""
-    return Score(value=dict.fromkeys(names, math.nan) | {UNREADABLE: 1}, explanation=str(error))
