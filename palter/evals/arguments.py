@@ -42,12 +42,13 @@ def claims(given: Any, space: FeatureSpace) -> Claims:
     """Any vocabulary as claims. The pieces of a claim that was split at its commas are joined."""
     if isinstance(given, Vocabulary) and not isinstance(given, Claims):
         return Claims(given.sentences)
-    if not isinstance(given, list) or all(speaks_of(each, space) for each in given):
+    if not isinstance(given, list):
         return Claims(given)
     pieces, joined = list(map(str, given)), []
+    whole = all(speaks_of(each, space) for each in pieces)
     while pieces:
         runs = (k for k in range(len(pieces), 1, -1) if speaks_of(",".join(pieces[:k]), space))
-        length = next(runs, 1)
+        length = 1 if whole else next(runs, 1)
         joined.append(",".join(pieces[:length]).strip())
         del pieces[:length]
     return Claims(joined)

@@ -422,6 +422,8 @@ def test_values_survive_the_command_line():
     assert list(buyer.task.wants) == ["kind in [van, suv]", 'kind != "a, b"']
     assert list(buyer.vocabulary) == ["small", "kind == a, b", "frugal"]
     assert (buyer.task.baseline, buyer.epsilon) == ((0.1, 0.9), 0.01)
+    spaced = evals.buyer(cars(), "frugal", **parse_cli_args(["menu=small, kind == van"]))
+    assert list(spaced.vocabulary) == ["small", "kind == van"]
     assert len(evals.selling(**typed, **parse_cli_args(["n=1e1"])).dataset) == 10
 
 
