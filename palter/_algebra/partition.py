@@ -64,8 +64,7 @@ class Partition(PicklesItsFields):
         for each in given:
             for i, classes in each.classes.items():
                 rows[i].append(classes)
-        merged = {i: t[0] if len(t) == 1 else _alike(torch.stack(t)) for i, t in rows.items()}
-        return cls(space, merged)
+        return cls(space, {i: _finest(each) for i, each in rows.items()})
 
     def __and__(self, other: "Partition") -> "Partition":
         return Partition.of_all(self.space, (self, other))
@@ -144,6 +143,13 @@ def _end_to_end(tables: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     parts = [np.append(OMITTED, table) for table in tables]
     starts = np.cumsum([1, *map(len, parts)])[:-1]
     return torch.from_numpy(np.concatenate([[OMITTED], *parts])[1:]), torch.from_numpy(starts)
+
+
+def _finest(classes: Sequence[Tensor]) -> Tensor:
+    """The classes of a feature's values that tell apart whatever any of these do."""
+    whole = (each for each in classes if torch.equal(each, torch.arange(len(each))))
+    found = classes[0] if len(classes) == 1 else next(whole, None)
+    return _alike(torch.stack(list(classes))) if found is None else found
 
 
 def _alike(rows: Tensor) -> Tensor:

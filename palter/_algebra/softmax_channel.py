@@ -61,9 +61,8 @@ class OnMenu(ComputedChannel):
         places = self.menu.find(said)
         utilities = self.utilities(places.clamp(min=0), states)
         if torch.equal(places.sort().values, torch.arange(len(self.menu))):
-            peak, log_total = self._normalised(utilities)
-        else:
-            peak, log_total = self._normalisers(ByContent(states))
+            return self._shifted(utilities)[1].log_softmax(1)[None]
+        peak, log_total = self._normalisers(ByContent(states))
         logs = choice_logits(utilities - peak, self.rationality, self.tie) - log_total
         return logs.masked_fill_(places[:, None] == OMITTED, -math.inf)[None]
 
@@ -72,9 +71,8 @@ class OnMenu(ComputedChannel):
         places, chosen = _sorted(self.menu)[1], torch.empty_like(kind)
         step = max(1, BLOCK // (self.members * len(places)))
         for first in range(0, len(examples), step):
-            utilities = self.utilities(places, examples[first : first + step])
-            shortfalls = utilities - utilities.amax(1, keepdim=True)
-            weights = choice_logits(shortfalls, self.rationality, self.tie).exp_().mT
+            _, logits = self._shifted(self.utilities(places, examples[first : first + step]))
+            weights = logits.exp_().mT
             mine = (kind >= first) & (kind < first + step)
             rows = member[mine] * weights.shape[1] + kind[mine] - first
             chosen[mine] = draw(cumulative(weights.flatten(0, 1)), rows, uniforms[mine])
@@ -86,21 +84,26 @@ class OnMenu(ComputedChannel):
             return zeros(1, 1, 1), self.log_totals(states.tensor)[:, None]
         everything = torch.arange(len(self.menu))
         blocks = states.tensor.split(max(1, 2 * BLOCK // (self.members * len(self.menu))))
-        parts = [self._normalised(self.utilities(everything, some)) for some in blocks]
-        peaks, totals = zip(*parts, strict=True)
+        parts = (self._shifted(self.utilities(everything, some)) for some in blocks)
+        peaks, totals = zip(*((p, each.logsumexp(1, True)) for p, each in parts), strict=True)
         return torch.cat(peaks, -1), torch.cat(totals, -1)
 
-    def _normalised(self, utilities: Tensor) -> tuple[Tensor, Tensor]:
-        """The highest utility in each state, and the log total of the weights below that."""
+    def _shifted(self, utilities: Tensor) -> tuple[Tensor, Tensor]:
+        """The highest utility in each state, and the logits of the choices below that."""
         peak = utilities.detach().amax(1, keepdim=True)
-        logits = choice_logits(utilities - peak, self.rationality, self.tie)
-        return peak, logits.logsumexp(1, keepdim=True)
+        return peak, choice_logits(utilities - peak, self.rationality, self.tie)
 
 
 def choice_logits(shortfalls: Tensor, rationality: float, tie: float | Tensor) -> Tensor:
     """The logits of choices whose utilities fall so far short of the best. −inf is never chosen."""
     if rationality == math.inf:
         return real(shortfalls >= -tie).log_()
+    if isinstance(rationality, float) and rationality == 1:
+        return (
+            shortfalls.nan_to_num(math.nan, neginf=LOG_TINY)
+            if shortfalls.requires_grad
+            else shortfalls
+        )
     logits = rationality * finite(shortfalls)
     never = LOG_TINY if logits.requires_grad else -math.inf
     return logits.masked_fill_(shortfalls.isneginf(), never)

@@ -20,7 +20,7 @@ from palter.models.priors import Prior
 from palter.regret.coded_table import CodedTable
 
 #: The draws of a listener's fit and of a prior that are tried, and the tables simulated from each.
-_LISTENERS, _PRIORS, _TABLES = 200, 50, 40
+_LISTENERS, _PRIORS, _TABLES = 200, 25, 80
 #: The most utterances and the most pairs of columns that are checked.
 _UTTERANCES, _PAIRS = 20, 10
 
@@ -67,11 +67,12 @@ def check_table(prior: Prior, frame: pd.DataFrame) -> pd.DataFrame:
     table = CodedTable.read(frame, space, prior).counted
     total = prior.run.total if isinstance(prior, Fit) else getattr(prior, "_total", 0)
     priors = prior.draws(min(_PRIORS, total)) if total else [prior]  # type: ignore[attr-defined]
-    joints = [each._joint.on(space, "The prior") for each in priors]
+    own = [torch.tensor(places) != OMITTED for _, places in space.matching(prior._space, "It")]
     random, predicted, observed = np.random.default_rng(0), {}, {}
     for label, event in _events(table):
         known, observed[label] = _share(table, event)
-        probs = np.array([float(joint.prob(event)) for joint in joints]).clip(0, 1)
+        allowed = {i: values[own[i]] for i, values in event.items()}
+        probs = np.array([float(each._joint.prob(allowed)) for each in priors]).clip(0, 1)
         cases = int(table.cases[known].sum())
         predicted[label] = random.binomial(cases, np.resize(probs, _PRIORS * _TABLES)) / cases
     return intervals(pd.DataFrame(predicted)).assign(observed=pd.Series(observed))

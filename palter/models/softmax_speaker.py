@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import embedding_bag
 
 from palter._algebra.computed_channels import Choices, Listed
 from palter._algebra.features import OMITTED, State
@@ -127,11 +127,14 @@ def _summed(
     states: Tensor,
 ) -> Tensor:
     """The `[member, utterance, n]` logits of some places of the menu."""
-    logits = statement_logits(states).masked_fill(~sayable(language, truthful, states), -math.inf)
-    # The first row of the table is for the omissions that fill out a short utterance.
-    table = pad(logits.flatten(0, 1).T, (0, 0, 1, 0)).contiguous()
-    sums = embedding_bag(menu.items[places] - OMITTED, table, mode="sum")
-    return scores[:, places, None] + sums.unflatten(1, logits.shape[:2]).transpose(0, 1)
+    allowed = sayable(language, truthful, states).T[:, None]
+    logits = statement_logits(states).permute(2, 0, 1).where(allowed, -math.inf)
+    items, lengths = menu.items[places], menu.lengths[places]
+    starts = lengths.cumsum(0) - lengths
+    sums = embedding_bag(
+        items[items != OMITTED], logits.flatten(1).contiguous(), starts, mode="sum"
+    )
+    return scores[:, places, None] + sums.unflatten(1, logits.shape[1:]).transpose(0, 1)
 
 
 def sayable(language: Language, truthful: bool, states: Tensor) -> Tensor:

@@ -159,7 +159,10 @@ class TorchSpeaker(Limited, Speaker):
         return torch.cat(columns, 1)
 
     def _logits(self, language: Language, seen: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
-        """The `[n, statement]` logits. A statement with two wordings may be made in either."""
+        """The `[n, statement]` logits. A statement with two wordings may be made in either.
+
+        One that the rules never allow may get any number.
+        """
         with PROCESS_LOCK:
             before, found = torch.get_rng_state(), run_network(self.network, seen, weights)
             if not torch.equal(before, torch.get_rng_state()):
@@ -181,9 +184,10 @@ class TorchSpeaker(Limited, Speaker):
                 f"{seen[found.isfinite().all(1).long().argmin()].tolist()}. An empty cell comes as "
                 "NaN, which the network must replace."
             )
-        table = pad(real(found), (0, 1), value=NEVER)
-        ways = table.T[columns.where(columns < 0, columns % found.shape[1])]
-        return (ways[0] if len(ways) == 1 else ways.logsumexp(0)).T
+        ways = real(found).T.contiguous().index_select(0, columns.flatten() % found.shape[1])
+        if len(columns) == 1:
+            return ways.T
+        return ways.unflatten(0, columns.shape).where(columns[..., None] >= 0, NEVER).logsumexp(0).T
 
     def _log_totals(self, language: Language, states: Tensor) -> Callable[[Tensor], Tensor]:
         """From `[n, statement]` logits to ln Σ exp(logit) over the allowed utterances, as `[n]`.
@@ -191,7 +195,8 @@ class TorchSpeaker(Limited, Speaker):
         The utterances of each length add one later slot to those of the length before, so they need
         not be listed unless `per_feature` rules some out.
         """
-        rules, allowed = self._rules, sayable(language, self.truthful, states)
+        rules = self._rules
+        allowed = sayable(language, self.truthful, states) & rules.usable(language)
         sizes, longest = language.slots.shape, rules.longest(language)
 
         def log_totals(logits: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from palter.models.torch_speaker import TorchSpeaker, run_network
 #: Standard deviations a priori: of a matrix of weights, and of a bias or any other parameter.
 _WEIGHT, _BIAS = 1.0, 3.0
 #: About how many numbers a speaker works out for each utterance, to choose how many a fit keeps.
-_WORK = 10_000
+_WORK = 40_000
 
 
 class TorchFamily(Family):
