@@ -172,6 +172,7 @@ def test_bad_input_is_named(message):
 
 
 @untidy
+@pytest.mark.slow
 def test_a_fit_leaves_the_module_and_the_store_and_is_saved(tmp_path):
     network = PyroModule[nn.Sequential](
         bayesian(5, 4), nn.BatchNorm1d(4), nn.Dropout(), layer(4, 3)
@@ -193,6 +194,7 @@ def test_a_fit_leaves_the_module_and_the_store_and_is_saved(tmp_path):
 
 
 @untidy
+@pytest.mark.slow
 def test_a_fitted_category_keeps_its_order_under_another_prior():
     speaker = pt.TorchSpeaker(layer(5, 3), INPUTS, CLAIMS)
     (drawn,) = pt.fit_speaker(*LOG, speaker, **QUICK).draws(1)

@@ -88,6 +88,7 @@ def test_appeals_without_denials_are_a_distribution(limits):
 
 
 @untidy
+@pytest.mark.slow
 def test_a_denial_in_the_log_decides():
     beliefs = pd.DataFrame({"good": [0.7, 0.3] * 4})
     options = {"assumes": "strategic", "budget": 1, "beliefs": beliefs, **QUICK}

@@ -109,6 +109,7 @@ def grouped():
         pyro.sample("x", dist.Normal(means[group] + own, 0.8))
 
 
+@pytest.mark.slow
 def test_a_site_of_each_old_row_is_drawn_afresh_and_groups_may_be_indexed():
     means = np.stack([exact_samples(seed=seed)["mu"] for seed in (0, 1)], 1)
     samples = {"means": means.astype("f4"), "own": np.full((len(means), 7), 50.0)}
