@@ -25,6 +25,7 @@ from palter._algebra.tensors import (
     ByContent,
     distinct_rows,
     draw_within,
+    first_of,
     log_of,
     logsumexp_by,
     places_among,
@@ -58,7 +59,8 @@ class Choices:
         options, option = distinct_rows(said)
         keys = rows * len(options) + (option if which is None else option[which])
         keys, place = keys.unique(return_inverse=True)
-        logs = logsumexp_by(torch.atleast_2d(logs), place, len(keys))
+        logs, repeats = torch.atleast_2d(logs), len(keys) < len(place)
+        logs = logsumexp_by(logs, place, len(keys)) if repeats else logs[:, first_of(place)]
         return cls(options, keys // len(options), keys % len(options), logs)
 
     @classmethod

@@ -327,12 +327,40 @@ class Language(PicklesItsFields):
 
     def as_seen(self, states: Tensor) -> Tensor:
         """`[n, feature]` states as those of `seen`: each slot's true filling, or `OMITTED`."""
-        return self._true_fillings(ByContent(states)).T.long() if self.of_claims else states
+        return self.true_fillings(states).T.long() if self.of_claims else states
+
+    def true_fillings(self, states: Tensor) -> Tensor:
+        """The same as `[slot, n]`, in the smallest kind of integer that will do."""
+        return self._true_fillings(ByContent(states)) if self.of_claims else states.T
 
     @memoised_recently
     def _true_fillings(self, states: ByContent) -> Tensor:
-        """The same as `[slot, n]`."""
-        return torch.stack([slot.true_filling(states.tensor) for slot in self.given]).int()
+        columns = np.ascontiguousarray(states.tensor.numpy().T)
+        return torch.from_numpy(
+            np.stack(
+                [
+                    slot.true_filling(states.tensor).numpy().astype(self._small_integer)
+                    if table is None
+                    else table.take(columns[slot.scope[0]])
+                    for slot, table in zip(self.given, self._fillings_by_value, strict=True)
+                ]
+            )
+        )
+
+    @property
+    def _small_integer(self) -> Any:
+        return np.min_scalar_type(-max(self.slots.shape))
+
+    @cached_property
+    def _fillings_by_value(self) -> list[np.ndarray | None]:
+        """For a slot about one feature, its true filling at each value and then at a gap."""
+
+        def table(slot: Slot) -> np.ndarray:
+            values = pad(torch.arange(self.space.shape[slot.scope[0]]), (0, 1), value=OMITTED)
+            states = values[:, None].expand(-1, len(self.space))
+            return slot.true_filling(states).numpy().astype(self._small_integer)
+
+        return [table(s) if isinstance(s.claim, FeatureClaim | None) else None for s in self.given]
 
     @cached_property
     def statements(self) -> tuple[Tensor, Tensor]:
@@ -350,14 +378,15 @@ class Language(PicklesItsFields):
         """Whether each of the `statements` is true, and whether that is known: `[statement, n]`."""
         if self.sentences:
             return self.true(0, states), ~self.each[0].unknown(states)
-        (slots, codes), seen = self.statements, self.as_seen(states).T
-        return seen[slots] == codes[:, None], ~self._unknown_slots(states).T[slots]
+        (slots, codes), seen = self.statements, self.true_fillings(states).numpy()
+        true = seen[slots.numpy()] == codes.numpy().astype(seen.dtype)[:, None]
+        return torch.from_numpy(true), ~self._unknown_slots(states).T.index_select(0, slots)
 
     def _unknown_slots(self, states: Tensor) -> Tensor:
         """Which slots say something of unknown truth in each state, as `[n, slot]`."""
         if self.overheard:  # where a true value may be none of those that were stated
             return torch.cat([slot.unknown(states) for slot in self.given]).T
-        return self.as_seen(states) == OMITTED
+        return (self.true_fillings(states) == OMITTED).T
 
     def true(self, slot: int, states: Tensor) -> Tensor:
         """Whether each filling of a slot is true of `[n, feature]` states, as `[filling, n]`."""
@@ -373,7 +402,7 @@ class Language(PicklesItsFields):
         if self.sentences:
             false = ~self.true(0, states).T.gather(1, said.clamp(min=0))
         else:
-            false = said != self.as_seen(states)
+            false = said != self.true_fillings(states).T
         return false & (said != OMITTED) & ~self.unknown(said, states)
 
     def unknown(self, said: Tensor, states: Tensor) -> Tensor:
@@ -388,7 +417,7 @@ class Language(PicklesItsFields):
         """In which of `[n, feature]` states the truth of something that can be said is unknown."""
         if self.sentences:
             return self.each[0].unknown(states).any(0)
-        return (self.as_seen(states) == OMITTED).any(-1)
+        return (self.true_fillings(states) == OMITTED).any(0)
 
     def truth(self, slot: int) -> Tensor:
         """Ones where each filling of a slot is true, by the value of its claim or its features."""

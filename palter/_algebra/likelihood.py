@@ -12,12 +12,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import pad
 
 from palter._algebra.channel import Channel, merged
-from palter._algebra.claims.claim import SAID_TRULY, TRUE, Claim
+from palter._algebra.claims.claim import SAID_TRULY, TRUE, UNKNOWN, Claim
 from palter._algebra.computed_channels import (
     AboutClaims,
     AnyChannel,
@@ -39,7 +41,6 @@ from palter._algebra.tensors import (
     draw,
     finite,
     padded,
-    real,
     zeros,
 )
 from palter._core.immutable import PicklesItsFields, memoised_recently
@@ -240,7 +241,11 @@ class Likelihood(PicklesItsFields):
             options = said[:, [channel.slots[0] for channel in small]] - OMITTED
             used, ones = own._columns(ByContent(states))
             chosen = logs[:, :, torch.arange(len(small)), options].flatten(3)[..., used]
-            parts.append(chosen @ ones)
+            if not chosen.requires_grad and 16 * chosen.count_nonzero() < chosen.numel():
+                few = sparse.csr_array(chosen.flatten(0, 2).numpy())  # as most are left unsaid
+                parts.append(torch.from_numpy(few @ ones.numpy()).unflatten(0, chosen.shape[:3]))
+            else:
+                parts.append(chosen @ ones)
             if (chosen == NEVER).any():
                 parts[-1].masked_fill_(parts[-1] < NEVER / 2, -math.inf)
         return functools.reduce(torch.add, parts)
@@ -271,9 +276,12 @@ class Likelihood(PicklesItsFields):
     @memoised_recently
     def _columns(self, states: ByContent) -> tuple[Tensor, Tensor]:
         """Which of the small tables' columns some state is in, and `[column, n]` ones for those."""
-        inside = self._small_columns(states.tensor)[:, None] == torch.arange(3)[:, None]
-        used = inside.any(-1).flatten()
-        return used, real(inside.flatten(0, 1)[used])
+        inside = (
+            self._small_columns(states.tensor).numpy()[:, None]
+            == np.arange(3, dtype=np.int8)[:, None]
+        )
+        used = inside.any(-1)
+        return torch.from_numpy(used.ravel()), torch.from_numpy(inside[used].astype(float))
 
     def _small_columns(self, states: Tensor) -> Tensor:
         """Each small table's column for each state. For claims, the language has them ready."""
@@ -281,7 +289,8 @@ class Likelihood(PicklesItsFields):
         if language.of_claims and all(
             c.kinds and c.kinds is language.each[c.slots[0]].claim for c in small
         ):
-            return language.as_seen(states).T[[c.slots[0] for c in small]] % 3
+            fillings = language.true_fillings(states).numpy()[[c.slots[0] for c in small]]
+            return torch.from_numpy(np.where(fillings == OMITTED, np.int8(UNKNOWN), fillings))
         return torch.stack([channel.column(states) for channel in small])
 
     def of_statements(self, states: Tensor) -> Tensor:
@@ -289,7 +298,7 @@ class Likelihood(PicklesItsFields):
         _, logs, others = self._small_tables
         if others:
             return torch.cat([c.probs[0, 0, 1:, c.column(states)] for c in self.tables])
-        columns = self._small_columns(states)[:, None].expand(-1, 2, -1)
+        columns = self._small_columns(states).long()[:, None].expand(-1, 2, -1)
         return logs[0, 0, :, 1:].exp().gather(2, columns).flatten(0, 1)
 
     def factors(self, said: Tensor) -> list[Factor]:

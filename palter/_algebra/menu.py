@@ -15,11 +15,11 @@ from torch.nn.functional import pad
 
 from palter._algebra.features import OMITTED
 from palter._algebra.language import Language
-from palter._algebra.tensors import runs_of
+from palter._algebra.tensors import BLOCK, runs_of
 from palter._core.limits import count, require_memory
 
 #: So many parents make a matrix product efficient, and their products still fit in the cache.
-_PARENTS = 40
+_PARENTS, _FEW_ROWS = 40, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,14 +115,21 @@ class Menu:
         """Σ_n weights[row, n] · Π factors[statement, n] for each utterance, as `[row, utterance]`.
 
         Each parent's product is found once, and a matrix product then adds every last statement.
+        With many rows it is quicker to finish each product first, and then weigh it.
         """
         found = weights.new_empty(len(weights), len(self))
         found[:, 0] = weights.sum(-1)
         for items, least, children, parent, last in self._blocks:
-            products = weights[:, None].repeat(1, len(items), 1)
-            for each in items.T.to(factors.device):
-                products *= factors[each]
-            found[:, children] = (products @ factors[least:].T)[:, parent, last]
+            products = factors[items.to(factors.device)].prod(1)
+            if len(weights) <= _FEW_ROWS:
+                sums = ((weights[:, None] * products) @ factors[least:].T)[:, parent, last]
+            else:
+                step = max(1, BLOCK // 4 // factors.shape[1])
+                pairs = zip(parent.split(step), last.split(step), strict=True)
+                sums = torch.cat(
+                    [products[a].mul_(factors[least + b]) @ weights.T for a, b in pairs]
+                ).T
+            found[:, children] = sums
         return found
 
     @cached_property

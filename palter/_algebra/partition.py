@@ -103,10 +103,10 @@ class Partition(PicklesItsFields):
         if self.is_whole:
             return states
         table, starts = self._lookup
-        return table[states[..., list(self.scope)] + starts]
+        return torch.from_numpy(table.take(states.numpy().take(self.scope, -1) + starts))
 
     @cached_property
-    def _lookup(self) -> tuple[Tensor, Tensor]:
+    def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
         return _end_to_end([self.classes[i].numpy() for i in self.scope])
 
     def index(self, states: Tensor) -> Tensor:
@@ -128,21 +128,21 @@ class Partition(PicklesItsFields):
         """A `[n, feature]` state for each row of `[n, scope]` classes."""
         if self.is_whole:
             return classes
-        states = torch.zeros(len(classes), len(self.space), dtype=torch.long)
+        states = np.zeros((len(classes), len(self.space)), np.int64)
         table, starts = self._first_values
-        states[:, list(self.scope)] = table[classes + starts]
-        return states
+        states[:, list(self.scope)] = table.take(classes.numpy() + starts)
+        return torch.from_numpy(states)
 
     @cached_property
-    def _first_values(self) -> tuple[Tensor, Tensor]:
+    def _first_values(self) -> tuple[np.ndarray, np.ndarray]:
         return _end_to_end([np.unique(self.classes[i].numpy(), True)[1] for i in self.scope])
 
 
-def _end_to_end(tables: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+def _end_to_end(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Some tables as one, and where each starts. `OMITTED` stands before each, to give itself."""
     parts = [np.append(OMITTED, table) for table in tables]
     starts = np.cumsum([1, *map(len, parts)])[:-1]
-    return torch.from_numpy(np.concatenate([[OMITTED], *parts])[1:]), torch.from_numpy(starts)
+    return np.concatenate([[OMITTED], *parts])[1:], starts
 
 
 def _finest(classes: Sequence[Tensor]) -> Tensor:

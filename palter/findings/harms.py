@@ -22,11 +22,11 @@ from palter.regret.given import scorable
 from palter.regret.rewards import Reward, bind_rewards
 from palter.regret.scorer import Scorer
 
-#: The most utterances that are heard together. A posterior costs each feature that any speaks of.
+#: With no vocabulary, so many utterances are heard together, and each costs all of their claims.
 _BATCH = 64
 
 
-class Batch(NamedTuple):
+class UtteranceBatch(NamedTuple):
     """A few utterances: a scorer that can hear them, and their sorted `[n, slot]` codes.
 
     `places` gives the place of each in the whole list.
@@ -56,9 +56,10 @@ class Harms:
         """A scorer for the first utterance, which serves for all that does not depend on one."""
         return Scorer.of(bind(self.listener, said=[list(self.utterances[0])]), self.reward, "auto")
 
-    def batches(self, rows: int) -> Iterator[Batch]:
+    def batches(self, rows: int) -> Iterator[UtteranceBatch]:
         """The utterances in batches, small enough for a table of so many rows."""
-        step = max(1, min(_BATCH, 2 * BLOCK // max(rows, *self.listener._space.shape)))
+        step = max(1, 4 * BLOCK // max(rows, *self.listener._space.shape))
+        step = step if self.listener.vocabulary else min(step, _BATCH)
         columns = [[self.claims[text].scope for text in each] for each in self.utterances]
         for places in torch.tensor(sorted(range(len(columns)), key=columns.__getitem__)).split(
             step
@@ -69,9 +70,11 @@ class Harms:
             scorer = replace(self.scorer, listener=told, assumed=told._likelihood()).believing(
                 told.prior._joint
             )
-            yield Batch(scorer, said[order.sort().values], places[order.argsort()])
+            yield UtteranceBatch(scorer, said[order.sort().values], places[order.argsort()])
 
-    def believing(self, prior: Prior, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def believing(
+        self, prior: Prior, batches: Iterable[UtteranceBatch]
+    ) -> Iterator[UtteranceBatch]:
         """The batches for a listener who is the same but for its prior."""
         changed = with_prior(self.listener, prior)
         prior, rules = changed.prior, bind_rewards(changed, self.reward)
@@ -80,7 +83,7 @@ class Harms:
             scorer = replace(batch.scorer, listener=listener, rules=rules).believing(prior._joint)
             yield batch._replace(scorer=scorer)
 
-    def totals(self, batches: Iterable[Batch], table: CodedTable) -> Tensor:
+    def totals(self, batches: Iterable[UtteranceBatch], table: CodedTable) -> Tensor:
         """Sums over the rows of which each utterance is true, as `[5, utterance]`.
 
         They are of the rows, those misled, their harm, their regret, and those in which the
@@ -95,8 +98,9 @@ class Harms:
         by_kind = sparse.csr_array((table.weights, entries), (len(examples), len(table)))
         for scorer, said, places in batches:
             language, threshold = scorer.listener._language, float(scorer.thresholds)
-            false = (~language.truths(table.states)[0]).T.float()
-            counts = real(by_kind @ (false @ language.made(said).T.float() == 0).numpy())
+            false = (~language.truths(table.states)[0]).numpy().view(np.int8)
+            true = sparse.csr_array(language.made(said).numpy().view(np.int8)) @ false == 0
+            counts = real(by_kind @ true.T)
             kind, which = counts.nonzero(as_tuple=True)
             (regret,), impossible = scorer.score_all(examples[kind], said[which])
             regret = hardshrink(regret, threshold)
@@ -105,7 +109,9 @@ class Harms:
             found.index_add_(1, places[which], torch.stack(each) * counts[kind, which])
         return found
 
-    def standard_error(self, harm: Tensor, batches: list[Batch], table: CodedTable) -> Tensor:
+    def standard_error(
+        self, harm: Tensor, batches: list[UtteranceBatch], table: CodedTable
+    ) -> Tensor:
         """The error in each utterance's total `harm` that comes of an approximate listener."""
 
         def again(number: int) -> Tensor:

@@ -91,9 +91,11 @@ class RandomTruthSpeaker:
         """The pool's true statements in each kind of state, as `[kind, ·]`, and then `OMITTED`."""
         language = self.scorer.listener._language
         slots, codes = _true_fillings(language, self._kinds[0])
-        statements = torch.searchsorted(language.statements[0], slots) + codes.clamp(min=0)
-        absent = (codes == OMITTED) | ~self.pool[statements]
-        return statements.masked_fill(absent, OMITTED).gather(1, absent.argsort(dim=1, stable=True))
+        statements = torch.searchsorted(language.statements[0], slots).int() + codes.clamp(min=0)
+        present = ((codes != OMITTED) & self.pool[statements]).numpy()
+        found = np.full(present.shape, OMITTED, np.int32)
+        found[np.arange(present.shape[1]) < present.sum(1)[:, None]] = statements.numpy()[present]
+        return torch.from_numpy(found)
 
     def _sets(self, length: int) -> Iterator[tuple[Block, Tensor, bool]]:
         """Blocks of equally many sets for each of some kinds, and whether those are a sample."""
@@ -112,8 +114,11 @@ class RandomTruthSpeaker:
                 else:
                     every = list(itertools.combinations(range(size), taken))
                     chosen = torch.tensor(every, dtype=torch.long).expand(len(some), -1, -1)
-                items = self._true[some].gather(1, chosen.flatten(1))
-                items, option = distinct_rows(items.reshape(len(some) * count, taken))
+                items = self._true[some].gather(1, chosen.flatten(1)).long()
+                if taken == 1:  # Every block then has the same options.
+                    items, option = torch.arange(len(slots))[:, None], items.flatten()
+                else:
+                    items, option = distinct_rows(items.reshape(len(some) * count, taken))
                 said = torch.full((len(items), len(language.slots)), OMITTED)
                 said.scatter_(1, slots[items], codes[items])
                 probs = zeros(1, len(option)) + 1 / count
@@ -125,4 +130,4 @@ def _true_fillings(language: Language, states: Tensor) -> tuple[Tensor, Tensor]:
     if language.sentences:
         slots, codes = language.statements
         return slots, codes.where(language.true(0, states).T, OMITTED)
-    return torch.arange(len(language.slots)), language.as_seen(states)
+    return torch.arange(len(language.slots)), language.true_fillings(states).T

@@ -1,10 +1,9 @@
 """The rules of speech: what a speaker may, must and may not say."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -29,8 +28,6 @@ from palter._core.values import plain
 Topics = str | Iterable[str] | Mapping[str, Any] | None
 #: An error names a state by all its features, up to this many.
 _NAMED_FEATURES = 8
-#: More lies than any utterance tells.
-FORBIDDEN = 1 << 20
 
 
 class NothingToSayError(InputError):
@@ -155,30 +152,6 @@ class Rules:
             allowed.split(sizes)[slot].logical_and_(named[:, None] | ~applies)
             required[slot] |= applies
         return allowed, required
-
-    def lies_on(
-        self, menu: Menu, language: Language, states: Tensor, sizes: Tensor | None = None
-    ) -> Callable[..., Tensor]:
-        """A function that counts the lies `[u, n]` of some of the menu in some of these states.
-
-        An utterance that the rules forbid counts as `FORBIDDEN` or more. `sizes` may say how
-        much each `[statement, n]` counts, if not 1 for a lie.
-        """
-        allowed, required = (each.numpy() for each in self._allowed(language, states))
-        sizes = ~language.truths(states)[0] if sizes is None else sizes
-        penalties = (~allowed).astype(np.int32) - (allowed & required[menu.slots])
-        costs = torch.from_numpy(sizes.numpy() + FORBIDDEN * penalties).int()
-        owed = torch.from_numpy(FORBIDDEN * required.sum(0, dtype=np.int32))
-        stuck = self.stuck(language, states)
-
-        def lies(places: Tensor, rows: Any = None) -> Tensor:
-            some = costs if rows is None else torch.from_numpy(costs.numpy().take(rows, 1))
-            rows = slice(None) if rows is None else rows
-            found = menu.total(some, places).add_(owed[rows])
-            found[places == 0] = (owed + FORBIDDEN * (not self.silence)).masked_fill(stuck, 0)[rows]
-            return found
-
-        return lies
 
     def spread(self, language: Language, filled: Tensor) -> Tensor:
         """Whether utterances keep to `per_feature`, given which of their first slots are filled."""

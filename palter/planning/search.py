@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from palter._algebra.computed_channels import Choices
 from palter._algebra.features import OMITTED
@@ -17,14 +17,15 @@ from palter._algebra.joints.drawn import listable
 from palter._algebra.joints.mixture import MixtureJoint
 from palter._algebra.language import Language
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import BLOCK, ByContent, real, zeros
+from palter._algebra.tensors import ByContent, real
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised, memoised_recently
 from palter._core.limits import count, require_memory, require_work
-from palter.models.rules import FORBIDDEN, Rules
+from palter.models.rules import Rules
 from palter.planning.beam import Beam
 from palter.planning.objective import Objective, best_of
+from palter.planning.permissions import Permissions
 from palter.regret.scorer import Scorer
 
 #: Up to this many values of an utterance in a type of state, no other way is worth a thought.
@@ -141,76 +142,44 @@ class Search:
 
     def allowed_values(self, places: Tensor, states: Tensor) -> Tensor:
         """The value of some of the menu in each state, `[u, n]`, and −inf where it is forbidden."""
-        values, kind, lies = self._on(ByContent(states))
-        found = values[:, places].T[:, kind].masked_fill_(lies(places) >= FORBIDDEN, -math.inf)
+        values, kind, permissions = self._on(ByContent(states))
+        found = values[:, places].T[:, kind].masked_fill_(~permissions.allows(places), -math.inf)
         if found.isposinf().any():
             raise InputError("Some utterance has an infinite value. Use rationality=inf.")
         return found
 
     @memoised_recently
-    def _on(self, states: ByContent) -> tuple[Tensor, Tensor, Callable[..., Tensor]]:
+    def _on(self, states: ByContent) -> tuple[Tensor, Tensor, Permissions]:
         menu = self.rules.menu(self.language)
-        return *self.values(states.tensor), self.rules.lies_on(menu, self.language, states.tensor)
+        return *self.values(states.tensor), Permissions.of(self.rules, menu, states.tensor)
 
     def _by_scan(self, states: Tensor) -> Choices:
         """Score each utterance once, and let each state take the first that it may, best first."""
         menu, (examples, kind) = self.rules.menu(self.language), self.scorer.rewarded.group(states)
-        lies, base = self.rules.lies_on(menu, self.language, states), menu.items.shape[1] + 1
-        of_type, found = kind.argsort().split(kind.bincount().tolist()), []
-        scorers = self.scorer.in_batches(4 * _FEW_VALUES // (len(menu) * len(examples)))
+        permissions = Permissions.of(self.rules, menu, states)
+        of_type = np.split(kind.argsort().numpy(), kind.bincount().cumsum(0)[:-1].tolist())
+        permitted, found = [permissions.only(rows) for rows in of_type], []
+        scorers = self.scorer.in_batches(_FEW_VALUES // (len(menu) * len(examples)) + 16)
         for values in (cell for each in scorers for cell in each.score_menu(menu, examples)):
-            ties, pairs = self.objective.tie(self.scorer, values), []
-            for row, tie, rows in zip(values, ties, of_type, strict=True):
-                # A rank counts the steps down in value, then the lies, and then the statements.
-                falling, order = row.sort(descending=True)
-                steps = pad((falling[:-1] - falling[1:] > tie[order[1:]]).cumsum(0), (1, 0))
-                ranks, again = (steps * base**2 + menu.lengths[order]).sort()
-                pairs += _scan(order[again], ranks.numpy(), lies, base, rows)
-            found.append(torch.cat([rows * len(menu) + places for rows, places in pairs]))
-        keys, pair = torch.cat(found).unique(return_inverse=True)
-        used, which = (keys % len(menu)).unique(return_inverse=True)
-        logs = zeros(len(found), len(keys)).fill_(-math.inf)
-        for cell, (own, places) in enumerate(
-            zip(found, pair.split(list(map(len, found))), strict=True)
-        ):
-            rows = own // len(menu)
-            logs[cell, places] = -real(rows.bincount()).log()[rows]
-        return Choices.of(keys // len(menu), menu.said(used), logs, which)
+            ties, pairs = self.objective.tie(self.scorer, values).numpy(), []
+            for row, tie, rows, each in zip(values.numpy(), ties, of_type, permitted, strict=True):
+                falling = row[order := (-row).argsort()]
+                steps = np.append(0, (falling[:-1] > falling[1:] + tie[order[1:]]).cumsum())
+                among, places = each.best(order, steps)
+                pairs.append((rows[among], places))
+            found.append(tuple(map(np.concatenate, zip(*pairs, strict=True))))
+        keys = np.concatenate([rows * len(menu) + places for rows, places in found])
+        pair, distinct = pd.factorize(keys, sort=True)
+        used, which = torch.from_numpy(distinct % len(menu)).unique(return_inverse=True)
+        logs = np.full((len(found), len(distinct)), -math.inf)
+        ends = np.cumsum([len(rows) for rows, _ in found])[:-1]
+        for cell, (rows, _), places in zip(logs, found, np.split(pair, ends), strict=True):
+            cell[places] = -np.log(np.bincount(rows).clip(1))[rows]
+        return Choices.of(
+            torch.from_numpy(distinct // len(menu)), menu.said(used), real(logs), which
+        )
 
 
 def _shared(rows: Tensor, said: Tensor) -> Choices:
     """The choices in which each state shares equally among its utterances."""
     return Choices.of(rows, said, -real(rows.bincount()).log()[rows])
-
-
-def _scan(
-    order: Tensor,
-    ranks: np.ndarray,
-    lies: Callable[[Tensor, Tensor], Tensor],
-    cost: int,
-    rows: Tensor,
-) -> list[tuple[Tensor, Tensor]]:
-    """Pairs of one of the `rows`, and an utterance that has the lowest rank there.
-
-    The utterances are in `order` of their `ranks`, to which each lie adds its `cost`. A row stops
-    looking as soon as nothing that is left could be as good as what it has.
-    """
-    best, active = np.full(len(rows), np.iinfo(np.int64).max), np.arange(len(rows))
-    found, start = [], 0
-    while len(active):
-        # Rows can stop only where the rank rises, so a step ends at such a place if it can.
-        stop = min(start + max(32, min(2 * start, BLOCK // 4 // len(active))), len(ranks))
-        stop = (
-            stop
-            if (rise := ranks.searchsorted(ranks[stop - 1])) <= start or stop == len(ranks)
-            else rise
-        )
-        told = lies(order[start:stop], rows[active]).numpy()
-        utterance, row = np.nonzero(told < FORBIDDEN)
-        keys = ranks[start + utterance] + cost * told[utterance, row]
-        np.minimum.at(best, row := active[row], keys)
-        leading = keys == best[row]
-        found.append((row[leading], start + utterance[leading], keys[leading]))
-        start = stop
-        active = active[best[active] >= ranks[start]] if start < len(ranks) else active[:0]
-    return [(rows[row[key == best[row]]], order[at[key == best[row]]]) for row, at, key in found]

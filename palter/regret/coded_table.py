@@ -164,7 +164,8 @@ class Refit:
         """The prior that the same steps make of another table, which it remembers in turn."""
         weights = table.weights if table.weighted else None
         record = replace(self.record, weights=weights, tallies=table.tallies, rows=table.states)
-        return self.changed(point_estimate(record, table.space, table.states)._with(_record=record))
+        fitted = point_estimate(record, table.space, table.states)._with(_record=record)
+        return self.changed(fitted)._with(_resampled=True)
 
     def changed(self, prior: Prior) -> Prior:
         """A newly fitted prior, after the same steps."""

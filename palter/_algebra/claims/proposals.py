@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from palter._algebra.claims.claim import FeatureClaim
 from palter._algebra.claims.expressions import is_digits
@@ -84,7 +84,7 @@ def restates(space: FeatureSpace, columns: Mapping[int, np.ndarray]) -> bool:
     one, other = (_places(space[i])[codes[known]] for i, codes in columns.items())
     if known.sum() < _FEWEST_ROWS or min(len(np.unique(one)), len(np.unique(other))) < 3:
         return False
-    agreement = np.corrcoef(rankdata(one), rankdata(other))[0, 1]
+    agreement = np.corrcoef(pd.Series(one).rank(), pd.Series(other).rank())[0, 1]
     other = other * np.sign(agreement)
     return abs(agreement) > _ALIKE and bool((np.diff(other[np.lexsort((other, one))]) >= 0).all())
 

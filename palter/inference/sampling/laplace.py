@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -83,7 +83,7 @@ def mode(density: Density, start: Tensor, free: Tensor | bool = True) -> tuple[f
         return float(value), (slope * free).numpy()
 
     options = {"maxiter": 300, "maxcor": 15, "ftol": 1e-9, "gtol": 1e-3}
-    minimize(evaluate, start.numpy(), jac=True, method="L-BFGS-B", options=options)
+    scipy.optimize.minimize(evaluate, start.numpy(), jac=True, method="L-BFGS-B", options=options)
     return best
 
 

@@ -44,7 +44,7 @@ def rank_disclosures(
     world: World = None,
     progress: bool = True,
     per_feature: int | None = None,
-    knowing: bool = True,
+    knowing: bool = False,
     resamples: int = 0,
     seed: int | None = 0,
     denials: bool = True,
@@ -66,7 +66,7 @@ def rank_disclosures(
             listener's prior says.
         progress: Whether to show a bar once the work proves long.
         per_feature: The most statements that it may make about any one feature.
-        knowing: Whether to solve the game for the knowing listener, which takes most of the time.
+        knowing: Whether to solve each rule's game for the knowing listener too, which is slow.
             An audience, or buyers with a range of baselines, play no one game, and have none.
         resamples: Above 0, this adds the errors of the table, as in `expected_regret`: `table_se`
             for `regret_trusting`, and `effect_se`. `share_best` is the share of the resamples in
@@ -78,8 +78,9 @@ def rank_disclosures(
         A row for each rule and for "no rule", with the trusting listener's lowest regret first.
         "must state x" means that the speaker must say whether x, and "may not claim x" that it may
         not speak of x either way.
-        `regret`, `harm` and the speaker's `pay` are given with `_trusting` and with `_knowing`, and
-        `gap` is the equilibrium's. `effect` is `regret_trusting` less that with no rule.
+        `regret`, `harm` and the speaker's `pay` end in `_trusting`.
+        `knowing=True` adds them with `_knowing`, and the equilibrium's `gap`.
+        `effect` is `regret_trusting` less that with no rule.
         `attrs["rules"]` has each rule as arguments for `best_speaker`.
 
         For an audience each rule has a row for each `listener`, and the order is everyone's.

@@ -13,8 +13,9 @@ from palter._algebra.computed_channels import Listed
 from palter._algebra.language import Language
 from palter._algebra.likelihood import Likelihood
 from palter._algebra.partition import Partition
-from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
+from palter._algebra.tensors import BLOCK, ByContent, distinct_rows, real, zeros
 from palter._core import checks
+from palter._core.immutable import memoised_recently
 from palter.models.listener import Listener
 from palter.models.speakers import Speaker
 from palter.regret.expectation import Adapting
@@ -48,22 +49,36 @@ class Block(NamedTuple):
 
         Pairs are alike if they share an utterance, and their states differ in nothing rewarded.
         """
-        examples, kind = scorer.rewarded.group(states)
-        keys, which = (self.option * len(examples) + kind[self.rows]).unique(return_inverse=True)
+        examples, kind = _rewarded(scorer, ByContent(states))
+        keys = self.option * len(examples) + kind[self.rows]
+        if len(self.options) * len(examples) <= len(keys) and not scorer.pointwise:
+            return _every_pair(scorer, ByContent(self.options), ByContent(examples)), keys
+        keys, which = keys.unique(return_inverse=True)
         said = self.options[keys // len(examples)]
         return scorer.score_cells(examples[keys % len(examples)], said), which
 
     def total(self, values: Tensor, which: Tensor, states: int) -> Tensor:
         """Sum `[value, cell, distinct pair]` by probability, to give `[value, cell, state]`."""
-        if len(self.probs) > 1:
-            terms = (values.index_select(2, which) * self.probs).masked_fill_(self.probs == 0, 0.0)
-            return zeros(*terms.shape[:2], states).scatter_add_(
-                2, self.rows.expand_as(terms), terms
-            )
-        places = self.rows.numpy(), which.numpy()
-        shares = sparse.csr_array((self.probs[0].numpy(), places), (states, values.shape[2]))
-        sums = shares @ values.flatten(0, 1).T.numpy()
-        return torch.from_numpy(sums).T.unflatten(0, values.shape[:2])
+        # Where each cell has its own speaker, the cells lie end to end in one sparse matrix.
+        cells, (cell, pair) = len(self.probs), self.probs.nonzero(as_tuple=True)
+        places = cell * states + self.rows[pair], cell * values.shape[2] + which[pair]
+        shape = cells * states, cells * values.shape[2]
+        shares = sparse.coo_array((self.probs[cell, pair], places), shape)
+        values = values.expand(-1, max(cells, values.shape[1]), -1)
+        sums = shares @ values.reshape(-1, shape[1]).T.numpy()
+        return torch.from_numpy(sums).T.reshape(*values.shape[:2], states)
+
+
+@memoised_recently
+def _rewarded(scorer: Scorer, states: ByContent) -> tuple[Tensor, Tensor]:
+    return scorer.rewarded.group(states.tensor)
+
+
+@memoised_recently
+def _every_pair(scorer: Scorer, options: ByContent, examples: ByContent) -> Tensor:
+    """The scores of each option in each example, which blocks with the same options share."""
+    said, states = options.tensor, examples.tensor
+    return scorer.score_cells(states.repeat(len(said), 1), said.repeat_interleave(len(states), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +141,11 @@ def _listed(channel: Listed, states: Tensor) -> Iterator[Block]:
     (choices,) = channel.choices(states)
     step = _step(max(len(channel.slots), len(choices.logs)))
     for pairs in torch.arange(len(choices.rows)).split(step):
-        used, option = choices.option[pairs].unique(return_inverse=True)
-        probs = choices.logs[:, pairs].exp()
-        yield Block(choices.rows[pairs], choices.options[used], option, probs)
+        options, option = choices.options, choices.option[pairs]
+        if len(options) > len(pairs):
+            used, option = option.unique(return_inverse=True)
+            options = options[used]
+        yield Block(choices.rows[pairs], options, option, choices.logs[:, pairs].exp())
 
 
 def _step(width: int) -> int:

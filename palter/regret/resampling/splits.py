@@ -19,8 +19,8 @@ from palter.regret.resampling.batch import stackable
 
 #: The most resamples, shuffles or repeats that any verb takes.
 MOST_REPEATS = 10_000
-#: A batch of resamples holds at most so many weights.
-_MOST_WEIGHTS = 1 << 20
+#: A batch of resamples holds at most so many weights, and so many resamples.
+_MOST_WEIGHTS, _MOST_IN_A_BATCH = 1 << 20, 70
 #: A table of counts with more cases than this is scaled down to so many before it is shuffled.
 _MOST_CASES = 200_000
 
@@ -148,7 +148,7 @@ def _resamples(whole: Split, resamples: int, seed: int) -> Iterator[Split]:
     given = [*whole.priors, *whole.worlds]
     refits = [Refit.to(table, each) for each in given]
     together = all(stackable(p._joint) for p, refit in zip(given, refits, strict=True) if refit)
-    step = max(1, _MOST_WEIGHTS // len(table)) if together else 1
+    step = min(max(1, _MOST_WEIGHTS // len(table)), _MOST_IN_A_BATCH) if together else 1
     for first in range(0, resamples, step):
         shape = min(step, resamples - first), len(table)
         weights = random.standard_gamma(table.cases, shape) * table.weights / table.cases.clip(1)

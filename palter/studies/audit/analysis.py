@@ -25,6 +25,7 @@ from palter.studies.audit.harm import (
     by_epsilon,
     example,
     find_harm,
+    with_second_seller,
 )
 from palter.studies.audit.rules import find_rule
 from palter.studies.audit.settings import SIGNIFICANT, AuditSettings
@@ -44,6 +45,8 @@ class Audit:
     claims: pd.DataFrame
     harm: Harm
     by_baseline: pd.DataFrame
+    #: The buyer's regret if there were two sellers.
+    second_seller: float
     by_epsilon: pd.DataFrame | None = None
     example: dict[str, Any] | None = None
     defences: dict[str, Any] | None = None
@@ -96,6 +99,7 @@ def audit(
         warnings.filterwarnings("ignore", "The listener thought|Left out|The want", PalterWarning)
         harm = find_harm(market)
         found = [market, task, beliefs or {}, claims, harm, by_baseline(market, harm.budget)]
+        found.append(with_second_seller(market, harm.budget))
         if harm.found:
             ranked = [claim for each in claims.attrs["claims"].values() for claim in each]
             found += [by_epsilon(market, harm.budget), example(market, harm.budget)]

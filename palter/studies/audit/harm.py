@@ -8,9 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from palter._tables import coding
+from palter.findings import market as markets
 from palter.findings.speaker_comparison import compare_speakers
 from palter.models.listener import Listener
 from palter.models.priors import Prior
@@ -26,7 +27,7 @@ from palter.studies.audit.settings import SIGNIFICANT, AuditSettings
 
 #: The most claims in a pitch, and the most pitches among which a seller chooses.
 _MOST_CLAIMS, _MOST_PITCHES = 3, 200_000
-_EPSILONS = np.linspace(0, 0.5, 11).round(2).tolist()
+_EPSILONS = np.linspace(0, 0.5, 6).round(2).tolist()
 #: The most resamples at each of those values of ε.
 _FEW_RESAMPLES = 50
 #: Buyers are sorted by their baseline into so many bands.
@@ -118,7 +119,7 @@ class Harm:
 
 def above_zero(found: Any, tests: int = 1) -> Any:
     """Where the whole 95% interval of the regret is above 0, allowing for so many tests."""
-    reach = Z if tests == 1 else norm.isf(SIGNIFICANT / 2 / tests)
+    reach = Z if tests == 1 else -ndtri(SIGNIFICANT / 2 / tests)
     return found["regret"] - reach * found["regret_se"] > THRESHOLD
 
 
@@ -160,12 +161,26 @@ def by_baseline(market: SalesTable, budget: int) -> pd.DataFrame:
 
 def by_epsilon(market: SalesTable, budget: int) -> pd.DataFrame:
     """The regret at each ε, of a buyer to whose doubt the seller adapts."""
-    epsilons = sorted({*_EPSILONS, market.settings.epsilon})
-    seller = market.seller(budget)
     options = market.resampling
     options["resamples"] = min(options["resamples"], _FEW_RESAMPLES)
-    found = sweep(market.buyer, seller, epsilon=epsilons, rewards="task", **options)
-    return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
+
+    def at(epsilons: list[float]) -> pd.DataFrame:
+        found = sweep(
+            market.buyer, market.seller(budget), epsilon=epsilons, rewards="task", **options
+        )
+        return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
+
+    found = at(sorted({*_EPSILONS, market.settings.epsilon}))
+    losing = found["epsilon"][(found["regret"] > THRESHOLD) & found["epsilon"].isin(_EPSILONS[:-1])]
+    if len(losing) and (halfway := round(losing.max() + 0.05, 2)) != market.settings.epsilon:
+        found = pd.concat([found, at([halfway])])
+    return found.sort_values("epsilon", ignore_index=True)
+
+
+def with_second_seller(market: SalesTable, budget: int) -> float:
+    """The buyer's regret if she chooses between two such sellers, each with a row of his own."""
+    seller = market.seller(budget)(market.buyer)
+    return float(markets.market(market.buyer, [seller, seller], world=market.table)["regret"])
 
 
 def example(market: SalesTable, budget: int) -> dict[str, Any] | None:

@@ -22,7 +22,7 @@ from palter.studies.audit.wording import pay, render
 
 FILES = ("report.html", "claims.csv", "harm.csv", "baselines.csv")
 #: A paragraph takes at most so many lines of a terminal, of so many characters.
-_LINES, _WIDTH = 5, 80
+_LINES, _WIDTH = 6, 80
 
 
 _HEADINGS = {"found": "What was found", "losers": "Who loses", "protection": "What protects her"}
@@ -97,6 +97,7 @@ def as_json(audit: Audit, command: str, skipped: Mapping[str, str]) -> dict[str,
         "harm_by_budget": _records(audit.harm.budgets.reset_index()),
         "harm_by_baseline": _records(audit.by_baseline),
         "harm_by_epsilon": _records(_by_epsilon(audit)),
+        "regret_with_second_seller": audit.second_seller,
         "finding": audit.finding,
         "claims": _records(audit.claims.reset_index()),
         "defences": rules and rules | {"rules": _records(rules["rules"].reset_index())},

@@ -28,7 +28,7 @@ def find_rule(market: SalesTable, ranked: list[str]) -> dict[str, Any]:
         first.setdefault(parse_claim(claim, market.buyer._space).scope, claim.removeprefix("not "))
     claims = tuple(first.values())[:_COLUMNS]
     market = replace(market, buyer=market.buyer.replace(vocabulary=Claims(claims)))
-    rules = rank_disclosures(market.buyer, world=market.table, knowing=False)
+    rules = rank_disclosures(market.buyer, world=market.table)
     found = {"claims": claims, "rules": rules, "best": None}
     if (rule := rules.index[0]) == NO_RULE:
         return found | dict.fromkeys(_FIGURES)

@@ -93,11 +93,12 @@ def copies_in(frame: pd.DataFrame) -> np.ndarray | None:
 
     Rows of a few categories recur anyway, so only a table with a measurement can show it.
     """
-    numbers = frame.select_dtypes("number")
-    measured = numbers.columns[numbers.nunique() > MAX_VALUES]
-    if measured.empty or not frame.duplicated().any():
-        return None
     groups = pd.util.hash_pandas_object(frame, index=False)
+    if groups.duplicated().sum() < max(1, _MANY_COPIED * groups.nunique()):
+        return None
+    numbers = frame.select_dtypes("number")
+    if (measured := numbers.columns[numbers.nunique() > MAX_VALUES]).empty:
+        return None
     copies = np.where(groups.duplicated(), 0, groups.map(groups.value_counts()))
     distinct, chance = frame[copies > 0], float(len(frame))
     restated = np.tril(distinct[measured].corr("spearman").abs() > _SAME_ORDER, -1).any(axis=1)
