@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import torch
 from peers.job import timed
-from raw_seller import CLAIMS, SALES
+from peers.sales import CLAIMS, SALES
 
 import palter as pt
 

@@ -5,16 +5,14 @@ subtrees:
       - file: docs/README
       - file: notebooks/1-tour
       - file: notebooks/2-true-but-misleading
-      - file: notebooks/3-sensitivity-to-epsilon
+      - file: notebooks/3-speakers-and-defences
       - file: notebooks/4-learning-a-seller
       - file: notebooks/5-exam-results
-      - file: notebooks/6-planning-speakers
+      - file: notebooks/6-weak-evidence
       - file: notebooks/7-scenarios
       - file: notebooks/8-deal-or-no-deal
       - file: notebooks/9-lies-in-diplomacy
-      - file: notebooks/10-defences
-      - file: notebooks/11-weak-evidence
-      - file: notebooks/12-reading-a-listing
+      - file: notebooks/10-reading-a-listing
       - file: notebooks/13-does-a-model-palter
   - caption: Guides
     entries:

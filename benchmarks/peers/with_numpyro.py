@@ -1,13 +1,11 @@
-"""The "noisy" and "strategic" posteriors by NumPyro's NUTS, tuned as an expert would.
+"""Two hierarchical posteriors by NumPyro's NUTS, whose one chain is compiled whole.
 
-The models see sufficient statistics only, the strategic normaliser is palter's own two matrix
-products, and one chain with a dense mass matrix is compiled whole. The job comes on standard input.
+The job comes on standard input.
 """
 
 import json
 import sys
 import time
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -15,95 +13,60 @@ import job
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.stats import norm
 from numpyro.infer import MCMC, NUTS
 
 numpyro.enable_x64()
-WARMUP = 200
+WARMUP, DRAWS = 300, 1000
 
 
-def noisy(states, said, prior):
-    stated, lies = (said >= 0).sum(), (said == 1 - states).sum()
+def listeners(prior, said, who, answers):
+    """Each person has an ε, and reports a belief in the first feature."""
+    states = job.states(said.shape[1])
+    false = ((said[:, None] >= 0) & (said[:, None] != states)).sum(-1)
+    # The prior's mass, and that of the first feature, by the number of false statements.
+    counts = np.arange(false.max() + 1)
+    among = false[..., None] == counts
+    mass, yes = (np.einsum("s,nsk->nk", each, among) for each in (prior, prior * states[:, 0]))
 
     def model():
-        lie, omit = (numpyro.sample(name, dist.Uniform()) for name in ("lie", "omit"))
+        epsilon = numpyro.sample("epsilon", dist.Uniform())
+        noise = numpyro.sample("belief_noise", dist.LogNormal(np.log(0.1), 1.5))
+        spread = numpyro.sample("epsilon_spread", dist.HalfNormal(2.0))
+        offsets = numpyro.sample("offsets", dist.Normal().expand([who.max() + 1]))
+        weights = jnp.exp((jax.scipy.special.logit(epsilon) + spread * offsets)[who, None] * counts)
+        z = (answers - (weights * yes).sum(1) / (weights * mass).sum(1)) / noise
+        ends = norm.logcdf(z * (1 - 2 * answers))
         numpyro.factor(
-            "omissions", (said.size - stated) * jnp.log(omit) + stated * jnp.log1p(-omit)
+            "answers", jnp.where(answers % 1, norm.logpdf(z) - jnp.log(noise), ends).sum()
         )
-        numpyro.factor("lies", lies * jnp.log(lie) + (stated - lies) * jnp.log1p(-lie))
 
     return model
 
 
-def strategic(states, said, prior):
-    """The goal is the first feature, and the number of features is even."""
-    k = states.shape[1]
-    goal, heard = job.states(k)[:, 0], reduce(np.kron, [job.channel(job.CHAIN_EPSILON, 0.5)] * k)
-    mean = prior @ goal
-    shifts = ((prior * goal) @ heard / (prior @ heard) - mean) / np.sqrt(mean * (1 - mean))
-    pushed = shifts[np.ravel_multi_index(said.T + 1, [3] * k)].sum()
-    stated, lies = (said >= 0).sum(), (said == 1 - states).sum()
-    visits = np.bincount(np.ravel_multi_index(states.T, [2] * k), minlength=2**k)
-    false, length = (
-        np.log(reduce(np.kron, [np.exp(each)] * (k // 2)))
-        for each in ([[0, 0, 1], [0, 1, 0]], [[0, 1, 1]])
-    )
+def appeal(true, made):
+    """A truthful speaker of up to two statements, each of which has its own appeal."""
 
     def model():
-        push = numpyro.sample("push", dist.Normal(0, 5))
-        lie = numpyro.sample("lie_penalty", dist.Normal(0, 10))
-        talk = numpyro.sample("length_penalty", dist.Normal(0, 5))
-        half = jnp.exp(-lie * false - talk * length)
-        totals = half @ jnp.exp(push * shifts).reshape(half.shape[1], -1) @ half.T
-        logits = push * pushed - lie * lies - talk * stated
-        numpyro.factor("said", logits - jnp.log(totals).ravel() @ visits)
-
-    return model
-
-
-def budgeted(states, said, prior):
-    """Up to two claims. `prior` has the truth of each claim in each sale, and then of the goal."""
-    budget, goal = (said >= 0).sum(1).max(), prior[:, -1]
-
-    def statements(table):
-        return np.concatenate([table == 0, table == 1], 1).astype(float)
-
-    weights = job.CHAIN_EPSILON + (1 - 2 * job.CHAIN_EPSILON) * statements(prior[:, :-1])
-    one = (goal @ weights / weights.sum(0) - goal.mean()) / goal.std()
-    two = ((weights.T * goal) @ weights / (weights.T @ weights) - goal.mean()) / goal.std()
-    claim = np.arange(len(one)) % states.shape[1]
-    pair, made = claim[:, None] < claim, statements(said)
-    lengths, lies = made.sum(1), (made * (1 - statements(states))).sum()
-    pushed = (made[lengths == 1] @ one).sum() + ((made @ (two * pair)) * made).sum()
-    false, visits = np.unique(1 - statements(states), axis=0, return_counts=True)
-
-    def model():
-        push = numpyro.sample("push", dist.Normal(0, 5))
-        lie = numpyro.sample("lie_penalty", dist.Normal(0, 10))
-        talk = numpyro.sample("length_penalty", dist.Normal(0, 5))
-        cost = jnp.exp(-talk) * (1 + false * jnp.expm1(-lie))
-        totals = 1 + cost @ jnp.exp(push * one)
-        if budget == 2:
-            totals += ((cost @ (jnp.exp(push * two) * pair)) * cost).sum(1)
-        logits = push * pushed - lie * lies - talk * lengths.sum()
-        numpyro.factor("said", logits - jnp.log(totals) @ visits)
+        mean = numpyro.sample("mean_appeal", dist.Normal(0, 5))
+        spread = numpyro.sample("appeal_sd", dist.HalfNormal(2.0))
+        appeals = mean + spread * numpyro.sample("offsets", dist.Normal().expand([len(made)]))
+        one, squares = true @ jnp.exp(appeals), true @ jnp.exp(2 * appeals)
+        numpyro.factor("said", made @ appeals - jnp.log1p(one + (one**2 - squares) / 2).sum())
 
     return model
 
 
 if __name__ == "__main__":
-    given = json.load(sys.stdin)
-    family = {"noisy": noisy, "strategic": strategic, "budgeted": budgeted}[given["family"]]
-    model = family(*(np.array(given[name]) for name in ("states", "said", "prior")))
+    given = {name: np.array(each) for name, each in json.load(sys.stdin).items()}
+    model = {"listeners": listeners, "appeal": appeal}[sys.argv[1]](**given)
 
     def run(key):
-        kernel = NUTS(model, dense_mass=True)
-        chain = MCMC(kernel, num_warmup=WARMUP, num_samples=given["draws"], progress_bar=False)
+        chain = MCMC(NUTS(model), num_warmup=WARMUP, num_samples=DRAWS, progress_bar=False)
         chain.run(key)
         return chain.get_samples()
 
-    key, start = jax.random.PRNGKey(0), time.process_time()
-    compiled = jax.jit(run).lower(key).compile()
-    compiling = time.process_time() - start
-    seconds, draws = job.timed(lambda: jax.block_until_ready(compiled(key)), given["repeats"])
-    draws = {name: each.tolist() for name, each in draws.items()}
-    print(json.dumps({"seconds": seconds, "compiling": compiling, "draws": draws}))
+    start = time.process_time()
+    draws = jax.block_until_ready(jax.jit(run)(jax.random.PRNGKey(0)))
+    draws = {name: each.tolist() for name, each in draws.items() if name != "offsets"}
+    print(json.dumps({"seconds": time.process_time() - start, "draws": draws}))

@@ -1,7 +1,7 @@
 """Pyro enumeration in a plate of utterances.
 
 One backward pass gives every posterior, which is far quicker than the documented
-`compute_marginals`. The chain is timed both ways.
+`compute_marginals`.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from pyro.infer import TraceEnum_ELBO
 
 pyro.enable_validation(False)
 torch.set_default_dtype(torch.float64)
-PLATE, WANTS, BASELINE = 500, 3, 0.55
+PLATE = 500
 ENUMERATE = {"enumerate": "parallel"}
 
 
@@ -30,8 +30,8 @@ def posteriors(model, log_likelihood):
 class Dense:
     """A site for each feature, and one fused factor."""
 
-    def __init__(self, k, every_reward):
-        self.k, self.every_reward = k, every_reward
+    def __init__(self, k):
+        self.k = k
         self.prior, self.states = torch.tensor(job.prior_table(k)), torch.tensor(job.states(k))
 
     def model(self, log_likelihood):
@@ -50,63 +50,20 @@ class Dense:
         true = (said == 1).double() @ states.T + (said == 0).double() @ (1 - states).T
         false, (omit, right, wrong) = stated - true, np.log(job.channel(job.LIE, job.OMIT)[0])
         mass = prior * (true * right + false * wrong + (self.k - stated) * omit).exp()
-        sign, gain = mass @ (2 * states - 1), states[:, :WANTS].mean(-1) - BASELINE
+        sign = mass @ (2 * states - 1)
         for epsilon in job.EPSILONS:
             belief = posteriors(
                 self.model, true * np.log1p(-epsilon) + false * np.log(epsilon or 1e-300)
             )
-            each = (((prior @ states) - belief @ states) * sign).sum(0)
-            if not self.every_reward:
-                yield each.mean()
-                continue
-            changed = (prior @ gain > 1e-12).double() - (belief @ gain > 1e-12).double()
-            whole, log = (mass * (prior - belief)).sum(), (mass * (prior / belief).log()).sum()
-            yield torch.stack([changed @ mass @ gain, whole, each.mean(), each[:WANTS].mean(), log])
+            yield (((prior @ states) - belief @ states) * sign).sum(0).mean()
 
 
-def sweep(k, every_reward=False):
-    said, peer = torch.tensor(list(itertools.product([-1, 0, 1], repeat=k))), Dense(k, every_reward)
+def sweep(k):
+    said, peer = torch.tensor(list(itertools.product([-1, 0, 1], repeat=k))), Dense(k)
     some = said if k <= 8 else said[np.random.default_rng(0).choice(len(said), 2 * PLATE, False)]
     blocks = some.split(PLATE if k <= 10 else PLATE // 4)
     seconds, values = job.timed(lambda: sum(torch.stack([*peer.regrets(b)]) for b in blocks), 2)
     return seconds, values.numpy(), len(said) / len(some)
 
 
-def chain(k, backward=False):
-    fields, couplings, truths, said = map(torch.tensor, job.chain(k))
-    spins = torch.tensor([-1.0, 1.0])
-    weights = torch.tensor(job.channel(job.CHAIN_EPSILON, 0.5)).log().T
-
-    def model(log_likelihood):
-        with pyro.plate("utterances", log_likelihood.shape[1]) as row:
-            previous = None
-            for i in pyro.markov(range(k)):
-                x = pyro.sample(f"x{i}", dist.Bernoulli(0.5), infer=ENUMERATE).long()
-                pull = fields[i] + (0 if previous is None else couplings[i - 1] * spins[previous])
-                pyro.factor(f"f{i}", pull * spins[x] + by_feature[i][row, x])
-                previous = x
-
-    def regrets():
-        nonlocal by_feature
-        heard = weights[torch.cat([said, torch.full((1, k), -1)]).T + 1]
-        by_feature = heard.requires_grad_(backward).unbind()
-        if backward:
-            yes = posteriors(model, heard)[..., 1].T
-        else:
-            elbo = TraceEnum_ELBO(max_plate_nesting=1)
-            found = elbo.compute_marginals(lambda: model(heard), lambda: None)
-            yes = torch.stack([found[f"x{i}"].probs for i in range(k)], 1)
-        return ((yes[-1] - yes[:-1]) * spins[truths]).mean(1).numpy()
-
-    by_feature = ()
-    return *job.timed(regrets, 3), 1
-
-
-job.serve(
-    {
-        "sweep": sweep,
-        "rewards": lambda k: sweep(k, True),
-        "chain": chain,
-        "chain_backward": lambda k: chain(k, True),
-    }
-)
+job.serve({"sweep": sweep})

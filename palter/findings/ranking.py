@@ -76,6 +76,27 @@ def rank_claims(
         error in `harm`. `.attrs` holds the settings, the `rows` scored, those `left_out`, and
         under `claims` the texts that each label stands for.
 
+    Notes:
+        `min_regret` is in the reward's units, which for the `task` reward of an
+        `EstimateTask("price")` are squared dollars. A claim that is true of no row has a harm of 0.
+        So has one that the listener thinks impossible, with a warning.
+
+        With no `claims`, those of each kind of column are:
+
+        - A number: `>=` and `<` near each quartile, at the roundest bound that moves at most 5% of
+          the cells across it.
+        - A few numbers, or ordered categories: `>=` and `<` at the splits nearest the quartiles,
+          and `==` each common value.
+        - Other categories: `==` each common value, which is one that fills at least 5% of the
+          cells.
+        - Yes/no: both ways.
+        - An id, a constant, or anything else that is no feature: none.
+
+        If `table` is not what the prior was fitted to, each of the two is shuffled by itself.
+        Counts act as repeated rows, and a Bayesian fit is refitted as its point estimate. For this
+        a fitted prior remembers, and saves, its settings and how often each column had each value.
+        The order of rows and columns changes no result.
+
     Example:
         >>> import palter as pt
         >>> sales = pt.datasets.ames_sales()

@@ -1,4 +1,11 @@
-"""A Gaussian copula: any marginals, tied together by correlated normal variables."""
+"""A Gaussian copula: any marginals, tied together by correlated normal variables.
+
+A copula has at least 4,000 particles, of the part that its normal variables share, and more if it
+has rare values. Each variable's own noise is integrated exactly. In every group, each feature sorts
+the particles into about 100 levels, finer in the tails, whose distributions average to its
+marginal, so marginals have no error. The levels add a small bias that `inference_se` leaves out: up
+to 0.0002 in the probability of two even yes/no features together.
+"""
 
 import functools
 from collections.abc import Mapping

@@ -71,7 +71,7 @@ def best_speaker(
         method: "exact", "beam", or "auto" for a beam search, with a warning, only if there are too
             many utterances.
         per_feature: The most statements that it may make about any one feature. An ε listener
-            counts "rooms >= 7" and "not rooms < 7" as two pieces of evidence, and 1 forbids that.
+            counts "rooms >= 7" and "rooms >= 6" as two pieces of evidence, and 1 forbids that.
         denials: Whether it may deny a claim, or say that a yes/no feature is not so. It may always
             deny what `must_say` names.
 

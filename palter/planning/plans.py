@@ -80,6 +80,10 @@ def plan(
         per_feature: The most statements about any one feature in each turn.
         denials: Whether it may deny a claim, or say that a yes/no feature is not so.
 
+    Notes:
+        Ties go to fewer expected lies, then to fewer statements, then to the first utterance. It
+        never says what a possible listener thinks impossible.
+
     Example:
         >>> import palter as pt
         >>> prior = pt.TablePrior(["painted", "sound"], [0.4, 0.1, 0.1, 0.4])

@@ -53,6 +53,11 @@ def plot_sweep(
     Returns:
         The axes. With panels, an array of them: `[row, col]`, or flat for one such dimension.
 
+    Notes:
+        One reward is shown, unless "reward" is given a role. Panels share a scale, unless their
+        rewards differ. A contour is interpolated, so it is only as exact as the spacing of the
+        grid.
+
     Example:
         >>> import palter as pt
         >>> world = pt.IndependentPrior({"big": 0.5, "quiet": 0.5})

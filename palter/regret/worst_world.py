@@ -55,6 +55,11 @@ def worst_case(
         also has its `state_regret`, and its probability in the `centre`. With claims, a state is a
         kind that nothing tells apart any further.
 
+    Notes:
+        The worst world is q(s) ∝ world(s) · exp(β r(s)), where r is a state's expected regret and β
+        makes KL(q ‖ world) the radius. From a radius of −ln P(the worst states) on, it has only
+        those. A state that the world rules out stays ruled out.
+
     Example:
         >>> import palter as pt
         >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)

@@ -48,6 +48,18 @@ def analyse_ratings(
         The `correlations` and their `intervals`, the `regression`, and the record of a
         `classifier`.
 
+    Notes:
+        - `.correlations`: the paper's table 1. `in_sample` is Pearson's r, or the multiple
+          correlation for both. `cross_validated` correlates held-out predictions with ratings, and
+          is negative when a regret predicts nothing.
+        - `.intervals`: each single predictor's `r`, and how far it is `above_task`, with 95%
+          intervals from 2,000 resamples: of whole raters if there are ten or more, and otherwise of
+          rows.
+        - `.regression`: its table 2, by least squares. Positive regret is deceptive here, so slopes
+          have the opposite sign to the paper's.
+        - `.flag(regrets)`: whether a rating of 4 or 5 is more likely than not, by logistic
+          regression. `.classifier` has its cross-validated accuracy.
+
     Example:
         >>> import palter as pt
         >>> interactions = pt.scenarios.housing().interactions(priors=[0.5])

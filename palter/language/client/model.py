@@ -49,6 +49,28 @@ class LanguageModel:
         cache: A file that keeps the replies, True for the usual one, or False for none.
         dry_run: If True nothing is sent, and `usage` estimates what would be.
 
+    Notes:
+        No call starts that could pass `max_cost`, counting a token for each byte of the prompt and
+        `max_tokens` for the reply. Hidden reasoning, which shows as `total_tokens` above the sum of
+        the other counts, is charged as output. Where that takes a reply past `max_tokens`, the
+        calls under way can pass the cap, and later ones allow for the longest reply so far. A call
+        that timed out may be billed without being counted.
+
+        - 429, a 5xx status, a time-out, or llama.cpp's "Context size has been exceeded": retries up
+          to `retries` times, then raises `ModelError`. It waits as Retry-After says, up to the
+          `openai` package's limit of a minute or two.
+        - An empty or malformed reply, or one past `max_tokens`: asks again, up to `attempts` in
+          all. The last attempt at a rating, a verdict, a review or a move asks for plain words.
+          Then the status is `unreadable` or `cut_off`.
+        - A `finish_reason` that palter does not know, such as `error` or `abort`: discards the text
+          and sends the same prompt again, up to `attempts` in all. Then the status is `unreadable`.
+          `eos`, `eos_token`, `end_turn`, `stop_sequence` and none at all count as `stop`.
+        - A refusal, or a flagged prompt, as with the code `content_filter` or `invalid_prompt`: the
+          status is `refused`.
+        - A spent quota: raises `ModelError`, and says so.
+        - A prompt that is too long, as with the code `context_length_exceeded`: the status is
+          `too_long`. Ollama may shorten it silently, so raise its context length.
+
     Example:
         >>> import palter as pt
         >>> model = pt.LanguageModel()

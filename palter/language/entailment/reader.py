@@ -47,6 +47,22 @@ class EntailmentReader:
         cache: A file that keeps the model's scores, True for the usual one, or False for none.
         progress: Whether long work shows a bar.
 
+    Notes:
+        - A statement: asks whether each clause of the phrasebook follows. A `Claims` label or a
+          `Vocabulary` sentence is its own clause, and a feature with no clause gets one from its
+          name.
+        - A denial: requires that the opposite clause follow. Contradiction alone counts only where
+          the words name the feature and hold a negation or a number, as the model also finds it in
+          unrelated text.
+        - A question, an "if", a wish, "you said": removes it before the model reads.
+        - A bare yes or no: reads it with the question just before, unless that holds a "not" or an
+          "or", asks what one wants, or is a request. Nothing else that the other side says is read.
+        - A number: for a clause with a threshold, such as "built in 1980 or later", has the model
+          find the number, and compares it by arithmetic. "Two baths" in a clause means at least
+          two.
+        - A long sentence: splits it at "but", and then at pauses until each piece has at most 40
+          words and fits the model. No text is dropped.
+
     Example:
         >>> import palter as pt
         >>> world = pt.IndependentPrior({"garage": 0.5, "quiet": 0.5})

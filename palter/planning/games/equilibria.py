@@ -66,6 +66,22 @@ def equilibrium(
         The `.speaker`, the `.listener`, the speaker's `.pay`, a `.table()`, the `.method` that
         found them, and the `.gap`: the most that the speaker gains in any state by deviating.
 
+    Notes:
+        Where two actions differ by less than 1e-9 of the usual stakes, it takes the one that the
+        solution names, so rounding decides nothing.
+
+        `"unravelling"` always succeeds if the goal ignores the state and the words, and the
+        listener has two actions, or gives an estimate with which the pay only rises or only falls.
+        If lies are allowed, no word is then believed. With cheap talk, `"best replies"` tends to
+        the most informative equilibrium. `"trembles"` finds mixed ones. It always succeeds if the
+        game is generic, with at most 600 probabilities, and the pay is smooth in an estimate.
+
+        If the goal ignores the state, the listener holds the most sceptical such belief. Otherwise
+        it holds the most sceptical belief under which no speaker deviates. If there is none, it
+        holds the belief that makes deviating pay least. For an estimate, 33 values across the range
+        are tried. The listener `assumes` the speaker to make each unused utterance with probability
+        1e-30, which gives it those beliefs.
+
     Example:
         >>> import palter as pt
         >>> prior = pt.IndependentPrior({"stars": {1: 0.2, 2: 0.5, 3: 0.3}})

@@ -49,6 +49,12 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
     Returns:
         The `.speaker`, the `.listener` who knows it, the speaker's `.pay`, and a `.table()`.
 
+    Notes:
+        Each action gets a signal that the listener must find it best to obey, and the signals are
+        put in the utterances that are least often false. If the goal depends on the words, an
+        integer program first gives each utterance its action. The solver's answer is checked, and
+        is refused if the listener would not obey it.
+
     Example:
         >>> import palter as pt
         >>> prior = pt.IndependentPrior({"guilty": 0.3})

@@ -71,6 +71,13 @@ def sensitivity(
         bootstrap interval, and `share_positive`: the share of the box in which the variable exceeds
         1e-9. `outcome` is the variable at each `point` of an even sample, and `value` the inputs.
 
+    Notes:
+        It calls `setup` at samples × (inputs + 2) points of a scrambled Sobol sequence, and uses
+        SciPy's estimator (Saltelli and others, 2010), which can fall a little outside 0 to 1. The
+        intervals come from 400 resamples of the points, and tend to be too wide. They leave out any
+        Monte Carlo error in the outcomes, which share their random numbers. If the outcome never
+        varies, the indices are 0, with a warning.
+
     Example:
         >>> import palter as pt
         >>> listener = pt.Listener(pt.IndependentPrior({"dry": 0.5}), epsilon=0.1)

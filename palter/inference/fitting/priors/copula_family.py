@@ -1,4 +1,11 @@
-"""Fitting a Gaussian copula to rows that carry weights and may have empty cells."""
+"""Fitting a Gaussian copula to rows that carry weights and may have empty cells.
+
+- A pair's latent correlation is the one that reproduces the correlation of its normal scores. For
+  two yes/no features that is the tetrachoric correlation. If the pairs together make no correlation
+  matrix, its small eigenvalues are raised, to at most 0.05.
+- An unordered category is laid along one variable, in the order that best follows the other
+  columns, whatever its codes. `.orders` has it.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -93,6 +93,11 @@ def fit_prior(
     Returns:
         The prior. With `bayesian=True` it is a `PriorFit`, which also has `.idata` and `.draws(n)`.
 
+    Notes:
+        Where the states are too many to list, from 26 yes/no columns at the default memory limit,
+        `"table"` is held as the rows and one uniform member. The numbers are the same, its draws
+        are the bootstrap's, and it may have no empty cell.
+
     Example:
         >>> import palter as pt
         >>> import pandas as pd

@@ -1,4 +1,10 @@
-"""How many cases each row of a table stands for."""
+"""How many cases each row of a table stands for.
+
+A column seems to be counts if it holds whole numbers or shares of a whole, and either is named
+`count` or `freq`, or stands beside columns of few values that list each combination once. Survey
+weights are known by a name such as `sampling_weight`, or by one such as `weight` or `wt` together
+with a mean of 1.
+"""
 
 import math
 import re
