@@ -6,7 +6,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from peers.job import timed
-from raw_seller import CLAIMS, SALES, truth
+from peers.sales import CLAIMS, SALES, truth
 
 import palter as pt
 

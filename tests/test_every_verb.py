@@ -441,6 +441,16 @@ def is_the_mean_pay(found, c):
     assert found == close(pay(c.listener, ledger_of(c)))
 
 
+@verb(
+    "market",
+    lambda listener, speaker, world: pt.market(listener, [speaker], world=world),
+    ["plain", "Pyro prior", "assumed speaker", "claims", "Pyro speaker", "table as world"],
+)
+def is_the_regret_with_one_seller(found, c):
+    alone = pt.expected_regret(c.listener, c.speaker, world=c.world, rewards="task")
+    assert found["regret"].item() == close(alone["regret"].item())
+
+
 # Speakers who choose
 
 

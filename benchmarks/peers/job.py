@@ -40,8 +40,6 @@ def regrets(k, joints):
     return found
 
 
-
-
 def timed(work, repeats):
     """The least CPU time of a few runs, and the result."""
     times = []

@@ -13,8 +13,6 @@ _VARIABLE = "PALTER_MEMORY_GB"
 MAX_CALLS = 50_000_000
 #: The most numbers that one computation may work out.
 MAX_WORK = 3 * 10**11
-#: The longest that one exact computation may be expected to take.
-MAX_SECONDS = 1800
 
 
 def memory_limit() -> float:
@@ -53,15 +51,6 @@ def require_calls(calls: int, what: str, instead: str = "Use fewer features.") -
         )
 
 
-def require_time(seconds: float, what: str, instead: str) -> None:
-    """Refuse work whose estimated time passes the limit."""
-    if seconds > MAX_SECONDS:
-        hours = seconds / 3600
-        estimate = f"{hours:.2g} hours" if hours < 100 else f"{hours / 24:.2g} days"
-        raise TooLargeError(
-            f"{what} would take about {estimate}, and the limit is {MAX_SECONDS // 60} minutes. "
-            f"{instead}"
-        )
 
 
 def require_work(numbers: float, what: str, instead: str) -> None:

@@ -157,26 +157,29 @@ class SelfServingSpeaker(Speaker):
     def _likelihood(self, language: Language) -> Likelihood:
         space = _stated_features(self, language)
         if space.wide:
-            _ = language.each  # which refuses a number with too many values to state
+            list(language.each)  # which refuses a number with too many values to state
         by_name = isinstance(self.prefers, Mapping)
         prefers = self.prefers if by_name else dict.fromkeys(language.wordings.names, self.prefers)
-        liked: list[int | None] = [None] * len(space)
+        liked = [frozenset[int]()] * len(space)
         for name, value in itertools.starmap(language.fact, prefers.items()):
             position = space.position(name)
-            liked[position] = space[position].required_code(value, "prefers")
+            liked[position] |= {space[position].required_code(value, "prefers")}
         kinds = list(zip(space.shape, liked, strict=True))
         return _at_rates(self, language, lambda slot: _self_serving_moves(*kinds[slot]), kinds)
 
 
-def _self_serving_moves(size: int, liked: int | None) -> Tensor:
-    """`noisy_moves` for a speaker who states the `liked` value where it is true, and in any lie."""
+def _self_serving_moves(size: int, liked: frozenset[int]) -> Tensor:
+    """`noisy_moves` for a speaker who states the `liked` value where it is true, and in any lie.
+
+    One who likes both a claim and its opposite always has good news to tell.
+    """
     silent = torch.zeros(size, dtype=torch.long)
     truth = torch.arange(size) - OMITTED
-    if liked is None:
-        options = torch.stack([silent, truth, truth])
-    else:
-        good = silent + liked - OMITTED
+    if len(liked) == 1:
+        good = silent + min(liked) - OMITTED
         options = torch.stack([good.where(good == truth, silent), truth, good])
+    else:
+        options = torch.stack([truth if liked else silent, truth, truth])
     return real(one_hot(options, size + 1)).mT
 
 

@@ -80,7 +80,7 @@ SENTENCES = pt.Vocabulary({"Roomy": lambda s: s["big"], "Dry": lambda s: s["roof
 @pytest.mark.parametrize(
     ("arguments", "options"),
     [
-        ((BUYER, SALES.iloc[21], {"bedrooms": 3, "price": 170000, "rooms >= 7": False}), {}),
+        ((BUYER, SALES.iloc[21], {"bedrooms": 3, "rooms >= 7": False}), {}),
         ((BUYER, SALES.iloc[21], {}), {}),
         ((BUYER, SALES.iloc[21].to_dict() | {"living_area": 1500.5}, "not quiet"), {}),
         ((LABELLED, SALES.iloc[21], ["bathrooms >= 2", "not calm"]), {"rewards": "task"}),

@@ -1,5 +1,6 @@
 """Persuasion and equilibria, against the textbooks and against a check in plain Python."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -231,7 +232,7 @@ def test_the_goal_may_be_a_regret():
 def test_games_that_are_too_large_or_ill_posed_say_so():
     wide = pt.IndependentPrior({f"x{i}": 0.4 for i in range(30)})
     buyer = pt.Listener(wide, epsilon=0.1, task=pt.AcceptTask(["x0"], baseline=0.5))
-    for verb in (pt.equilibrium, pt.rank_disclosures):
+    for verb in (pt.equilibrium, functools.partial(pt.rank_disclosures, knowing=True)):
         with pytest.raises(pt.TooLargeError, match=r"limit is 5,000,000.*budget="):
             verb(buyer)
     assert pt.persuade(buyer).pay == pytest.approx(0.8)
@@ -264,7 +265,7 @@ def test_games_on_a_raw_table_are_solved_and_saved(sales_buyer, tmp_path):
 
 
 def test_disclosures_match_a_loop_over_the_rules(sales_buyer):
-    ranked = pt.rank_disclosures(sales_buyer)
+    ranked = pt.rank_disclosures(sales_buyer, knowing=True)
     assert len(ranked) == 5
     assert ranked["regret_trusting"].round(12).is_monotonic_increasing
     assert ranked.attrs["rules"]["may not claim rooms >= 7"] == {"banned": ["rooms >= 7"]}
