@@ -21,6 +21,7 @@ from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, ada
 from palter.regret.method import warn_of_impossible
 from palter.regret.sweeps.cells import run_cells
 from palter.regret.sweeps.checkpoint import Checkpoint
+from palter.regret.sweeps.worlds import over_worlds
 
 #: The labels along each dimension.
 Axes = dict[str, list[Any]]
@@ -73,7 +74,10 @@ class Study:
         groups = list(map(member_cells, self.cells))
         cells = [each for group in groups for each in group]
         with progress_bar("Expected regret", progress) as advance:
-            done = run_cells(cells, client, Checkpoint(checkpoint, tag, cells), advance)
+            shared = over_worlds(cells) if client is None and checkpoint is None else {}
+            rest = [cell for number, cell in enumerate(cells) if number not in shared]
+            ran = iter(run_cells(rest, client, Checkpoint(checkpoint, tag, rest), advance))
+            done = [shared.get(number) or next(ran) for number in range(len(cells))]
         attrs, waiting = _provenance(done, cells[-1].options.seed), iter(done)
         by_cell = [
             with_everyone(cell.listener, list(itertools.islice(waiting, len(group))))

@@ -279,3 +279,15 @@ def test_a_number_that_mixes_up_the_particles_is_run_one_at_a_time():
     prior = pt.PyroPrior(program, ["x"], samples=400)
     expected = stats.norm.sf(0.5, 0, 0.51**0.5)
     assert abs(prior.prob("x > 0.5") - expected) < 4.5 * math.sqrt(expected * (1 - expected) / 400)
+
+
+@pytest.mark.parametrize("speaker", [pt.NoisySpeaker(lie=0.2, omit=0.3), pt.best_speaker])
+def test_draws_that_are_swept_together_give_what_each_gives_alone(speaker):
+    prior = pt.PyroPrior(conjugate, ["x"], posterior_samples=exact_samples(), samples=500)
+    task, claims = pt.AcceptTask(["x >= 1"], baseline=(0, 1)), pt.Claims(["x >= 0", "x >= 2"])
+    buyer, worlds = pt.Listener(prior, epsilon=0.1, task=task, vocabulary=claims), prior.draws(3)
+    options = {"epsilon": [0.1, 0.3], "rewards": ["task", "brier"]}
+    together = pt.sweep(buyer, speaker, world=worlds, **options)
+    for number, world in enumerate(worlds):
+        for name, values in pt.sweep(buyer, speaker, world=world, **options).items():
+            np.testing.assert_allclose(together[name].sel(draw=number), values, atol=1e-12)
