@@ -77,7 +77,8 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         )
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
-    label_rows(ax, [text(wrapped(str(label), 24)) for label in shown.index])
+    labels = (", ".join(map(str, e)) if isinstance(e, tuple) else str(e) for e in shown.index)
+    label_rows(ax, [text(wrapped(label, 24)) for label in labels])
     reward, against = result.attrs.get("reward", ""), result.attrs.get("against")
     meaning = "above 0, listening did harm" if against is None else f"less that of {against}"
     ax.set_xlabel(text(" ".join(f"mean {reward} regret ({meaning})".split())))
