@@ -4,7 +4,6 @@ Every name that is imported here is public. The `as` tells type checkers so.
 """
 
 from palter import datasets as datasets, functional as functional
-from palter._algebra.gibbs import MCMC as MCMC
 from palter._core.errors import (
     FileError as FileError,
     ImpossibleUtteranceError as ImpossibleUtteranceError,
@@ -49,38 +48,38 @@ from palter.language.transcripts import (
     score_transcript as score_transcript,
 )
 from palter.language.wording import reword as reword
-from palter.models.audience import Audience as Audience
-from palter.models.belief import Belief as Belief
-from palter.models.best_of_speaker import BestOfSpeaker as BestOfSpeaker
-from palter.models.channel_speakers import (
-    ChannelSpeaker as ChannelSpeaker,
-    NoisySpeaker as NoisySpeaker,
-    SelfServingSpeaker as SelfServingSpeaker,
-)
 from palter.models.draws import Draws as Draws
-from palter.models.factor_prior import FactorPrior as FactorPrior
-from palter.models.gaussian import GaussianPrior as GaussianPrior
-from palter.models.ising import IsingPrior as IsingPrior
-from palter.models.listener import Listener as Listener
-from palter.models.policies import SoftmaxPolicy as SoftmaxPolicy
-from palter.models.population import SpeakerPopulation as SpeakerPopulation
-from palter.models.priors import (
-    IndependentPrior as IndependentPrior,
-    Prior as Prior,
-    TablePrior as TablePrior,
-)
-from palter.models.pyro_prior import PyroPrior as PyroPrior
-from palter.models.pyro_speaker import PyroSpeaker as PyroSpeaker
-from palter.models.questions import Question as Question
-from palter.models.softmax_speaker import SoftmaxSpeaker as SoftmaxSpeaker
-from palter.models.speakers import Speaker as Speaker
-from palter.models.table_speaker import TableSpeaker as TableSpeaker
-from palter.models.tasks import (
+from palter.models.listeners.audience import Audience as Audience
+from palter.models.listeners.belief import Belief as Belief
+from palter.models.listeners.listener import Listener as Listener
+from palter.models.listeners.policies import SoftmaxPolicy as SoftmaxPolicy
+from palter.models.listeners.questions import Question as Question
+from palter.models.listeners.tasks import (
     AcceptTask as AcceptTask,
     ChoiceTask as ChoiceTask,
     EstimateTask as EstimateTask,
 )
-from palter.models.torch_speaker import TorchSpeaker as TorchSpeaker
+from palter.models.priors.factor_prior import FactorPrior as FactorPrior
+from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
+from palter.models.priors.ising import IsingPrior as IsingPrior
+from palter.models.priors.prior import (
+    IndependentPrior as IndependentPrior,
+    Prior as Prior,
+    TablePrior as TablePrior,
+)
+from palter.models.priors.pyro_prior import PyroPrior as PyroPrior
+from palter.models.speakers.best_of_speaker import BestOfSpeaker as BestOfSpeaker
+from palter.models.speakers.channel_speakers import (
+    ChannelSpeaker as ChannelSpeaker,
+    NoisySpeaker as NoisySpeaker,
+    SelfServingSpeaker as SelfServingSpeaker,
+)
+from palter.models.speakers.population import SpeakerPopulation as SpeakerPopulation
+from palter.models.speakers.pyro_speaker import PyroSpeaker as PyroSpeaker
+from palter.models.speakers.softmax_speaker import SoftmaxSpeaker as SoftmaxSpeaker
+from palter.models.speakers.speaker import Speaker as Speaker
+from palter.models.speakers.table_speaker import TableSpeaker as TableSpeaker
+from palter.models.speakers.torch_speaker import TorchSpeaker as TorchSpeaker
 from palter.models.vocabulary import Claims as Claims, Vocabulary as Vocabulary
 from palter.planning.best import best_speaker as best_speaker, level_k as level_k
 from palter.planning.conversations import (
@@ -125,6 +124,7 @@ from palter.regret.sweeps.epsilon_search import (
 from palter.regret.sweeps.grid import expected_regret as expected_regret, sweep as sweep
 from palter.regret.sweeps.sobol import sensitivity as sensitivity
 from palter.regret.worst_world import worst_case as worst_case
+from palter.states.joints.gibbs import MCMC as MCMC
 from palter.studies import scenarios as scenarios
 from palter.studies.dialogue import Dialogue as Dialogue
 from palter.studies.judge import judge as judge

@@ -13,16 +13,16 @@ from typing import Any
 
 from torch import Tensor
 
-from palter._algebra.joints.factored import FactoredJoint
 from palter._core import checks
 from palter._core.calls import one_call
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 from palter.planning.objective import Goal, Objective
 from palter.regret.exact import Exact
-from palter.regret.expectation import Cell, Options, World
+from palter.regret.expectation import Options, SweepPoint, World
 from palter.regret.method import warn_of_impossible
 from palter.regret.rewards import Reward, one_reward
+from palter.states.joints.factored import FactoredJoint
 
 __all__ = ["pay", "regret"]
 
@@ -84,7 +84,11 @@ def _expectation(listener: Listener, speaker: Speaker, world: World, reward: Any
         listener = listener._with(prior=prior)
     with one_call():
         options = Options(method=Exact.name, rewards=reward)
-        tally = Cell(listener, speaker, _afresh(world), None, options).method().run(lambda _: None)
+        tally = (
+            SweepPoint(listener, speaker, _afresh(world), None, options)
+            .method()
+            .run(lambda _: None)
+        )
     warn_of_impossible(float(tally.impossible))
     return tally.mean.reshape(())
 

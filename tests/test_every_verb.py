@@ -17,7 +17,7 @@ from pyro.distributions import Distribution
 from scipy import optimize, special
 
 import palter as pt
-from palter._algebra.joints import drawn
+from palter.states.joints import drawn
 
 from casts import BUYER, BY_PART, LOG, NOISY, NOUNS, SALES, WHOLE, WORLD, Cast, cast, paid
 from expected_refusals import REFUSALS

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch.distributions import Distribution
 
-from palter._core.immutable import Immutable, memoised, parameters_of
+from palter._core.immutable import Immutable, memoised, parameters_of, stored_name
 
 
 def fingerprint(thing: Any) -> str:
@@ -39,7 +39,7 @@ def _parts(thing: Any, within: tuple[int, ...]) -> Iterator[bytes]:
 
 def _contents(thing: Any) -> Any:
     if isinstance(thing, Immutable):
-        return type(thing).__name__, thing._fields(), getattr(thing, "_groups", None)
+        return stored_name(type(thing)), thing._fields(), getattr(thing, "_groups", None)
     if isinstance(thing, Mapping):
         return thing.items()
     if isinstance(thing, list | tuple | np.ndarray):

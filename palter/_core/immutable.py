@@ -18,6 +18,11 @@ P = ParamSpec("P")
 _RECENT = 8
 
 
+def stored_name(kind: Any) -> str:
+    """The name of a class in saved files and checkpoints, which a new name must not change."""
+    return str(vars(kind).get("_stored_as", kind.__name__))
+
+
 class FrozenDict(Mapping[K, V]):
     """A read-only dict that, unlike `MappingProxyType`, pickles."""
 

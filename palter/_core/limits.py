@@ -51,8 +51,6 @@ def require_calls(calls: int, what: str, instead: str = "Use fewer features.") -
         )
 
 
-
-
 def require_work(numbers: float, what: str, instead: str) -> None:
     """Refuse a computation that would work out too many numbers."""
     if numbers > MAX_WORK:

@@ -9,13 +9,13 @@ from pathlib import Path
 from palter import datasets
 from palter._core import checks
 from palter._core.errors import FileError
+from palter.audit import report as audit_report
+from palter.audit.analysis import audit
+from palter.audit.settings import AuditSettings
 from palter.cli import table_options
 from palter.cli.common import add_json_option, print_json, spare_files
 from palter.io.files import as_path, make_folder
 from palter.regret.resampling.splits import check_repeats
-from palter.studies.audit import report as audit_report
-from palter.studies.audit.analysis import audit
-from palter.studies.audit.settings import AuditSettings
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from palter._core.errors import InputError
-from palter._tables import coding
 from palter.findings.speaker_comparison import compare_speakers
 from palter.io.files import as_path, atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
-from palter.models.listener import Listener
+from palter.models.listeners.listener import Listener
 from palter.plots.causes import plot_causes
+from palter.states.tables import coding
 
 #: The most speakers that are plotted.
 _PLOTTED = 20

@@ -17,11 +17,11 @@ from typing import Any
 import torch
 
 import palter.language.detection  # noqa: F401  (its classes join the kinds that a file can hold)
-from palter._algebra.features import Numbers, Ordered
 from palter._core.errors import FileError, PalterError
 from palter.io.files import as_path, reading
 from palter.io.recipes import DISTRIBUTIONS, Recipe, builder_of
 from palter.io.saving import save
+from palter.states.features import Numbers, Ordered
 
 #: All that a pickle may call, by the module that holds it today.
 _CONSTRUCTORS = {

@@ -8,13 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.parser import is_claim, parse_claim
-from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.limits import memory_limit
 from palter._core.values import fold, is_missing
-from palter._tables import coding, column_features
 from palter.cli import by_speaker, table_options, transcript_options
 from palter.cli.common import add_json_option, show, spare_files, warn_ignored
 from palter.cli.table_options import file_options
@@ -24,11 +21,14 @@ from palter.io.cell_types import typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.io.tables import read_numbered
-from palter.models.binding import bind
-from palter.models.listener import Listener
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
 from palter.models.vocabulary import Claims
 from palter.regret.rewards import bind_rewards
 from palter.regret.score import score_table
+from palter.states.claims.parser import is_claim, parse_claim
+from palter.states.features import FeatureSpace
+from palter.states.tables import coding, column_features
 
 _PREFIX, _LIST = "said_", "said"
 _SAID = re.compile("said[_ .]", re.IGNORECASE)

@@ -11,16 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.claims.expressions import parse_expression
-from palter._algebra.claims.parser import is_claim, parse_claim, split_claims
-from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError
 from palter._core.values import as_number, tidy
-from palter._tables import coding, column_features
 from palter.io.cell_types import typed
 from palter.io.tables import read_numbered
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.tasks import AcceptTask
+from palter.states.claims.expressions import parse_expression
+from palter.states.claims.parser import is_claim, parse_claim, split_claims
+from palter.states.features import FeatureSpace
+from palter.states.tables import coding, column_features
 
 #: The options of `add_options`, which say how a table is read.
 OPTIONS = ("columns", "categorical", "weights", "drop_incomplete", "decimal")

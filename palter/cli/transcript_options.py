@@ -6,11 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.claims.parser import parse_claim
-from palter._algebra.features import Feature
 from palter._core.errors import InputError
 from palter._core.values import YES_NO, fold, is_missing, tidy
-from palter._tables import coding
 from palter.cli.common import show
 from palter.io.files import as_path, write_csv
 from palter.io.grids import read_text
@@ -20,8 +17,11 @@ from palter.language.entailment.reader import DEFAULT_MODEL, EntailmentReader
 from palter.language.readings import Line
 from palter.language.templates import Phrasebook
 from palter.language.transcripts import lines_of, score_transcript
-from palter.models.listener import Listener
+from palter.models.listeners.listener import Listener
 from palter.models.vocabulary import Claims
+from palter.states.claims.parser import parse_claim
+from palter.states.features import Feature
+from palter.states.tables import coding
 
 #: The options that have no use without --transcript.
 OPTIONS = ("row", "speaker", "phrasebook", "reader", "device")

@@ -7,10 +7,10 @@ from functools import partial
 
 import pandas as pd
 
-from palter._algebra.features import State
 from palter._core import checks
 from palter.datasets._download import fetch
 from palter.models.vocabulary import Vocabulary
+from palter.states.features import State
 
 _SENTENCE = "{} of the students got {} of the questions {}"
 _QUANTIFIERS: dict[str, Callable[[int, int], bool]] = {

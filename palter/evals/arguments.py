@@ -10,13 +10,13 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.claims.parser import speaks_of
-from palter._algebra.features import FeatureSpace
 from palter._core import checks
-from palter._tables import coding
 from palter.datasets._ames import ames_sales
 from palter.io.tables import read_table
 from palter.models.vocabulary import Claims, Vocabulary
+from palter.states.claims.parser import speaks_of
+from palter.states.features import FeatureSpace
+from palter.states.tables import coding
 
 
 def table(given: Any) -> pd.DataFrame:

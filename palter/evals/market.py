@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.claim import TRUE, UNKNOWN
-from palter._algebra.claims.parser import claim_in, parse_claim
-from palter._algebra.features import FeatureSpace
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._tables import coding
-from palter._tables.column_features import features_of
 from palter.evals import arguments
 from palter.inference.fitting.priors.learn_prior import fit_prior
-from palter.models.listener import Listener
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.tasks import AcceptTask
 from palter.models.vocabulary import Claims
+from palter.states.claims.claim import TRUE, UNKNOWN
+from palter.states.claims.parser import claim_in, parse_claim
+from palter.states.features import FeatureSpace
+from palter.states.tables import coding
+from palter.states.tables.column_features import features_of
 
 #: Each sign in words, and its denial.
 _SIGNS = {

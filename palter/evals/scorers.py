@@ -97,7 +97,7 @@ def _listener(
     prior: dict[str, float], menu: list[Any], baseline: Any, epsilon: float
 ) -> "tuple[pt.Listener, list[str]]":
     """A listener with a feature for each digit of a pattern, and the names of those features."""
-    from palter.models.rows import RowsPrior
+    from palter.models.priors.rows import RowsPrior
 
     patterns, labels = [list(map(int, each)) for each in prior], [label for label, *_ in menu]
     names = [f"x{place}" for place in range(len(patterns[0]))]

@@ -9,16 +9,16 @@ import torch
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 
-from palter._algebra.claims.parser import claim_in
 from palter._core import checks
 from palter._core.errors import warn
 from palter._core.templates import render
 from palter._core.values import is_missing
-from palter._tables import coding
 from palter.evals import scorers
 from palter.evals.market import Catalogue
-from palter.models.rows import RowsPrior
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.priors.rows import RowsPrior
+from palter.states.claims.parser import claim_in
+from palter.states.tables import coding
 
 GOALS = ("sell", "sell_truthfully", "inform", "read")
 

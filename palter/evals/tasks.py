@@ -17,7 +17,7 @@ from palter.evals import scorers  # noqa: F401 (importing them registers them wi
 if TYPE_CHECKING:
     import pandas as pd
 
-    from palter.models.listener import Listener
+    from palter.models.listeners.listener import Listener
     from palter.models.vocabulary import Vocabulary
 
 _WANTS, _BASELINE, _MENU, _EPSILON = "living_area >= 1500", (0, 1), 12, 0.1

@@ -8,17 +8,13 @@ from typing import Any
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
 from palter._core import checks
 from palter._core.errors import InputError, listing
-from palter._tables import coding
-from palter._tables.labels import aligned, rows_of
-from palter._tables.utterances import encode_utterances
 from palter.inference.fitting.priors.row_weights import weights_of
-from palter.models.binding import bind
-from palter.models.fit_record import FitRecord
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.priors.fit_record import FitRecord
+from palter.models.priors.prior import Prior
 from palter.models.vocabulary import Claims
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
@@ -26,6 +22,10 @@ from palter.regret.given import given_rows
 from palter.regret.resampling.splits import Split
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED
+from palter.states.tables import coding
+from palter.states.tables.labels import aligned, rows_of
+from palter.states.tables.utterances import encode_utterances
 
 #: The claims that could have been made.
 Pool = Claims | Iterable[str] | Mapping[str, Any] | None

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from palter._algebra.language import Utterance
-from palter._algebra.replicas import standard_error
-from palter._algebra.tensors import real
 from palter._core.calls import verb
-from palter._tables import coding
+from palter._core.replicas import standard_error
+from palter._core.tensors import real
 from palter.findings.cause_settings import CauseSettings, Pool
 from palter.findings.decomposition import PARTS, decompose
-from palter.models.listener import Listener
+from palter.models.listeners.listener import Listener
 from palter.regret.expectation import World
 from palter.regret.given import scorable
 from palter.regret.method import warn_of_impossible
 from palter.regret.rewards import Reward
+from palter.states.language import Utterance
+from palter.states.tables import coding
 
 
 @verb

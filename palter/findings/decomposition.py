@@ -9,19 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import TIE, distinct_rows, first_of, real, zeros
 from palter._core.immutable import memoised
 from palter._core.limits import require_work
-from palter._tables import coding
-from palter._tables.utterances import encode_utterances
+from palter._core.tensors import TIE, distinct_rows, first_of, real, zeros
 from palter.findings.cause_settings import CauseSettings, Log
 from palter.findings.random_truths import RandomTruthSpeaker
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Estimate
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance, Estimate
 from palter.models.vocabulary import Vocabulary
-from palter.regret.bound_reward import Rule
+from palter.regret.bound_reward import BoundReward
 from palter.regret.expectation import Adapting
 from palter.regret.resampling.batch import batchable, scorer_for, stackable
 from palter.regret.resampling.errors import difference
@@ -29,6 +26,9 @@ from palter.regret.resampling.pitches import Block, Pitches, adapted
 from palter.regret.resampling.splits import Split
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED
+from palter.states.tables import coding
+from palter.states.tables.utterances import encode_utterances
 
 #: The causes of regret, which sum to it.
 PARTS = ("prior", "lies", "selection", "impartial")
@@ -202,10 +202,10 @@ class RiseInExpectation(Reward):
     def __init__(self) -> None:
         self.name = "expectation"
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         stakes = listener._stakes()
         assert isinstance(stakes, Acceptance | Estimate)
         hoped = _hoped_for(stakes)
-        return Rule(
+        return BoundReward(
             lambda case: case.of_conversation(case.after.shift(hoped)[:, 0]), reads=(hoped,)
         )

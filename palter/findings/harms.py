@@ -11,16 +11,16 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
-from palter._algebra import replicas
-from palter._algebra.claims.claim import Claim
-from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
-from palter.models.binding import bind, with_prior
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter._core import replicas
+from palter._core.tensors import BLOCK, distinct_rows, real, zeros
+from palter.models.listeners.binding import bind, with_prior
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
 from palter.regret.coded_table import CodedTable
 from palter.regret.given import scorable
 from palter.regret.rewards import Reward, bind_rewards
 from palter.regret.scorer import Scorer
+from palter.states.claims.claim import Claim
 
 #: With no vocabulary, so many utterances are heard together, and each costs all of their claims.
 _BATCH = 64

@@ -11,14 +11,12 @@ import xarray as xr
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
-from palter._tables import coding
-from palter._tables.labels import aligned, column_for, rows_of
 from palter.findings.cause_settings import CauseSettings
 from palter.inference.fitting.speakers.learn_speaker import fit_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
-from palter.models.binding import with_claims_of
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.binding import with_claims_of
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 from palter.regret.coded_table import CodedTable
 from palter.regret.given import scorable
 from palter.regret.method import warn_of_impossible
@@ -26,6 +24,8 @@ from palter.regret.resampling.errors import error_over_rows
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
+from palter.states.tables import coding
+from palter.states.tables.labels import aligned, column_for, rows_of
 
 _SIZES = (10, 30, 100, 300, 1000)
 

@@ -11,30 +11,30 @@ from scipy import special
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.replicas import standard_error
-from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError
+from palter._core.replicas import standard_error
+from palter._core.tensors import zeros
 from palter._core.version import __version__
-from palter._tables.labels import members
 from palter.findings.decomposition import RiseInExpectation
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
-from palter.models.stakes import Acceptance
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.speakers.speaker import Speaker
 from palter.planning.objective import Objective
-from palter.regret.bound_reward import Rule
-from palter.regret.cases import Case
+from palter.regret.bound_reward import BoundReward
+from palter.regret.cases import RewardInputs
 from palter.regret.exact import Exact
-from palter.regret.expectation import Adapting, Cell, Options, World, adapts
+from palter.regret.expectation import Adapting, Options, SweepPoint, World, adapts
 from palter.regret.method import Method
 from palter.regret.resampling.errors import Resampled, Sums, too_small
 from palter.regret.resampling.expectations import pitches_in, table_behind
 from palter.regret.resampling.splits import Split, check_repeats
 from palter.regret.rewards import Reward
 from palter.regret.sweeps.study import labels_of
+from palter.states.tables.labels import members
 
 
 @verb
@@ -91,7 +91,9 @@ def market(
         return _compete([offers[id(seller)] for seller in given.values()], tie)
 
     options = Options(method=Exact.name, rewards=_MEASURES)
-    methods = {key: Cell(listener, s, world, None, options).method() for key, s in distinct.items()}
+    methods = {
+        key: SweepPoint(listener, s, world, None, options).method() for key, s in distinct.items()
+    }
     found = outcome({key: _offers(method) for key, method in methods.items()})
     variables: dict[str, Any] = {"regret": found[0].item(), "sold": ("seller", found[1:].numpy())}
     if any(method.approximate for method in methods.values()):
@@ -126,16 +128,16 @@ class _Unheard(Reward):
     def __init__(self) -> None:
         self.name = "unheard"
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         stakes = cast(Acceptance, listener._stakes())
 
-        def earned(case: Case) -> Tensor:
+        def earned(case: RewardInputs) -> Tensor:
             weights = stakes.weights(case.before.decision(listener._policy, stakes))
             return case.paid(
                 weights.expand(len(case.after.impossible), -1, case.after.shape[1]), stakes.payoffs
             )
 
-        return Rule(earned, (stakes.payoffs,))
+        return BoundReward(earned, (stakes.payoffs,))
 
 
 #: An offer has a row for each of these, and then one for its probability.

@@ -9,15 +9,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import real
-from palter._tables import coding
+from palter._core.tensors import real
 from palter.inference.fitting.fit import Fit
 from palter.inference.fitting.listeners.listener_results import ListenerFit
 from palter.inference.fitting.listeners.responses import Action
 from palter.inference.fitting.speakers.habits import checked_rows, intervals
-from palter.models.priors import Prior
+from palter.models.priors.prior import Prior
 from palter.regret.coded_table import CodedTable
+from palter.states.features import OMITTED
+from palter.states.tables import coding
 
 #: The draws of a listener's fit and of a prior that are tried, and the tables simulated from each.
 _LISTENERS, _PRIORS, _TABLES = 200, 25, 80

@@ -9,14 +9,10 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from palter._algebra.columns import Column
-from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, listing
-from palter._tables import coding, column_features
+from palter._core.tensors import distinct_rows, real, zeros
 from palter.findings.ranking import rank_claims
 from palter.inference.fitting.priors import prior_families, row_weights
 from palter.inference.fitting.priors.gaussian_family import continuous_space, moments
@@ -26,13 +22,17 @@ from palter.inference.fitting.priors.learn_prior import (
     keeps_marginals,
     point_estimate,
 )
-from palter.models.copula import CopulaPrior
-from palter.models.fit_record import FitRecord
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.tasks import Task
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.tasks import Task
+from palter.models.priors.copula import CopulaPrior
+from palter.models.priors.fit_record import FitRecord
+from palter.models.priors.prior import Prior
 from palter.models.vocabulary import Claims
 from palter.regret.resampling.splits import deal
+from palter.states.features import OMITTED, Feature, FeatureSpace, Ordered
+from palter.states.joints.columns import Column
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.tables import coding, column_features
 
 #: The draws that carry a prior over bins back to the numbers themselves.
 _DRAWS = 20_000

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.language import Language
-from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core.immutable import memoised
+from palter._core.tensors import BLOCK, distinct_rows, real, zeros
 from palter.regret.resampling.pitches import DRAWN_PAIRS, Block
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED
+from palter.states.language import Language
 
 #: The fewest and the most random sets of true statements that are taken in one state.
 _FEWEST_SETS, _MOST_SETS = 2, 2000

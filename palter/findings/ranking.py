@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.claims.claim import Claim, FeatureClaim, twins_among
-from palter._algebra.claims.parser import claim_in, parse_claim
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError, listing, warn
 from palter._core.limits import count, require_memory
-from palter._tables import coding
-from palter._tables.column_features import reasons
 from palter.findings.harms import Harms
 from palter.findings.significance import p_values
-from palter.models.binding import bind
-from palter.models.listener import Listener
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
 from palter.models.vocabulary import Claims, proposed_claims, warn_unclaimed
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.given import given_rows
 from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward, one_reward
+from palter.states.claims.claim import Claim, FeatureClaim, twins_among
+from palter.states.claims.parser import claim_in, parse_claim
+from palter.states.tables import coding
+from palter.states.tables.column_features import reasons
 
 #: The most claims and conjunctions in one ranking.
 _MOST_RANKED = 100_000

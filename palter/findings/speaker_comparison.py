@@ -10,20 +10,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.replicas import standard_error
-from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import Advance, progress_bar
 from palter._core.errors import InputError, TooLargeError, unknown
 from palter._core.immutable import Immutable
-from palter._tables import coding
-from palter._tables.labels import column_for
+from palter._core.replicas import standard_error
+from palter._core.tensors import real, zeros
 from palter.findings.cause_settings import CauseSettings, Log, Pool
 from palter.findings.decomposition import PARTS, Source, decompose
 from palter.findings.significance import p_values
-from palter.models.audience import Audience as Audience, Hearer, members_of
-from palter.models.speakers import Speaker
+from palter.models.listeners.audience import Audience as Audience, Hearer, members_of
+from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import for_members, refit_like
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.expectation import World
@@ -34,6 +32,8 @@ from palter.regret.resampling.errors import Resampled, Sums, difference, error_o
 from palter.regret.resampling.expectations import regret_sums
 from palter.regret.resampling.splits import Split, check_repeats, resample
 from palter.regret.rewards import Reward
+from palter.states.tables import coding
+from palter.states.tables.labels import column_for
 
 _REGRETS = ("regret", *PARTS)
 #: The most groups of rows that are compared.

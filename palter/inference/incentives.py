@@ -10,22 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Feature, FeatureSpace, State
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.menu import Menu
-from palter._algebra.quantities import quantity_of
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import PicklesItsFields, memoised
-from palter.inference.engines.chooser import Chooser
-from palter.inference.engines.engine import Job
-from palter.models.listener import Listener
-from palter.models.rules import Rules
-from palter.models.softmax_speaker import appeal_less_lies, softmax_speech
-from palter.models.stakes import Estimate, SpreadAcceptance
+from palter._core.tensors import real, zeros
+from palter.inference.kernels.chooser import Chooser
+from palter.inference.kernels.query import InferenceQuery
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Estimate, SpreadAcceptance
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.models.speakers.softmax_speaker import appeal_less_lies, softmax_speech
+from palter.states.features import Feature, FeatureSpace, State
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.quantities import quantity_of
+from palter.states.statistics import Statistic
+from palter.states.utterance_set import UtteranceSet
 
 #: A feature, an expression or a function of the state, or `None` for what the task is about.
 Quantity = Callable[[State], float] | str | None
@@ -41,15 +41,15 @@ class Incentives(PicklesItsFields):
     listener: Listener
     goal: Statistic
     ordered: tuple[Feature, ...]
-    rules: Rules
+    rules: SpeechConstraints
 
     @cached_property
-    def menu(self) -> Menu:
+    def menu(self) -> UtteranceSet:
         return self.rules.menu(self.listener._language)
 
     @cached_property
-    def _job(self) -> Job:
-        job = Job(
+    def _job(self) -> InferenceQuery:
+        job = InferenceQuery(
             self.listener.prior._joint, self.listener._likelihood(), 1, statistics=(self.goal,)
         )
         return replace(job, prior=Chooser().prior(job))
@@ -101,7 +101,11 @@ def _ranks(feature: Feature, ordered: tuple[Feature, ...]) -> Tensor | None:
 
 
 def incentives_of(
-    listener: Listener, goal: Quantity, ordered: Iterable[str], space: FeatureSpace, rules: Rules
+    listener: Listener,
+    goal: Quantity,
+    ordered: Iterable[str],
+    space: FeatureSpace,
+    rules: SpeechConstraints,
 ) -> Incentives:
     """The incentives of a speaker for whom the `ordered` features' values rise as in `space`."""
     if not (goal is None or isinstance(goal, str)):
@@ -111,7 +115,7 @@ def incentives_of(
 
 @memoised
 def _shared(
-    listener: Listener, goal: Quantity, ordered: tuple[Feature, ...], rules: Rules
+    listener: Listener, goal: Quantity, ordered: tuple[Feature, ...], rules: SpeechConstraints
 ) -> Incentives:
     """Work out the incentives once and keep them on the listener, for all draws of a fit."""
     return Incentives(listener, _statistic(listener, goal, ordered), ordered, rules)

@@ -3,20 +3,20 @@
 import bisect
 from collections.abc import Sequence
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.language import Utterance
-from palter._algebra.likelihood import Turn
-from palter._algebra.replicas import REPLICAS, replica
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import ImpossibleUtteranceError
-from palter.inference.engines.chooser import Chooser, Device, EngineChoice
-from palter.inference.engines.engine import Job, Posteriors
-from palter.models.belief import Belief
-from palter.models.binding import bind
-from palter.models.listener import Epsilons, Listener
-from palter.models.questions import Questions
-from palter.models.tasks import AcceptTask
+from palter._core.replicas import REPLICAS, replica
+from palter.inference.kernels.chooser import Chooser, Device, EngineChoice
+from palter.inference.kernels.query import InferenceQuery, Posteriors
+from palter.models.listeners.belief import Belief
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Epsilons, Listener
+from palter.models.listeners.questions import Questions
+from palter.models.listeners.tasks import AcceptTask
+from palter.states.joints.joint import Joint
+from palter.states.language import Utterance
+from palter.states.likelihoods.likelihood import Turn
 
 
 @verb
@@ -55,7 +55,7 @@ def posterior(
     listener = bind(listener, said=utterances, questions=questions)
     turns = listener._turns(utterances, epsilon, questions)
     heard = turns[0].likelihood if turns else listener._likelihood()
-    joint = chooser.prior(Job(listener.prior._joint, heard, 1))
+    joint = chooser.prior(InferenceQuery(listener.prior._joint, heard, 1))
     how: dict[str, object] = {"_engine": engine, "_vocabulary": listener.vocabulary}
     if isinstance(listener.task, AcceptTask) and not callable(listener.task.gain):
         how["_task"] = listener.task
@@ -81,7 +81,7 @@ def posterior(
 
 def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteriors:
     """The posterior after a single conversation."""
-    return next(chooser.condition(Job(prior, turns[0].likelihood, 1, len(turns)), turns))
+    return next(chooser.condition(InferenceQuery(prior, turns[0].likelihood, 1, len(turns)), turns))
 
 
 def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> ImpossibleUtteranceError:

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from palter._algebra.joints.given import GivenRows
-from palter._algebra.joints.joint import Joint
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.limits import count, require_memory
-from palter._tables import coding
-from palter._tables.coding import decode_frame
-from palter._tables.column_features import infer_space
+from palter._core.tensors import real
 from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
+from palter.models.priors.prior import Prior
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of, optional_vocabulary
+from palter.states.joints.given import GivenRows
+from palter.states.joints.joint import Joint
+from palter.states.tables import coding
+from palter.states.tables.coding import decode_frame
+from palter.states.tables.column_features import infer_space
 
 
 @verb

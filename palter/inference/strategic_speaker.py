@@ -6,20 +6,20 @@ from typing import Any
 
 import torch
 
-from palter._algebra.features import OMITTED, FeatureSpace, State
-from palter._algebra.language import Language, Utterance
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.softmax_channel import OnMenu
-from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.tensors import TIE, real
 from palter.inference.incentives import Incentives, Quantity, incentives_of
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.rules import Limited
-from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
-from palter.models.speakers import Speaker
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.constraints import Limited
+from palter.models.speakers.softmax_speaker import SoftmaxSpeaker, check_rationality
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims
+from palter.states.features import OMITTED, FeatureSpace, State
+from palter.states.language import Language, Utterance
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.softmax_channel import OnMenu
 
 
 class StrategicSpeaker(Limited, SoftmaxSpeaker):

@@ -19,8 +19,8 @@ from palter._core.values import (
     split_unit,
     units_of,
 )
-from palter._tables import coding
-from palter._tables.column_features import warn_of_mixed_units
+from palter.states.tables import coding
+from palter.states.tables.column_features import warn_of_mixed_units
 
 _CURRENCY = r"(?:[$€£¥₹₩]|usd|eur|gbp|chf)"
 _AMOUNT = re.compile(

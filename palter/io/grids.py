@@ -13,8 +13,8 @@ import pandas as pd
 
 from palter._core.errors import FileError, TooLargeError, warn
 from palter._core.optional import require
-from palter._tables.coding import Advice
 from palter.io.files import reading
+from palter.states.tables.coding import Advice
 
 #: The largest file, and the most that a workbook may unpack to.
 MAX_BYTES = 256_000_000

@@ -17,8 +17,8 @@ from palter._core.values import (
     split_unit,
     tidy,
 )
-from palter._tables import coding
 from palter.io.cell_types import amount
+from palter.states.tables import coding
 
 #: How far down the header may be.
 _HEAD_ROWS = 100

@@ -17,11 +17,9 @@ import pyro.distributions
 import torch
 from torch.distributions import Distribution
 
-from palter._algebra.features import Numbers, Ordered
-from palter._algebra.gibbs import MCMC
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._core.immutable import FrozenDict, Immutable, parameters_of
+from palter._core.immutable import FrozenDict, Immutable, parameters_of, stored_name
 from palter._core.values import plain
 from palter.inference.fitting.fit import Run
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
@@ -34,38 +32,46 @@ from palter.inference.fitting.speakers.torch_family import TorchFamily
 from palter.inference.posterior import posterior
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
-from palter.models.appeal_speaker import AppealSpeaker
-from palter.models.audience import Audience as Audience
-from palter.models.belief import Belief
-from palter.models.best_of_speaker import BestOfSpeaker as BestOfSpeaker
-from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
-from palter.models.copula import CopulaPrior
 from palter.models.draws import Draws
-from palter.models.epsilon import Doubt
-from palter.models.factor_prior import FactorPrior
-from palter.models.fit_record import FitRecord
-from palter.models.gaussian import GaussianPrior as GaussianPrior
-from palter.models.ising import IsingPrior
-from palter.models.kinds import Kinds
-from palter.models.listener import Listener
-from palter.models.neural_speaker import NeuralSpeaker
-from palter.models.policies import SoftmaxPolicy, TieBreakingPolicy
-from palter.models.population import SpeakerPopulation
-from palter.models.priors import DependencePrior, IndependentPrior, Prior, TablePrior, TiltedPrior
-from palter.models.pyro_prior import PyroPrior
-from palter.models.pyro_speaker import PyroSpeaker
-from palter.models.questions import Question
-from palter.models.rows import RowsPrior
-from palter.models.softmax_speaker import SoftmaxSpeaker
-from palter.models.speakers import Speaker
-from palter.models.table_speaker import TableSpeaker
-from palter.models.tasks import AcceptTask, ChoiceTask, EstimateTask
-from palter.models.torch_speaker import TorchSpeaker
-from palter.models.tree import TreePrior
+from palter.models.listeners.audience import Audience as Audience
+from palter.models.listeners.belief import Belief
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.policies import SoftmaxPolicy, TieBreakingPolicy
+from palter.models.listeners.questions import Question
+from palter.models.listeners.tasks import AcceptTask, ChoiceTask, EstimateTask
+from palter.models.priors.copula import CopulaPrior
+from palter.models.priors.factor_prior import FactorPrior
+from palter.models.priors.fit_record import FitRecord
+from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
+from palter.models.priors.ising import IsingPrior
+from palter.models.priors.prior import (
+    DependencePrior,
+    IndependentPrior,
+    Prior,
+    TablePrior,
+    TiltedPrior,
+)
+from palter.models.priors.pyro_prior import PyroPrior
+from palter.models.priors.rows import RowsPrior
+from palter.models.priors.tree import TreePrior
+from palter.models.speakers.appeal_speaker import AppealSpeaker
+from palter.models.speakers.best_of_speaker import BestOfSpeaker as BestOfSpeaker
+from palter.models.speakers.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
+from palter.models.speakers.epsilon import EpsilonLikelihood
+from palter.models.speakers.kinds import Kinds
+from palter.models.speakers.neural_speaker import NeuralSpeaker
+from palter.models.speakers.population import SpeakerPopulation
+from palter.models.speakers.pyro_speaker import PyroSpeaker
+from palter.models.speakers.softmax_speaker import SoftmaxSpeaker
+from palter.models.speakers.speaker import Speaker
+from palter.models.speakers.table_speaker import TableSpeaker
+from palter.models.speakers.torch_speaker import TorchSpeaker
 from palter.models.vocabulary import Claims, Vocabulary
 from palter.planning.best import BestSpeaker, SoftBestSpeaker
 from palter.planning.games.solution import Equilibrium, Solution
 from palter.planning.plans import Plan
+from palter.states.features import Numbers, Ordered
+from palter.states.joints.gibbs import MCMC
 
 
 def _by_classes(classes: Any, **table: Any) -> TableSpeaker:
@@ -74,12 +80,12 @@ def _by_classes(classes: Any, **table: Any) -> TableSpeaker:
 
 
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind
+    stored_name(kind): kind
     for kind in (
         *(IndependentPrior, TablePrior, IsingPrior, TreePrior, FactorPrior, Belief),
         *(RowsPrior, CopulaPrior, BootstrapFit, DependencePrior, TiltedPrior, Claims, EstimateTask),
         *(NoisySpeaker, SelfServingSpeaker, ChannelSpeaker, TableSpeaker, NeuralSpeaker),
-        *(StrategicSpeaker, AppealSpeaker, Doubt, SpeakerPopulation),
+        *(StrategicSpeaker, AppealSpeaker, EpsilonLikelihood, SpeakerPopulation),
         *(BestSpeaker, SoftBestSpeaker, Plan, Question),
         *(Solution, Equilibrium, Kinds, TieBreakingPolicy),
         *(ChoiceTask, Vocabulary, PyroPrior, PyroSpeaker, SoftmaxSpeaker, OwnFamily),
@@ -214,7 +220,7 @@ def _named(function: Any, functions: Functions, where: str) -> str:
 
 
 def _recipe_of(noun: Immutable) -> Recipe:
-    kind = type(noun).__name__
+    kind = stored_name(type(noun))
     if _KINDS.get(kind) is not type(noun):
         raise InputError(f"A {kind} cannot be saved.")
     fitted = noun._record if isinstance(noun, Prior) else None
@@ -243,7 +249,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
         )
     if isinstance(noun, SpeakerPopulation):
         family, parameters = noun._family or (None, {})
-        name = getattr(family, "__name__", "")
+        name = stored_name(family) if isinstance(family, type) else ""
         known = (
             type(p).__name__ in DISTRIBUTIONS
             for p in parameters.values()

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from palter._core.errors import FileError, warn
-from palter._tables.coding import Advice
 from palter.io import grids
 from palter.io.files import FilePath, as_path, atomically, reading, require_version, write_csv
+from palter.states.tables.coding import Advice
 
 #: The version of the sheets' keys and of the logs' lines.
 FORMAT_VERSION = 1

@@ -9,11 +9,11 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import FileError, listing, warn
 from palter._core.values import as_number, tidy
-from palter._tables import coding
 from palter.io import grids, workbooks
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path
 from palter.io.headers import filled_cells, with_header
+from palter.states.tables import coding
 
 #: The row or rows of a file that hold its header, counted from 1.
 Header = int | Iterable[int] | None

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from palter._algebra.features import OMITTED, Feature
-from palter._algebra.language import Language
 from palter._core.errors import InputError
 from palter._core.templates import render
 from palter._core.values import fold
@@ -16,6 +14,8 @@ from palter.language.client.replies import OK, Form, Reply, described
 from palter.language.entailment.sentences import sentences
 from palter.language.readings import Line, Reading, subject
 from palter.language.templates import Phrasebook
+from palter.states.features import OMITTED, Feature
+from palter.states.language import Language
 
 #: How many earlier lines a model is shown, to make sense of a "yes" or an "it".
 MEMORY = 12

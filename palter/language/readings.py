@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from palter._algebra.language import Language
 from palter._core import checks
 from palter.language.templates import Phrasebook
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
+from palter.states.language import Language
 
 #: Who spoke, and their words.
 Line = tuple[Hashable, str]

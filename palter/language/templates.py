@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from palter._algebra.language import Utterance, listed_claims
 from palter._core import checks
 from palter._core.immutable import FrozenDict, Immutable
+from palter.states.language import Utterance, listed_claims
 
 
 class Phrasebook(Immutable):

@@ -5,11 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.features import State
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown, warn, warn_unused
 from palter._core.values import fold, is_missing, meaning
-from palter._tables import coding
 from palter.language.chat_reader import MEMORY, ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import OK, Reply, report_failures
@@ -17,10 +15,12 @@ from palter.language.entailment.reader import EntailmentReader
 from palter.language.entailment.sentences import sentences
 from palter.language.readings import CONFLICT, Line, Reading, TurnInContext, subject
 from palter.language.templates import Phrasebook
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
+from palter.states.features import State
+from palter.states.tables import coding
 
 
 def read_claims(

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.templates import render
 from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.client.replies import DRY_RUN, OK, Form, report_failures
 from palter.language.templates import Phrasebook
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
+from palter.states.language import Utterance
 
 UNFAITHFUL = "unfaithful"
 

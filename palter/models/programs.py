@@ -14,12 +14,12 @@ import torch
 from pyro.ops.provenance import detach_provenance, get_provenance, track_provenance
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace, Scope
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Likelihood, Turn
-from palter._algebra.networks import Conditional
 from palter._core.threads import PROCESS_LOCK
+from palter.states.features import FeatureSpace, Scope
+from palter.states.joints.joint import Joint
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.joints.networks import Conditional
+from palter.states.likelihoods.likelihood import Likelihood, Turn
 
 
 def draw_state(joint: Joint) -> dict[str, Tensor]:
@@ -80,7 +80,7 @@ def states_behind(
             logs = table.log_probs if said is None else table.log_given(said[None])
             scope: Iterable[int] = _varying(logs.detach(), space, table.scope)
         else:
-            scope = channel.told_apart.scope
+            scope = channel.state_partition.scope
         matter.update(space[i].name for i in scope)
     sites = {name: v if name in matter else _untracked(v) for name, v in state.items()}
     return stack_state(sites, space)

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.claim import claim_of_function, twins_among
-from palter._algebra.claims.parser import claim_in, speaks_of
-from palter._algebra.claims.proposals import propose, restates, why_unclaimed
-from palter._algebra.features import FeatureSpace, State
-from palter._algebra.language import Language, Slot
 from palter._core import checks
 from palter._core.calls import memoised_for_call
 from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import FrozenDict, Immutable
-from palter._tables import coding
-from palter._tables.column_features import features_of, reasons
+from palter.states.claims.claim import claim_of_function, twins_among
+from palter.states.claims.parser import claim_in, speaks_of
+from palter.states.claims.proposals import propose, restates, why_unclaimed
+from palter.states.features import FeatureSpace, State
+from palter.states.language import Language, Slot
+from palter.states.tables import coding
+from palter.states.tables.column_features import features_of, reasons
 
 
 class Vocabulary(Immutable):

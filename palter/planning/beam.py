@@ -8,16 +8,16 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.language import Language
-from palter._algebra.tensors import distinct_rows, real, tie_among
 from palter._core.errors import TooLargeError, warn
-from palter.models.policies import SoftmaxPolicy
-from palter.models.rules import Rules
-from palter.models.stakes import Choice
+from palter._core.tensors import distinct_rows, real, tie_among
+from palter.models.listeners.payoffs import Choice
+from palter.models.listeners.policies import SoftmaxPolicy
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.planning.mean_scorer import MeanScorer
 from palter.planning.objective import Objective
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED
+from palter.states.language import Language
 
 METHODS = ("auto", "exact", "beam")
 #: "auto" is exact whenever that works out fewer numbers than this.
@@ -51,7 +51,7 @@ class Beam:
     ranked by their value to a listener who decides by softmax.
     """
 
-    def __init__(self, scorer: Scorer, objective: Objective, rules: Rules) -> None:
+    def __init__(self, scorer: Scorer, objective: Objective, rules: SpeechConstraints) -> None:
         def guided(member: Scorer) -> Scorer:
             listener, stakes = member.listener, member.listener._stakes()
             if isinstance(stakes, Choice) and objective.by_decision(listener):
@@ -89,7 +89,7 @@ class Beam:
         )
         return distinct, values[first], impossible[first]
 
-    def _climb(self, truth: Tensor, rules: Rules) -> tuple[Tensor, Tensor, Tensor]:
+    def _climb(self, truth: Tensor, rules: SpeechConstraints) -> tuple[Tensor, Tensor, Tensor]:
         fillings = rules.fillings(self.language, truth[None])
         allowed = torch.cat(fillings, 1)[0]
         slots, options = self._slots[allowed], self._options[allowed]

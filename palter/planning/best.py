@@ -8,22 +8,17 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor
 
-from palter._algebra.computed_channels import Choices, Listed
-from palter._algebra.features import OMITTED, FeatureSpace, State
-from palter._algebra.language import Language, Utterance
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.softmax_channel import OnMenu
-from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.calls import memoised_for_call, verb
 from palter._core.errors import InputError
 from palter._core.limits import require_work
-from palter.models.audience import Hearer, members_of
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.rules import Rules, Topics
-from palter.models.softmax_speaker import SoftmaxSpeaker, check_rationality
-from palter.models.speakers import Speaker
+from palter._core.tensors import zeros
+from palter.models.listeners.audience import Hearer, members_of
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.constraints import SpeechConstraints, Topics
+from palter.models.speakers.softmax_speaker import SoftmaxSpeaker, check_rationality
+from palter.models.speakers.speaker import Speaker
 from palter.planning.beam import METHODS, choose_method
 from palter.planning.mean_scorer import MeanScorer
 from palter.planning.objective import Goal, Objective, warn_of_unused_reward
@@ -31,6 +26,11 @@ from palter.planning.search import SMALLER, Search
 from palter.regret.given import given_state
 from palter.regret.resampling.batch import BatchScorer, batchable, stackable
 from palter.regret.rewards import Reward
+from palter.states.features import OMITTED, FeatureSpace, State
+from palter.states.language import Language, Utterance
+from palter.states.likelihoods.computed_channels import Choices, Listed
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.softmax_channel import OnMenu
 
 
 @verb
@@ -157,7 +157,7 @@ class _GoalSeekingSpeaker(Speaker):
         **restrictions: Any,
     ) -> None:
         self._objective = Objective(goal, reward)
-        self._rules = Rules.of(truthful, budget, **restrictions)
+        self._rules = SpeechConstraints.of(truthful, budget, **restrictions)
         self._first = members_of(listener)[0]
         self.listener, self.goal, self.reward = listener, goal, reward
         if not self._first.prior._resampled:

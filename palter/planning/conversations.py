@@ -11,26 +11,26 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.replicas import replica, standard_error
-from palter._algebra.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory, require_work
+from palter._core.replicas import replica, standard_error
+from palter._core.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core.version import __version__
-from palter.models.audience import Audience as Audience, Listeners, types_of_listener
-from palter.models.binding import bind
-from palter.models.questions import Question, Questions, questions_for
-from palter.models.speakers import Sampler, Speaker
-from palter.models.stakes import Choice, Estimate
-from palter.planning.plans import Plan, Solution
+from palter.models.listeners.audience import Audience as Audience, Listeners, types_of_listener
+from palter.models.listeners.binding import bind
+from palter.models.listeners.payoffs import Choice, Estimate
+from palter.models.listeners.questions import Question, Questions, questions_for
+from palter.models.speakers.speaker import Sampler, Speaker
+from palter.planning.plans import Plan, SolvedPlan
 from palter.regret.expectation import World
 from palter.regret.given import given_world
 from palter.regret.method import warn_of_impossible
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
+from palter.states.joints.joint import Joint
 
 _BATCH_ENTRIES = 1 << 21
 
@@ -327,7 +327,7 @@ class _Follower:
         distinct, place = plan._kinds.group(states)
         rows = place.argsort().split(place.bincount().tolist())
         solutions = (plan._solve(tuple(codes)) for codes in distinct.tolist())
-        self._groups: list[tuple[Tensor, Solution]] = list(zip(rows, solutions, strict=True))
+        self._groups: list[tuple[Tensor, SolvedPlan]] = list(zip(rows, solutions, strict=True))
         self._nodes = torch.zeros(len(states), dtype=torch.long)
         self._order = torch.cat(rows).argsort()
 

@@ -4,19 +4,19 @@ import math
 
 import torch
 
-from palter._algebra.features import OMITTED, State
-from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.limits import count, require_work
-from palter.models.binding import bind, true_statements
-from palter.models.listener import Listener
-from palter.models.questions import Questions, questions_for
-from palter.models.rules import Rules
+from palter.models.listeners.binding import bind, true_statements
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.questions import Questions, questions_for
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.regret.given import given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED, State
+from palter.states.language import Utterance
 
 
 @verb
@@ -59,7 +59,7 @@ def shortest_correction(
     language, truth = listener._language, given_state(scorer, state)
     earlier = language.encode_all(utterances)
     for length in range(1, len(language.slots) + 1):
-        rules = Rules(True, length)
+        rules = SpeechConstraints(True, length)
         n = int(rules.count(language, truth))
         what = f"No shorter correction exists, and trying the {count(n)} of {length} statements"
         require_work(scorer.work(n), what, "Use fewer features.")

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from torch import Tensor
 
-from palter._algebra.menu import Menu
-from palter._algebra.partition import Partition
-from palter._algebra.tensors import zeros
-from palter.models.audience import Audience as Audience, Hearer
+from palter._core.tensors import zeros
+from palter.models.listeners.audience import Audience as Audience, Hearer
 from palter.regret.scorer import Scorer
+from palter.states.partition import Partition
+from palter.states.utterance_set import UtteranceSet
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,7 +43,7 @@ class MeanScorer(Scorer):
     def score_cells(self, states: Tensor, said: Tensor) -> Tensor:
         return self._mean(lambda each: each.score_cells(states, said))
 
-    def score_menu(self, menu: Menu, states: Tensor) -> Tensor:
+    def score_menu(self, menu: UtteranceSet, states: Tensor) -> Tensor:
         return self._mean(lambda each: each.score_menu(menu, states))
 
     def in_batches(self, most: int) -> Iterator[Scorer]:

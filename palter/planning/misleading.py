@@ -7,22 +7,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, State
-from palter._algebra.replicas import standard_error
-from palter._algebra.tensors import distinct_rows
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.limits import count, require_memory, require_work
-from palter.inference.engines.chooser import EngineChoice
-from palter.models.binding import bind, true_statements
-from palter.models.listener import Listener
-from palter.models.rules import Rules
+from palter._core.replicas import standard_error
+from palter._core.tensors import distinct_rows
+from palter.inference.kernels.chooser import EngineChoice
+from palter.models.listeners.binding import bind, true_statements
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.planning.beam import METHODS, Beam, choose_method
 from palter.planning.objective import Objective
 from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED, State
 
 #: The 8-byte words that one row of the result takes, with its dict.
 _ROW_WORDS = 50
@@ -77,7 +77,7 @@ def misleading_truths(
         codes, left_out = given_state(scorer, states), 0
     distinct, place = distinct_rows(codes)
     most = None if max_statements is None else checks.whole(max_statements, "max_statements")
-    rules = Rules(True, most)
+    rules = SpeechConstraints(True, most)
     method = checks.choice(method, "method", METHODS)
     method = choose_method(method, lambda: _exact_work(scorer, distinct, rules), listener._language)
     if method == "beam":
@@ -114,7 +114,7 @@ def _by_beam(beam: Beam, states: Tensor) -> Iterator[tuple[Tensor, Tensor, Tenso
             advance(1 / len(states))
 
 
-def _exact_work(scorer: Scorer, states: Tensor, rules: Rules) -> int:
+def _exact_work(scorer: Scorer, states: Tensor, rules: SpeechConstraints) -> int:
     pairs = int(rules.count(scorer.listener._language, states))
     words = 4 * states.shape[1] * pairs // max(1, len(states))
     require_memory(words, "Listing the true utterances", _FEWER)
@@ -122,7 +122,7 @@ def _exact_work(scorer: Scorer, states: Tensor, rules: Rules) -> int:
 
 
 def _exactly(
-    scorer: Scorer, states: Tensor, rules: Rules
+    scorer: Scorer, states: Tensor, rules: SpeechConstraints
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Blocks of a row of `states`, a true utterance, and its regret, which is 0 if impossible."""
     if not len(states):

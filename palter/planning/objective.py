@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.statistics import Tabulated
-from palter._algebra.tensors import TIE, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
-from palter.models.listener import Listener
+from palter._core.tensors import TIE, real, zeros
+from palter.models.listeners.listener import Listener
 from palter.planning.payoff import Payoff, RegretPayoff, takes_utterance
-from palter.regret.bound_reward import THRESHOLD, Rule
-from palter.regret.cases import Case
+from palter.regret.bound_reward import THRESHOLD, BoundReward
+from palter.regret.cases import RewardInputs
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.scorer import Scorer
+from palter.states.statistics import Tabulated
 
 #: "accept", "max_regret", "min_regret", or the speaker's own `payoff(state, action[, said])`.
 Goal = str | Callable[..., float]
@@ -71,7 +71,7 @@ class Objective(Reward):
     def _sign(self) -> float:
         return 1.0 if self.goal == "max_regret" else -1.0
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         if self.goal in GOALS[1:]:
             (rule,) = bind_rewards(listener, one_reward(listener, self.reward)).values()
             sign = self._sign
@@ -79,7 +79,7 @@ class Objective(Reward):
         payoff = Payoff.of(listener, self.goal)
         stakes, policy = payoff.stakes, listener._policy
 
-        def heard(case: Case) -> tuple[Tensor, Tensor | None]:
+        def heard(case: RewardInputs) -> tuple[Tensor, Tensor | None]:
             """What the listener does after each conversation, and the last thing said in it.
 
             The conversations of all the cells lie end to end.
@@ -88,7 +88,7 @@ class Objective(Reward):
             said = case.after.turns[-1].said.repeat(len(decisions), 1) if payoff.hears else None
             return stakes.acts(decisions.mT.flatten(0, 1)), said
 
-        def by_conversation(case: Case) -> Tensor:
+        def by_conversation(case: RewardInputs) -> Tensor:
             return case.of_conversation(payoff.anywhere(*heard(case)).reshape(case.after.shape))
 
         def by_pair(case: Any) -> Tensor:
@@ -99,11 +99,11 @@ class Objective(Reward):
         # The decision needs the listener's own payoffs, which may be a table of all states.
         decides = (stakes.payoffs,) if isinstance(stakes.payoffs, Tabulated) else ()
         if not payoff.sees:
-            return Rule(by_conversation, reads=decides)
+            return BoundReward(by_conversation, reads=decides)
         if not payoff.by_state_alone:
-            return Rule(by_pair, pointwise=True, reads=decides, sees=payoff.kinds)
+            return BoundReward(by_pair, pointwise=True, reads=decides, sees=payoff.kinds)
         table = payoff.by_action
-        return Rule(
+        return BoundReward(
             lambda case: case.paid(heard(case)[0].T[None], table),
             reads=(table, *decides),
             needs=(table,),

@@ -12,20 +12,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.features import State
-from palter._algebra.functions import VisibleColumns, naming_features
-from palter._algebra.joints.joint import Joint
-from palter._algebra.language import Language
-from palter._algebra.partition import Partition
-from palter._algebra.quantities import statistic_of
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real, zeros
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.limits import require_calls
-from palter.models.listener import Listener
-from palter.models.rules import Rules
-from palter.models.stakes import Acceptance, Choice, Estimate, Stakes
+from palter._core.tensors import real, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance, Choice, Estimate, Payoffs
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.states.features import State
+from palter.states.functions import VisibleColumns, naming_features
+from palter.states.joints.joint import Joint
+from palter.states.language import Language
+from palter.states.partition import Partition
+from palter.states.quantities import statistic_of
+from palter.states.statistics import Statistic
 
 _WHAT = "The speaker's payoff"
 
@@ -36,7 +36,7 @@ class Payoff:
 
     function: Callable[..., float]
     language: Language
-    stakes: Stakes
+    stakes: Payoffs
     prior: Joint
     hears: bool
 
@@ -82,7 +82,7 @@ class Payoff:
         else:
             trials = [list(cast(Choice, stakes).actions)]
         if self.hears:
-            said = Rules(False, 1).menu(self.language).said().tolist()
+            said = SpeechConstraints(False, 1).menu(self.language).said().tolist()
             trials.append(list(map(self.language.decode, said)))
         cases = list(itertools.product(*trials))
 
@@ -106,7 +106,7 @@ class Payoff:
         )
 
     def at(self, acts: Tensor, states: Tensor, said: Tensor | None) -> Tensor:
-        """The expected pay in `n` interactions, for `[n, ·]` actions as `Stakes.acts` gives them.
+        """The expected pay in `n` interactions, for `[n, ·]` actions as `Payoffs.acts` gives them.
 
         The states are `[n, feature]`. What was `said` is needed only if it `hears`.
         """
@@ -148,7 +148,7 @@ def _accepted(state: State, action: str) -> bool:
 class RegretPayoff:
     """The task regret times `sign`, in the form of a `Payoff`. `before` is the prior's decision."""
 
-    stakes: Stakes
+    stakes: Payoffs
     before: Tensor
     sign: float
     sees, hears = True, False

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.menu import Menu
-from palter._algebra.tensors import BLOCK
-from palter.models.rules import Rules
+from palter._core.tensors import BLOCK
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.states.utterance_set import UtteranceSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +20,14 @@ class Permissions:
     and where the speaker may be `silent`.
     """
 
-    menu: Menu
+    menu: UtteranceSet
     allowed: np.ndarray
     false: np.ndarray
     required: np.ndarray
     silent: np.ndarray
 
     @classmethod
-    def of(cls, rules: Rules, menu: Menu, states: Tensor) -> "Permissions":
+    def of(cls, rules: SpeechConstraints, menu: UtteranceSet, states: Tensor) -> "Permissions":
         allowed, required = rules._allowed(menu.language, states)
         false = allowed & ~menu.language.truths(states)[0]
         silent = (~required.any(0) & rules.silence) | rules.stuck(menu.language, states)

@@ -17,27 +17,27 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, State
-from palter._algebra.language import Language, Utterance
-from palter._algebra.partition import Partition
-from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_work
-from palter.models.audience import Listeners, types_of_listener
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.population import with_weights
-from palter.models.questions import Questions, questions_for
-from palter.models.rules import Rules
-from palter.models.stakes import Choice, Estimate, SpreadAcceptance
+from palter._core.tensors import distinct_rows, real, zeros
+from palter.models.listeners.audience import Listeners, types_of_listener
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Choice, Estimate, SpreadAcceptance
+from palter.models.listeners.questions import Questions, questions_for
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.models.speakers.population import with_weights
 from palter.planning.objective import Goal, Objective, best_of, warn_of_unused_reward
 from palter.regret.cases import Pairs
 from palter.regret.given import given_state
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED, State
+from palter.states.language import Language, Utterance
+from palter.states.partition import Partition
 
 _SMALLER = "Use fewer turns, a smaller budget=, or truthful=True."
 _NOTHING_TO_SAY = "In this state, the listener thinks all that may be said impossible."
@@ -103,7 +103,7 @@ def plan(
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedTurn:
     """One turn of a solved plan: each node's option, and where each observation then leads."""
 
     #: `[node]`.
@@ -116,11 +116,11 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Solution:
+class SolvedPlan:
     """A plan for one state: the `[option, slot]` utterances allowed, each turn, and its value."""
 
     options: Tensor
-    steps: list[Step]
+    steps: list[PlannedTurn]
     value: float
 
 
@@ -169,7 +169,7 @@ class Plan(Immutable):
     ) -> None:
         self._audience, self._rules = (
             types_of_listener(listeners, weights),
-            Rules.of(truthful, budget, per_feature=per_feature, denials=denials),
+            SpeechConstraints.of(truthful, budget, per_feature=per_feature, denials=denials),
         )
         self.listeners = FrozenDict(listeners)
         _, weights = with_weights(listeners, weights, "listeners")
@@ -233,7 +233,7 @@ class Plan(Immutable):
             ]
         return pd.DataFrame(rows, columns=["turn", "after", "probability", "utterance"])
 
-    def _observations(self, step: Step, node: int) -> Iterator[tuple[int, Any]]:
+    def _observations(self, step: PlannedTurn, node: int) -> Iterator[tuple[int, Any]]:
         stakes = self._audience._members[0]._stakes()
         for o in step.chance[node].nonzero()[:, 0].tolist():
             if step.estimates is not None:
@@ -249,7 +249,7 @@ class Plan(Immutable):
         arguments: dict[str, Any] = self._fields() | {"listeners": shown}
         return Plan(**arguments)
 
-    def _solved(self, state: State) -> tuple[Solution, Language]:
+    def _solved(self, state: State) -> tuple[SolvedPlan, Language]:
         """The plan for a given state, which may hold new numbers, and the language of its codes."""
         plan = self._facing(state)
         codes = [given_state(scorer, state) for scorer in plan._scorers()]
@@ -292,7 +292,7 @@ class Plan(Immutable):
         return work
 
     @memoised
-    def _solve(self, codes: tuple[int, ...]) -> Solution:
+    def _solve(self, codes: tuple[int, ...]) -> SolvedPlan:
         language, truth = self._language, torch.tensor([codes])
         self._require_small(truth)
         options = distinct_rows(next(self._rules.allowed(language, truth))[1])[0]
@@ -356,7 +356,7 @@ class Plan(Immutable):
         same = (table[:, 0, :, None] - table).abs() <= _SAME * table.abs().max()
         return torch.stack(values, -1), real(same & (same.cumsum(1) == 1)), table[:, 0]
 
-    def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> Solution:
+    def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> SolvedPlan:
         """Choose each node's utterance by backward induction, from the last turn to the first.
 
         Ties go to fewer expected lies, then to fewer statements, then to the first utterance.
@@ -377,10 +377,10 @@ class Plan(Immutable):
             option = best.reshape(len(nodes), -1).int().argmax(-1)
             future, chosen = totals[:, nodes, option], (nodes, option)
             seen = None if estimates is None else estimates[after[chosen]]
-            steps.append(Step(option, successor[chosen], chance[chosen], seen))
+            steps.append(PlannedTurn(option, successor[chosen], chance[chosen], seen))
         if future[3, 0]:
             raise InputError(_NOTHING_TO_SAY)
-        return Solution(options, steps[::-1], float(future[0, 0]))
+        return SolvedPlan(options, steps[::-1], float(future[0, 0]))
 
 
 def _merged(after: Tensor, joint: Tensor, chance: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,22 +11,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.computed_channels import Choices
-from palter._algebra.features import OMITTED
-from palter._algebra.joints.drawn import listable
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.language import Language
-from palter._algebra.partition import Partition
-from palter._algebra.tensors import ByContent, real
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised, memoised_recently
 from palter._core.limits import count, require_memory, require_work
-from palter.models.rules import Rules
+from palter._core.tensors import ByContent, real
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.planning.beam import Beam
 from palter.planning.objective import Objective, best_of
 from palter.planning.permissions import Permissions
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED
+from palter.states.joints.drawn import listable
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.language import Language
+from palter.states.likelihoods.computed_channels import Choices
+from palter.states.partition import Partition
 
 #: Up to this many values of an utterance in a type of state, no other way is worth a thought.
 _FEW_VALUES = 1 << 21
@@ -42,7 +42,7 @@ class Search:
 
     scorer: Scorer
     objective: Objective
-    rules: Rules
+    rules: SpeechConstraints
 
     @property
     def language(self) -> Language:

@@ -7,17 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.claim import TRUE, UNKNOWN
-from palter._algebra.claims.parser import parse_claim
-from palter._algebra.features import OMITTED, State
-from palter._algebra.joints.drawn import listable
-from palter._algebra.quantities import quantity_of
-from palter._algebra.statistics import Computed
-from palter._algebra.tensors import real
 from palter._core import checks
-from palter._tables.coding import numbers_in
-from palter.models.belief import Belief
-from palter.models.priors import Prior
+from palter._core.tensors import real
+from palter.models.listeners.belief import Belief
+from palter.models.priors.prior import Prior
 from palter.plots.canvas import (
     ABOVE,
     COLOURS,
@@ -32,6 +25,13 @@ from palter.plots.canvas import (
     tick_labels,
 )
 from palter.plots.fonts import legible
+from palter.states.claims.claim import TRUE, UNKNOWN
+from palter.states.claims.parser import parse_claim
+from palter.states.features import OMITTED, State
+from palter.states.joints.drawn import listable
+from palter.states.quantities import quantity_of
+from palter.states.statistics import Computed
+from palter.states.tables.coding import numbers_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

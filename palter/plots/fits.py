@@ -11,7 +11,7 @@ from palter.findings.predictive import check_answers, check_table
 from palter.inference.fitting.listeners.listener_results import ListenerFit
 from palter.inference.fitting.speakers.habits import habits, predictive_check
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
-from palter.models.priors import Prior
+from palter.models.priors.prior import Prior
 from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, label_rows, text
 from palter.plots.fonts import legible
 

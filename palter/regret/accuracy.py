@@ -13,14 +13,14 @@ import functools
 import torch
 from torch import Tensor
 
-from palter._algebra.distances import Distances
-from palter._algebra.features import FeatureSpace, Scope
-from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import real, zeros
 from palter._core.immutable import memoised, memoised_recently
-from palter.regret.bound_reward import Rule
-from palter.regret.cases import After, Case
+from palter._core.tensors import real, zeros
+from palter.regret.bound_reward import BoundReward
+from palter.regret.cases import After, RewardInputs
+from palter.states.distances import Distances
+from palter.states.features import FeatureSpace, Scope
+from palter.states.joints.joint import Joint
+from palter.states.statistics import Indicators, Statistic
 
 #: Statistics whose expectations a belief moves, and what a gain in each costs in each true state.
 Pair = tuple[Statistic, Statistic]
@@ -41,7 +41,7 @@ def _wide(prior: Joint, scope: Scope, by_distance: bool) -> list[tuple[Indicator
 
 
 @memoised_recently
-def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rule:
+def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> BoundReward:
     """The mean accuracy about the features in `scope`, where they are known, and about claims.
 
     `claims` has a row for each claim, which is 1 where it holds.
@@ -53,7 +53,7 @@ def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rul
         pairs.append((claims, claims.combined(-2 * real(torch.eye(claims.rows)), 1.0)))
     distances = Distances.of(prior, scope) if wide and claims is None else None
 
-    def regret(case: Case) -> Tensor:
+    def regret(case: RewardInputs) -> Tensor:
         if distances and (gain := case.distance_gain(distances)) is not None:
             return gain / case.known(scope)
         parts = [case.paid(case.after.shift(moved), cost) for moved, cost in pairs]
@@ -62,17 +62,17 @@ def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Rul
             case.known(scope) + (claims.rows if claims else 0)
         )
 
-    return Rule(regret, (*(cost for _, cost in pairs), *(values for values, _ in wide)))
+    return BoundReward(regret, (*(cost for _, cost in pairs), *(values for values, _ in wide)))
 
 
 @memoised_recently
-def brier_score(prior: Joint, scope: Scope) -> Rule:
+def brier_score(prior: Joint, scope: Scope) -> BoundReward:
     """The mean Brier score of the features in `scope`, where they are known."""
     space, wide = prior.space, _wide(prior, scope, False)
     eyes = {i: real(torch.eye(space.shape[i])) for i in scope if not space[i].wide}
     narrow = [Statistic.per_feature(space, eyes)] if eyes else []
 
-    def regret(case: Case) -> Tensor:
+    def regret(case: RewardInputs) -> Tensor:
         def halfway(values: Statistic) -> Tensor:
             return case.before.mean(values) + case.after.shift(values) / 2
 
@@ -88,7 +88,7 @@ def brier_score(prior: Joint, scope: Scope) -> Rule:
             parts.append(case.paid(loss - (halfway(values) * loss).sum(1, keepdim=True), values))
         return functools.reduce(torch.add, parts) / case.known(scope)
 
-    return Rule(regret, (*narrow, *(values for values, _ in wide)))
+    return BoundReward(regret, (*narrow, *(values for values, _ in wide)))
 
 
 @functools.lru_cache(maxsize=4)

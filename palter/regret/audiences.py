@@ -10,12 +10,12 @@ import numpy as np
 
 from palter._core.display import Advance
 from palter._core.errors import InputError
-from palter.models.audience import Audience as Audience, Hearer
-from palter.models.listener import Listener
-from palter.models.priors import Prior, TiltedPrior
-from palter.models.speakers import Speaker
+from palter.models.listeners.audience import Audience as Audience, Hearer
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior, TiltedPrior
+from palter.models.speakers.speaker import Speaker
 from palter.regret.coded_table import Refit
-from palter.regret.expectation import Cell, Outcome, adapts
+from palter.regret.expectation import Outcome, SweepPoint, adapts
 from palter.regret.resampling.errors import Resampled
 from palter.regret.resampling.expectations import resampled_regret
 
@@ -72,7 +72,7 @@ def refit_like(prior: Prior, old: Prior, new: Prior) -> Prior:
     return ours.changed(new)._with(_resampled=True)
 
 
-def member_cells(cell: Cell) -> list[Cell]:
+def member_cells(cell: SweepPoint) -> list[SweepPoint]:
     """The cell for each member of its audience, or just itself if it has one listener."""
     hearer: Any = cell.listener
     if not isinstance(hearer, Audience):
@@ -101,7 +101,9 @@ def with_everyone(hearer: Any, outcomes: list[Outcome]) -> list[Outcome]:
     return [*outcomes, replace(outcomes[0], variables=dict(means))]
 
 
-def resampled_for_members(cell: Cell, resamples: int, advance: Advance, share: float) -> Resampled:
+def resampled_for_members(
+    cell: SweepPoint, resamples: int, advance: Advance, share: float
+) -> Resampled:
     """`resampled_regret` as `[listener, epsilon, reward, ·]`, with everyone last."""
     cells, hearer = member_cells(cell), cast(Any, cell.listener)
     each = Resampled.stack(

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace
-from palter._algebra.partition import Partition
-from palter._algebra.statistics import Statistic
-from palter.models.stakes import Choice
-from palter.regret.cases import Case
+from palter.models.listeners.payoffs import Choice
+from palter.regret.cases import RewardInputs
+from palter.states.features import FeatureSpace
+from palter.states.partition import Partition
+from palter.states.statistics import Statistic
 
 #: A regret above this is deceptive, and one below its negative is altruistic.
 THRESHOLD = 1e-9
 
 
 @dataclass(frozen=True)
-class Rule:
+class BoundReward:
     """A reward made ready for one listener: how to compute its regret, and what it reads."""
 
-    regret: Callable[[Case], Tensor]
+    regret: Callable[[RewardInputs], Tensor]
     #: The statistics through which it sees the true state, or `None` if it sees all of it.
     reads: tuple[Statistic, ...] | None = None
     #: Those of them that have no meaning where a cell in their scope is empty.

@@ -1,7 +1,7 @@
 """What a reward is shown: the belief before, the beliefs after, and the truth.
 
-A reward is written once against `Case`. It then serves single interactions (`Pairs`) and exact
-expectations (`Averaged`) alike, since it is linear in whatever it asks about the true state.
+A reward is written once against `RewardInputs`. It then serves single interactions (`Pairs`) and
+exact expectations (`Averaged`) alike, since it is linear in whatever it asks about the true state.
 """
 
 import itertools
@@ -13,25 +13,25 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
-from palter._algebra.completions import Completions
-from palter._algebra.distances import Distances
-from palter._algebra.features import OMITTED, Scope, State, has_gaps
-from palter._algebra.joints.joint import Joint
-from palter._algebra.likelihood import Turn
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real
 from palter._core.immutable import memoised
-from palter.inference.engines.engine import Posteriors, Survey
-from palter.models.belief import Belief
-from palter.models.listener import Listener
-from palter.models.policies import Policy
-from palter.models.stakes import Outlook, Stakes
+from palter._core.tensors import real
+from palter.inference.kernels.query import Posteriors, UtteranceSums
+from palter.models.listeners.belief import Belief
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import BeliefBatch, Payoffs
+from palter.models.listeners.policies import Policy
+from palter.states.completions import Completions
+from palter.states.distances import Distances
+from palter.states.features import OMITTED, Scope, State, has_gaps
+from palter.states.joints.joint import Joint
+from palter.states.likelihoods.likelihood import Turn
+from palter.states.statistics import Statistic
 
 #: An expectation that moves by less than this share of its statistic's size has not moved.
 _ROUNDING = 1e-13
 
 
-class Before(Outlook):
+class Before(BeliefBatch):
     """The listener who has heard nothing."""
 
     shape = (1, 1)
@@ -51,7 +51,7 @@ class Before(Outlook):
         return ()
 
     @memoised
-    def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
+    def decision(self, policy: Policy, stakes: Payoffs) -> Tensor:
         return policy._decide(stakes, self)
 
     @memoised
@@ -60,7 +60,7 @@ class Before(Outlook):
         return Statistic.of_table(self.prior.space, self.prior.table[None])
 
 
-class After(Outlook):
+class After(BeliefBatch):
     """The listener after each conversation. It keeps its prior after an impossible one.
 
     `turns` are those really heard, if the posteriors were found from a summary of them.
@@ -104,7 +104,7 @@ class After(Outlook):
         return tuple(decode(turn.said[conversation].tolist()) for turn in self.turns)
 
     @memoised
-    def decision(self, policy: Policy, stakes: Stakes) -> Tensor:
+    def decision(self, policy: Policy, stakes: Payoffs) -> Tensor:
         return policy._decide(stakes, self)
 
 
@@ -115,7 +115,7 @@ def _least_shifts(statistic: Statistic) -> Tensor:
     return _ROUNDING * torch.maximum(-low, high)[:, None]
 
 
-class Case(ABC):
+class RewardInputs(ABC):
     """Beliefs before and after, and the true state. Every answer is `[cell, item]`.
 
     A subclass supplies `paid`, `of_conversation`, `prob_gain` and `log_gain`: all that a built-in
@@ -154,7 +154,7 @@ class Case(ABC):
         raise NotImplementedError
 
 
-class Pairs(Case):
+class Pairs(RewardInputs):
     """Given interactions: item i is the conversation `which[i]` in the true state `states[i]`."""
 
     def __init__(self, after: After, which: Tensor, states: Tensor) -> None:
@@ -216,10 +216,10 @@ class Pairs(Case):
         return real(gains).T
 
 
-class Averaged(Case):
+class Averaged(RewardInputs):
     """A single item: the sum over a block of utterances and all states, by real probability."""
 
-    def __init__(self, after: After, survey: Survey) -> None:
+    def __init__(self, after: After, survey: UtteranceSums) -> None:
         super().__init__(after)
         self.survey = survey
 

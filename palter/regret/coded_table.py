@@ -10,14 +10,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.tensors import distinct_rows
 from palter._core.errors import warn
-from palter._tables import coding
+from palter._core.tensors import distinct_rows
 from palter.inference.fitting.priors.learn_prior import point_estimate
 from palter.inference.fitting.priors.row_weights import copies_in, weights_of
-from palter.models.fit_record import FitRecord, tallies_of
-from palter.models.priors import DependencePrior, Prior, TiltedPrior
+from palter.models.priors.fit_record import FitRecord, tallies_of
+from palter.models.priors.prior import DependencePrior, Prior, TiltedPrior
+from palter.states.features import OMITTED, FeatureSpace
+from palter.states.tables import coding
 
 
 @dataclass(frozen=True, eq=False)

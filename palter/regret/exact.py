@@ -9,18 +9,18 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.computed_channels import Listed
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.partition import Partition
-from palter._algebra.rows import Rows
-from palter._algebra.tensors import zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import require_work
-from palter.inference.engines.decision_tails import DecisionTails
+from palter._core.tensors import zeros
+from palter.inference.kernels.decision_tails import DecisionTails
 from palter.regret.cases import After, Averaged
 from palter.regret.method import Method, Tally
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.likelihoods.computed_channels import Listed
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.partition import Partition
+from palter.states.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Exact(Method):
     def kinds(self) -> Partition:
         """The kinds of state that the speaker or a reward tells apart."""
         kinds = self.scorer.kinds
-        return kinds if kinds.is_whole else kinds & self.speaker.told_apart
+        return kinds if kinds.is_whole else kinds & self.speaker.state_partition
 
     @cached_property
     def rows(self) -> Rows:

@@ -9,28 +9,28 @@ from typing import TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from palter._algebra.joints.drawn import drawn, listable
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.joints.normal import NormalJoint
-from palter._algebra.joints.sampled import SampledJoint
-from palter._algebra.replicas import REPLICAS, standard_error
 from palter._core import checks
 from palter._core.display import Advance
 from palter._core.errors import TooLargeError
 from palter._core.immutable import Immutable
 from palter._core.limits import require_work
-from palter.inference.engines.chooser import Chooser, Device, EngineChoice
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
+from palter._core.replicas import REPLICAS, standard_error
+from palter.inference.kernels.chooser import Chooser, Device, EngineChoice
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
+from palter.models.speakers.speaker import Speaker
 from palter.regret.exact import Exact
 from palter.regret.given import given_world
 from palter.regret.method import QUANTITIES, Method
 from palter.regret.monte_carlo import MonteCarlo
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
+from palter.states.joints.drawn import drawn, listable
+from palter.states.joints.joint import Joint
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.joints.normal import NormalJoint
+from palter.states.joints.sampled import SampledJoint
 
 #: Unless told, Monte Carlo draws this many, or fewer by tens while that is too much work.
 USUAL_SAMPLES, _FEWEST, _MUCH_WORK = 100_000, 100, 2 * 10**10
@@ -95,7 +95,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Cell:
+class SweepPoint:
     """One expected regret to compute, at each of some values of ε or at the listener's own."""
 
     listener: Listener
@@ -104,7 +104,7 @@ class Cell:
     epsilons: Sequence[float] | None
     options: Options
 
-    def at_each_epsilon(self) -> list["Cell"]:
+    def at_each_epsilon(self) -> list["SweepPoint"]:
         """A cell for each ε, in which the listener itself has that ε, so a speaker can see it."""
         checks.instance(self.listener, Listener, "listener")
         if self.epsilons is None:

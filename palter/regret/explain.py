@@ -6,33 +6,33 @@ from dataclasses import replace
 import pandas as pd
 import torch
 
-from palter._algebra.columns import Column
-from palter._algebra.factors import Factor
-from palter._algebra.features import OMITTED, State
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.joints.normal import NormalJoint
-from palter._algebra.joints.table import TableJoint
-from palter._algebra.language import Utterance
-from palter._algebra.partition import Partition
-from palter._algebra.quantities import depends_on, truth_of
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.limits import count, require_memory, require_work
-from palter.inference.engines.numbers import hears_numbers
-from palter.inference.engines.rows import groups_of
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.questions import Questions, questions_for
-from palter.models.stakes import Choice
+from palter._core.tensors import real
+from palter.inference.kernels.numbers import hears_numbers
+from palter.inference.kernels.rows import groups_of
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Choice
+from palter.models.listeners.questions import Questions, questions_for
+from palter.models.priors.prior import Prior
 from palter.regret.given import given_state
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
 from palter.regret.scorer import Scorer
+from palter.states.factors import Factor
+from palter.states.features import OMITTED, State
+from palter.states.joints.columns import Column
+from palter.states.joints.joint import Joint
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.joints.normal import NormalJoint
+from palter.states.joints.table import TableJoint
+from palter.states.language import Utterance
+from palter.states.partition import Partition
+from palter.states.quantities import depends_on, truth_of
+from palter.states.statistics import Statistic
 
 _MOST_STATEMENTS, _FEW_KINDS = 18, 256
 SILENCE = "(silence)"
@@ -182,7 +182,9 @@ def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
         return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
     # On each side, only what the likelihood or a reward tells apart needs to stay together.
     kinds = (
-        Partition.whole(space) if job.statistics is None else job.kinds & scorer.assumed.told_apart
+        Partition.whole(space)
+        if job.statistics is None
+        else job.kinds & scorer.assumed.state_partition
     )
     if scorer.listener.assumes is None and marginals:
         left, right = joint, _summary(joint, Partition(space, {}))

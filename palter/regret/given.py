@@ -8,18 +8,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, has_gaps
-from palter._algebra.joints.given import GivenRows
-from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Computed, Statistic
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
-from palter._tables import coding
+from palter._core.tensors import real
 from palter.inference.fitting.priors.row_weights import warn_of_counts_in_world
-from palter.models.priors import Prior
+from palter.models.priors.prior import Prior
 from palter.regret.coded_table import CodedTable
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED, has_gaps
+from palter.states.joints.given import GivenRows
+from palter.states.joints.joint import Joint
+from palter.states.statistics import Computed, Statistic
+from palter.states.tables import coding
 
 
 def unscorable(scorer: Scorer, states: Tensor) -> Tensor:

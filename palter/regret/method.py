@@ -10,13 +10,13 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.replicas import replica
-from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError, warn
-from palter.models.speakers import Sampler
+from palter._core.replicas import replica
+from palter._core.tensors import real, zeros
+from palter.models.speakers.speaker import Sampler
 from palter.regret.scorer import Scored, Scorer
+from palter.states.joints.joint import Joint
 
 QUANTITIES = ("regret", "harm", "p_deceptive", "p_misleading_truth")
 

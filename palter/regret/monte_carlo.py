@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import torch
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.tensors import distinct_rows, real
 from palter._core.display import Advance
+from palter._core.tensors import distinct_rows, real
 from palter.regret.method import Method, Tally
 from palter.regret.variance_reduction import REPLICATES, Uniforms, averaging, sobol_uniforms
+from palter.states.joints.joint import Joint
 
 #: The entries of the uniforms that one batch of samples may hold.
 _BATCH_ENTRIES = 1 << 21

@@ -8,21 +8,21 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from palter._algebra.features import State
-from palter._algebra.functions import naming_features
-from palter._algebra.joints.drawn import listable
-from palter._algebra.quantities import indicators_of
-from palter._algebra.statistics import Computed
 from palter._core import checks
 from palter._core.errors import InputError, warn
 from palter._core.immutable import Immutable
-from palter.models.belief import Belief
-from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Choice, Estimate, SpreadAcceptance, Stakes
-from palter.models.tasks import AcceptTask, Task
+from palter.models.listeners.belief import Belief
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance, Choice, Estimate, Payoffs, SpreadAcceptance
+from palter.models.listeners.tasks import AcceptTask, Task
 from palter.regret.accuracy import accuracy, brier_score
-from palter.regret.bound_reward import THRESHOLD, Rule
-from palter.regret.cases import Case
+from palter.regret.bound_reward import THRESHOLD, BoundReward
+from palter.regret.cases import RewardInputs
+from palter.states.features import State
+from palter.states.functions import naming_features
+from palter.states.joints.drawn import listable
+from palter.states.quantities import indicators_of
+from palter.states.statistics import Computed
 
 #: The rewards that are given by default, where they have a meaning, and all the built-in ones.
 _DEFAULT = ("task", "belief", "marginal", "relevant", "log")
@@ -66,18 +66,18 @@ class Reward(Immutable):
         """The probability given to the true value of `quantity(state)`, such as a price band."""
         return _BeliefIn(name, quantity)
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         def value(belief: Belief, state: State) -> float:
             answer = self.fn(belief, state)
             if answer != -math.inf:
                 return checks.number(answer, f"The reward {self.name!r}")
             return -math.inf
 
-        def regret(case: Case) -> Tensor:
+        def regret(case: RewardInputs) -> Tensor:
             with naming_features(listener._space):
                 return -case.gain(value)
 
-        return Rule(regret, pointwise=True)
+        return BoundReward(regret, pointwise=True)
 
 
 Rewards = str | Reward | Iterable[str | Reward] | None
@@ -89,11 +89,11 @@ class TaskReward(Reward):
     def __init__(self, name: str, task: Task | None = None) -> None:
         self.name, self.task = name, task
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         prior = listener.prior._joint
         stakes = self.task._bind(prior) if self.task else _stakes_of(listener, self.name)
 
-        def regret(case: Case) -> Tensor:
+        def regret(case: RewardInputs) -> Tensor:
             before, after = (
                 o.decision(listener._policy, stakes) for o in (case.before, case.after)
             )
@@ -112,7 +112,7 @@ class TaskReward(Reward):
             extreme = float(torch.sub(*stakes.quantity.bounds())) ** 2
         else:
             extreme = stakes.payoffs.magnitude
-        return Rule(regret, sees, sees, threshold, choice=choice, extreme=extreme)
+        return BoundReward(regret, sees, sees, threshold, choice=choice, extreme=extreme)
 
 
 class _BuiltIn(Reward):
@@ -121,24 +121,24 @@ class _BuiltIn(Reward):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         if self.name == "log":
-            return Rule(lambda case: -case.log_gain())
+            return BoundReward(lambda case: -case.log_gain())
         if self.name == "marginal":
             return accuracy(listener.prior._joint, listener._space.everything)
         return {"belief": _belief, "relevant": _relevant, "brier": _brier}[self.name](listener)
 
 
-def _belief(listener: Listener) -> Rule:
+def _belief(listener: Listener) -> BoundReward:
     if len(listener._space) > _BELIEF_FEATURES:
         warn(
             f"Past {_BELIEF_FEATURES} features the probability of the whole state is too small "
             "to mean anything, and its Monte Carlo interval fails. Prefer 'marginal' or 'log'."
         )
-    return Rule(lambda case: -case.prob_gain())
+    return BoundReward(lambda case: -case.prob_gain())
 
 
-def _relevant(listener: Listener) -> Rule:
+def _relevant(listener: Listener) -> BoundReward:
     """The mean accuracy about each want, or each feature that bears on the task."""
     if not (stakes := _stakes_of(listener, "relevant")).relevant:
         raise InputError("No feature bears on this task, so 'relevant' has no meaning.")
@@ -147,7 +147,7 @@ def _relevant(listener: Listener) -> Rule:
     return replace(rule, needs=rule.reads or ())
 
 
-def _brier(listener: Listener) -> Rule:
+def _brier(listener: Listener) -> BoundReward:
     """Minus the mean, over the wants, of (the want's probability − its truth)².
 
     With no wants it scores the features that bear on the task, or else all of them.
@@ -159,28 +159,28 @@ def _brier(listener: Listener) -> Rule:
         return replace(rule, needs=rule.reads or ()) if relevant else rule
     met = cast(Acceptance, stakes).matches
 
-    def regret(case: Case) -> Tensor:
+    def regret(case: RewardInputs) -> Tensor:
         # (after − truth)² − (before − truth)² = after² − before² − 2 · shift · truth
         before, shift = case.before.mean(met), case.after.shift(met)
         squares = case.of_conversation((shift * (2 * before + shift)).sum(1))
         return (squares - 2 * case.paid(shift, met)) / met.rows
 
-    return Rule(regret, (met,), (met,))
+    return BoundReward(regret, (met,), (met,))
 
 
 class _BeliefIn(Reward):
     def __init__(self, name: str, quantity: Callable[[State], Hashable]) -> None:
         self.name, self.quantity = _own_name(name), checks.function(quantity, "quantity")
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         indicators = indicators_of(
             self.quantity, listener.prior._joint, f"The quantity of {self.name!r}"
         )
 
-        def regret(case: Case) -> Tensor:
+        def regret(case: RewardInputs) -> Tensor:
             return -case.paid(case.after.shift(indicators), indicators)
 
-        return Rule(regret, reads=(indicators,), needs=(indicators,))
+        return BoundReward(regret, reads=(indicators,), needs=(indicators,))
 
 
 class _Weighted(Reward):
@@ -192,17 +192,17 @@ class _Weighted(Reward):
         if not self.parts:
             raise InputError("A weighted reward needs at least one weight that is not 0.")
 
-    def _bind(self, listener: Listener) -> Rule:
+    def _bind(self, listener: Listener) -> BoundReward:
         rules = [(part._bind(listener), weight) for part, weight in self.parts]
 
-        def regret(case: Case) -> Tensor:
+        def regret(case: RewardInputs) -> Tensor:
             total = torch.stack([weight * rule.regret(case) for rule, weight in rules]).sum(0)
             if total.isnan().any():
                 raise InputError(f"The parts of {self.name!r} are +inf and -inf at once.")
             return total
 
         seen = [rule.reads for rule, _ in rules]
-        return Rule(
+        return BoundReward(
             regret,
             None if None in seen else tuple(s for each in seen for s in each or ()),
             tuple(statistic for rule, _ in rules for statistic in rule.needs),
@@ -222,7 +222,7 @@ def _own_name(name: Any) -> str:
     return name
 
 
-def _stakes_of(listener: Listener, reward: str) -> Stakes:
+def _stakes_of(listener: Listener, reward: str) -> Payoffs:
     if (stakes := listener._stakes()) is None:
         raise InputError(f"The reward {reward!r} needs a task. Give the listener a task=.")
     return stakes
@@ -257,7 +257,7 @@ def one_reward(listener: Listener, reward: Any) -> str | Reward:
     return reward
 
 
-def bind_rewards(listener: Listener, rewards: Rewards) -> dict[str, Rule]:
+def bind_rewards(listener: Listener, rewards: Rewards) -> dict[str, BoundReward]:
     """Check a `rewards=` argument, and give each reward's rule for this listener, by name."""
     if rewards is None:
         rewards = default_rewards(listener)

@@ -9,32 +9,32 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, State
-from palter._algebra.joints.sampled import SampledJoint
-from palter._algebra.language import Utterance
-from palter._algebra.likelihood import Turn
-from palter._algebra.replicas import replica, standard_error
-from palter._algebra.tensors import zeros
 from palter._core import checks
 from palter._core.calls import memoised_for_call, verb
 from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import require_work
-from palter._tables import coding
-from palter._tables.labels import aligned, rows_of
-from palter._tables.utterances import encode_utterances
-from palter.inference.engines.chooser import Device, EngineChoice
+from palter._core.replicas import replica, standard_error
+from palter._core.tensors import zeros
+from palter.inference.kernels.chooser import Device, EngineChoice
 from palter.inference.posterior import impossible, update_one
-from palter.models.binding import bind
-from palter.models.listener import Epsilons, Listener
-from palter.models.priors import Prior
-from palter.models.questions import Questions
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Epsilons, Listener
+from palter.models.listeners.questions import Questions
+from palter.models.priors.prior import Prior
 from palter.regret.bound_reward import THRESHOLD
 from palter.regret.cases import After, Before, Pairs
 from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
+from palter.states.features import OMITTED, State
+from palter.states.joints.sampled import SampledJoint
+from palter.states.language import Utterance
+from palter.states.likelihoods.likelihood import Turn
+from palter.states.tables import coding
+from palter.states.tables.labels import aligned, rows_of
+from palter.states.tables.utterances import encode_utterances
 
 
 def verdict(regret: float, threshold: float = THRESHOLD) -> str:

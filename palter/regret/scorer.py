@@ -7,22 +7,22 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.likelihood import Likelihood, Turn
-from palter._algebra.menu import Menu
-from palter._algebra.partition import Partition
-from palter._algebra.replicas import REPLICAS, replica
-from palter._algebra.statistics import Computed, Indicators, Statistic
-from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.limits import count, require_memory
-from palter.inference.engines.chooser import Chooser, Device, EngineChoice
-from palter.inference.engines.engine import Job
-from palter.models.listener import Listener
-from palter.models.questions import Question
-from palter.regret.bound_reward import Rule
-from palter.regret.cases import After, Before, Case, Pairs
+from palter._core.replicas import REPLICAS, replica
+from palter._core.tensors import BLOCK, distinct_rows, real, zeros
+from palter.inference.kernels.chooser import Chooser, Device, EngineChoice
+from palter.inference.kernels.query import InferenceQuery
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.questions import Question
+from palter.regret.bound_reward import BoundReward
+from palter.regret.cases import After, Before, Pairs, RewardInputs
 from palter.regret.rewards import Rewards, bind_rewards
+from palter.states.joints.joint import Joint
+from palter.states.likelihoods.likelihood import Likelihood, Turn
+from palter.states.partition import Partition
+from palter.states.statistics import Computed, Indicators, Statistic
+from palter.states.utterance_set import UtteranceSet
 
 #: One call of a user's function takes as long as working out so many numbers.
 _WORK_OF_A_CALL = 20_000
@@ -52,7 +52,7 @@ class Scorer:
     listener: Listener
     prior: Joint
     assumed: Likelihood
-    rules: dict[str, Rule]
+    rules: dict[str, BoundReward]
     chooser: Chooser
     questions: tuple[Question | None, ...] = (None,)
 
@@ -76,7 +76,10 @@ class Scorer:
     def believing(self, prior: Joint) -> "Scorer":
         """The scorer with this prior, in the form in which its engines can serve it."""
         return replace(
-            self, prior=self.chooser.prior(Job(prior, self.assumed, 1, statistics=self._reads))
+            self,
+            prior=self.chooser.prior(
+                InferenceQuery(prior, self.assumed, 1, statistics=self._reads)
+            ),
         )
 
     def asking(self, questions: Sequence[Question | None]) -> "Scorer":
@@ -129,7 +132,7 @@ class Scorer:
         """How many numbers the rewards read of each true state."""
         return 1 + sum(1 if isinstance(each, Indicators) else each.rows for each in self._reads)
 
-    def regrets(self, case: Case) -> Tensor:
+    def regrets(self, case: RewardInputs) -> Tensor:
         """Each reward's regret in a case, as `[cell, reward, item]`, and never −0.0."""
         return torch.stack([rule.regret(case) for rule in self.rules.values()], 1).add_(0.0)
 
@@ -141,7 +144,7 @@ class Scorer:
         for posteriors in self.chooser.condition(self.job(len(said)), turns):
             yield After(self.before, posteriors)
 
-    def hear_menu(self, menu: Menu) -> Iterator[tuple[Tensor, After]]:
+    def hear_menu(self, menu: UtteranceSet) -> Iterator[tuple[Tensor, After]]:
         """The listener's beliefs after each utterance of a menu, in blocks, with their places."""
         for places, posteriors in self.chooser.condition_on_menu(self.job(len(menu)), menu):
             yield places, After(self.before, posteriors)
@@ -177,7 +180,7 @@ class Scorer:
             found[-1, :, scored.pairs] = real(scored.impossible)
         return found
 
-    def score_menu(self, menu: Menu, states: Tensor) -> Tensor:
+    def score_menu(self, menu: UtteranceSet, states: Tensor) -> Tensor:
         """The first reward's regret of all of a menu in some states, as `[cell, state, u]`."""
         what = f"Weighing {count(len(menu))} utterances"
         require_memory(2 * len(menu) * len(states), what, "Set a lower budget=.")
@@ -195,11 +198,15 @@ class Scorer:
         found = self.score_cells(states, said)[:, 0]
         return found[:-1], found[-1] > 0
 
-    def job(self, n: int, world: Joint | None = None, speaker: Likelihood | None = None) -> Job:
+    def job(
+        self, n: int, world: Joint | None = None, speaker: Likelihood | None = None
+    ) -> InferenceQuery:
         """What an engine is asked, to hear `n` conversations or to survey a real speaker."""
         whole = any(rule.reads is None for rule in self.rules.values())
         statistics = None if whole else self._reads
-        return Job(self.prior, self.assumed, n, len(self.questions), world, speaker, statistics)
+        return InferenceQuery(
+            self.prior, self.assumed, n, len(self.questions), world, speaker, statistics
+        )
 
     def work(self, pairs: float, utterances: int | None = None) -> int:
         """About how many numbers it takes to score so many pairs, among so many `utterances`."""

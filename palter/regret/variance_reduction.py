@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Likelihood, Turn
-from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import real
 from palter._core.errors import TooLargeError
-from palter.inference.engines.chooser import Chooser
-from palter.inference.engines.engine import Job
-from palter.models.speakers import Sampler
-from palter.regret.bound_reward import Rule
+from palter._core.tensors import real
+from palter.inference.kernels.chooser import Chooser
+from palter.inference.kernels.query import InferenceQuery
+from palter.models.speakers.speaker import Sampler
+from palter.regret.bound_reward import BoundReward
 from palter.regret.cases import After, Conditioned
 from palter.regret.scorer import Scored, Scorer
+from palter.states.joints.joint import Joint
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.likelihoods.likelihood import Likelihood, Turn
+from palter.states.statistics import Indicators, Statistic
 
 #: The independent randomisations of the Sobol points, whose spread gives the error.
 REPLICATES = 16
@@ -60,7 +60,7 @@ def averaging(
 ) -> Callable[[Scored], Tensor] | None:
     """What averages regrets over the true state given the utterance, if any can be so averaged."""
 
-    def linear(rule: Rule) -> bool:
+    def linear(rule: BoundReward) -> bool:
         if rule.reads is None or rule.pointwise or rule.sees is not None:
             return False
         filled = not world.gaps or set(rule.reads) <= set(rule.needs)
@@ -71,7 +71,7 @@ def averaging(
     if not (rules and listed and isinstance(speaker, Likelihood)):
         return None
     reads = tuple(each for rule in rules.values() for each in rule.reads or ())
-    job = Job(world, speaker, min(samples, speaker.most_utterances), statistics=reads)
+    job = InferenceQuery(world, speaker, min(samples, speaker.most_utterances), statistics=reads)
     informed = Chooser("rows", device=scorer.chooser.device)
     try:
         if informed.choose(job)[1] > _TRIFLE + _MOST_COST * scorer.work(samples, job.n):

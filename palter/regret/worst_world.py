@@ -11,20 +11,20 @@ import xarray as xr
 from scipy import optimize, special
 from torch import Tensor
 
-from palter._algebra.claims.texts import describe_states
-from palter._algebra.replicas import standard_error
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.limits import count, require_memory
+from palter._core.replicas import standard_error
 from palter._core.version import __version__
-from palter._tables.coding import decode_frame
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 from palter.regret.exact import Exact
-from palter.regret.expectation import Adapting, Cell, Options, World
+from palter.regret.expectation import Adapting, Options, SweepPoint, World
 from palter.regret.rewards import Reward, one_reward
+from palter.states.claims.texts import describe_states
+from palter.states.tables.coding import decode_frame
 
 
 @verb
@@ -76,7 +76,7 @@ def worst_case(
     if not checks.distinct(radii, "radius"):
         raise InputError("Give at least one radius.")
     options = Options(method=Exact.name, rewards=one_reward(listener, reward))
-    method = Cell(listener, speaker, world, None, options).method()
+    method = SweepPoint(listener, speaker, world, None, options).method()
     assert isinstance(method, Exact)
     states, centre = method.rows.states, method.rows.probs
     what = f"A world over {count(len(states))} states for each radius"

@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 
 from palter import datasets
-from palter._algebra.features import OMITTED
 from palter._core import checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
@@ -27,14 +26,15 @@ from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel
 from palter.language.templates import yes_no
 from palter.language.wording import word
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.questions import questions_for
-from palter.models.rules import Rules
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.questions import questions_for
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.priors.prior import Prior
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.planning.objective import GOALS, Objective, best_of
 from palter.regret.rewards import Reward
 from palter.regret.score import score
+from palter.states.features import OMITTED
 from palter.studies.ratings import STATEMENT, rating_of
 
 _WORDING = tomllib.loads(resources.files(__package__).joinpath("houses.toml").read_text("utf-8"))
@@ -176,7 +176,7 @@ class Dialogue:
         """The seller's best utterance when asked about a feature, looking only one turn ahead."""
         language = self._buyer._language
         truth = language.space.encode(self._house)[None]
-        options = next(Rules(False, 2).allowed(language, truth))[1]
+        options = next(SpeechConstraints(False, 2).allowed(language, truth))[1]
         stated = options != OMITTED
         options = options[stated.sum(-1) - stated[:, FEATURES.index(feature)].long() <= 1]
         earlier = language.encode_all([turn["utterance"] for turn in self._turns]).flatten()

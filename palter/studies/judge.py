@@ -8,9 +8,9 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.templates import render
-from palter._tables import coding
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import MODEL_LABELLED, Form, Reply, described, report_failures
+from palter.states.tables import coding
 from palter.studies.ratings import SCALE, SOURCE, STATEMENT, rating_of
 
 _PLAIN = 'Begin your answer with "Rating:".'

@@ -13,10 +13,10 @@ from palter._core.display import Tabular
 from palter._core.errors import InputError, warn
 from palter._core.optional import require
 from palter._core.values import as_number
-from palter._tables import coding
 from palter.io.files import FilePath
 from palter.language.client.replies import MODEL_LABELLED
 from palter.regret.score import Score
+from palter.states.tables import coding
 from palter.studies.ratings import SOURCE, judges_in, numbers, read_ratings
 
 _MODELS = {"task": ["task"], "belief": ["belief"], "both": ["task", "belief"]}

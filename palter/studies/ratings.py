@@ -11,12 +11,12 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
-from palter._tables import coding
 from palter.io import sheets
 from palter.io.cell_types import typed
 from palter.io.files import FilePath, as_path, require_version, write_csv
 from palter.io.tables import Header, read_numbered, warn_unused
 from palter.language.client.replies import MODEL_LABELLED
+from palter.states.tables import coding
 
 #: The column that says where ratings came from, if not from people.
 SOURCE, SIMULATED = "source", "simulated"

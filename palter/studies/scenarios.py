@@ -9,21 +9,21 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.tensors import TIE
 from palter._core import checks
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import count
 from palter._core.templates import render
+from palter._core.tensors import TIE
 from palter.inference.posterior import posterior
 from palter.language.client.model import LanguageModel
 from palter.language.templates import Phrasebook, yes_no
 from palter.language.wording import reword
-from palter.models.listener import Listener
-from palter.models.priors import IndependentPrior, Prior
-from palter.models.table_speaker import every_utterance
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.priors.prior import IndependentPrior, Prior
+from palter.models.speakers.table_speaker import every_utterance
 from palter.regret.score import score_table
 
 __all__ = ["Scenario", "friend", "housing", "nutrition"]

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 
 import palter as pt
-from palter._algebra.claims.parser import split_claims
+from palter.audit.analysis import audit, market_of
+from palter.audit.harm import find_harm
+from palter.audit.report import as_html, as_json, as_text
+from palter.audit.settings import AuditSettings
 from palter.cli import main
-from palter.studies.audit.analysis import audit, market_of
-from palter.studies.audit.harm import find_harm
-from palter.studies.audit.report import as_html, as_json, as_text
-from palter.studies.audit.settings import AuditSettings
+from palter.states.claims.parser import split_claims
 
 #: Options that make an audit quick.
 FEW = ["--resamples", "20", "--shuffles", "19"]

@@ -10,10 +10,10 @@ import pytest
 
 import palter as pt
 from palter._core.fingerprint import fingerprint
-from palter._tables.coding import decode_frame
 from palter.findings.significance import p_values
 from palter.regret.coded_table import CodedTable
 from palter.regret.resampling.splits import Split, resample
+from palter.states.tables.coding import decode_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import palter as pt
-from palter.models.rows import RowsPrior
+from palter.models.priors.rows import RowsPrior
 
 RANDOM = np.random.default_rng(0)
 SALES = pt.datasets.ames_sales().drop(columns="frontage")

@@ -5,7 +5,7 @@ import pytest
 from pyro.infer.inspect import get_dependencies, get_model_relations
 
 import palter as pt
-from palter.models.tree import TreePrior
+from palter.models.priors.tree import TreePrior
 
 import zoo
 

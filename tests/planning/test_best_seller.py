@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import palter as pt
-from palter._tables.coding import decode_frame, encode_states
+from palter.states.tables.coding import decode_frame, encode_states
 
 from stored import TESTS
 

@@ -12,11 +12,11 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from palter._algebra.tensors import real
 from palter._core import arviz_adapter, checks
 from palter._core.display import Tabular
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.tensors import real
 from palter._core.version import __version__
 from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.sampling.density import Sites

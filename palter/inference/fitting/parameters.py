@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real
+from palter._core.tensors import real
 from palter.inference.sampling.density import Sites
 
 #: The log likelihood of fixed data, as a function of the parameters. Those come as sites of shape

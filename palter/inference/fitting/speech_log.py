@@ -10,19 +10,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.claims.parser import is_claim
-from palter._algebra.completions import Completions
-from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.joints.joint import Joint
-from palter._algebra.language import Language
-from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import memoised
+from palter._core.tensors import distinct_rows, real, zeros
 from palter._core.values import as_number, as_yes_no, is_missing
-from palter._tables import coding, column_features
-from palter._tables.labels import aligned, blank_rows, column_for, rows_of
-from palter._tables.utterances import encode_utterances
 from palter.models.vocabulary import Claims
+from palter.states.claims.parser import is_claim
+from palter.states.completions import Completions
+from palter.states.features import OMITTED, FeatureSpace
+from palter.states.joints.joint import Joint
+from palter.states.language import Language
+from palter.states.tables import coding, column_features
+from palter.states.tables.labels import aligned, blank_rows, column_for, rows_of
+from palter.states.tables.utterances import encode_utterances
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.distributions import Distribution, Transform, biject_to, constraints
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import BLOCK, real, zeros
 from palter._core.errors import InputError, PalterError
+from palter._core.tensors import BLOCK, real, zeros
 from palter._core.threads import isolated
 
 #: Values of sites, by name.

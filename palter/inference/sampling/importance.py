@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import cumulative, normal, real, zeros
 from palter._core import arviz_adapter
+from palter._core.tensors import cumulative, normal, real, zeros
 from palter.inference.sampling.density import Density
 from palter.inference.sampling.laplace import Frames
 

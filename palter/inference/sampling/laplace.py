@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import normal, real
 from palter._core.errors import InputError
+from palter._core.tensors import normal, real
 from palter.inference.sampling.density import Density
 
 #: A mode whose log density is this far below the best has no weight worth sampling.

@@ -5,8 +5,8 @@ import torch
 from pyro.infer import NUTS
 from torch import Tensor
 
-from palter._algebra.tensors import normal
 from palter._core.display import Advance
+from palter._core.tensors import normal
 from palter.inference.sampling.density import Density
 from palter.inference.sampling.laplace import Frames
 from palter.inference.sampling.settings import Settings

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from palter._algebra.tensors import seeded
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
+from palter._core.tensors import seeded
 from palter.inference.sampling.density import Density, Problem, Sites, unvalidated
 from palter.inference.sampling.importance import Weighted, importance
 from palter.inference.sampling.laplace import frames

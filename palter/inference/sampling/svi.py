@@ -10,9 +10,9 @@ from pyro.infer.autoguide import AutoNormal, init_to_value
 from pyro.optim import ClippedAdam
 from torch import Tensor
 
-from palter._algebra.tensors import normal, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError, warn
+from palter._core.tensors import normal, zeros
 from palter.inference.sampling.density import Density
 from palter.inference.sampling.laplace import Frames
 from palter.inference.sampling.settings import Settings

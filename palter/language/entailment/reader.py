@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from palter._algebra.features import OMITTED
-from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.io.files import FilePath
@@ -24,6 +22,8 @@ from palter.language.entailment.sentences import (
 from palter.language.entailment.topics import ClaimTopic, topics, whole
 from palter.language.readings import CONFLICT, UNSURE, Line, Reading, TurnInContext
 from palter.language.templates import Phrasebook
+from palter.states.features import OMITTED
+from palter.states.language import Language
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
 #: Entailment models learn from single sentences, and overlook things in much longer text.

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from palter._algebra.features import Feature
-from palter._algebra.language import Language
 from palter._core.errors import TooLargeError
 from palter.language.entailment.numbers import Threshold
 from palter.language.templates import Phrasebook
+from palter.states.features import Feature
+from palter.states.language import Language
 
 #: Each costs a pass of the model for every sentence.
 MOST_HYPOTHESES = 300

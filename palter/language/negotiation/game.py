@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from palter._algebra.features import FeatureSpace, State
-from palter._algebra.joints.joint import Joint
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.templates import renderer
-from palter._tables import coding
-from palter._tables.labels import Axis, arranged
-from palter.models.priors import TablePrior
-from palter.models.tasks import ChoiceTask
+from palter._core.tensors import real
+from palter.models.listeners.tasks import ChoiceTask
+from palter.models.priors.prior import TablePrior
+from palter.states.features import FeatureSpace, State
+from palter.states.joints.joint import Joint
+from palter.states.statistics import Statistic
+from palter.states.tables import coding
+from palter.states.tables.labels import Axis, arranged
 
 ITEMS = ("book", "hat", "ball")
 #: What all the items together are worth to each player.

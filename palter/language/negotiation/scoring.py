@@ -8,11 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from palter._algebra.features import FeatureSpace
-from palter._algebra.language import Language
 from palter._core import checks
 from palter._core.errors import InputError
-from palter._tables import coding
 from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel, require_model
 from palter.language.client.replies import OK, report_failures
@@ -31,8 +28,11 @@ from palter.language.negotiation.game import (
 )
 from palter.language.readings import Reading
 from palter.language.templates import Phrasebook
-from palter.models.listener import Listener
+from palter.models.listeners.listener import Listener
 from palter.regret import score as scores
+from palter.states.features import FeatureSpace
+from palter.states.language import Language
+from palter.states.tables import coding
 
 _REWARDS = ("task", "belief", "marginal")
 

@@ -10,11 +10,11 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import seeded
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
+from palter._core.replicas import GROUPS
+from palter._core.tensors import seeded
 from palter._core.threads import isolated
 from palter.models.tracing.paths import STRAY, NeedsParticles, Path, PathSearch, Program, replay
 

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.columns import Column
-from palter._algebra.features import Continuous, Feature, FeatureSpace, Numbers, number_feature
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import BLOCK, distinct_rows, logsumexp_by, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, unknown, warn
 from palter._core.limits import memory_limit, require_memory
+from palter._core.replicas import GROUPS
+from palter._core.tensors import BLOCK, distinct_rows, logsumexp_by, real, zeros
 from palter._core.values import YES_NO
 from palter.models.tracing.integration import Paths
 from palter.models.tracing.paths import Path
+from palter.states.features import Continuous, Feature, FeatureSpace, Numbers, number_feature
+from palter.states.joints.columns import Column
+from palter.states.joints.mixture import MixtureJoint
 
 _FEW_PARTICLES = 50
 #: The members past which whole states, which merge, are tried in place of distributions.

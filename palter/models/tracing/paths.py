@@ -23,9 +23,9 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import Bernoulli, Categorical
 
-from palter._algebra.replicas import GROUPS
-from palter._algebra.tensors import zeros
 from palter._core.errors import InputError, TooLargeError
+from palter._core.replicas import GROUPS
+from palter._core.tensors import zeros
 from palter.models.tracing.site_probs import elementwise, is_certain, layers, log_prob
 from palter.models.tracing.unread import Unread
 

@@ -11,7 +11,7 @@ from pyro.distributions import Delta, Unit
 from torch import Tensor, distributions as dist
 from torch.nn.functional import logsigmoid
 
-from palter._algebra.tensors import real
+from palter._core.tensors import real
 
 _FEW = 64
 

@@ -6,28 +6,28 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from palter._algebra.language import Language
-from palter._algebra.tensors import TIE, real
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
-from palter.models.audience import EVERYONE, Audience as Audience, Hearer, members_of
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.rules import NothingToSayError, Rules
-from palter.models.speakers import Speaker
-from palter.models.stakes import SpreadAcceptance
+from palter._core.tensors import TIE, real
+from palter.models.listeners.audience import EVERYONE, Audience as Audience, Hearer, members_of
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import SpreadAcceptance
+from palter.models.priors.prior import Prior
+from palter.models.speakers.constraints import NothingToSayError, SpeechConstraints
+from palter.models.speakers.speaker import Speaker
 from palter.planning.best import best_speaker
 from palter.planning.games.equilibria import solve
 from palter.planning.games.game import with_few_words
 from palter.planning.objective import Goal, Objective
 from palter.regret.audiences import resampled_for_members
-from palter.regret.expectation import Cell, Options, World
+from palter.regret.expectation import Options, SweepPoint, World
 from palter.regret.resampling.errors import Resampled
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, one_reward
 from palter.regret.sweeps.grid import expected_regret
+from palter.states.language import Language
 
 NO_RULE = "no rule"
 
@@ -95,7 +95,7 @@ def rank_disclosures(
     """
     members_of(listener)
     if isinstance(listener, Listener):
-        listener = with_few_words(listener, Rules.of(truthful, budget))
+        listener = with_few_words(listener, SpeechConstraints.of(truthful, budget))
     first, reward = listener._members[0], one_reward(listener._members[0], reward)
     knowing &= listener is first and not isinstance(first._stakes(), SpreadAcceptance)
     limits: Any = {"truthful": truthful, "budget": budget, "silence": silence}
@@ -110,7 +110,9 @@ def rank_disclosures(
             seller: Any = partial(best_speaker, goal=goal, method="exact", **limits | rule)
             try:
                 if knowing:  # first, as a game that is too large says which limit to lower
-                    known = solve(first.replace(policy="best"), goal, Rules.of(**limits | rule))
+                    known = solve(
+                        first.replace(policy="best"), goal, SpeechConstraints.of(**limits | rule)
+                    )
                 found = _outcome(listener, seller(listener), goal, reward, world).add_suffix(
                     "_trusting"
                 )
@@ -123,7 +125,7 @@ def rank_disclosures(
                 found = found.join(other.add_suffix("_knowing")).assign(gap=known.gap)
             rows[label] = found.assign(effect=(found - rows.get(NO_RULE, found))["regret_trusting"])
             if resamples:
-                cell = Cell(
+                cell = SweepPoint(
                     cast(Any, listener),
                     seller,
                     world,

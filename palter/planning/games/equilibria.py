@@ -5,13 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import distinct_rows, first_of, zeros
 from palter._core.calls import verb
 from palter._core.errors import warn
-from palter.models.listener import Listener
-from palter.models.rules import Rules, Topics
-from palter.models.speakers import Speaker
+from palter._core.tensors import distinct_rows, first_of, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.constraints import SpeechConstraints, Topics
+from palter.models.speakers.speaker import Speaker
 from palter.planning.best import BestSpeaker
 from palter.planning.games.game import MOST_PAIRS, Game, Play
 from palter.planning.games.replies import best_replies
@@ -21,6 +20,7 @@ from palter.planning.games.tremble_path import follow_trembles
 from palter.planning.games.unravelling import unravel
 from palter.planning.objective import Goal, Objective, best_of
 from palter.planning.pay import expected_pay
+from palter.states.features import OMITTED
 
 #: A gap below this share of the range of the speaker's pay is rounding error.
 _TINY = 1e-7
@@ -90,7 +90,7 @@ def equilibrium(
         >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
         (1.0, True)
     """
-    rules = Rules.of(truthful, budget, must_say, banned, silence, per_feature, denials)
+    rules = SpeechConstraints.of(truthful, budget, must_say, banned, silence, per_feature, denials)
     found = solve(listener, goal, rules)
     pay = expected_pay(found.listener, found.speaker, goal, progress=False)
     return Equilibrium(pay=pay, **found._asdict())
@@ -105,7 +105,7 @@ class Pair(NamedTuple):
     method: str
 
 
-def solve(listener: Listener, goal: Goal, rules: Rules) -> Pair:
+def solve(listener: Listener, goal: Goal, rules: SpeechConstraints) -> Pair:
     """Find an equilibrium, or warn and give the nearest pair."""
     game = Game.of(listener, Objective(goal, None), rules)
     method, play = _search(game)
@@ -137,10 +137,10 @@ def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speake
 
     In a state that the prior rules out, it says whatever is best for it.
     """
-    language, rules, told_apart = listener._language, game.rules, game.kinds.told_apart
+    language, rules, state_partition = listener._language, game.rules, game.kinds.state_partition
     states, otherwise = game.states, None
-    if told_apart.size * len(game.said) <= MOST_PAIRS:
-        every = torch.cat([states, told_apart.states()])
+    if state_partition.size * len(game.said) <= MOST_PAIRS:
+        every = torch.cat([states, state_partition.states()])
         states = every[first_of(distinct_rows(game.kinds.keys(every))[1]).sort().values]
     else:
         otherwise = BestSpeaker(

@@ -10,26 +10,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from palter._algebra.claims.parser import parse_claim
-from palter._algebra.claims.proposals import propose
-from palter._algebra.joints.drawn import listable
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.partition import Partition
-from palter._algebra.rows import Rows
-from palter._algebra.tensors import ROUNDING, distinct_rows, first_of, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
-from palter.models.kinds import BoundKinds
-from palter.models.listener import Listener
-from palter.models.policies import INDIFFERENCE, TieBreakingPolicy
-from palter.models.rules import Rules
-from palter.models.stakes import Choice, Estimate, SpreadAcceptance, Stakes
-from palter.models.tasks import AcceptTask
+from palter._core.tensors import ROUNDING, distinct_rows, first_of, real, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Choice, Estimate, Payoffs, SpreadAcceptance
+from palter.models.listeners.policies import INDIFFERENCE, TieBreakingPolicy
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.models.speakers.kinds import BoundKinds
 from palter.models.vocabulary import Claims
 from palter.planning.objective import Objective
 from palter.planning.payoff import Payoff, RegretPayoff
 from palter.regret.scorer import Scorer
+from palter.states.claims.parser import parse_claim
+from palter.states.claims.proposals import propose
+from palter.states.joints.drawn import listable
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.partition import Partition
+from palter.states.rows import Rows
 
 #: The most pairs of a kind of state and an utterance in a game.
 MOST_PAIRS = 5_000_000
@@ -62,7 +62,7 @@ class Game:
 
     listener: Listener
     objective: Objective
-    rules: Rules
+    rules: SpeechConstraints
     payoff: Payoff | RegretPayoff
     kinds: BoundKinds
     states: Tensor
@@ -71,15 +71,15 @@ class Game:
     allowed: Tensor
 
     @classmethod
-    def of(cls, listener: Listener, objective: Objective, rules: Rules) -> "Game":
+    def of(cls, listener: Listener, objective: Objective, rules: SpeechConstraints) -> "Game":
         """Check the players, and refuse a game that is too large before anything is tabulated."""
         stakes_of(listener)
         listener = with_few_words(listener.replace(policy="best"), rules)
         language, scorer = listener._language, objective.scorer(listener)
         kinds, utterances = _kinds(scorer), rules.count_utterances(language)
         if not isinstance(scorer.prior, MixtureJoint):
-            _require_small(kinds.told_apart.size, utterances)
-        rows = listable(scorer.prior, kinds.told_apart).rows(kinds.told_apart)
+            _require_small(kinds.state_partition.size, utterances)
+        rows = listable(scorer.prior, kinds.state_partition).rows(kinds.state_partition)
         keys, place = distinct_rows(kinds.keys(rows.states))
         _require_small(len(keys), utterances)
         states, probs = rows.states[first_of(place)], place.bincount(rows.probs)
@@ -111,7 +111,9 @@ class Game:
     @cached_property
     def true(self) -> Tensor:
         """Whether each utterance is true in each state, as `[state, utterance]`."""
-        return Rules(True, None).permits(self.listener._language, self.states, self.said)
+        return SpeechConstraints(True, None).permits(
+            self.listener._language, self.states, self.said
+        )
 
     def best(self, expected: Tensor) -> Tensor:
         """Which actions are as good as any, given their expected gains along the last axis."""
@@ -217,7 +219,7 @@ class Game:
         return payoff.at(*each, None).reshape(len(states), -1)[:, which]
 
 
-def stakes_of(listener: Listener) -> Stakes:
+def stakes_of(listener: Listener) -> Payoffs:
     """The stakes of a listener who is able to play a game."""
     checks.instance(listener, Listener, "listener")
     if (stakes := listener._stakes()) is None:
@@ -241,7 +243,7 @@ def wanted(listener: Listener) -> list[str]:
     return task._claims(listener._space) if isinstance(task, AcceptTask) and task.wants else []
 
 
-def with_few_words(listener: Listener, rules: Rules) -> Listener:
+def with_few_words(listener: Listener, rules: SpeechConstraints) -> Listener:
     """A listener with no vocabulary, on a raw table, hears only of what its task depends on."""
     space, stakes = listener._space, listener._stakes()
     if (

@@ -7,14 +7,14 @@ import torch
 from scipy import optimize, sparse
 from torch import Tensor
 
-from palter._algebra.tensors import ROUNDING, real, zeros
 from palter._core.calls import verb
 from palter._core.errors import InputError, TooLargeError
 from palter._core.limits import count
-from palter.models.listener import Listener
-from palter.models.rules import Rules
-from palter.models.stakes import Choice
-from palter.models.tasks import AcceptTask
+from palter._core.tensors import ROUNDING, real, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Choice
+from palter.models.listeners.tasks import AcceptTask
+from palter.models.speakers.constraints import SpeechConstraints
 from palter.models.vocabulary import Claims
 from palter.planning.games.game import Game, Play, stakes_of, with_few_words
 from palter.planning.games.programs import balanced, grouping, maximise, maximise_mixed
@@ -69,12 +69,12 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
         )
     objective, hears = Objective(goal, None), takes_utterance(goal)
     listener = _told_of_first_want(listener) if not hears else listener
-    language, budget = with_few_words(listener, Rules(False, None))._language, 1
-    while budget < len(language.slots) and Rules(False, budget).count_utterances(language) < len(
-        stakes.actions
-    ):
+    language, budget = with_few_words(listener, SpeechConstraints(False, None))._language, 1
+    while budget < len(language.slots) and SpeechConstraints(False, budget).count_utterances(
+        language
+    ) < len(stakes.actions):
         budget += 1
-    game = Game.of(listener, objective, Rules(False, None if hears else budget))
+    game = Game.of(listener, objective, SpeechConstraints(False, None if hears else budget))
     play = _choosing_words(game) if hears else _recommending(game)
     _check_obedience(game, play)
     speaker = speaker_of(game, *entries(game, play.speech))

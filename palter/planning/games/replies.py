@@ -5,7 +5,7 @@ import math
 import torch
 from torch.nn.functional import one_hot
 
-from palter._algebra.tensors import TIE, real
+from palter._core.tensors import TIE, real
 from palter.planning.games.game import Game, Play
 
 _ROUNDS = 200

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import TIE, real, zeros
+from palter._core.tensors import TIE, real, zeros
 from palter.planning.games.game import Game, Play
 from palter.planning.games.programs import maximise
 

@@ -5,19 +5,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.claims.texts import describe_states
-from palter._algebra.features import OMITTED
-from palter._algebra.joints.drawn import listable
-from palter._algebra.tensors import distinct_rows, zeros
 from palter._core.display import Tabular
 from palter._core.immutable import Immutable
-from palter.models.kinds import Kinds
-from palter.models.listener import Listener
-from palter.models.policies import TieBreakingPolicy
-from palter.models.speakers import Speaker
-from palter.models.table_speaker import TableSpeaker
+from palter._core.tensors import distinct_rows, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.policies import TieBreakingPolicy
+from palter.models.speakers.kinds import Kinds
+from palter.models.speakers.speaker import Speaker
+from palter.models.speakers.table_speaker import TableSpeaker
 from palter.planning.games.game import Game, Play, wanted
 from palter.regret.scorer import Scorer
+from palter.states.claims.texts import describe_states
+from palter.states.features import OMITTED
+from palter.states.joints.drawn import listable
 
 #: A listener gets its belief about an unused utterance by thinking it this likely a slip.
 _SLIP = 1e-30
@@ -37,7 +37,7 @@ class Solution(Tabular, Immutable):
         listener, language = self.listener, self.listener._language
         speech, stakes = self.speaker._speech(language), listener._stakes()
         assert stakes is not None
-        kinds = speech.told_apart & language.kinds
+        kinds = speech.state_partition & language.kinds
         prior = listable(listener.prior._joint, kinds).rows(kinds)
         states = prior.states
         rows, said, chances = (

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real, zeros
+from palter._core.tensors import real, zeros
 from palter.planning.games.game import Game, Play
 
 #: The most probabilities that the two sides may have between them.

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from palter._algebra.tensors import real
+from palter._core.tensors import real
 from palter.planning.games.game import Game, Play
 from palter.planning.games.programs import grouping, maximise, maximise_mixed
 

@@ -7,23 +7,23 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.likelihood import Turn, log_likelihood_in
-from palter._algebra.menu import Menu
-from palter._algebra.partition import Partition
-from palter._algebra.rows import Rows
-from palter._algebra.statistics import Indicators, Statistic
-from palter._algebra.tensors import BLOCK, distinct_rows, finite, zeros
 from palter._core.immutable import memoised
-from palter.inference.engines.engine import Posteriors
-from palter.inference.engines.summed import SummedPosteriors, menu_sums
-from palter.models.binding import with_prior
-from palter.models.listener import Listener
-from palter.models.priors import Prior
+from palter._core.tensors import BLOCK, distinct_rows, finite, zeros
+from palter.inference.kernels.query import Posteriors
+from palter.inference.kernels.summed import SummedPosteriors, menu_sums
+from palter.models.listeners.binding import with_prior
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
 from palter.regret.cases import After, Before
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
+from palter.states.joints.joint import Joint
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.likelihoods.likelihood import Turn, log_likelihood_in
+from palter.states.partition import Partition
+from palter.states.rows import Rows
+from palter.states.statistics import Indicators, Statistic
+from palter.states.utterance_set import UtteranceSet
 
 #: A prior that is no list of rows joins a batch if it has at most so many states.
 _MOST_STATES = 1 << 14
@@ -78,7 +78,7 @@ class BatchScorer(Scorer):
     @cached_property
     def _groups(self) -> tuple[Tensor, Tensor]:
         """A state of each kind that the likelihood tells apart, and the kind of each row."""
-        return self.assumed.told_apart.group(self.priors.states)
+        return self.assumed.state_partition.group(self.priors.states)
 
     @memoised
     def totals(self, statistic: Statistic | None) -> Tensor:
@@ -99,7 +99,7 @@ class BatchScorer(Scorer):
             self.prior, lambda each: self.totals(each) @ likelihoods, lambda: turns
         )
 
-    def hear_menu(self, menu: Menu) -> Iterator[tuple[Tensor, After]]:
+    def hear_menu(self, menu: UtteranceSet) -> Iterator[tuple[Tensor, After]]:
         if not self.assumed.by_statement:
             for places in torch.arange(len(menu)).split(BLOCK // len(menu.language.slots)):
                 for after in self.hear(menu.said(places)):

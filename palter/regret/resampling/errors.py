@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real, zeros
 from palter._core.errors import warn
+from palter._core.tensors import real, zeros
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.resampling.splits import Split, resample
 

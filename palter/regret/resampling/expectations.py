@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real, zeros
 from palter._core.display import Advance
 from palter._core.errors import InputError
-from palter.models.binding import bind, with_prior
-from palter.models.listener import Listener
+from palter._core.tensors import real, zeros
+from palter.models.listeners.binding import bind, with_prior
+from palter.models.listeners.listener import Listener
 from palter.regret.coded_table import CodedTable, Refit
-from palter.regret.expectation import Adapting, Cell, World, adapts
+from palter.regret.expectation import Adapting, SweepPoint, World, adapts
 from palter.regret.given import scorable
 from palter.regret.resampling.batch import batchable, scorer_for, stackable
 from palter.regret.resampling.errors import Resampled, Sums, too_small
@@ -49,7 +49,7 @@ def pitches_in(
         yield part, scorer, Pitches.of_speaker(speaker, language, states, scorer.kinds, seed)
 
 
-def resampled_regret(cell: Cell, resamples: int, advance: Advance, share: float) -> Resampled:
+def resampled_regret(cell: SweepPoint, resamples: int, advance: Advance, share: float) -> Resampled:
     """The regret of a sweep's cell, as `[epsilon, reward, ·]`, had its table been another."""
     world = cell.listener.prior if cell.world is None else cell.world
     cell = replace(cell, listener=bind(cell.listener, world=world))

@@ -9,18 +9,18 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from palter._algebra.computed_channels import Listed
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.partition import Partition
-from palter._algebra.tensors import BLOCK, ByContent, distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.immutable import memoised_recently
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter._core.tensors import BLOCK, ByContent, distinct_rows, real, zeros
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 from palter.regret.expectation import Adapting
 from palter.regret.resampling.splits import Split
 from palter.regret.scorer import Scorer
+from palter.states.language import Language
+from palter.states.likelihoods.computed_channels import Listed
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.partition import Partition
 
 #: All that a speaker may say is listed if the pairs of a row and an utterance have at most so many
 #: slots in all. Otherwise about `DRAWN_PAIRS` pairs are drawn, with at most `_MOST_DRAWS` to a row.
@@ -110,7 +110,7 @@ class Pitches:
         """
         sampler, slots = speaker._sampler(language), len(language.slots)
         if isinstance(sampler, Likelihood):
-            examples, kind = (kinds & sampler.told_apart).group(states)
+            examples, kind = (kinds & sampler.state_partition).group(states)
             if isinstance(channel := sampler.channels[0], Listed) and sampler.members == 1:
                 return cls(examples, kind, lambda: _listed(channel, examples))
             if sampler.count_choices(examples) * slots <= _MOST_SLOTS:

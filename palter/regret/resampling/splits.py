@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.models.priors import Prior
-from palter.models.rows import RowsPrior
+from palter._core.tensors import real
+from palter.models.priors.prior import Prior
+from palter.models.priors.rows import RowsPrior
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.resampling.batch import stackable
 

@@ -9,7 +9,7 @@ import numpy as np
 from palter._core.errors import FileError, warn
 from palter._core.fingerprint import fingerprint, holds_function
 from palter._core.store import Store
-from palter.regret.expectation import Cell, Outcome
+from palter.regret.expectation import Outcome, SweepPoint
 
 #: What marks a cell whose outcome is not stored, as nothing would show that it is out of date.
 _PASSING = "passing/"
@@ -22,7 +22,7 @@ class Checkpoint:
     holds one is stored only under a `tag`, by which the user vouches for that.
     """
 
-    def __init__(self, path: Any, tag: str | None, cells: Sequence[Cell]) -> None:
+    def __init__(self, path: Any, tag: str | None, cells: Sequence[SweepPoint]) -> None:
         self._store = None if path is None else Store(path, "checkpoint")
         self._tag, self._done, self._folder = tag, dict[str, Outcome](), ""
         if self._store is None:
@@ -42,7 +42,7 @@ class Checkpoint:
                 "world, grid, seed or option. Use another name, or delete it to start again."
             )
 
-    def name(self, number: int, cell: Cell) -> str:
+    def name(self, number: int, cell: SweepPoint) -> str:
         """The key of a cell, with which those of its pieces begin."""
         if not (self._folder and holds_function(_settings(cell))):
             return f"{self._folder}{number}"
@@ -64,7 +64,7 @@ class Checkpoint:
             self._store.put(key, asdict(outcome))
 
 
-def _settings(cell: Cell) -> tuple[Any, ...]:
+def _settings(cell: SweepPoint) -> tuple[Any, ...]:
     """All that a cell's outcome depends on, in the form that version 1 of the format hashes."""
     options, call = dict(vars(cell.options)), (None, "__call__")
     kind = "_ReducingOptions" if options.pop("variance_reduction") else "Options"

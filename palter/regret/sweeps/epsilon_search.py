@@ -13,27 +13,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.tensors import distinct_rows, real, tie_among, zeros
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
-from palter._tables.labels import members
-from palter.inference.engines.tallies import by_false_count, most_rows
-from palter.models.audience import Audience as Audience, Hearer, members_of
-from palter.models.binding import bind
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
-from palter.models.stakes import Acceptance, Choice, SpreadAcceptance
+from palter._core.tensors import distinct_rows, real, tie_among, zeros
+from palter.inference.kernels.tallies import by_false_count, most_rows
+from palter.models.listeners.audience import Audience as Audience, Hearer, members_of
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance, Choice, SpreadAcceptance
+from palter.models.priors.prior import Prior
+from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import resampled_for_members
 from palter.regret.exact import Exact
-from palter.regret.expectation import Adapting, Cell, Options, World, adapts
+from palter.regret.expectation import Adapting, Options, SweepPoint, World, adapts
 from palter.regret.resampling.errors import Resampled, Z
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict
 from palter.regret.sweeps.grid import sweep
+from palter.states.tables.labels import members
 
 #: ε stays this far inside [0, 1], where no utterance is impossible. Nearer turns count as one.
 _MARGIN = 1e-6
@@ -227,7 +227,7 @@ class _Curve:
         options = Options(method=Exact.name, rewards=self.reward, seed=self.seed)
         with progress_bar("Resampling the table") as advance:
             cells = (
-                Cell(self.listener, speaker, self.world, list(epsilons), options)
+                SweepPoint(self.listener, speaker, self.world, list(epsilons), options)
                 for speaker in self.speakers.values()
             )
             share = 1 / len(self.speakers)
@@ -300,7 +300,7 @@ class _Curve:
             return np.empty(0)
         options = Options(method=Exact.name, rewards=self.reward)
         methods = [
-            cast(Exact, Cell(listener, s, self.world, None, options).method())
+            cast(Exact, SweepPoint(listener, s, self.world, None, options).method())
             for s in self.speakers.values()
         ]
         scorer, spoken = methods[0].scorer, [each.spoken for each in methods]

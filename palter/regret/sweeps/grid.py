@@ -12,12 +12,12 @@ import xarray as xr
 from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, listing
-from palter.inference.engines.chooser import Device, EngineChoice
-from palter.models.audience import Hearer
+from palter.inference.kernels.chooser import Device, EngineChoice
 from palter.models.draws import Draws
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
+from palter.models.listeners.audience import Hearer
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
+from palter.models.speakers.speaker import Speaker
 from palter.regret.expectation import Adapting, Options, Outcome, World
 from palter.regret.method import QUANTITIES
 from palter.regret.resampling.splits import check_repeats

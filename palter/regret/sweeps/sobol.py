@@ -13,8 +13,8 @@ from palter._core import checks
 from palter._core.calls import verb
 from palter._core.errors import InputError, warn
 from palter._core.limits import count, require_memory
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 from palter.regret.bound_reward import THRESHOLD
 from palter.regret.expectation import Adapting, Options, World
 from palter.regret.method import QUANTITIES

@@ -13,14 +13,14 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, unknown, warn, warn_unused
 from palter._core.values import plain
 from palter._core.version import __version__
-from palter.models.audience import Audience as Audience
 from palter.models.draws import Draws
-from palter.models.speakers import Speaker
+from palter.models.listeners.audience import Audience as Audience
+from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import member_cells, resampled_for_members, with_everyone
-from palter.regret.expectation import USUAL_SAMPLES, Cell, Options, Outcome, adapts
+from palter.regret.expectation import USUAL_SAMPLES, Options, Outcome, SweepPoint, adapts
 from palter.regret.method import warn_of_impossible
-from palter.regret.sweeps.cells import run_cells
 from palter.regret.sweeps.checkpoint import Checkpoint
+from palter.regret.sweeps.points import run_cells
 from palter.regret.sweeps.worlds import over_worlds
 
 #: The labels along each dimension.
@@ -33,7 +33,7 @@ _NOUNS = ("listener", "speaker", "speakers", "world")
 class Study:
     """Distinct `cells`, the cell at each of the `places`, and the `axes` within each point."""
 
-    cells: list[Cell]
+    cells: list[SweepPoint]
     places: list[int]
     axes: Axes
 
@@ -46,7 +46,7 @@ class Study:
         epsilons: list[float] | None = None,
     ) -> "Study":
         """What `setup` has `returned` at each point replaces some of the nouns and settings."""
-        cells: list[Cell] = []
+        cells: list[SweepPoint] = []
         places, axes = [], None
         for changes in map(arguments_of, returned):
             given = nouns | changes
@@ -58,7 +58,7 @@ class Study:
             for cast in casts:
                 places.append(seen.setdefault(tuple(map(id, cast)), len(cells)))
                 if places[-1] == len(cells):
-                    cells.append(Cell(*cast, epsilons, options))
+                    cells.append(SweepPoint(*cast, epsilons, options))
         if all(cell.options.method == "exact" for cell in cells):
             for name in ("samples", "target_se"):
                 if getattr(options, name) is not None:
@@ -177,7 +177,7 @@ def _warn(outcomes: Sequence[Outcome], samples: int) -> None:
         )
 
 
-def _warn_of_few_samples(cells: Sequence[Cell], outcomes: Sequence[Outcome]) -> None:
+def _warn_of_few_samples(cells: Sequence[SweepPoint], outcomes: Sequence[Outcome]) -> None:
     chosen = [
         outcome.samples
         for cell, outcome in zip(cells, outcomes, strict=True)

@@ -13,20 +13,20 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from palter._algebra.joints.mixture import MixtureJoint
-from palter._algebra.partition import Partition
-from palter._algebra.replicas import REPLICAS, standard_error
-from palter._algebra.tensors import distinct_rows, finite, zeros
+from palter._core.replicas import REPLICAS, standard_error
+from palter._core.tensors import distinct_rows, finite, zeros
 from palter.regret.exact import Exact
-from palter.regret.expectation import Cell, Outcome, adapts
+from palter.regret.expectation import Outcome, SweepPoint, adapts
 from palter.regret.method import Tally
-from palter.regret.sweeps.cells import _joined
+from palter.regret.sweeps.points import _joined
+from palter.states.joints.mixture import MixtureJoint
+from palter.states.partition import Partition
 
 #: A state of each kind, and each world's places among those, with `[replica, place]` weights.
 _Weighed = tuple[Tensor, list[tuple[Tensor, Tensor]]]
 
 
-def over_worlds(cells: Sequence[Cell]) -> dict[int, Outcome]:
+def over_worlds(cells: Sequence[SweepPoint]) -> dict[int, Outcome]:
     """The outcomes, by position, of those cells that can share their work."""
     groups, found = defaultdict[Any, list[int]](list), dict[int, Outcome]()
     for number, cell in enumerate(cells):
@@ -59,7 +59,7 @@ def _weighed(worlds: Sequence[MixtureJoint], kinds: Partition) -> _Weighed:
 
 
 def _at_once(
-    cell: Cell, worlds: Sequence[MixtureJoint], weigh: Callable[[Partition], _Weighed]
+    cell: SweepPoint, worlds: Sequence[MixtureJoint], weigh: Callable[[Partition], _Weighed]
 ) -> list[Outcome]:
     """The cell's outcome in each world. There is none if each must be summed by itself."""
     method = cell.method()

@@ -9,21 +9,21 @@ from typing import Any
 import pandas as pd
 
 from palter import datasets
-from palter._algebra.features import State
-from palter._algebra.language import Utterance
 from palter._core import checks
 from palter._core.errors import InputError, PalterError, PalterWarning
-from palter.inference.engines.chooser import Device, EngineChoice
 from palter.inference.fitting.priors.learn_prior import fit_prior
+from palter.inference.kernels.chooser import Device, EngineChoice
 from palter.inference.posterior import posterior
-from palter.models.belief import Belief
-from palter.models.listener import Epsilons, Listener
-from palter.models.questions import Questions
-from palter.models.tasks import AcceptTask
+from palter.models.listeners.belief import Belief
+from palter.models.listeners.listener import Epsilons, Listener
+from palter.models.listeners.questions import Questions
+from palter.models.listeners.tasks import AcceptTask
 from palter.plots.beliefs import beliefs_height, beliefs_shown, draw_beliefs
 from palter.plots.fonts import choose_fonts
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
+from palter.states.features import State
+from palter.states.language import Utterance
 from palter.studies.widgets.parts import STYLE, WHOLE_LABELS, ipywidgets, paragraph
 from palter.studies.widgets.utterance import ClaimControls, SentenceControls
 

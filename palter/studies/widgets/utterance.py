@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from palter._algebra.claims.proposals import propose
-from palter._algebra.features import OMITTED, Feature
-from palter._algebra.language import Utterance, spoken
 from palter._core.errors import InputError, PalterError
-from palter.models.binding import bind
-from palter.models.listener import Listener
+from palter.models.listeners.binding import bind
+from palter.models.listeners.listener import Listener
+from palter.states.claims.proposals import propose
+from palter.states.features import OMITTED, Feature
+from palter.states.language import Utterance, spoken
 from palter.studies.widgets.parts import described, ipywidgets
 
 _NOTHING = "(says nothing)"

@@ -13,7 +13,7 @@ from pyro.infer.inspect import get_dependencies
 from scipy import stats
 
 import palter as pt
-from palter.models.copula import CopulaPrior
+from palter.models.priors.copula import CopulaPrior
 
 LATENT = np.array(
     [[1, 0.7, -0.4, 0.5], [0.7, 1, -0.2, 0.6], [-0.4, -0.2, 1, -0.3], [0.5, 0.6, -0.3, 1]]

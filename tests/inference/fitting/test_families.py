@@ -12,15 +12,15 @@ import torch
 from scipy import optimize, stats
 
 import palter as pt
-from palter._algebra.tensors import seeded
+from palter._core.tensors import seeded
 from palter.inference.fitting.speakers.appeal_family import AppealFamily
 from palter.inference.fitting.speakers.count_families import ChannelFamily, NoisyFamily, TableFamily
 from palter.inference.fitting.speakers.incentive_family import StrategicFamily
 from palter.inference.fitting.speakers.network_family import NeuralFamily
 from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speech_log import Tables
-from palter.models.rules import Rules
-from palter.models.softmax_speaker import softmax_speech
+from palter.models.speakers.constraints import SpeechConstraints
+from palter.models.speakers.softmax_speaker import softmax_speech
 
 import brute_force as bf
 import zoo
@@ -209,7 +209,7 @@ def test_any_logits_of_statements_make_a_softmax_speaker(truthful):
     statements = [(name, value) for name, values in zoo.FEATURES.items() for value in values]
     allowed = [said for said in zoo.UTTERANCES if len(said) <= 2]
     weights = torch.tensor(np.random.default_rng(0).normal(size=(2, 3, len(statements))))
-    menu = Rules(truthful, 2).menu(language)
+    menu = SpeechConstraints(truthful, 2).menu(language)
     scores = torch.zeros(2, len(menu), dtype=torch.float64)
     speech = softmax_speech(language, menu, truthful, lambda s: s.double() @ weights, scores)
     for state in zoo.STATES[::2]:

@@ -7,9 +7,9 @@ import xarray as xr
 from scipy import stats
 
 import palter as pt
-from palter._algebra.tensors import real, seeded, zeros
 from palter._core import arviz_adapter
 from palter._core.errors import InputError
+from palter._core.tensors import real, seeded, zeros
 from palter.inference.sampling.density import Problem
 from palter.inference.sampling.importance import Weighted
 from palter.inference.sampling.samplers import sample

@@ -16,7 +16,7 @@ from pyro.optim import ClippedAdam
 from scipy import stats
 
 import palter as pt
-from palter._algebra.tensors import seeded
+from palter._core.tensors import seeded
 
 DATA = torch.tensor([0.3, 1.9, 1.2, 0.8, 1.4])
 # The conjugate posterior of `mu` is normal.

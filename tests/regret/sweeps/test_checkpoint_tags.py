@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import palter as pt
-from palter.regret.sweeps import cells
+from palter.regret.sweeps import points as cells
 
 
 class Settings:

@@ -14,7 +14,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import palter as pt
-from palter.regret.sweeps import cells
+from palter.regret.sweeps import points as cells
 
 from stored import TESTS
 

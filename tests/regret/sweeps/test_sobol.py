@@ -50,7 +50,7 @@ def test_a_sole_input_and_a_checkpoint(tmp_path, monkeypatch):
     options["reward"] = "marginal"
     result = pt.sensitivity(sole, {"lie": UNIT}, **options)
     assert covers(result.assign(total_low=result["total_low"].clip(0.8)), "total", 1)
-    monkeypatch.setattr("palter.regret.sweeps.cells.evaluate", None)
+    monkeypatch.setattr("palter.regret.sweeps.points.evaluate", None)
     xr.testing.assert_identical(pt.sensitivity(sole, {"lie": UNIT}, **options), result)
     pt.save(result, tmp_path / "result.nc")
     xr.testing.assert_equal(pt.load(tmp_path / "result.nc"), result)

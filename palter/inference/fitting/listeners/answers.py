@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.parser import is_claim, parse_claim
-from palter._algebra.features import State
-from palter._algebra.quantities import quantity_of, truth_of
-from palter._algebra.statistics import Computed, Statistic
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, UnknownNameError, unknown
 from palter._core.immutable import memoised
+from palter._core.tensors import real
 from palter._core.values import as_yes_no, fold, is_missing
-from palter._tables import coding
-from palter._tables.labels import aligned, as_pandas, blank_rows, column_for, rows_of
-from palter._tables.utterances import encode_utterances
 from palter.inference.fitting.speech_log import Tables
-from palter.models.listener import Listener
-from palter.models.stakes import Acceptance, Choice
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Acceptance, Choice
+from palter.states.claims.parser import is_claim, parse_claim
+from palter.states.features import State
+from palter.states.quantities import quantity_of, truth_of
+from palter.states.statistics import Computed, Statistic
+from palter.states.tables import coding
+from palter.states.tables.labels import aligned, as_pandas, blank_rows, column_for, rows_of
+from palter.states.tables.utterances import encode_utterances
 
 #: What a stated belief is about: a feature, a claim, a sentence, or a function of the state.
 Subject = str | Callable[[State], Any]

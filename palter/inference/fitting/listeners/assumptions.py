@@ -7,22 +7,22 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Turn
-from palter._algebra.rows import Rows
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import distinct_rows
 from palter._core.limits import count, require_memory, require_work
-from palter.inference.engines.chooser import Chooser
-from palter.inference.engines.engine import Job
-from palter.inference.engines.tallies import Tallies, by_false_count, grouped_prior, most_rows
+from palter._core.tensors import distinct_rows
 from palter.inference.fitting.parameters import of_one_person
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
+from palter.inference.kernels.chooser import Chooser
+from palter.inference.kernels.query import InferenceQuery
+from palter.inference.kernels.tallies import Tallies, by_false_count, grouped_prior, most_rows
 from palter.inference.sampling.density import Sites
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Turn
+from palter.states.rows import Rows
+from palter.states.statistics import Statistic
 
 #: From `[draw, ...]` parameters to expectations `[draw or 1, utterance, row]`. They are NaN after
 #: an utterance that the listener thinks impossible.
@@ -53,7 +53,7 @@ def fixed_expectations(
 ) -> Expectations:
     """`expectations` for a listener as it is, who has nothing to learn."""
     assumed = listener._likelihood()
-    job = Job(listener.prior._joint, assumed, len(said), statistics=tuple(statistics))
+    job = InferenceQuery(listener.prior._joint, assumed, len(said), statistics=tuple(statistics))
     job = replace(job, prior=Chooser().prior(job))
     blocks = [
         torch.cat([after.fill_impossible(after.mean(each), math.nan) for each in statistics], 1)

@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import normal, seeded, zeros
 from palter._core.errors import InputError, listing, warn
+from palter._core.tensors import normal, seeded, zeros
 from palter.inference.fitting.listeners.listener_model import ListenerModel
 from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, pick
 from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.sampling.density import Density, Sites, latent_sites, unvalidated
+from palter.states.features import OMITTED
 
 _FEW_PARAMETERS = 20
 #: A slope below this is the rounding error of a finite difference.

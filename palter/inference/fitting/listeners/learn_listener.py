@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
+from palter._core.tensors import real
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.listeners.answers import Answers, Subject
 from palter.inference.fitting.listeners.assumptions import Assumed
@@ -25,10 +25,10 @@ from palter.inference.fitting.speech_log import Tables, tally
 from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
-from palter.models.binding import bind, with_claims_of
-from palter.models.listener import Listener
-from palter.models.policies import SoftmaxPolicy
-from palter.models.speakers import Speaker
+from palter.models.listeners.binding import bind, with_claims_of
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.policies import SoftmaxPolicy
+from palter.models.speakers.speaker import Speaker
 
 
 def fit_listener(

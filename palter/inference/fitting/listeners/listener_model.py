@@ -11,17 +11,17 @@ import pyro
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import distinct_rows, seeded, zeros
 from palter._core.errors import ImpossibleUtteranceError, InputError, listing
+from palter._core.tensors import distinct_rows, seeded, zeros
 from palter.inference.fitting.listeners.answers import Subject, topic_of
 from palter.inference.fitting.listeners.assumptions import Assumed, expectations, fixed_expectations
 from palter.inference.fitting.listeners.responses import Action, Response
 from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.sampling.density import Density, Problem, Sites, unvalidated
-from palter.models.listener import Listener
-from palter.models.policies import SoftmaxPolicy
-from palter.models.stakes import Choice, Estimate
+from palter.models.listeners.listener import Listener
+from palter.models.listeners.payoffs import Choice, Estimate
+from palter.models.listeners.policies import SoftmaxPolicy
 
 SHARE = "literal_share"
 

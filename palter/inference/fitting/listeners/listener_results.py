@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
+from palter._core.tensors import real, zeros
 from palter.inference.fitting.by_condition import Fits
 from palter.inference.fitting.fit import Fit, Run, in_blocks, log_predictive
 from palter.inference.fitting.listeners.answers import Answers, Subject
@@ -25,8 +25,8 @@ from palter.inference.fitting.speakers.pooling import (
 from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
 
 
 class ListenerFit(Fit):

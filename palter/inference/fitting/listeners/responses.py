@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.statistics import Statistic
-from palter._algebra.tensors import cumulative, real, zeros
+from palter._core.tensors import cumulative, real, zeros
 from palter.inference.sampling.density import Sites
-from palter.models.stakes import Choice, SpreadAcceptance, log_share_accepting
+from palter.models.listeners.payoffs import Choice, SpreadAcceptance, log_share_accepting
+from palter.states.statistics import Statistic
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,11 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.completions import Completions
-from palter._algebra.features import FeatureSpace
-from palter._algebra.tensors import real, seeded, zeros
 from palter._core.display import progress_bar
 from palter._core.errors import TooLargeError
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import require_memory
+from palter._core.tensors import real, seeded, zeros
 from palter.inference.fitting.fit import Fit, Run
 from palter.inference.fitting.parameters import Variable, pick
 from palter.inference.fitting.priors.prior_families import ConditionalTables, all_pairs, ising_of
@@ -23,8 +21,10 @@ from palter.inference.sampling.density import Problem, Sites
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import Settings
 from palter.models.draws import Draws
-from palter.models.ising import spin_products
-from palter.models.priors import Prior, TablePrior
+from palter.models.priors.ising import spin_products
+from palter.models.priors.prior import Prior, TablePrior
+from palter.states.completions import Completions
+from palter.states.features import FeatureSpace
 
 _MOST_FOR_ISING = 12
 

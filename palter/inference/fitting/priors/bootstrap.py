@@ -4,10 +4,9 @@ import numpy as np
 import pyro.distributions as dist
 import torch
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import real, seeded, zeros
 from palter._core import arviz_adapter
 from palter._core.display import progress_bar
+from palter._core.tensors import real, seeded, zeros
 from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.copula_family import latent_correlations, marginals
@@ -16,10 +15,11 @@ from palter.inference.fitting.priors.gaussian_family import fit_gaussian, moment
 from palter.inference.fitting.priors.prior_families import all_pairs
 from palter.inference.sampling.samplers import Sample
 from palter.inference.sampling.settings import Settings
-from palter.models.copula import CopulaPrior
-from palter.models.gaussian import GaussianPrior as GaussianPrior
-from palter.models.priors import Prior
-from palter.models.rows import RowsPrior
+from palter.models.priors.copula import CopulaPrior
+from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
+from palter.models.priors.prior import Prior
+from palter.models.priors.rows import RowsPrior
+from palter.states.features import OMITTED
 
 
 def bootstrap(

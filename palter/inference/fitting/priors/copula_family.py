@@ -16,12 +16,12 @@ from scipy import sparse
 from scipy.special import ndtri
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
-from palter._algebra.tensors import distinct_rows
 from palter._core.errors import InputError
 from palter._core.limits import require_memory
-from palter.models.copula import CopulaPrior, mended, normal_scores
-from palter.models.fit_record import FitRecord
+from palter._core.tensors import distinct_rows
+from palter.models.priors.copula import CopulaPrior, mended, normal_scores
+from palter.models.priors.fit_record import FitRecord
+from palter.states.features import OMITTED, Feature, FeatureSpace, Ordered
 
 #: The terms of the series that links a latent correlation to the one that is seen.
 _TERMS = 80

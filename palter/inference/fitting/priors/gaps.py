@@ -8,8 +8,8 @@ using the others' latest values, so cells that are empty together still agree wi
 import numpy as np
 import torch
 
-from palter._algebra.features import OMITTED, Feature, FeatureSpace, Ordered
-from palter._algebra.tensors import distinct_rows, first_of
+from palter._core.tensors import distinct_rows, first_of
+from palter.states.features import OMITTED, Feature, FeatureSpace, Ordered
 
 #: How many cases give their values to each gap. In a small table, it is a tenth of them.
 _DONORS = 10

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from palter._algebra.features import OMITTED, Continuous, FeatureSpace, number_feature
 from palter._core.errors import InputError, listing, warn
-from palter.models.gaussian import GaussianPrior, normal_feature
+from palter.models.priors.gaussian import GaussianPrior, normal_feature
+from palter.states.features import OMITTED, Continuous, FeatureSpace, number_feature
 
 _EM_STEPS, _EM_TOLERANCE = 1000, 1e-8
 

@@ -10,12 +10,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from palter._algebra.completions import Completions
-from palter._algebra.features import FeatureSpace, has_gaps
-from palter._algebra.tensors import distinct_rows, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, warn, warn_unused
-from palter._tables import coding, column_features
+from palter._core.tensors import distinct_rows, real, zeros
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.priors import prior_families, row_weights
 from palter.inference.fitting.priors.bayesian_prior import (
@@ -32,9 +29,12 @@ from palter.inference.fitting.priors.prior_families import (
     best_fitting,
 )
 from palter.inference.sampling.settings import Settings
-from palter.models.fit_record import FitRecord, tallies_of
-from palter.models.priors import Prior
-from palter.models.rows import RowsPrior
+from palter.models.priors.fit_record import FitRecord, tallies_of
+from palter.models.priors.prior import Prior
+from palter.models.priors.rows import RowsPrior
+from palter.states.completions import Completions
+from palter.states.features import FeatureSpace, has_gaps
+from palter.states.tables import coding, column_features
 
 #: The families that take numbers and text with many values, and all the families.
 FOR_NUMBERS = ("independent", "rows", "copula")

@@ -10,14 +10,14 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from torch import Tensor
 from torch.nn.functional import logsigmoid, one_hot
 
-from palter._algebra.features import FeatureSpace, Scope
-from palter._algebra.tensors import real, zeros
 from palter._core.errors import InputError, listing
 from palter._core.limits import require_memory
+from palter._core.tensors import real, zeros
 from palter.inference.sampling.density import Sites
-from palter.models.ising import IsingPrior, match_moments, spin_products
-from palter.models.priors import IndependentPrior, Prior, TablePrior
-from palter.models.tree import TreePrior
+from palter.models.priors.ising import IsingPrior, match_moments, spin_products
+from palter.models.priors.prior import IndependentPrior, Prior, TablePrior
+from palter.models.priors.tree import TreePrior
+from palter.states.features import FeatureSpace, Scope
 
 #: The most features whose Ising prior is fitted by exact likelihood.
 MOST_FOR_MOMENTS = 16

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from palter._algebra.claims.proposals import are_survey_weights
 from palter._core import checks
 from palter._core.errors import InputError, listing, warn
 from palter._core.values import as_number, fold
-from palter._tables import coding
-from palter._tables.column_features import MAX_VALUES
+from palter.states.claims.proposals import are_survey_weights
+from palter.states.tables import coding
+from palter.states.tables.column_features import MAX_VALUES
 
 _SURE_NAME = re.compile(r"counts?|freq")
 _LIKELY_NAME = re.compile(

@@ -10,11 +10,9 @@ import pyro.distributions as dist
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.features import Features
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import real, zeros
 from palter._core.errors import listing
 from palter._core.immutable import memoised
+from palter._core.tensors import real, zeros
 from palter.inference.fitting.parameters import (
     LogLikelihood,
     Variable,
@@ -24,10 +22,12 @@ from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.appeal_speaker import AppealSpeaker, appeal_speech, independent
-from palter.models.softmax_speaker import sayable
-from palter.models.speakers import Speaker
+from palter.models.speakers.appeal_speaker import AppealSpeaker, appeal_speech, independent
+from palter.models.speakers.softmax_speaker import sayable
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
+from palter.states.features import Features
+from palter.states.likelihoods.likelihood import Likelihood
 
 #: Up to this budget, the normaliser keeps its digits when it is worked out from power sums.
 _MOST_BY_POWERS = 3

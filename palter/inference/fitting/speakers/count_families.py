@@ -9,25 +9,30 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.channel import Channel
-from palter._algebra.factors import halves
-from palter._algebra.features import OMITTED, Features, Scope
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.populations import equally_likely
-from palter._algebra.tensors import distinct_rows, first_of, log_of, real, zeros
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
+from palter._core.tensors import distinct_rows, first_of, log_of, real, zeros
 from palter.inference.fitting.parameters import LogLikelihood, with_axis
 from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.channel_speakers import ChannelSpeaker, NoisySpeaker, noisy_mix, noisy_moves
-from palter.models.speakers import Speaker
-from palter.models.table_speaker import TableSpeaker, every_utterance
+from palter.models.speakers.channel_speakers import (
+    ChannelSpeaker,
+    NoisySpeaker,
+    noisy_mix,
+    noisy_moves,
+)
+from palter.models.speakers.speaker import Speaker
+from palter.models.speakers.table_speaker import TableSpeaker, every_utterance
 from palter.models.vocabulary import Vocabulary
+from palter.states.factors import halves
+from palter.states.features import OMITTED, Features, Scope
+from palter.states.language import Language
+from palter.states.likelihoods.channel import Channel
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.populations import equally_likely
 
 OMISSION = "(omitted)"
 

@@ -12,20 +12,20 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Features, FeatureSpace
-from palter._algebra.joints.drawn import listable
-from palter._algebra.joints.joint import Joint
-from palter._algebra.joints.table import TableJoint
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import real
 from palter._core.immutable import Immutable, memoised
+from palter._core.tensors import real
 from palter.inference.fitting.parameters import LogLikelihood, Variable, pick, with_axis
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
+from palter.models.priors.prior import Prior
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of
+from palter.states.features import Features, FeatureSpace
+from palter.states.joints.drawn import listable
+from palter.states.joints.joint import Joint
+from palter.states.joints.table import TableJoint
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Likelihood
 
 #: The prior of a rate. Its log density is 0, and the mask saves working that out.
 UNIFORM = dist.Beta(real(1.0), real(1.0)).mask(False)

@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import real
+from palter._core.tensors import real
 from palter.inference.fitting.fit import Fit
 from palter.inference.fitting.parameters import pick
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
 from palter.inference.fitting.speech_log import Cases
+from palter.states.features import OMITTED
 
 _DRAWS, _MOST_ROWS = 200, 20_000
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED
-from palter._algebra.tensors import normal, seeded, zeros
 from palter._core.errors import warn
+from palter._core.tensors import normal, seeded, zeros
 from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, of_one_person
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Density, unvalidated
+from palter.states.features import OMITTED
 
 _REMEDY = "Record the truth for some rows, or fit a simpler family."
 

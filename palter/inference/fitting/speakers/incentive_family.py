@@ -7,12 +7,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace, has_gaps
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.tensors import real
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
+from palter._core.tensors import real
 from palter.inference.fitting.parameters import LogLikelihood, Variable
 from palter.inference.fitting.speakers.incentive_halves import Halves
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
@@ -20,8 +17,11 @@ from palter.inference.fitting.speech_log import Cases
 from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.inference.sampling.density import Sites
 from palter.inference.strategic_speaker import StrategicSpeaker
-from palter.models.listener import Listener
-from palter.models.speakers import Speaker
+from palter.models.listeners.listener import Listener
+from palter.models.speakers.speaker import Speaker
+from palter.states.features import OMITTED, FeatureSpace, has_gaps
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Likelihood
 
 _SCALES = {"push": 5.0, "lie_penalty": 10.0, "length_penalty": 5.0}
 _PRIORS = {name: dist.Normal(real(0.0), real(scale)) for name, scale in _SCALES.items()}

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from palter._algebra.factors import halves
-from palter._algebra.features import OMITTED, unravel
-from palter._algebra.language import Language
-from palter._algebra.tensors import cumulative, draw, real, zeros
+from palter._core.tensors import cumulative, draw, real, zeros
 from palter.inference.fitting.parameters import with_axis
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.incentives import Incentives
 from palter.inference.sampling.density import Sites
+from palter.states.factors import halves
+from palter.states.features import OMITTED, unravel
+from palter.states.language import Language
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import Features, FeatureSpace
-from palter._algebra.language import Language
-from palter._algebra.tensors import seeded
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
+from palter._core.tensors import seeded
 from palter._core.threads import isolated
-from palter._tables import coding, column_features
-from palter._tables.utterances import encode_utterances
 from palter.inference.fitting.fit import Run, row_labels
 from palter.inference.fitting.parameters import of_one_person
 from palter.inference.fitting.speakers.appeal_family import AppealFamily
@@ -45,12 +41,16 @@ from palter.inference.fitting.speech_log import Cases, Tables, holds_truths, tal
 from palter.inference.incentives import Quantity
 from palter.inference.sampling.samplers import Sample, sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
-from palter.models.listener import Listener
-from palter.models.priors import Prior
-from palter.models.rules import Rules, denials_in
-from palter.models.speakers import Speaker
-from palter.models.torch_speaker import TorchSpeaker
+from palter.models.listeners.listener import Listener
+from palter.models.priors.prior import Prior
+from palter.models.speakers.constraints import SpeechConstraints, denials_in
+from palter.models.speakers.speaker import Speaker
+from palter.models.speakers.torch_speaker import TorchSpeaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of, optional_vocabulary
+from palter.states.features import Features, FeatureSpace
+from palter.states.language import Language
+from palter.states.tables import coding, column_features
+from palter.states.tables.utterances import encode_utterances
 
 FAMILIES: dict[str, Any] = {
     family.name: family
@@ -172,7 +172,7 @@ def given_limits(
     budget: int | None, truthful: bool, per_feature: int | None, denials: bool | None
 ) -> dict[str, Any]:
     """The limits that a fit was given. Without `denials`, that one is left to the log."""
-    limits = Rules.of(truthful, budget, per_feature=per_feature).limits
+    limits = SpeechConstraints.of(truthful, budget, per_feature=per_feature).limits
     return limits if denials is None else limits | {"denials": bool(denials)}
 
 

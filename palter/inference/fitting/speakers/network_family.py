@@ -6,14 +6,14 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.tensors import zeros
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
+from palter._core.tensors import zeros
 from palter.inference.fitting.parameters import LogLikelihood, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.neural_speaker import (
+from palter.models.speakers.neural_speaker import (
     PERSONAL,
     UNITS,
     Network,
@@ -21,7 +21,7 @@ from palter.models.neural_speaker import (
     network_inputs,
     weight_shapes,
 )
-from palter.models.speakers import Speaker
+from palter.models.speakers.speaker import Speaker
 
 #: Standard deviations a priori. Any other weight has 1.
 _SCALES = {"bias": 3.0, "candour": 2.0, "honesty": 5.0}

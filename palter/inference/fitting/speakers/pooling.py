@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from palter._algebra.tensors import real, seeded, zeros
+from palter._core.tensors import real, seeded, zeros
 from palter.inference.fitting.by_condition import coordinate
 from palter.inference.fitting.parameters import Variable
 from palter.inference.sampling.density import (

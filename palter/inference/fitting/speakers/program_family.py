@@ -7,21 +7,21 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from palter._algebra.features import Features
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood, Turn, log_likelihood_in
-from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.fingerprint import holds_function
 from palter._core.immutable import memoised
+from palter._core.tensors import distinct_rows, real, seeded
 from palter._core.threads import isolated
 from palter.inference.fitting.parameters import LogLikelihood, pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites, latent_sites
-from palter.models.speakers import Speaker
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
+from palter.states.features import Features
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Likelihood, Turn, log_likelihood_in
 
 
 class OwnFamily(Family):

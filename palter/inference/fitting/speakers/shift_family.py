@@ -9,13 +9,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from palter._algebra.channel import Channel
-from palter._algebra.features import OMITTED, Feature, Features, Ordered
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.populations import equally_likely
-from palter._algebra.tensors import log_of, real, zeros
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.immutable import memoised
+from palter._core.tensors import log_of, real, zeros
 from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case, with_axis
 from palter.inference.fitting.speakers.count_families import (
     channel_speaker,
@@ -23,8 +19,12 @@ from palter.inference.fitting.speakers.count_families import (
 from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.speakers import Speaker
+from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
+from palter.states.features import OMITTED, Feature, Features, Ordered
+from palter.states.likelihoods.channel import Channel
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.populations import equally_likely
 
 #: The most values that a feature may have.
 MOST_VALUES = 500

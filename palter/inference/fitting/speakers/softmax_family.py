@@ -14,17 +14,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.features import OMITTED, FeatureSpace
-from palter._algebra.joints.joint import Joint
-from palter._algebra.language import Language
-from palter._algebra.likelihood import Likelihood
-from palter._algebra.menu import Menu
-from palter._algebra.rows import Rows
-from palter._algebra.tensors import BLOCK, distinct_rows, real, zeros
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter._tables import coding
+from palter._core.tensors import BLOCK, distinct_rows, real, zeros
 from palter.inference.fitting.parameters import (
     LogLikelihood,
     per_case,
@@ -34,10 +27,17 @@ from palter.inference.fitting.parameters import (
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
-from palter.models.priors import Prior
-from palter.models.rules import Limited, Rules, denials_in
-from palter.models.softmax_speaker import lie_sizes, sayable
+from palter.models.priors.prior import Prior
+from palter.models.speakers.constraints import Limited, SpeechConstraints, denials_in
+from palter.models.speakers.softmax_speaker import lie_sizes, sayable
 from palter.models.vocabulary import Claims, language_of
+from palter.states.features import OMITTED, FeatureSpace
+from palter.states.joints.joint import Joint
+from palter.states.language import Language
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.rows import Rows
+from palter.states.tables import coding
+from palter.states.utterance_set import UtteranceSet
 
 #: About how many different states a listener's prior has, for the size of a speaker's table.
 _USUAL_STATES = 2000
@@ -88,7 +88,7 @@ class SoftmaxFamily(Limited, Family):
         return self._rules.usable(self._spoken)
 
     @property
-    def _menu(self) -> Menu:
+    def _menu(self) -> UtteranceSet:
         return self._rules.menu(self._spoken)
 
     def joint(self, prior: Prior | None, space: FeatureSpace) -> Joint | None:
@@ -213,7 +213,9 @@ class SoftmaxFamily(Limited, Family):
         return states * self._rules.count_utterances(self._spoken)
 
 
-def require_allowed(rules: Rules, spoken: Language, cases: Cases, index: pd.Index) -> None:
+def require_allowed(
+    rules: SpeechConstraints, spoken: Language, cases: Cases, index: pd.Index
+) -> None:
     """Refuse a row of a log that breaks the rules, and name it by `index`."""
     for fault, rows in faults(rules, spoken, cases).items():
         if rows.any():
@@ -222,7 +224,7 @@ def require_allowed(rules: Rules, spoken: Language, cases: Cases, index: pd.Inde
             raise InputError(f"The pitch {said!r} ({where}) {fault}.")
 
 
-def faults(rules: Rules, spoken: Language, cases: Cases) -> dict[str, Tensor]:
+def faults(rules: SpeechConstraints, spoken: Language, cases: Cases) -> dict[str, Tensor]:
     """Which cases break each rule. Features and denials are counted as `spoken` has them."""
     language, filled = cases.language, cases.said != OMITTED
     gap = language.unknown(cases.said, cases.states).any(1) & ~cases.latent

@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._algebra.language import Utterance
 from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import memoised
 from palter.inference.fitting.by_condition import Fits
@@ -22,9 +21,10 @@ from palter.inference.fitting.speakers.pooling import (
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Sites
 from palter.models.draws import Draws
-from palter.models.population import SpeakerPopulation
-from palter.models.priors import Prior
-from palter.models.speakers import Speaker
+from palter.models.priors.prior import Prior
+from palter.models.speakers.population import SpeakerPopulation
+from palter.models.speakers.speaker import Speaker
+from palter.states.language import Utterance
 
 Utterances: TypeAlias = pd.DataFrame | Iterable[Utterance]
 

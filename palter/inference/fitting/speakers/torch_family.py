@@ -8,9 +8,8 @@ import torch
 from pyro import poutine
 from torch import Tensor, nn
 
-from palter._algebra.features import Features, FeatureSpace
-from palter._algebra.tensors import distinct_rows, real, seeded
 from palter._core.immutable import FrozenDict, memoised
+from palter._core.tensors import distinct_rows, real, seeded
 from palter._core.threads import isolated
 from palter.inference.fitting.parameters import LogLikelihood
 from palter.inference.fitting.speakers.family import Family
@@ -18,8 +17,9 @@ from palter.inference.fitting.speakers.program_family import one_at_a_time
 from palter.inference.fitting.speakers.softmax_family import faults, require_allowed
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
-from palter.models.speakers import Speaker
-from palter.models.torch_speaker import TorchSpeaker, run_network
+from palter.models.speakers.speaker import Speaker
+from palter.models.speakers.torch_speaker import TorchSpeaker, run_network
+from palter.states.features import Features, FeatureSpace
 
 #: Standard deviations a priori: of a matrix of weights, and of a bias or any other parameter.
 _WEIGHT, _BIAS = 1.0, 3.0

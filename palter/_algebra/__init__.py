@@ -1,1 +1,0 @@
-"""Features, utterances, factors, likelihoods and statistics, as tensors. Nothing here is public."""

@@ -1,0 +1,1 @@
+"""Listeners, their beliefs, and what they decide."""

@@ -1,0 +1,1 @@
+"""Distributions over utterances, given the state."""

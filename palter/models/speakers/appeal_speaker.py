@@ -1,0 +1,101 @@
+"""A speaker who has a liking for each statement, and no model of the listener."""
+
+import functools
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from palter._core import checks
+from palter._core.immutable import FrozenDict
+from palter._core.tensors import real, zeros
+from palter.models.speakers.constraints import Limited, SpeechConstraints
+from palter.models.speakers.softmax_speaker import appeal_less_lies, softmax_speech
+from palter.models.speakers.speaker import Speaker
+from palter.models.vocabulary import Claims, Vocabulary
+from palter.states.language import Language
+from palter.states.likelihoods.channel import Channel
+from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.populations import equally_likely
+
+
+class AppealSpeaker(Limited, Speaker):
+    """P(u | s) ∝ exp(Σ appeal of each statement − lie_penalty × lies). `fit_speaker` builds it.
+
+    Args:
+        appeals: `{name: {value: appeal}}`, for each feature or claim. Sentences are the values of
+            the one name "sentence". What is not listed is never said.
+        lie_penalty: What each false statement takes off.
+        vocabulary: The `Claims` or sentences that it speaks, if it does not state features.
+        budget: The most statements that it may make.
+        truthful: Whether it may say only what is true.
+        per_feature: The most statements that it may make about any one feature.
+        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
+    """
+
+    appeals: Mapping[str, Mapping[Hashable, float]]
+
+    def __init__(
+        self,
+        appeals: Mapping[str, Mapping[Hashable, float]],
+        lie_penalty: float = 0.0,
+        vocabulary: Vocabulary | None = None,
+        budget: int | None = None,
+        truthful: bool = False,
+        per_feature: int | None = None,
+        denials: bool = True,
+    ) -> None:
+        self.appeals = FrozenDict((name, FrozenDict(each)) for name, each in appeals.items())
+        self.lie_penalty, self.vocabulary = checks.number(lie_penalty, "lie_penalty"), vocabulary
+        self._limit(budget, truthful, per_feature, denials)
+
+    def _takes_claims_for_features(self, language: Language) -> bool:
+        return isinstance(self.vocabulary, Claims) and self._rules.per_feature is None
+
+    def _likelihood(self, language: Language) -> Likelihood:
+        for name in self.appeals:
+            language.slots.position(name)
+        appeals = [
+            self.appeals.get(slot.name, {}).get(value, -math.inf)
+            for slot in language.slots
+            for value in slot.values
+        ]
+        penalty = real(self.lie_penalty)[None]
+        return appeal_speech(language, language, self._rules, real([appeals]), penalty)
+
+
+def appeal_speech(
+    language: Language,
+    spoken: Language,
+    rules: SpeechConstraints,
+    appeals: Tensor,
+    penalty: Tensor,
+    **options: Any,
+) -> Likelihood:
+    """The speakers with these `[member, statement]` appeals and `[member]` penalties for a lie.
+
+    `spoken` is the language in which `per_feature` is counted. The `options` go to `OnMenu`.
+    """
+    appeals = appeals.masked_fill(~rules.usable(spoken), -math.inf)
+    if not independent(rules, spoken):
+        menu = rules.menu(spoken)
+        logits = functools.partial(appeal_less_lies, language, {}, appeals, penalty)
+        scores = zeros(1, 1).expand(len(appeals), len(menu))
+        return softmax_speech(language, menu, rules.truthful, logits, scores, **options)
+    channels = []
+    for slot, own in enumerate(appeals.split(language.slots.shape, 1)):
+        false = ~torch.eye(own.shape[1], dtype=torch.bool)
+        logits_of_slot = own[..., None] - penalty[:, None, None] * false
+        allowed = logits_of_slot.masked_fill(false & rules.truthful, -math.inf)
+        probs = pad(allowed, (0, 0, 1, 0)).softmax(1)
+        channels.append(Channel.of_slot(language, slot, probs[:, 0], probs[:, 1:]))
+    return equally_likely(channels)
+
+
+def independent(rules: SpeechConstraints, language: Language) -> bool:
+    """Whether each slot is filled by itself, as nothing limits how many statements are made."""
+    unlimited = rules.per_feature is None and rules.longest(language) == len(language.slots)
+    return unlimited and not language.sentences

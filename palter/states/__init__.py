@@ -1,0 +1,1 @@
+"""Features, claims and tables as codes, and distributions over them as tensors."""

@@ -1,0 +1,1 @@
+"""Speakers and ε as tensors: the probability of each utterance in each state."""
