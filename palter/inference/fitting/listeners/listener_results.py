@@ -64,6 +64,9 @@ class ListenerFit(Fit):
     who: np.ndarray | None = None
     listener_ids: tuple[Hashable, ...] = ()
 
+    assumes: Family | Speaker | None = None
+    bias = mixture = False
+
     def __init__(
         self,
         template: Listener,
