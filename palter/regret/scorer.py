@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
+from palter._core.display import Advance
 from palter._core.limits import count, require_memory
 from palter._core.replicas import REPLICAS, replica
 from palter._core.tensors import BLOCK, distinct_rows, real, zeros
@@ -172,12 +173,13 @@ class Scorer:
                 yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
 
-    def score_cells(self, states: Tensor, said: Tensor) -> Tensor:
+    def score_cells(self, states: Tensor, said: Tensor, advance: Advance = float) -> Tensor:
         """`score` in one piece, as `[reward, cell, n]`, with a last row of 1 where impossible."""
         found = zeros(len(self.rules) + 1, self.cells, len(said))
         for scored in self.score(states, said):
             found[:-1, :, scored.pairs] = scored.regrets.transpose(0, 1)
             found[-1, :, scored.pairs] = real(scored.impossible)
+            advance(len(scored.pairs) / len(said))
         return found
 
     def score_menu(self, menu: UtteranceSet, states: Tensor) -> Tensor:

@@ -254,10 +254,14 @@ class _Curve:
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:
         options: dict[str, Any] = {"rewards": self.reward, "world": self.world, "method": "exact"}
         if (key := epsilons.tobytes()) not in self.known:
-            parts = np.array_split(epsilons, -(-len(epsilons) // _CELLS))
-            results = (
-                sweep(self.listener, self.speakers, epsilon=part, **options) for part in parts
+            parts, results = (
+                np.array_split(epsilons, -(-len(epsilons) // (8 if self.adapting else _CELLS))),
+                [],
             )
+            with progress_bar("Trying values of ε") as advance:
+                for part in parts:
+                    results.append(sweep(self.listener, self.speakers, epsilon=part, **options))
+                    advance(1 / len(parts))
             regrets = np.concatenate([each["regret"].to_numpy()[..., 0] for each in results], -1)
             self.known[key] = regrets.reshape(-1, len(self.speakers), len(epsilons))
         return self.known[key][self.member]
