@@ -13,7 +13,7 @@ subtrees:
       - file: notebooks/8-deal-or-no-deal
       - file: notebooks/9-lies-in-diplomacy
       - file: notebooks/10-reading-a-listing
-      - file: notebooks/13-does-a-model-palter
+      - file: notebooks/11-does-a-model-palter
   - caption: Guides
     entries:
       - file: docs/guides/audit
