@@ -15,7 +15,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 P = ParamSpec("P")
 
-_RECENT = 8
+_RECENT = 4
 
 
 def stored_name(kind: Any) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -258,11 +258,11 @@ class BestSpeaker(_GoalSeekingSpeaker):
     def _best_in(self, state: State) -> tuple[list[list[int]], Language]:
         language, truth = self._given(state)
         self._rules.require_speech(language, truth)
-        found = self._choose(self._search(language), truth)
+        found = self._way(self._search(language))(truth)
         return found.options[found.option].tolist(), language
 
-    def _choose(self, search: Search, states: Tensor) -> Choices:
-        return search.exact(states) if self.method == "exact" else search.by_beam(states)
+    def _way(self, search: Search) -> Callable[[Tensor], Choices]:
+        return search.exact if self.method == "exact" else search.by_beam
 
     def _work(self) -> int:
         """How much an exact search works out, over all that its listener thinks possible."""
@@ -274,9 +274,8 @@ class BestSpeaker(_GoalSeekingSpeaker):
 
     def _likelihood(self, language: Language) -> Likelihood:
         search = self._search(language)
-        choose = functools.partial(self._choose, search)
         work = 0 if self.method == "exact" else search.beam.work()
-        return Likelihood((Listed(language, search.scorer.kinds, choose, work),))
+        return Likelihood((Listed(language, search.scorer.kinds, self._way(search), work),))
 
 
 class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):

@@ -131,8 +131,8 @@ def _stacked(priors: Sequence[Joint]) -> Rows:
 class _BatchBefore(Before):
     def __init__(self, scorer: BatchScorer) -> None:
         super().__init__(scorer.listener, scorer.prior)
-        self._totals, self.shape = scorer.totals, (scorer.cells, 1)
+        self._priors, self.shape = scorer.priors, (scorer.cells, 1)
 
     @memoised
     def mean(self, statistic: Statistic) -> Tensor:
-        return self._totals(statistic).sum(-1, keepdim=True)
+        return self._priors.mean(statistic.at(self._priors.states))[..., None]

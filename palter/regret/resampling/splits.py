@@ -20,7 +20,7 @@ from palter.regret.resampling.batch import stackable
 #: The most resamples, shuffles or repeats that any verb takes.
 MOST_REPEATS = 10_000
 #: A batch of resamples holds at most so many weights, and so many resamples.
-_MOST_WEIGHTS, _MOST_IN_A_BATCH = 1 << 20, 70
+_MOST_WEIGHTS, _MOST_IN_A_BATCH = 1 << 20, 50
 #: A table of counts with more cases than this is scaled down to so many before it is shuffled.
 _MOST_CASES = 200_000
 
