@@ -8,7 +8,8 @@ from pathlib import Path
 
 from palter import datasets
 from palter._core import checks
-from palter._core.errors import FileError
+from palter._core.errors import FileError, InputError
+from palter._core.values import as_number, tidy
 from palter.audit import report as audit_report
 from palter.audit.analysis import audit
 from palter.audit.settings import AuditSettings
@@ -16,6 +17,8 @@ from palter.cli import table_options
 from palter.cli.common import add_json_option, print_json, spare_files
 from palter.io.files import as_path, make_folder
 from palter.regret.resampling.splits import check_repeats
+from palter.states.claims.parser import speaks_of
+from palter.states.features import FeatureSpace
 
 _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
@@ -62,19 +65,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     settings = _settings(options)
     folder = as_path(options.out)
-    _check_folder(folder, options.table)
+    if folder.is_file():
+        raise FileError(f"{folder} is a file. Give --out a folder.")
+    spare_files([folder / name for name in audit_report.FILES], [options.table], "The audit")
     own = options.table is not None
-    states = table_options.read_states(options.table if own else datasets.ames(), options)
-    wanted = options.wants
+    cells = table_options.read_cells(options.table if own else datasets.ames(), options)
+    states, wanted = table_options.as_states(cells, options), options.wants
     if wanted is None and options.gain is None:
         wanted = [f.name for f in states.space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = table_options.task(wanted, options, states, (0.0, 1.0))
-    beliefs = table_options.beliefs(options.believes, states)
-    result = audit(states.table, task, settings, beliefs, states.weights)
+    task = table_options.task(wanted, options, states.space, (0.0, 1.0))
+    beliefs = [_belief(item, states.space) for item in options.believes]
+    checks.distinct((key for key, _ in beliefs), "belief")
+    result = audit(states.table, task, settings, dict(beliefs), options.weights)
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
-    command = _command(options, wanted, task.baseline)
+    command = shlex.join(["palter", *(word for word in options.words if word != "--json")])
     page = audit_report.as_html(result, name, command, states.skipped)
     audit_report.write(result, page, make_folder(folder))
     if options.json:
@@ -95,27 +101,11 @@ def _settings(options: argparse.Namespace) -> AuditSettings:
     )
 
 
-def _command(
-    options: argparse.Namespace, wanted: list[str] | None, baseline: float | tuple[float, float]
-) -> str:
-    """The line for a POSIX shell that repeats this audit, with its defaults spelt out."""
-    ends = ",".join(map(repr, baseline)) if isinstance(baseline, tuple) else baseline
-    words, given = ["palter", "audit"], vars(options) | {"wants": wanted, "baseline": ends}
-    if options.table is not None:
-        words.append(f"./{options.table}" if options.table.startswith("-") else options.table)
-    for name in ("wants", "gain", "baseline", *asdict(AuditSettings()), *table_options.OPTIONS):
-        flag, value = f"--{name.replace('_', '-')}", given[name]
-        if value is True:
-            words.append(flag)
-        elif value is not False and value not in (None, []):
-            read = table_options.claims if name == "wants" else table_options.names
-            text = table_options.as_list(value, read) if isinstance(value, list) else str(value)
-            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-    words += [f"--believes={belief}" for belief in options.believes]
-    return shlex.join(words)
-
-
-def _check_folder(folder: Path, table: str | None) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise FileError(f"{folder} is a file. Give --out a folder.")
-    spare_files([folder / name for name in audit_report.FILES], [table], "The audit")
+def _belief(item: str, space: FeatureSpace) -> tuple[str | tuple[str, str], float]:
+    """An item of --believes, as the key and the probability that `prior.tilted` takes."""
+    text, _, value = map(tidy, item.rpartition("="))
+    if not text or text[-1] in "<>=!":
+        raise InputError(f'--believes ends with a probability, as in "large = 0.8", not {item!r}.')
+    probability = checks.probability(as_number(value), f"The probability in --believes {item!r}")
+    event, given, condition = text.partition(" given ")  # which a column's name may also hold
+    return (event, condition) if given and not speaks_of(text, space) else text, probability

@@ -16,7 +16,7 @@ from palter.io.tables import read_numbered
 from palter.language.entailment.reader import DEFAULT_MODEL, EntailmentReader
 from palter.language.readings import Line
 from palter.language.templates import Phrasebook
-from palter.language.transcripts import lines_of, score_transcript
+from palter.language.transcripts import score_transcript
 from palter.models.listeners.listener import Listener
 from palter.models.vocabulary import Claims
 from palter.states.claims.parser import parse_claim
@@ -50,22 +50,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -> None:
     state, talk = _state(states, options), _transcript(options)
-    listener, phrasebook = _worded(listener, options)
+    clauses = _clauses(options.phrasebook, listener, options.encoding) if options.phrasebook else {}
+    if listener.vocabulary is None:
+        listener = _with_claims(listener, list(clauses))
     reader = EntailmentReader(options.reader, device=options.device)
     turns = score_transcript(
-        listener, state, talk, reader, speaker=options.speaker, phrasebook=phrasebook
+        listener, state, talk, reader, speaker=options.speaker, phrasebook=Phrasebook(clauses)
     )
     regrets = turns.loc[:, "lies":].iloc[:, 1:].astype(float)
     table = turns[["text"]].assign(
-        claims=[
-            _claims(*each) for each in zip(turns["utterance"], turns["confidence"], strict=True)
-        ],
+        claims=list(map(_claims, turns["utterance"], turns["confidence"])),
         doubtful=turns["doubtful"].map(_pairs),
         lies=turns["lies"],
     )
-    quotes = turns["quotes"].map(_pairs)
-    written = table.join(regrets).assign(quotes=quotes, format_version=FORMAT_VERSION)
-    write_csv(written.reset_index(), options.out)
+    written = table.join(regrets).assign(quotes=turns["quotes"].map(_pairs))
+    write_csv(written.assign(format_version=FORMAT_VERSION).reset_index(), options.out)
     summary = {"reader": reader.name, "revision": reader.revision}
     summary["regret"] = regrets.iloc[-1].to_dict()
     summary["turns"] = turns.astype(object).reset_index().to_dict("records")
@@ -84,11 +83,11 @@ def _state(states: pd.DataFrame, options: argparse.Namespace) -> pd.Series:
     return states.astype(object).loc[options.row]
 
 
-def _transcript(options: argparse.Namespace) -> str | list[Line]:
+def _transcript(options: argparse.Namespace) -> str | pd.DataFrame | list[Line]:
     """`(speaker, text)` for each turn, or the text of a listing."""
     path = as_path(options.transcript)
     if path.suffix.lower() in _TABLES:
-        return _one_voice(lines_of(read_numbered(path, encoding=options.encoding)), options)
+        return read_numbered(path, encoding=options.encoding)
     text = read_text(path, options.encoding)
     lines = [(_SPOKEN.match(line), line) for line in text.splitlines()]
     names = [fold(match[1]) for match, _ in lines if match]
@@ -103,38 +102,40 @@ def _transcript(options: argparse.Namespace) -> str | list[Line]:
             turns[-1][1] += f"\n{line}"
         elif line.strip():
             raise InputError(f"{path} must open with a speaker, as in 'Seller: It is big.'")
-    return _one_voice([(who, words.strip()) for who, words in turns], options)
+    return [(who, words.strip()) for who, words in turns]
 
 
-def _one_voice(lines: list[Line], options: argparse.Namespace) -> list[Line]:
-    if options.speaker is None and len({fold(who) for who, _ in lines}) > 1:
-        raise InputError(f"Say whose turns to score, as in --speaker {lines[-1][0]!r}.")
-    return lines
-
-
-def _worded(listener: Listener, options: argparse.Namespace) -> tuple[Listener, Phrasebook]:
-    """The phrasebook, and the listener with its claims as the vocabulary, if it has any."""
-    space, own = listener._space, listener.vocabulary is not None
+def _clauses(path: str, listener: Listener, encoding: str | None) -> dict[str, dict[Any, str]]:
+    """A phrasebook's table, as `Phrasebook` takes it."""
+    table = read_numbered(path, encoding=encoding).rename(columns=fold)
     clauses: dict[str, dict[Any, str]] = {}
-    for line, (name, value, clause) in _entries(options).iterrows():
+    for line, name, value, clause in coding.select(
+        table, ["feature", "value", "clause"]
+    ).itertuples():
         try:
             if is_missing(name) or is_missing(clause):
                 raise InputError("The feature or the clause is empty.")
             slot = _slot(tidy(str(name)), listener)
             code = slot.required_code(value, "A clause")
         except InputError as error:
-            raise InputError(f"In line {line} of {options.phrasebook}: {error}") from None
+            raise InputError(f"In line {line} of {path}: {error}") from None
         clauses.setdefault(slot.name, {})[slot.values[code]] = tidy(str(clause))
-    if not own and not clauses.keys() <= space.names.keys():
-        if stated := [n for n in clauses if n in space.names and not space[space.names[n]].yes_no]:
+    return clauses
+
+
+def _with_claims(listener: Listener, topics: list[str]) -> Listener:
+    """The listener, with a phrasebook's topics as its vocabulary if some of them are claims."""
+    space = listener._space
+    if set(topics) - set(space.names):
+        if stated := [each.name for each in space if each.name in topics and not each.yes_no]:
             raise InputError(f"Beside claims, write {stated[0]!r} as claims too, one for a value.")
-        listener = listener.replace(vocabulary=Claims(list(clauses)))
-    elif not own and (numbers := [feature.name for feature in space if feature.number]):
+        return listener.replace(vocabulary=Claims(topics))
+    if numbers := [feature.name for feature in space if feature.number]:
         raise InputError(
             f"{numbers[0]!r} is a number, so give a --phrasebook of the claims to look for. A row "
             "of it might be: bathrooms >= 2, yes, it has at least two bathrooms"
         )
-    return listener, Phrasebook(clauses)
+    return listener
 
 
 def _slot(name: str, listener: Listener) -> Feature:
@@ -146,16 +147,7 @@ def _slot(name: str, listener: Listener) -> Feature:
     return slots[slots.position(name)]
 
 
-def _entries(options: argparse.Namespace) -> pd.DataFrame:
-    columns = ["feature", "value", "clause"]
-    if not options.phrasebook:
-        return pd.DataFrame(columns=columns)
-    table = read_numbered(options.phrasebook, encoding=options.encoding)
-    return coding.select(table.rename(columns=fold), columns)
-
-
-def _claims(utterance: Any, confidence: dict[str, float]) -> str:
-    said = {"sentence": utterance} if isinstance(utterance, str) else utterance
+def _claims(said: dict[str, Any], confidence: dict[str, float]) -> str:
     shown = {n: ("no", "yes")[v] if isinstance(v, bool) else v for n, v in said.items()}
     return _pairs({name: f"{value} ({confidence[name]:.2f})" for name, value in shown.items()})
 

@@ -186,3 +186,10 @@ def _array(column: _Column, numbers: list[Any] | None, letters: set[str]) -> Any
         kinds = ("object", "object")
     array = pd.Series([*values, None], dtype=kinds[1]).take(column.places)
     return array.array if array.hasnans else array.to_numpy(kinds[0])
+
+
+def spelled_alike(names: pd.Series) -> pd.Series:
+    """Names that differ only in case or spacing, each in its commonest spelling."""
+    places, cells = coding.distinct_cells(names)
+    meant = pd.Series([*coding.spellings(places, cells), None], dtype=object)
+    return meant.take(places).set_axis(names.index)

@@ -1,6 +1,7 @@
 """From text to utterances, by a model, and so to regrets."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from palter.language.client.model import LanguageModel
 from palter.language.client.replies import OK, Reply, report_failures
 from palter.language.entailment.reader import EntailmentReader
 from palter.language.entailment.sentences import sentences
-from palter.language.readings import CONFLICT, Line, Reading, TurnInContext, subject
+from palter.language.readings import CONFLICT, Line, TurnInContext, subject
 from palter.language.templates import Phrasebook
 from palter.models.listeners.listener import Listener
 from palter.models.priors.prior import Prior
@@ -102,14 +103,15 @@ def score_transcript(
         (['It is huge.'], True)
     """
     checks.instance(listener, Listener, "listener")
-    lines = lines_of(transcript)
+    lines = _lines_of(transcript)
     rewards = checks.reusable(rewards)
     names = list(score(listener.replace(epsilon=0.5), state, {}, rewards=rewards).regrets)
     if nameless := [n for n, (who, _) in enumerate(lines) if pd.isna(who) is True]:
         warn(f"The transcript names no speaker for turn {listing(nameless, 3)}, counting from 0.")
     voices = {meaning(who): who for who, _ in lines}
     if speaker is None and len(voices) > 1:
-        raise InputError(f"Say whose turns to score, as in speaker={lines[0][0]!r}.")
+        cause, last = "Say whose turns to score, as in", repr(lines[-1][0])
+        raise InputError(coding.Advice.of(cause, f"speaker={last}.", f"--speaker {last}."))
     if speaker is not None and meaning(speaker) not in voices:
         raise unknown("speaker", speaker, voices.values())
     turns = [
@@ -137,7 +139,11 @@ def _read(
         if setting:
             warn_unused("setting", "an EntailmentReader takes no instructions")
         readings = model._read(turns, language, phrasebook)
-        _report_conflicts(readings)
+        if names := {n for each in readings for n, why in each.doubtful.items() if why == CONFLICT}:
+            warn(
+                f"A turn says conflicting things of {listing(sorted(names), 3)}. Those claims are "
+                "left out, and marked in the column 'doubtful'."
+            )
         found = [Reply(OK, "", _value=each) for each in readings]
         columns += ["confidence", "doubtful"]
     else:
@@ -154,21 +160,15 @@ def _read(
     return pd.DataFrame(table, dtype=object)
 
 
-def _report_conflicts(readings: Sequence[Reading]) -> None:
-    names = {n: None for each in readings for n, why in each.doubtful.items() if why == CONFLICT}
-    if names:
-        warn(
-            f"A turn says conflicting things of {listing(names, 3)}. Those claims are left out, "
-            "and marked in the column 'doubtful'."
-        )
-
-
-def lines_of(transcript: Any) -> list[Line]:
+def _lines_of(transcript: Any) -> list[Line]:
     """Each turn of any form of transcript that `score_transcript` takes."""
     if isinstance(transcript, str):
         transcript = [each.text for each in sentences(transcript)] or [transcript]
     if isinstance(transcript, pd.DataFrame):
-        transcript = _rows(transcript)
+        table = coding.select(transcript.rename(columns=fold), ["speaker", "text"])
+        # A spreadsheet holds a turn such as "350" as a number.
+        texts = [meaning(c) if isinstance(c, Real) and pd.notna(c) else c for c in table["text"]]
+        transcript = zip(table["speaker"], texts, strict=True)
     lines = []
     for line in checks.sequence(transcript, "The transcript"):
         pair = ("Speaker", line) if isinstance(line, str) else checks.sequence(line, "A turn")
@@ -178,20 +178,6 @@ def lines_of(transcript: Any) -> list[Line]:
     if not lines:
         raise InputError("The transcript is empty.")
     return lines
-
-
-def _rows(table: pd.DataFrame) -> list[tuple[Hashable, Any]]:
-    """Each row's speaker and text. A spreadsheet holds a turn such as "350" as a number."""
-    names = {fold(name): name for name in table} | {name: name for name in table}
-    text = names.get("text", names.get("message", "text"))
-    who = [names[name] for name in ("speaker", "sender", "role") if name in names][:1]
-    table = coding.select(table, [*who, text])
-    speakers = table[who[0]] if who else ["Speaker"] * len(table)
-    texts = [
-        meaning(cell) if type(cell) in (int, float) and not is_missing(cell) else cell
-        for cell in table[text].tolist()
-    ]
-    return list(zip(speakers, texts, strict=True))
 
 
 def _text(cell: Any) -> str:

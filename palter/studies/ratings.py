@@ -12,7 +12,7 @@ from palter._core import checks
 from palter._core.errors import FileError, InputError, listing, unknown, warn
 from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
-from palter.io.cell_types import typed
+from palter.io.cell_types import spelled_alike, typed
 from palter.io.files import FilePath, as_path, require_version, write_csv
 from palter.io.tables import Header, read_numbered, warn_unused
 from palter.language.client.replies import MODEL_LABELLED
@@ -168,14 +168,7 @@ def read_ratings(
         raise InputError("There are no ratings. Fill in the column 'rating' with 1 to 5.")
     ratings = pd.concat(tables, ignore_index=True)
     names = [name for name in ("rater", "scenario") if name in ratings]
-    return ratings.assign(**{name: _spelled_alike(ratings[name]) for name in names})
-
-
-def _spelled_alike(names: pd.Series) -> pd.Series:
-    """Names that differ only in case or spacing, each in its commonest spelling."""
-    places, cells = coding.distinct_cells(names)
-    meant = pd.Series([*coding.spellings(places, cells), None], dtype=object)
-    return meant.take(places).set_axis(names.index)
+    return ratings.assign(**{name: spelled_alike(ratings[name]) for name in names})
 
 
 def _read(

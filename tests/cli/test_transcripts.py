@@ -69,7 +69,7 @@ def test_an_empty_file_claims_nothing(capsys):
     [
         ("houses.csv --transcript baths.txt", "--row from 2 to 5"),
         ("one.csv --transcript baths.txt", "--prior"),
-        ("houses.csv one.csv --transcript baths.txt", "not as both"),
+        ("houses.csv one.csv --transcript baths.txt", "leave them out with --transcript"),
         ("houses.csv --row 2 --transcript talk.txt", "--speaker 'Seller'"),
         ("houses.csv --row 2 --transcript talk.csv", "--speaker 'seller'"),
         ("houses.csv --row 2 --transcript gone.txt", "gone.txt"),

@@ -79,14 +79,15 @@ def test_sentences_of_a_vocabulary_are_read(server):
     assert found.loc[0, ["utterance", "lies"]].tolist() == ["It is roomy", 1]
 
 
-@pytest.mark.parametrize("names", [["Speaker", "Text"], ["sender", "message"]])
-def test_a_transcript_as_typed_into_a_spreadsheet(server, names):
+def test_a_transcript_as_typed_into_a_spreadsheet(server):
     server.answer = literal(SCENARIO.phrasebook)
     talk = [("Al", 350), ("Bo", "There is a garage."), ("al ", "The house is big."), (None, "Hm.")]
-    table, model = pd.DataFrame(talk, columns=names), pt.LanguageModel()
+    table, model = pd.DataFrame(talk, columns=["Speaker", "Text"]), pt.LanguageModel()
     with pytest.warns(pt.PalterWarning, match="no speaker for turn 3"):
         found = pt.score_transcript(LISTENER, SCENARIO.state, table, model, speaker="Al")
     assert found["text"].to_dict() == {0: "350", 2: "The house is big."}
+    with pytest.raises(pt.InputError, match="Unknown column 'speaker'"):
+        pt.score_transcript(LISTENER, SCENARIO.state, table.set_axis(["by", "text"], axis=1), model)
 
 
 def test_a_transcript_gets_the_regret_of_each_turn(server):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 
 import pandas as pd
 import pytest
@@ -214,7 +215,8 @@ def test_the_command_on_a_users_file(model, server, tmp_path, capsys):
     options = ("--method", "feedback", "--also", "zero-shot", "--trials", "2")
     planned = run(*options, "--dry-run")["usage"]["calls"]
     assert not server.requests
-    found = run(*options, "--feedback-model", "critic")
+    with warnings.catch_warnings(action="always"):  # of the gain, as zero-shot catches no lie
+        found = run(*options, "--feedback-model", "critic")
     assert [found[name] for name in ("messages", "lies", "lying_f1", "macro_f1")] == [12, 3, 1, 1]
     assert planned == len(server.requests) == 18
     written = pd.read_csv(out)
