@@ -12,25 +12,26 @@ from palter._core.tensors import real
 from palter.models.listeners.belief import Belief
 from palter.models.priors.prior import Prior
 from palter.plots.canvas import (
-    ABOVE,
     COLOURS,
     GREY,
+    HATCHED,
+    ROW,
     axes,
     diverging,
-    hatch_below_zero,
     hatch_cells,
-    label_rows,
+    height_of,
+    legend_above,
     number_cells,
-    row_height,
-    tick_labels,
+    row_axes,
+    side_by_side,
+    text,
+    wrapped,
 )
 from palter.plots.fonts import legible
 from palter.states.claims.claim import TRUE, UNKNOWN
 from palter.states.claims.parser import parse_claim
 from palter.states.features import OMITTED, State
-from palter.states.joints.drawn import listable
 from palter.states.quantities import quantity_of
-from palter.states.statistics import Computed
 from palter.states.tables.coding import numbers_in
 
 if TYPE_CHECKING:
@@ -71,58 +72,50 @@ def plot_belief(
     first, *_ = (shown := cast(dict[str, Belief], beliefs)).values()
     if first._quantity is not None and first._space.has_numbers:
         return _draw_estimates({"before": first.prior} | shown, first._quantity, truth, ax)
-    table = beliefs_shown(first, truth, None if top is None else checks.whole(top, "top", 1))
-    afters = {label: each._changes()["after"].reindex(table.index) for label, each in shown.items()}
-    return draw_beliefs(table, axes(ax, height=beliefs_height(table)), afters)
+    table = first._changes()
+    wants, others = table.index[table["wanted"]], table.index[~table["wanted"]]
+    if top is not None:
+        moves = (table["after"] - table["before"])[others].abs().round(9)
+        others = moves.sort_values(ascending=False, kind="stable").index[
+            : checks.whole(top, "top", 1)
+        ]
+    rows = [*wants, *others]
+    ax = row_axes(ax, [*(f"wants {want}" for want in wants), *others])
+    bars = [("before", table["before"]), *((n, b._changes()["after"]) for n, b in shown.items())]
+    colours = itertools.chain([GREY], itertools.cycle(COLOURS[::2]))
+    for places, (label, chances) in zip(side_by_side(len(bars), len(rows)), bars, strict=True):
+        ax.barh(places, chances.reindex(rows), ROW / len(bars), color=next(colours), label=label)
+    if truth is not None:
+        true = _truths(first, truth, wants).reindex(rows).to_numpy()
+        ax.plot(true, range(len(rows)), "D", c=COLOURS[1], mec="k", clip_on=False, label="truth")
+    for tick in ax.get_yticklabels()[: len(wants)]:
+        tick.set_fontweight("bold")
+    ax.set(xlim=(0, 1), xlabel="probability", ylabel="feature")
+    legend_above(ax)
+    return ax
 
 
 def _draw_estimates(
     beliefs: Mapping[str, Prior], quantity: Any, truth: State | None, ax: "Axes | None"
 ) -> "Axes":
-    ax = axes(ax, height=1.5 + 0.45 * len(beliefs))
-    for row, (belief, colour) in enumerate(
-        zip(beliefs.values(), itertools.chain([GREY], itertools.cycle(COLOURS)), strict=False)
-    ):
-        joint = belief._joint
+    ax, colours = row_axes(ax, beliefs), itertools.chain([GREY], itertools.cycle(COLOURS))
+    for row, (belief, colour) in enumerate(zip(beliefs.values(), colours, strict=False)):
+        joint, mean = belief._joint, belief.mean(quantity)
         statistic = quantity_of(quantity, joint, "The quantity")
         states = joint.sample(real(np.random.default_rng(0).random((8000, len(joint.space)))))
-        mean = float(
-            listable(joint, statistic.kinds).mean(statistic)
-            if isinstance(statistic, Computed)
-            else joint.mean(statistic)
-        )
         ax.plot(np.quantile(statistic.at(states), [0.05, 0.95]), [row, row], color=colour, lw=3)
         ax.plot(mean, row, "o", color=colour, mec="black", ms=9)
-        text = f"{round(mean, 3 - int(np.log10(statistic.magnitude or 1) // 1) - 1) + 0:,.10g}"
-        ax.annotate(text, (mean, row), (0, 8), textcoords="offset points", ha="center")
+        label = f"{round(mean, 2 - int(np.log10(statistic.magnitude or 1) // 1)) + 0:,.10g}"
+        ax.annotate(label, (mean, row), (0, 8), textcoords="offset points", ha="center")
     if truth is not None:
         cells = joint.space.including(numbers_in(truth, joint.space))
         statistic = quantity_of(quantity, joint.on(cells, "The belief"), "The quantity")
-        ax.axvline(
-            float(statistic.at(cells.encode(truth)[None])), color="black", ls="--", label="truth"
-        )
-        ax.legend(**ABOVE)
-    label_rows(ax, tick_labels(beliefs, 28))
+        true = float(statistic.at(cells.encode(truth)[None]))
+        ax.axvline(true, color="black", ls="--", label="truth")
+        legend_above(ax)
     named = quantity if isinstance(quantity, str) and len(quantity) <= 30 else "the quantity"
-    ax.set(
-        xlabel=f"estimate of {tick_labels([named], 40)[0]}, with its 90% interval", ylabel="belief"
-    )
-    ax.set_ylim(len(beliefs) - 0.5, -0.8)
+    ax.set(xlabel=text(f"estimate of {named}, with its 90% interval"), ylabel="belief")
     return ax
-
-
-def beliefs_shown(belief: Belief, truth: State | None, top: int | None) -> pd.DataFrame:
-    """The rows of a belief's picture: `before`, `after`, `wanted`, `label` and any `truth`."""
-    table = belief._changes()
-    if truth is not None:
-        table["truth"] = _truths(belief, truth, table.index[table["wanted"]])
-    if top is not None:
-        others = table[~table["wanted"]]
-        moves = (others["after"] - others["before"]).abs().round(9).to_numpy()
-        most = others.iloc[np.argsort(-moves, kind="stable")[:top]]
-        table = pd.concat([table[table["wanted"]], most])
-    names = [f"wants {name}" if wanted else name for name, wanted in table["wanted"].items()]
-    return table.assign(label=tick_labels(names, 28))
 
 
 def _truths(belief: Belief, truth: State, wants: Iterable[str]) -> pd.Series:
@@ -144,39 +137,6 @@ def _truths(belief: Belief, truth: State, wants: Iterable[str]) -> pd.Series:
     return pd.Series(true)
 
 
-def beliefs_height(table: pd.DataFrame) -> float:
-    """The inches that a figure needs for these `beliefs_shown`."""
-    return 1.4 + row_height(table["label"], 0.38) * len(table)
-
-
-def draw_beliefs(
-    table: pd.DataFrame, ax: "Axes", afters: Mapping[str, Any] | None = None
-) -> "Axes":
-    """Draw what `beliefs_shown` returned, with the bars in `afters` in place of its own."""
-    rows, bars = (
-        np.arange(len(table)),
-        [("before", table["before"]), *(afters or {"after": table["after"]}).items()],
-    )
-    step, colours = 0.76 / len(bars), itertools.chain([GREY], itertools.cycle(COLOURS[::2]))
-    handles: list[Any] = [
-        ax.barh(
-            rows + step * (n + 0.5) - 0.38, values, step - 0.02, color=next(colours), label=label
-        )
-        for n, (label, values) in enumerate(bars)
-    ]
-    if "truth" in table:
-        true = table["truth"].to_numpy()
-        handles += ax.plot(
-            true, rows, "D", color=COLOURS[1], mec="black", clip_on=False, label="truth", zorder=3
-        )
-    label_rows(ax, list(table["label"]))
-    for label in ax.get_yticklabels()[: table["wanted"].sum()]:
-        label.set_fontweight("bold")
-    ax.set(xlim=(0, 1), xlabel="probability", ylabel="feature")
-    ax.legend(handles=handles, **ABOVE)
-    return ax
-
-
 @legible
 def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     """Plot the correlations between a prior's features.
@@ -195,10 +155,10 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     checks.instance(prior, Prior, "prior")
     matrix = prior.correlations()
     size = len(matrix)
-    labels = tick_labels(matrix.index, *((24, 3) if size <= _ANNOTATED else (64, 1)))
+    labels = wrapped(matrix.index, 24 if size <= _ANNOTATED else 200)
     # The cells keep their size, and the figure grows by what the labels need.
     longest = max(len(line) for label in labels for line in label.splitlines())
-    side = min(row_height(labels, 0.36) * size + 0.6, 9.0) + 0.8 + 0.085 * longest
+    side = min(height_of(labels, 0.36) + 0.6, 9.0) + 0.8 + 0.085 * longest
     ax = axes(ax, side + 1, side)
     image = ax.imshow(matrix, cmap=diverging(), vmin=-1, vmax=1)
     turn = 90 if any("\n" in label for label in labels) else 45  # slanted lines would collide
@@ -211,7 +171,7 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     if size > _ANNOTATED:
         edges = np.arange(size + 1) - 0.5
         hatch_cells(ax, edges, edges, matrix.to_numpy().round(2) < 0)
-        hatch_below_zero(bar)
+        bar.ax.axhspan(-1, 0, **HATCHED)
     else:
         number_cells(ax, np.where(np.eye(size), np.nan, matrix), 0.75, fontsize=8)
     return ax

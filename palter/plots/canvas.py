@@ -1,8 +1,7 @@
 """What all plots share. No meaning rests on colour alone, so each can be printed in grey."""
 
+import re
 import textwrap
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ from palter._core import checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.colorbar import Colorbar
     from matplotlib.colors import Colormap
 
 #: Okabe and Ito's colours, which stay apart under colour blindness.
@@ -20,13 +18,12 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#B0B0B0"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _DASHES = ("-", "--", ":", "-.")
+#: How much of a row its bars take together.
+ROW = 0.76
 #: The height of a line of text, in inches.
 _LINE = 0.17
 #: What marks the cells of a map that are below zero.
 HATCHED: dict[str, Any] = {"hatch": "///", "facecolor": "none", "edgecolor": "#333333", "lw": 0}
-#: The place of a legend in a row above its plot.
-ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
-ABOVE["frameon"] = False
 
 
 def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
@@ -44,7 +41,7 @@ def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
 def text(value: Any) -> str:
     """A user's text or number as a label, in which a "$" does not start mathematics."""
     label = f"{value:.3g}" if isinstance(value, float) else str(value)
-    return label.replace("$", r"\$")
+    return re.sub(r"(?<!\\)\$", r"\\$", label)
 
 
 def texts(values: Sequence[Any]) -> list[str]:
@@ -53,30 +50,36 @@ def texts(values: Sequence[Any]) -> list[str]:
     return short if len(set(short)) == len(short) else [text(str(value)) for value in values]
 
 
-def wrapped(label: str, width: int, lines: int = 3) -> str:
-    """A label in a few lines. A very long one loses its middle, as claims differ at the end."""
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in label)
-    width = width * len(label) // (len(label) + wide) if wide else width  # these take two places
-    if len(label) > (most := width * (lines - 1) + width // 2):
-        label = f"{label[: most // 2]}…{label[-(most // 2) :]}"
-    return textwrap.fill(label, width)
+def wrapped(names: Iterable[Any], width: int) -> list[str]:
+    """Each name as `text`, in lines of at most so many characters."""
+    return [text(textwrap.fill(str(name), width)) for name in names]
 
 
-def tick_labels(names: Iterable[Any], width: int, lines: int = 3) -> list[str]:
-    """Each name as `wrapped` text. Those that would look the same get the lines to differ."""
-    whole = [str(name) for name in names]
-    shown = {name: wrapped(name, width, lines) for name in whole}
-    for more in range(lines + 1, max(map(len, whole), default=0)):
-        counts = Counter(shown.values())
-        if not (alike := [name for name, label in shown.items() if counts[label] > 1]):
-            break
-        shown |= {name: wrapped(name, width, more) for name in alike}
-    return [text(shown[name]) for name in whole]
+def height_of(labels: Sequence[str], least: float) -> float:
+    """The inches for a row to each label. All are as tall as the tallest, and at least `least`."""
+    return len(labels) * max([least, *(0.08 + _LINE * len(each.splitlines()) for each in labels)])
 
 
-def row_height(labels: Iterable[str], least: float) -> float:
-    """The inches that each row needs for the tallest of these labels, and at least `least`."""
-    return max([least, *(0.08 + _LINE * (label.count("\n") + 1) for label in labels)])
+def row_axes(
+    ax: "Axes | None", names: Iterable[Any], width: int = 28, least: float = 0.4
+) -> "Axes":
+    """Axes with a named row at 0, 1, 2 and so on from the top. A new figure is made to fit them.
+
+    A line of a name has at most `width` characters, and a row at `least` so many inches.
+    """
+    labels = wrapped(names, width)
+    ax = axes(ax, 4.4 + 0.08 * width, 1.6 + height_of(labels, least))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0, pad=8)
+    ax.set_axisbelow(True)
+    open_frame(ax)
+    return ax
+
+
+def side_by_side(series: int, rows: int) -> np.ndarray:
+    """The places `[series, row]` at which several series share each row of `row_axes`."""
+    return np.arange(rows) + ((np.arange(series)[:, None] + 0.5) / series - 0.5) * ROW
 
 
 def style(number: int) -> dict[str, Any]:
@@ -103,21 +106,12 @@ def hatch_cells(ax: "Axes", across: np.ndarray, up: np.ndarray, chosen: np.ndarr
     ax.add_collection(PolyCollection(list(corners), **HATCHED), autolim=False)
 
 
-def hatch_below_zero(bar: "Colorbar") -> None:
-    bar.ax.axhspan(bar.ax.get_ylim()[0], 0, **HATCHED)
+def legend_above(ax: "Axes") -> None:
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 
 
 def open_frame(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
-
-
-def label_rows(ax: "Axes", labels: Sequence[str], **options: Any) -> None:
-    """Name the rows of a plot, which are at 0, 1, 2 and so on from the top."""
-    ax.set_yticks(range(len(labels)), labels, **options)
-    ax.set_ylim(len(labels) - 0.5, -0.5)
-    ax.tick_params(axis="y", length=0, pad=8)
-    ax.set_axisbelow(True)
-    open_frame(ax)
 
 
 def number_cells(ax: "Axes", values: np.ndarray, dark: float, **options: Any) -> None:

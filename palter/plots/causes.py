@@ -1,6 +1,6 @@
 """The plot of what causes each speaker's regret."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,7 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.findings.decomposition import PARTS
-from palter.plots.canvas import (
-    ABOVE,
-    COLOURS,
-    axes,
-    label_rows,
-    text,
-    wrapped,
-)
+from palter.plots.canvas import COLOURS, legend_above, row_axes, text
 from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
@@ -58,29 +51,23 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         shown = means.to_frame("all pitches").T
     if not np.isfinite(shown[["regret", *PARTS]]).all(axis=None):
         raise InputError("An infinite regret cannot be drawn. Use another reward, such as 'brier'.")
-    ax, rows = axes(ax, 7.2, 1.9 + 0.55 * len(shown)), np.arange(len(shown))
-    ends, handles = np.zeros((2, len(shown))), dict[str, Any]()
+    names = [", ".join(map(str, each)) if isinstance(each, tuple) else each for each in shown.index]
+    ax, rows = row_axes(ax, names, least=0.55), np.arange(len(shown))
+    ends = np.zeros((2, len(shown)))
     for part in (each for each in PARTS if shown[each].any()):
-        label, colour, hatch = _STYLES[part]
-        values = shown[part].to_numpy()
-        side = (values > 0).astype(int)
-        style: dict[str, Any] = {"color": colour, "hatch": hatch, "edgecolor": "white", "lw": 0}
-        handles[label] = ax.barh(rows, values, 0.6, ends[side, rows], **style)
-        ends[side, rows] += values
+        (label, colour, hatch), values = _STYLES[part], shown[part].to_numpy()
+        side = (values > 0).astype(int), rows
+        ax.barh(rows, values, 0.6, ends[side], color=colour, hatch=hatch, ec="w", lw=0, label=label)
+        ends[side] += values
     margins = 1.96 * shown["regret_se"].replace(np.inf, np.nan) if "regret_se" in shown else None
-    handles["total" if margins is None else "total, with 95% interval"] = ax.errorbar(
-        shown["regret"], rows, xerr=margins, fmt="D", color="black", capsize=4
-    )
+    label = "total" if margins is None else "total, with 95% interval"
+    ax.errorbar(shown["regret"], rows, xerr=margins, fmt="D", color="black", capsize=4, label=label)
     if "regret_if_shuffled" in shown and shown["regret_if_shuffled"].notna().any():
-        (handles["total if shuffled"],) = ax.plot(
-            shown["regret_if_shuffled"], rows, "o", color="white", markeredgecolor="black"
-        )
+        ax.plot(shown["regret_if_shuffled"], rows, "o", c="w", mec="k", label="total if shuffled")
     ax.axvline(0, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
-    labels = (", ".join(map(str, e)) if isinstance(e, tuple) else str(e) for e in shown.index)
-    label_rows(ax, [text(wrapped(label, 24)) for label in labels])
     reward, against = result.attrs.get("reward", ""), result.attrs.get("against")
     meaning = "above 0, listening did harm" if against is None else f"less that of {against}"
     ax.set_xlabel(text(" ".join(f"mean {reward} regret ({meaning})".split())))
-    ax.legend(handles.values(), handles.keys(), **ABOVE)
+    legend_above(ax)
     return ax

@@ -8,23 +8,24 @@ import pandas as pd
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.plots.canvas import (
-    ABOVE,
     COLOURS,
     GREY,
-    axes,
-    label_rows,
-    row_height,
+    ROW,
+    legend_above,
+    row_axes,
+    side_by_side,
     text,
-    tick_labels,
-    wrapped,
 )
 from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: A figure narrower than so many inches has no room for the counts beside the bars.
-_NARROW = 6.0
+#: The placebo's bars are lighter and hatched, so colour is not needed to tell them apart.
+_BARS: dict[str, dict[str, Any]] = {
+    "harm": {"color": COLOURS[0], "label": "real table"},
+    "harm_if_shuffled": {"fill": False, "hatch": "/////", "label": "each column shuffled"},
+}
 
 
 @legible
@@ -48,35 +49,19 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     if ranking.empty or not {"true_of", "misled", "harm"} <= set(ranking.columns):
         raise InputError("Give at least one row of what rank_claims returned, with its columns.")
     shown = ranking.head(checks.whole(top, "top", 1))
-    rows, placebo = np.arange(len(shown)), "harm_if_shuffled" in shown
-    labels = tick_labels(shown.index, 40)
-    ax = axes(ax, 7.6, 1.5 + row_height(labels, 0.36) * len(shown))
-    narrow = ax.figure.bbox.width < _NARROW * ax.figure.dpi
-
-    # The placebo's bars are lighter and hatched, so colour is not needed to tell them apart.
-    bars: dict[str, dict[str, Any]] = {"harm": {"color": COLOURS[0], "label": "real table"}}
-    if placebo:
-        hatched = {"color": "white", "edgecolor": "#555555", "hatch": "/////", "linewidth": 0.6}
-        bars["harm_if_shuffled"] = hatched | {"label": "each column shuffled"}
-    for number, (column, style) in enumerate(bars.items()):
-        harms, places = shown[column].to_numpy(), rows + 0.38 * number - 0.19 * placebo
-        ax.barh(places, np.where(np.isfinite(harms), harms, 0), 0.36 if placebo else 0.6, **style)
+    ax, bars = row_axes(ax, shown.index, 40), shown.filter(list(_BARS))
+    for places, (name, harms) in zip(side_by_side(*bars.shape[::-1]), bars.items(), strict=True):
+        ax.barh(places, harms.where(np.isfinite(harms), 0), ROW / bars.shape[1], **_BARS[name])
         for place in places[np.isinf(harms)]:
             ax.text(0, place, " ∞", va="center")
-
-    label_rows(ax, tick_labels(shown.index, 20, 2) if narrow else labels)
     reward = f" in {ranking.attrs['reward']!r}" if "reward" in ranking.attrs else ""
-    meaning = f"harm: mean positive regret{reward}, where the claim is true"
-    ax.set_xlabel(text(wrapped(meaning, 32) if narrow else meaning))
+    ax.set_xlabel(text(f"harm: mean positive regret{reward}, where the claim is true"))
     ax.set(xlim=(0, None), ylabel="true claim")
     ax.grid(axis="x", color=GREY, linewidth=0.4)
-    if placebo:
-        ax.legend(**ABOVE | ({"ncols": 1} if narrow else {}))
-    if narrow:
-        return ax
+    legend_above(ax)
 
     beside = ax.secondary_yaxis("right")
-    beside.set_yticks(rows, [_counts(row) for _, row in shown.iterrows()], fontsize="small")
+    beside.set_yticks(range(len(shown)), shown.apply(_counts, axis=1), fontsize="small")
     beside.tick_params(length=0)
     beside.spines["right"].set_visible(False)
     least = ranking.attrs.get("min_regret")

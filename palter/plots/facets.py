@@ -56,27 +56,20 @@ def lay_out(values: xr.DataArray, *, as_map: bool, **given: str | None) -> Roles
     return roles
 
 
-def cells_of(roles: Roles, data: xr.Dataset) -> list[dict[str, int]]:
-    """What each panel shows, as a position along `row` and `col`, in reading order."""
-    sizes = {roles[role]: data.sizes[roles[role]] for role in ("row", "col") if role in roles}
-    if (count := math.prod(sizes.values())) > _MOST_PANELS:
-        raise TooLargeError(
-            f"{listing(sizes)} would make {count:,} panels, and the limit is {_MOST_PANELS}. "
-            "Pick some values with .sel()."
-        )
-    return [dict(zip(sizes, at, strict=True)) for at in np.ndindex(*sizes.values())]
-
-
-def panels_for(roles: Roles, data: xr.Dataset, ax: "Axes | None") -> np.ndarray:
-    """The axes for `cells_of`, as `[row, col]`, or flat if only one dimension makes panels.
+def panels_for(sizes: dict[str, int], ax: "Axes | None") -> np.ndarray:
+    """Axes for so many values of the roles row and col: `[row, col]`, or flat for just one role.
 
     Several panels take the place of `ax` in its figure.
     """
-    count, both = len(cells_of(roles, data)), "row" in roles and "col" in roles
-    if "row" not in roles and "col" not in roles:
+    if not sizes:
         return np.array([axes(ax)])
-    across = data.sizes[roles["col"]] if "col" in roles else 1
-    if not both:
+    if (count := math.prod(sizes.values())) > _MOST_PANELS:
+        raise TooLargeError(
+            f"There would be {count:,} panels, and the limit is {_MOST_PANELS}. Pick some values "
+            "with .sel()."
+        )
+    across = sizes.get("col", 1)
+    if "row" not in sizes:
         across = math.ceil(across / math.ceil(across / _MOST_ACROSS))
     down = math.ceil(count / across)
     whole = axes(ax, 2.2 + 2.7 * across, 1.0 + 2.4 * down)
@@ -86,7 +79,7 @@ def panels_for(roles: Roles, data: xr.Dataset, ax: "Axes | None") -> np.ndarray:
     grid = place.subgridspec(down, across)
     whole.remove()
     made = np.array([figure.add_subplot(grid[number]) for number in range(count)])
-    return made.reshape(down, across) if both else made
+    return made.reshape(list(sizes.values()))
 
 
 def is_numeric(coordinate: xr.DataArray) -> bool:

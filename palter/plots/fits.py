@@ -12,7 +12,14 @@ from palter.inference.fitting.listeners.listener_results import ListenerFit
 from palter.inference.fitting.speakers.habits import habits, predictive_check
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit
 from palter.models.priors.prior import Prior
-from palter.plots.canvas import ABOVE, COLOURS, GREY, MARKERS, axes, label_rows, text
+from palter.plots.canvas import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    legend_above,
+    row_axes,
+    side_by_side,
+)
 from palter.plots.fonts import legible
 
 if TYPE_CHECKING:
@@ -20,6 +27,8 @@ if TYPE_CHECKING:
 
 _HINT = "Get one from fit_speaker. Of a fit by condition, give fit[condition]."
 _MOST_ROWS = 60
+#: The label, colour and marker of a statistic, by whether it is inside its predicted range.
+_OBSERVED = {True: ("observed", COLOURS[0], "o"), False: ("outside", COLOURS[1], "X")}
 
 
 @legible
@@ -45,10 +54,11 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     table = habits(fit)
     labels = table.index.get_level_values(0).unique()[:_MOST_ROWS]
     kinds = table.index.get_level_values(1).unique()
-    ax = _rows(ax, labels)
-    for i, (kind, colour) in enumerate(zip(kinds, COLOURS, strict=False)):
-        part = table.xs(kind, level=1).reindex(labels)
-        places = np.arange(len(labels)) + 0.22 * (i - (len(kinds) - 1) / 2)
+    ax = row_axes(ax, labels, 56, 0.25)
+    for i, (kind, places) in enumerate(
+        zip(kinds, side_by_side(len(kinds), len(labels)), strict=True)
+    ):
+        part, colour = table.xs(kind, level=1).reindex(labels), COLOURS[i]
         ax.hlines(places, part["2.5%"], part["97.5%"], color=colour, clip_on=False)
         ax.plot(part["mean"], places, MARKERS[i], color=colour, ms=4, label=kind, clip_on=False)
     return _finish(ax, "probability", "the case")
@@ -95,29 +105,18 @@ def plot_predictive(
         table = predictive_check(cast(SpeakerFit, fit))
     if len(table) > _MOST_ROWS:
         table = table.loc[(table["observed"] - table["mean"]).abs().nlargest(_MOST_ROWS).index]
-    ax, places = _rows(ax, table.index), np.arange(len(table))
+    ax, places = row_axes(ax, table.index, 56, 0.25), np.arange(len(table))
     widths = table["97.5%"] - table["2.5%"]
     ax.barh(places, widths, 0.6, table["2.5%"], color=GREY, ec=GREY, label="predicted (95%)")
-    inside = table["observed"].between(table["2.5%"], table["97.5%"]).to_numpy()
-    for chosen, colour, marker, label in (
-        (inside, COLOURS[0], "o", "observed"),
-        (~inside, COLOURS[1], "X", "outside"),
-    ):
-        if chosen.any():
-            shares = table["observed"][chosen]
-            ax.plot(shares, places[chosen], marker, color=colour, ms=6, label=label, clip_on=False)
+    inside = table["observed"].between(table["2.5%"], table["97.5%"])
+    for within, part in table["observed"].set_axis(places).groupby(inside.to_numpy()):
+        label, colour, marker = _OBSERVED[within]
+        ax.plot(part, part.index, marker, color=colour, ms=6, label=label, clip_on=False)
     return _finish(ax, *labels)
-
-
-def _rows(ax: "Axes | None", labels: pd.Index) -> "Axes":
-    longest = min(max(map(len, labels)), 70)
-    ax = axes(ax, 5.2 + 0.07 * longest, 1.3 + 0.25 * len(labels))
-    label_rows(ax, [text(label) for label in labels], fontsize=9)
-    ax.grid(axis="y", color="#EEEEEE")
-    return ax
 
 
 def _finish(ax: "Axes", xlabel: str, ylabel: str) -> "Axes":
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(0, min(ax.get_xlim()[1], 1)))
-    ax.legend(**ABOVE)
+    ax.grid(axis="y", color="#EEEEEE")
+    legend_above(ax)
     return ax

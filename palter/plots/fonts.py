@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -35,41 +36,28 @@ def choose_fonts(figure: "Figure") -> None:
     """Give each text the installed fonts that it needs, and warn once if there are none."""
     from matplotlib import font_manager, text
 
-    boxes = sorted({f.name for f in font_manager.fontManager.ttflist if f.name.startswith(_BOXES)})
-    unreadable = {}
-    for label in figure.findobj(text.Text):
-        if label.get_text().isascii():
-            continue
-        families = list(label.get_fontfamily())
-        lacking = frozenset(filter(str.isprintable, label.get_text()))
-        for family in families:
-            font = font_manager.findfont(font_manager.FontProperties(family=[family]))
-            lacking -= _drawn_by(font, lacking)
-        found, lacking = _families_for(lacking)
-        if lacking:
-            unreadable[" ".join(label.get_text().split())] = True
-        if found or lacking:
-            label.set_fontweight("normal")  # as such a font may have no bold
-        label.set_fontfamily([*families, *found, *(boxes if lacking else ())])
-    if unreadable:
+    labels = {
+        each: set(filter(str.isprintable, each.get_text())) for each in figure.findobj(text.Text)
+    }
+    usual = font_manager.findfont(font_manager.FontProperties())
+    if not (lacking := _not_in(usual, set().union(*labels.values()))):
+        return
+    needy = [label for label, characters in labels.items() if characters & lacking]
+    gaps, families = {name: _not_in(file, lacking) for name, file in _installed().items()}, []
+    for name in sorted(gaps, key=lambda name: len(gaps[name])):
+        if lacking - gaps[name] and not name.startswith(_BOXES):
+            families.append(name)
+            lacking &= gaps[name]
+    if lacking:
+        families += [name for name in gaps if name.startswith(_BOXES)]
+        unreadable = dict.fromkeys(each.get_text() for each in needy if labels[each] & lacking)
         warn(
             f"No installed font has all the characters of {listing(unreadable, 3)}, so the plot "
             "shows boxes for them. Install a font that does, such as Noto Sans CJK for Chinese, "
             "Japanese and Korean, and start Python again."
         )
-
-
-@functools.lru_cache(maxsize=1024)
-def _families_for(characters: frozenset[str]) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The fewest installed families that draw these characters, and those that none draws."""
-    chosen = []
-    while characters:
-        drawn = {name: _drawn_by(file, characters) for name, file in _installed().items()}
-        if not drawn[best := max(drawn, key=lambda name: len(drawn[name]))]:
-            break
-        chosen.append(best)
-        characters -= drawn[best]
-    return tuple(chosen), characters
+    for label in needy:  # such a font may have no bold
+        label.set(fontfamily=[*label.get_fontfamily(), *families], fontweight="normal")
 
 
 @functools.cache
@@ -82,14 +70,11 @@ def _installed() -> dict[str, str]:
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # not a font that it can draw
             manager.addfont(file)
     fonts = sorted(manager.ttflist, key=lambda font: ("Sans" not in font.name, font.name))
-    return {font.name: font.fname for font in fonts if not font.name.startswith(_BOXES)}
+    return {font.name: font.fname for font in fonts if Path(font.fname).exists()}
 
 
-def _drawn_by(file: str, characters: frozenset[str]) -> frozenset[str]:
+def _not_in(file: str, characters: set[str]) -> set[str]:
     from matplotlib import font_manager
 
-    try:
-        font = font_manager.get_font(file)
-    except (OSError, RuntimeError):  # it was removed after matplotlib listed it
-        return frozenset()
-    return frozenset(each for each in characters if font.get_char_index(ord(each)))
+    font = font_manager.get_font(file)
+    return {each for each in characters if not font.get_char_index(ord(each))}

@@ -7,7 +7,7 @@ import xarray as xr
 
 from palter._core import checks
 from palter._core.errors import InputError
-from palter.plots.canvas import ABOVE, COLOURS, GREY, axes, label_rows, text
+from palter.plots.canvas import COLOURS, GREY, ROW, legend_above, row_axes, side_by_side, text
 from palter.plots.fonts import legible
 from palter.plots.words import dimension_name, quantity_name
 
@@ -42,12 +42,10 @@ def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     if any(name not in result or result[name].dims != ("input",) for name in needed):
         raise InputError("Give what sensitivity returned, with its indices over the inputs.")
     shown = result.isel(input=np.argsort(-result["total"].to_numpy(), kind="stable"))
-    rows = np.arange(shown.sizes["input"])
-    ax = axes(ax, height=1.7 + 0.5 * len(rows))
-    for places, (index, look) in zip((rows - 0.19, rows + 0.19), _BARS.items(), strict=True):
-        ax.barh(places, shown[index], 0.36, edgecolor="#777777", linewidth=0.6, **look)
+    ax = row_axes(ax, map(dimension_name, shown["input"].to_numpy().tolist()), least=0.5)
+    for places, index in zip(side_by_side(2, shown.sizes["input"]), _BARS, strict=True):
+        ax.barh(places, shown[index], ROW / 2, edgecolor="#777777", linewidth=0.6, **_BARS[index])
         ax.hlines(places, shown[f"{index}_low"], shown[f"{index}_high"], color="black", lw=1.6)
-    label_rows(ax, [dimension_name(name) for name in shown["input"].to_numpy().tolist()])
     outcome = quantity_name(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
     label = f"share of the variance in the {outcome}"
     if "share_positive" in result:
@@ -55,5 +53,5 @@ def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     ax.set(xlabel=text(label), ylabel="input")
     ax.set_xlim(min(0.0, float(shown["first_order_low"].min())), max(1.0, ax.get_xlim()[1]))
     ax.grid(axis="x", color=GREY, linewidth=0.4)
-    ax.legend(**ABOVE)
+    legend_above(ax)
     return ax

@@ -1,6 +1,6 @@
 """One panel of a sweep's figure: lines, or a heat map."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -21,8 +21,6 @@ _Z95 = 1.96
 #: Lines of more points than this go without markers, unless dashes cannot tell them apart.
 _MARKED_POINTS, _DASHED_LINES = 7, 4
 _MOST_TICKS = 11
-#: The line on a heat map that bounds the regrets above zero.
-CONTOUR: dict[str, Any] = {"color": "black", "linewidth": 1.8}
 
 
 def draw_lines(ax: "Axes", data: xr.Dataset, x: str, hue: str | None) -> list["Line2D"]:
@@ -83,19 +81,13 @@ def draw_map(
     mesh = ax.pcolormesh(*edges, cells, cmap=colours, vmin=least, vmax=reach)
     if signed:
         hatch_cells(ax, *edges, cells < -THRESHOLD)
-        if has_contour(grid):
-            look = {f"{name}s": each for name, each in CONTOUR.items()}
-            ax.contour(across, up, cells, [THRESHOLD], **look)
+        smooth = all(is_numeric(grid[dim]) and grid.sizes[dim] > 1 for dim in grid.dims)
+        if smooth and (cells > THRESHOLD).any() and (cells <= THRESHOLD).any():
+            ax.contour(across, up, cells, [THRESHOLD], colors="black", linewidths=1.8)
     for row, column in np.argwhere(np.isinf(grid.to_numpy())):
         mark = "∞" if cells[row, column] > 0 else "−∞"
         ax.text(across[column], up[row], mark, ha="center", va="center", color="white")
     return mesh
-
-
-def has_contour(grid: xr.DataArray) -> bool:
-    """Whether the values cross zero, along dimensions that have something between their points."""
-    smooth = all(is_numeric(grid[dim]) and grid.sizes[dim] > 1 for dim in grid.dims)
-    return smooth and bool((grid > THRESHOLD).any() and (grid <= THRESHOLD).any())
 
 
 def _edges(centres: np.ndarray) -> np.ndarray:

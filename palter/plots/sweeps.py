@@ -7,16 +7,17 @@ import xarray as xr
 
 from palter._core import checks
 from palter._core.errors import InputError, unknown
-from palter.plots.canvas import HATCHED, hatch_below_zero, text, texts
-from palter.plots.facets import Roles, cells_of, lay_out, panels_for
+from palter.plots.canvas import HATCHED, text, texts
+from palter.plots.facets import Roles, lay_out, panels_for
 from palter.plots.fonts import legible
-from palter.plots.panels import CONTOUR, ERROR, HIGH, LOW, MEAN, draw_lines, draw_map, has_contour
+from palter.plots.panels import ERROR, HIGH, LOW, MEAN, draw_lines, draw_map
 from palter.plots.words import QUANTITIES, dimension_name, quantity_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@legible
 def plot_sweep(
     result: xr.Dataset,
     *,
@@ -70,9 +71,11 @@ def plot_sweep(
         ['reward: marginal', 'reward: log']
     """
     roles = {"x": x, "y": y, "hue": hue, "row": row, "col": col}
-    return _plot(result, reward, variable, roles, ax, as_map=False)
+    data = _select(result, reward, variable, "reward" in roles.values())
+    return _plot(data, lay_out(data[MEAN], as_map=False, **roles), ax, to_scale=True)
 
 
+@legible
 def plot_heatmap(
     result: xr.Dataset,
     *,
@@ -102,40 +105,31 @@ def plot_heatmap(
         >>> pt.plot_heatmap(pt.sweep(buyer, speakers, epsilon=[0.1, 0.3]))
         <Axes: ...>
     """
-    return _plot(result, reward, variable, {"x": x}, ax, as_map=True)
+    data = _select(result, reward, variable, x == "reward")
+    return _plot(data, lay_out(data[MEAN], as_map=True, x=x), ax, to_scale=False)
 
 
-@legible
-def _plot(
-    result: xr.Dataset,
-    reward: str | None,
-    variable: str,
-    roles: dict[str, str | None],
-    ax: "Axes | None",
-    as_map: bool,
-) -> Any:
-    data, label = _select(result, reward, variable, "reward" in roles.values())
-    if not data[MEAN].dims:
-        raise InputError("This result is a single point. Sweep over epsilon= or over= to plot it.")
-    layout = lay_out(data[MEAN], as_map=as_map, **roles)
+def _plot(data: xr.Dataset, layout: Roles, ax: "Axes | None", to_scale: bool) -> Any:
     data = data.squeeze([dim for dim in data.dims if dim not in layout.values()])
-    cells, panels = cells_of(layout, data), panels_for(layout, data, ax)
-    parts = {panel: data.isel(cell) for panel, cell in zip(panels.flat, cells, strict=True)}
-    signed = variable.endswith("regret")
-    if "y" not in layout:
-        _lines(parts, layout, label + "\n(above 0 is deceptive)" * signed)
-    else:
-        _maps(parts, layout, label, signed, to_scale=not as_map)
-    for number, (panel, cell) in enumerate(zip(panels.flat, cells, strict=True)):
+    sizes = {role: data.sizes[layout[role]] for role in ("row", "col") if role in layout}
+    panels, parts = panels_for(sizes, ax), {}
+    for panel, at in zip(panels.flat, np.ndindex(*sizes.values()), strict=True):
+        cell = {layout[role]: place for role, place in zip(sizes, at, strict=True)}
+        parts[panel] = data.isel(cell)
         if cell:
-            names = (f"{dimension_name(d)}: {_values(data, d)[at]}" for d, at in cell.items())
+            names = (f"{dimension_name(d)}: {_values(data, d)[n]}" for d, n in cell.items())
             panel.set_title("\n".join(names), fontsize="medium")
-            place = panel.get_subplotspec()
-            if not place.is_first_col():
-                panel.set_ylabel("")
-            if number + place.get_gridspec().ncols < len(cells):
-                panel.set_xlabel("")
-    return panels if cells[0] else panels[0]
+    if "y" in layout:
+        _maps(parts, layout, to_scale, **data.attrs)
+    else:
+        _lines(parts, layout, data.attrs["label"] + "\n(bands: 95% credible)" * (LOW in data))
+    for number, panel in enumerate(parts if sizes else ()):
+        place = panel.get_subplotspec()
+        if not place.is_first_col():
+            panel.set_ylabel("")
+        if number + place.get_gridspec().ncols < len(parts):
+            panel.set_xlabel("")
+    return panels if sizes else panels[0]
 
 
 def _lines(parts: dict["Axes", xr.Dataset], layout: Roles, label: str) -> None:
@@ -146,29 +140,17 @@ def _lines(parts: dict["Axes", xr.Dataset], layout: Roles, label: str) -> None:
             panel.sharey(first)
         handles = draw_lines(panel, part, layout["x"], layout.get("hue"))
         panel.set(xlabel=dimension_name(layout["x"]), ylabel=label)
-    note = None
-    if LOW in part:
-        bars = any(each[ERROR].any() for each in parts.values())
-        note = "bands: 95% credible" + "; bars: Monte Carlo error" * bars
-    corner, beside = _top_right(parts), {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    if note and len(parts) == 1:
-        corner.set_title(note, loc="right", fontsize="small", color="dimgrey")
-    elif note:
-        words = note.replace("; ", "\n")
-        corner.text(1.04, 0, words, transform=corner.transAxes, size="small", color="dimgrey")
     if "hue" in layout:
         options: dict[str, Any] = {"title": dimension_name(layout["hue"]), "handlelength": 2.8}
-        options |= beside if len(parts) > 1 or len(handles) > 5 else {}
-        corner.legend(handles, _values(part, layout["hue"]), frameon=False, **options)
+        if len(parts) > 1 or len(handles) > 5:
+            options |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        panel.legend(handles, _values(part, layout["hue"]), frameon=False, **options)
 
 
 def _maps(
-    parts: dict["Axes", xr.Dataset], layout: Roles, label: str, signed: bool, to_scale: bool
+    parts: dict["Axes", xr.Dataset], layout: Roles, to_scale: bool, label: str, signed: bool
 ) -> None:
     """Draw each panel's heat map, with one colour bar for each reward."""
-    from matplotlib.lines import Line2D
-    from matplotlib.patches import Patch
-
     grids = {panel: part[MEAN].transpose(layout["y"], layout["x"]) for panel, part in parts.items()}
     for reward in dict.fromkeys(map(_reward, parts.values())):
         alike = [panel for panel, part in parts.items() if _reward(part) == reward]
@@ -179,21 +161,7 @@ def _maps(
             panel.set(xlabel=dimension_name(layout["x"]), ylabel=dimension_name(layout["y"]))
         bar = panel.figure.colorbar(mesh, ax=alike if len(alike) > 1 else panel, label=label)
         if signed:
-            hatch_below_zero(bar)
-    if signed:
-        keys: dict[str, Any] = {"below 0: helps": Patch(**HATCHED)}
-        if any(map(has_contour, grids.values())):
-            keys["edge of the regrets above 0"] = Line2D([], [], **CONTOUR)
-        corner = _top_right(parts)
-        titles = ("row" in layout) + ("col" in layout)
-        place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False}
-        place |= {"borderaxespad": 0.2 + 2 * titles, "ncols": 2 if len(parts) == 1 else 1}
-        corner.legend(keys.values(), keys.keys(), fontsize="small", **place)
-
-
-def _top_right(parts: dict["Axes", xr.Dataset]) -> "Axes":
-    place = next(iter(parts)).get_subplotspec()
-    return list(parts)[place.get_gridspec().ncols - 1 if place and len(parts) > 1 else 0]
+            bar.ax.axhspan(-reach, 0, **HATCHED)
 
 
 def _reward(part: xr.Dataset) -> str:
@@ -206,8 +174,11 @@ def _values(data: xr.Dataset, dim: str) -> list[str]:
 
 def _select(
     result: xr.Dataset, reward: str | None, variable: str, every_reward: bool
-) -> tuple[xr.Dataset, str]:
-    """The variable as a panel's data, for one reward or for all of them, and its name in words."""
+) -> xr.Dataset:
+    """The variable as a panel's data, for one reward or for all of them.
+
+    Its `attrs` are its `label`, and whether it is `signed` as a regret is.
+    """
     checks.instance(result, xr.Dataset, "result", "Pass what sweep returned.")
     if variable not in result.data_vars:
         if "first_order" in result:
@@ -224,11 +195,12 @@ def _select(
             reward = next((name for name in ("task", "marginal") if name in rewards), rewards[0])
         checks.choice(reward, "reward", rewards)
         result = result.sel(reward=reward) if "reward" in result.dims else result
-    if not result[variable].size:
-        raise InputError("This result is empty, so there is nothing to plot.")
-    data = _panel_data(result, variable)
+    data, signed = _panel_data(result, variable), variable.endswith("regret")
+    if not data[MEAN].size or not data[MEAN].dims:
+        raise InputError("This result is empty or a single point. Sweep over epsilon= or over=.")
     worst = "greatest " * ("state_regret" in result and variable == "regret")
-    return data, text(worst + quantity_name(variable, reward))
+    label = worst + quantity_name(variable, reward) + "\n(above 0 is deceptive)" * signed
+    return data.assign_attrs(label=text(label), signed=signed)
 
 
 def _panel_data(result: xr.Dataset, variable: str) -> xr.Dataset:

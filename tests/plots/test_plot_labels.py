@@ -58,14 +58,10 @@ def test_each_kind_of_want_is_shown_once(task, shown, chance):
     assert ax.patches[0].get_width() == pytest.approx(chance)
 
 
-@pytest.mark.parametrize("width", [4, 8])
-def test_opposite_long_claims_look_different(width):
+def test_a_long_claim_is_shown_whole():
     claims = [f"{LONG} {sign} 3 and {LONG}" for sign in (">=", "<")]
     ranking = pd.DataFrame({"true_of": 9, "misled": 3, "harm": 0.1}, claims)
-    ax = matplotlib.figure.Figure((width, 4)).subplots()
-    first, second = labels(pt.plot_claims(ranking, ax=ax))
-    assert first != second
-    assert ">=" in first or "<" in second
+    assert labels(pt.plot_claims(ranking)) == claims
 
 
 @pytest.mark.parametrize("size", [3, 14])
@@ -85,12 +81,9 @@ def system_fonts(monkeypatch):
     own = [font for font in manager.ttflist if font.fname.startswith(matplotlib.get_data_path())]
     monkeypatch.setattr(manager, "ttflist", own)
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
-    caches = (fonts._installed, fonts._families_for)
-    for cache in caches:
-        cache.cache_clear()
+    fonts._installed.cache_clear()
     yield files
-    for cache in caches:
-        cache.cache_clear()
+    fonts._installed.cache_clear()
 
 
 def test_characters_that_no_font_has_give_one_warning(system_fonts):

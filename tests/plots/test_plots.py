@@ -173,12 +173,17 @@ def test_sensitivity_shows_each_index_with_its_interval():
         pt.plot_sensitivity(RESULT)
 
 
-def test_a_method_keeps_its_name_in_a_legend():
+def test_each_method_has_a_row_for_each_level():
     index = pd.MultiIndex.from_product([[0, 1], ["_mine", "$2"], ["lying_f1"]])
-    table = pd.DataFrame({"value": 0.5}, index.set_names(["level", "method", "metric"]))
-    ax = pt.plot_detection(table)
-    assert [each.get_text() for each in ax.get_legend().texts] == ["_mine", r"\$2"]
-    assert ax.lines[0].get_marker() != ax.lines[1].get_marker()
+    values = [0.1, 0.2, 0.3, 0.4]
+    ax = pt.plot_detection(
+        pd.DataFrame({"value": values}, index.set_names(["level", "method", "metric"]))
+    )
+    assert list(ax.lines[0].get_xdata()) == values
+    assert (
+        ax.get_yticklabels()[3].get_text().replace("\n", " ")
+        == r"\$2, consistent pairs of feedback: 1"
+    )
 
 
 def test_without_epsilon_the_last_dimension_goes_across():

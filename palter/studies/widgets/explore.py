@@ -3,7 +3,7 @@
 import functools
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -18,18 +18,19 @@ from palter.models.listeners.belief import Belief
 from palter.models.listeners.listener import Epsilons, Listener
 from palter.models.listeners.questions import Questions
 from palter.models.listeners.tasks import AcceptTask
-from palter.plots.beliefs import beliefs_height, beliefs_shown, draw_beliefs
-from palter.plots.fonts import choose_fonts
+from palter.plots.beliefs import plot_belief as plot_belief
+from palter.plots.canvas import height_of
 from palter.regret.rewards import Rewards
 from palter.regret.score import score
 from palter.states.features import State
 from palter.states.language import Utterance
 from palter.studies.widgets.parts import STYLE, WHOLE_LABELS, ipywidgets, paragraph
-from palter.studies.widgets.utterance import ClaimControls, SentenceControls
+from palter.studies.widgets.utterance import UtteranceControls
 
 #: How many beliefs are shown beside the wants.
 _MOVED = 5
 _NOTICE = "border-left: 3px solid #D55E00; padding-left: 0.6em"
+_MEANING = paragraph("A regret above 0 means that listening did harm.")
 
 
 def explore_widget(
@@ -81,129 +82,80 @@ def explore_widget(
     checks.instance(listener, Listener, "listener")
     if isinstance(state, pd.DataFrame) and state.empty:
         raise InputError("The table has no rows to pick from.")
+    widgets, rewards = ipywidgets(), checks.reusable(rewards)
     hearing = {"epsilon": checks.reusable(epsilon), "questions": checks.reusable(questions)}
     hearing |= {"engine": engine, "device": device}
-    said = [utterance, *later]
-    return _Explorer(listener, state, row, said, checks.reusable(rewards), hearing).box
+    numbers = {}
+    if isinstance(state, pd.DataFrame):
+        numbers["row"] = widgets.BoundedIntText(row, max=len(state) - 1)
+    if isinstance(own := listener.epsilon if epsilon is None else epsilon, int | float):
+        numbers["ε"] = widgets.FloatSlider(checks.probability(own, "epsilon"), max=1, step=0.01)
+    numbers["correlation"] = widgets.FloatSlider(1, max=1, step=0.01)
+    picture = widgets.Image(format="png", width=480, layout={"max_width": "100%"})
+    result = widgets.HTML(layout={"flex": "1 1 18em", "max_width": "32em", "margin": "0 1em"})
+    turns = [UtteranceControls(listener) for _ in (utterance, *later)]
 
-
-class _Explorer:
-    """The controls, and the picture and the score that follow them.
-
-    `hearing` holds the arguments that `score` and `posterior` share.
-    """
-
-    def __init__(
-        self,
-        listener: Listener,
-        states: State | pd.DataFrame,
-        row: int,
-        utterances: Sequence[Utterance],
-        rewards: Rewards,
-        hearing: dict[str, Any],
-    ) -> None:
-        self.widgets = widgets = ipywidgets()
-        self.listener, self.states, self.rewards, self.hearing = listener, states, rewards, hearing
-        self.listener_at = functools.lru_cache(maxsize=4)(self._listener_at)
-        self.picture = widgets.Image(format="png", width=480, layout={"max_width": "100%"})
-        self.result = widgets.HTML(
-            layout={"flex": "1 1 18em", "max_width": "32em", "margin": "0 1em"}
-        )
-        self.ready = False
-
-        self.row = self.epsilon = None
-        if isinstance(states, pd.DataFrame):
-            self.row = self._number(widgets.BoundedIntText, "row", row, len(states) - 1, 1)
-        epsilon = listener.epsilon if hearing["epsilon"] is None else hearing["epsilon"]
-        if isinstance(epsilon, int | float) and 0 <= epsilon <= 1:
-            self.epsilon = self._number(widgets.FloatSlider, "ε", epsilon, 1, 0.01)
-        self.dependence = self._number(widgets.FloatSlider, "correlation", 1, 1, 0.01)
-        self.turns = [self._turn() for _ in utterances]
-        self.box = widgets.HBox(
-            [self._controls(), self.picture, self.result],
-            layout={"flex_flow": "row wrap", "align_items": "flex-start"},
-        )
-        try:
-            for turn, utterance in zip(self.turns, utterances, strict=True):
-                turn.say(utterance)
-        except PalterError as error:
-            self.refuse(error)
-            self.ready = True
-        else:
-            self.ready = True
-            self.update()
-
-    def update(self) -> None:
-        """Score what the controls show. Errors and warnings are shown in place."""
-        if not self.ready:
-            return
-        hearing = self.hearing | ({} if self.epsilon is None else {"epsilon": self.epsilon.value})
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", PalterWarning)
-                listener, truth = self.listener_at(self.dependence.value), self._truth()
-                said = [turn.said() for turn in self.turns]
-                scored = score(listener, truth, *said, rewards=self.rewards, **hearing)
-                self.picture.value = _picture(posterior(listener, *said, **hearing), truth)
-        except PalterError as error:
-            self.refuse(error)
-            return
-        notices = dict.fromkeys(paragraph(each.message, _NOTICE) for each in caught)
-        meaning = paragraph("A regret above 0 means that listening did harm.")
-        self.result.value = "".join([scored._repr_html_(), meaning, *notices, self._facts(truth)])
-        self.picture.layout.display = None
-
-    def refuse(self, error: Exception) -> None:
-        """Show an error in place of the picture and the score, which would be out of date."""
-        self.result.value, self.picture.layout.display = paragraph(error, _NOTICE), "none"
-
-    def _listener_at(self, dependence: float) -> Listener:
+    @functools.lru_cache(maxsize=4)
+    def listener_at(dependence: float) -> Listener:
         if dependence == 1:
-            return self.listener
-        return self.listener.replace(prior=self.listener.prior.with_dependence(dependence))
+            return listener
+        return listener.replace(prior=listener.prior.with_dependence(dependence))
 
-    def _truth(self) -> Any:
-        if self.row is None:
-            return self.states
-        table: pd.DataFrame = self.states
-        # Cell by cell, as taking a whole row would give its numbers one type.
-        cells = [column.iloc[self.row.value] for _, column in table.items()]
-        return pd.Series(cells, table.columns, object, table.index[self.row.value])
+    def redraw() -> None:
+        truth = _row_of(state, numbers["row"].value) if "row" in numbers else state
+        options = hearing | ({"epsilon": numbers["ε"].value} if "ε" in numbers else {})
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", PalterWarning)
+            hearer, said = listener_at(numbers["correlation"].value), [t.said() for t in turns]
+            scored = score(hearer, truth, *said, rewards=rewards, **options)
+            picture.value = _picture(posterior(hearer, *said, **options), truth)
+        notices = dict.fromkeys(paragraph(each.message, _NOTICE) for each in caught)
+        result.value = "".join([scored._repr_html_(), _MEANING, *notices, _facts(listener, truth)])
+        picture.layout.display = None
 
-    def _facts(self, truth: Any) -> str:
-        cells = ((name, truth.get(name)) for name in self.listener._space.names)
-        facts = (f"{name}: {'empty' if pd.isna(cell) else cell!s}" for name, cell in cells)
-        which = "" if self.row is None else f" of the row labelled {truth.name}"
-        return paragraph(f"The truth{which}: {', '.join(facts)}.", "font-size: 0.9em")
+    def update(*changes: Callable[[], None]) -> None:
+        """Make any changes, and redraw. An error takes the place of the picture and the score."""
+        try:
+            for change in (*changes, redraw):
+                change()
+        except PalterError as error:
+            result.value, picture.layout.display = paragraph(error, _NOTICE), "none"
 
-    def _number(self, kind: Any, name: str, value: float, most: float, step: float) -> Any:
-        control = kind(value, min=0, max=most, step=step, description=name, continuous_update=False)
-        control.layout.width = "auto"
-        control.observe(lambda _: self.update(), "value")
-        return control
+    update(*(functools.partial(t.say, u) for t, u in zip(turns, (utterance, *later), strict=True)))
+    for turn in turns:
+        turn.update = update
+    for name, control in numbers.items():
+        control.description, control.continuous_update, control.layout.width = name, False, "auto"
+        control.observe(lambda _: update(), "value")
+    tabs = widgets.Tab(
+        [turn.box for turn in turns], titles=[f"turn {n}" for n in range(len(turns))]
+    )
+    title = widgets.HTML(f"{STYLE}<b>What the speaker says</b>")
+    controls = [*numbers.values(), title, tabs if later else turns[0].box]
+    panel = widgets.VBox(controls, layout={"width": "24em"}).add_class(WHOLE_LABELS)
+    layout = {"flex_flow": "row wrap", "align_items": "flex-start"}
+    return widgets.HBox([panel, picture, result], layout=layout)
 
-    def _turn(self) -> ClaimControls | SentenceControls:
-        if self.listener._language.sentences:
-            return SentenceControls(self.listener, self.update)
-        return ClaimControls(self.listener, self.update, self.refuse)
 
-    def _controls(self) -> Any:
-        boxes = [turn.box for turn in self.turns]
-        titles = [f"turn {number}" for number in range(len(boxes))]
-        said = boxes[0] if len(boxes) == 1 else self.widgets.Tab(boxes, titles=titles)
-        numbers = [each for each in (self.row, self.epsilon, self.dependence) if each is not None]
-        title = self.widgets.HTML(f"{STYLE}<b>What the speaker says</b>")
-        box = self.widgets.VBox([*numbers, title, said], layout={"width": "24em"})
-        return box.add_class(WHOLE_LABELS)
+def _row_of(table: pd.DataFrame, position: int) -> pd.Series:
+    """A row whose cells keep their own types."""
+    cells = [column.iloc[position] for _, column in table.items()]
+    return pd.Series(cells, table.columns, object, table.index[position])
+
+
+def _facts(listener: Listener, truth: Any) -> str:
+    cells = ((name, truth.get(name)) for name in listener._space.names)
+    facts = (f"{name}: {'empty' if pd.isna(cell) else cell!s}" for name, cell in cells)
+    which = f" of the row labelled {truth.name}" if isinstance(truth, pd.Series) else ""
+    return paragraph(f"The truth{which}: {', '.join(facts)}.", "font-size: 0.9em")
 
 
 def _picture(belief: Belief, truth: State) -> bytes:
     """The wants and the beliefs that moved most, as a PNG file."""
     from matplotlib.figure import Figure
 
-    table = beliefs_shown(belief, truth, _MOVED)
-    figure = Figure((5.8, beliefs_height(table)), layout="constrained")
-    draw_beliefs(table, figure.subplots()).set_ylabel("")
-    choose_fonts(figure)
+    figure = Figure(layout="constrained")
+    ticks = plot_belief(belief, truth, top=_MOVED, ax=figure.subplots()).get_yticklabels()
+    figure.set_size_inches(5.8, 1.4 + height_of([tick.get_text() for tick in ticks], 0.38))
     figure.savefig(png := io.BytesIO(), format="png", dpi=130)
     return png.getvalue()

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from palter._core.errors import InputError, PalterError
+from palter._core.errors import InputError
 from palter.models.listeners.binding import bind
 from palter.models.listeners.listener import Listener
+from palter.models.vocabulary import Claims
 from palter.states.claims.proposals import propose
-from palter.states.features import OMITTED, Feature
+from palter.states.features import Feature
 from palter.states.language import Utterance, spoken
 from palter.studies.widgets.parts import described, ipywidgets
 
@@ -18,61 +19,38 @@ _NOTHING = "(says nothing)"
 _ROWS = 10_000
 
 
-class SentenceControls:
-    """A choice of one of the sentences in the listener's vocabulary."""
+class UtteranceControls:
+    """A place to type a claim, and claims to tick.
 
-    def __init__(self, listener: Listener, changed: Callable[[], None]) -> None:
-        self.language = listener._language
-        options = _options(self.language.slots[0])
-        self.box = ipywidgets().RadioButtons(options=options, layout={"width": "auto"})
-        self.box.observe(lambda _: changed(), "value")
-
-    def say(self, utterance: Utterance) -> None:
-        """Set the controls to an utterance."""
-        (self.box.value,) = self.language.encode(utterance)
-
-    def said(self) -> Utterance:
-        """The utterance that the controls show."""
-        return self.language.decode([self.box.value])
-
-
-class ClaimControls:
-    """A place to type a claim, claims to tick, and without numbers a menu for each feature.
-
-    `changed` is called after each change, and `refused` with the error in a typed claim.
+    Sentences get a menu, as does each feature if none is a number. Whoever shows the controls sets
+    `update`, which makes the changes that it is given and then shows the result.
     """
 
-    def __init__(
-        self, listener: Listener, changed: Callable[[], None], refused: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, listener: Listener) -> None:
         self.widgets, self.listener = ipywidgets(), listener
-        self.changed, self.refused = changed, refused
+        self.update: Callable[..., None] = lambda *changes: None
         #: The box of each statement: a feature or a claim, and the value that is stated of it.
         self.ticks: dict[tuple[str, Any], Any] = {}
         self.menus: dict[str, Any] = {}
         offered = list[tuple[str, Any]]()
-        if listener.vocabulary is not None:
+        if isinstance(listener.vocabulary, Claims):
             offered = [(label, True) for label in listener._language.wordings.names]
-        elif listener._space.has_numbers:
+        elif listener.vocabulary is None and listener._space.has_numbers:
             offered = [each for text in _proposed(listener) for each in self._read(text).items()]
         else:
-            self.menus = {feature.name: self._menu(feature) for feature in listener._space}
+            self.menus = {slot.name: self._menu(slot) for slot in listener._language.slots}
         listed = [*self.menus.values(), *(self._tick(*each) for each in offered)]
         self.list = self.widgets.VBox(listed, layout={"max_height": "21em", "overflow": "auto"})
-        self.typed = self.widgets.Text(
-            placeholder="Type a claim, and press Enter",
-            continuous_update=False,
-            layout={"width": "auto"},
-        )
-        self.typed.observe(self._add_typed, "value")
+        self.typed = self.widgets.Text(placeholder="Type a claim, and press Enter")
+        self.typed.continuous_update, self.typed.layout.width = False, "auto"
+        self.typed.observe(lambda _: self.update(self._add_typed), "value")
         self.box = self.widgets.VBox([self.typed, self.list])
 
     def say(self, utterance: Utterance) -> None:
         """Add the statements of an utterance to the controls. Their boxes go to the top."""
         for name, value in reversed(list(self._read(utterance).items())):
             if name in self.menus:
-                space = self.listener._space
-                self.menus[name].value = space[space.position(name)].code(value)
+                self.menus[name].value = value
             else:
                 tick = self._tick(name, value)
                 self.list.children = [tick, *(c for c in self.list.children if c is not tick)]
@@ -80,8 +58,9 @@ class ClaimControls:
 
     def said(self) -> Utterance:
         """The utterance that the controls show."""
-        codes = [menu.value for menu in self.menus.values()]
-        said = dict(self.listener._space.decode(codes)) if codes else {}
+        said = {name: menu.value for name, menu in self.menus.items() if menu.index}
+        if said and self.listener._language.sentences:
+            return said.popitem()[1]
         for (name, value), tick in self.ticks.items():
             if tick.value and said.setdefault(name, value) != value:
                 both = f"{_label(name, said[name])!r} and {_label(name, value)!r}"
@@ -95,37 +74,27 @@ class ClaimControls:
         language = bind(self.listener, said=[utterance])._language
         return language.slots.decode(language.encode(utterance))
 
-    def _add_typed(self, _: Any) -> None:
-        if not (text := self.typed.value.strip()):
-            self.changed()  # which takes away any error about what was typed before
-            return
-        try:
-            self.say([text])
-        except PalterError as error:
-            self.refused(error)
-        else:
+    def _add_typed(self) -> None:
+        if text := self.typed.value.strip():
+            self.say(text if self.listener._language.sentences else [text])
             self.typed.value = ""
 
     def _tick(self, name: str, value: Any) -> Any:
         if (name, value) not in self.ticks:
             label, layout = described(_label(name, value)), {"width": "auto"}
             self.ticks[name, value] = self.widgets.Checkbox(indent=False, layout=layout, **label)
-            self.ticks[name, value].observe(lambda _: self.changed(), "value")
+            self.ticks[name, value].observe(lambda _: self.update(), "value")
         return self.ticks[name, value]
 
     def _menu(self, feature: Feature) -> Any:
         menu = self.widgets.Dropdown(
-            options=_options(feature),
+            options=[(str(value), value) for value in (_NOTHING, *feature.values)],
             style={"description_width": "11em"},
             layout={"width": "auto"},
             **described(feature.name),
         )
-        menu.observe(lambda _: self.changed(), "value")
+        menu.observe(lambda _: self.update(), "value")
         return menu
-
-
-def _options(slot: Feature) -> list[tuple[str, int]]:
-    return [(_NOTHING, OMITTED), *((str(value), code) for code, value in enumerate(slot.values))]
 
 
 def _label(name: str, value: Any) -> str:

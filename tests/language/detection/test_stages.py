@@ -187,7 +187,7 @@ def test_consistency_and_its_transitivity(model):
     after = detection.modify(detection.suggest(MESSAGES, model), sources["Lee"], model)
     table = detection.f1_by_consistency(MESSAGES, {"Lee": after}, found)
     assert list(table.xs("lying_f1", level="metric")["value"]) == [0, 1, 1]
-    assert list(pt.plot_detection(table).get_xticks()) == [0, 1, 3]
+    assert [tick.get_text()[-1] for tick in pt.plot_detection(table).get_yticklabels()] == [*"013"]
     assert len(pt.plot_consistency(found.matrix).texts) == 9
 
 
