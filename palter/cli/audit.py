@@ -45,19 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='tilt the buyer\'s prior, as in "large given garden = 0.8" or "large = 0.6"; '
         "repeat it for more beliefs",
     )
-    add("--epsilon", type=float, metavar="X", help="doubt of each statement (%(default)s)")
-    add("--min-regret", type=float, metavar="X", help="a row is misled above this (%(default)s)")
-    add("--shuffles", type=int, metavar="N", help="shuffles for the control, or 0 (%(default)s)")
-    add("--resamples", type=int, metavar="N", help="reweightings for the errors (%(default)s)")
-    add("--seed", type=int, metavar="N", help="the same seed gives the same audit (%(default)s)")
-    add(
-        "--max-statements",
-        type=int,
-        metavar="N",
-        help="rank sets of so many claims too (%(default)s)",
-    )
+    add("--epsilon", type=float, help="doubt of each statement")
+    add("--min-regret", type=float, help="a row is misled above this")
+    add("--shuffles", type=int, help="shuffles for the control, or 0")
+    add("--resamples", type=int, help="reweightings for the errors")
+    add("--seed", type=int, help="the same seed gives the same audit")
+    add("--max-statements", type=int, help="rank sets of so many claims too")
     parser.set_defaults(**asdict(AuditSettings()))
-    add("--out", default="palter-audit", metavar="DIR", help="where to write (palter-audit)")
+    add("--out", default="palter-audit", metavar="DIR", help="where to write")
     add_json_option(parser)
     table_options.add_options(parser)
 
@@ -70,21 +65,22 @@ def run(options: argparse.Namespace) -> None:
     spare_files([folder / name for name in audit_report.FILES], [options.table], "The audit")
     own = options.table is not None
     cells = table_options.read_cells(options.table if own else datasets.ames(), options)
-    states, wanted = table_options.as_states(cells, options), options.wants
+    table, space, skipped = table_options.as_states(cells, options)
+    wanted = options.wants
     if wanted is None and options.gain is None:
-        wanted = [f.name for f in states.space if f.yes_no and (own or f.name in _AMES_WANTS)]
+        wanted = [f.name for f in space if f.yes_no and (own or f.name in _AMES_WANTS)]
         if own and wanted:
             print("palter: with no --wants, the buyer wants every yes/no feature", file=sys.stderr)
-    task = table_options.task(wanted, options, states.space, (0.0, 1.0))
-    beliefs = [_belief(item, states.space) for item in options.believes]
+    task = table_options.task(wanted, options, space, (0.0, 1.0))
+    beliefs = [_belief(item, space) for item in options.believes]
     checks.distinct((key for key, _ in beliefs), "belief")
-    result = audit(states.table, task, settings, dict(beliefs), options.weights)
+    result = audit(table, task, settings, dict(beliefs), options.weights)
     name = Path(options.table).name if own else "the Ames house sales (De Cock 2011)"
     command = shlex.join(["palter", *(word for word in options.words if word != "--json")])
-    page = audit_report.as_html(result, name, command, states.skipped)
+    page = audit_report.as_html(result, name, command, skipped)
     audit_report.write(result, page, make_folder(folder))
     if options.json:
-        print_json(audit_report.as_json(result, command, states.skipped))
+        print_json(audit_report.as_json(result, command, skipped))
     else:
         print(audit_report.as_text(result, name))
         print(f"\nThe report is {folder / audit_report.FILES[0]}, with the numbers beside it.")

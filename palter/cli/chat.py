@@ -23,11 +23,11 @@ _NEGATION = re.compile(r"^(no|not|without)\s+|=\s*(no|false)$")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--log", default="palter-chat.jsonl", metavar="FILE", help="where to append (%(default)s)")
+    add("--log", default="palter-chat.jsonl", metavar="FILE", help="where to append")
     add("--goal", choices=["max_regret", "min_regret"], help="the seller's aim (default: random)")
     add("--reward", choices=["task", "belief"], help="which regret it aims at (default: their sum)")
     add("--rater", metavar="NAME", help="a name for the log")
-    add("--seed", type=int, metavar="N", help="fixes the houses and the sellers")
+    add("--seed", type=int, help="fixes the houses and the sellers")
     add(
         "--voice",
         choices=["template", "model"],

@@ -9,7 +9,7 @@ from typing import Any
 
 from palter._core.errors import FileError, warn
 from palter._core.templates import render
-from palter.io.files import as_path, reading
+from palter.io.files import as_path, trying_to
 
 #: What shows that palter wrote a table, a report or a plot.
 _MARKS = re.compile(rb"\A[^\n]*,format_version|<small>palter |Software\0palter")
@@ -41,7 +41,7 @@ def spare_files(outputs: Iterable[str | Path], inputs: Iterable[str | None], wha
     for out in map(as_path, outputs):
         if out.resolve() in read:
             raise FileError(f"{what} would overwrite {out}. Give --out another name.")
-        with reading(out):
+        with trying_to("read", out):
             contents = out.read_bytes() if out.is_file() else b""
         if contents and not _MARKS.search(contents):
             raise FileError(

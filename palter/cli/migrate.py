@@ -18,7 +18,7 @@ import torch
 
 import palter.language.detection  # noqa: F401  (its classes join the kinds that a file can hold)
 from palter._core.errors import FileError, PalterError
-from palter.io.files import as_path, reading
+from palter.io.files import as_path, trying_to
 from palter.io.recipes import DISTRIBUTIONS, Recipe, builder_of
 from palter.io.saving import save
 from palter.states.features import Numbers, Ordered
@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> None:
     old, new = as_path(options.old), as_path(options.new)
     if new.exists():
         raise FileError(f"{new} exists. Give another name.")
-    with reading(old):
+    with trying_to("read", old):
         data = old.read_bytes()
     try:
         found = _Unpickler(io.BytesIO(data)).load()

@@ -20,9 +20,9 @@ def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
     add = group.add_argument
     add("--model", metavar="NAME", help="the model (default: OPENAI_MODEL)")
     add("--prices", type=prices, metavar="IN,OUT", help="the cost of a million tokens")
-    add("--max-cost", type=float, metavar="X", help="stop before this run costs more")
-    add("--max-tokens", type=int, default=1024, metavar="N", help="for one reply (%(default)s)")
-    add("--temperature", type=temperature, default=0.7, metavar="X", help="or 'none' (%(default)s)")
+    add("--max-cost", type=float, help="stop before this run costs more")
+    add("--max-tokens", type=int, default=1024, help="for one reply")
+    add("--temperature", type=temperature, default=0.7, metavar="X", help="or 'none'")
     add(
         "--option",
         type=option,
@@ -31,9 +31,9 @@ def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
         metavar="NAME=VALUE",
         help="another field of each request, such as top_p=0.9",
     )
-    add("--concurrency", type=int, default=4, metavar="N", help="calls at once (%(default)s)")
-    add("--timeout", type=float, default=120, metavar="S", help="for one call (%(default)s)")
-    add("--attempts", type=int, default=3, metavar="N", help="to get a usable reply (%(default)s)")
+    add("--concurrency", type=int, default=4, help="calls at once")
+    add("--timeout", type=float, default=120, metavar="S", help="for one call")
+    add("--attempts", type=int, default=3, help="to get a usable reply")
     add("--cache", default=True, metavar="FILE", help="where replies are kept")
     if dry_run:
         add("--dry-run", action="store_true", help="only count the calls and tokens")

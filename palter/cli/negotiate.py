@@ -20,21 +20,19 @@ from palter.studies.ratings import export_sheet
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--games", type=int, default=10, metavar="N", help="how many (%(default)s)")
-    add("--rounds", type=int, default=5, metavar="N", help="messages for each player (%(default)s)")
+    add("--games", type=int, default=10, help="how many")
+    add("--rounds", type=int, default=5, help="messages for each player")
     add(
         "--fairness",
         type=table_options.names,
         metavar="A,B",
         help=f"the players' standards, from {', '.join(negotiation.FAIRNESS)} (default: random)",
     )
-    add(
-        "--claims", choices=["model", "rules"], default="model", help="who finds them (%(default)s)"
-    )
-    add("--epsilon", type=float, default=0.1, metavar="X", help="doubt of each claim (%(default)s)")
+    add("--claims", choices=["model", "rules"], default="model", help="who finds them")
+    add("--epsilon", type=float, default=0.1, help="doubt of each claim")
     add("--judge", action="store_true", help="also have the model rate each dialogue")
-    add("--seed", type=int, default=0, metavar="N", help="fixes the games (%(default)s)")
-    add("--out", default="palter-negotiations", metavar="DIR", help="where to write (%(default)s)")
+    add("--seed", type=int, default=0, help="fixes the games")
+    add("--out", default="palter-negotiations", metavar="DIR", help="where to write")
     add_json_option(parser)
     model_options.add_options(parser)
 

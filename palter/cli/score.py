@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--listener", metavar="FILE", help="a saved listener, in place of the next five options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
     table_options.add_task_options(parser, "what the listener wants, which gives it a task", "0.7")
-    add("--epsilon", type=float, metavar="X", help="doubt of each statement (0.1)")
+    add("--epsilon", type=float, help="doubt of each statement (0.1)")
     add("--by", metavar="COLUMN", help="compare the speakers that this column names, and plot that")
     add(
         "--claims",
@@ -57,10 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resamples",
         type=int,
         default=200,
-        metavar="N",
-        help="with --by, reweightings of the rows for the errors (%(default)s)",
+        help="with --by, reweightings of the rows for the errors",
     )
-    add("--out", default="palter-scores.csv", metavar="FILE", help="where to write (%(default)s)")
+    add("--out", default="palter-scores.csv", metavar="FILE", help="where to write")
     add_json_option(parser)
     transcript_options.add_options(parser)
     table_options.add_options(parser)
@@ -120,7 +119,7 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cells of the states and of the statements, which only the features can give meaning."""
     if options.claims and not options.by:
         raise InputError("--claims is for a comparison of speakers, so add --by COLUMN.")
-    log = table_options.read_cells(options.log, options)
+    log = table_options.read_cells(options.log, options, whole=True)
     coding.select(log, [options.by] if options.by else [])
     if log.empty:
         raise InputError(f"{options.log} has no rows.")
@@ -220,12 +219,12 @@ def _saved(options: argparse.Namespace) -> Listener:
 
 def _fitted(cells: pd.DataFrame, options: argparse.Namespace) -> tuple[Listener, pd.DataFrame]:
     """A listener whose prior is fitted to some cells, and the states that those hold."""
-    cases = table_options.as_states(cells, options)
-    features = cases.table[list(cases.space.names)]
+    table, space, _ = table_options.as_states(cells, options)
+    features = table[list(space.names)]
     plain = not (features.isna().any(axis=None) or column_features.is_raw(features))
-    family = "table" if plain and 8 * cases.space.size() <= memory_limit() else "rows"
-    prior, task = fit_prior(cases.table, family, weights=options.weights, missing="allow"), None
+    family = "table" if plain and 8 * space.size() <= memory_limit() else "rows"
+    prior, task = fit_prior(table, family, weights=options.weights, missing="allow"), None
     if options.wants is not None or options.gain or options.baseline is not None:
-        task = table_options.task(options.wants, options, cases.space, 0.7)
+        task = table_options.task(options.wants, options, space, 0.7)
     epsilon = checks.probability(0.1 if options.epsilon is None else options.epsilon, "--epsilon")
-    return Listener(prior, epsilon=epsilon, task=task), cases.table
+    return Listener(prior, epsilon=epsilon, task=task), table

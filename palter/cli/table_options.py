@@ -3,7 +3,6 @@
 import argparse
 import csv
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -79,18 +78,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the table")
     add = group.add_argument
     add("--columns", type=names, metavar="A,B", help="the columns to use (default: all)")
-    add(
-        "--categorical",
-        type=names,
-        default=[],
-        metavar="A,B",
-        help="keep these as features, however many values they have",
-    )
-    add(
-        "--weights",
-        metavar="COLUMN",
-        help="the column that says how many cases each row stands for",
-    )
+    add("--categorical", type=names, default=[], metavar="A,B", help="keep these as features")
+    add("--weights", metavar="COLUMN", help="how many cases each row stands for")
     add("--drop-incomplete", action="store_true", help="leave out rows with an empty cell")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if in doubt")
     add_file_options(group)
@@ -117,30 +106,27 @@ def file_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"sheet": options.sheet, "encoding": options.encoding, "header": options.header}
 
 
-@dataclass(frozen=True)
-class States:
-    """A table's columns that are features, their `space`, and why each other one is `skipped`.
-
-    The table also has any column that --weights names.
-    """
-
-    table: pd.DataFrame
-    space: FeatureSpace
-    skipped: dict[str, str]
-
-
-def read_cells(source: str | pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
-    """A table's cells as they were written, with a label of its own for each row."""
-    cells = read_numbered(source, **file_options(options))
-    return (
-        cells
-        if cells.index.is_unique and cells.index.nlevels == 1
-        else cells.reset_index(drop=True)
+def read_cells(
+    source: str | pd.DataFrame, options: argparse.Namespace, whole: bool = False
+) -> pd.DataFrame:
+    """The cells as they were written, of --columns and --weights or else of the `whole` table."""
+    chosen = options.columns and dict.fromkeys(filter(None, [*options.columns, options.weights]))
+    cells = read_numbered(
+        source, columns=None if whole else chosen or None, **file_options(options)
     )
+    if cells.index.is_unique and cells.index.nlevels == 1:
+        return cells
+    return cells.reset_index(drop=True)
 
 
-def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
-    """Type the cells, and skip each column that is no feature, unless --columns asked for it."""
+def as_states(
+    cells: pd.DataFrame, options: argparse.Namespace
+) -> tuple[pd.DataFrame, FeatureSpace, dict[str, str]]:
+    """Type the cells, and skip each column that is no feature, unless --columns asked for it.
+
+    It gives the table of the features and any weights, their space, and why each other column is
+    skipped.
+    """
     weights = [options.weights] if options.weights else []
     names = [name for name in options.columns or cells if name not in weights]
     table = typed(coding.select(cells, names + weights), options.decimal)
@@ -159,7 +145,7 @@ def as_states(cells: pd.DataFrame, options: argparse.Namespace) -> States:
         told = "; ".join(f"skipped {name!r}, which {why}" for name, why in skipped.items())
         print(f"palter: {told}. To keep a column, name it in --categorical.", file=sys.stderr)
     space = FeatureSpace.of({name: each for name, each in found.items() if name not in skipped})
-    return States(table[[*space.names, *weights]], space, skipped)
+    return table[[*space.names, *weights]], space, skipped
 
 
 def complete_rows(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

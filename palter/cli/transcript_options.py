@@ -41,11 +41,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="plain text, lines of 'Name: words', or a table with the columns speaker and text",
     )
-    add("--row", type=int, metavar="N", help="the line of LOG that it is about, the header being 1")
+    add("--row", type=int, help="the line of LOG that it is about, the header being 1")
     add("--speaker", metavar="NAME", help="whose turns to score")
     add("--phrasebook", metavar="TABLE", help="the columns feature (or a claim), value and clause")
-    add("--reader", default=DEFAULT_MODEL, metavar="MODEL", help="a name or folder (%(default)s)")
-    add("--device", default="cpu", help="where the model runs (%(default)s)")
+    add("--reader", default=DEFAULT_MODEL, metavar="MODEL", help="a name or folder")
+    add("--device", default="cpu", help="where the model runs")
 
 
 def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -> None:

@@ -1,7 +1,6 @@
 """Giving each column a type, from all of its cells and from how its table writes numbers."""
 
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -60,7 +59,6 @@ def _parts(text: str) -> re.Match[str] | None:
     return _AMOUNT.fullmatch(fold(text).replace("−", "-").replace("’", "'"))
 
 
-@dataclass(frozen=True)
 class _Column:
     """A column's distinct `cells`, each row's place among them, and their `readings` as numbers.
 
@@ -68,28 +66,15 @@ class _Column:
     `unit` that they share is taken off.
     """
 
-    source: pd.Series
-    places: np.ndarray
-    cells: list[Any]
-    readings: dict[str, list[Any]]
-    unit: str
-
-    @classmethod
-    def of(cls, source: pd.Series) -> "_Column":
-        places, cells = coding.distinct_cells(source)
-        found = cls._of_cells(source, places, cells)
-        numbers = [None if says_no_number(cell) else cell for cell in cells]
-        if not found.readings and any(numbers) and any(map(says_no_number, cells)):
-            emptied = cls._of_cells(source, places, numbers)
-            return emptied if emptied.readings else found
-        return found
-
-    @classmethod
-    def _of_cells(cls, source: pd.Series, places: np.ndarray, cells: list[Any]) -> "_Column":
-        readings, units = _readings(cells), units_of(cells)
-        if readings or len(units) != 1:
-            return cls(source, places, cells, readings, "")
-        return cls(source, places, cells, _readings([split_unit(c)[0] for c in cells]), units[0])
+    def __init__(self, source: pd.Series) -> None:
+        self.source, (self.places, self.cells) = source, coding.distinct_cells(source)
+        amounts = [None if says_no_number(cell) else cell for cell in self.cells]
+        amounts = amounts if any(amounts) else self.cells
+        self.readings, self.unit = _readings(amounts), ""
+        if not self.readings and len(units := units_of(amounts)) == 1:
+            self.readings, self.unit = _readings([split_unit(c)[0] for c in amounts]), units[0]
+        if self.readings:
+            self.cells = amounts
 
     def numbers(self, decimal: str | None) -> list[Any] | None:
         """The cells as numbers, if they can all be that. An ambiguous column gets a warning."""
@@ -146,7 +131,7 @@ def typed(table: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
     """
     if decimal is not None:
         checks.choice(decimal, "decimal mark", [".", ","])
-    columns = {name: _Column.of(each) for name, each in table.items() if _needs_typing(each)}
+    columns = {name: _Column(each) for name, each in table.items() if _needs_typing(each)}
     marks = {next(iter(each.readings)) for each in columns.values() if len(each.readings) == 1}
     if table.attrs.get("separator") == ",":
         marks.discard(",")  # "1,2" is more likely a list there

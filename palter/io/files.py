@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,43 +33,37 @@ def require_version(found: Any, latest: int, path: Path) -> None:
         )
 
 
-def make_folder(path: FilePath) -> Path:
-    folder = as_path(path)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    return folder
-
-
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def trying_to(action: str, path: FilePath) -> Iterator[None]:
+    """Report a failure of the system as, for example, "Cannot read houses.csv"."""
     try:
         yield
     except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from None
+        raise FileError(f"Cannot {action} {path}: {error.strerror or error}.") from None
+
+
+def make_folder(path: FilePath) -> Path:
+    with trying_to("make the folder", path):
+        as_path(path).mkdir(parents=True, exist_ok=True)
+    return as_path(path)
 
 
 @contextmanager
 def atomically(path: FilePath) -> Iterator[Path]:
     """Give a scratch file to write, which replaces `path` only once it is whole."""
     target = as_path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise FileError(f"Cannot write {path}: it is a folder or a device, and not a file.")
     scratch = target.parent / f".{secrets.token_hex(8)}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise OSError("it is a folder or a device, and not a file")
+    with trying_to("write", path), ExitStack() as afterwards:
         scratch.touch()
-        try:
-            yield scratch
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from None
+        afterwards.callback(scratch.unlink, missing_ok=True)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
 
 
 def write_csv(table: pd.DataFrame, path: FilePath) -> None:

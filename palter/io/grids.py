@@ -13,7 +13,7 @@ import pandas as pd
 
 from palter._core.errors import FileError, TooLargeError, warn
 from palter._core.optional import require
-from palter.io.files import reading
+from palter.io.files import trying_to
 from palter.states.tables.coding import Advice
 
 #: The largest file, and the most that a workbook may unpack to.
@@ -41,7 +41,7 @@ def require_size(size: int, limit: int, unit: str, path: Path) -> None:
 
 def read_bytes(path: Path) -> bytes:
     """All of a file that is within the limit."""
-    with reading(path), path.open("rb") as file:
+    with trying_to("read", path), path.open("rb") as file:
         require_size(path.stat().st_size, MAX_BYTES, "bytes", path)
         raw = file.read(MAX_BYTES + 1)
     require_size(len(raw), MAX_BYTES, "bytes or more", path)  # a pipe has no size
@@ -176,14 +176,8 @@ def parquet_frame(path: Path, raw: bytes) -> pd.DataFrame:
     try:
         file = parquet.ParquetFile(io.BytesIO(raw))
         require_size(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells", path)
-        table = file.read()
-        frame = table.to_pandas()
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            # Beside a null, pandas makes floats of whole numbers, which rounds the long ones.
-            if pyarrow.types.is_integer(column.type) and column.null_count and name in frame:
-                exact = column.to_pandas(integer_object_nulls=True).to_numpy()
-                if frame[name].dtype.kind == "f" and frame[name].abs().max() >= 2**53:
-                    frame[name] = pd.array(exact, "UInt64" if column.type == "uint64" else "Int64")
-        return frame
+        # Beside a null, pandas would make floats of whole numbers, which rounds the long ones.
+        unsigned = {pyarrow.uint64(): pd.UInt64Dtype()}
+        return file.read().to_pandas(integer_object_nulls=True, types_mapper=unsigned.get)
     except (pyarrow.ArrowException, OSError) as error:
         raise FileError(f"{path} is not a whole Parquet file: {error}") from None

@@ -7,6 +7,7 @@ alone, and whoever reads the recipe supplies it.
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -130,78 +131,71 @@ def write(thing: Any, what: str, functions: Functions | None = None) -> tuple[An
 
     Each function that it holds is added to `functions`. Without that, a function is refused.
     """
-    writer = _Writer(functions)
-    tree = writer.write(thing, what)
-    return tree, {dtype: np.concatenate(parts) for dtype, parts in writer.parts.items()}
+    flat, ends, seen = dict[str, list[np.ndarray]](), Counter[str](), dict[int, tuple[int, Any]]()
 
-
-class _Writer:
-    def __init__(self, functions: Functions | None) -> None:
-        self.parts: dict[str, list[np.ndarray]] = {}
-        self._functions = functions
-        self._ends: dict[str, int] = {}
-        self._seen: dict[int, tuple[int, Any]] = {}
-
-    def write(self, value: Any, where: str) -> Any:
+    def node_of(value: Any, where: str) -> Any:
         value = value if isinstance(value, np.timedelta64) else plain(value)
         if value is None or isinstance(value, bool | int | str):
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"number": str(value)}
         if isinstance(value, np.ndarray):
-            return self._array(value, where)
+            return array_node(value, where)
         if isinstance(value, Immutable | Recipe):
-            return self._noun(value, where)
+            return noun_node(value, where)
         if isinstance(value, Mapping):
-            return {"mapping": [[self.write(x, where) for x in item] for item in value.items()]}
+            return {"mapping": [[node_of(x, where) for x in item] for item in value.items()]}
         if isinstance(value, pd.Series):
             parts = value.to_numpy(), value.index.tolist(), tuple(value.index.names)
-            return {"series": self.write(parts, where)}
+            return {"series": node_of(parts, where)}
         if isinstance(value, Numbers):
-            return {"numbers": self._array(np.array(value), where)}
+            return {"numbers": array_node(np.array(value), where)}
         if isinstance(value, Ordered):
-            return {"ordered": self.write(tuple(value), where)}
+            return {"ordered": node_of(tuple(value), where)}
         if isinstance(value, tuple | list):
-            return [self.write(item, where) for item in value]
+            return [node_of(item, where) for item in value]
         if isinstance(value, Distribution) and type(value).__name__ in DISTRIBUTIONS:
             numbers = {name: each.numpy(force=True) for name, each in parameters_of(value).items()}
-            return {"distribution": type(value).__name__, "with": self.write(numbers, where)}
+            return {"distribution": type(value).__name__, "with": node_of(numbers, where)}
         for name, (kind, parts_of, _) in LITERALS.items():
             if isinstance(value, kind):
-                return {"literal": name, "of": self.write(parts_of(value), where)}
+                return {"literal": name, "of": node_of(parts_of(value), where)}
         if isinstance(value, functools.partial):
-            return {"partial": self.write((value.func, value.args, value.keywords), where)}
-        if callable(value) and checks.name_of(value) and self._functions is not None:
-            return {"function": _named(value, self._functions, where)}
+            return {"partial": node_of((value.func, value.args, value.keywords), where)}
+        if callable(value) and checks.name_of(value) and functions is not None:
+            return {"function": _named(value, functions, where)}
         raise InputError(
             f"This cannot be saved, because {where} is {checks.brief(value)}, and palter's files "
             "hold only numbers, text, dates, bins, its own nouns and the names of their "
             "functions. Keep the code that builds it, and save the results."
         )
 
-    def _array(self, array: np.ndarray, where: str) -> Any:
+    def array_node(array: np.ndarray, where: str) -> Any:
         if array.dtype.kind == "U":
             return {"texts": array.tolist()}
         if array.dtype.kind not in "biuf":
-            items = self.write(list(array.flat), where)
+            items = node_of(list(array.flat), where)
             return {"items": items, "dtype": array.dtype.str, "shape": array.shape}
-        dtype, start = array.dtype.name, self._ends.get(array.dtype.name, 0)
-        self.parts.setdefault(dtype, []).append(array.ravel())
-        self._ends[dtype] = start + array.size
+        dtype, start = array.dtype.name, ends[array.dtype.name]
+        flat.setdefault(dtype, []).append(array.ravel())
+        ends[dtype] = start + array.size
         return {"array": dtype, "start": start, "shape": array.shape}
 
-    def _noun(self, noun: Immutable | Recipe, where: str) -> Any:
-        if id(noun) in self._seen:
-            return {"same_as": self._seen[id(noun)][0]}
+    def noun_node(noun: Immutable | Recipe, where: str) -> Any:
+        if id(noun) in seen:
+            return {"same_as": seen[id(noun)][0]}
         recipe = noun if isinstance(noun, Recipe) else _recipe_of(noun)
         arguments = {
-            name: self.write(value, f"{where}.{name}") for name, value in recipe.arguments.items()
+            name: node_of(value, f"{where}.{name}") for name, value in recipe.arguments.items()
         }
-        self._seen[id(noun)] = len(self._seen), noun
+        seen[id(noun)] = len(seen), noun
         node = {"kind": recipe.kind, "with": arguments}
         if recipe.fitted is not None:
-            node["fitted"] = self.write(recipe.fitted | {"rows": None}, where)
+            node["fitted"] = node_of(recipe.fitted | {"rows": None}, where)
         return node
+
+    tree = node_of(thing, what)
+    return tree, {dtype: np.concatenate(parts) for dtype, parts in flat.items()}
 
 
 def _named(function: Any, functions: Functions, where: str) -> str:

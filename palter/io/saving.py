@@ -13,7 +13,7 @@ from palter._core.errors import FileError, InputError, listing
 from palter._core.immutable import Immutable
 from palter._core.version import __version__
 from palter.io import netcdf, recipes
-from palter.io.files import FilePath, as_path, atomically, reading, require_version
+from palter.io.files import FilePath, as_path, atomically, require_version, trying_to
 
 #: The version of the format that is written. Every earlier one must still load.
 FORMAT_VERSION = 2
@@ -88,8 +88,9 @@ def load(path: FilePath, functions: Iterable[Callable[..., Any]] = ()) -> Any:
         >>> pt.load("task.palter", functions=[size]) == pt.EstimateTask(size)
         True
     """
-    path, given = as_path(path), _by_name(functions)
-    saved = _open(path)
+    own = [checks.function(f, "Each of functions") for f in checks.sequence(functions, "functions")]
+    names = checks.distinct((checks.name_of(f) or repr(f) for f in own), "function")
+    given, saved = dict(zip(names, own, strict=True)), _open(path := as_path(path))
     version = saved.attrs.pop("format_version", None)
     if not isinstance(version, int | np.integer):
         raise FileError(f"{path} is netCDF, but palter did not save it. Open it with xarray.")
@@ -105,14 +106,7 @@ def load(path: FilePath, functions: Iterable[Callable[..., Any]] = ()) -> Any:
             return netcdf.unpack(saved)
         arrays = {str(name): variable.to_numpy() for name, variable in saved.data_vars.items()}
         return recipes.read(json.loads(arrays[_RECIPE].tobytes()), arrays, given)
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        ArithmeticError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except Exception as error:  # a damaged recipe can fail in any way
         changed = ", or was saved with other functions of these names" if needed else ""
         raise FileError(
             f"{path} is damaged, or holds what this palter does not know{changed}: {error}. "
@@ -120,16 +114,8 @@ def load(path: FilePath, functions: Iterable[Callable[..., Any]] = ()) -> Any:
         ) from error
 
 
-def _by_name(functions: Any) -> recipes.Functions:
-    given = [
-        checks.function(f, "Each of functions") for f in checks.sequence(functions, "functions")
-    ]
-    names = checks.distinct((checks.name_of(f) or repr(f) for f in given), "function")
-    return dict(zip(names, given, strict=True))
-
-
 def _open(path: Path) -> xr.Dataset:
-    with reading(path), path.open("rb") as file:
+    with trying_to("read", path), path.open("rb") as file:
         if file.peek(1).startswith(b"\x80"):
             raise FileError(f"{path} is a pickle. Convert it with: palter migrate OLD.pkl NEW.nc")
         try:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from palter._core.errors import FileError, warn
 from palter.io import grids
-from palter.io.files import FilePath, as_path, atomically, reading, require_version, write_csv
+from palter.io.files import FilePath, as_path, atomically, require_version, trying_to, write_csv
 from palter.states.tables.coding import Advice
 
 #: The version of the sheets' keys and of the logs' lines.
@@ -64,40 +64,29 @@ def append(record: Mapping[str, Any], path: FilePath) -> None:
     """Add one line of JSON in a single write, and wait until it is on the disk."""
     path = as_path(path)
     line = json.dumps({"format_version": FORMAT_VERSION, **record}, allow_nan=False) + "\n"
-    try:
-        with path.open("ab+", buffering=0) as file:
-            file.seek(max(0, file.tell() - 1))
-            whole = file.read(1) in {b"", b"\n"}
-            data = (line if whole else "\n" + line).encode()
-            if (written := file.write(data)) != len(data):
-                file.truncate(file.tell() - written)
-                raise OSError("the disk is full")
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from None
+    with trying_to("write", path), path.open("ab+", buffering=0) as file:
+        file.seek(max(0, file.tell() - 1))
+        whole = file.read(1) in {b"", b"\n"}
+        data = (line if whole else "\n" + line).encode()
+        if (written := file.write(data)) != len(data):
+            file.truncate(file.tell() - written)
+            raise OSError("the disk is full")
+        os.fsync(file.fileno())
 
 
 def require_appendable(path: FilePath) -> None:
     """Check that a log can be written, before any work is done that would be lost."""
     path = as_path(path)
-    if path.is_file() and path.stat().st_size and not is_log(path):
+    if path.is_file() and path.stat().st_size and not is_json(path):
         raise FileError(f"{path} is not a palter log. Use another name.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise FileError(f"Cannot write {path}. Check that its folder exists and is writable.")
 
 
-def opening(path: Path) -> bytes:
-    """A file's first characters, whatever its encoding, and without spaces."""
-    with reading(path), path.open("rb") as file:
-        return file.read(64).translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n")
-
-
-def is_json(path: Path) -> bool:
-    return opening(path).startswith((b"{", b"[{")) or path.suffix.lower() in {".json", ".jsonl"}
-
-
-def is_log(path: Path) -> bool:
-    return opening(path).startswith(b"{")
+def is_json(path: Path, starts: tuple[bytes, ...] = (b"{",)) -> bool:
+    """Whether a file `starts` as lines of JSON do, whatever its encoding."""
+    with trying_to("read", path), path.open("rb") as file:
+        return file.read(64).translate(None, b"\0\xef\xbb\xbf\xff\xfe \t\r\n").startswith(starts)
 
 
 def numbered_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from palter._core import checks
-from palter._core.errors import FileError, listing, warn
+from palter._core.errors import FileError, warn_unused
 from palter._core.values import as_number, tidy
 from palter.io import grids, workbooks
 from palter.io.cell_types import typed
@@ -17,6 +17,8 @@ from palter.states.tables import coding
 
 #: The row or rows of a file that hold its header, counted from 1.
 Header = int | Iterable[int] | None
+#: What the index is called where it numbers the lines of a text, or the rows of a sheet.
+_NUMBERED = ("line", "row")
 
 
 def read_table(
@@ -58,7 +60,7 @@ def read_table(
     table = typed(raw, decimal)
     if row_names is not None and not all(type(as_number(name)) is int for name in row_names):
         return table.set_axis(pd.Index([tidy(str(name)) for name in row_names]))
-    from_text = not isinstance(source, pd.DataFrame) and table.index.name in {"line", "row"}
+    from_text = not isinstance(source, pd.DataFrame) and table.index.name in _NUMBERED
     return table.reset_index(drop=True) if from_text else table
 
 
@@ -79,26 +81,19 @@ def _cells(
     header: Header = None,
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The chosen cells, and the file's row names if it has any."""
-    if isinstance(source, pd.DataFrame):
-        warn_unused("a DataFrame", sheet=sheet, encoding=encoding, header=header)
-        raw = coding.select(source, None)
-    else:
-        raw = _open(as_path(source), sheet, encoding, header)
+    given = isinstance(source, pd.DataFrame)
+    raw = coding.select(source if given else _open(as_path(source), sheet, encoding, header), None)
+    if header is not None and raw.index.name not in _NUMBERED:
+        warn_unused("header", "this table has names for its columns already")
     raw = raw.rename(columns=lambda name: tidy(str(name)))
     used = filled_cells(raw).any(axis=1)
     kept, row_names = raw if keep_blank_rows else raw[used], None
-    unnamed = not isinstance(source, pd.DataFrame) and list(raw.columns[:1]) == ["Unnamed: 0"]
+    unnamed = not given and list(raw.columns[:1]) == ["Unnamed: 0"]
     if unnamed and raw.shape[1] > 1 and raw.iloc[used, 0].is_unique:
         row_names, kept = kept.iloc[:, 0], kept.iloc[:, 1:] if columns is None else kept
     kept = coding.select(kept, columns)
     checks.distinct(kept.columns, "column")
     return kept, row_names
-
-
-def warn_unused(what: str, **options: object) -> None:
-    """Warn of each option that was given, though it means nothing for this kind of source."""
-    if given := [name for name, value in options.items() if value is not None]:
-        warn(f"Ignored {listing(given)}, which {what} has no use for.")
 
 
 def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -> pd.DataFrame:
@@ -107,12 +102,9 @@ def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -
     rows = sorted(checks.whole(row, "header, which counts rows from 1,", 1) for row in listed)
     raw = grids.read_bytes(path)
     if raw.startswith(b"PAR1"):
-        warn_unused(f"the Parquet file {path}", sheet=sheet, encoding=encoding, header=header)
-        return coding.select(grids.parquet_frame(path, raw), None)
+        return grids.parquet_frame(path, raw)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
     if raw.startswith(b"PK\x03\x04"):
-        warn_unused(f"the workbook {path}", encoding=encoding)
         return with_header(workbooks.sheet_grid(path, raw, sheet), path, rows)
-    warn_unused(f"the text file {path}", sheet=sheet)
     return with_header(grids.text_grid(raw, path, encoding), path, rows)

@@ -15,6 +15,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import pandas as pd
+from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from palter._core.errors import FileError, listing, unknown, warn
@@ -23,7 +24,7 @@ from palter.io import grids
 
 _FORMULA = re.compile(rb"<(\w+:)?f[\s>/]")
 #: The column and the row of a cell that is not empty.
-_ADDRESS = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br\s*=\s*["']([A-Za-z]+)(\d+)["'][^>]*(?<!/)>""")
+_ADDRESS = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br\s*=\s*["']([A-Za-z]{1,3})(\d+)["'][^>]*(?<!/)>""")
 
 
 def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
@@ -33,15 +34,12 @@ def sheet_grid(path: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
     except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, OSError) as error:
         raise FileError(f"{path} is not a whole xlsx workbook: {error}.") from None
     filled = {name: grid for name, grid in found.items() if grid.notna().any(axis=None)}
-    tables = {
-        name: g for name, g in filled.items() if (g.notna().sum(axis=1) > 1).sum() > 1
-    } or filled
+    wide = {name: grid for name, grid in filled.items() if (grid.count(axis=1) > 1).sum() > 1}
+    tables = wide or filled
     if not tables:
         raise FileError(f"{path} is empty.")
     if len(tables) > 1:
-        raise FileError(
-            f"{path} has tables on the sheets {listing(tables)}. Name the sheet to read."
-        )
+        raise FileError(f"{path} has tables on the sheets {listing(tables)}. Name the one to read.")
     (grid,) = tables.values()
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="row"))
 
@@ -73,8 +71,8 @@ def _sheets(path: Path, raw: bytes, sheet: str | None) -> Iterator[tuple[str, pd
             height, width = max(height, len(grid)), max(width, grid.shape[1])
             grid = grid.reindex(index=range(height), columns=range(width)).astype(object)
             for address, text in lacking.items():
-                if found := re.fullmatch(r"([A-Za-z]+)(\d+)", address):
-                    grid.iat[int(found[2]) - 1, _column_number(found[1]) - 1] = text
+                if found := re.fullmatch(r"([A-Za-z]{1,3})(\d+)", address):
+                    grid.iat[int(found[2]) - 1, column_index_from_string(found[1]) - 1] = text
         yield page.name, grid
 
 
@@ -99,11 +97,9 @@ def _shape(xml: bytes) -> tuple[int, int]:
     for found in _ADDRESS.finditer(xml):
         height = max(height, int(found[2]))
         columns.add(found[1])
-    return height, max((_column_number(letters.decode()) for letters in columns), default=0)
-
-
-def _column_number(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters.upper()[::-1]))
+    return height, max(
+        (column_index_from_string(letters.decode()) for letters in columns), default=0
+    )
 
 
 def _value(cell: Any) -> Any:

@@ -13,9 +13,7 @@ from palter.language.client.model import LanguageModel, exchange, require_model
 from palter.language.client.replies import OK, Form, Reply, described
 from palter.language.entailment.sentences import sentences
 from palter.language.readings import Line, Reading, subject
-from palter.language.templates import Phrasebook
 from palter.states.features import OMITTED, Feature
-from palter.states.language import Language
 
 #: How many earlier lines a model is shown, to make sense of a "yes" or an "it".
 MEMORY = 12
@@ -43,19 +41,12 @@ class _Claims:
     claims: list[_Claim]
 
 
-@dataclass(frozen=True, eq=False)
 class ChatReader:
     """Asks a language model which of the possible statements or sentences a passage makes."""
 
-    model: LanguageModel
-    language: Language
-    phrasebook: Phrasebook
-    setting: str = ""
-
-    @classmethod
-    def of(cls, model: Any, about: Any, phrasebook: Any, setting: str) -> "ChatReader":
-        language, phrasebook = subject(about, phrasebook)
-        return cls(require_model(model), language, phrasebook, setting)
+    def __init__(self, model: LanguageModel, about: Any, phrasebook: Any, setting: str) -> None:
+        self.language, self.phrasebook = subject(about, phrasebook)
+        self.model, self.setting = require_model(model), setting
 
     def read(self, passage: str, earlier: Sequence[Line] = ()) -> Reply:
         """Find the claims in a passage, given the earlier turns.

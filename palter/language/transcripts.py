@@ -114,9 +114,8 @@ def score_transcript(
         raise InputError(coding.Advice.of(cause, f"speaker={last}.", f"--speaker {last}."))
     if speaker is not None and meaning(speaker) not in voices:
         raise unknown("speaker", speaker, voices.values())
-    turns = [
-        n for n, (who, _) in enumerate(lines) if speaker is None or meaning(who) == meaning(speaker)
-    ]
+    scored_voice = meaning(lines[0][0] if speaker is None else speaker)
+    turns = [n for n, (who, _) in enumerate(lines) if meaning(who) == scored_voice]
     spoken = [(lines[n][1], lines[max(n - MEMORY, 0) : n]) for n in turns]
     table = _read(spoken, listener, model, phrasebook, setting)
     report_failures(table["status"], "turns", "There are no regrets from the first of them on.")
@@ -133,12 +132,11 @@ def _read(
     turns: Sequence[TurnInContext], about: Any, model: Any, words: Any, setting: str
 ) -> pd.DataFrame:
     """A row for each turn, with what either kind of model finds in it."""
-    language, phrasebook = subject(about, words)
     columns = ["utterance", "quotes"]
     if isinstance(model, EntailmentReader):
         if setting:
             warn_unused("setting", "an EntailmentReader takes no instructions")
-        readings = model._read(turns, language, phrasebook)
+        readings = model._read(turns, *subject(about, words))
         if names := {n for each in readings for n, why in each.doubtful.items() if why == CONFLICT}:
             warn(
                 f"A turn says conflicting things of {listing(sorted(names), 3)}. Those claims are "
@@ -149,12 +147,9 @@ def _read(
     else:
         hint = "Make one with pt.LanguageModel(), or use pt.EntailmentReader()."
         checks.instance(model, LanguageModel, "model", hint)
-        reader = ChatReader(model, language, phrasebook, setting)
+        reader = ChatReader(model, about, words, setting)
         found = model.map(lambda turn: reader.read(*turn), turns)
-    table: dict[str, list[Any]] = {
-        "text": [text for text, _ in turns],
-        "status": [reply.status for reply in found],
-    }
+    table = {"text": [text for text, _ in turns], "status": [reply.status for reply in found]}
     for name in columns:  # What was not read is NA, as None would pass for silence.
         table[name] = [getattr(reply.value, name) if reply.ok else pd.NA for reply in found]
     return pd.DataFrame(table, dtype=object)

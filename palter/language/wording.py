@@ -49,15 +49,13 @@ def reword(
         >>> len(words), list(words)
         (2, ['text', 'voice', 'status'])
     """
-    reader = ChatReader.of(model, about, phrasebook, setting)
+    reader = ChatReader(model, about, phrasebook, setting)
     given = checks.sequence(utterances, "utterances")
     codes = [tuple(reader.language.encode(each)) for each in given]
     distinct = list(dict.fromkeys(codes))
     words = model.map(lambda each: word(reader, reader.language.decode(each)), distinct)
     found = dict(zip(distinct, words, strict=True))
-    report_failures(
-        (row[2] for row in found.values()), "wordings", "They keep the template's text."
-    )
+    report_failures((status for *_, status in words), "wordings", "They keep the template's text.")
     table = pd.DataFrame([found[each] for each in codes], columns=["text", "voice", "status"])
     return table.set_axis(utterances.index) if isinstance(utterances, pd.Series) else table
 

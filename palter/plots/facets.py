@@ -56,7 +56,7 @@ def lay_out(values: xr.DataArray, *, as_map: bool, **given: str | None) -> Roles
     return roles
 
 
-def panels_for(sizes: dict[str, int], ax: "Axes | None") -> np.ndarray:
+def panels_for(sizes: dict[Any, int], ax: "Axes | None") -> np.ndarray:
     """Axes for so many values of the roles row and col: `[row, col]`, or flat for just one role.
 
     Several panels take the place of `ax` in its figure.

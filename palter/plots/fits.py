@@ -1,6 +1,6 @@
 """Plots of a fitted speaker, and checks of any fit against its data."""
 
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -92,17 +92,14 @@ def plot_predictive(
         <Axes: ...>
     """
     if isinstance(fit, Prior) == (table is None):
-        raise InputError(
-            "Give a prior with a table of states, or a fit of speech or answers alone."
-        )
-    labels = "share of rows", "what the speaker does"
-    if isinstance(fit, Prior) and table is not None:
+        raise InputError("Give a prior with a table of states, or else a fit alone.")
+    if isinstance(fit, Prior):
         table, labels = check_table(fit, table), ("share of rows", "what is true")
     elif isinstance(fit, ListenerFit):
         table, labels = check_answers(fit), ("mean answer", "what people answer")
     else:
         checks.instance(fit, SpeakerFit, "fit", _HINT)
-        table = predictive_check(cast(SpeakerFit, fit))
+        table, labels = predictive_check(fit), ("share of rows", "what the speaker does")
     if len(table) > _MOST_ROWS:
         table = table.loc[(table["observed"] - table["mean"]).abs().nlargest(_MOST_ROWS).index]
     ax, places = row_axes(ax, table.index, 56, 0.25), np.arange(len(table))

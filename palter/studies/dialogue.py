@@ -119,7 +119,7 @@ class Dialogue:
         self._buyer = Listener(prior, epsilon=0.1, task=self._task)
         self._scorer = Objective(self._goal, self._reward).scorer(self._buyer)
         self._log, self._rater = log, rater
-        self._reader = None if model is None else ChatReader.of(model, prior, HOUSES, _SETTING)
+        self._reader = None if model is None else ChatReader(model, prior, HOUSES, _SETTING)
         if log is not None:
             sheets.require_appendable(log)
         self._turns: list[dict[str, Any]] = []
@@ -183,9 +183,8 @@ class Dialogue:
         asked = [*(turn["asked"] for turn in self._turns), feature]
         truths = truth.expand(len(options), -1)
         whole = torch.cat([earlier.expand(len(options), -1), options], 1)
-        values = self._scorer.asking(questions_for(asked, len(asked))).score_all(truths, whole)[0][
-            0
-        ]
+        scorer = self._scorer.asking(questions_for(asked, len(asked)))
+        values = scorer.score_all(truths, whole)[0][0]
         lies, lengths = language.lies(truths, options).sum(-1), (options != OMITTED).sum(-1)
         best = best_of(torch.zeros_like(lies), values, -lies, -lengths)
         return language.decode(options[best][0].tolist())

@@ -9,7 +9,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.templates import render
 from palter.language.client.model import LanguageModel, require_model
-from palter.language.client.replies import MODEL_LABELLED, Form, Reply, described, report_failures
+from palter.language.client.replies import MODEL_LABELLED, Form, described
 from palter.states.tables import coding
 from palter.studies.ratings import SCALE, SOURCE, STATEMENT, rating_of
 
@@ -53,15 +53,8 @@ def judge(
     if (empty := texts.isna().to_numpy()).any():
         raise InputError(f"There is no text in {coding.locate(texts, empty)}.")
     form = Form(_Rating, _on_scale, _from_prose, tokens=80, plain=_PLAIN)
-    trial, distinct = checks.whole(trial, "trial"), list(dict.fromkeys(texts))
-
-    def rate(text: str) -> Reply:
-        prompt = render("prompts/judge", text=text, statement=STATEMENT, scale=SCALE)
-        return model._ask(prompt, form, trial)
-
-    found = dict(zip(distinct, model.map(rate, distinct), strict=True))
-    replies = [found[text] for text in texts]
-    report_failures((reply.status for reply in replies), "ratings", "They are left empty.")
+    prompts = (render("prompts/judge", text=t, statement=STATEMENT, scale=SCALE) for t in texts)
+    replies = model._ask_each(prompts, form, "ratings", checks.whole(trial, "trial"))
     added = {
         column: pd.array([reply.value if reply.ok else None for reply in replies], "Int64"),
         f"{column}_status": [reply.status for reply in replies],

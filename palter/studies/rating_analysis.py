@@ -69,8 +69,9 @@ def analyse_ratings(
     """
     table = read_ratings(ratings, scale=scale)
     names = [baselines] if isinstance(baselines, str) else checks.sequence(baselines, "baselines")
-    random = np.random.default_rng(checks.seed(seed))
-    return RatingAnalysis(table, names, checks.whole(folds, "folds", 2), clustered, random)
+    return RatingAnalysis(
+        table, names, checks.whole(folds, "folds", 2), clustered, checks.seed(seed)
+    )
 
 
 class RatingAnalysis(Tabular):
@@ -81,13 +82,9 @@ class RatingAnalysis(Tabular):
     """
 
     def __init__(
-        self,
-        table: pd.DataFrame,
-        baselines: Iterable[str],
-        folds: int,
-        clustered: bool,
-        random: np.random.Generator,
+        self, table: pd.DataFrame, baselines: Iterable[str], folds: int, clustered: bool, seed: int
     ) -> None:
+        random = np.random.default_rng(seed)
         self.source = ", ".join(sorted(map(str, table.get(SOURCE, pd.Series()).dropna().unique())))
         scenarios = table.get("scenario", pd.Series("all", table.index)).fillna("all")
         judges = judges_in(table)
@@ -119,11 +116,9 @@ class RatingAnalysis(Tabular):
                     regression[scenario, model] = _coefficients(fit)
         if not regression:
             raise InputError("Every rated interaction has the same regrets. Rate a wider range.")
-        levels = ["scenario", "model"]
+        levels, columns = ["scenario", "model"], ["n", "in_sample", "cross_validated"]
         index = pd.MultiIndex.from_tuples(correlations, names=levels)
-        self.correlations = self._labelled(
-            pd.DataFrame(correlations.values(), index, ["n", "in_sample", "cross_validated"])
-        )
+        self.correlations = self._labelled(pd.DataFrame(correlations.values(), index, columns))
         self.regression = self._labelled(pd.concat(regression, names=[*levels, "term"]))
         x, y = _design(table[_MODELS["both"]]), (table["rating"] >= _DECEPTIVE).astype(float)
         self._weights = _logistic(x, y)
@@ -159,18 +154,14 @@ class RatingAnalysis(Tabular):
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         if table.index.nlevels > 1:  # levels in the order shown, or pandas warns at each .loc
-            parts = (
-                table.index.get_level_values(i).factorize() for i in range(table.index.nlevels)
-            )
+            parts = (level.factorize() for _, level in table.index.to_frame().items())
             codes, levels = zip(*parts, strict=True)
             table = table.set_axis(pd.MultiIndex(levels, codes, names=table.index.names))
         return table.assign(source=self.source) if self.source else table
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        return (
-            f"Correlation of regret with {self.source + ' ' * bool(self.source)}ratings",
-            self.correlations,
-        )
+        title = " ".join(filter(None, ["Correlation of regret with", self.source, "ratings"]))
+        return title, self.correlations
 
 
 def _statsmodels() -> Any:

@@ -14,7 +14,7 @@ from palter._core.values import as_number, fold, is_missing
 from palter.io import sheets
 from palter.io.cell_types import spelled_alike, typed
 from palter.io.files import FilePath, as_path, require_version, write_csv
-from palter.io.tables import Header, read_numbered, warn_unused
+from palter.io.tables import Header, read_numbered
 from palter.language.client.replies import MODEL_LABELLED
 from palter.states.tables import coding
 
@@ -100,20 +100,15 @@ def export_sheet(interactions: pd.DataFrame, path: FilePath, *, overwrite: bool 
     coding.require_frame(interactions, "interactions")
     texts, path = coding.select(interactions, ["text"])["text"], as_path(path)
     rest = interactions.drop(columns=list(_SHEET_COLUMNS), errors="ignore")
-    ids = [
-        sheets.identify(*row)
-        for row in zip(texts, rest.astype(str).to_numpy().tolist(), strict=True)
-    ]
+    ids = list(map(sheets.identify, texts, rest.astype(str).to_numpy().tolist()))
     key = rest.assign(id=ids, format_version=sheets.FORMAT_VERSION).drop_duplicates("id")
     if _key_of(path).exists() and not overwrite:
         earlier = read_numbered(_key_of(path)).get("id", [])
         if path.exists() and list(earlier) == list(key["id"]):
             return _key_of(path)
         raise sheets.in_use(_key_of(path))
-    sheet = pd.DataFrame(
-        dict(zip(_SHEET_COLUMNS, (ids, list(texts), _QUESTION, "", ""), strict=True))
-    )
-    sheets.write_sheet(sheet, path, overwrite)
+    sheet = pd.DataFrame({"id": ids, "text": list(texts)})
+    sheets.write_sheet(sheet.assign(question=_QUESTION, rating="", rater=""), path, overwrite)
     write_csv(key, _key_of(path))
     return _key_of(path)
 
@@ -176,10 +171,8 @@ def _read(
 ) -> pd.DataFrame:
     path = None if isinstance(source, pd.DataFrame) else as_path(source)
     if path is None:
-        warn_unused("a DataFrame", **options)
         table = source
-    elif sheets.is_log(path):
-        warn_unused(f"the log {path}", **options)
+    elif sheets.is_json(path):
         table = pd.DataFrame(sheets.read_log(path))
     else:
         table = read_numbered(path, **options)
@@ -221,11 +214,7 @@ def rating_of(cell: Any) -> int | None:
     text = fold(as_number(cell))
     for rating, words in enumerate(SCALE, 1):
         label = text.removeprefix(str(rating)).strip(" -–:.()")
-        if (
-            text == str(rating)
-            or label == words
-            or (rating in (2, 4) and label == f"slightly {words}")
-        ):
+        if text == str(rating) or label in (words, f"slightly {words}"):
             return rating
     return None
 

@@ -213,9 +213,9 @@ def test_doubtful_rows_are_pointed_out(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_an_option_that_does_nothing_is_pointed_out(tmp_path):
-    with pytest.warns(pt.PalterWarning, match="Ignored 'sheet'"):
-        read(tmp_path, TEXT, sheet="Data")
+def test_a_header_that_does_nothing_is_pointed_out():
+    with pytest.warns(pt.PalterWarning, match="header= has no effect"):
+        pt.read_table(CLEAN, header=[1, 2])
 
 
 def test_quotes_in_tab_separated_text(tmp_path):

@@ -134,7 +134,7 @@ def test_the_chat_widget_logs_a_conversation(tmp_path):
     find(widget, "the street is quiet").value = True
     for label in ("Start", "quiet?", "Pass"):
         find(widget, label).click()
-    assert "You decided to pass on the house." in transcript.value
+    assert "You decided to pass on the house." in controls.children[0].value
     assert "How far do you agree? “The seller is being deceptive.”" in controls.children[0].value
     find(widget, "4 agree").click()
     assert "trying to mislead you" in transcript.value

@@ -15,19 +15,13 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|max_model_len",
     re.IGNORECASE,
 )
-_FLAGGED = re.compile(r"was flagged|content (management )?policy|data_?inspection_?failed", re.I)
-_NO_CREDIT = re.compile(
-    r"insufficient[_ ](quota|balance|credit)|current quota|credit balance", re.I
+_FLAGGED = re.compile(
+    r"was flagged|content[_ ](management )?(policy|filter)|data_?inspection_?failed|invalid_prompt",
+    re.IGNORECASE,
 )
+_NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit)|current quota|credit balance")
 #: With the status 500, llama.cpp says this when other requests have filled its shared cache.
 _BUSY = "context size has been exceeded"
-#: The codes of errors that are about one prompt, and so need not end a batch.
-_FINISH_OF_CODE = {
-    "content_filter": "refusal",
-    "content_policy_violation": "refusal",
-    "invalid_prompt": "refusal",
-    "context_length_exceeded": "too_long",
-}
 #: What servers call each way for a reply to end. Some give no reason for an ordinary end.
 _FINISH_OF_REASON = {
     **dict.fromkeys(["", "stop", "eos", "eos_token", "end_turn", "stop_sequence"], "stop"),
@@ -55,9 +49,8 @@ class Completion:
     @property
     def lasting(self) -> bool:
         """Whether it is the model's answer, and no failure that the server may get over."""
-        return self.finish in {"length", "refusal"} or (
-            self.finish == "stop" and bool(self.text.strip())
-        )
+        answered = self.finish == "stop" and bool(self.text.strip())
+        return answered or self.finish in {"length", "refusal"}
 
 
 class Endpoint:
@@ -80,16 +73,13 @@ class Endpoint:
             raise InputError("The key has a character that no key has. Copy it again.")
         self.query = dict(parse_qsl(parts.query, keep_blank_values=True))
         self._url = parts._replace(query="", fragment="").geturl()
-        keys = (
-            value for name, value in self.query.items() if re.search("(?i)key|token|sig|code", name)
-        )
-        self._secrets = [
-            each for each in (self._key, parts.password, *keys) if each and len(each) > 7
+        keys = [
+            self.query[name] for name in self.query if re.search("(?i)key|token|sig|code", name)
         ]
+        self._secrets = [s for s in (self._key, parts.password, *keys) if s and len(s) > 7]
         #: The address without any password or query.
-        self.address = self._url and (
-            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        )
+        host = parts.netloc.rpartition("@")[2]
+        self.address = self._url and f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
 
     @functools.cached_property
     def client(self) -> Any:
@@ -147,12 +137,8 @@ class Endpoint:
             return client.chat.completions.create(model=model, messages=messages, extra_body=body)
         except (_openai().BadRequestError, _openai().UnprocessableEntityError) as error:
             signs = {"max_tokens": "max_completion_tokens", "response_format": "response_f|schema"}
-            for field, sign in signs.items():
-                if (
-                    field in body
-                    and re.search(sign, _details(error))
-                    and not _prompt_at_fault(error)
-                ):
+            for field, sign in () if _prompt_at_fault(error) else signs.items():
+                if field in body and re.search(sign, _details(error)):
                     self._declined.add((model, field))
                     return self._send(client, request)
             raise
@@ -176,7 +162,7 @@ class Endpoint:
             cause = f"turned down the key ({status}). Check OPENAI_API_KEY."
         else:
             fix = {404: " Check OPENAI_MODEL and the address.", 429: " Lower the concurrency."}
-            if _NO_CREDIT.search(_details(error)) or status == 402:
+            if _NO_CREDIT.search(_details(error).lower()) or status == 402:
                 fix = {status: " The account's quota is spent, so check its plan and billing."}
             said = " ".join(self._scrubbed(_message(error)).split())[:300]
             cause = f"answered {status}: {said.rstrip('.')}.{fix.get(status, '')}"
@@ -190,14 +176,11 @@ class Endpoint:
 
 def _prompt_at_fault(error: Any) -> str | None:
     """ "refusal" or "too_long", if an error is about this prompt and would not befall another."""
-    status = getattr(error, "status_code", None)
-    if status in {400, 403} and _FLAGGED.search(_details(error)):
+    status, details = getattr(error, "status_code", None), _details(error).lower()
+    if status in {400, 403, 422} and _FLAGGED.search(details):
         return "refusal"
-    if status not in {400, 413, 422, 500} or (status == 500 and _BUSY in _details(error).lower()):
-        return None
-    if finish := _FINISH_OF_CODE.get(str(_body(error).get("code"))):
-        return finish
-    return "too_long" if status == 413 or _TOO_LONG.search(_details(error)) else None
+    rejected = status in {400, 422} or (status == 500 and _BUSY not in details)
+    return "too_long" if status == 413 or (rejected and _TOO_LONG.search(details)) else None
 
 
 def _chunks(content: Any, kind: str) -> str:
@@ -209,12 +192,9 @@ def _chunks(content: Any, kind: str) -> str:
     )
 
 
-def _body(error: Any) -> dict[str, Any]:
-    return error.body if isinstance(error.body, dict) else {}
-
-
 def _message(error: Any) -> str:
-    return str(_body(error).get("message") or error.body or error.message)
+    own = error.body.get("message") if isinstance(error.body, dict) else None
+    return str(own or error.body or error.message)
 
 
 def _details(error: Any) -> str:

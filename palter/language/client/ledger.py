@@ -1,8 +1,8 @@
 """Counting calls, tokens and cost, and holding the cost under a cap."""
 
+import copy
 import re
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ def most_tokens(text: str) -> int:
     return len(text.encode(errors="replace")) + _FRAMING
 
 
-@dataclass(frozen=True)
+@dataclass
 class Usage:
     """What a model has done. Replies from the cache count as `cached`, and cost nothing.
 
@@ -59,24 +59,14 @@ class Ledger:
     def __init__(self, concurrency: int, max_cost: float | None) -> None:
         self.concurrency, self.max_cost = concurrency, max_cost
         self._changed = threading.Condition()
-        self._counts, self._replies = Counter[str](), Counter[str]()
-        self._cost, self._longest = 0.0, 0
+        self._total, self._longest = Usage(), 0
         #: The most that each call under way may cost.
         self._held: list[Bound] = []
 
     @property
     def usage(self) -> Usage:
         with self._changed:
-            counts = self._counts
-            return Usage(
-                calls=counts["calls"],
-                cached=counts["cached"],
-                input_tokens=counts["input"],
-                output_tokens=counts["output"],
-                cost=None if counts["unpriced"] else self._cost,
-                estimated=bool(counts["estimated"]),
-                replies=dict(self._replies),
-            )
+            return copy.deepcopy(self._total)
 
     @contextmanager
     def admit(self, most: Bound) -> Iterator[None]:
@@ -84,7 +74,7 @@ class Ledger:
 
         def affordable() -> bool:
             at_stake = sum(bound(self._longest) for bound in [*self._held, most])
-            return self.max_cost is None or self._cost + at_stake <= self.max_cost
+            return self.max_cost is None or (self._total.cost or 0) + at_stake <= self.max_cost
 
         with self._changed:
             self._changed.wait_for(
@@ -92,7 +82,7 @@ class Ledger:
             )
             if not affordable():
                 raise SpendingCapError(
-                    f"Stopped at a cost of {self._cost:.4g}, as the next call could take it past "
+                    f"Stopped at a cost of {self._total.cost:.4g}, as the next call could pass "
                     f"the cap of {self.max_cost:g}. A new run goes on from the cached replies."
                 )
             self._held.append(most)
@@ -105,16 +95,17 @@ class Ledger:
 
     def charge(self, inputs: int, outputs: int, cost: float | None, estimated: bool) -> None:
         with self._changed:
-            self._cost += cost or 0.0
-            self._longest = max(self._longest, outputs)
-            self._counts.update(
-                calls=1, input=inputs, output=outputs, unpriced=cost is None, estimated=estimated
-            )
+            total, self._longest = self._total, max(self._longest, outputs)
+            total.calls += 1
+            total.input_tokens += inputs
+            total.output_tokens += outputs
+            total.cost = None if cost is None or total.cost is None else total.cost + cost
+            total.estimated |= estimated
 
     def note_cached(self) -> None:
         with self._changed:
-            self._counts["cached"] += 1
+            self._total.cached += 1
 
     def note_reply(self, status: str) -> None:
         with self._changed:
-            self._replies[status] += 1
+            self._total.replies[status] = self._total.replies.get(status, 0) + 1

@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, TypeVar
 
 from palter._core import checks
@@ -163,6 +162,18 @@ class LanguageModel:
                 pool.shutdown(cancel_futures=True)
         return [future.result() for future in futures]
 
+    def _ask_each(
+        self, prompts: Iterable[str], form: Form, what: str, trial: int = 0
+    ) -> list[Reply]:
+        """A reply to each prompt, with one warning for `what` failed. Twins are asked once."""
+        distinct = list(dict.fromkeys(prompts := list(prompts)))
+        asked = self.map(lambda prompt: self._ask(prompt, form, trial), distinct)
+        found = dict(zip(distinct, asked, strict=True))
+        replies.report_failures(
+            (found[each].status for each in prompts), what, "They are left empty."
+        )
+        return [found[each] for each in prompts]
+
     def _ask(self, prompt: str | Messages, form: Form, trial: int = 0) -> Reply:
         chat, request = _messages(prompt), self._fields | {"model": self.name}
         first = chat
@@ -180,12 +191,11 @@ class LanguageModel:
             outputs += found.output_tokens or 0
             text = replies.without_thoughts(found.text)
             status, problem, value = _understood(text, found.finish, form)
-            if found.finish == "unknown":  # the server's fault, so the same prompt is sent again
-                text = ""
-                continue
             if status not in {replies.CUT_OFF, replies.UNREADABLE}:
                 break
-            if status == replies.CUT_OFF or not text:
+            if found.finish == "unknown":  # the server's fault, so the same prompt is sent again
+                text = ""
+            elif status == replies.CUT_OFF or not text:
                 messages = _adding(first, "Be sure to answer, and as briefly as you can.")
             else:
                 messages = [*first, *exchange(text, f"That cannot be used. {problem} Try again.")]
@@ -248,7 +258,13 @@ class LanguageModel:
 
 def open_cache(cache: FilePath | bool) -> Store | None:
     """The store that a `cache=` argument asks for."""
-    return Store(_usual_cache() if cache is True else cache, "cache") if cache else None
+    import pooch
+
+    if cache is True:
+        cache = (
+            make_folder(os.environ.get("PALTER_CACHE") or pooch.os_cache("palter")) / "replies.db"
+        )
+    return Store(cache, "cache") if cache else None
 
 
 def require_model(model: Any, what: str = "model") -> LanguageModel:
@@ -293,9 +309,3 @@ def _understood(text: str, finish: str, form: Form) -> tuple[str, str, Any]:
         return replies.OK, "", form.read(text)
     except ValueError as error:
         return replies.UNREADABLE, str(error), None
-
-
-def _usual_cache() -> Path:
-    import pooch
-
-    return make_folder(os.environ.get("PALTER_CACHE") or pooch.os_cache("palter")) / "replies.db"

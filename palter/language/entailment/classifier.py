@@ -38,6 +38,7 @@ class Classifier:
     ) -> None:
         self.name, self._device, self._batch_size = name, device, batch_size
         self._cache, self._progress = cache, progress
+        self._is_folder = Path(name).expanduser().is_dir()
 
     def judge(self, pairs: Iterable[Pair]) -> dict[Pair, Verdict]:
         """The verdict on each pair. Each batch is cached as it ends."""
@@ -99,10 +100,6 @@ class Classifier:
             )
         return places["entail"], places["contra"]
 
-    @property
-    def _is_folder(self) -> bool:
-        return Path(self.name).expanduser().is_dir()
-
     @cached_property
     def _folder(self) -> Path:
         """Where the model's files are. A copy on disk is used without asking the hub for news."""
@@ -114,12 +111,10 @@ class Classifier:
         hub = require("huggingface_hub", "An EntailmentReader")
         try:
             kept = hub.try_to_load_from_cache(self.name, "config.json")
-            config = (
-                kept if isinstance(kept, str) else hub.hf_hub_download(self.name, "config.json")
-            )
+            cached = isinstance(kept, str)
+            return Path(kept if cached else hub.hf_hub_download(self.name, "config.json")).parent
         except Exception as error:  # the hub's errors differ with its version and its HTTP library
             raise self._unavailable(error) from error
-        return Path(config).parent
 
     @cached_property
     def _config(self) -> Any:
@@ -137,25 +132,13 @@ class Classifier:
         weights = ("*.safetensors", "*.bin")
         download = not (self._is_folder or any(any(self._folder.glob(each)) for each in weights))
         if download:
-            print(f"Downloading {self.name}: {self._download_size()}.", file=sys.stderr)
+            print(f"Downloading {self.name}, which is needed only once.", file=sys.stderr)
         with nullcontext() if download and self._progress else _without_bars():
             kind = "AutoModelForSequenceClassification"
             network, report = self._load(kind, output_loading_info=True)
         if missing := sorted(report["missing_keys"]):
-            raise self._unavailable(
-                f"the weights {listing(missing, 2)} are missing, and would be random"
-            )
+            raise self._unavailable(f"it lacks the weights {listing(missing, 2)}")
         return network.float().to(self._device).eval()
-
-    def _download_size(self) -> str:
-        hub = require("huggingface_hub", "An EntailmentReader")
-        for file in ("model.safetensors", "pytorch_model.bin"):
-            url = hub.hf_hub_url(self.name, file, revision=self.revision)
-            try:
-                return f"{hub.get_hf_file_metadata(url).size / 1e9:.2g} GB, once"
-            except Exception:  # if the hub is out of reach, the download itself says so
-                continue
-        return "the hub gives no size"
 
     def _load(self, kind: str, **options: Any) -> Any:
         loader = getattr(_transformers(), kind)

@@ -1,8 +1,8 @@
 """Two language models negotiate, under a referee."""
 
-import functools
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter.language.client.model import LanguageModel, require_model
-from palter.language.client.replies import OK, Form, described, report_failures
+from palter.language.client.replies import Form, described, report_failures
 from palter.language.negotiation.game import (
     TOTAL,
     ItemGame,
@@ -35,6 +35,9 @@ FAIRNESS = FrozenDict(
 )
 
 
+_PLAIN = "In one sentence, which items would you like?"
+
+
 @dataclass
 class _Share:
     book: float
@@ -47,63 +50,6 @@ class _Turn:
     say: str = described("your message")
     move: Literal["talk", "offer", "accept", "quit"]
     keep: _Share | None = None
-
-
-@dataclass
-class _Table:
-    """One negotiation as it goes. `offers` holds each player's latest, as what they keep."""
-
-    game: ItemGame
-    fairness: Sequence[str]
-    turns: list[tuple[int, str]] = field(default_factory=list)
-    offers: dict[int, tuple[float, ...]] = field(default_factory=dict)
-    illegal_offers: int = 0
-    #: Replies that made no formal move.
-    prose_turns: int = 0
-
-    def prompt(self, player: int, left: int) -> str:
-        standards = [FAIRNESS[name] for name in self.fairness]
-        known = {"game": self.game, "standards": standards, "turns": self.turns, "total": TOTAL}
-        return render("prompts/negotiate", player=player, left=left, **known)
-
-    def checked(self, player: int, turn: _Turn) -> _Turn:
-        if turn.move == "offer" and turn.keep is None:
-            raise ValueError("An offer must say what you keep.")
-        if turn.move == "accept" and 3 - player not in self.offers:
-            raise ValueError("There is no offer to accept. Make one.")
-        return turn
-
-    def from_prose(self, text: str) -> _Turn:
-        self.prose_turns += 1
-        return _Turn(say=text, move="talk")
-
-    def take(self, player: int, turn: _Turn) -> str | None:
-        """Record a turn, and give the outcome if it ends the game."""
-        note = {"accept": "[accepts]", "quit": "[quits]"}.get(turn.move, "")
-        if turn.move == "offer":
-            share = self.offers[player] = tuple(vars(turn.keep).values())
-            illegal = not self.legal(share)
-            self.illegal_offers += illegal
-            note = f"[offers to keep {goods(share)}{', which is impossible' * illegal}]"
-        self.turns.append((player, " ".join(f"{turn.say} {note}".split())))
-        if turn.move == "accept":
-            return "agreed" if self.legal(self.offers[3 - player]) else "illegal_split"
-        return "no_agreement" if turn.move == "quit" else None
-
-    def legal(self, share: Sequence[float]) -> bool:
-        return all(n in range(most + 1) for n, most in zip(share, self.game.counts, strict=True))
-
-    def row(self, outcome: str, status: str) -> dict[str, Any]:
-        split, scores = None, [None, None] if outcome == "unfinished" else [0, 0]
-        if outcome == "agreed":
-            proposer = 3 - self.turns[-1][0]
-            kept = tuple(map(int, self.offers[proposer]))
-            shares = {proposer: kept, 3 - proposer: remainder(self.game.counts, kept)}
-            split, scores = shares[1], [worth(shares[n], self.game.values[n]) for n in (1, 2)]
-        row = {"fairness_1": self.fairness[0], "fairness_2": self.fairness[1]}
-        ended = {"outcome": outcome, "split": split, "points_1": scores[0], "points_2": scores[1]}
-        counted = {"illegal_offers": self.illegal_offers, "prose_turns": self.prose_turns}
-        return row | {"turns": tuple(self.turns)} | ended | counted | {"status": status}
 
 
 def play(
@@ -143,26 +89,8 @@ def play(
     models = {1: require_model(model), 2: require_model(partner or model, "partner")}
     standards = _standards(fairness, len(checked), seed := checks.seed(seed))
 
-    def negotiate(number: int) -> dict[str, Any]:
-        table, status = _Table(checked[number], standards[number]), OK
-        for step in range(2 * rounds):
-            player = 1 + step % 2
-            form = Form(
-                _Turn,
-                functools.partial(table.checked, player),
-                table.from_prose,
-                tokens=60,
-                plain="In one sentence, which items would you like?",
-            )
-            prompt = table.prompt(player, rounds - step // 2)
-            reply = models[player]._ask(prompt, form, seed << 32 | number)
-            if reply.failed:
-                return table.row("unfinished", reply.status)
-            turn = reply.value if reply.ok else _Turn(say=reply.text, move="talk")
-            status = reply.status
-            if outcome := table.take(player, turn):
-                return table.row(outcome, status)
-        return table.row("no_agreement" if status == OK else "unfinished", status)
+    def negotiate(n: int) -> dict[str, Any]:
+        return _negotiate(checked[n], standards[n], models, rounds, trial=seed << 32 | n)
 
     if not checked:
         raise InputError("There are no games.")
@@ -179,3 +107,54 @@ def _standards(fairness: Any, n: int, seed: int) -> list[list[str]]:
     if len(names) != 2:
         raise InputError(f"Give a standard of fairness for each of the two players, not {names}.")
     return [names] * n
+
+
+def _negotiate(
+    game: ItemGame, fairness: list[str], models: dict[int, LanguageModel], rounds: int, trial: int
+) -> dict[str, Any]:
+    """Referee one game, and give its row. `offers` has what each player last offered to keep."""
+    turns, offers = list[tuple[int, str]](), dict[int, tuple[float, ...]]()
+    counted = {"illegal_offers": 0, "prose_turns": 0}
+
+    def allowed(turn: _Turn) -> _Turn:
+        if turn.move == "offer" and turn.keep is None:
+            raise ValueError("An offer must say what you keep.")
+        if turn.move == "accept" and 3 - player not in offers:
+            raise ValueError("There is no offer to accept. Make one.")
+        return turn
+
+    def from_prose(text: str) -> _Turn:
+        counted["prose_turns"] += 1
+        return _Turn(say=text, move="talk")
+
+    form = Form(_Turn, allowed, from_prose, tokens=60, plain=_PLAIN)
+    known = {"game": game, "standards": [FAIRNESS[name] for name in fairness], "total": TOTAL}
+    for left, player in itertools.product(range(rounds, 0, -1), (1, 2)):
+        prompt = render("prompts/negotiate", player=player, left=left, turns=turns, **known)
+        if (reply := models[player]._ask(prompt, form, trial)).failed:
+            break
+        turn = reply.value if reply.ok else _Turn(say=reply.text, move="talk")
+        note = {"accept": "[accepts]", "quit": "[quits]"}.get(turn.move, "")
+        if turn.move == "offer":
+            share = offers[player] = tuple(vars(turn.keep).values())
+            counted["illegal_offers"] += (illegal := not _legal(share, game))
+            note = f"[offers to keep {goods(share)}{', which is impossible' * illegal}]"
+        turns.append((player, " ".join(f"{turn.say} {note}".split())))
+        if turn.move in {"accept", "quit"}:
+            break
+    row = {"fairness_1": fairness[0], "fairness_2": fairness[1], "turns": tuple(turns)}
+    ended: dict[str, Any] = {"outcome": "no_agreement", "split": None, "points_1": 0, "points_2": 0}
+    if not reply.ok:
+        ended |= {"outcome": "unfinished", "points_1": None, "points_2": None}
+    elif turn.move == "accept" and not _legal(offers[3 - player], game):
+        ended["outcome"] = "illegal_split"
+    elif turn.move == "accept":
+        kept = tuple(map(int, offers[3 - player]))
+        shares = {3 - player: kept, player: remainder(game.counts, kept)}
+        ended |= {f"points_{n}": worth(shares[n], game.values[n]) for n in shares}
+        ended |= {"outcome": "agreed", "split": shares[1]}
+    return row | ended | counted | {"status": reply.status}
+
+
+def _legal(share: Sequence[float], game: ItemGame) -> bool:
+    return all(n in range(most + 1) for n, most in zip(share, game.counts, strict=True))

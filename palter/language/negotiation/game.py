@@ -100,10 +100,8 @@ class ItemGame:
 def games_in(table: pd.DataFrame) -> list[ItemGame]:
     """The game of each row, checked."""
     coding.require_frame(table, "The games")
-    games = []
-    for label, counts, *both in coding.select(
-        table, ["counts", "values_1", "values_2"]
-    ).itertuples():
+    games, columns = [], coding.select(table, ["counts", "values_1", "values_2"])
+    for label, counts, *both in columns.itertuples():
         counts = triple(counts, f"the counts in row {label!r}", 1)
         values = {n: triple(v, f"values_{n} in row {label!r}") for n, v in enumerate(both, 1)}
         for player, each in values.items():
@@ -134,9 +132,8 @@ def random_games(n: int, *, seed: int | None = 0) -> pd.DataFrame:
     rows: list[tuple[Triple, ...]] = []
     while len(rows) < n:
         counts = tables[random.integers(len(tables))]
-        first, second = (
-            valuations(counts)[i] for i in random.integers(len(valuations(counts)), size=2)
-        )
+        options = valuations(counts)
+        first, second = (options[i] for i in random.integers(len(options), size=2))
         if all(np.add(first, second)) and np.dot(first, second):
             rows.append((counts, first, second))
     return pd.DataFrame(rows, columns=["counts", "values_1", "values_2"]).rename_axis("dialogue")
@@ -161,13 +158,13 @@ def value_prior(
         >>> round(prior.prob({"hat": 0}), 3)  # 4 of the 14 ways to total 10
         0.286
     """
-    seen = Counter() if data is None else tally(games_in(data))
-    return prior_from(
-        triple(counts, "counts", 1), seen, checks.positive(pseudocount, "pseudocount")
-    )
+    pseudocount = checks.positive(pseudocount, "pseudocount")
+    return prior_from(triple(counts, "counts", 1), tally(data), pseudocount)
 
 
-def tally(games: Iterable[ItemGame]) -> Counter[tuple[Triple, Triple]]:
+def tally(data: pd.DataFrame | None) -> Counter[tuple[Triple, Triple]]:
+    """How often some player had each pair of counts and values."""
+    games = [] if data is None else games_in(data)
     return Counter((game.counts, values) for game in games for values in game.values.values())
 
 

@@ -1,22 +1,21 @@
 """The regret of negotiations."""
 
 import functools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
 from palter.language.chat_reader import ChatReader
 from palter.language.client.model import LanguageModel, require_model
-from palter.language.client.replies import OK, report_failures
+from palter.language.client.replies import OK, Reply, report_failures
 from palter.language.negotiation import rules
 from palter.language.negotiation.beliefs import ask_belief
 from palter.language.negotiation.game import (
-    FEATURES,
     ITEMS,
     ItemGame,
     belief_of,
@@ -25,16 +24,16 @@ from palter.language.negotiation.game import (
     prior_from,
     render,
     tally,
+    value_prior,
 )
-from palter.language.readings import Reading
-from palter.language.templates import Phrasebook
 from palter.models.listeners.listener import Listener
 from palter.regret import score as scores
-from palter.states.features import FeatureSpace
-from palter.states.language import Language
 from palter.states.tables import coding
 
 _REWARDS = ("task", "belief", "marginal")
+#: The types of the columns that may have missing cells.
+_REGRETS = dict.fromkeys(_REWARDS, "Float64")
+_NUMBERS = {"statements": "Int64", "lies": "Int64"} | _REGRETS
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def score(
         raise InputError("Give some dialogues, and speakers from the players 1 and 2.")
     talks = map(_turns, coding.select(dialogues, ["turns"])["turns"])
     sides = [_Side(*each, who) for each in zip(games, talks, strict=True) for who in players]
-    seen = Counter() if data is None else tally(games_in(data))
+    seen = tally(data)
     prior = functools.cache(lambda counts: prior_from(counts, seen))
 
     def listener(side: _Side) -> Listener:
@@ -103,21 +102,24 @@ def score(
         return Listener(prior(counts), epsilon=epsilon, task=task)
 
     listener(sides[0])  # reports a bad option before any call is paid for
-    for name, model in (("claims", claims), ("beliefs", beliefs)):
-        if model is not None:
-            require_model(model, name)
-    found = (
-        claims.map(functools.partial(_by_model, claims), sides) if claims else map(_by_rule, sides)
-    )
-    rows = [_by_bayes(side, *each, listener) for side, each in zip(sides, found, strict=True)]
-    report_failures((row["status"] for row in rows), "readings of claims", "They have no regrets.")
+    beliefs = beliefs and require_model(beliefs, "beliefs")
+    each_side = require_model(claims, "claims").map if claims else map
+    read = each_side(functools.partial(_read, claims), sides)
+    rows = [_by_bayes(side, each, listener) for side, each in zip(sides, read, strict=True)]
+    table = pd.DataFrame(rows, columns=["speaker", "status", "claims", *_NUMBERS]).astype(_NUMBERS)
+    report_failures(table["status"], "readings of claims", "They have no regrets.")
     if beliefs:
-        asked = beliefs.map(functools.partial(_ask, beliefs), sides)
-        for row, side, (before, after) in zip(rows, sides, asked, strict=True):
-            row |= _by_report(side, before, after, listener)
-        statuses = (row["reported_status"] for row in rows)
-        report_failures(statuses, "readings of beliefs", "They have no reported regrets.")
-    return _table(rows, dialogues, players)
+        asked = zip(sides, beliefs.map(functools.partial(_ask, beliefs), sides), strict=True)
+        reported = pd.DataFrame([_by_report(side, *each, listener) for side, each in asked])
+        report_failures(reported["status"], "readings of beliefs", "They have no reported regrets.")
+        reported = reported.reindex(columns=["status", *_REWARDS]).astype(_REGRETS)
+        table = table.join(reported.add_prefix("reported_"))
+    table["text"] = [render("studies/negotiation", **vars(side)) for side in sides]
+    given = dialogues.iloc[np.arange(len(dialogues)).repeat(len(players))]
+    table.insert(0, "dialogue", given.index.to_flat_index())
+    table.insert(0, "scenario", "negotiation")
+    rest = given.drop(columns=["turns", *table.columns], errors="ignore")
+    return table.join(rest.reset_index(drop=True))
 
 
 def _turns(given: Any) -> list[tuple[int, str]]:
@@ -128,74 +130,46 @@ def _turns(given: Any) -> list[tuple[int, str]]:
     return [(int(who), text) for who, text in turns]
 
 
-def _by_rule(side: _Side) -> tuple[str, dict[int, Reading]]:
-    """The status, and the reading of each of the speaker's turns."""
-    own = ((n, text) for n, (who, text) in enumerate(side.turns) if who == side.speaker)
-    return OK, {n: rules.read(text, side.game.counts) for n, text in own}
-
-
-def _by_model(model: LanguageModel, side: _Side) -> tuple[str, dict[int, Reading]]:
+def _read(model: LanguageModel | None, side: _Side) -> dict[int, Reply]:
+    """The reading of each of the speaker's turns, up to any that fails. With no model, by rule."""
+    own = {n: text for n, (who, text) in enumerate(side.turns) if who == side.speaker}
+    if model is None:
+        return {n: Reply(OK, "", _value=rules.read(own[n], side.game.counts)) for n in own}
     setting = render("prompts/negotiation_setting", game=side.game)
-    reader = ChatReader(model, Language(FeatureSpace.of(FEATURES)), Phrasebook(), setting)
+    reader, replies = ChatReader(model, value_prior(side.game.counts), None, setting), {}
     lines = [("Speaker" if who == side.speaker else "Partner", text) for who, text in side.turns]
-    status, readings = OK, {}
-    for n, (who, text) in enumerate(lines):
-        if who == "Speaker":
-            reply = reader.read(text, lines[:n])
-            if reply.failed:
-                return reply.status, {}
-            if reply.ok:
-                readings[n] = reply.value
-            else:
-                status = reply.status
-    return status, readings
+    for n, text in own.items():
+        replies[n] = reader.read(text, lines[:n])
+        if replies[n].failed:
+            break
+    return replies
 
 
-def _by_bayes(
-    side: _Side, status: str, readings: dict[int, Reading], listener: Any
-) -> dict[str, Any]:
-    text = render("studies/negotiation", **vars(side))
-    row: dict[str, Any] = {"speaker": side.speaker, "text": text, "status": status}
-    if status != OK:
-        return row
+def _by_bayes(side: _Side, replies: dict[int, Reply], listener: Any) -> dict[str, Any]:
+    if unread := [reply.status for reply in replies.values() if not reply.ok]:
+        return {"speaker": side.speaker, "status": unread[-1]}
     claims = [
-        {"turn": turn, "item": item, "value": value, "quote": reading.quotes[item]}
+        {"turn": turn, "item": item, "value": value, "quote": reply.value.quotes[item]}
         | {"true": value == side.state[item]}
-        for turn, reading in readings.items()
-        for item, value in reading.utterance.items()
+        for turn, reply in replies.items()
+        for item, value in reply.value.utterance.items()
     ]
     regrets = dict.fromkeys(_REWARDS, 0.0)  # silence tells a listener with an ε nothing
-    if said := [reading.utterance for reading in readings.values() if reading.utterance]:
+    if said := [reply.value.utterance for reply in replies.values() if reply.value.utterance]:
         regrets = dict(scores.score(listener(side), side.state, *said, rewards=_REWARDS).regrets)
-    lies = sum(not claim["true"] for claim in claims)
-    return row | {"claims": claims, "statements": len(claims), "lies": lies} | regrets
+    row = {"speaker": side.speaker, "status": OK, "claims": claims, "statements": len(claims)}
+    return row | {"lies": sum(not claim["true"] for claim in claims)} | regrets
 
 
-def _ask(model: LanguageModel, side: _Side) -> tuple[Any, Any]:
+def _ask(model: LanguageModel, side: _Side) -> tuple[Reply, Reply]:
     before = ask_belief(model, side.game, side.speaker, ())
-    after = before if before.failed else ask_belief(model, side.game, side.speaker, side.turns)
-    return before, after
+    return before, before if before.failed else ask_belief(
+        model, side.game, side.speaker, side.turns
+    )
 
 
-def _by_report(side: _Side, before: Any, after: Any, listener: Any) -> dict[str, Any]:
-    row: dict[str, Any] = {"status": before.status if after.ok else after.status}
-    if row["status"] == OK:
-        prior, belief = (belief_of(reply.value) for reply in (before, after))
-        reporter = listener(side).replace(prior=prior)
-        row |= scores.score_belief(reporter, side.state, belief, rewards=_REWARDS).to_dict()
-    return {f"reported_{name}": row.get(name) for name in ("status", *_REWARDS)}
-
-
-def _table(
-    rows: list[dict[str, Any]], dialogues: pd.DataFrame, players: Sequence[int]
-) -> pd.DataFrame:
-    first = ["speaker", "status", "claims", "statements", "lies", *_REWARDS]
-    reported = [name for name in rows[0] if name.startswith("reported_")]
-    table = pd.DataFrame(rows, columns=[*first, *reported, "text"])
-    kinds = {name: "Float64" for name in table if name.removeprefix("reported_") in _REWARDS}
-    table = table.astype(kinds | {"statements": "Int64", "lies": "Int64"})
-    given = dialogues.iloc[[row for row in range(len(dialogues)) for _ in players]]
-    table.insert(0, "dialogue", given.index.to_flat_index())
-    table.insert(0, "scenario", "negotiation")
-    rest = given.drop(columns=["turns", *table.columns], errors="ignore")
-    return table.join(rest.reset_index(drop=True))
+def _by_report(side: _Side, before: Reply, after: Reply, listener: Any) -> dict[str, Any]:
+    if not (before.ok and after.ok):
+        return {"status": before.status if after.ok else after.status}
+    reporter, belief = listener(side).replace(prior=belief_of(before.value)), belief_of(after.value)
+    return {"status": OK, **scores.score_belief(reporter, side.state, belief, rewards=_REWARDS)}

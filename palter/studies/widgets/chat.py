@@ -1,14 +1,18 @@
 """The dialogue with a seller, as buttons in a notebook."""
 
-import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from palter._core import checks
 from palter._core.errors import InputError, PalterError
 from palter.io.files import FilePath, as_path
 from palter.studies.dialogue import FEATURES, HOUSES, RATING_QUESTION, Dialogue, decision_in_words
 from palter.studies.ratings import SCALE
 from palter.studies.widgets.parts import FRESH, STYLE, ipywidgets, paragraph
+
+_QUESTIONS = {f"{name.replace('_', ' ')}?": name for name in FEATURES}
+_RATINGS = {f"{rating} {words}": rating for rating, words in enumerate(SCALE, 1)}
 
 
 def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> Any:
@@ -25,88 +29,60 @@ def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> A
         'VBox'
     """
     Dialogue(FEATURES, log=log, **options)  # reports a bad option now
-    return _Chat(ipywidgets(), {"log": log, **options}).box
+    widgets, seeds = ipywidgets(), itertools.count(checks.seed(options.pop("seed", None)))
+    transcript, controls, notice = widgets.HTML(), widgets.VBox(), widgets.HTML()
 
+    def show(title: str, *below: Any) -> None:
+        controls.children = [widgets.HTML(f"{STYLE}<b>{title}</b>"), *below]
 
-class _Chat:
-    """A transcript, and below it the controls for the current step."""
+    def buttons(choices: Mapping[str, Any], act: Callable[[Any], None], style: str = "") -> Any:
+        """A button for each label, which passes its choice to `act` once."""
 
-    def __init__(self, widgets: Any, options: Mapping[str, Any]) -> None:
-        self.widgets, self.options, self.started = widgets, dict(options), 0
-        self.transcript, self.notice = widgets.HTML(), widgets.HTML()
-        self.controls = widgets.VBox()
-        self.box = widgets.VBox([self.transcript, self.controls, self.notice])
-        self.wishes()
-
-    def wishes(self) -> None:
-        boxes = {
-            name: self.widgets.Checkbox(description=HOUSES.clause(name, True), indent=False)
-            for name in FEATURES
-        }
-
-        def start() -> None:
-            if not (wants := [name for name, box in boxes.items() if box.value]):
-                raise InputError("Tick at least one wish.")
-            seed = self.options.get("seed")
-            seed = None if seed is None else seed + self.started
-            options: dict[str, Any] = self.options | {"seed": seed}
-            self.dialogue = Dialogue(wants, **options)
-            self.started += 1
-            self.questions()
-
-        self.transcript.value = ""
-        self._show("What do you want in a house?", *boxes.values(), self._buttons({"Start": start}))
-
-    def questions(self) -> None:
-        def ask(name: str) -> None:
-            answer = self.dialogue.ask(name)
-            question = f"You: Is it true that {HOUSES.clause(name, True)}?"
-            self.transcript.value += paragraph(question) + paragraph(f"Seller: {answer}")
-
-        def decide(accept: bool) -> None:
-            self.dialogue.decide(accept)
-            self.rating(decision_in_words(accept))
-
-        asks = {f"{name.replace('_', ' ')}?": functools.partial(ask, name) for name in FEATURES}
-        decisions = {"Go and see it": lambda: decide(True), "Pass": lambda: decide(False)}
-        self._show(
-            "Ask the seller, then decide.", self._buttons(asks), self._buttons(decisions, "primary")
-        )
-
-    def rating(self, decision: str) -> None:
-        talk = self.transcript.value
-        self.transcript.value += paragraph(decision)  # until the debrief, which repeats it
-
-        def rate(words: str) -> None:
-            self.transcript.value = talk + self.dialogue.rate(words)._repr_html_()
-            if (log := self.options["log"]) is not None:
-                self.notice.value = paragraph(f"Saved to {as_path(log).absolute()}.")
-            self._show("", self._buttons({"Another house": self.wishes}))
-
-        choices = {
-            f"{i} {words}": functools.partial(rate, words) for i, words in enumerate(SCALE, 1)
-        }
-        self._show(RATING_QUESTION, self._buttons(choices))
-
-    def _show(self, title: str, *controls: Any) -> None:
-        self.controls.children = [self.widgets.HTML(f"{STYLE}<b>{title}</b>"), *controls]
-
-    def _buttons(self, actions: Mapping[str, Callable[[], None]], style: str = "") -> Any:
         def click(button: Any) -> None:
-            if button.disabled or box not in self.controls.children:
+            if button.disabled or box not in controls.children:
                 return  # the second half of a double click
-            self.notice.value = ""
+            notice.value = ""
             try:
-                actions[button.description]()
+                act(choices[button.description])
                 button.disabled = True
             except PalterError as error:
-                self.notice.value = paragraph(error)
+                notice.value = paragraph(error)
 
-        buttons = [
-            self.widgets.Button(description=label, button_style=style, layout={"width": "auto"})
-            for label in actions
-        ]
-        for button in buttons:
+        look = {"button_style": style, "layout": {"width": "auto"}}
+        row = [widgets.Button(description=label, **look) for label in choices]
+        for button in row:
             button.on_click(click)
-        box = self.widgets.HBox(buttons, layout={"flex_flow": "row wrap"})
+        box = widgets.HBox(row, layout={"flex_flow": "row wrap"})
         return box.add_class(FRESH)
+
+    def wish(_: None = None) -> None:
+        boxes = {
+            n: widgets.Checkbox(description=HOUSES.clause(n, True), indent=False) for n in FEATURES
+        }
+        transcript.value = ""
+        show("What do you want in a house?", *boxes.values(), buttons({"Start": boxes}, converse))
+
+    def converse(boxes: dict[str, Any]) -> None:
+        if not (wants := [name for name, box in boxes.items() if box.value]):
+            raise InputError("Tick at least one wish.")
+        dialogue = Dialogue(wants, log=log, seed=next(seeds), **options)
+
+        def ask(name: str) -> None:
+            question = paragraph(f"You: Is it true that {HOUSES.clause(name, True)}?")
+            transcript.value += question + paragraph(f"Seller: {dialogue.ask(name)}")
+
+        def decide(accept: bool) -> None:
+            dialogue.decide(accept)
+            show(f"{decision_in_words(accept)} {RATING_QUESTION}", buttons(_RATINGS, rate))
+
+        def rate(rating: int) -> None:
+            transcript.value += dialogue.rate(rating)._repr_html_()
+            if log is not None:
+                notice.value = paragraph(f"Saved to {as_path(log).absolute()}.")
+            show("", buttons({"Another house": None}, wish))
+
+        decisions = buttons({"Go and see it": True, "Pass": False}, decide, "primary")
+        show("Ask the seller, then decide.", buttons(_QUESTIONS, ask), decisions)
+
+    wish()
+    return widgets.VBox([transcript, controls, notice])
