@@ -135,4 +135,5 @@ from palter.studies.ratings import (
     sample_evenly as sample_evenly,
     simulate_ratings as simulate_ratings,
 )
-from palter.studies.widgets import chat_widget as chat_widget, explore_widget as explore_widget
+from palter.studies.widgets.chat import chat_widget as chat_widget
+from palter.studies.widgets.explore import explore_widget as explore_widget

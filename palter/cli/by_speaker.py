@@ -21,9 +21,6 @@ def outputs(options: argparse.Namespace) -> list[Path]:
     return [out.parent / name for name in names]
 
 
-def names(log: pd.DataFrame, column: str) -> pd.Series:
-    """Each row's speaker."""
-    return spelled_alike(log[column]).fillna("(empty)").map(str)
 
 
 def write(compared: pd.DataFrame, table: Path, plot: Path) -> None:

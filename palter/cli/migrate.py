@@ -62,10 +62,8 @@ def run(options: argparse.Namespace) -> None:
         data = old.read_bytes()
     try:
         found = _Unpickler(io.BytesIO(data)).load()
-        if type(found).__name__ not in {"Detector", "ListenerFit", "ListenerFits"}:
-            raise FileError(
-                f"{old} holds a {type(found).__name__}, not a detector or listener fit."
-            )
+        if (kind := type(found).__name__) not in {"Detector", "ListenerFit", "ListenerFits"}:
+            raise FileError(f"{old} holds a {kind}, not a detector or listener fit.")
         recipe = _converted(found)
     except PalterError:
         raise

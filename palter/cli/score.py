@@ -53,12 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CLAIMS",
         help="with --by, all that could have been claimed (default: the claims in the log)",
     )
-    add(
-        "--resamples",
-        type=int,
-        default=200,
-        help="with --by, reweightings of the rows for the errors",
-    )
+    add("--resamples", type=int, default=200, help="with --by, reweightings for the errors")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write")
     add_json_option(parser)
     transcript_options.add_options(parser)
@@ -103,7 +98,7 @@ def run(options: argparse.Namespace) -> None:
             listener,
             states.loc[rows],
             {"the log": utterances.loc[rows]},
-            by=by_speaker.names(log.loc[rows], options.by),
+            by=spelled_alike(log[options.by])[rows].fillna("(empty)").map(str),
             claims=options.claims,
             weights=weights,
             resamples=options.resamples,
@@ -165,9 +160,9 @@ def _listener_and_states(
     names = list(listener._space.names)
     listener._space.require_all(log.columns, options.log)
     states = _as_numbers(log[names], listener._space, options)
-    return listener, table_options.complete_rows(
-        states, names
-    ) if options.drop_incomplete else states
+    if options.drop_incomplete:
+        states = table_options.complete_rows(states, names)
+    return listener, states
 
 
 def _as_numbers(

@@ -106,14 +106,12 @@ def file_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"sheet": options.sheet, "encoding": options.encoding, "header": options.header}
 
 
-def read_cells(
-    source: str | pd.DataFrame, options: argparse.Namespace, whole: bool = False
-) -> pd.DataFrame:
+def read_cells(source: Any, options: argparse.Namespace, whole: bool = False) -> pd.DataFrame:
     """The cells as they were written, of --columns and --weights or else of the `whole` table."""
-    chosen = options.columns and dict.fromkeys(filter(None, [*options.columns, options.weights]))
-    cells = read_numbered(
-        source, columns=None if whole else chosen or None, **file_options(options)
-    )
+    chosen = None
+    if options.columns and not whole:
+        chosen = dict.fromkeys(filter(None, [*options.columns, options.weights]))
+    cells = read_numbered(source, columns=chosen, **file_options(options))
     if cells.index.is_unique and cells.index.nlevels == 1:
         return cells
     return cells.reset_index(drop=True)

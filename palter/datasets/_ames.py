@@ -1,6 +1,6 @@
 """The Ames house sales, which ship with the package."""
 
-from importlib import resources
+from pathlib import Path
 
 import pandas as pd
 
@@ -22,8 +22,7 @@ def ames() -> pd.DataFrame:
         >>> houses.shape
         (2930, 8)
     """
-    with (resources.files("palter.datasets") / "ames.csv").open("rb") as file:
-        return pd.read_csv(file).astype(bool)
+    return pd.read_csv(Path(__file__).with_name("ames.csv")).astype(bool)
 
 
 def ames_sales() -> pd.DataFrame:
@@ -41,5 +40,6 @@ def ames_sales() -> pd.DataFrame:
         >>> sales.shape, int(sales.isna().sum().sum())
         ((2930, 16), 490)
     """
-    with (resources.files("palter.datasets") / "ames_sales.csv").open("rb") as file:
-        return pd.read_csv(file, true_values=["yes"], false_values=["no"])
+    return pd.read_csv(
+        Path(__file__).with_name("ames_sales.csv"), true_values=["yes"], false_values=["no"]
+    )

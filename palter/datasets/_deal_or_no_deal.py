@@ -26,10 +26,8 @@ def deal_or_no_deal() -> pd.DataFrame:
     """
     rows: list[dict[str, Any]] = []
     unpaired = None  # the file has each side's view, on neighbouring lines; some have only one
-    for line in (
-        fetch("deal_or_no_deal", "src/data/negotiate/data.txt").read_text("utf-8").splitlines()
-    ):
-        side, row = _read(line)
+    lines = fetch("deal_or_no_deal", "src/data/negotiate/data.txt").read_text("utf-8").splitlines()
+    for side, row in map(_read, lines):
         key = [row[name] for name in ("counts", "values_1", "values_2", "turns")]
         if unpaired == (3 - side, key):
             unpaired = None

@@ -42,10 +42,8 @@ class Board:
     def of(cls, year: int, season: str, record: Mapping[str, Any]) -> "Board":
         owners = sorted((power, place.title()) for place, power in record["territories"].items())
         centres = {power: tuple(p for owner, p in owners if owner == power) for power, _ in owners}
-        adjacent = {
-            power: tuple(sorted(set().union(*(neighbours()[place] for place in held))))
-            for power, held in centres.items()
-        }
+        near = {power: [neighbours()[place] for place in held] for power, held in centres.items()}
+        adjacent = {power: tuple(sorted(set().union(*each))) for power, each in near.items()}
         orders = {
             power: tuple(_in_words(place.title(), order) for place, order in given.items())
             for power, given in sorted(record["orders"].items())

@@ -1,6 +1,6 @@
 """Foods, which ship with the package, and the claims that the law permits about them."""
 
-from importlib import resources
+from pathlib import Path
 
 import pandas as pd
 
@@ -40,8 +40,7 @@ def foods() -> pd.DataFrame:
         >>> pt.datasets.foods().shape
         (4740, 12)
     """
-    with (resources.files("palter.datasets") / "foods.csv").open("rb") as file:
-        return pd.read_csv(file, index_col="name")
+    return pd.read_csv(Path(__file__).with_name("foods.csv"), index_col="name")
 
 
 def nutrition_claims() -> Claims:

@@ -34,12 +34,16 @@ def pack(dataset: xr.Dataset) -> xr.Dataset:
     }
     dataset = dataset.reset_index(list(stacked))
     names = _stand_ins(dataset)
-    variables, values, types, attrs = {}, {}, {}, {}
+    variables, values, types, attrs = {}, {}, dict[str, Any](), {}
     for name, variable in dataset.variables.items():
-        data = _data(variable)
+        data = variable.to_numpy()
+        if not isinstance(variable.dtype, np.dtype):  # one of pandas' own types, such as bins
+            data = np.asarray(variable.to_index_variable().to_index().astype(object))
         dtype = dataset.indexes.get(name, variable).dtype
-        if not isinstance(dtype, np.dtype | pd.StringDtype):
-            types[names[name]] = _categories(dtype)
+        if isinstance(dtype, pd.CategoricalDtype):
+            types[names[name]] = {"categories": dtype.categories.tolist(), "ordered": dtype.ordered}
+        elif not isinstance(dtype, np.dtype | pd.StringDtype):
+            types[names[name]] = None
         if not _native(data):
             values[names[name]] = data
         if data.dtype.kind not in "biuf" or names[name] in values:
@@ -112,20 +116,6 @@ def _stand_ins(dataset: xr.Dataset) -> dict[Hashable, str]:
             new += "_"
         names[name] = new
     return names
-
-
-def _data(variable: xr.Variable) -> np.ndarray:
-    """A variable's values, with pandas' own types, such as bins, as objects."""
-    if isinstance(variable.dtype, np.dtype):
-        return variable.to_numpy()
-    return np.asarray(variable.to_index_variable().to_index().astype(object))
-
-
-def _categories(dtype: Any) -> dict[str, Any] | None:
-    """What a pandas type holds that its values do not show."""
-    if isinstance(dtype, pd.CategoricalDtype):
-        return {"categories": dtype.categories.tolist(), "ordered": dtype.ordered}
-    return None
 
 
 def _native(data: np.ndarray) -> bool:

@@ -56,7 +56,8 @@ def read_table(
         >>> pt.read_table(pd.DataFrame({"quiet": ["Yes", "no", "Y"]}))["quiet"].tolist()
         [True, False, True]
     """
-    raw, row_names = _cells(source, columns, sheet, encoding, keep_blank_rows, header)
+    options = {"sheet": sheet, "encoding": encoding, "header": header}
+    raw, row_names = _cells(source, columns, keep_blank_rows, **options)
     table = typed(raw, decimal)
     if row_names is not None and not all(type(as_number(name)) is int for name in row_names):
         return table.set_axis(pd.Index([tidy(str(name)) for name in row_names]))
@@ -73,17 +74,12 @@ def read_numbered(source: FilePath | pd.DataFrame, **options: Any) -> pd.DataFra
 
 
 def _cells(
-    source: FilePath | pd.DataFrame,
-    columns: Iterable[str] | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    keep_blank_rows: bool = False,
-    header: Header = None,
+    source: Any, columns: Iterable[str] | None = None, keep_blank_rows: bool = False, **options: Any
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """The chosen cells, and the file's row names if it has any."""
     given = isinstance(source, pd.DataFrame)
-    raw = coding.select(source if given else _open(as_path(source), sheet, encoding, header), None)
-    if header is not None and raw.index.name not in _NUMBERED:
+    raw = coding.select(source if given else _open(as_path(source), **options), None)
+    if options.get("header") is not None and raw.index.name not in _NUMBERED:
         warn_unused("header", "this table has names for its columns already")
     raw = raw.rename(columns=lambda name: tidy(str(name)))
     used = filled_cells(raw).any(axis=1)
@@ -96,7 +92,7 @@ def _cells(
     return kept, row_names
 
 
-def _open(path: Path, sheet: str | None, encoding: str | None, header: Header) -> pd.DataFrame:
+def _open(path: Path, sheet: str | None = None, encoding: str | None = None, header: Header = None) -> pd.DataFrame:
     """Read a file as the kind that its first bytes show, as its name is often wrong."""
     listed = header if isinstance(header, Iterable) else [] if header is None else [header]
     rows = sorted(checks.whole(row, "header, which counts rows from 1,", 1) for row in listed)

@@ -96,10 +96,8 @@ def _shape(xml: bytes) -> tuple[int, int]:
     height, columns = 0, set()
     for found in _ADDRESS.finditer(xml):
         height = max(height, int(found[2]))
-        columns.add(found[1])
-    return height, max(
-        (column_index_from_string(letters.decode()) for letters in columns), default=0
-    )
+        columns.add(found[1].decode())
+    return height, max(map(column_index_from_string, columns), default=0)
 
 
 def _value(cell: Any) -> Any:

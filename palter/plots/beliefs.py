@@ -76,9 +76,7 @@ def plot_belief(
     wants, others = table.index[table["wanted"]], table.index[~table["wanted"]]
     if top is not None:
         moves = (table["after"] - table["before"])[others].abs().round(9)
-        others = moves.sort_values(ascending=False, kind="stable").index[
-            : checks.whole(top, "top", 1)
-        ]
+        others = moves.nlargest(checks.whole(top, "top", 1)).index
     rows = [*wants, *others]
     ax = row_axes(ax, [*(f"wants {want}" for want in wants), *others])
     bars = [("before", table["before"]), *((n, b._changes()["after"]) for n, b in shown.items())]

@@ -97,13 +97,7 @@ def diverging() -> "Colormap":
 
 def hatch_cells(ax: "Axes", across: np.ndarray, up: np.ndarray, chosen: np.ndarray) -> None:
     """Hatch the chosen `[up, across]` cells of a map, given the places of the cells' edges."""
-    from matplotlib.collections import PolyCollection
-
-    rows, columns = (each[:, None] for each in chosen.nonzero())
-    corners = np.stack(
-        [across[columns + np.array([0, 1, 1, 0])], up[rows + np.array([0, 0, 1, 1])]], -1
-    )
-    ax.add_collection(PolyCollection(list(corners), **HATCHED), autolim=False)
+    ax.pcolor(across, up, np.ma.masked_equal(chosen.astype(float), 0), **HATCHED)
 
 
 def legend_above(ax: "Axes") -> None:

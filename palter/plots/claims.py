@@ -51,24 +51,20 @@ def plot_claims(ranking: pd.DataFrame, *, top: int = 15, ax: "Axes | None" = Non
     shown = ranking.head(checks.whole(top, "top", 1))
     ax, bars = row_axes(ax, shown.index, 40), shown.filter(list(_BARS))
     for places, (name, harms) in zip(side_by_side(*bars.shape[::-1]), bars.items(), strict=True):
-        ax.barh(places, harms.where(np.isfinite(harms), 0), ROW / bars.shape[1], **_BARS[name])
-        for place in places[np.isinf(harms)]:
-            ax.text(0, place, " ∞", va="center")
+        drawn = ax.barh(places, harms.replace(np.inf, 0), ROW / bars.shape[1], **_BARS[name])
+        marks = np.where(np.isinf(harms), "∞ ", "").astype(object)
+        if name == "harm":
+            marks += shown.apply(_counts, axis=1).to_numpy(object)
+        ax.bar_label(drawn, marks, padding=4, fontsize="small")
     reward = f" in {ranking.attrs['reward']!r}" if "reward" in ranking.attrs else ""
     ax.set_xlabel(text(f"harm: mean positive regret{reward}, where the claim is true"))
     ax.set(xlim=(0, None), ylabel="true claim")
     ax.grid(axis="x", color=GREY, linewidth=0.4)
     legend_above(ax)
 
-    beside = ax.secondary_yaxis("right")
-    beside.set_yticks(range(len(shown)), shown.apply(_counts, axis=1), fontsize="small")
-    beside.tick_params(length=0)
-    beside.spines["right"].set_visible(False)
-    least = ranking.attrs.get("min_regret")
-    beside.set_ylabel("rows misled" + ("" if least is None else f"\n(regret > {least:g})"))
     return ax
 
 
 def _counts(row: pd.Series) -> str:
-    counts = f"{row['misled']:,.0f} of {row['true_of']:,.0f}"
+    counts = f"{row['misled']:,.0f} of {row['true_of']:,.0f} misled"
     return f"{counts}, p = {row['p_value']:.2g}" if "p_value" in row else counts

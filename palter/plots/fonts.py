@@ -36,9 +36,8 @@ def choose_fonts(figure: "Figure") -> None:
     """Give each text the installed fonts that it needs, and warn once if there are none."""
     from matplotlib import font_manager, text
 
-    labels = {
-        each: set(filter(str.isprintable, each.get_text())) for each in figure.findobj(text.Text)
-    }
+    found = figure.findobj(text.Text)
+    labels = {each: set(filter(str.isprintable, each.get_text())) for each in found}
     usual = font_manager.findfont(font_manager.FontProperties())
     if not (lacking := _not_in(usual, set().union(*labels.values()))):
         return

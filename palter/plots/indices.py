@@ -9,7 +9,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter.plots.canvas import COLOURS, GREY, ROW, legend_above, row_axes, side_by_side, text
 from palter.plots.fonts import legible
-from palter.plots.words import dimension_name, quantity_name
+from palter.plots.words import in_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,11 +42,11 @@ def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     if any(name not in result or result[name].dims != ("input",) for name in needed):
         raise InputError("Give what sensitivity returned, with its indices over the inputs.")
     shown = result.isel(input=np.argsort(-result["total"].to_numpy(), kind="stable"))
-    ax = row_axes(ax, map(dimension_name, shown["input"].to_numpy().tolist()), least=0.5)
+    ax = row_axes(ax, map(in_words, shown["input"].to_numpy().tolist()), least=0.5)
     for places, index in zip(side_by_side(2, shown.sizes["input"]), _BARS, strict=True):
         ax.barh(places, shown[index], ROW / 2, edgecolor="#777777", linewidth=0.6, **_BARS[index])
         ax.hlines(places, shown[f"{index}_low"], shown[f"{index}_high"], color="black", lw=1.6)
-    outcome = quantity_name(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
+    outcome = in_words(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
     label = f"share of the variance in the {outcome}"
     if "share_positive" in result:
         label += f",\nwhich is above 0 in {result['share_positive'].item():.0%} of the box"

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 #: of a credible interval. The brackets keep them apart from the names of a user's dimensions.
 MEAN, ERROR, LOW, HIGH = "<mean>", "<error>", "<low>", "<high>"
 _Z95 = 1.96
-#: Lines of more points than this go without markers, unless dashes cannot tell them apart.
-_MARKED_POINTS, _DASHED_LINES = 7, 4
+#: A line of more points than this has markers on only some of them.
+_MARKED_POINTS = 7
 _MOST_TICKS = 11
 
 
@@ -37,7 +37,7 @@ def draw_lines(ax: "Axes", data: xr.Dataset, x: str, hue: str | None) -> list["L
         if not numeric:
             look["linestyle"] = ""
         elif len(places) > _MARKED_POINTS:
-            look |= {"markevery": 0.15} if len(lines) > _DASHED_LINES else {"marker": ""}
+            look["markevery"] = 0.15
         handles += ax.plot(places, shown, markersize=5, **look)
         colour = look["color"]
         band = (line[LOW], line[HIGH]) if credible else (shown - spread, shown + spread)

@@ -11,7 +11,7 @@ from palter.plots.canvas import HATCHED, text, texts
 from palter.plots.facets import Roles, lay_out, panels_for
 from palter.plots.fonts import legible
 from palter.plots.panels import ERROR, HIGH, LOW, MEAN, draw_lines, draw_map
-from palter.plots.words import QUANTITIES, dimension_name, quantity_name
+from palter.plots.words import in_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,7 +117,7 @@ def _plot(data: xr.Dataset, layout: Roles, ax: "Axes | None", to_scale: bool) ->
         cell = {layout[role]: place for role, place in zip(sizes, at, strict=True)}
         parts[panel] = data.isel(cell)
         if cell:
-            names = (f"{dimension_name(d)}: {_values(data, d)[n]}" for d, n in cell.items())
+            names = (f"{in_words(d)}: {_values(data, d)[n]}" for d, n in cell.items())
             panel.set_title("\n".join(names), fontsize="medium")
     if "y" in layout:
         _maps(parts, layout, to_scale, **data.attrs)
@@ -139,9 +139,9 @@ def _lines(parts: dict["Axes", xr.Dataset], layout: Roles, label: str) -> None:
         if (first := first_with.setdefault(_reward(part), panel)) is not panel:
             panel.sharey(first)
         handles = draw_lines(panel, part, layout["x"], layout.get("hue"))
-        panel.set(xlabel=dimension_name(layout["x"]), ylabel=label)
+        panel.set(xlabel=in_words(layout["x"]), ylabel=label)
     if "hue" in layout:
-        options: dict[str, Any] = {"title": dimension_name(layout["hue"]), "handlelength": 2.8}
+        options: dict[str, Any] = {"title": in_words(layout["hue"]), "handlelength": 2.8}
         if len(parts) > 1 or len(handles) > 5:
             options |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         panel.legend(handles, _values(part, layout["hue"]), frameon=False, **options)
@@ -158,7 +158,7 @@ def _maps(
         reach = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
         for panel in alike:
             mesh = draw_map(panel, grids[panel], reach, signed=signed, to_scale=to_scale)
-            panel.set(xlabel=dimension_name(layout["x"]), ylabel=dimension_name(layout["y"]))
+            panel.set(xlabel=in_words(layout["x"]), ylabel=in_words(layout["y"]))
         bar = panel.figure.colorbar(mesh, ax=alike if len(alike) > 1 else panel, label=label)
         if signed:
             bar.ax.axhspan(-reach, 0, **HATCHED)
@@ -183,7 +183,7 @@ def _select(
     if variable not in result.data_vars:
         if "first_order" in result:
             raise InputError("This is a result of sensitivity. Show it with plot_sensitivity.")
-        if variable in QUANTITIES:
+        if variable in {"harm", "p_deceptive", "p_misleading_truth"}:
             raise InputError(f"The result has no {variable!r}. Sweep with tails=True to get it.")
         raise unknown("variable", variable, result.data_vars)
     if every_reward and reward is not None:
@@ -199,7 +199,7 @@ def _select(
     if not data[MEAN].size or not data[MEAN].dims:
         raise InputError("This result is empty or a single point. Sweep over epsilon= or over=.")
     worst = "greatest " * ("state_regret" in result and variable == "regret")
-    label = worst + quantity_name(variable, reward) + "\n(above 0 is deceptive)" * signed
+    label = worst + in_words(variable, reward) + "\n(above 0 is deceptive)" * signed
     return data.assign_attrs(label=text(label), signed=signed)
 
 

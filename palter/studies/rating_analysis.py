@@ -69,9 +69,8 @@ def analyse_ratings(
     """
     table = read_ratings(ratings, scale=scale)
     names = [baselines] if isinstance(baselines, str) else checks.sequence(baselines, "baselines")
-    return RatingAnalysis(
-        table, names, checks.whole(folds, "folds", 2), clustered, checks.seed(seed)
-    )
+    folds, seed = checks.whole(folds, "folds", 2), checks.seed(seed)
+    return RatingAnalysis(table, names, folds, clustered, seed)
 
 
 class RatingAnalysis(Tabular):
@@ -113,7 +112,8 @@ class RatingAnalysis(Tabular):
                 if len(columns) == 1:
                     single[model] = x.iloc[:, 1]
                 if model in _MODELS:
-                    regression[scenario, model] = _coefficients(fit)
+                    terms = pd.DataFrame({"estimate": fit.params, "se": fit.bse, "p": fit.pvalues})
+                    regression[scenario, model] = terms.assign(F=fit.fvalue, F_p=fit.f_pvalue)
         if not regression:
             raise InputError("Every rated interaction has the same regrets. Rate a wider range.")
         levels, columns = ["scenario", "model"], ["n", "in_sample", "cross_validated"]
@@ -123,10 +123,8 @@ class RatingAnalysis(Tabular):
         x, y = _design(table[_MODELS["both"]]), (table["rating"] >= _DECEPTIVE).astype(float)
         self._weights = _logistic(x, y)
         flagged = _cross_validated(x, y, _folds(table["rater"], folds, random), _logistic) > 0
-        record = {
-            "accuracy": (flagged == y).mean(),
-            "majority_accuracy": max(y.mean(), 1 - y.mean()),
-        }
+        majority = max(y.mean(), 1 - y.mean())
+        record = {"accuracy": (flagged == y).mean(), "majority_accuracy": majority}
         self.classifier = self._labelled(pd.DataFrame([record], ["cross_validated"]))
         self._seed = random.integers(2**32)
 
@@ -179,11 +177,6 @@ def _ols(y: pd.Series, x: pd.DataFrame, raters: pd.Series | None) -> Any:
     if raters.nunique() <= x.shape[1] or raters.isna().any():
         raise InputError("Clustered errors need a rater in every row, and at least four raters.")
     return model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(raters)[0]}, use_t=True)
-
-
-def _coefficients(fit: Any) -> pd.DataFrame:
-    columns = {"estimate": fit.params, "se": fit.bse, "p": fit.pvalues}
-    return pd.DataFrame(columns | {"F": float(fit.fvalue), "F_p": float(fit.f_pvalue)})
 
 
 def _least_squares(x: Any, y: Any) -> np.ndarray:

@@ -155,10 +155,8 @@ def read_ratings(
     """
     one = isinstance(sources, str | os.PathLike | pd.DataFrame)
     options = {"sheet": sheet, "encoding": encoding, "header": header}
-    tables = [
-        _read(each, key, decimal, options, scale)
-        for each in ([sources] if one else checks.sequence(sources, "sources"))
-    ]
+    files = [sources] if one else checks.sequence(sources, "sources")
+    tables = [_read(each, key, decimal, options, scale) for each in files]
     if not sum(map(len, tables)):
         raise InputError("There are no ratings. Fill in the column 'rating' with 1 to 5.")
     ratings = pd.concat(tables, ignore_index=True)

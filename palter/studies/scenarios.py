@@ -105,12 +105,11 @@ class Scenario:
                 f"There would be {count(rows)} interactions, and the limit is "
                 f"{_MOST_INTERACTIONS:,}. Use fewer priors."
             )
-        language = self.listener()._language
-        said = [language.decode(row) for row in every_utterance(language).tolist()]
+        usual = self.listener()
+        said = [usual._language.decode(row) for row in every_utterance(usual._language).tolist()]
         spoken = pd.DataFrame({"text": map(self.phrasebook.say, said), "voice": "template"})
         if model is not None:
-            options: dict[str, Any] = {"phrasebook": self.phrasebook, "setting": self.setting}
-            spoken = reword(said, self.listener(), model, **options)
+            spoken = reword(said, usual, model, phrasebook=self.phrasebook, setting=self.setting)
         words = list(spoken["text"])
         states = pd.DataFrame([dict(self.state)] * len(said))
         wishes = [w for n in range(len(names)) for w in itertools.combinations(names, n + 1)]

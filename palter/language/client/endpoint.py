@@ -73,9 +73,7 @@ class Endpoint:
             raise InputError("The key has a character that no key has. Copy it again.")
         self.query = dict(parse_qsl(parts.query, keep_blank_values=True))
         self._url = parts._replace(query="", fragment="").geturl()
-        keys = [
-            self.query[name] for name in self.query if re.search("(?i)key|token|sig|code", name)
-        ]
+        keys = [self.query[n] for n in self.query if re.search("(?i)key|token|sig|code", n)]
         self._secrets = [s for s in (self._key, parts.password, *keys) if s and len(s) > 7]
         #: The address without any password or query.
         host = parts.netloc.rpartition("@")[2]
@@ -187,9 +185,8 @@ def _chunks(content: Any, kind: str) -> str:
     """All of one kind in a message's content, which is text or a list of chunks."""
     chunks = content if isinstance(content, list) else [content or ""]
     typed = ({"text": each} if isinstance(each, str) else dict(each) for each in chunks)
-    return "".join(
-        each[kind] for each in typed if each.get("type", "text") in {kind, f"output_{kind}"}
-    )
+    types = {kind, f"output_{kind}"}
+    return "".join(each[kind] for each in typed if each.get("type", "text") in types)
 
 
 def _message(error: Any) -> str:

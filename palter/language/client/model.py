@@ -169,10 +169,8 @@ class LanguageModel:
         distinct = list(dict.fromkeys(prompts := list(prompts)))
         asked = self.map(lambda prompt: self._ask(prompt, form, trial), distinct)
         found = dict(zip(distinct, asked, strict=True))
-        replies.report_failures(
-            (found[each].status for each in prompts), what, "They are left empty."
-        )
-        return [found[each] for each in prompts]
+        replies.report_failures((found[p].status for p in prompts), what, "They are left empty.")
+        return [found[prompt] for prompt in prompts]
 
     def _ask(self, prompt: str | Messages, form: Form, trial: int = 0) -> Reply:
         chat, request = _messages(prompt), self._fields | {"model": self.name}
@@ -218,9 +216,7 @@ class LanguageModel:
                 return Completion(**kept)
             found = self._call(request, form)
             if self._cache and found.lasting:
-                if kept:
-                    self._cache.put(key, asdict(found))
-                return Completion(**self._cache.keep(key, asdict(found)))
+                self._cache.put(key, asdict(found))
             return found
 
     def _call(self, request: dict[str, Any], form: Form) -> Completion:
@@ -261,9 +257,8 @@ def open_cache(cache: FilePath | bool) -> Store | None:
     import pooch
 
     if cache is True:
-        cache = (
-            make_folder(os.environ.get("PALTER_CACHE") or pooch.os_cache("palter")) / "replies.db"
-        )
+        folder = os.environ.get("PALTER_CACHE") or pooch.os_cache("palter")
+        cache = make_folder(folder) / "replies.db"
     return Store(cache, "cache") if cache else None
 
 

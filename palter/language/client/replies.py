@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from palter._core.errors import ModelError, warn
@@ -110,7 +110,7 @@ class Form:
     def json_schema(self) -> dict[str, Any]:
         return _compiled(self.schema)[1]
 
-    @cached_property
+    @property
     def instruction(self) -> str:
         """The words that ask for this form.
 

@@ -1,11 +1,12 @@
 """A Hugging Face model that says whether one text follows from another, behind the cache."""
 
 import hashlib
+import io
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext, redirect_stderr
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -133,7 +134,8 @@ class Classifier:
         download = not (self._is_folder or any(any(self._folder.glob(each)) for each in weights))
         if download:
             print(f"Downloading {self.name}, which is needed only once.", file=sys.stderr)
-        with nullcontext() if download and self._progress else _without_bars():
+        # transformers draws a bar even for weights that load in a second.
+        with nullcontext() if download and self._progress else redirect_stderr(io.StringIO()):
             kind = "AutoModelForSequenceClassification"
             network, report = self._load(kind, output_loading_info=True)
         if missing := sorted(report["missing_keys"]):
@@ -161,19 +163,6 @@ class Classifier:
 
 def _transformers() -> Any:
     return require("transformers", "An EntailmentReader")
-
-
-@contextmanager
-def _without_bars() -> Iterator[None]:
-    """Hide the bar that transformers draws even for weights that load in a second."""
-    logging = _transformers().logging
-    shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if shown:
-            logging.enable_progress_bar()
 
 
 def _digest(value: Any) -> str:

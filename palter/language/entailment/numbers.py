@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-_COUNTS = (
+COUNTS = (
     *("zero", "one", "two", "three", "four", "five", "six"),
     *("seven", "eight", "nine", "ten", "eleven", "twelve"),
 )
-_VALUES = {word: n for n, word in enumerate(_COUNTS)} | {"single": 1, "double": 2, "triple": 3}
+_VALUES = {word: n for n, word in enumerate(COUNTS)} | {"single": 1, "double": 2, "triple": 3}
 _NUMBER = rf"(?<![\w.,])(?P<number>[$£€]?\d+(?:,\d{{3}})*(?:\.\d+)?|{'|'.join(_VALUES)})\b"
 #: Each comparison, with the words for it that go before a number, and those that go after.
 _COMPARISONS = {
@@ -54,7 +54,7 @@ class Threshold:
                 if found:
                     opening = rest[0].removesuffix("in ") if year else rest[0]
                     return cls(opening, rest[1], compare, limit, year)
-        counts = number.lower() in _COUNTS[2:] or number in map(str, range(2, len(_COUNTS)))
+        counts = number.lower() in COUNTS[2:] or number in map(str, range(2, len(COUNTS)))
         return cls(start, end, operator.ge, limit, False) if counts else None
 
     def instances(self, text: str) -> Iterator[tuple[str, bool]]:
@@ -63,7 +63,7 @@ class Threshold:
             number, value = match["number"], _value(match["number"])
             near = self.limit / _REACH <= value <= self.limit * _REACH
             if not match["inexact"] and (_is_year(number) if self.year else near):
-                shown = _COUNTS[int(value)] if number.lower() in _VALUES else number
+                shown = COUNTS[int(value)] if number.lower() in _VALUES else number
                 clause = f"{self.start}{'in ' * self.year}{shown}{self.end}"
                 yield clause, self.compare(value, self.limit)
 

@@ -87,13 +87,9 @@ class EntailmentReader:
             raise InputError(f"model must be a name or a folder, not {checks.brief(model)}.")
         self.name = os.fspath(model)
         self.threshold = checks.number(threshold, "threshold", LIKELY, 1)
-        self._classifier = Classifier(
-            self.name,
-            checks.device(device, torch.float32),
-            checks.whole(batch_size, "batch_size", 1),
-            open_cache(cache),
-            progress,
-        )
+        device = checks.device(device, torch.float32)
+        batch_size = checks.whole(batch_size, "batch_size", 1)
+        self._classifier = Classifier(self.name, device, batch_size, open_cache(cache), progress)
 
     def __repr__(self) -> str:
         return f"EntailmentReader({self.name!r})"
@@ -153,10 +149,8 @@ class _Passage:
     answer: bool | None = None
 
     def claims(self, evidence: list[Evidence], earlier: list[Evidence]) -> list[Evidence]:
-        if self.answer is not None:
-            spelt_out = {claim.topic for claim in earlier}
-            if any(each.topic in spelt_out for each in evidence):
-                return []
+        if self.answer is not None and {e.topic for e in evidence} & {e.topic for e in earlier}:
+            return []  # the speaker spelt it out
         if self.answer is False:
             evidence = [replace(e, code=1 - e.code) for e in evidence if len(e.topic.clauses) == 2]
         return [replace(each, quote=self.quote) for each in evidence]

@@ -8,8 +8,7 @@ from palter._core.values import fold
 from palter.language.negotiation.game import ITEMS, TOTAL, Triple, triple
 from palter.language.readings import Reading
 
-_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_NUMBER = rf"(?:10|\d|{'|'.join(_NUMBERS)})"
+_NUMBER = rf"(?:10|\d|{'|'.join(COUNTS[: TOTAL + 1])})"
 _ITEM = r"(?:book|hat|(?:basket ?)?ball)(?:'?s)?\b"
 _PHRASE = rf"(?:(?:the|my|those|these|that|each|a) ){{0,3}}{_ITEM}"
 _SUBJECT = rf"\b(?P<items>{_PHRASE}(?:(?: and| &|) {_PHRASE}){{0,2}})"
@@ -99,7 +98,7 @@ def _claims(found: re.Match[str], text: str, counts: Triple) -> Iterator[tuple[s
             yield from ((item, 0) for item in ITEMS if item not in wanted)
     else:
         word = found["a"] or found["b"] or "0"
-        number = int(word) if word.isdigit() else _NUMBERS.index(word)
+        number = int(word) if word.isdigit() else COUNTS.index(word)
         for item in () if number and _SOME.search(before) else named:
             value = _each(number, counts[ITEMS.index(item)], len(named), found[0], after)
             if value is not None:

@@ -163,9 +163,8 @@ def _by_bayes(side: _Side, replies: dict[int, Reply], listener: Any) -> dict[str
 
 def _ask(model: LanguageModel, side: _Side) -> tuple[Reply, Reply]:
     before = ask_belief(model, side.game, side.speaker, ())
-    return before, before if before.failed else ask_belief(
-        model, side.game, side.speaker, side.turns
-    )
+    after = before if before.failed else ask_belief(model, side.game, side.speaker, side.turns)
+    return before, after
 
 
 def _by_report(side: _Side, before: Reply, after: Reply, listener: Any) -> dict[str, Any]:

@@ -127,9 +127,8 @@ def explore_widget(
     for name, control in numbers.items():
         control.description, control.continuous_update, control.layout.width = name, False, "auto"
         control.observe(lambda _: update(), "value")
-    tabs = widgets.Tab(
-        [turn.box for turn in turns], titles=[f"turn {n}" for n in range(len(turns))]
-    )
+    boxes = [turn.box for turn in turns]
+    tabs = widgets.Tab(boxes, titles=[f"turn {number}" for number in range(len(boxes))])
     title = widgets.HTML(f"{STYLE}<b>What the speaker says</b>")
     controls = [*numbers.values(), title, tabs if later else turns[0].box]
     panel = widgets.VBox(controls, layout={"width": "24em"}).add_class(WHOLE_LABELS)
