@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from palter.io.cell_types import spelled_alike
 from palter.io.files import as_path, atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.plots.causes import plot_causes
@@ -19,8 +18,6 @@ def outputs(options: argparse.Namespace) -> list[Path]:
     out = as_path(options.out)
     names = [] if options.by is None else [f"{out.stem}-by-speaker.{end}" for end in ("csv", "png")]
     return [out.parent / name for name in names]
-
-
 
 
 def write(compared: pd.DataFrame, table: Path, plot: Path) -> None:

@@ -18,7 +18,7 @@ from palter.cli.table_options import file_options
 from palter.findings.speaker_comparison import compare_speakers
 from palter.inference.fitting.priors.learn_prior import fit_prior
 from palter.inference.fitting.priors.row_weights import weights_of
-from palter.io.cell_types import typed
+from palter.io.cell_types import spelled_alike, typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.io.tables import read_numbered

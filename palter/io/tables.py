@@ -92,7 +92,9 @@ def _cells(
     return kept, row_names
 
 
-def _open(path: Path, sheet: str | None = None, encoding: str | None = None, header: Header = None) -> pd.DataFrame:
+def _open(
+    path: Path, sheet: str | None = None, encoding: str | None = None, header: Header = None
+) -> pd.DataFrame:
     """Read a file as the kind that its first bytes show, as its name is often wrong."""
     listed = header if isinstance(header, Iterable) else [] if header is None else [header]
     rows = sorted(checks.whole(row, "header, which counts rows from 1,", 1) for row in listed)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from palter._core import checks
 from palter._core.values import fold
+from palter.language.entailment.numbers import COUNTS
 from palter.language.negotiation.game import ITEMS, TOTAL, Triple, triple
 from palter.language.readings import Reading
 
