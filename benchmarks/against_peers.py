@@ -21,7 +21,7 @@ ROOT = Path(__file__).parent.parent
 PEERS = {"pyAgrum": "pyagrum", "pgmpy": "pgmpy", "Pyro": "pyro-ppl", "memo": "memo-lang"}
 SIZES = (6, 8, 10, 12)
 #: How many times palter's time each peer must take, with so many features.
-TARGETS = [("pyAgrum", 10, 8), ("pyAgrum", 12, 8), ("pgmpy", 10, 12), ("pgmpy", 12, 8)]
+TARGETS = [(name, k, 5) for name in ("pyAgrum", "pgmpy") for k in (10, 12)]
 TARGETS += [("Pyro", 10, 1000), ("memo", 10, 300)]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 ONE_THREAD["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"

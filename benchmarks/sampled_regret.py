@@ -25,9 +25,11 @@ def spoken(true, random):
 def sales(samples=2000):
     seller = pt.NoisySpeaker(lie=LIE, omit=OMIT, vocabulary=CLAIMS)
 
+    facts = pt.simulate(SALES, seller, 1)[1].columns  # a claim and its opposite are one
+
     def bare():
         random, n = np.random.default_rng(0), len(SALES)
-        true = np.stack([truth(SALES, claim).to_numpy(np.float32) for claim in CLAIMS], 1)
+        true = np.stack([truth(SALES, claim).to_numpy(np.float32) for claim in facts], 1)
         large, rows = (
             (SALES["living_area"] >= 1500).to_numpy(float),
             random.integers(n, size=samples),

@@ -155,7 +155,7 @@ class KroneckerSums:
         head = self._head_of(block)
         sums = head @ self._weighted(statistic).reshape(head.shape[1], -1)
         for group in self._groups:
-            sums = sums.reshape(*group.shape[:3], -1).mT @ group
+            sums = _product(sums.reshape(*group.shape[:3], -1).mT, group)
         return sums.reshape(self._cells, -1, self.grid.block).cpu()
 
     @memoised
@@ -174,6 +174,13 @@ class KroneckerSums:
                 product = path[slot][1].unsqueeze(2) * self._columns[slot][option]
                 path[slot + 1 :] = [(option, product.flatten(1))]
         return path[-1][1]
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`. For matrices this thin, NumPy's is half again as fast as torch's."""
+    if left.requires_grad or right.requires_grad or not left.is_cpu:
+        return left @ right
+    return torch.from_numpy(left.numpy() @ right.numpy())
 
 
 def _kron(left: Tensor, right: Tensor) -> Tensor:
