@@ -3,23 +3,22 @@
 As a script, it is the `palter` command with those caps.
 """
 
-import dataclasses
 import sys
 
 from palter.cli import main
 from palter.inference.sampling.settings import Settings
 
 CAPS = {"draws": 20, "warmup": 20, "steps": 100}
-uncapped = Settings.of
+uncapped = Settings.__post_init__
 
 
-def capped(*arguments, **options):
-    settings = uncapped(*arguments, **options)
-    shorter = {name: min(getattr(settings, name), most) for name, most in CAPS.items()}
-    return dataclasses.replace(settings, **shorter)
+def capped(settings):
+    uncapped(settings)
+    for name, most in CAPS.items():
+        setattr(settings, name, min(getattr(settings, name), most))
 
 
-Settings.of = capped
+Settings.__post_init__ = capped
 
 if __name__ == "__main__":
     sys.exit(main())

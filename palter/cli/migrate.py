@@ -138,7 +138,9 @@ def _today(old: PickledObject) -> Any:
     if kind == "FrozenDict":
         return _converted(state["_items"])
     kind = "CueDesign" if kind == "_Design" else kind
-    taken = inspect.signature(builder_of(kind)).parameters
+    taken = set(inspect.signature(builder_of(kind)).parameters)
+    if "limits" in taken:
+        taken |= {"budget", "truthful", "per_feature"}
     arguments = {
         name: _converted(value)
         for name, value in _candidates(kind, state).items()

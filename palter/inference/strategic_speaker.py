@@ -78,7 +78,7 @@ class StrategicSpeaker(Limited, SoftmaxSpeaker):
         self.length_cost = checks.number(length_cost, "length_cost")
         self.ordered = checks.sequence(ordered, "ordered")
         self.vocabulary, self.utterances = listener.vocabulary, None
-        self._limit(budget, truthful, per_feature, denials)
+        self._limit(budget, truthful, per_feature=per_feature, denials=denials)
         self._incentives_with(listener)
 
     def utility(self, state: State, utterance: Utterance) -> float:

@@ -22,7 +22,6 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, parameters_of, stored_name
 from palter._core.values import plain
-from palter.inference.fitting.fit import Run
 from palter.inference.fitting.listeners.listener_results import ListenerFit, ListenerFits
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.bootstrap import BootstrapFit
@@ -31,6 +30,7 @@ from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speakers.speaker_results import SpeakerFit, SpeakerFits
 from palter.inference.fitting.speakers.torch_family import TorchFamily
 from palter.inference.posterior import posterior
+from palter.inference.sampling.run import Run
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
 from palter.models.draws import Draws

@@ -311,7 +311,7 @@ def test_the_rows_of_a_sample_refuse_an_exact_number(table):
         (lambda: pt.GaussianPrior({"a": 0, "b": 0}, [[1, 2], [2, 1]]), "positive definite"),
         (lambda: pt.GaussianPrior({"a": 0, "b": 0}, [[1, 1], [1, 1]]), "'a'.*'b'"),
         (lambda: pt.GaussianPrior({"a": 0, "b": 0}, [[1, 0], [0, 0]]), "'b' has no variance"),
-        (lambda: pt.GaussianPrior(MEAN.rename({"c": "d"}), COV), "labels"),
+        (lambda: pt.GaussianPrior(MEAN.rename({"c": "d"}), COV), "cov has 'c'"),
         (lambda: pt.GaussianPrior(MEAN, np.eye(2)), "3 rows"),
         (lambda: pt.fit_prior(PRIOR.sample(9).assign(kind=list("xyz") * 3), "gaussian"), "'kind'"),
         (lambda: pt.fit_prior(PRIOR.sample(3), "gaussian"), "more rows"),

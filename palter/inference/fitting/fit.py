@@ -4,7 +4,7 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,96 +12,19 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from palter._core import arviz_adapter, checks
+from palter._core import arviz_adapter
 from palter._core.display import Tabular
-from palter._core.errors import InputError
-from palter._core.immutable import FrozenDict, Immutable, memoised
+from palter._core.immutable import Immutable, memoised
 from palter._core.tensors import real
-from palter._core.version import __version__
-from palter.inference.fitting.parameters import LogLikelihood, Variable
+from palter.inference.fitting.parameters import LogLikelihood
 from palter.inference.sampling.density import Sites
-from palter.inference.sampling.samplers import Sample
-from palter.inference.sampling.settings import Settings
+from palter.inference.sampling.run import Run, Variable
 
-#: A pointwise log-likelihood of up to this many numbers is computed with the container.
-_EAGER = 5_000_000
-_MOST_DIAGNOSED, _FEW_PER_CHAIN = 1000, 50
+_FEW_PER_CHAIN = 50
 _REMEDY = (
     "Raise warmup= and draws=. If that does not help, the data may leave some parameters "
     "undetermined: see fit.summary(), and try a simpler family."
 )
-
-
-class Run(Immutable):
-    """The draws that a fit keeps, as NumPy arrays that can be saved.
-
-    `sites` and the sampler's `stats` are `[chain × draw, ...]`. `attrs` says how it was run.
-    """
-
-    def __init__(
-        self,
-        sites: Mapping[str, np.ndarray],
-        stats: Mapping[str, np.ndarray],
-        attrs: Mapping[str, Any],
-    ) -> None:
-        self.sites, self.stats, self.attrs = map(FrozenDict, (sites, stats, attrs))
-
-    @classmethod
-    def of(cls, sample: Sample, settings: Settings) -> "Run":
-        attrs = {"method": sample.method, "chains": settings.chains, "draws": settings.draws}
-        attrs |= {"seed": settings.seed, "version": __version__, **sample.attrs}
-        return cls({k: v.detach().numpy() for k, v in sample.sites.items()}, sample.stats, attrs)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.attrs["chains"], self.attrs["draws"]
-
-    @property
-    def total(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    def tensors(self) -> Sites:
-        return {name: real(values) for name, values in self.sites.items()}
-
-    def spaced(self, n: int) -> list[int]:
-        """The numbers of `n` draws that are spread evenly through all chains."""
-        if checks.whole(n, "n", 1) > self.total:
-            raise InputError(
-                f"The fit has {self.total:,} draws, not {n:,}. Fit again with more draws=."
-            )
-        return [(2 * i + 1) * self.total // (2 * int(n)) for i in range(int(n))]
-
-    def dataset(self, variables: Mapping[str, Variable]) -> xr.Dataset:
-        """A Dataset with the dimensions `(chain, draw, …)`, from `[chain × draw, ...]` values."""
-        arrays, labelled = {}, dict[str, Any](self.coords)
-
-        def free(dim: str, labels: Any) -> str:
-            """Users' names may clash with ours, so a dimension gets "_" until its name is free."""
-            while dim in variables or list(labelled.setdefault(dim, labels)) != list(labels):
-                dim += "_"
-            return dim
-
-        for name, (values, dims) in variables.items():
-            dims = dims or {
-                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[1:])
-            }
-            dims = {free(dim, labels): labels for dim, labels in dims.items()}
-            data = np.asarray(values).copy().reshape(*self.shape, *values.shape[1:])
-            arrays[name] = xr.DataArray(data, self.coords | dims, ["chain", "draw", *dims])
-        return xr.Dataset(arrays, attrs={"inference_library": "pyro", **self.attrs})
-
-    @property
-    def coords(self) -> dict[str, list[Any]]:
-        return {"chain": list(range(self.shape[0])), "draw": list(range(self.shape[1]))}
-
-    def pointwise(
-        self, compute: arviz_adapter.Pointwise, dims: Mapping[str, Any], dtype: Any = float
-    ) -> xr.DataArray:
-        """An array with a value for each chain, draw and row. A large one is computed when read."""
-        shape = (*self.shape, *map(len, dims.values()))
-        data = arviz_adapter.on_demand(compute, shape, dtype)
-        array = xr.DataArray(xr.Variable(["chain", "draw", *dims], data), self.coords | dict(dims))
-        return array.load() if dtype is float and array.size <= _EAGER else array
 
 
 class Fit(Tabular, Immutable):
@@ -222,20 +145,15 @@ class Fit(Tabular, Immutable):
     def _convergence(self) -> pd.DataFrame:
         if self.method in {"svi", "exact"}:
             return pd.DataFrame()
-        watched = {
-            name: variable
-            for name, variable in self._watched().items()
-            if variable[0][0].numel() <= _MOST_DIAGNOSED or self.method != "gibbs"
-        }
-        return arviz_adapter.convergence(self.run.dataset(watched))
+        return arviz_adapter.convergence(self.run.dataset(self._watched()))
 
-    def _check_mixing(self) -> None:
-        """Warn if Markov chains mixed poorly. Importance sampling has checked its own weights."""
+    def _checked(self) -> Self:
+        """The fit, with a warning if Markov chains mixed poorly. Importance weights have passed."""
         if self.method != "importance" and len(table := self._convergence()):
             divergences = int(np.sum(self.run.stats.get("diverging", 0)))
-            arviz_adapter.check_mixing(
-                table, _FEW_PER_CHAIN * self.run.shape[0], divergences, _REMEDY
-            )
+            enough = _FEW_PER_CHAIN * self.run.shape[0]
+            arviz_adapter.check_mixing(table, enough, divergences, _REMEDY)
+        return self
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         chains, draws = self.run.shape

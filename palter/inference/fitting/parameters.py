@@ -12,8 +12,6 @@ from palter.inference.sampling.density import Sites
 #: The log likelihood of fixed data, as a function of the parameters. Those come as sites of shape
 #: `[draw, person, ...]`, and one that all people share has a person axis of length 1.
 LogLikelihood = Callable[[Sites], Tensor]
-#: A reported variable: its values `[..., *dims]`, and the labels along each of those dimensions.
-Variable = tuple[Tensor, dict[str, list[Any]]]
 
 
 #: Past this many parameters, whether the data identify them is not tested.

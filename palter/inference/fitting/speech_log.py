@@ -12,7 +12,7 @@ from torch import Tensor
 
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import memoised
-from palter._core.tensors import distinct_rows, real, zeros
+from palter._core.tensors import distinct_rows, first_of, real, zeros
 from palter._core.values import as_number, as_yes_no, is_missing
 from palter.models.vocabulary import Claims
 from palter.states.claims.parser import is_claim
@@ -51,11 +51,15 @@ class Cases:
         """Whether each case's state has a cell that is to be summed over."""
         return (self.states == OMITTED).any(-1) & (self.prior is not None)
 
+    @property
+    def codes(self) -> Tensor:
+        """A row for each case: the person, then the state, then the utterance."""
+        return torch.cat([self.who[:, None], self.states, self.said], -1)
+
     def distinct(self) -> tuple["Cases", Tensor]:
         """The distinct cases, and the place of each case among them."""
-        rows, place = distinct_rows(torch.cat([self.who[:, None], self.states, self.said], -1))
-        who, states, said = rows.split([1, self.states.shape[1], self.said.shape[1]], -1)
-        return Cases(self.language, self.prior, who[:, 0], states, said), place
+        _, place = distinct_rows(self.codes)
+        return self[first_of(place)], place
 
     def completed(self) -> tuple["Cases", Completions, Tensor]:
         """A case for each way to fill in each state, and its log probability given the rest."""

@@ -170,6 +170,17 @@ class Density:
         )
         return torch.cat([part.flatten() for part in parts])
 
+    def random_point(self) -> Tensor:
+        """The point of one draw from the prior."""
+        return self.point(
+            {n: site["value"] for n, site in latent_sites(self.problem.prior).items()}
+        )
+
+    def entries(self, name: str) -> Tensor:
+        """Which of a point's entries belong to a site."""
+        own = torch.tensor([each == name for each in self.layout])
+        return own.repeat_interleave(torch.tensor(self._sizes))
+
     def _run(self, points: Tensor) -> tuple[Sites, Tensor]:
         """Run the prior at these points, for its sites and its log density `[n]`."""
         runs = []

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from palter._core import arviz_adapter
+from palter._core.errors import InputError, warn
 from palter._core.tensors import cumulative, normal, real, zeros
 from palter.inference.sampling.density import Density
 from palter.inference.sampling.laplace import Frames
@@ -43,6 +44,16 @@ class Weighted:
     @property
     def safe(self) -> bool:
         return self.pareto_k < _HIGH_K and self.effective >= self.enough
+
+    def check(self) -> None:
+        """Refuse proposals that have no weight, and warn of any others that are not `safe`."""
+        if not self.effective:
+            raise InputError("The model refuses nearly all that was proposed. Use method='nuts'.")
+        if not self.safe:
+            warn(
+                f"Importance sampling cannot be trusted here: Pareto k is {self.pareto_k:.2f}, and "
+                f"{len(self.points):,} points are worth {self.effective:,.0f}. Use method='nuts'."
+            )
 
     def resampled(self, n: int) -> Tensor:
         """`n` equally weighted points, by systematic resampling.

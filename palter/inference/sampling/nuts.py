@@ -14,7 +14,7 @@ from palter.inference.sampling.settings import Settings
 
 def nuts(
     density: Density, frame: Frames, settings: Settings, advance: Advance
-) -> tuple[Tensor, dict[str, np.ndarray]]:
+) -> tuple[Tensor, np.ndarray]:
     """Points `[chain × draw, size]` from the density, and whether each one's path diverged.
 
     All chains move as one, whose target is the product of their posteriors. They then share every
@@ -40,4 +40,4 @@ def nuts(
         advance(1 / length)
     diverging = np.isin(np.arange(settings.draws), kernel.diagnostics()["divergences"])
     points = frame.points(torch.stack(visited[settings.warmup :])).transpose(0, 1)
-    return points.flatten(0, 1), {"diverging": np.tile(diverging, settings.chains)}
+    return points.flatten(0, 1), np.tile(diverging, settings.chains)

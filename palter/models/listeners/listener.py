@@ -9,7 +9,7 @@ from torch.distributions import Distribution
 
 from palter._core import checks
 from palter._core.calls import memoised_for_call
-from palter._core.errors import InputError, listing, unknown, warn
+from palter._core.errors import InputError, unknown
 from palter._core.immutable import Immutable
 from palter._core.tensors import zeros
 from palter.models import programs
@@ -201,39 +201,28 @@ class Listener(Immutable):
         self, utterances: Sequence[Utterance], epsilon: Epsilons = None, questions: Questions = None
     ) -> list[Turn]:
         """One conversation, as each utterance's codes and the likelihood that weighs it."""
-        given = as_pandas(epsilon)
-        by_feature = (
-            has_names(given)
-            and given.index.isin([*self._space.names, *self._language.wordings.names]).any()
-        )
-        if epsilon is None:
-            rates = [self.epsilon if self._assumed is None else None] * len(utterances)
-            likelihoods = [self._likelihood()] * len(utterances)
-        elif by_feature or isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
-            likelihoods = [self._likelihood_at([epsilon])] * len(utterances)
-            rates = [rate(epsilon, "epsilon")] * len(utterances)
-        else:
-            rates = [rate(each, "epsilon") for each in epsilon]
-            likelihoods = [self._likelihood_at([each]) for each in rates]
-        if len(likelihoods) != len(utterances):
-            raise InputError(
-                f"Give one epsilon for each of the {len(utterances)} utterances, "
-                f"not {len(likelihoods)}."
-            )
-        codes = [torch.tensor([self._language.encode(utterance)]) for utterance in utterances]
-        for said in codes:
+        n, turns = len(utterances), []
+        each = zip(utterances, self._rates(epsilon, n), questions_for(questions, n), strict=True)
+        for utterance, doubt, question in each:
+            said = torch.tensor([self._language.encode(utterance)])
             self._require_no_giveaway(said)
-            self._warn_of_unseen_numbers(said)
-        asked = [
-            q and q._with_good_value(self._language, self.task)
-            for q in questions_for(questions, len(utterances))
-        ]
-        return [
-            Turn(self._answering(question, likelihood), said, question, each)
-            for likelihood, said, question, each in zip(
-                likelihoods, codes, asked, rates, strict=True
-            )
-        ]
+            likelihood = self._likelihood() if epsilon is None else self._likelihood_at([doubt])
+            asked = question and question._with_good_value(self._language, self.task)
+            turns.append(Turn(self._answering(asked, likelihood), said, asked, doubt))
+        return turns
+
+    def _rates(self, epsilon: Any, turns: int) -> list[Any]:
+        """The ε of each turn, or `None` where the assumed speaker weighs it."""
+        if epsilon is None:
+            return [self.epsilon if self._assumed is None else None] * turns
+        given, names = as_pandas(epsilon), [*self._space.names, *self._language.wordings.names]
+        by_feature = has_names(given) and given.index.isin(names).any()
+        if by_feature or isinstance(epsilon, Mapping | str) or not isinstance(epsilon, Iterable):
+            return [rate(epsilon, "epsilon")] * turns
+        rates = [rate(each, "epsilon") for each in epsilon]
+        if len(rates) != turns:
+            raise InputError(f"Give one epsilon for each of the {turns} turns, not {len(rates)}.")
+        return rates
 
     def _require_no_giveaway(self, said: Tensor) -> None:
         """Refuse any exact number in `[n, slot]` utterances that would give its row away."""
@@ -247,34 +236,6 @@ class Listener(Immutable):
                     "'gaussian' or 'copula'. If the table is the whole world, fit it with "
                     "population=True."
                 )
-
-    def _warn_of_unseen_numbers(self, said: Tensor) -> None:
-        """Warn of any statement in `[n, slot]` utterances that fits no number in the prior."""
-        language, space, unseen = self._language, self._space, []
-        for slot in (said != OMITTED).any(0).nonzero()[:, 0].tolist() if space.has_numbers else ():
-            scope = (slot,) if language.of_features else language.each[slot].scope
-            if self.prior._joint.latent and slot in language.numbers:
-                continue
-            if language.sentences or len(scope) != 1 or not space[scope[0]].number:
-                continue
-            fits = self.prior._joint.marginals[scope[0], : space.shape[scope[0]]] > 0
-            if not language.of_features:
-                states = torch.zeros(int(fits.sum()), len(space), dtype=torch.long)
-                states[:, scope[0]] = fits.nonzero()[:, 0]
-                fits = language.true(slot, states).any(1)
-            name, values = language.slots[slot].name, language.slots[slot].values
-            codes = (c for c in said[:, slot].unique().tolist() if c != OMITTED and not fits[c])
-            unseen += [
-                {True: name, False: f"not {name}"}[values[c]]
-                if language.slots[slot].yes_no
-                else f"{name} == {values[c]}"
-                for c in codes
-            ]
-        if unseen and self.epsilon != 0:
-            warn(
-                f"No number that the listener's prior allows fits {listing(unseen, 3)}, so that "
-                "moves no belief. Say a range that holds some of the prior's numbers."
-            )
 
     def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:
         if question is None:

@@ -22,7 +22,6 @@ from torch import Tensor
 from torch.quasirandom import SobolEngine
 
 from palter._core import checks
-from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import require_memory
 from palter._core.replicas import GROUPS, group_weights
@@ -73,7 +72,6 @@ class CopulaPrior(Prior):
         seed: int = 0,
     ) -> None:
         space = FeatureSpace.of(features)
-        space.require_all(probs, "probs")
         self.probs = FrozenDict(
             (name, checks.distribution(probs[name], f"The probabilities of {name!r}"))
             for name in space.names
@@ -82,24 +80,9 @@ class CopulaPrior(Prior):
         self.latent.flags.writeable = False
         self.orders = FrozenDict((n, tuple(np.ravel(o).tolist())) for n, o in orders.items())
         self.seed = checks.seed(seed)
-        self._check(space)
         room = (_LEVELS + 2 * _TAIL_LEVELS) * (sum(space.shape) + 4 * max(space.shape))
         require_memory(room, "This copula", "Round the numbers, or use family='rows'.")
         self._joint = self._particles(space)
-
-    def _check(self, space: FeatureSpace) -> None:
-        for name, size in zip(space.names, space.shape, strict=True):
-            order = sorted(self.orders.get(name, range(size)))
-            if self.probs[name].shape != (size,) or order != list(range(size)):
-                raise InputError(f"Give each value of {name!r} one probability and one position.")
-        matrix = self.latent
-        if not (
-            matrix.shape == (len(space),) * 2
-            and np.allclose(matrix, matrix.T)
-            and np.allclose(matrix.diagonal(), 1)
-            and np.linalg.eigvalsh(matrix)[0] > 0
-        ):
-            raise InputError("latent must be a correlation matrix, with a row for each feature.")
 
     def model(self) -> dict[str, Tensor]:
         """The Pyro program: normal factors at `prior/factors`, and then each feature given them."""

@@ -23,7 +23,7 @@ from palter.models.priors.prior import Prior
 from palter.states.features import Continuous, Feature, Features, FeatureSpace, number_feature
 from palter.states.joints.normal import NormalJoint
 from palter.states.joints.normals import Latent, Scale
-from palter.states.tables.labels import as_pandas
+from palter.states.tables.labels import Axis, arranged, as_pandas
 
 #: The standard scores to which a draw is rounded. Quantiles of a normal with variance 3 lose least,
 #: and the two in the middle are moved so that the mean itself lies at a cut.
@@ -134,16 +134,8 @@ def _scale(mean: float, spread: float, feature: Feature) -> Scale:
 
 def _covariances(given: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """A `cov=` argument in the order of the names, and its correlations."""
-    given = pd.DataFrame(given) if isinstance(given, Mapping) else as_pandas(given)
-    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
-        for labels in (given.index, given.columns):
-            if sorted(map(str, labels)) != sorted(names):
-                raise InputError(
-                    f"The labels of cov must be those of mean, {listing(names)}, but they are "
-                    f"{listing(labels)}."
-                )
-        given = given.loc[names, names]
-    cov = checks.array(given, "cov")
+    given = pd.DataFrame(given) if isinstance(given, Mapping) else given
+    cov = checks.array(arranged(given, [Axis.of_names("name in mean", names)] * 2, "cov"), "cov")
     if cov.shape != (len(names),) * 2:
         raise InputError(f"cov needs {len(names)} rows and columns, but its shape is {cov.shape}.")
     if flat := [name for name, each in zip(names, cov.diagonal(), strict=True) if each <= 0]:

@@ -218,10 +218,12 @@ class Prior(Immutable):
     @verb
     def sample(self, n: int, *, seed: int | None = 0) -> pd.DataFrame:
         """A table of `n` simulated states."""
-        n, width = checks.whole(n, "n"), len(self._space)
-        require_memory(3 * n * width, f"A table of {count(n)} states", "Draw fewer.")
-        uniforms = np.random.default_rng(checks.seed(seed)).random((n, width))
-        return decode_frame(self._joint.sample(real(uniforms)), self._space)
+        return decode_frame(self._drawn_states(checks.whole(n, "n"), seed), self._space)
+
+    def _drawn_states(self, n: int, seed: int | None) -> Tensor:
+        require_memory(3 * n * len(self._space), f"A table of {count(n)} states", "Draw fewer.")
+        uniforms = np.random.default_rng(checks.seed(seed)).random((n, len(self._space)))
+        return self._joint.sample(real(uniforms))
 
     @verb
     def to_arviz(self, n: int = 4000, *, seed: int | None = 0) -> Any:
@@ -229,14 +231,11 @@ class Prior(Immutable):
 
         They are `n` independent draws in four chains, or under MCMC the sampler's own chains.
         """
-        width = len(self._space)
         if isinstance(self._joint, SampledJoint):
             states = self._joint.draws()
         else:
             each = -(-checks.whole(n, "n", 1) // 4)
-            require_memory(12 * each * width, f"{count(n)} draws", "Draw fewer.")
-            uniforms = np.random.default_rng(checks.seed(seed)).random((4 * each, width))
-            states = self._joint.sample(real(uniforms)).reshape(4, each, width)
+            states = self._drawn_states(4 * each, seed).unflatten(0, (4, each))
         coords = {"chain": range(len(states)), "draw": range(states.shape[1])}
         array = xr.DataArray(
             states.int().numpy(), [*coords.items(), ("feature", list(self._space.names))]

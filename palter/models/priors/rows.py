@@ -11,7 +11,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.tensors import real
 from palter.models.priors.prior import Prior
-from palter.states.features import OMITTED, Features, FeatureSpace
+from palter.states.features import Features, FeatureSpace
 from palter.states.joints.mixture import MixtureJoint
 
 
@@ -27,7 +27,6 @@ class RowsPrior(Prior):
             row that had empty cells by several complete ones. By default, each is its own.
     """
 
-    sources: np.ndarray | None = None
     #: Where `fit_prior` has filled empty cells, the fitted table's row that gave each cell.
     _donors: np.ndarray | None = None
     _member_site = "prior/row"
@@ -43,13 +42,9 @@ class RowsPrior(Prior):
         space = FeatureSpace.of(features)
         self.codes = np.array(codes, np.int32).reshape(-1, len(space))
         self.codes.flags.writeable = False
-        if ((self.codes < OMITTED) | (self.codes >= space.shape)).any():
-            raise InputError("Each code must be the position of a value, or -1 for an empty cell.")
         self.weights = None if weights is None else checks.array(weights, "weights")
         self.pseudocount = checks.number(pseudocount, "pseudocount", 0)
         counts = np.ones(len(self.codes)) if self.weights is None else self.weights
-        if len(counts) != len(self.codes) or not (counts > 0).all():
-            raise InputError("Give one weight above 0 for each row.")
         self.sources = None if sources is None else np.array(sources, np.int32).reshape(len(counts))
         smoothed = self.pseudocount > 0
         logs = real(np.append(counts, [self.pseudocount] * smoothed)).log()

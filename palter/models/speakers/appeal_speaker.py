@@ -30,10 +30,7 @@ class AppealSpeaker(Limited, Speaker):
             the one name "sentence". What is not listed is never said.
         lie_penalty: What each false statement takes off.
         vocabulary: The `Claims` or sentences that it speaks, if it does not state features.
-        budget: The most statements that it may make.
-        truthful: Whether it may say only what is true.
-        per_feature: The most statements that it may make about any one feature.
-        denials: Whether it may deny a claim, or say that a yes/no feature is not so.
+        **limits: `budget`, `truthful`, `per_feature` and `denials`, as for `StrategicSpeaker`.
     """
 
     appeals: Mapping[str, Mapping[Hashable, float]]
@@ -43,14 +40,11 @@ class AppealSpeaker(Limited, Speaker):
         appeals: Mapping[str, Mapping[Hashable, float]],
         lie_penalty: float = 0.0,
         vocabulary: Vocabulary | None = None,
-        budget: int | None = None,
-        truthful: bool = False,
-        per_feature: int | None = None,
-        denials: bool = True,
+        **limits: Any,
     ) -> None:
         self.appeals = FrozenDict((name, FrozenDict(each)) for name, each in appeals.items())
         self.lie_penalty, self.vocabulary = checks.number(lie_penalty, "lie_penalty"), vocabulary
-        self._limit(budget, truthful, per_feature, denials)
+        self._limit(**limits)
 
     def _takes_claims_for_features(self, language: Language) -> bool:
         return isinstance(self.vocabulary, Claims) and self._rules.per_feature is None

@@ -240,12 +240,8 @@ class Limited:
     per_feature: int | None = None
     truthful, denials = False, True
 
-    def _limit(
-        self, budget: int | None, truthful: bool, per_feature: int | None, denials: bool
-    ) -> None:
-        vars(self).update(
-            SpeechConstraints.of(truthful, budget, (), (), True, per_feature, denials).limits
-        )
+    def _limit(self, budget: int | None = None, truthful: bool = False, **others: Any) -> None:
+        vars(self).update(SpeechConstraints.of(truthful, budget, **others).limits)
 
     @property
     def _rules(self) -> SpeechConstraints:

@@ -88,7 +88,7 @@ class TorchSpeaker(Limited, Speaker):
         if not self.inputs or (spoken := optional_vocabulary(vocabulary)) is None:
             raise InputError("A TorchSpeaker needs at least one input, and vocabulary=Claims(...).")
         self.vocabulary, self.covariates, self.weights = spoken, FrozenDict(), FrozenDict()
-        self._limit(budget, truthful, per_feature, denials)
+        self._limit(budget, truthful, per_feature=per_feature, denials=denials)
         self.budget, self.denials = self._rules.budget, self._rules.denials
 
     @classmethod

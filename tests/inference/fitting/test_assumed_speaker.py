@@ -81,7 +81,7 @@ def test_a_biased_mixture_has_the_likelihood_and_the_predictions_of_brute_force(
             )
             densities += share * each / len(draws)
             means += share * noise.sf(grid).mean(0) / len(draws)
-    found = fit.log_likelihood(zoo.UTTERANCES, beliefs=pd.Series(reports, name="big"))
+    found = fit.log_likelihood(zoo.UTTERANCES, beliefs=pd.DataFrame({"big": reports}))
     assert found.to_numpy() == pytest.approx(np.log(densities))
     assert fit.predict(zoo.UTTERANCES)["big"].to_numpy() == pytest.approx(means, abs=1e-5)
     literal = sum(each == LISTENER for each in fit.draws(100))
@@ -255,7 +255,6 @@ def clashing():
         ("needs the name 'belief_noise'", {"assumes": clashing}),
         ("Did you mean 'noisy'", {"assumes": "nosy"}),
         ("goal= is for assumes='strategic'", {"goal": "a"}),
-        ("mixture must be True or False", {"mixture": 2}),
     ],
 )
 def test_bad_input_is_named(message, changes):

@@ -17,7 +17,7 @@ from palter.inference.sampling.settings import Settings
 
 
 def drawn(problem, method="auto", chains=4, draws=250):
-    return sample(problem, Settings.of(method, chains, draws, 20, 2000, 0, False))
+    return sample(problem, Settings(method, chains, draws, 20, 2000, 0, False))
 
 
 def only(prior, log_likelihood=lambda x: zeros(len(x)), **options):
@@ -26,8 +26,8 @@ def only(prior, log_likelihood=lambda x: zeros(len(x)), **options):
 
 def assert_follows(found, cdf):
     """The repeats are worth no less than half of the draws, which sets the tolerance."""
-    assert found.method == "importance"
-    values = found.sites["x"].numpy()
+    assert found.attrs["method"] == "importance"
+    values = found.sites["x"]
     assert stats.kstest(values, cdf).statistic < stats.kstwo.isf(0.001, len(values) // 2)
 
 
@@ -69,9 +69,9 @@ def test_what_a_model_refuses_has_no_weight():
 
 def test_uneven_weights_fall_back_on_nuts_or_warn():
     skewed = only(dist.Beta(zeros(40) + 0.3, 5.0).to_event(1))
-    assert drawn(skewed, chains=2, draws=10).method == "nuts"
+    assert drawn(skewed, chains=2, draws=10).attrs["method"] == "nuts"
     with pytest.warns(pt.PalterWarning, match="cannot be trusted here: Pareto k is"):
-        assert drawn(skewed, "importance").method == "importance"
+        assert drawn(skewed, "importance").attrs["method"] == "importance"
 
 
 def test_a_heavy_tail_is_unsafe_however_many_draws_it_is_worth():

@@ -1,16 +1,13 @@
 """Whether people's answers could tell the parameters apart, however many there were."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from palter._core.errors import InputError, listing, warn
 from palter._core.tensors import normal, seeded, zeros
 from palter.inference.fitting.listeners.listener_model import ListenerModel
-from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian, pick
-from palter.inference.fitting.speakers.program_family import OwnFamily
-from palter.inference.sampling.density import Density, Sites, latent_sites, unvalidated
+from palter.inference.fitting.parameters import MOST_PARAMETERS, jacobian
+from palter.inference.sampling.density import Density, Sites, unvalidated
 from palter.states.features import OMITTED
 
 _FEW_PARAMETERS = 20
@@ -74,20 +71,12 @@ def _slopes_of_answers(model: ListenerModel, density: Density, patterns: Tensor)
         parts = zip(centres(sites), asked, model.responses.values(), strict=True)
         return torch.cat([c[:, :, rows].flatten(1) / r.scale for c, rows, r in parts], 1)
 
-    start = density.point(density.problem.start) + 0.5 * normal(density.size)
-    sites = density.values(start[None])
-    if isinstance(family := model.family, OwnFamily):
-        weights = 100 * normal(shown(sites).shape[1])
-        family.check_gradient(lambda own: shown(sites | pick(own, 0)) @ weights)
-    points = [start]
-    for _ in range(2 * (density.size <= _FEW_PARAMETERS)):
-        drawn = {k: node["value"] for k, node in latent_sites(density.problem.prior).items()}
-        points.append(density.point(drawn | pick(model.split(sites)[1], 0)))
+    points = [density.point(density.problem.start) + 0.5 * normal(density.size)]
+    if density.size <= _FEW_PARAMETERS:
+        points += [density.random_point(), density.random_point()]
     tries = (jacobian(lambda at: shown(density.values(at)), each).nan_to_num(0) for each in points)
     slopes = max(tries, key=_slope_rank)
-    return {
-        name: slopes[density.point({name: v[0]}, math.nan).isfinite()] for name, v in sites.items()
-    }
+    return {name: slopes[density.entries(name)] for name in density.layout}
 
 
 def _slope_rank(slopes: Tensor) -> int:

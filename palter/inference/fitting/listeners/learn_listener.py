@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from palter._core import checks
 from palter._core.errors import InputError, warn_unused
 from palter._core.tensors import real
-from palter.inference.fitting.fit import Run, row_labels
+from palter.inference.fitting.fit import row_labels
 from palter.inference.fitting.listeners.answers import Answers, Subject
 from palter.inference.fitting.listeners.assumptions import Assumed
 from palter.inference.fitting.listeners.identification import check_answers_identify
@@ -21,9 +20,8 @@ from palter.inference.fitting.speakers.learn_speaker import FAMILIES, _family, g
 from palter.inference.fitting.speakers.pooling import sample_pooled
 from palter.inference.fitting.speakers.program_family import example_speaker
 from palter.inference.fitting.speakers.speaker_results import Utterances
-from palter.inference.fitting.speech_log import Tables, tally
+from palter.inference.fitting.speech_log import Tables
 from palter.inference.incentives import Quantity
-from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.listeners.binding import bind, with_claims_of
 from palter.models.listeners.listener import Listener
@@ -111,58 +109,29 @@ def fit_listener(
         0.2
     """
     checks.instance(listener, Listener, "listener")
-    settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
-    if settings.method == "exact":
-        raise InputError("method='exact' cannot fit a listener. Use method='auto'.")
-    for flag, name in ((bias, "bias"), (mixture, "mixture")):
-        if not isinstance(flag, bool | np.bool_):
-            raise InputError(f"{name} must be True or False, not {checks.brief(flag)}.")
+    settings = Settings(method, chains, draws, warmup, steps, seed, progress)
     answers = Answers.of(utterances, choices, beliefs, by, listener_id)
     limits = given_limits(budget, truthful, per_feature, denials)
     listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal, limits)
     subjects = answers.subjects(about)
     data = answers.encode(listener, subjects)
     chose = np.isfinite(data[:, -1 - len(subjects)]).any()
-    _warn_of_replaced(listener, by_epsilon=assumed is None and not mixture, chose=bool(chose))
+    if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
+        warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")
 
     def fit(rows: np.ndarray, settings: Settings) -> ListenerFit:
         patterns, place = np.unique(data[rows], axis=0, return_inverse=True)
         responses = responses_in(patterns, listener, subjects)
         model = ListenerModel(listener, assumed, responses, bool(bias), bool(mixture))
         who, ids = answers.tables.people("listener_id", rows)
-        run = _draw(model, real(patterns), torch.tensor(place.ravel()), who, len(ids), settings)
+        check_answers_identify(model, real(patterns))
+        total = model.total(real(patterns), torch.tensor(place.ravel()), who if ids else None)
+        run = sample_pooled(model.problem(total), model.personal, len(ids), settings)
         given = patterns, place.ravel(), row_labels(answers.index[rows]), assumed, subjects
         people = who.numpy() if ids else None
-        found = ListenerFit(listener, run, *given, model.bias, model.mixture, people, ids)
-        found._check_mixing()
-        return found
+        return ListenerFit(listener, run, *given, model.bias, model.mixture, people, ids)
 
     return ListenerFits._fitted(answers.tables, settings, fit)
-
-
-def _draw(
-    model: ListenerModel,
-    patterns: Tensor,
-    place: Tensor,
-    who: Tensor,
-    people: int,
-    settings: Settings,
-) -> Run:
-    """Check that one group's answers can be fitted, and draw the posterior.
-
-    `people` is the number of listeners to pool over, or 0 if the data do not tell them apart.
-    """
-    model.check_names()
-    check_answers_identify(model, patterns)
-    if people:
-        each = model.by_person(patterns, place, who)
-        problem = model.problem(lambda sites: each(sites)[0].sum(1))
-        drawn = sample_pooled(problem, model.personal, people, settings)
-    else:
-        score, counts = model.log_likelihood(patterns), tally(place, len(patterns))
-        drawn = sample(model.problem(lambda sites: score(sites) @ counts), settings)
-    settings.warn_of_unused(drawn.method)
-    return Run.of(drawn, settings)
 
 
 def _assumed(
@@ -186,16 +155,3 @@ def _assumed(
     # A state shows the family which features are ordered.
     tables = Tables(listener.prior.sample(1), utterances, {})
     return listener, _family(assumes, tables, None, None, None, listener, goal, None, limits)
-
-
-def _warn_of_replaced(listener: Listener, *, by_epsilon: bool, chose: bool) -> None:
-    """Warn of any part of the listener that the fitted model has no place for."""
-    if by_epsilon and listener.assumes is not None:
-        warn_unused(
-            "assumes",
-            "fit_listener learns an ε in place of the listener's assumed speaker, so silence tells "
-            "the fitted listener nothing. Give a listener with epsilon= if that is meant, or learn "
-            "a speaker with fit_listener(..., assumes=)",
-        )
-    if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
-        warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")

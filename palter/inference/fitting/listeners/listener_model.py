@@ -16,9 +16,11 @@ from palter._core.tensors import distinct_rows, seeded, zeros
 from palter.inference.fitting.listeners.answers import Subject, topic_of
 from palter.inference.fitting.listeners.assumptions import Assumed, expectations, fixed_expectations
 from palter.inference.fitting.listeners.responses import Action, Response
-from palter.inference.fitting.parameters import LogLikelihood, Variable
+from palter.inference.fitting.parameters import LogLikelihood, pick
 from palter.inference.fitting.speakers.family import UNIFORM, Family
+from palter.inference.fitting.speech_log import tally
 from palter.inference.sampling.density import Density, Problem, Sites, unvalidated
+from palter.inference.sampling.run import Variable
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.payoffs import Choice, Estimate
 from palter.models.listeners.policies import SoftmaxPolicy
@@ -69,7 +71,7 @@ class ListenerModel:
         base = self.family.problem(log_likelihood)
         return replace(base, prior=self._prior, start={**base.start, **start})
 
-    def check_names(self) -> None:
+    def __post_init__(self) -> None:
         """Refuse two parameters with one name."""
         names = [each.noise for each in self.responses.values() if not each.probability]
         names += {each.noise for each in self.responses.values() if each.probability}
@@ -127,6 +129,14 @@ class ListenerModel:
         """The log likelihood of each pattern's answers, as `[draw, pattern]`."""
         by_type = self._by_type(patterns)
         return lambda sites: self._mixed(by_type(sites), sites)
+
+    def total(self, patterns: Tensor, place: Tensor, who: Tensor | None) -> LogLikelihood:
+        """The log likelihood `[draw]` of all rows, from `[draw, person, ...]` sites."""
+        if who is not None:
+            each = self.by_person(patterns, place, who)
+            return lambda sites: each(sites)[0].sum(1)
+        score, counts = self.log_likelihood(patterns), tally(place, len(patterns))
+        return lambda sites: score(pick(sites, slice(None), 0)) @ counts
 
     def by_person(
         self, patterns: Tensor, place: Tensor, who: Tensor

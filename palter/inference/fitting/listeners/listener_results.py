@@ -12,10 +12,10 @@ from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.tensors import real, zeros
 from palter.inference.fitting.by_condition import Fits
-from palter.inference.fitting.fit import Fit, Run, in_blocks, log_predictive
+from palter.inference.fitting.fit import Fit, in_blocks, log_predictive
 from palter.inference.fitting.listeners.answers import Answers, Subject
 from palter.inference.fitting.listeners.listener_model import SHARE, ListenerModel, responses_in
-from palter.inference.fitting.parameters import Variable, pick
+from palter.inference.fitting.parameters import pick
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.pooling import (
     personal_sites,
@@ -24,6 +24,7 @@ from palter.inference.fitting.speakers.pooling import (
 )
 from palter.inference.fitting.speakers.speaker_results import Utterances
 from palter.inference.sampling.density import Sites
+from palter.inference.sampling.run import Run, Variable
 from palter.models.draws import Draws
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.speaker import Speaker
@@ -60,12 +61,6 @@ class ListenerFit(Fit):
     """
 
     _observed = "response"
-    # These two count among its fields only where people are told apart.
-    who: np.ndarray | None = None
-    listener_ids: tuple[Hashable, ...] = ()
-
-    assumes: Family | Speaker | None = None
-    bias = mixture = False
 
     def __init__(
         self,
@@ -85,8 +80,7 @@ class ListenerFit(Fit):
         self.patterns, self.place, self.rows = patterns, place, rows
         self.assumes, self.about = assumes, None if about is None else FrozenDict(about)
         self.bias, self.mixture = bias, mixture
-        if who is not None:
-            self.who, self.listener_ids = who, tuple(listener_ids)
+        self.who, self.listener_ids = who, tuple(listener_ids)
 
     @property
     @memoised

@@ -14,11 +14,12 @@ from palter._core.errors import TooLargeError
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import require_memory
 from palter._core.tensors import real, seeded, zeros
-from palter.inference.fitting.fit import Fit, Run
-from palter.inference.fitting.parameters import Variable, pick
+from palter.inference.fitting.fit import Fit
+from palter.inference.fitting.parameters import pick
 from palter.inference.fitting.priors.prior_families import ConditionalTables, all_pairs, ising_of
 from palter.inference.sampling.density import Problem, Sites
-from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.run import Run, Variable
+from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import Settings
 from palter.models.draws import Draws
 from palter.models.priors.ising import spin_products
@@ -170,7 +171,7 @@ def tables_posterior(
     counts: Tensor,
     pseudocount: float,
     settings: Settings,
-) -> Sample:
+) -> Run:
     """Draws of the conditional tables, given the `ways` to fill in rows that have these `counts`.
 
     They are exact Dirichlet draws, or with empty cells a Gibbs sampler's, which starts at
@@ -185,7 +186,7 @@ def tables_posterior(
     settings.require_room(sum(network.space.size(a + b) for a, b in network.tables.values()))
     with seeded(settings.seed), progress_bar("Fitting", settings.progress) as advance:
         if len(ways.rows) == ways.n:
-            return Sample("exact", tables(counts, settings.total))
+            return Run.of("exact", tables(counts, settings.total), settings)
         pieces = counts.ceil()
         require_memory(8 * int(pieces.sum()), "Drawing the empty cells", "Use bayesian=False.")
         rows, kept = torch.repeat_interleave(pieces.long()), []
@@ -198,12 +199,12 @@ def tables_posterior(
                 prior = network.prior(drawn)
                 kept += [drawn] * (step >= 0)
                 advance(1 / (settings.chains * (settings.warmup + settings.draws)))
-    return Sample("gibbs", {name: torch.stack([each[name] for each in kept]) for name in drawn})
+    return Run.of("gibbs", {n: torch.stack([each[n] for each in kept]) for n in drawn}, settings)
 
 
 def ising_posterior(
     space: FeatureSpace, ways: Completions, counts: Tensor, settings: Settings
-) -> tuple[Sample, Prior]:
+) -> tuple[Run, Prior]:
     """Draws of the fields and couplings under standard normal priors, and their mean prior.
 
     A mean of Ising priors is not itself an Ising prior, so it is given as a table.
@@ -217,7 +218,7 @@ def ising_posterior(
     normal = dist.Normal(zeros(len(products)), real(1.0)).to_event(1)
     problem = Problem(lambda: pyro.sample("weights", normal), lambda s: logs(s["weights"]) @ counts)
     drawn = sample(problem, settings)
-    mean = (drawn.sites["weights"] @ products).softmax(-1).mean(0)
+    mean = (drawn.tensors()["weights"] @ products).softmax(-1).mean(0)
     return drawn, TablePrior(space.as_mapping(), mean.numpy())
 
 

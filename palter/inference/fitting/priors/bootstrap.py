@@ -7,13 +7,12 @@ import torch
 from palter._core import arviz_adapter
 from palter._core.display import progress_bar
 from palter._core.tensors import real, seeded, zeros
-from palter.inference.fitting.parameters import Variable
 from palter.inference.fitting.priors.bayesian_prior import PriorFit
 from palter.inference.fitting.priors.copula_family import latent_correlations, marginals
 from palter.inference.fitting.priors.gaps import filled_rows
 from palter.inference.fitting.priors.gaussian_family import fit_gaussian, moments
 from palter.inference.fitting.priors.prior_families import all_pairs
-from palter.inference.sampling.samplers import Sample
+from palter.inference.sampling.run import Run, Variable
 from palter.inference.sampling.settings import Settings
 from palter.models.priors.copula import CopulaPrior
 from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
@@ -24,7 +23,7 @@ from palter.states.features import OMITTED
 
 def bootstrap(
     prior: Prior, patterns: np.ndarray, counts: np.ndarray, pseudocount: float, settings: Settings
-) -> Sample:
+) -> Run:
     """Dirichlet draws of each distinct row's share, and any family's correlations under each.
 
     A pseudocount above 0 has a share of its own, which comes last.
@@ -43,7 +42,7 @@ def bootstrap(
                 found.append(_correlations(prior, patterns, shares)[upper])
                 advance(1 / settings.total)
         sites["correlation"] = real(np.array(found))
-    return Sample("exact", sites)
+    return Run.of("exact", sites, settings)
 
 
 def _correlations(

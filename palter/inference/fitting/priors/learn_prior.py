@@ -13,7 +13,7 @@ from torch import Tensor
 from palter._core import checks
 from palter._core.errors import InputError, warn, warn_unused
 from palter._core.tensors import distinct_rows, real, zeros
-from palter.inference.fitting.fit import Run, row_labels
+from palter.inference.fitting.fit import row_labels
 from palter.inference.fitting.priors import prior_families, row_weights
 from palter.inference.fitting.priors.bayesian_prior import (
     PriorFit,
@@ -113,7 +113,7 @@ def fit_prior(
     """
     coding.require_frame(frame, "The table")
     checks.choice(missing, "choice for missing", ["warn", "allow", "refuse"])
-    settings = Settings.of("auto", chains, draws, warmup, 1000, seed, progress)
+    settings = Settings("auto", chains, draws, warmup, 1000, seed, progress)
     if weights is None:
         row_weights.warn_of_counts(frame)
     cases = None if weights is None else row_weights.weights_of(frame, weights)
@@ -166,9 +166,8 @@ def fit_prior(
         ways = _completions(family, space, patterns)
         drawn = tables_posterior(network, prior, ways, real(counts), pseudocount, settings)
     rows = (patterns.int().numpy(), place.int().numpy(), row_labels(frame.index), cases)
-    fit = kind(prior, family, parents, Run.of(drawn, settings), *rows)
-    fit._check_mixing()
-    return fit._with(_record=remembered)
+    fit = kind(prior, family, parents, drawn, *rows)
+    return fit._with(_record=remembered)._checked()
 
 
 def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Prior:

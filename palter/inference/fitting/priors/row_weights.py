@@ -20,6 +20,7 @@ from palter._core.values import as_number, fold
 from palter.states.claims.proposals import are_survey_weights
 from palter.states.tables import coding
 from palter.states.tables.column_features import MAX_VALUES
+from palter.states.tables.labels import aligned
 
 _SURE_NAME = re.compile(r"counts?|freq")
 _LIKELY_NAME = re.compile(
@@ -41,7 +42,9 @@ def weights_of(frame: pd.DataFrame, weights: Any) -> np.ndarray:
     elif hasattr(weights, "to_series") and not isinstance(weights, pd.Index):
         weights = weights.to_series()
     if isinstance(weights, pd.Series):
-        weights = _by_label(weights, frame.index).astype(object).where(pd.notna, np.nan)
+        if weights.index.is_unique and frame.index.isin(weights.index).all():
+            weights = weights.reindex(frame.index)
+        weights = aligned(frame, weights, "weights", "rows").astype(object).where(pd.notna, np.nan)
     found = checks.array(weights, "weights")
     if found.shape != (len(frame),):
         raise InputError(
@@ -54,23 +57,6 @@ def weights_of(frame: pd.DataFrame, weights: Any) -> np.ndarray:
     if not found.any():
         raise InputError("At least one weight must be above 0.")
     return found
-
-
-def _by_label(weights: pd.Series, rows: pd.Index) -> pd.Series:
-    if weights.index.equals(rows):
-        return weights
-    if weights.index.is_unique and rows.isin(weights.index).all():
-        return weights.reindex(rows)
-    if any(index.equals(pd.RangeIndex(len(rows))) for index in (weights.index, rows)):
-        warn(
-            "The weights and the table have different row labels, so they are matched by "
-            "position. Pass weights.to_numpy() to agree."
-        )
-        return weights
-    raise InputError(
-        "The weights must have each of the table's row labels once. To match them by position, "
-        "pass weights.to_numpy()."
-    )
 
 
 def warn_of_counts(frame: pd.DataFrame) -> None:

@@ -57,9 +57,6 @@ class TabularFamily(Family):
         tables = self.layout().tables
         return equally_likely(replace(c, probs=entries[:, :, c.probs[0, 0]]) for c in tables)
 
-    def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
-        return self.speech(sites).member_sample(cases.states, cases.who, uniforms[:, 1:])
-
     def table_size(self) -> int:
         return sum(channel.probs.numel() for channel in self.layout().tables)
 

@@ -1,8 +1,8 @@
 """What a family of speakers must offer in order to be fitted."""
 
+import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from palter._core.immutable import Immutable, memoised
-from palter._core.tensors import real
-from palter.inference.fitting.parameters import LogLikelihood, Variable, pick, with_axis
+from palter._core.tensors import real, zeros
+from palter.inference.fitting.parameters import LogLikelihood, pick, with_axis
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
+from palter.inference.sampling.run import Variable
 from palter.models.priors.prior import Prior
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, language_of
@@ -39,8 +40,10 @@ class Family(Immutable):
     - `name`, by which `fit_speaker` and saved files know it.
     - `priors`, a distribution for each parameter, or `prior` if they depend on each other.
     - `speaker`, which turns one posterior draw into a noun that every verb takes.
-    - `_given_whole_states`, the log likelihood that the sampler evaluates. This class sums it over
-      unknown states, and `pooling` shares it between people.
+
+    The log likelihood comes from `_given_whole_states`, which asks each draw's speaker in turn
+    unless a subclass has a quicker way. This class sums it over unknown states, and `pooling`
+    shares it between people.
 
     Where the speaker's own code takes batched parameters, `speech` hands them to it, and a fit's
     draws are then the members of one likelihood.
@@ -57,7 +60,7 @@ class Family(Immutable):
 
     #: Whether, with no prior to sum over, an empty cell can stand for what the speaker cannot know.
     takes_gaps = False
-    #: Whether its speakers see more of a state than which claims are true.
+    #: Whether its speakers see more of a state than which claims are true. They take gaps too.
     raw = False
 
     def __init__(self, features: Features, vocabulary: Vocabulary | None = None) -> None:
@@ -88,7 +91,8 @@ class Family(Immutable):
             language = language_of(tables.including_numbers(self._space), self.vocabulary)
         elif isinstance(self.vocabulary, Claims):
             tables = tables.as_claims(self._given_space, self.vocabulary)
-        return tables.cases(language, self.joint(prior, language.space), who, self.takes_gaps)
+        gaps = self.takes_gaps or self.raw
+        return tables.cases(language, self.joint(prior, language.space), who, gaps)
 
     def joint(self, prior: Prior | None, space: FeatureSpace) -> Joint | None:
         """A prior as a distribution over the family's own states, which are those of `space`."""
@@ -147,9 +151,18 @@ class Family(Immutable):
     def speaker(self, sites: Sites) -> Speaker:
         """The speaker that one value of the parameters makes."""
 
-    @abstractmethod
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         """The log likelihood `[draw, case]` of each utterance, where the whole state is known."""
+        people = {p: (cases.who == p).nonzero()[:, 0] for p in cases.who.unique().tolist()}
+
+        def score(sites: Sites) -> Tensor:
+            logs = zeros(len(next(iter(sites.values()))), len(cases))
+            for draw, (person, rows) in itertools.product(range(len(logs)), people.items()):
+                speech = self.speaker(pick(sites, draw, person))._speech(cases.language)
+                logs[draw, rows] = speech.log_prob(cases.states[rows], cases.said[rows])[0]
+            return logs
+
+        return score
 
     def log_likelihood(self, cases: Cases) -> LogLikelihood:
         """The log likelihood `[draw, case]` of each utterance, given what is known of its state."""
@@ -176,10 +189,6 @@ class Family(Immutable):
 
     def check(self, cases: Cases, index: pd.Index) -> None:
         """Refuse any of a log's rows that breaks the family's rules, and name it by `index`."""
-
-    def unidentified(self, cases: Cases) -> Iterator[str]:
-        """What a log of whole states leaves open, and why, each as a phrase for a warning."""
-        return iter(())
 
     def unheard(self) -> tuple[str, ...]:
         """The sites that cancel from every belief of a listener who assumes such a speaker."""

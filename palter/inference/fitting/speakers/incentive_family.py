@@ -1,6 +1,6 @@
 """The family of `StrategicSpeaker`s."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyro.distributions as dist
@@ -10,12 +10,13 @@ from torch import Tensor
 from palter._core.errors import InputError
 from palter._core.immutable import memoised
 from palter._core.tensors import real
-from palter.inference.fitting.parameters import LogLikelihood, Variable
+from palter.inference.fitting.parameters import LogLikelihood
 from palter.inference.fitting.speakers.incentive_halves import Halves
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.inference.sampling.density import Sites
+from palter.inference.sampling.run import Variable
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.speaker import Speaker
@@ -37,16 +38,9 @@ class StrategicFamily(SoftmaxFamily):
     name = "strategic"
 
     def __init__(
-        self,
-        listener: Listener,
-        goal: Quantity = None,
-        ordered: Iterable[str] = (),
-        budget: int | None = None,
-        truthful: bool = False,
-        per_feature: int | None = None,
-        denials: bool = True,
+        self, listener: Listener, goal: Quantity = None, ordered: Iterable[str] = (), **limits: Any
     ) -> None:
-        self._limit(budget, truthful, per_feature, denials)
+        self._limit(**limits)
         self._space, self.vocabulary = listener._language.seen.space, listener.vocabulary
         self.listener, self.goal, self.ordered = listener, goal, tuple(ordered)
         if not self._incentives.shifts.abs().max() > 1e-9 * self._incentives.goal.magnitude:
@@ -97,13 +91,6 @@ class StrategicFamily(SoftmaxFamily):
         """The quick way to normalise, which serves if each feature may be spoken of freely."""
         free = self._rules.limits.keys() <= {"denials"} and not self.language.sentences
         return Halves(self._incentives, self.language) if free else None
-
-    def unidentified(self, cases: Cases) -> Iterator[str]:
-        if self._rules.limits.keys() <= {"denials"}:
-            return
-        yield from super().unidentified(cases)
-        if ((cases.said != OMITTED).sum(1) == self._rules.longest(self._spoken)).all():
-            yield "every pitch is as long as it may be, so length_penalty has only an upper bound"
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         if self._halves is None or has_gaps(cases.states):

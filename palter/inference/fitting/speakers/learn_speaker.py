@@ -1,7 +1,7 @@
 """Learning how a speaker talks, from a log."""
 
 import itertools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.errors import InputError, warn_unused
+from palter._core.errors import InputError
 from palter._core.tensors import seeded
 from palter._core.threads import isolated
-from palter.inference.fitting.fit import Run, row_labels
-from palter.inference.fitting.parameters import of_one_person
+from palter.inference.fitting.fit import row_labels
 from palter.inference.fitting.speakers.appeal_family import AppealFamily
 from palter.inference.fitting.speakers.count_families import (
     ChannelFamily,
@@ -39,7 +38,7 @@ from palter.inference.fitting.speakers.speaker_results import SpeakerFit, Speake
 from palter.inference.fitting.speakers.torch_family import TorchFamily
 from palter.inference.fitting.speech_log import Cases, Tables, holds_truths, tally
 from palter.inference.incentives import Quantity
-from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.run import Run
 from palter.inference.sampling.settings import STEPS, WARMUP, Settings
 from palter.models.listeners.listener import Listener
 from palter.models.priors.prior import Prior
@@ -104,7 +103,7 @@ def fit_speaker(
             "table" (what is said in each state), "neural", a Pyro program that samples
             parameters and returns a speaker, or a `TorchSpeaker`, whose network is then fitted.
         features: The features. By default those of `listener` or `prior`, with any new numbers in
-            the log, or else the columns.
+            the log, or else the columns. A "strategic" speaker always has those of `listener`.
         vocabulary: The `Claims` or sentences that can be said. By default those of `listener`, or
             the columns of `utterances` if they are claims about `listener`'s or `prior`'s features.
         prior: The distribution of the states, which is needed where any is unknown.
@@ -146,7 +145,7 @@ def fit_speaker(
         >>> round(pt.posterior(buyer, {}).prob({"quiet": True}), 2)  # silence is bad news
         0.01
     """
-    settings = Settings.of(method, chains, draws, warmup, steps, seed, progress)
+    settings = Settings(method, chains, draws, warmup, steps, seed, progress)
     tables = Tables.of(states, utterances, speaker_id=speaker_id, by=by)
     for value, kind, what in ((prior, Prior, "prior"), (listener, Listener, "listener")):
         if value is not None:
@@ -162,8 +161,12 @@ def fit_speaker(
 
     def fit(rows: np.ndarray, settings: Settings) -> SpeakerFit:
         who, ids = tables.people("speaker_id", rows)
-        own = cases if len(rows) == len(cases) else cases[rows]
-        return _fit(chosen, replace(own, who=who), prior, index[rows], ids, settings)
+        distinct, place = replace(cases[rows], who=who).distinct()
+        _require_possible(chosen, distinct, place, index[rows])
+        check_identified(chosen, distinct, place)
+        run = _draw(chosen, distinct, tally(place, len(distinct)), len(ids), settings)
+        log = distinct.codes.int().numpy(), place.int().numpy(), row_labels(index[rows])
+        return SpeakerFit(chosen, run, prior, *log, ids)
 
     return SpeakerFits._fitted(tables, settings, fit)
 
@@ -217,8 +220,6 @@ def _family(
     if kind is StrategicFamily:
         if listener is None:
             raise InputError("The 'strategic' family needs the listener= whom the speaker pushes.")
-        if features is not None and FeatureSpace.of(features) != listener._space:
-            warn_unused("features", "the 'strategic' family takes those of its listener")
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
         limits = _with_denials(limits, tables, listener._language)
@@ -321,28 +322,6 @@ def _ordered(states: pd.DataFrame, space: FeatureSpace) -> list[str]:
     return found
 
 
-def _fit(
-    family: Family,
-    rows: Cases,
-    prior: Prior | None,
-    index: pd.Index,
-    ids: tuple[Hashable, ...],
-    settings: Settings,
-) -> SpeakerFit:
-    """Fit one condition: reduce its rows to distinct cases, check them, and draw the posterior."""
-    cases, place = rows.distinct()
-    counts = tally(place, len(cases))
-    _require_possible(family, cases, place, index)
-    check_identified(family, cases, place)
-    patterns = torch.cat([cases.who[:, None], cases.states, cases.said], -1).int().numpy()
-    drawn = _draw(family, cases, counts, len(ids), settings)
-    settings.warn_of_unused(drawn.method)
-    run = Run.of(drawn, settings)
-    fit = SpeakerFit(family, run, prior, patterns, place.int().numpy(), row_labels(index), ids)
-    fit._check_mixing()
-    return fit
-
-
 def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Index) -> None:
     """Refuse a row that no speaker of the family would say.
 
@@ -362,11 +341,9 @@ def _require_possible(family: Family, cases: Cases, place: Tensor, index: pd.Ind
             f"No speaker of this family says what was said in {where}, such as {said!r}. "
             "Let the family lie and omit wherever the log does."
         )
-    if isinstance(family, OwnFamily):
-        family.check_gradient(family.total_log_likelihood(alone, tally(place, len(cases))))
 
 
-def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: Settings) -> Sample:
+def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: Settings) -> Run:
     """Draw the parameters: exactly where that is wanted and possible, or else by a sampler.
 
     `people` is the number of speakers to pool over, or 0 if the log does not tell them apart.
@@ -375,13 +352,6 @@ def _draw(family: Family, cases: Cases, counts: Tensor, people: int, settings: S
     if wanted and isinstance(family, DirichletFamily) and not people and not cases.latent.any():
         settings.require_room(family.table_size())
         with seeded(settings.seed):
-            return Sample.without_paths("exact", family.exact(cases, counts, settings.total))
-    if settings.method == "exact":
-        raise InputError(
-            "method='exact' is for the 'channel' and 'table' families, with every state known "
-            "and no speaker_id. Use method='auto'."
-        )
-    total = family.total_log_likelihood(cases, counts)
-    if people:
-        return sample_pooled(family.problem(total), family.personal, people, settings)
-    return sample(family.problem(of_one_person(total)), settings)
+            return Run.of("exact", family.exact(cases, counts, settings.total), settings)
+    problem = family.problem(family.total_log_likelihood(cases, counts))
+    return sample_pooled(problem, family.personal, people, settings)

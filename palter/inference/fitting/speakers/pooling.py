@@ -18,9 +18,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from palter._core.tensors import real, seeded, zeros
+from palter._core.errors import InputError
+from palter._core.tensors import normal, real, seeded, zeros
 from palter.inference.fitting.by_condition import coordinate
-from palter.inference.fitting.parameters import Variable
+from palter.inference.fitting.parameters import of_one_person
 from palter.inference.sampling.density import (
     Density,
     Problem,
@@ -28,7 +29,8 @@ from palter.inference.sampling.density import (
     unvalidated,
 )
 from palter.inference.sampling.laplace import mode
-from palter.inference.sampling.samplers import Sample, sample
+from palter.inference.sampling.run import Run, Variable
+from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import Settings
 
 PERSONAL, SPREAD, _OFFSET = "_by_speaker", "_spread", "_offset"
@@ -38,16 +40,21 @@ _MOST_TO_CURVE, _STEP = 200, 1e-5
 
 def sample_pooled(
     base: Problem, personal: Callable[[str], bool], people: int, settings: Settings
-) -> Sample:
+) -> Run:
     """Draw the typical parameters, their spreads, and each person's own, with a new person last.
 
     Args:
         base: The prior of the typical parameters, and a log likelihood that takes everyone's
             parameters as `[draw, person, ...]`.
         personal: Whether the site of this name differs between people.
-        people: How many people the data come from.
+        people: How many people the data come from, or 0 if they are not told apart.
         settings: How to sample.
     """
+    alone = replace(base, log_likelihood=of_one_person(base.log_likelihood))
+    if not base.broadcasts:
+        _require_gradient(alone)
+    if not people:
+        return sample(alone, settings)
     with unvalidated(), seeded(settings.seed), torch.enable_grad():
         density = Density(base)
         pooled = {name: each for name, each in density.layout.items() if personal(name)}
@@ -55,15 +62,36 @@ def sample_pooled(
         size = sum(shape.numel() for _, shape in pooled.values())
         if base.peaked and 0 < size <= _MOST_TO_CURVE:
             pooling = pooling.informed()
-    drawn = sample(pooling.problem(), settings)
-    sites = {name: each for name, each in drawn.sites.items() if not name.endswith(_OFFSET)}
+    run = sample(pooling.problem(), settings)
+    sites = {name: each for name, each in run.sites.items() if not name.endswith(_OFFSET)}
     with seeded(settings.seed + 1):
-        for name, free in pooling.free(drawn.sites).items():
+        for name, free in pooling.free(drawn := run.tensors()).items():
             transform, _ = pooled[name]
-            typical, spread = pooling.centre(name, drawn.sites)
+            typical, spread = pooling.centre(name, drawn)
             stranger = typical + spread * torch.randn_like(typical)
-            sites[name + PERSONAL] = transform(torch.cat([free, stranger], 1))
-    return replace(drawn, sites=sites)
+            sites[name + PERSONAL] = transform(torch.cat([free, stranger], 1)).numpy()
+    return Run(sites, run.stats, run.attrs)
+
+
+def _require_gradient(problem: Problem) -> None:
+    """Refuse a user's program that turns a parameter into a plain number, and so hides its effect.
+
+    The gradient is compared with a finite difference, at a draw from the prior.
+    """
+    with unvalidated(), seeded(0):
+        density = Density(problem)
+        point = density.random_point()
+        slopes = density.gradient(point[None])[1][0]
+        for name in density.layout:
+            step = 0.001 * normal(density.size) * density.entries(name)
+            ahead, behind = density.each(torch.stack([point + step, point - step]))
+            expected = (ahead - behind) / 2
+            if (slopes @ step - expected).abs() > 0.02 * (expected.abs() + step.norm()):
+                raise InputError(
+                    f"The gradient does not reach the site {name!r}. Pass its tensor to the "
+                    "speaker as it is: without float(), .item() or NumPy, and not into a "
+                    "PyroSpeaker."
+                )
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,14 @@ from torch import Tensor
 from palter._core.errors import InputError, TooLargeError, listing
 from palter._core.immutable import memoised
 from palter._core.tensors import log_of, real, zeros
-from palter.inference.fitting.parameters import LogLikelihood, Variable, per_case, with_axis
+from palter.inference.fitting.parameters import LogLikelihood, per_case, with_axis
 from palter.inference.fitting.speakers.count_families import (
     channel_speaker,
 )
 from palter.inference.fitting.speakers.family import UNIFORM, Family
 from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
+from palter.inference.sampling.run import Variable
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
 from palter.states.features import OMITTED, Feature, Features, Ordered

@@ -6,15 +6,14 @@ import pandas as pd
 import pyro.distributions as dist
 import torch
 from pyro import poutine
-from torch import Tensor, nn
+from torch import nn
 
 from palter._core.immutable import FrozenDict, memoised
-from palter._core.tensors import distinct_rows, real, seeded
+from palter._core.tensors import real, seeded
 from palter._core.threads import isolated
-from palter.inference.fitting.parameters import LogLikelihood
+from palter.inference.fitting.parameters import LogLikelihood, with_axis
 from palter.inference.fitting.speakers.family import Family
-from palter.inference.fitting.speakers.program_family import one_at_a_time
-from palter.inference.fitting.speakers.softmax_family import faults, require_allowed
+from palter.inference.fitting.speakers.softmax_family import require_allowed
 from palter.inference.fitting.speech_log import Cases, Tables
 from palter.inference.sampling.density import Problem, Sites
 from palter.models.speakers.speaker import Speaker
@@ -30,7 +29,7 @@ _WORK = 40_000
 class TorchFamily(Family):
     """The network's Pyro sites keep their priors, and each plain parameter gets a normal one."""
 
-    name, raw, takes_gaps = "torch", True, True
+    name, raw = "torch", True
 
     def __init__(self, features: Features, template: TorchSpeaker) -> None:
         super().__init__(features, template.vocabulary)
@@ -101,8 +100,9 @@ class TorchFamily(Family):
         return self.start()[site].dim() < 2
 
     def speaker(self, sites: Sites) -> Speaker:
-        weights = FrozenDict((name, value.numpy(force=True)) for name, value in sites.items())
-        return self.template._with(weights=weights)
+        """While the sampler takes gradients, the weights stay tensors."""
+        weights = {name: v if v.requires_grad else v.numpy() for name, v in sites.items()}
+        return self.template._with(weights=FrozenDict(weights))
 
     def table_size(self) -> int:
         return _WORK * self.template._rules.count_utterances(self.language)
@@ -111,21 +111,4 @@ class TorchFamily(Family):
         """A sampler would take a fault of the network for a poor proposal, so it shows here."""
         require_allowed(self.template._rules, self.language, cases, index)
         with isolated(), torch.no_grad():
-            self._scorer(cases[~cases.latent])(self.start())
-
-    def _given_whole_states(self, cases: Cases) -> LogLikelihood:
-        return one_at_a_time(cases, self._scorer)
-
-    def _scorer(self, cases: Cases) -> LogLikelihood:
-        speaker, language = self.template, cases.language
-        states, which = distinct_rows(cases.states)
-        seen, totals = speaker._seen(language.space, states), speaker._log_totals(language, states)
-        case, statement = language.made(cases.said).nonzero(as_tuple=True)
-        start = real(~torch.stack([*faults(speaker._rules, language, cases).values()]).any(0)).log()
-
-        def score(sites: Sites) -> Tensor:
-            with poutine.block():  # which hides a PyroModule's parameters
-                logits = speaker._logits(language, seen, sites)
-            return start.index_add(0, case, logits[which[case], statement]) - totals(logits)[which]
-
-        return score
+            self._given_whole_states(cases[~cases.latent])(with_axis(with_axis(self.start(), 0), 0))
