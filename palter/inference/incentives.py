@@ -1,11 +1,9 @@
 """What a strategic speaker weighs: what each utterance does to a listener, and how false it is."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,10 +17,7 @@ from palter.inference.kernels.query import InferenceQuery
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.payoffs import Estimate, SpreadAcceptance
 from palter.models.speakers.constraints import SpeechConstraints
-from palter.models.speakers.softmax_speaker import appeal_less_lies, softmax_speech
 from palter.states.features import Feature, FeatureSpace, State
-from palter.states.language import Language
-from palter.states.likelihoods.likelihood import Likelihood
 from palter.states.quantities import quantity_of
 from palter.states.statistics import Statistic
 from palter.states.utterance_set import UtteranceSet
@@ -79,17 +74,6 @@ class Incentives(PicklesItsFields):
             if not feature.yes_no and (ranks := _ranks(feature, self.ordered)) is not None:
                 steps[slot] = real(ranks[:, None] - ranks).abs()
         return steps
-
-    def speech(
-        self, language: Language, gain: Tensor, lie: Tensor, length: Tensor, **options: Any
-    ) -> Likelihood:
-        """The speakers whose utility is gain · shift − lie · distance − length · statements.
-
-        The three weights are `[member]`, and the `options` go to `OnMenu`.
-        """
-        logits = functools.partial(appeal_less_lies, language, self.steps, -length[:, None], lie)
-        scores = gain[:, None] * self.shifts
-        return softmax_speech(language, self.menu, self.rules.truthful, logits, scores, **options)
 
 
 def _ranks(feature: Feature, ordered: tuple[Feature, ...]) -> Tensor | None:

@@ -1,5 +1,6 @@
 """A speaker who pushes a listener's expectation of some quantity."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,13 +14,17 @@ from palter.inference.incentives import Incentives, Quantity, incentives_of
 from palter.models.listeners.binding import bind
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.constraints import Limited
-from palter.models.speakers.softmax_speaker import SoftmaxSpeaker, check_rationality
+from palter.models.speakers.softmax_speaker import (
+    ScoresLessLies,
+    SoftmaxSpeaker,
+    check_rationality,
+    lie_sizes,
+)
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims
 from palter.states.features import OMITTED, FeatureSpace, State
 from palter.states.language import Language, Utterance
 from palter.states.likelihoods.likelihood import Likelihood
-from palter.states.likelihoods.softmax_channel import OnMenu
 
 
 class StrategicSpeaker(Limited, SoftmaxSpeaker):
@@ -89,9 +94,8 @@ class StrategicSpeaker(Limited, SoftmaxSpeaker):
         if place == OMITTED:
             return -math.inf
         truth = language.as_seen(language.space.encode(state, gaps=True)[None])
-        (channel,) = self._speaking(incentives, language.seen).channels
-        assert isinstance(channel, OnMenu)
-        return self.direction * incentives.before + float(channel.utilities(place, truth))
+        gain = self._scores_less_lies(incentives, language.seen)(place, truth)
+        return self.direction * incentives.before + float(gain)
 
     def _fields(self) -> dict[str, Any]:
         fields = super()._fields()
@@ -119,9 +123,14 @@ class StrategicSpeaker(Limited, SoftmaxSpeaker):
         elif list(listener._language.slots.names) != list(language.slots.names):
             claims = {label: self.vocabulary.claims[label] for label in language.slots.names}
             listener = listener.replace(vocabulary=Claims(claims)._with(_merges=False))
-        return self._speaking(self._incentives_with(listener), language)
-
-    def _speaking(self, incentives: Incentives, language: Language) -> Likelihood:
-        weights = (real(each)[None] for each in (self.direction, self.lie_cost, self.length_cost))
+        incentives = self._incentives_with(listener)
         tie = TIE * incentives.goal.magnitude
-        return incentives.speech(language, *weights, rationality=self.rationality, tie=tie)
+        return self._scores_less_lies(incentives, language).speech(
+            language, self.rationality, tie=tie
+        )
+
+    def _scores_less_lies(self, incentives: Incentives, language: Language) -> ScoresLessLies:
+        menu = incentives.menu
+        scores = self.direction * incentives.shifts - self.length_cost * real(menu.lengths)
+        distances = functools.partial(lie_sizes, language, self.truthful, incentives.steps)
+        return ScoresLessLies(menu, scores[None], real(self.lie_cost)[None], distances)

@@ -11,15 +11,16 @@ from torch.nn.functional import pad
 
 from palter._core import checks
 from palter._core.immutable import FrozenDict
-from palter._core.tensors import real, zeros
+from palter._core.tensors import real
 from palter.models.speakers.constraints import Limited, SpeechConstraints
-from palter.models.speakers.softmax_speaker import appeal_less_lies, softmax_speech
+from palter.models.speakers.softmax_speaker import ScoresLessLies, lie_sizes
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims, Vocabulary
 from palter.states.language import Language
 from palter.states.likelihoods.channel import Channel
 from palter.states.likelihoods.likelihood import Likelihood
 from palter.states.likelihoods.populations import equally_likely
+from palter.states.utterance_set import UtteranceSet
 
 
 class AppealSpeaker(Limited, Speaker):
@@ -57,33 +58,31 @@ class AppealSpeaker(Limited, Speaker):
             for slot in language.slots
             for value in slot.values
         ]
+        usable = real([appeals]).masked_fill(~self._rules.usable(language), -math.inf)
         penalty = real(self.lie_penalty)[None]
-        return appeal_speech(language, language, self._rules, real([appeals]), penalty)
+        if independent(self._rules, language):
+            return independent_speech(language, self.truthful, usable, penalty)
+        menu = self._rules.menu(language)
+        distances = functools.partial(lie_sizes, language, self.truthful, {})
+        return ScoresLessLies(menu, total_appeals(menu, usable), penalty, distances).speech(
+            language
+        )
 
 
-def appeal_speech(
-    language: Language,
-    spoken: Language,
-    rules: SpeechConstraints,
-    appeals: Tensor,
-    penalty: Tensor,
-    **options: Any,
+def total_appeals(menu: UtteranceSet, appeals: Tensor) -> Tensor:
+    """The `[..., utterance]` sums of `[..., statement]` appeals."""
+    return pad(appeals, (0, 1))[..., menu.items].sum(-1)
+
+
+def independent_speech(
+    language: Language, truthful: bool, appeals: Tensor, penalty: Tensor
 ) -> Likelihood:
-    """The speakers with these `[member, statement]` appeals and `[member]` penalties for a lie.
-
-    `spoken` is the language in which `per_feature` is counted. The `options` go to `OnMenu`.
-    """
-    appeals = appeals.masked_fill(~rules.usable(spoken), -math.inf)
-    if not independent(rules, spoken):
-        menu = rules.menu(spoken)
-        logits = functools.partial(appeal_less_lies, language, {}, appeals, penalty)
-        scores = zeros(1, 1).expand(len(appeals), len(menu))
-        return softmax_speech(language, menu, rules.truthful, logits, scores, **options)
+    """The `independent` speakers with `[member, statement]` appeals and `[member]` penalties."""
     channels = []
     for slot, own in enumerate(appeals.split(language.slots.shape, 1)):
         false = ~torch.eye(own.shape[1], dtype=torch.bool)
         logits_of_slot = own[..., None] - penalty[:, None, None] * false
-        allowed = logits_of_slot.masked_fill(false & rules.truthful, -math.inf)
+        allowed = logits_of_slot.masked_fill(false & truthful, -math.inf)
         probs = pad(allowed, (0, 0, 1, 0)).softmax(1)
         channels.append(Channel.of_slot(language, slot, probs[:, 0], probs[:, 1:]))
     return equally_likely(channels)

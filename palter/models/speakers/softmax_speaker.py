@@ -3,11 +3,11 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from palter._core import checks
 from palter._core.errors import InputError
@@ -15,14 +15,13 @@ from palter._core.tensors import real, tie_among
 from palter.models.speakers.speaker import Speaker
 from palter.models.speakers.table_speaker import distinct_codes, every_utterance, frozen_utterances
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
-from palter.states.features import OMITTED, State
+from palter.states.features import State
 from palter.states.functions import UserFunction, known_values, on_each
 from palter.states.language import Language, Utterance
 from palter.states.likelihoods.computed_channels import Choices, Listed
 from palter.states.likelihoods.likelihood import Likelihood
 from palter.states.likelihoods.populations import equally_likely
 from palter.states.likelihoods.softmax_channel import OnMenu, choice_logits
-from palter.states.partition import Partition
 from palter.states.utterance_set import UtteranceSet
 
 
@@ -90,51 +89,30 @@ def check_rationality(rationality: Any) -> float:
     return math.inf if endless else checks.number(rationality, "rationality", 0)
 
 
-def softmax_speech(
-    language: Language,
-    menu: UtteranceSet,
-    truthful: bool,
-    statement_logits: Callable[[Tensor], Tensor],
-    scores: Tensor,
-    *,
-    kinds: Partition | None = None,
-    **options: Any,
-) -> Likelihood:
-    """P(u | s) ∝ exp(the score of u + the logits of its statements in s), over a menu.
+@dataclass(frozen=True, eq=False)
+class ScoresLessLies:
+    """The utilities of the strategic and the appeal speakers: score(u) − penalty · distance(u, s).
 
-    Args:
-        language: What can be said, and where each statement is true.
-        menu: The utterances that keep to the speaker's limits.
-        truthful: Whether false statements are ruled out. Those about an empty cell always are.
-        statement_logits: From `[n, feature]` states to `[member, n, statement]` logits.
-        scores: What each utterance is worth in any state, as `[member, utterance]`.
-        kinds: The kinds of state that the logits tell apart. By default, those of the language.
-        options: `rationality`, `tie` and `log_totals`, as for `OnMenu`.
+    `scores` is `[member, utterance of the menu]` and `penalty` is `[member]`. All members share
+    the distances, which `distances` finds for some states, as `lie_sizes` does.
     """
-    utilities = functools.partial(_summed, language, menu, truthful, statement_logits, scores)
-    options = {"rationality": 1.0, "speakers": len(scores)} | options
-    kinds = language.kinds if kinds is None else kinds & language.kinds
-    return equally_likely([OnMenu(language, menu, kinds, utilities, **options)])
 
+    menu: UtteranceSet
+    scores: Tensor
+    penalty: Tensor
+    distances: Callable[[Tensor], Tensor]
 
-def _summed(
-    language: Language,
-    menu: UtteranceSet,
-    truthful: bool,
-    statement_logits: Callable[[Tensor], Tensor],
-    scores: Tensor,
-    places: Tensor,
-    states: Tensor,
-) -> Tensor:
-    """The `[member, utterance, n]` logits of some places of the menu."""
-    allowed = sayable(language, truthful, states).T[:, None]
-    logits = statement_logits(states).permute(2, 0, 1).where(allowed, -math.inf)
-    items, lengths = menu.items[places], menu.lengths[places]
-    starts = lengths.cumsum(0) - lengths
-    sums = embedding_bag(
-        items[items != OMITTED], logits.flatten(1).contiguous(), starts, mode="sum"
-    )
-    return scores[:, places, None] + sums.unflatten(1, logits.shape[1:]).transpose(0, 1)
+    def __call__(self, places: Tensor, states: Tensor) -> Tensor:
+        """The `[member, utterance, n]` utilities of some places of the menu."""
+        distances = self.menu.total(self.distances(states).T, places)
+        ruled_out = distances.isinf()
+        costs = self.penalty[:, None, None] * distances.masked_fill_(ruled_out, 0.0)
+        return (self.scores[:, places, None] - costs).masked_fill_(ruled_out, -math.inf)
+
+    def speech(self, language: Language, rationality: float = 1.0, **options: Any) -> Likelihood:
+        """The softmax choice by these utilities. The `options` go to `OnMenu`."""
+        options |= {"rationality": rationality, "speakers": len(self.scores)}
+        return equally_likely([OnMenu(language, self.menu, language.kinds, self, **options)])
 
 
 def sayable(language: Language, truthful: bool, states: Tensor) -> Tensor:
@@ -143,23 +121,14 @@ def sayable(language: Language, truthful: bool, states: Tensor) -> Tensor:
     return (true if truthful else known).T
 
 
-def lie_sizes(language: Language, steps: Mapping[int, Tensor], states: Tensor) -> Tensor:
-    """How far each statement is from the truth, as `[n, statement]`.
+def lie_sizes(
+    language: Language, truthful: bool, steps: Mapping[int, Tensor], states: Tensor
+) -> Tensor:
+    """How far each `[n, statement]` is from the truth, or infinity if it is not `sayable`.
 
     A lie is at distance 1, except in a slot for which `steps` has a `[said, true]` table.
     """
     sizes = real(~language.truths(states)[0])
     for slot, table in steps.items():
         sizes.split(language.slots.shape)[slot].copy_(table[:, states[:, slot]])
-    return sizes.T
-
-
-def appeal_less_lies(
-    language: Language,
-    steps: Mapping[int, Tensor],
-    appeals: Tensor,
-    penalty: Tensor,
-    states: Tensor,
-) -> Tensor:
-    """Statements' logits, from `[member, statement]` appeals and a `[member]` penalty for lies."""
-    return appeals[:, None] - penalty[:, None, None] * lie_sizes(language, steps, states)
+    return sizes.T.where(sayable(language, truthful, states), math.inf)

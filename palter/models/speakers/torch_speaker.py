@@ -11,7 +11,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown
@@ -20,13 +20,16 @@ from palter._core.tensors import NEVER, real, zeros
 from palter._core.threads import PROCESS_LOCK
 from palter._core.values import plain
 from palter.models.programs import scratch_parameters
+from palter.models.speakers.appeal_speaker import total_appeals
 from palter.models.speakers.constraints import Limited
-from palter.models.speakers.softmax_speaker import sayable, softmax_speech
+from palter.models.speakers.softmax_speaker import sayable
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Claims, Vocabulary, optional_vocabulary
-from palter.states.features import Feature, FeatureSpace
+from palter.states.features import OMITTED, Feature, FeatureSpace
 from palter.states.language import Language
 from palter.states.likelihoods.likelihood import Likelihood
+from palter.states.likelihoods.populations import equally_likely
+from palter.states.likelihoods.softmax_channel import OnMenu
 from palter.states.partition import Partition
 
 Network = Callable[[Tensor], Tensor]
@@ -114,14 +117,23 @@ class TorchSpeaker(Limited, Speaker):
         weights = {name: real(each) for name, each in self.weights.items()}
 
         def logits(states: Tensor) -> Tensor:
-            return self._logits(language, self._seen(space, states), weights)[None]
+            return self._logits(language, self._seen(space, states), weights)
+
+        def utilities(places: Tensor, states: Tensor) -> Tensor:
+            allowed = sayable(language, self.truthful, states).T
+            each = logits(states).T.where(allowed, -torch.inf).contiguous()
+            items, lengths = menu.items[places], menu.lengths[places]
+            starts = lengths.cumsum(0) - lengths
+            return embedding_bag(items[items != OMITTED], each, starts, mode="sum")[None]
 
         def log_totals(states: Tensor) -> Tensor:
-            return self._log_totals(language, states)(logits(states)[0])[None]
+            return self._log_totals(language, states, logits(states))[None]
 
-        kinds = Partition.whole(space, (i for n, i in space.names.items() if n in self.inputs))
-        options: dict[str, Any] = {"kinds": kinds, "log_totals": log_totals}
-        return softmax_speech(language, menu, self.truthful, logits, zeros(1, len(menu)), **options)
+        seen = Partition.whole(space, (i for n, i in space.names.items() if n in self.inputs))
+        kinds = seen & language.kinds
+        return equally_likely(
+            [OnMenu(language, menu, kinds, utilities, 1.0, log_totals=log_totals)]
+        )
 
     def _covariate(self, name: str, value: Any) -> Tensor:
         """A covariate's value, as the `[input]` numbers that the network sees."""
@@ -189,8 +201,8 @@ class TorchSpeaker(Limited, Speaker):
             return ways.T
         return ways.unflatten(0, columns.shape).where(columns[..., None] >= 0, NEVER).logsumexp(0).T
 
-    def _log_totals(self, language: Language, states: Tensor) -> Callable[[Tensor], Tensor]:
-        """From `[n, statement]` logits to ln Σ exp(logit) over the allowed utterances, as `[n]`.
+    def _log_totals(self, language: Language, states: Tensor, logits: Tensor) -> Tensor:
+        """ln Σ exp(logit) over the allowed utterances, as `[n]`, from `[n, statement]` logits.
 
         The utterances of each length add one later slot to those of the length before, so they need
         not be listed unless `per_feature` rules some out.
@@ -198,19 +210,15 @@ class TorchSpeaker(Limited, Speaker):
         rules = self._rules
         allowed = sayable(language, self.truthful, states) & rules.usable(language)
         sizes, longest = language.slots.shape, rules.longest(language)
-
-        def log_totals(logits: Tensor) -> Tensor:
-            logits = logits.masked_fill(~allowed, NEVER)
-            if rules.per_feature or longest < 2:
-                return pad(logits, (0, 1)).T[rules.menu(language).items].sum(1).logsumexp(0)
-            each = logits.unflatten(1, (len(sizes), -1)).logsumexp(2)
-            ending, totals = each, [zeros(len(each), 1), each]
-            for _ in range(longest - 1):
-                ending = each + pad(ending.logcumsumexp(1), (1, -1), value=NEVER)
-                totals.append(ending)
-            return torch.cat(totals, 1).logsumexp(1)
-
-        return log_totals
+        logits = logits.masked_fill(~allowed, NEVER)
+        if rules.per_feature or longest < 2:
+            return total_appeals(rules.menu(language), logits).logsumexp(1)
+        each = logits.unflatten(1, (len(sizes), -1)).logsumexp(2)
+        ending, totals = each, [zeros(len(each), 1), each]
+        for _ in range(longest - 1):
+            ending = each + pad(ending.logcumsumexp(1), (1, -1), value=NEVER)
+            totals.append(ending)
+        return torch.cat(totals, 1).logsumexp(1)
 
 
 @memoised_recently

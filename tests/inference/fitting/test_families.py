@@ -19,8 +19,6 @@ from palter.inference.fitting.speakers.incentive_family import StrategicFamily
 from palter.inference.fitting.speakers.network_family import NeuralFamily
 from palter.inference.fitting.speakers.program_family import OwnFamily
 from palter.inference.fitting.speech_log import Tables
-from palter.models.speakers.constraints import SpeechConstraints
-from palter.models.speakers.softmax_speaker import softmax_speech
 
 import brute_force as bf
 import zoo
@@ -201,21 +199,3 @@ def test_fits_work_with_gradients_switched_off():
     with torch.no_grad():
         found = fits()
     assert found == fits()
-
-
-@pytest.mark.parametrize("truthful", [False, True])
-def test_any_logits_of_statements_make_a_softmax_speaker(truthful):
-    language = LISTENER._language
-    statements = [(name, value) for name, values in zoo.FEATURES.items() for value in values]
-    allowed = [said for said in zoo.UTTERANCES if len(said) <= 2]
-    weights = torch.tensor(np.random.default_rng(0).normal(size=(2, 3, len(statements))))
-    menu = SpeechConstraints(truthful, 2).menu(language)
-    scores = torch.zeros(2, len(menu), dtype=torch.float64)
-    speech = softmax_speech(language, menu, truthful, lambda s: s.double() @ weights, scores)
-    for state in zoo.STATES[::2]:
-        codes = language.space.encode(state)[None]
-        logits = dict(zip(statements, (codes.double() @ weights)[:, 0].T.numpy(), strict=True))
-        sums = [sum((logits[each] for each in said.items()), np.zeros(2)) for said in allowed]
-        odds = np.exp(sums) * [[bf.is_true(state, said) or not truthful] for said in allowed]
-        found = speech.cross(language.encode_all(allowed), codes)[0, :, :, 0].exp()
-        assert found.T.numpy() == pytest.approx(odds / odds.sum(0))

@@ -7,7 +7,6 @@ from typing import Any
 import pyro
 import pyro.distributions as dist
 from torch import Tensor
-from torch.nn.functional import pad
 
 from palter._core.immutable import memoised
 from palter._core.tensors import real, zeros
@@ -16,7 +15,12 @@ from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
 from palter.inference.sampling.density import Sites
 from palter.inference.sampling.run import Variable
-from palter.models.speakers.appeal_speaker import AppealSpeaker, appeal_speech, independent
+from palter.models.speakers.appeal_speaker import (
+    AppealSpeaker,
+    independent,
+    independent_speech,
+    total_appeals,
+)
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
 from palter.states.features import Features
@@ -98,12 +102,14 @@ class AppealFamily(SoftmaxFamily):
         appeals = self._weights(sites)[..., self._usable.cumsum(0) - 1]
         return appeals.masked_fill(~self._usable, -math.inf)
 
-    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
+    def speech(self, sites: Sites) -> Likelihood:
+        if not self._independent:
+            return super().speech(sites)
         weights = self._appeals(sites), self._penalty(sites)
-        return appeal_speech(self.language, self._spoken, self._rules, *weights, **options)
+        return independent_speech(self.language, self.truthful, *weights)
 
     def _scores(self, sites: Sites) -> Tensor:
-        return pad(self._appeals(sites), (0, 1))[..., self._menu.items].sum(-1)
+        return total_appeals(self._menu, self._appeals(sites))
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         """Each slot has one weight, given its truth: that of saying anything in it.

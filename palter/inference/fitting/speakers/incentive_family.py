@@ -22,7 +22,6 @@ from palter.models.listeners.listener import Listener
 from palter.models.speakers.speaker import Speaker
 from palter.states.features import OMITTED, FeatureSpace, has_gaps
 from palter.states.language import Language
-from palter.states.likelihoods.likelihood import Likelihood
 
 _SCALES = {"push": 5.0, "lie_penalty": 10.0, "length_penalty": 5.0}
 _PRIORS = {name: dist.Normal(real(0.0), real(scale)) for name, scale in _SCALES.items()}
@@ -111,10 +110,6 @@ class StrategicFamily(SoftmaxFamily):
     def _scores(self, sites: Sites) -> Tensor:
         terms = torch.stack([self._incentives.shifts, real(self._menu.lengths)])
         return self._weights(sites) @ terms
-
-    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
-        gain, length = sites["push"] / self._incentives.spread, sites["length_penalty"]
-        return self._incentives.speech(self.language, gain, self._penalty(sites), length, **options)
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         if (halves := self._halves) is None or has_gaps(states):

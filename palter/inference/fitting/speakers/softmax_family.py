@@ -8,7 +8,6 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import pandas as pd
 import torch
@@ -29,7 +28,7 @@ from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.models.priors.prior import Prior
 from palter.models.speakers.constraints import Limited, SpeechConstraints, denials_in
-from palter.models.speakers.softmax_speaker import lie_sizes, sayable
+from palter.models.speakers.softmax_speaker import ScoresLessLies, lie_sizes
 from palter.models.vocabulary import Claims, language_of
 from palter.states.features import OMITTED, FeatureSpace
 from palter.states.joints.joint import Joint
@@ -48,8 +47,7 @@ class SoftmaxFamily(Limited, Family):
     """A subclass supplies, besides its `prior` and `speaker`:
 
     - `_terms` and `_weights`, whose products sum to the score of any utterance of a log;
-    - `_scores`, the same for the whole menu, which the normaliser needs;
-    - `_speech`, which hands a batch of parameters to the speaker's own code.
+    - `_scores`, the same for the whole menu, which the normaliser needs.
 
     It may override `_steps`, and `_normalisers` where it has a quicker way.
     """
@@ -67,10 +65,6 @@ class SoftmaxFamily(Limited, Family):
     @abstractmethod
     def _weights(self, sites: Sites) -> Tensor:
         """The `[..., term]` weights, for sites with those axes."""
-
-    @abstractmethod
-    def _speech(self, sites: Sites, **options: Any) -> Likelihood:
-        """`speech`, with some options for `OnMenu`."""
 
     @property
     def _steps(self) -> Mapping[int, Tensor]:
@@ -107,15 +101,13 @@ class SoftmaxFamily(Limited, Family):
 
     def _distances(self, states: Tensor) -> Tensor:
         """How far each `[n, statement]` is from the truth, or infinity if it may not be made."""
-        allowed = sayable(self.language, self.truthful, states) & self._usable
-        return lie_sizes(self.language, self._steps, states).where(allowed, math.inf)
+        sizes = lie_sizes(self.language, self.truthful, self._steps, states)
+        return sizes.where(self._usable, math.inf)
 
     def _statistics(self, cases: Cases) -> tuple[Tensor, Tensor]:
         """The `[case, term + 1]` terms and distance of each case, and whether it is allowed."""
-        filled = cases.said != OMITTED
-        firsts = torch.searchsorted(self.language.statements[0], torch.arange(filled.shape[1]))
-        each = self._distances(cases.states).gather(1, firsts + cases.said.clamp(min=0))
-        distances = each.where(filled, 0.0).sum(1, keepdim=True)
+        made = self.language.made(cases.said)
+        distances = self._distances(cases.states).where(made, 0.0).sum(1, keepdim=True)
         allowed = ~torch.stack([*faults(self._rules, self._spoken, cases).values()]).any(0)
         return torch.cat([self._terms(cases.said), distances.nan_to_num(posinf=0)], 1), allowed
 
@@ -191,7 +183,9 @@ class SoftmaxFamily(Limited, Family):
 
     def speech(self, sites: Sites) -> Likelihood:
         totals = functools.partial(self._log_totals, with_axis(sites, 1))
-        return self._speech(sites, log_totals=totals)
+        scores, penalty = self._scores(sites), self._penalty(sites)
+        utilities = ScoresLessLies(self._menu, scores, penalty, self._distances)
+        return utilities.speech(self.language, log_totals=totals)
 
     def _log_totals(self, sites: Sites, states: Tensor) -> Tensor:
         blocks = states.split(max(1, 8 * BLOCK // len(self._menu)))
