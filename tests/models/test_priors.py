@@ -113,3 +113,14 @@ def test_a_prior_keeps_its_own_copy_of_a_table():
     assert prior.prob({"a": True}) == pytest.approx(0.75)
     with pytest.raises(ValueError, match="read-only"):
         prior.probs[0] = 1
+
+
+def test_beliefs_are_equal_only_if_they_weighed_the_same_words_alike():
+    words = pt.Vocabulary({"one of them": lambda state: state["a"] != state["b"]})
+    even = pt.IndependentPrior({"a": 0.5, "b": 0.5})
+    listener = pt.Listener(even, epsilon=0.1, vocabulary=words)
+    belief = pt.posterior(listener, "one of them")
+    assert belief == pt.posterior(listener, "one of them", engine="exact")
+    # The marginals are the same at any ε.
+    assert belief != pt.posterior(listener, "one of them", epsilon=0.2)
+    assert pt.posterior(listener, {}) != pt.posterior(listener, {}, questions=["a"])
