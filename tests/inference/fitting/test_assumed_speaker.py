@@ -81,7 +81,7 @@ def test_a_biased_mixture_has_the_likelihood_and_the_predictions_of_brute_force(
             )
             densities += share * each / len(draws)
             means += share * noise.sf(grid).mean(0) / len(draws)
-    found = fit.log_likelihood(zoo.UTTERANCES, beliefs=pd.DataFrame({"big": reports}))
+    found = fit.log_likelihood(zoo.UTTERANCES, beliefs=pd.Series(reports, name="big"))
     assert found.to_numpy() == pytest.approx(np.log(densities))
     assert fit.predict(zoo.UTTERANCES)["big"].to_numpy() == pytest.approx(means, abs=1e-5)
     literal = sum(each == LISTENER for each in fit.draws(100))

@@ -74,6 +74,8 @@ class Answers:
     ) -> "Answers":
         utterances, beliefs = rows_of(utterances, "The utterances"), as_pandas(beliefs)
         rows = blank_rows(utterances, choices, beliefs, by, listener_id)
+        if isinstance(beliefs, pd.Series) and isinstance(beliefs.name, str):
+            beliefs = beliefs.to_frame()
         if beliefs is not None:
             coding.require_frame(beliefs, "beliefs")
             rows = aligned(rows, beliefs, "beliefs", "utterances").set_axis(rows.index)
