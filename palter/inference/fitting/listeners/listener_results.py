@@ -61,6 +61,9 @@ class ListenerFit(Fit):
     """
 
     _observed = "response"
+    assumes: Family | Speaker | None = None
+    listener_ids: tuple[Hashable, ...] = ()
+    bias = mixture = False
 
     def __init__(
         self,
