@@ -64,9 +64,9 @@ def compare_speakers(
 
     A table is a sample, so the whole analysis is repeated on `resamples` reweightings of its rows.
     Each fits the prior again, if it was fitted to this table, and makes each adapting speaker
-    again. An error is then hypot(h, g) / 1.96. Here h is the 95th percentile of |resampled estimate
-    − estimate|, and g is the gap between the estimate on the table's own rows and that over five
-    held-out folds, which covers a listener who has memorised rows.
+    again. An error is then hypot(h, g) / 1.96. Here h is the distance from the estimate that holds
+    95% of the resampled estimates, and g is the gap between the estimate on the table's own rows
+    and that over five held-out folds, which covers a listener who has memorised rows.
 
     Args:
         listener: Who hears the speakers. An `Audience` adds the index level `listener`.

@@ -144,7 +144,7 @@ class SpeakerPopulation(Speaker):
         return tuple(map(self._batch[1], range(len(self.labels))))
 
     def given(self, **covariates: Any) -> "SpeakerPopulation":
-        """A population of `TorchSpeaker`s, such as a fit's, with some of their inputs fixed.
+        """This population, such as a fit's, with some inputs of each `TorchSpeaker` fixed.
 
         Args:
             **covariates: As for `TorchSpeaker.given`.
