@@ -2,9 +2,10 @@
 
 Nothing in a recipe is ever run. A kind is looked up in `_KINDS`, whose names and arguments are the
 file format: they may gain defaults, but never change. A user's function is stored as its name
-alone, and whoever reads the recipe supplies it.
+alone, and whoever reads the recipe supplies it. A torch module is stored with its weights too.
 """
 
+import copy
 import functools
 import math
 from collections import Counter
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyro.distributions
 import torch
+from torch import nn
 from torch.distributions import Distribution
 
 from palter._core import checks
@@ -163,7 +165,9 @@ def write(thing: Any, what: str, functions: Functions | None = None) -> tuple[An
         if isinstance(value, functools.partial):
             return {"partial": node_of((value.func, value.args, value.keywords), where)}
         if callable(value) and checks.name_of(value) and functions is not None:
-            return {"function": _named(value, functions, where)}
+            first = isinstance(value, nn.Module) and checks.name_of(value) not in functions
+            weights = {"weights": node_of(_weights_of(value), where)} if first else {}
+            return {"function": _named(value, functions, where)} | weights
         raise InputError(
             f"This cannot be saved, because {where} is {checks.brief(value)}, and palter's files "
             "hold only numbers, text, dates, bins, its own nouns and the names of their "
@@ -211,6 +215,22 @@ def _named(function: Any, functions: Functions, where: str) -> str:
             f"is {where}. Give each its own name."
         )
     return name
+
+
+def _weights_of(module: nn.Module) -> Arrays:
+    """A module's parameters and buffers, in float64, which NumPy has and every other type fits."""
+    return {name: each.double().numpy(force=True) for name, each in module.state_dict().items()}
+
+
+def _with_weights(module: Any, weights: Arrays) -> nn.Module:
+    """The user's module if it has these weights, or else a copy that has them."""
+    checks.instance(module, nn.Module, "A network", "Build one of that class, with any weights.")
+    own = _weights_of(module)
+    if own.keys() == weights.keys() and all(np.array_equal(own[n], weights[n]) for n in own):
+        return module
+    module = copy.deepcopy(module)
+    module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()})
+    return module
 
 
 def _recipe_of(noun: Immutable) -> Recipe:
@@ -290,6 +310,9 @@ def read(tree: Any, arrays: Arrays, functions: Functions) -> Any:
             values, labels, names = build(node["series"])
             return pd.Series(values, pd.Index(list(labels)).set_names(names))
         if "function" in node:
+            if "weights" in node:
+                name = node["function"]
+                functions[name] = _with_weights(functions[name], build(node["weights"]))
             return functions[node["function"]]
         if "partial" in node:
             function, args, keywords = build(node["partial"])

@@ -27,7 +27,8 @@ def save(thing: Any, path: FilePath) -> None:
     """Save a prior, speaker, listener, fit, lie detector or sweep. The write is atomic.
 
     No code is ever stored. Of each of your functions the file holds the name, so it must be made
-    with `def`, and `load` must be given it again.
+    with `def`, and `load` must be given it again. Of a torch module it holds the name of the class,
+    and the weights.
 
     Args:
         thing: What to save.
@@ -74,7 +75,9 @@ def load(path: FilePath, functions: Iterable[Callable[..., Any]] = ()) -> Any:
 
     Args:
         path: The file to read.
-        functions: Your functions that the saved thing held. They are matched by name.
+        functions: Your functions that the saved thing held. They are matched by name. For a torch
+            module, give one of the same class and shape. It is not changed: a copy gets the saved
+            weights.
 
     Example:
         >>> import palter as pt

@@ -250,3 +250,28 @@ def test_people_are_pooled_and_an_empty_cell_is_summed_over():
     rows = [TABLE.iloc[0].to_dict() | {"quiet": each} for each in (False, True)]
     each = [fit.draws(20)[0].prob(row, ["quiet"], features=prior.features) for row in rows]
     assert fit.idata["log_likelihood"]["said"][0, 0, 0] == pytest.approx(math.log(np.mean(each)))
+
+
+def test_a_saved_speaker_keeps_its_weights_and_leaves_the_module_that_load_is_given(tmp_path):
+    def network(seed):
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            made = nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4), nn.Linear(4, 3))
+            made(torch.randn(20, 5))  # which moves its buffers
+        return made
+
+    inputs = {"rooms": None, "roof": PRIOR.features["roof"], "quiet": None}
+    trained, fresh = pt.TorchSpeaker(network(0), inputs, CLAIMS), network(1)
+    before = copy.deepcopy(fresh.state_dict())
+    pt.save(pt.SpeakerPopulation([trained, trained.given(roof="tile")]), path := tmp_path / "s.nc")
+    loaded = pt.load(path, functions=[fresh]).speakers
+    found, again, saved, other = (
+        each.prob({**TABLE.iloc[0], "roof": "tile"}, ["quiet"], features=PRIOR.features)
+        for each in (*loaded, trained, pt.TorchSpeaker(fresh, INPUTS, CLAIMS))
+    )
+    assert found == again == saved != other
+    torch.testing.assert_close(fresh.state_dict(), before, rtol=0, atol=0)
+    with pytest.raises(pt.FileError, match="Build one of that class"):
+        pt.load(path, functions=[nn.Sequential])
+    with pytest.raises(pt.FileError, match="size mismatch"):
+        pt.load(path, functions=[nn.Sequential(nn.Linear(5, 9), *fresh[1:])])
