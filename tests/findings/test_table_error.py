@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy import stats
 
 import palter as pt
+from palter.regret.resampling.errors import Resampled
 from palter.regret.resampling.splits import deal
 
 from stored import TESTS
@@ -62,12 +65,25 @@ def dirichlet(rows, resamples):
     return weights * rows / weights.sum(1, keepdims=True)
 
 
+def error_of(own, again, gap):
+    widened = stats.t(len(again)).ppf(0.975) / 1.96
+    return np.hypot(np.quantile([abs(each - own) for each in again], 0.95, 0) * widened, gap) / 1.96
+
+
+@pytest.mark.parametrize("resamples", [1, 3, 10, 200])
+def test_a_few_resamples_still_cover_a_normal_estimate(resamples):
+    draws = torch.from_numpy(np.random.default_rng(0).standard_normal((4000, 1 + resamples)))
+    own = draws[:, :1]
+    error = Resampled(own, own, own + draws[:, 1:]).error
+    assert 0.85 < (own[:, 0].abs() < 1.96 * error).double().mean() < 0.97
+
+
 def by_hand(regret, rows, resamples):
     """The error, from `regret(weights of the fit, weights of the mean)`."""
     ones, weights = np.ones(rows), dirichlet(rows, resamples)
     own, again = regret(ones, ones), np.array([regret(each, each) for each in weights])
     held_out = sum(regret(1 - out, out) * out.mean() for out in deal(ones, 5, 0))
-    return np.hypot(np.quantile(abs(again - own), 0.95, 0), held_out - own) / 1.96
+    return error_of(own, again, held_out - own)
 
 
 def flatters(listener):
@@ -137,7 +153,7 @@ def test_a_world_that_is_a_model_of_the_table_is_fitted_again():
     ones = np.ones(len(HOUSES))
     held_out = sum(regret(1 - out, out)["regret"] * out.mean() for out in deal(ones, 5, 0))
     gap = held_out - regret(ones, ones)["regret"]
-    expected = np.hypot(np.quantile([abs(each - own) for each in again], 0.95, 0), gap) / 1.96
+    expected = error_of(own, again, gap)
     found = regret(None, resamples=4)
     np.testing.assert_allclose(found["table_se"], expected)
     (band,) = pt.plot_sweep(found).collections
@@ -282,6 +298,7 @@ def test_the_safest_epsilon_against_a_seller_who_adapts():
     assert found.regret <= curve.min() + 1e-9
     assert found.epsilon == pytest.approx(curve.idxmin().item(), abs=0.03)
     assert found.interval[0] < found.epsilon < found.interval[1]
+    assert f"interval={found.interval}" in repr(found)
 
 
 def test_each_rule_has_the_error_of_its_seller():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 
 from palter._core.errors import warn
@@ -92,9 +93,11 @@ class Resampled:
         """The standard error, hypot(h, g) / 1.96, as `[...]`.
 
         h is the 95th percentile of |resampled − own|. g is the gap between the own rows and the
-        held-out ones, which covers a listener who has memorised its rows.
+        held-out ones, which covers a listener who has memorised its rows. A few resamples tend to
+        miss the tails, so h is widened as Student's t widens an interval: by 0.6% for 200 of them.
         """
         spread = np.quantile((self.resampled - self.own).abs().nan_to_num(math.inf), 0.95, -1)
+        spread *= stdtrit(self.resampled.shape[-1], 0.975) / Z
         gap = (self.held_out - self.own)[..., 0]
         return (torch.hypot(real(spread), gap) / Z).nan_to_num(math.inf, math.inf)
 

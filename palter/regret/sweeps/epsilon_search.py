@@ -123,6 +123,10 @@ class Safest(_Figures):
 
     interval: tuple[float, float] | None = None
 
+    def __repr__(self) -> str:
+        figures = super().__repr__()
+        return f"{figures[:-1]}, interval={self.interval})" if self.interval else figures
+
 
 @verb
 def safest_epsilon(
