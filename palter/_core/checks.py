@@ -186,7 +186,7 @@ def choice(value: Any, kind: str, options: Iterable[str]) -> str:
 def instance(value: Any, kind: type, what: str, hint: str = "") -> None:
     """Require an object of one of palter's types."""
     if not isinstance(value, kind):
-        raise InputError(f"{what} must be a {kind.__name__}, not {brief(value)}. {hint}".strip())
+        raise InputError(f"{what} must be {one(kind)}, not {brief(value)}. {hint}".strip())
 
 
 def function(value: T, what: str) -> T:
@@ -214,4 +214,9 @@ def name_of(function: Any) -> str:
 def brief(value: object) -> str:
     """A value as a message can quote it: its repr if that is short, or else its type."""
     text = repr(value)
-    return text if len(text) <= 60 and "\n" not in text else f"a {type(value).__name__}"
+    return text if len(text) <= 60 and "\n" not in text else one(type(value))
+
+
+def one(kind: type) -> str:
+    """A type's name with its article, as in "an Audience"."""
+    return f"{'an' if kind.__name__[0] in 'AEIOaeio' else 'a'} {kind.__name__}"

@@ -98,7 +98,7 @@ class LanguageModel:
     ) -> None:
         for what, text in (("name", name), ("base_url", base_url), ("api_key", api_key)):
             if not isinstance(text, str | None):
-                raise InputError(f"{what} must be text, not a {type(text).__name__}.")
+                raise InputError(f"{what} must be text, not {checks.one(type(text))}.")
         self._endpoint = Endpoint(
             base_url, api_key, checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
         )
