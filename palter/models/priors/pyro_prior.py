@@ -66,6 +66,8 @@ class PyroPrior(Prior):
             posterior predictive of the one item that the program draws. A site of the posterior
             replaces the program's site of the same name and shape, and the program's observations
             are left out, as the posterior has counted them.
+        parameters: `{name: value}` for the program's `pyro.param`s. By default each has the value
+            that Pyro's store holds now, and keeps it through any later training, and in a file.
 
     Example:
         >>> import palter as pt
@@ -89,18 +91,20 @@ class PyroPrior(Prior):
         seed: int | None = 0,
         guide: Callable[[], Any] | None = None,
         posterior_samples: Mapping[str, ArrayLike] | None = None,
+        parameters: Mapping[str, ArrayLike] = FrozenDict(),
     ) -> None:
-        if isinstance(model, AutoGuide | Predictive):
+        if isinstance(model, AutoGuide | Predictive) or isinstance(guide, Predictive):
             raise InputError(
                 "Give the model itself, with what was fitted beside it: PyroPrior(model, features, "
-                "guide=guide), or posterior_samples=mcmc.get_samples()."
+                "guide=guide), or posterior_samples=mcmc.get_samples(). Neither is a Predictive."
             )
         self.program = checks.function(model, "model")
+        self._parameters = _tensors(parameters, "parameters", "{'scale': 2.0}")
         self.samples = None if samples is None else checks.whole(samples, "samples", 2 * GROUPS)
         self.seed, self._elements = checks.seed(seed), FrozenDict[str, tuple[str, int]]()
         with isolated(), seeded(self.seed), torch.no_grad():
             if guide is not None or posterior_samples is not None:
-                self.posterior_samples = _posterior(model, guide, posterior_samples)
+                self.posterior_samples = _posterior(self._program(), guide, posterior_samples)
             found, self._elements = _features(self._program()(), features)
         self._written = FrozenDict(features) if isinstance(features, Mapping) else None
         self._unread, mixture = self._explore(FeatureSpace.of(found))
@@ -136,9 +140,10 @@ class PyroPrior(Prior):
         unread, mixture = prior._explore(self._space, rounded=True)
         return prior._with(_unread=unread, _joint=_simplest(mixture))
 
-    def _program(self) -> Callable[[], ProgramRun]:
+    def _program(self) -> Callable[..., ProgramRun]:
         posterior = {name: torch.tensor(each) for name, each in self.posterior_samples.items()}
-        return functools.partial(ProgramRun, self.program, posterior, self._elements)
+        known: dict[str, Any] = {"elements": self._elements, "parameters": self._parameters}
+        return functools.partial(ProgramRun, self.program, posterior=posterior, **known)
 
     def _explore(
         self, space: FeatureSpace, rounded: bool = False
@@ -183,7 +188,9 @@ class PyroPrior(Prior):
         features = self._written if self._elements else self._space.as_written()
         particles = {"samples": self.samples, "seed": self.seed} if self.approximate else {}
         posterior = {"posterior_samples": self.posterior_samples} if self.posterior_samples else {}
-        return {"model": self.program, "features": features, **particles, **posterior}
+        values = FrozenDict((name, each.numpy()) for name, each in self._parameters.items())
+        fitted = posterior | ({"parameters": values} if values else {})
+        return {"model": self.program, "features": features, **particles, **fitted}
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
         """Draw the states, and then the hidden sites given each, of which words tell no more."""
@@ -257,18 +264,27 @@ def _values_of(site: Any) -> tuple[Any, ...]:
     return YES_NO if size == 2 else tuple(range(size))
 
 
-def _posterior(model: Callable[[], Any], guide: Any, given: Any) -> FrozenDict[str, np.ndarray]:
+def _tensors(given: Any, what: str, example: str) -> dict[str, Tensor]:
+    values = checks.mapping(given, what, example).items()
+    return {
+        k: torch.tensor(v.numpy(force=True) if torch.is_tensor(v) else np.array(v))
+        for k, v in values
+    }
+
+
+def _posterior(
+    run: Callable[..., ProgramRun], guide: Any, given: Any
+) -> FrozenDict[str, np.ndarray]:
     """The samples of a posterior, without those that have another shape than the model's site."""
     if guide is not None and given is not None:
         raise InputError("Give guide= or posterior_samples=, and not both.")
     given = _drawn_from(checks.function(guide, "guide")) if given is None else given
-    given = checks.mapping(given, "posterior_samples", "mcmc.get_samples()")
-    draws = {k: torch.as_tensor(v if torch.is_tensor(v) else np.array(v)) for k, v in given.items()}
+    draws = _tensors(given, "posterior_samples", "mcmc.get_samples()")
     if len(lengths := {len(v) if v.dim() else 0 for v in draws.values()}) != 1 or 0 in lengths:
         raise InputError("Each site in posterior_samples needs as many draws, on its first axis.")
     if broken := [name for name, each in draws.items() if not each.isfinite().all()]:
         raise InputError(f"The posterior samples of {listing(broken)} are not all finite.")
-    runs = [ProgramRun(model, {k: v[:1] for k, v in draws.items()}, {}) for _ in range(_TRIALS)]
+    runs = [run(posterior={k: v[:1] for k, v in draws.items()}) for _ in range(_TRIALS)]
     if not (used := set().union(*(run.replaced for run in runs))):
         ours = (f"{name}{list(each.shape())}" for name, each in runs[0].distributions.items())
         theirs = (f"{name}{list(each.shape[1:])}" for name, each in draws.items())

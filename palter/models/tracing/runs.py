@@ -25,6 +25,8 @@ class ProgramRun(Messenger):
         posterior: `[draw, ...]` values, of which one draw replaces each site of its name and shape.
             Observations are then hidden, as the posterior has counted them.
         elements: The vector site and the position in it of each name that is to become a site.
+        parameters: The value of each `pyro.param`. One that is new is added, with the value that
+            it has now.
     """
 
     def __init__(
@@ -32,8 +34,10 @@ class ProgramRun(Messenger):
         program: Callable[[], Any],
         posterior: Mapping[str, Tensor],
         elements: Mapping[str, tuple[str, int]],
+        parameters: dict[str, Tensor],
     ) -> None:
         super().__init__()
+        self.parameters = parameters
         self.posterior, draws = posterior, len(next(iter(posterior.values()), [0]))
         self.values, self.distributions = dict[str, Tensor](), dict[str, Any]()
         self.replaced, self.hidden, self._set = set[str](), set[str](), dict[str, Tensor]()
@@ -72,6 +76,12 @@ class ProgramRun(Messenger):
 
     def _pyro_post_sample(self, msg: Any) -> None:
         self.values[msg["name"]] = msg["value"]
+
+    def _pyro_param(self, msg: Any) -> None:
+        msg["value"] = self.parameters.get(msg["name"], msg["value"])
+
+    def _pyro_post_param(self, msg: Any) -> None:
+        self.parameters.setdefault(msg["name"], msg["value"].detach().clone())
 
     def _of_posterior(self, name: str, distribution: Any) -> Tensor | None:
         """The posterior's value of a site, after any axes of particles, if it has that shape."""

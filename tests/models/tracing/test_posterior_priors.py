@@ -158,6 +158,7 @@ REFUSED = {
     "no fitted parameters": {"guide": own_guide},
     "takes no arguments": {"guide": lambda data: None},
     "the model itself": {"model": Predictive(conjugate, num_samples=1)},
+    "Neither is a Predictive": {"guide": Predictive(conjugate, num_samples=1)},
     "'positive' depends on": {"model": truncated, "posterior_samples": {"mu": [0.0]}},
     "holds 2 numbers": {"model": vectors},
 }
@@ -167,6 +168,23 @@ REFUSED = {
 def test_bad_input_is_named(message, store):
     with pytest.raises(pt.InputError, match=message):
         pt.PyroPrior(**{"model": conjugate, "features": ["x"]} | REFUSED[message])
+    assert not list(store)
+
+
+def with_parameter():
+    scale = pyro.param("scale", torch.tensor(1.0), constraint=dist.constraints.positive)
+    pyro.sample("x", dist.Normal(pyro.sample("mu", dist.Normal(0.0, 1.0)), scale))
+
+
+def test_a_prior_keeps_its_parameters_when_the_store_changes_and_in_a_file(store, tmp_path):
+    store["scale"] = torch.tensor(3.0)
+    prior = pt.PyroPrior(with_parameter, ["x"], posterior_samples={"mu": [1.0, 1.0]})
+    pt.save(prior, tmp_path / "prior.nc")
+    store.clear()
+    loaded = pt.load(tmp_path / "prior.nc", functions=[with_parameter])
+    assert loaded == prior
+    for each in (prior, loaded, *prior.draws(1)):
+        assert abs(each.prob("x >= 4") - stats.norm.sf(1)) < 4.5 * each.prob_se("x >= 4") < 0.03
     assert not list(store)
 
 
