@@ -155,11 +155,21 @@ def test_no_name_hides_a_feature_from_a_summary(family):
 
 
 def test_a_lie_rate_that_cannot_apply_warns():
-    for rates in ({"lie": 0.9}, {"lie": {"big": 0.5}}):
+    for rates in ({"lie": 0.9}, {"lie": {"big": 0.5}, "omit": {"big": 1, "quiet": 0}}):
         with pytest.warns(pt.PalterWarning, match="lie= has no effect"):
             pt.SelfServingSpeaker(prefers=True, **rates)
     liar = pt.SelfServingSpeaker(prefers=True, lie=0.9, omit=0)
     assert liar.prob({"big": False}, {"big": True}) == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("said", [["area == 3.25"], ["area in (7, 8)"], {"area": 3.25}])
+def test_a_number_that_was_never_seen_warns(said):
+    table = pd.DataFrame({"area": [1.5, 2.5, 3.5], "big": [0, 1, 1]})
+    buyer, house = pt.Listener(pt.fit_prior(table), epsilon=0.1), {"area": 3.25, "big": True}
+    with pytest.warns(pt.PalterWarning, match="moves no belief"):
+        assert pt.score(buyer, house, said).marginal == pytest.approx(0)
+    with pytest.warns(pt.PalterWarning, match="moves no belief"):
+        pt.score_table(buyer, pd.DataFrame([house]), [said])
 
 
 def test_a_held_out_row_may_have_a_count_that_the_prior_never_saw():

@@ -328,6 +328,7 @@ def score_table(
     scorer = Scorer.of(listener, rewards, engine, device=device)
     truths, kept = given_rows(scorer, states)
     states, said = states[kept], encode_utterances(utterances, listener._language)[kept]
+    listener._warn_of_unseen_numbers(said)
     work = scorer.work(len(said), scorer.assumed.most_utterances)
     require_work(work, f"Scoring {len(said):,} rows", "Score the table in parts.")
     with progress_bar("Scoring") as advance:

@@ -130,7 +130,7 @@ def test_a_range_is_saved(tmp_path):
 
 @pytest.mark.parametrize(
     ("baseline", "cause"),
-    [((0.7, 0.5), "lower end first"), ((0, 0.5, 1), "a range"), ((0, np.inf), "Each end")],
+    [((0.7, 0.5), "reversed"), ((0, 0.5, 1), "a range"), ((0, np.inf), "Each end")],
 )
 def test_a_bad_range_is_refused(baseline, cause):
     with pytest.raises(pt.InputError, match=cause):

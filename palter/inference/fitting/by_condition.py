@@ -51,6 +51,11 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
     def __len__(self) -> int:
         return len(self.fits)
 
+    def __getattr__(self, name: str) -> Any:
+        one_has = any(hasattr(type(fit), name) for fit in vars(self).get("fits", {}).values())
+        hint = " Pick a condition first, as in fit[condition]." * one_has
+        raise AttributeError(f"A fit by condition has no {name!r}.{hint}")
+
     def summary(self) -> pd.DataFrame:
         """Each fit's `summary`, in one table whose first index level is the `condition`."""
         return pd.concat({name: fit.summary() for name, fit in self.items()}, names=["condition"])
@@ -77,13 +82,19 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
         cls, tables: Tables, settings: Settings, fit: Callable[[np.ndarray, Settings], F]
     ) -> Any:
         """Fit each condition apart, by `fit(rows, settings)`. With no conditions, fit all rows."""
+
+        def checked(rows: np.ndarray, own: Settings) -> F:
+            found = fit(rows, own)
+            own.warn_of_unused(found.method)
+            return found._checked()
+
         if "by" not in tables.labels:
-            return fit(np.arange(len(tables.states)), settings)._checked()
+            return checked(np.arange(len(tables.states)), settings)
         (places, conditions), fits = tables.groups("by"), {}
         for place, condition in enumerate(conditions):
             own = replace(settings, seed=(settings.seed + place) % 2**63)
             try:
-                fits[condition] = fit(np.flatnonzero(places == place), own)._checked()
+                fits[condition] = checked(np.flatnonzero(places == place), own)
             except InputError as error:
                 raise InputError(f"In the group {condition!r}: {error}") from None
         return cls(fits, places.numpy(), row_labels(tables.states.index))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from palter._core import checks
+from palter._core.errors import warn_unused
 from palter._core.limits import count, require_memory
 
 #: The defaults of `warmup` and `steps`.
@@ -34,6 +35,14 @@ class Settings:
     def total(self) -> int:
         """The number of draws in all chains together."""
         return self.chains * self.draws
+
+    def warn_of_unused(self, method: str) -> None:
+        """Warn of a setting that was changed for one sampler, when the other `method` ran."""
+        ran = {"nuts": "NUTS", "importance": "importance sampling"}.get(method)
+        if ran and self.steps != STEPS:
+            warn_unused("steps", f"it is for SVI, and {ran} ran. Set draws=, or method='svi'")
+        if method == "svi" and self.warmup != WARMUP:
+            warn_unused("warmup", "it is for NUTS, and SVI ran. Set steps=, or method='nuts'")
 
     def require_room(self, parameters: int) -> None:
         """Refuse if the draws of this many parameters would not fit in memory."""

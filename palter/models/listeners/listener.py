@@ -9,7 +9,7 @@ from torch.distributions import Distribution
 
 from palter._core import checks
 from palter._core.calls import memoised_for_call
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, listing, unknown, warn
 from palter._core.immutable import Immutable
 from palter._core.tensors import zeros
 from palter.models import programs
@@ -206,6 +206,7 @@ class Listener(Immutable):
         for utterance, doubt, question in each:
             said = torch.tensor([self._language.encode(utterance)])
             self._require_no_giveaway(said)
+            self._warn_of_unseen_numbers(said)
             likelihood = self._likelihood() if epsilon is None else self._likelihood_at([doubt])
             asked = question and question._with_good_value(self._language, self.task)
             turns.append(Turn(self._answering(asked, likelihood), said, asked, doubt))
@@ -236,6 +237,34 @@ class Listener(Immutable):
                     "'gaussian' or 'copula'. If the table is the whole world, fit it with "
                     "population=True."
                 )
+
+    def _warn_of_unseen_numbers(self, said: Tensor) -> None:
+        """Warn of any statement in `[n, slot]` utterances that fits no number in the prior."""
+        language, space, unseen = self._language, self._space, []
+        for slot in (said != OMITTED).any(0).nonzero()[:, 0].tolist() if space.has_numbers else ():
+            scope = (slot,) if language.of_features else language.each[slot].scope
+            if self.prior._joint.latent and slot in language.numbers:
+                continue
+            if language.sentences or len(scope) != 1 or not space[scope[0]].number:
+                continue
+            fits = self.prior._joint.marginals[scope[0], : space.shape[scope[0]]] > 0
+            if not language.of_features:
+                states = torch.zeros(int(fits.sum()), len(space), dtype=torch.long)
+                states[:, scope[0]] = fits.nonzero()[:, 0]
+                fits = language.true(slot, states).any(1)
+            name, values = language.slots[slot].name, language.slots[slot].values
+            codes = (c for c in said[:, slot].unique().tolist() if c != OMITTED and not fits[c])
+            unseen += [
+                {True: name, False: f"not {name}"}[values[c]]
+                if language.slots[slot].yes_no
+                else f"{name} == {values[c]}"
+                for c in codes
+            ]
+        if unseen and self.epsilon != 0:
+            warn(
+                f"No number that the listener's prior allows fits {listing(unseen, 3)}, so that "
+                "moves no belief. Say a range that holds some of the prior's numbers."
+            )
 
     def _answering(self, question: Question | None, likelihood: Likelihood) -> Likelihood:
         if question is None:

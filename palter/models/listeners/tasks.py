@@ -167,11 +167,15 @@ def _baseline(given: Any) -> Any:
     if not isinstance(given, list | tuple) and np.ndim(given) == 0:
         return checks.number(given, "baseline")
     ends = [checks.number(end, "Each end of the baseline's range") for end in given]
-    if len(ends) != 2 or ends[0] > ends[1]:
+    if len(ends) != 2:
+        raise InputError(f"baseline is a number or a range (low, high), not {checks.brief(given)}.")
+    low, high = ends
+    if low > high:
         raise InputError(
-            f"baseline is a number, or a range with the lower end first, not {checks.brief(given)}."
+            f"The ends of the baseline's range are reversed. Give the lower one first, as in "
+            f"({high:g}, {low:g})."
         )
-    return tuple(ends)
+    return low, high
 
 
 def _wanted(want: str, value: Hashable, space: FeatureSpace) -> tuple[Claim, bool]:

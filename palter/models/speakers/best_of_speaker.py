@@ -7,7 +7,7 @@ import pyro
 import torch
 
 from palter._core import checks
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, listing, unknown
 from palter._core.immutable import FrozenDict
 from palter._core.tensors import real
 from palter._core.values import is_missing
@@ -62,11 +62,15 @@ class BestOfSpeaker(Speaker):
             if isinstance(self.prefers, Mapping)
             else dict.fromkeys(names, self.prefers)
         )
-        for name in (*(self.among or ()), *prefers):
+        for name in self.among or prefers:
             if name not in names:
                 raise unknown("number", name, names)
         if self.k > len(among := [name for name in names if name in (self.among or names)]):
-            raise InputError(f"k is {self.k}, but only {len(among)} numbers can be chosen.")
+            raise InputError(
+                f"k is {self.k}, but there are only {len(among)} features to choose from"
+                + f": {listing(among)}." * bool(among)
+                + " that hold numbers." * (not among)
+            )
         return {name: 1.0 if prefers.get(name, True) else -1.0 for name in among}
 
     def _likelihood(self, language: Language) -> Likelihood:
@@ -75,6 +79,10 @@ class BestOfSpeaker(Speaker):
                 "A BestOfSpeaker states numbers alone, so it takes no vocabulary and no claims."
             )
         space = language.space
+        for name in self.among or ():
+            space.numbers_of(name)
+        for name in self.prefers if isinstance(self.prefers, Mapping) else ():
+            space.position(name)
         signs = self._signs(
             f.name for f in space if f.numbers is not None and (self.among or not f.yes_no)
         )

@@ -138,8 +138,18 @@ class SelfServingSpeaker(Speaker):
         self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
         if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
             self.vocabulary = optional_vocabulary(vocabulary)
-        if self.lie and self.omit == 1:
+        if self._lies_only_in_silence():
             warn_unused("lie", "omit=1 leaves out all bad news first. Give omit=0 for it to lie")
+
+    def _lies_only_in_silence(self) -> bool:
+        """Whether a lie rate is given for features that are always omitted where it would apply."""
+        lies, omits = self.lie, self.omit
+        if isinstance(lies, Mapping):
+            omitted = (omits.get(name) if isinstance(omits, Mapping) else omits for name in lies)
+            return any(lie and omit == 1 for lie, omit in zip(lies.values(), omitted, strict=True))
+        return bool(lies) and all(
+            o == 1 for o in (omits.values() if isinstance(omits, Mapping) else [omits])
+        )
 
     def _takes_claims_for_features(self, language: Language) -> bool:
         return True

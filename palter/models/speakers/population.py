@@ -237,6 +237,8 @@ def with_weights(nouns: Any, weights: Any, kind: str) -> tuple[dict[Any, Any], A
         return given, weights
     if isinstance(nouns, pd.Series):
         return given, labels.aligned(nouns.to_frame(), weights, "weights", kind).to_numpy()
+    if not isinstance(nouns, Mapping) and weights.index.dtype.kind in "iu":
+        return given, labels.arranged(weights, [labels.Axis(kind[:-1], len(given))], "weights")
     if len(weights) != len(given):
         raise InputError(f"Give one weight for each of the {len(given)} {kind}.")
     return given, labels.arranged(weights, [labels.Axis.of_names(kind[:-1], [*given])], "weights")

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.calls import memoised_for_call, verb
-from palter._core.errors import InputError, listing
+from palter._core.errors import InputError, listing, warn
 from palter._core.immutable import Immutable
-from palter._core.values import as_yes_no
+from palter._core.values import as_yes_no, meaning
 from palter.models import programs
 from palter.models.vocabulary import Claims, Vocabulary, language_of
 from palter.states.claims.claim import Claim, FeatureClaim
@@ -62,8 +62,7 @@ class Speaker(Immutable):
 
         The site holds the position of each stated value or of the sentence, and −1 for an
         omission. For a batch of states those codes are returned. `features` is needed only when
-        neither the speaker nor the state shows which values are possible. Without it, 0 and 1 are
-        taken for no and yes.
+        neither the speaker nor the state shows which values are possible.
         """
         language = self._language_for(state, features)
         states = programs.stack_state(state, language.space)
@@ -162,6 +161,12 @@ class Speaker(Immutable):
                     raise InputError(
                         f"{name!r} is not a yes/no feature, so pass features=prior.features."
                     )
+            terse = [n for n, v in values.items() if not torch.is_tensor(v) and len(meaning(v)) < 2]
+            if terse:
+                warn(
+                    f"Took {listing(terse)} for yes/no, though a digit or a letter may be one of "
+                    "more values. Write True and False, or pass features=prior.features."
+                )
             space = FeatureSpace.of(list(values))
         if new_numbers:
             space = space.including(

@@ -112,6 +112,11 @@ def test_a_pitch_that_breaks_the_rules_is_named(family, limits, bad, message):
         pt.fit_speaker(states, [{"quiet": True}, {}, bad], family, listener=BUYER, **limits)
 
 
+def test_a_log_without_lies_leaves_their_penalty_open():
+    with pytest.warns(pt.PalterWarning, match="no statement is false"):
+        pt.fit_speaker(*log_of(100, budget=1, truthful=True), "strategic", listener=BUYER, budget=1)
+
+
 def test_a_strategic_seller_within_a_budget_is_recovered():
     fit = pt.fit_speaker(*log_of(2000, budget=2), "strategic", listener=BUYER, budget=2)
     assert_recovers(fit, rationality=6, lie_cost=0.3, length_cost=0.1)

@@ -208,6 +208,8 @@ def test_conditions_are_fitted_apart():
     assert whole[rows].equals(fit["flat"].log_likelihood(states[rows], said[rows]))
     with pytest.raises(pt.UnknownNameError, match="Did you mean 'flat'"):
         fit["flot"]
+    with pytest.raises(AttributeError, match="Pick a condition"):
+        _ = fit.speaker
 
 
 def test_draws_add_a_dimension(noisy):

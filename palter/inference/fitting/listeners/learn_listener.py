@@ -110,14 +110,16 @@ def fit_listener(
     """
     checks.instance(listener, Listener, "listener")
     settings = Settings(method, chains, draws, warmup, steps, seed, progress)
+    for flag, name in ((bias, "bias"), (mixture, "mixture")):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {checks.brief(flag)}.")
     answers = Answers.of(utterances, choices, beliefs, by, listener_id)
     limits = given_limits(budget, truthful, per_feature, denials)
     listener, assumed = _assumed(listener, answers.tables.utterances, assumes, goal, limits)
     subjects = answers.subjects(about)
     data = answers.encode(listener, subjects)
     chose = np.isfinite(data[:, -1 - len(subjects)]).any()
-    if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
-        warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")
+    _warn_of_replaced(listener, by_epsilon=assumed is None and not mixture, chose=bool(chose))
 
     def fit(rows: np.ndarray, settings: Settings) -> ListenerFit:
         patterns, place = np.unique(data[rows], axis=0, return_inverse=True)
@@ -155,3 +157,16 @@ def _assumed(
     # A state shows the family which features are ordered.
     tables = Tables(listener.prior.sample(1), utterances, {})
     return listener, _family(assumes, tables, None, None, None, listener, goal, None, limits)
+
+
+def _warn_of_replaced(listener: Listener, *, by_epsilon: bool, chose: bool) -> None:
+    """Warn of any part of the listener that the fitted model has no place for."""
+    if by_epsilon and listener.assumes is not None:
+        warn_unused(
+            "assumes",
+            "fit_listener learns an ε in place of the listener's assumed speaker, so silence tells "
+            "the fitted listener nothing. Give a listener with epsilon= if that is meant, or learn "
+            "a speaker with fit_listener(..., assumes=)",
+        )
+    if chose and listener.policy != "best" and not isinstance(listener.policy, SoftmaxPolicy):
+        warn_unused("policy", "fit_listener explains choices by the expected pay and noise alone")

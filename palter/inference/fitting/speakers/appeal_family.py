@@ -2,17 +2,20 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pyro
 import pyro.distributions as dist
 from torch import Tensor
 
+from palter._core.errors import listing
 from palter._core.immutable import memoised
 from palter._core.tensors import real, zeros
 from palter.inference.fitting.parameters import LogLikelihood, weighted_sums
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
+from palter.inference.fitting.speech_log import Cases
 from palter.inference.sampling.density import Sites
 from palter.inference.sampling.run import Variable
 from palter.models.speakers.appeal_speaker import (
@@ -21,6 +24,7 @@ from palter.models.speakers.appeal_speaker import (
     independent_speech,
     total_appeals,
 )
+from palter.models.speakers.softmax_speaker import sayable
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary
 from palter.states.features import Features
@@ -68,6 +72,13 @@ class AppealFamily(SoftmaxFamily):
         return AppealSpeaker(
             appeals, float(self._penalty(sites)), self.vocabulary, **self._rules.limits
         )
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        yield from super().unidentified(cases)
+        idle = ~sayable(self.language, self.truthful, cases.states).any(0)[self._usable]
+        if idle.any() and not cases.latent.any():
+            never = listing((self._statements[i] for i in idle.nonzero()[:, 0]), 3)
+            yield f"{never} could be said in no row, and so keep the appeal of the pool"
 
     @property
     @memoised

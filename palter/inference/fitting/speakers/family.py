@@ -3,6 +3,7 @@
 import itertools
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -189,6 +190,10 @@ class Family(Immutable):
 
     def check(self, cases: Cases, index: pd.Index) -> None:
         """Refuse any of a log's rows that breaks the family's rules, and name it by `index`."""
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        """What a log of whole states leaves open, and why, each as a phrase for a warning."""
+        return iter(())
 
     def unheard(self) -> tuple[str, ...]:
         """The sites that cancel from every belief of a listener who assumes such a speaker."""

@@ -18,6 +18,8 @@ _REMEDY = "Record the truth for some rows, or fit a simpler family."
 
 def check_identified(family: Family, cases: Cases, place: Tensor) -> None:
     """Warn if no log like this one could determine the parameters. `place` is each row's case."""
+    for reason in family.unidentified(cases):
+        warn(f"This log cannot identify all of the {family.name!r} family: {reason}.")
     if not cases.latent.all():
         return
     with unvalidated(), seeded(0), torch.no_grad():

@@ -1,6 +1,6 @@
 """The family of `StrategicSpeaker`s."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyro.distributions as dist
@@ -90,6 +90,13 @@ class StrategicFamily(SoftmaxFamily):
         """The quick way to normalise, which serves if each feature may be spoken of freely."""
         free = self._rules.limits.keys() <= {"denials"} and not self.language.sentences
         return Halves(self._incentives, self.language) if free else None
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        if self._rules.limits.keys() <= {"denials"}:
+            return
+        yield from super().unidentified(cases)
+        if ((cases.said != OMITTED).sum(1) == self._rules.longest(self._spoken)).all():
+            yield "every pitch is as long as it may be, so length_penalty has only an upper bound"
 
     def sample(self, sites: Sites, cases: Cases, uniforms: Tensor) -> Tensor:
         if self._halves is None or has_gaps(cases.states):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.errors import InputError
+from palter._core.errors import InputError, warn_unused
 from palter._core.tensors import seeded
 from palter._core.threads import isolated
 from palter.inference.fitting.fit import row_labels
@@ -220,6 +220,8 @@ def _family(
     if kind is StrategicFamily:
         if listener is None:
             raise InputError("The 'strategic' family needs the listener= whom the speaker pushes.")
+        if features is not None and FeatureSpace.of(features) != listener._space:
+            warn_unused("features", "the 'strategic' family takes those of its listener")
         if vocabulary is not listener.vocabulary:
             listener = listener.replace(vocabulary=vocabulary)
         limits = _with_denials(limits, tables, listener._language)

@@ -7,7 +7,7 @@ then a matrix product for each distance, of the scores with a table of where tha
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import pandas as pd
 import torch
@@ -92,6 +92,16 @@ class SoftmaxFamily(Limited, Family):
 
     def check(self, cases: Cases, index: pd.Index) -> None:
         require_allowed(self._rules, self._spoken, cases, index)
+
+    def unidentified(self, cases: Cases) -> Iterator[str]:
+        lengths = (cases.said != OMITTED).sum(1)
+        if not lengths.any():
+            yield "every pitch is silence, so nothing shows what the speaker prefers to say"
+        elif not self.truthful and not self.language.lies(cases.states, cases.said).any():
+            yield (
+                "no statement is false, so lie_penalty has a lower bound and no upper one. "
+                "Pass truthful=True if the speaker cannot lie"
+            )
 
     def _penalty(self, sites: Sites) -> Tensor:
         """`lie_penalty`, with the sites' leading axes. A truthful speaker's is 0."""

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from palter._core.errors import InputError, unknown
+from palter._core.errors import InputError, unknown, warn_unused
 from palter._core.immutable import memoised
 from palter.inference.fitting.by_condition import Fits
 from palter.inference.fitting.fit import Fit, in_blocks, log_predictive
@@ -116,6 +116,8 @@ class SpeakerFit(Fit):
         known = {name: person for person, name in enumerate(self.speaker_ids)}
         who = torch.full((len(tables.states),), len(known))
         if "speaker_id" in tables.labels:
+            if not known:
+                warn_unused("speaker_id", "this fit was made without one, and has one speaker")
             places, names = tables.groups("speaker_id")
             who = torch.tensor([known.get(name, len(known)) for name in names])[places]
         cases, place = self.family.cases(tables, self.prior, who)[rows].distinct()
