@@ -176,6 +176,7 @@ def test_an_honest_speaker_does_not_surely_help_on_noise():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* rows repeat others")  # as they are drawn with replacement
 @pytest.mark.parametrize("rows", [150, 1500])
 def test_intervals_cover_the_regret_of_the_population(rows):
     population = SALES.astype({"neighbourhood": "category", "building": "category"})
