@@ -377,10 +377,14 @@ class Language(PicklesItsFields):
     def truths(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """Whether each of the `statements` is true, and whether that is known: `[statement, n]`."""
         if self.sentences:
-            return self.true(0, states), ~self.each[0].unknown(states)
+            return self._truths_of_sentences(ByContent(states))
         (slots, codes), seen = self.statements, self.true_fillings(states).numpy()
         true = seen[slots.numpy()] == codes.numpy().astype(seen.dtype)[:, None]
         return torch.from_numpy(true), ~self._unknown_slots(states).T.index_select(0, slots)
+
+    @memoised_recently
+    def _truths_of_sentences(self, states: ByContent) -> tuple[Tensor, Tensor]:
+        return self.true(0, states.tensor), ~self.each[0].unknown(states.tensor)
 
     def _unknown_slots(self, states: Tensor) -> Tensor:
         """Which slots say something of unknown truth in each state, as `[n, slot]`."""

@@ -165,7 +165,8 @@ def test_the_best_two_of_ten(correlation, knowing):
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_the_knowing_reader_at_the_default_size(correlation):
     reader = pt.Listener(scores(correlation), assumes=pt.BestOfSpeaker(2), task=OVERALL)
-    found = pt.expected_regret(reader, reader.assumes, rewards="task")
+    with pytest.warns(pt.PalterWarning, match="drew 10,000 samples"):
+        found = pt.expected_regret(reader, reader.assumes, rewards="task")
     assert found.regret_se.item() < 0.02
     assert abs(found.regret.item() - BEST_TWO[correlation][1]) < 3 * found.regret_se.item() + 0.002
 

@@ -70,6 +70,7 @@ def test_a_senders_effect_matches_quadrature(detector):
     [("messages", 67), ("rounds", 121), ("none", None)],
 )
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The sampler may not")  # any draws would do
 def test_a_label_affects_only_what_comes_after_it(detector, history, first):
     if history == "none":
         detector = detection.fit_detector(

@@ -27,7 +27,9 @@ def test_the_95_percent_interval_covers_the_exact_value():
     low, high = stats.binom.interval(0.9999, 200, 0.95)
     for name in ["regret", "harm", "p_deceptive"]:
         covered = (abs(runs[name] - exact[name]) <= 1.96 * runs[f"{name}_se"]).sum("seed")
-        assert ((low <= covered) & (covered <= high)).all(), covered.values
+        # An error that is held up by what a sample could have missed never varies, and covers more.
+        at_floor = runs[f"{name}_se"].std("seed") < 1e-12
+        assert ((low <= covered) & ((covered <= high) | at_floor)).all(), covered.values
 
 
 def test_a_seed_fixes_the_result_whatever_the_batch(monkeypatch):
