@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
 #: Printed after each Python example, to tell their outputs apart.
 END = "\f"
-#: The pages whose fits take minutes at their full length.
+#: The pages whose commands show no output, and take minutes with fits of their full length.
 SHORTENED = {"lie-detection.md"}
 
 
@@ -36,9 +36,7 @@ def printed(page, folder):
     (folder / "talk.csv").write_text("sender,text\nann,I am on your side\nbob,And I on yours\n")
     end = f"if __name__ == '__main__': print(end={END!r})\n"  # and not in a cluster's workers
     program = "".join(code + end for code, _ in examples(page, "python"))
-    shell = ""
-    if page.name in SHORTENED:
-        program, shell = f"import few_draws\n{program}", 'palter() { python -m few_draws "$@"; }; '
+    shell = 'palter() { python -m few_draws "$@"; }; ' if page.name in SHORTENED else ""
     (folder / "page.py").write_text(program, "utf-8")
     settings = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     settings |= {"MPLBACKEND": "agg", "PALTER_DATA": str(Path(os.environ["PALTER_DATA"]).resolve())}
