@@ -26,7 +26,7 @@ from palter.states.claims.claim import TRUE, FeatureClaim
 from palter.states.claims.parser import parse_claim
 from palter.states.features import State
 from palter.states.formula import Formula
-from palter.states.joints.drawn import listable
+from palter.states.joints.drawn import listable, possible_states
 from palter.states.joints.gibbs import MCMC
 from palter.states.joints.joint import Joint
 from palter.states.joints.sampled import SampledJoint
@@ -158,13 +158,32 @@ class Belief(Tabular, Prior):
     def _sampler(self) -> MCMC | None:
         return self._joint.gibbs.settings if isinstance(self._joint, SampledJoint) else None
 
-    def _origin(self) -> tuple[Any, ...]:
-        """All that `posterior` needs to reach this belief again, and to go on from it."""
-        heard = self.said, self._vocabulary, [turn.asked for turn in self._turns]
-        return self.prior, heard, self._assumed, self._epsilons, self._sampler
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Belief) and self._origin() == other._origin()
+        """Equal beliefs drew the same evidence from the same words, and would go on alike."""
+        if not isinstance(other, Belief):
+            return False
+
+        def origin(belief: Belief) -> tuple[Any, ...]:
+            return belief.prior, belief.said, belief._assumed, belief._sampler
+
+        if origin(self) != origin(other):
+            return False
+        if self.prior._joint.latent:
+            return self._epsilons == other._epsilons
+        if self._turns and not (
+            self._space.listable or all(t.likelihood.local for t in self._turns)
+        ):
+            states = possible_states(self.prior._joint, state_partition(self._turns))
+            logs = [member_logs(belief._turns, states) for belief in (self, other)]
+            return logs[0].shape == logs[1].shape and torch.allclose(
+                logs[0], logs[1], rtol=1e-13, atol=1e-13
+            )
+        ours, theirs = (member_factors(b._turns) if b._turns else [] for b in (self, other))
+        return len(ours) == len(theirs) and all(
+            (a.scope, a.table.shape) == (b.scope, b.table.shape)
+            and torch.allclose(a.table, b.table, rtol=1e-13, atol=1e-13)
+            for a, b in zip(ours, theirs, strict=True)
+        )
 
     __hash__ = Prior.__hash__
 
