@@ -101,7 +101,11 @@ def hatch_cells(ax: "Axes", across: np.ndarray, up: np.ndarray, chosen: np.ndarr
 
 
 def legend_above(ax: "Axes") -> None:
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    """A legend that ends at the right edge of the axes, in as many columns as the figure fits."""
+    labels = ax.get_legend_handles_labels()[1]
+    inches = np.cumsum(sorted((0.6 + 0.07 * len(each) for each in labels), reverse=True)[:3])
+    columns = max(1, int((inches < ax.figure.bbox.width / ax.figure.dpi).sum()))
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False)
 
 
 def open_frame(ax: "Axes") -> None:

@@ -74,6 +74,24 @@ def test_long_names_leave_room_for_the_correlations(size):
         assert min(label.get_window_extent().min) >= 0
 
 
+def causes_plot():
+    parts = ["regret", "regret_se", "prior", "lies", "selection", "impartial", "regret_if_shuffled"]
+    return pt.plot_causes(pd.DataFrame(0.1, ["picks one claim, true or not"], parts))
+
+
+def beliefs_plot():
+    belief = pt.posterior(pt.Listener(pt.IndependentPrior({"big": 0.5}), epsilon=0.1), {})
+    return pt.plot_belief({f"{LONG[:40]} {i}": belief for i in range(3)})
+
+
+@pytest.mark.parametrize("plot", [causes_plot, beliefs_plot])
+def test_a_legend_stays_inside_its_figure(plot):
+    ax = plot()
+    ax.figure.canvas.draw()
+    box = ax.get_legend().get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= ax.figure.bbox.width
+
+
 @pytest.fixture
 def system_fonts(monkeypatch):
     """The files of the system's fonts, as a list that starts empty."""
