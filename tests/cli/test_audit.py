@@ -219,6 +219,7 @@ def test_the_report_fits_a_phone(harmful, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@pytest.mark.slow
 def test_a_belief_is_told_apart_from_a_choice_of_truths(capsys):
     table = pd.DataFrame(np.random.default_rng(0).random((500, 2)) < 0.4, columns=["a", "sound"])
     table.to_csv("t.csv", index=False)

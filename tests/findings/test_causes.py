@@ -175,6 +175,7 @@ def test_planted_causes_are_found():
         assert found.loc[label, "regret"] == pytest.approx(exact["regret"].item())
 
 
+@pytest.mark.slow
 def test_a_speaker_with_too_much_to_say_is_sampled():
     names = [f"f{i}" for i in range(25)]
     buyer = pt.Listener(pt.IndependentPrior(dict.fromkeys(names, 0.5)), epsilon=0.2)

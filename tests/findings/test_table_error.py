@@ -161,6 +161,7 @@ def test_a_world_that_is_a_model_of_the_table_is_fitted_again():
     assert lowest == pytest.approx((own - 1.96 * expected).min())
 
 
+@pytest.mark.slow
 def test_an_honest_speaker_does_not_surely_help_on_noise():
     claims, helped = pt.Claims([f"x{i} >= 0" for i in range(6)]), []
     for seed in range(20):
@@ -291,6 +292,7 @@ def test_the_search_over_epsilon_takes_a_seller_who_adapts():
     assert turn.epsilon != pt.turning_points(buyer, picks(buyer))["epsilon"][0]
 
 
+@pytest.mark.slow
 def test_the_safest_epsilon_against_a_seller_who_adapts():
     buyer = small_buyer(PRIORS["rows"](None))
     grid = np.linspace(0.001, 0.499, 25)

@@ -160,6 +160,7 @@ def test_sentences_and_a_partial_come_back(tmp_path):
     assert round_trip(task, tmp_path).payoff({"big": True}, "buy") == pytest.approx(0.3)
 
 
+@pytest.mark.slow
 def test_a_fit_needs_its_function_by_name(tmp_path):
     said, beliefs = [{"big": True}, {"big": False}] * 4, pd.DataFrame({"big": [0.8, 0.3] * 4})
     fit = pt.fit_listener(LISTENER, said, beliefs=beliefs, assumes=liar, chains=2, draws=20)

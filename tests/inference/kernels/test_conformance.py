@@ -36,7 +36,9 @@ def assert_matches(result, expected, variables):
     assert float(result["impossible"]) == pytest.approx(expected["impossible"], abs=1e-12)
 
 
-@pytest.mark.parametrize("assumed", ASSUMED)
+@pytest.mark.parametrize(
+    "assumed", [pytest.param(each, marks=[pytest.mark.slow] * (each == "pyro")) for each in ASSUMED]
+)
 @pytest.mark.parametrize("prior", zoo.PRIORS)
 def test_posteriors(prior, assumed):
     listener, (twin, likelihood, _) = listener_of(prior, assumed)
