@@ -66,8 +66,8 @@ class PyroPrior(Prior):
             posterior predictive of the one item that the program draws. A site of the posterior
             replaces the program's site of the same name and shape, and the program's observations
             are left out, as the posterior has counted them.
-        parameters: `{name: value}` for the program's `pyro.param`s. By default each has the value
-            that Pyro's store holds now, and keeps it through any later training, and in a file.
+        parameters: `{name: value}` for each `pyro.param` in the program. The default is the value
+            that Pyro's store holds now, which is kept through later training, and in a file.
 
     Example:
         >>> import palter as pt
