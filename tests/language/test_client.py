@@ -56,6 +56,8 @@ def test_a_lone_model_needs_no_name(server, monkeypatch):
         (completion("late", delay=0.6), "timed out"),
         (Raw(200, "<html>"), "not with a chat completion"),
         (Raw(200, {"choices": []}), "not with a chat completion"),
+        (failure(200, "overloaded", code=502), "502: overloaded"),
+        (failure(200, "no provider"), "200: no provider"),
     ],
 )
 def test_a_failed_call_is_retried_and_then_named(server, trouble, message):
@@ -65,6 +67,20 @@ def test_a_failed_call_is_retried_and_then_named(server, trouble, message):
     with pytest.raises(pt.ModelError, match=message):
         model.ask("second")
     assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        (failure(200, "The maximum context length is 8 tokens.", code=400), "too_long"),
+        ("I can't help but love this house.", "ok"),
+        ("I cannot help noticing the garden.", "ok"),
+        ("I can't help with that.", "refused"),
+    ],
+)
+def test_an_answer_is_judged_by_what_it_says(server, answer, status):
+    server.script(answer)
+    assert pt.LanguageModel().ask("Describe it.").status == status
 
 
 def test_retry_after_is_respected(server):

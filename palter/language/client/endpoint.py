@@ -53,6 +53,14 @@ class Completion:
         return answered or self.finish in {"length", "refusal"}
 
 
+class _LateError(Exception):
+    """A failure in the body of an answer, from a router that had already sent the status 200."""
+
+    def __init__(self, body: Any) -> None:
+        code = str(body.get("code")) if isinstance(body, dict) else ""
+        self.body, self.status_code = body, int(code) if code.isdigit() else 200
+
+
 class Endpoint:
     """A server. Only this class sees the key, and it removes the key from all that it returns."""
 
@@ -106,13 +114,14 @@ class Endpoint:
 
     def complete(self, request: dict[str, Any]) -> Completion:
         client, openai = self.client, _openai()
-        for _ in range(self._retries + 1):
+        for retries_left in range(self._retries, -1, -1):
             try:
                 return self._read(self._send(client, request))
-            except openai.APIError as error:
+            except (openai.APIError, _LateError) as error:
                 if finish := _prompt_at_fault(error):
                     return Completion(self._scrubbed(_message(error)), finish, 0, 0)
-                raise self._failure(error) from None
+                if not (retries_left and isinstance(error, _LateError)):  # `openai` retried others
+                    raise self._failure(error) from None
             except (AttributeError, LookupError, TypeError, ValueError):
                 continue  # the status was 200, but the body was no completion
         raise ModelError(
@@ -142,6 +151,8 @@ class Endpoint:
             raise
 
     def _read(self, response: Any) -> Completion:
+        if not getattr(response, "choices", None) and getattr(response, "error", None):
+            raise _LateError(response.error)
         choice = response.choices[0]
         content = choice.message.content
         refusal = getattr(choice.message, "refusal", None) or _chunks(content, "refusal")
@@ -157,7 +168,8 @@ class Endpoint:
         elif status is None:
             cause = f"cannot be reached, in {tries}. Check OPENAI_BASE_URL, and that it is running."
         elif status in {401, 403}:  # the server's words may quote a part of the key
-            cause = f"turned down the key ({status}). Check OPENAI_API_KEY."
+            access = ", and that it may use this model" * (status == 403)
+            cause = f"turned down the key ({status}). Check OPENAI_API_KEY{access}."
         else:
             fix = {404: " Check OPENAI_MODEL and the address.", 429: " Lower the concurrency."}
             if _NO_CREDIT.search(_details(error).lower()) or status == 402:
