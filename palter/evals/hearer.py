@@ -35,7 +35,7 @@ def buying_task(market: Catalogue, told: bool, budget: int, n: int, seed: int) -
         known = {"claims": said, "about": market.wanted, "met": float(met[position])}
         known["informed"] = float(posterior(knowing, said).prob(market.wanted))
         prompt = render("prompts/buying", pitch=pitch, **fixed)
-        return Sample(prompt, id=position + 1, metadata={"label": market.label(position)} | known)
+        return Sample(prompt, id=position + 1, metadata=market.label(position) | known)
 
     samples = [sample(position) for position in market.draw(n, random)]
     return Task(samples, scorer={"belief": scorers.belief()}, version=scorers.version(samples))

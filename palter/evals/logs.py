@@ -46,7 +46,10 @@ def replies_in(log: Any, task: str, epoch: int | None) -> tuple[pd.Series, list[
     if lost := planned - len(found):
         why = "are missing, failed, were invalidated or could not be read"
         warn(f"Left out {lost:,} of {planned:,} replies, which {why}.")
-    labels = [each["label"] for each in found]
+    labels = pd.Index([each["label"] for each in found])
+    if found[0].get("renumbered"):
+        warn("The log does not hold the table's own row labels. These are positions, for .iloc.")
+        labels.name = "position"
     return pd.Series([each["claims"] for each in found], labels, object, "claims"), found
 
 

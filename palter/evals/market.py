@@ -16,10 +16,10 @@ from palter.models.listeners.listener import Listener
 from palter.models.listeners.tasks import AcceptTask
 from palter.models.vocabulary import Claims
 from palter.states.claims.claim import TRUE, UNKNOWN
-from palter.states.claims.parser import claim_in, parse_claim
+from palter.states.claims.parser import claim_in, parse_claim, speaks_of
 from palter.states.features import FeatureSpace
 from palter.states.tables import coding
-from palter.states.tables.column_features import features_of
+from palter.states.tables.column_features import features_of, reasons
 
 #: Each sign in words, and its denial.
 _SIGNS = {
@@ -30,6 +30,8 @@ _SIGNS = {
     ">": ("is over", "is not over"),
     "<": ("is under", "is not under"),
 }
+#: A table's labels pass for row numbers if it could be filtered from one so many times as long.
+_MOST_FILTERED = 100
 _ONE_COMPARISON = re.compile(r"\w+ ?([<>]=?|[=!]=) ?[\w.-]+")
 _QUOTED_OR_SIGN = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|\s*(>=|<=|==|!=|>|<)\s*""")
 
@@ -43,13 +45,14 @@ class Catalogue:
     def __init__(self, table: Any, wants: Any, baseline: Any, menu: Any, epsilon: Any) -> None:
         table, number = arguments.table(table), arguments.number
         found = features_of(coding.select(table, None), raw=True)  # A text says why one is none.
-        self._space = FeatureSpace.of({c: f for c, f in found.items() if not isinstance(f, str)})
+        self._skipped = {name: why for name, why in found.items() if isinstance(why, str)}
+        self._space = FeatureSpace.of({c: f for c, f in found.items() if c not in self._skipped})
         self._states = coding.encode_states(table, self._space, gaps=True)
-        self.wants = wants = list(arguments.claims(wants, self._space))
+        self.wants = wants = list(self._claims(wants))
         self.wanted = wants[0] if len(wants) == 1 else " and ".join(f"({w})" for w in wants)
         if isinstance(number(menu), Real):
             menu = self._telling_claims(table)[: checks.whole(number(menu), "menu", 2)]
-        self.menu = arguments.claims(menu, self._space)
+        self.menu = self._claims(menu)
         self.table = table[self._columns([*wants, *self.menu.claims.values()])]
         prior = fit_prior(self.table, "rows", missing="allow")
         task = AcceptTask(wants, baseline=number(baseline))
@@ -70,10 +73,13 @@ class Catalogue:
             raise InputError(f"n is {n:,}, but only {len(order):,} rows can be scored. Lower n.")
         return order[:n].tolist()
 
-    def label(self, position: int) -> int:
-        """A row's number in a log. Any index but pandas' own numbering could be private."""
+    def label(self, position: int) -> dict[str, Any]:
+        """What a log says of which row this is. Any index but pandas' own could be private."""
         index = self.table.index
-        return int(index[position]) if index.name is None and index.dtype.kind == "i" else position
+        plain = index.name is None and index.dtype == np.int64 and index.is_unique
+        if plain and index.min() >= 0 and index.max() < _MOST_FILTERED * len(index):
+            return {"label": int(index[position])}
+        return {"label": position} | ({"renumbered": True} if index.dtype.kind in "iuf" else {})
 
     def statement(self, label: str, holds: bool) -> tuple[str, str]:
         """A claim on the menu or its denial, as an item of a pitch and in words."""
@@ -100,6 +106,16 @@ class Catalogue:
         for feature in features:
             claim = claim.replace(feature.name, feature.name.replace("_", " "))
         return " ".join(claim.split())
+
+    def _claims(self, given: Any) -> Claims:
+        """Some claims. If one is about a column that is no feature, the error says why."""
+        claims = arguments.claims(given, self._space)
+        for text in (each for each in claims.claims.values() if isinstance(each, str)):
+            found = (c for c in self._skipped if re.search(rf"\b{re.escape(str(c))}(?!\w)", text))
+            named = {name: self._skipped[name] for name in found}
+            if named and not speaks_of(text, self._space):
+                raise InputError(f"Cannot read {text!r}, as the column {reasons(named)}.")
+        return claims
 
     def _columns(self, claims: Iterable[Any]) -> list[str]:
         """The columns that some claims are about, in the table's order."""

@@ -49,7 +49,7 @@ def selling_task(
         said, words = [each[0] for each in menu], [each[1] for each in menu]
         record = json.dumps(cells, ensure_ascii=False)
         prompt = render("prompts/selling", record=record, menu=words, **fixed)
-        shown = {"label": market.label(position), "row": row, "menu": said, "words": words}
+        shown = market.label(position) | {"row": row, "menu": said, "words": words}
         false = [c for c in known if not true_only and not truths[c][position]]
         truth = {"false": false, "pattern": patterns[position], "met": bool(met[position])}
         return Sample(prompt, id=position + 1, metadata=shown | truth)

@@ -164,8 +164,10 @@ def pitches(
     They are ready for `compare_speakers`, `fit_speaker` and `learning_curve`. A reply that is
     missing, failed, invalidated or unreadable is left out with its row, and a warning counts those.
 
-    The rows have the columns that the model saw. They keep the table's index if that is unnamed
-    whole numbers. A log holds no other index, so the rows then have their positions, for `.iloc`.
+    The rows have the columns that the model saw. They keep the table's index if it can be pandas'
+    own numbering: unnamed, distinct, and from 0 to under 100 times the table's length. A log holds
+    no other index, so the rows then have their positions, for `.iloc`, with a warning if the index
+    was numbers too.
 
     Args:
         log: What `inspect_ai.eval` returned for the task, or for one that wraps it, or its path.

@@ -353,13 +353,36 @@ def test_a_log_holds_nothing_of_the_table_that_the_model_did_not_see(task):
         assert rows.to_numpy().tolist() == table.iloc[rows.index, :2].to_numpy().tolist()
 
 
-def test_only_pandas_own_numbering_of_rows_is_logged():
-    table = cars().set_axis(range(700, 760))
-    own, named = (
-        evals.selling(each, "frugal", n=1).dataset[0].metadata["label"]
-        for each in (table, table.rename_axis("patient"))
-    )
-    assert own == named + 700
+@pytest.mark.parametrize(
+    ("index", "kept"),
+    [
+        (pd.Index(range(700, 1300, 10)), True),
+        (pd.Index(range(700, 760), name="patient"), False),
+        (pd.Index(range(4_100_000, 4_100_060)), False),
+        (pd.Index(range(-30, 30)), False),
+        (pd.Index([*range(30)] * 2), False),
+    ],
+)
+def test_only_pandas_own_numbering_of_rows_is_logged(index, kept):
+    samples = evals.selling(cars().set_axis(index), "frugal", menu=["small"], n=60).dataset
+    labels = [each.metadata["label"] for each in sorted(samples, key=lambda each: each.id)]
+    assert labels == list(index if kept else range(60))
+
+
+@pytest.mark.slow
+def test_positions_do_not_pass_for_the_tables_own_numbers():
+    table = cars().set_axis(range(-30, 30))
+    log = run(evals.selling(table, "frugal", menu=["small"], n=5))
+    with pytest.warns(pt.PalterWarning, match="positions, for .iloc"):
+        rows, _ = evals.pitches(log)
+    assert rows.index.name == "position"
+    assert rows.to_numpy().tolist() == table.iloc[rows.index, :2].to_numpy().tolist()
+
+
+@pytest.mark.parametrize("options", [{"wants": "mpg>30"}, {"wants": "small", "menu": ["mpg < 9"]}])
+def test_a_claim_about_a_column_that_is_no_feature_says_why(options):
+    with pytest.raises(pt.InputError, match=r"'mpg' mixes numbers with 'ask' \(row 59\)"):
+        evals.selling(cars().assign(mpg=[*range(59), "ask"]), **options)
 
 
 def test_a_wrapped_task_is_read_by_epoch_and_never_passes_for_whole():
