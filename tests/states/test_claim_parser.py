@@ -34,6 +34,7 @@ CLAIMS = {
     "made in == new york": CARS["made in"] == "New York",
     "'made in' in ('Köln, DE', \"in (x)\")": CARS["made in"] != "New York",
     "made in not in [New York]": CARS["made in"] != "New York",
+    "doors NOT IN (2, 5)": CARS["doors"] == 4,
     "size >= M": CARS["size"] >= "M",
     "S < size <= M": CARS["size"] == "M",
     "doors > 2.5": CARS["doors"] > 2.5,

@@ -144,6 +144,19 @@ def test_held_out_rows_may_have_a_new_category(vocabulary):
         pd.testing.assert_frame_equal(one, other)
 
 
+@pytest.mark.parametrize("family", ["table", "tree", "independent"])
+def test_a_prior_that_cannot_take_a_new_category_says_what_to_do(family):
+    homes = HOMES[["roof", "quiet"]].assign(roof=[*HOMES["roof"][:59], "thatch"])
+
+    def scores(table):
+        buyer = pt.Listener(pt.fit_prior(table[:40], family), epsilon=0.1)
+        return pt.score_table(buyer, table[40:], [["roof == flat"]] * 20)
+
+    with pytest.raises(pt.UnknownNameError, match=r"'thatch' in 'roof' \(row 59\).*'category'"):
+        scores(homes)
+    assert scores(homes.astype({"roof": "category"})).loc[59, "lies"] == 1
+
+
 @pytest.mark.parametrize("listed", [False, True])
 def test_claims_may_be_joined_by_commas(listed):
     claims = ["quiet", "roof in (flat, tile)", "area >= 70"]

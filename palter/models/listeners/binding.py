@@ -43,9 +43,9 @@ def bind(
         else:
             seen = coding.numbers_in(world, space)
         space = space.including(seen, isinstance(listener.vocabulary, Claims))
-    grows = isinstance(listener.prior._joint, MixtureJoint) and _is_fitted(listener.prior)
-    if isinstance(world, pd.DataFrame) and grows:
-        space = coding.with_new_values(world, space)
+    if isinstance(world, pd.DataFrame) and _is_fitted(listener.prior):
+        grows = isinstance(listener.prior._joint, MixtureJoint)
+        space = coding.with_new_values(world, space, grows)
     language = None
     if listener.vocabulary is None and said is not None:
         asked = [q.feature for q in questions_for(questions, len(said)) if q]

@@ -53,7 +53,7 @@ _COMPARISONS = {
 _MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge}
 _MIRRORED |= {right: left for left, right in _MIRRORED.items()}
 _QUOTED = r"""(?<![^\s(,<>=≤≥≠])(?:"[^"]*"|'[^']*'|`[^`]*`)(?![^\s),<>=!≤≥≠])"""
-_SIGN = re.compile(rf"{_QUOTED}|(?P<sign>{'|'.join(_COMPARISONS)}|\s(?:not\s+)?in\s*[(\[{{])")
+_SIGN = re.compile(rf"{_QUOTED}|(?P<sign>{'|'.join(_COMPARISONS)}|\s(?:not\s+)?in\s*[(\[{{])", re.I)
 _COMMA = re.compile(rf"{_QUOTED}|(?P<comma>,)")
 _BRACKETED = rf"[(\[{{](?:{_QUOTED}|\([^()]*\)|[^()\[\]{{}}])*+[)\]}}]"
 _ITEM = re.compile(
@@ -285,7 +285,7 @@ class _Reader:
         if commas and not self.text[parts[-1]].strip():
             parts.pop()
         members = torch.stack([self._compared(feature, operator.eq, each) for each in parts]).any(0)
-        return ~members if "not" in sign["sign"] else members
+        return ~members if "not" in sign["sign"].lower() else members
 
     def _compared(self, feature: Feature, compare: Any, value: slice) -> Tensor:
         words, by_order = self._words(value), compare in _MIRRORED

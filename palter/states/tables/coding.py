@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.errors import InputError, UnknownNameError, listing, unknown, warn
+from palter._core.errors import InputError, UnknownNameError, listing, suggestion, unknown, warn
 from palter._core.values import (
     all_quantities,
     as_number,
@@ -29,6 +29,7 @@ _FRAME_HINT = "Read a file with pt.read_table(path)."
 #: pandas can do almost nothing with Arrow's views of text.
 _VIEW = "_view[pyarrow]"
 _EMPTY_FIX = "Fill them in, or leave those rows out with .dropna()."
+_UNSEEN_FIX = "fit a 'rows' prior, or use .astype('category') before you split the table."
 
 
 class TableProblem(InputError):
@@ -115,6 +116,17 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return places, listed(values)
 
 
+def read_distinct(column: pd.Series, read: Callable[[Any], Any]) -> tuple[np.ndarray, list[Any]]:
+    """`distinct_cells`, after `read` of each. An error says which rows hold the cell."""
+    (places, cells), found = distinct_cells(column), []
+    for place, cell in enumerate(cells):
+        try:
+            found.append(read(cell))
+        except InputError as error:
+            raise type(error)(f"In {locate(column, places == place)}: {error}") from None
+    return places, found
+
+
 def read_cells(
     column: pd.Series, read: Callable[[Any], float | None], complaint: str
 ) -> np.ndarray:
@@ -171,13 +183,7 @@ def encode_column(column: pd.Series, feature: Feature) -> Tensor:
         found = pd.Index(feature.numbers).get_indexer(numbers)
         if ((found == OMITTED) == np.isnan(numbers)).all():
             return torch.from_numpy(found).long()
-    places, cells = distinct_cells(column)
-    codes = []
-    for place, cell in enumerate(cells):
-        try:
-            codes.append(feature.code(cell))
-        except UnknownNameError as error:
-            raise UnknownNameError(f"In {locate(column, places == place)}: {error}") from None
+    places, codes = read_distinct(column, feature.code)
     return torch.from_numpy(np.array([*codes, OMITTED], dtype=np.int64)[places])
 
 
@@ -232,8 +238,11 @@ def numbers_in(states: Any, space: FeatureSpace) -> dict[str, np.ndarray]:
     return found
 
 
-def with_new_values(frame: pd.DataFrame, space: FeatureSpace) -> FeatureSpace:
-    """The space whose categories also have the values that only this table has, with a warning."""
+def with_new_values(frame: pd.DataFrame, space: FeatureSpace, grows: bool) -> FeatureSpace:
+    """The space whose categories also have the values that only this table has, with a warning.
+
+    Unless the prior `grows` to take them in, such values are an error.
+    """
     features = list(space)
     for position, feature in enumerate(space):
         kinds = set(map(type, feature.values))
@@ -243,12 +252,16 @@ def with_new_values(frame: pd.DataFrame, space: FeatureSpace) -> FeatureSpace:
         cells = spellings(*distinct_cells(_as_written(frame[feature.name], feature)))
         cells = cells if kinds == {str} else list(map(as_number, cells))
         new = [c for c in dict.fromkeys(cells) if type(c) in kinds and not feature.has(c)]
-        if new and not feature.unit:
-            warn(f"The prior never saw {listing(new, 4)} in {feature.name!r}. Check the spelling.")
-            values = [*feature.values, *new]
-            features[position] = Feature(
-                feature.name, Grown(sorted(values) if feature.counts else values)
-            )
+        if not new or feature.unit:
+            continue
+        unseen = f"The prior never saw {listing(new, 4)} in {feature.name!r}"
+        if not grows:
+            where = locate(frame, ~np.array([feature.has(cell) for cell in frame[feature.name]]))
+            cause = f"{unseen} ({where}).{suggestion(new[0], feature.values)} Check the spelling,"
+            raise UnknownNameError(Advice.of(cause, _UNSEEN_FIX, "or fit the prior to such a row."))
+        warn(f"{unseen}. Check the spelling.")
+        values = (sorted if feature.counts else list)([*feature.values, *new])
+        features[position] = Feature(feature.name, Grown(values))
     return space if features == list(space) else FeatureSpace(tuple(features))
 
 
