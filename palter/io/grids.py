@@ -27,6 +27,7 @@ _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
 _JSON = re.compile(r'((```|//).*\n)?[\s\[]*\{\s*"[^"\n]*"\s*:')
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
 #: How R's write.table begins by default: quoted names, with spaces between the cells.
 _SPACED = re.compile(r'"[^"\n]*"(( "[^"\n]*")+\n|\n"[^"\n]*" (?:"|[^\s,;|]+\n))')
 
@@ -61,8 +62,8 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
             f"{path} is not a table: line {line} has a NUL byte, which text does not. Save it as "
             "CSV, TSV, xlsx or Parquet."
         )
-    if _JSON.match(text):
-        raise FileError(f"{path} is JSON. Load it with pandas, and pass the DataFrame.")
+    if kind := "JSON" if _JSON.match(text) else "HTML or XML" if _MARKUP.match(text) else "":
+        raise FileError(f"{path} is {kind}. Load it with pandas, and pass the DataFrame.")
     if not text.strip():
         raise FileError(f"{path} is empty.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")

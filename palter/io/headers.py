@@ -55,6 +55,7 @@ def with_header(grid: pd.DataFrame, path: Path, header: Sequence[int]) -> pd.Dat
         width = lengths[top]
         if _has_row_names(body, filled[start:], width):
             names, used[0] = ["", *names[:-1]], True
+            _warn_of_split_numbers(body[filled[start:, 0]], path)
         elif (longer := np.asarray(filled[start:, width:].any(axis=1))).any():
             # If most rows are longer, it is the header that lacks a name.
             shifted = 2 * longer.sum() <= filled[start:].any(axis=1).sum()
@@ -220,6 +221,17 @@ def _has_row_names(body: pd.DataFrame, filled: np.ndarray, width: int) -> bool:
     if not used.any() or filled[:, width + 1 :].any():
         return False
     return filled[used, width].mean() > 0.5 and body.iloc[used, 0].is_unique
+
+
+def _warn_of_split_numbers(rows: pd.DataFrame, path: Path) -> None:
+    """Warn if what was taken for row names may be the start of numbers such as 245,000 or 12,5."""
+    joined = (rows[0] + "," + rows[1])[:_HEAD_ROWS]
+    counted = rows[0].tolist() == [str(n + 1) for n in range(len(rows))]
+    if rows.attrs["separator"] == "," and not counted and set(map(_kind, joined)) == {"number"}:
+        warn(
+            f"Each row of {path} has a cell more than the header, so its first is taken for the "
+            f"row's name. If {joined.iloc[0]!r} is one number, put quotes around such numbers."
+        )
 
 
 def _warn_of_footer(rows: pd.DataFrame, path: Path) -> None:

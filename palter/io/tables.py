@@ -19,6 +19,8 @@ from palter.states.tables import coding
 Header = int | Iterable[int] | None
 #: What the index is called where it numbers the lines of a text, or the rows of a sheet.
 _NUMBERED = ("line", "row")
+#: How gzip, bzip2, xz and zstd begin.
+_COMPRESSED = (b"\x1f\x8b", b"BZh91AY&SY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 def read_table(
@@ -103,6 +105,10 @@ def _open(
         return grids.parquet_frame(path, raw)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
-    if raw.startswith(b"PK\x03\x04"):
-        return with_header(workbooks.sheet_grid(path, raw, sheet), path, rows)
-    return with_header(grids.text_grid(raw, path, encoding), path, rows)
+    zipped = raw.startswith(b"PK\x03\x04")
+    if raw.startswith(_COMPRESSED) or (zipped and path.suffix.lower() == ".zip"):
+        raise FileError(f"{path} is compressed. Unpack it, or load it with pandas.")
+    grid = (
+        workbooks.sheet_grid(path, raw, sheet) if zipped else grids.text_grid(raw, path, encoding)
+    )
+    return with_header(grid, path, rows)

@@ -103,3 +103,16 @@ def test_arrow_columns_with_nan_and_views():
         assert "roof == flat" in list(pt.Claims.from_table(table))
         buyer = pt.Listener(prior, epsilon=0.1, task=pt.AcceptTask(["roof == flat"], baseline=0.5))
         assert pt.rank_claims(buyer, table, ["size >= 25"], shuffles=0)["true_of"].item() == 50
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip"])
+def test_a_compressed_table_is_called_so(tmp_path, ending):
+    pd.DataFrame({"rooms": [2, 3]}).to_csv(path := tmp_path / f"homes.csv.{ending}")
+    with pytest.raises(pt.FileError, match="is compressed"):
+        pt.read_table(path)
+
+
+def test_a_web_page_under_a_workbooks_name_is_refused(tmp_path):
+    pd.DataFrame({"rooms": [2, 3]}).to_html(tmp_path / "export.xls")
+    with pytest.raises(pt.FileError, match="is HTML"):
+        pt.read_table(tmp_path / "export.xls")

@@ -172,6 +172,13 @@ def test_row_names_become_the_index(tmp_path, corner):
     }
 
 
+@pytest.mark.parametrize("rows", ["245,000,no\n180,500,yes\n", "12,5,no\n9,75,yes\n"])
+def test_a_comma_within_each_first_number_gets_a_warning(tmp_path, rows):
+    with pytest.warns(pt.PalterWarning, match="is one number, put quotes"):
+        read(tmp_path, f"price,quiet\n{rows}")
+    assert read(tmp_path, "price,quiet\n1,500,no\n2,300,yes\n")["price"].tolist() == [500, 300]
+
+
 def test_row_numbers_can_be_asked_for(tmp_path):
     table = read(tmp_path, CLEAN.to_csv(), columns=["Unnamed: 0"])
     assert table["Unnamed: 0"].tolist() == list(range(5))
