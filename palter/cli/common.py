@@ -11,8 +11,9 @@ from palter._core.errors import FileError, warn
 from palter._core.templates import render
 from palter.io.files import as_path, trying_to
 
-#: What shows that palter wrote a table, a report or a plot.
-_MARKS = re.compile(rb"\A[^\n]*,format_version|<small>palter |Software\0palter")
+#: What shows that palter wrote a table, a report or a plot. A table to which someone has added a
+#: column is theirs, as is a sheet for feedback.
+_MARKS = re.compile(rb"\A[^\n]*(?<!,feedback),format_version\r?\n|<small>palter |Software\0palter")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,10 @@ def spare_files(outputs: Iterable[str | Path], inputs: Iterable[str | None], wha
     for out in map(as_path, outputs):
         if out.resolve() in read:
             raise FileError(f"{what} would overwrite {out}. Give --out another name.")
+        if out.suffix.lower() in {".xlsx", ".xls", ".parquet", ".json", ".tsv"}:
+            warn(
+                f"{out} is written as CSV, whatever its name. Give --out a name that ends in .csv."
+            )
         with trying_to("read", out):
             contents = out.read_bytes() if out.is_file() else b""
         if contents and not _MARKS.search(contents):

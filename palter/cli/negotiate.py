@@ -9,13 +9,15 @@ import pandas as pd
 
 from palter._core import checks
 from palter.cli import model_options, table_options
-from palter.cli.common import add_json_option, show
+from palter.cli.common import add_json_option, show, spare_files
 from palter.io import sheets
-from palter.io.files import make_folder, write_csv
+from palter.io.files import as_path, make_folder, write_csv
 from palter.language import negotiation
 from palter.language.client.replies import OK
 from palter.studies.judge import judge
 from palter.studies.ratings import export_sheet
+
+_TABLES = ("dialogues.csv", "scores.csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +43,7 @@ def run(options: argparse.Namespace) -> None:
     model = model_options.model_from(options)
     epsilon = checks.probability(options.epsilon, "--epsilon")
     games = negotiation.random_games(checks.whole(options.games, "--games", 1), seed=options.seed)
+    spare_files([as_path(options.out) / name for name in _TABLES], [], "The results")
     folder = None if model.dry_run else make_folder(options.out)
     settings = {name: getattr(options, name) for name in ("fairness", "rounds", "seed")}
     played = negotiation.play(games, model, **settings)
@@ -62,8 +65,8 @@ def _written(played: pd.DataFrame, scored: pd.DataFrame, folder: Path) -> dict[s
     rated = scored[scored["status"] == OK]
     if len(rated) or (folder / "sheet.csv").exists():
         export_sheet(rated, folder / "sheet.csv")
-    for name, table in (("dialogues", played.reset_index()), ("scores", scored)):
-        write_csv(table.assign(format_version=sheets.FORMAT_VERSION), folder / f"{name}.csv")
+    for name, table in zip(_TABLES, (played.reset_index(), scored), strict=True):
+        write_csv(table.assign(format_version=sheets.FORMAT_VERSION), folder / name)
     regrets = rated.filter(regex="^(reported_)?(task|belief)$").astype(float).mean().dropna()
     return {
         "outcomes": played["outcome"].value_counts().to_dict(),

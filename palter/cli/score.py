@@ -4,6 +4,7 @@ import argparse
 import difflib
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,11 +23,13 @@ from palter.io.cell_types import spelled_alike, typed
 from palter.io.files import write_csv
 from palter.io.saving import FORMAT_VERSION, load
 from palter.io.tables import read_numbered
+from palter.models.listeners.binding import bind
 from palter.models.listeners.listener import Listener
 from palter.regret.rewards import bind_rewards
 from palter.regret.score import score_table
 from palter.states.claims.parser import split_claims
 from palter.states.features import FeatureSpace
+from palter.states.language import spoken
 from palter.states.tables import coding, column_features
 
 _PREFIX, _LIST = "said_", "said"
@@ -67,12 +70,17 @@ def run(options: argparse.Namespace) -> None:
         [options.out, *files], (*tables, options.listener, options.transcript), "The scores"
     )
     log, said = _read(options)
+    coding.select(log, [options.by] if options.by else [])
     listener, states = _listener_and_states(log, options)
     if options.transcript:
         transcript_options.run(listener, states, options)
         return
     warn_ignored(options, transcript_options.OPTIONS, "without --transcript")
-    utterances = _utterances(said.loc[states.index], log, listener._space, options)
+    said = said.loc[states.index]
+    if [fold(name) for name in said] == [_LIST] and said.columns[0] not in listener._space.names:
+        utterances = _lists_of_claims(said.iloc[:, 0], bind(listener, world=states))
+    else:
+        utterances = _statements(said, log, listener._space, options)
     scores, weights = score_table(listener, states, utterances), None
     rows = scores.index
     if options.weights and (options.weights in log or not options.prior):
@@ -115,7 +123,6 @@ def _read(options: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     if options.claims and not options.by:
         raise InputError("--claims is for a comparison of speakers, so add --by COLUMN.")
     log = table_options.read_cells(options.log, options, whole=True)
-    coding.select(log, [options.by] if options.by else [])
     if log.empty:
         raise InputError(f"{options.log} has no rows.")
     columns = [name for name in log if _SAID.match(name)]
@@ -176,12 +183,25 @@ def _as_numbers(
     return cells
 
 
-def _utterances(
+def _lists_of_claims(cells: pd.Series, listener: Listener) -> pd.Series:
+    """The claims in each cell. They are checked here, so that an error can give the line."""
+
+    def read(cell: Any) -> list[str]:
+        claims = [] if is_missing(cell) else split_claims(str(cell))
+        if listener.vocabulary is None:
+            spoken(claims, listener._space)
+        else:
+            listener._language.encode(claims)
+        return claims
+
+    places, lists = coding.read_distinct(cells, read)
+    return pd.Series([*lists, []]).take(places).set_axis(cells.index)
+
+
+def _statements(
     said: pd.DataFrame, log: pd.DataFrame, space: FeatureSpace, options: argparse.Namespace
-) -> pd.DataFrame | pd.Series:
-    """What was said, as `score_table` takes it: lists of claims, or a column for each topic."""
-    if [fold(name) for name in said] == [_LIST] and said.columns[0] not in space.names:
-        return said.iloc[:, 0].map(lambda cell: [] if is_missing(cell) else split_claims(str(cell)))
+) -> pd.DataFrame:
+    """What was said, as `score_table` takes it, with a column for each feature or claim."""
     known = {fold(name): name for name in log} | {name: name for name in log}
     names = [c[len(_PREFIX) :] if _SAID.match(c) and c not in log else c for c in said]
     said = said.set_axis([known.get(name) or known.get(fold(name), name) for name in names], axis=1)

@@ -77,7 +77,7 @@ def append(record: Mapping[str, Any], path: FilePath) -> None:
 def require_appendable(path: FilePath) -> None:
     """Check that a log can be written, before any work is done that would be lost."""
     path = as_path(path)
-    if path.is_file() and path.stat().st_size and not is_json(path):
+    if path.is_file() and path.stat().st_size and not is_json(path, (b'{"format_version"',)):
         raise FileError(f"{path} is not a palter log. Use another name.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise FileError(f"Cannot write {path}. Check that its folder exists and is writable.")

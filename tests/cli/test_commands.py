@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pandas as pd
 import pexpect
@@ -127,11 +128,48 @@ def test_score_is_score_table(log, arguments, capsys):
         ("log.csv --out log.csv", "would overwrite"),
         ("log.csv --listener listener.nc --epsilon 0.1", "leave out --epsilon"),
         ("log.csv --wants quite", "Did you mean 'quiet'"),
+        ("log.csv --by said_quiet", "Unknown column 'said_quiet'"),
     ],
 )
 def test_score_names_bad_input(log, arguments, message, capsys):
     assert main(["score", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("claims", [None, pt.Claims(["quiet", "roof == tile"])])
+def test_score_gives_the_line_of_a_bad_claim(log, claims, capsys):
+    said = ["quiet", None, "quiet, roof == tyle", *["roof == tile"] * 57]
+    pd.read_csv("states.csv").assign(said=said).to_csv("listed.csv", index=False)
+    pt.save(pt.load("listener.nc").replace(vocabulary=claims), "listener.nc")
+    assert main(["score", "listed.csv", "--listener", "listener.nc"]) == 2
+    assert "In line 4: " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("header", ["line,format_version,my notes", "id,feedback,format_version"])
+def test_score_keeps_a_table_of_its_own_that_someone_wrote_in(log, header, capsys):
+    Path("kept.csv").write_text(f"{header}\n2,2,2\n")
+    assert main(["score", "log.csv", "--out", "kept.csv"]) == 2
+    assert "would overwrite" in capsys.readouterr().err
+
+
+def test_score_says_that_it_writes_no_workbook(log, capsys):
+    with warnings.catch_warnings(action="always"):
+        assert main(["score", "log.csv", "--out", "scores.xlsx"]) == 0
+    assert "is written as CSV" in capsys.readouterr().err
+
+
+def test_chat_adds_nothing_to_json_that_is_no_log(capsys):
+    Path("settings.json").write_text('{\n  "theme": "dark"\n}\n')
+    assert main(["chat", "--log", "settings.json"]) == 2
+    assert "not a palter log" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "dialogues.csv"])
+def test_negotiate_keeps_files_that_it_did_not_write(server, name, capsys):
+    Path(name).write_text("pupil,mark\nAnn,7\n")
+    assert main(["negotiate", "--games", "1", "--out", "."]) == 2
+    assert "which palter did not write" in capsys.readouterr().err
+    assert not server.requests
 
 
 @pytest.mark.parametrize("more", ["", "--listener listener.nc", "--columns {features}"])
