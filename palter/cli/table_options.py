@@ -27,18 +27,10 @@ def names(text: str) -> list[str]:
 def add_task_options(parser: argparse.ArgumentParser, wants_help: str, usual: str) -> None:
     add = parser.add_argument
     add("--wants", type=split_claims, metavar="CLAIMS", help=wants_help)
-    add(
-        "--gain",
-        metavar="EXPRESSION",
-        help='in place of --wants, what buying pays, such as "120 * living_area - price"',
-    )
-    add(
-        "--baseline",
-        type=baselines,
-        metavar="X[,Y]",
-        help="the pay for declining, or a range such as 0.4,0.8 for buyers who differ in it "
-        f"({usual}; with --gain, 0)",
-    )
+    gain = 'in place of --wants, what buying pays, such as "120 * living_area - price"'
+    add("--gain", metavar="EXPRESSION", help=gain)
+    pay = "the pay for declining, or a range such as 0.4,0.8 for buyers who differ in it"
+    add("--baseline", type=baselines, metavar="X[,Y]", help=f"{pay} ({usual}; with --gain, 0)")
 
 
 def baselines(text: str) -> float | tuple[float, ...]:
@@ -89,12 +81,8 @@ def add_file_options(group: Any) -> None:
     add = group.add_argument
     add("--sheet", help="the sheet of a workbook")
     add("--encoding", help="the encoding of a text file that is not Unicode")
-    add(
-        "--header",
-        type=row_numbers,
-        metavar="N",
-        help="the row that holds the names, from 1; or 1,2,3 to leave out two more below it",
-    )
+    rows = "the row that holds the names, from 1; or 1,2,3 to leave out two more below it"
+    add("--header", type=row_numbers, metavar="N", help=rows)
 
 
 def row_numbers(text: str) -> list[int]:
@@ -129,12 +117,10 @@ def as_states(
     names = [name for name in options.columns or cells if name not in weights]
     table = typed(coding.select(cells, names + weights), options.decimal)
     table = table.astype(dict.fromkeys(coding.select(table, options.categorical), "category"))
-    found = column_features.features_of(table[names], raw=True)
     if options.drop_incomplete:
-        table = complete_rows(table, [n for n, each in found.items() if not isinstance(each, str)])
-        found = column_features.features_of(table[names], raw=True)
-    skipped = {name: why for name, why in found.items() if isinstance(why, str)}
-    if skipped and (options.columns or len(skipped) == len(found)):
+        table = complete_rows(table, list(column_features.usable_features(table[names])[0]))
+    features, skipped = column_features.usable_features(table[names])
+    if skipped and (options.columns or not features):
         raise InputError(
             f"Not every column is a feature: {column_features.reasons(skipped)}. Choose the "
             "features with --columns, or keep one as it is with --categorical."
@@ -142,8 +128,7 @@ def as_states(
     if skipped:
         told = "; ".join(f"skipped {name!r}, which {why}" for name, why in skipped.items())
         print(f"palter: {told}. To keep a column, name it in --categorical.", file=sys.stderr)
-    space = FeatureSpace.of({name: each for name, each in found.items() if name not in skipped})
-    return table[[*space.names, *weights]], space, skipped
+    return table[[*features, *weights]], FeatureSpace.of(features), skipped
 
 
 def complete_rows(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

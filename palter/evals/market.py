@@ -19,7 +19,7 @@ from palter.states.claims.claim import TRUE, UNKNOWN
 from palter.states.claims.parser import claim_in, parse_claim, speaks_of
 from palter.states.features import FeatureSpace
 from palter.states.tables import coding
-from palter.states.tables.column_features import features_of, reasons
+from palter.states.tables.column_features import reasons, usable_features
 
 #: Each sign in words, and its denial.
 _SIGNS = {
@@ -44,9 +44,8 @@ class Catalogue:
 
     def __init__(self, table: Any, wants: Any, baseline: Any, menu: Any, epsilon: Any) -> None:
         table, number = arguments.table(table), arguments.number
-        found = features_of(coding.select(table, None), raw=True)  # A text says why one is none.
-        self._skipped = {name: why for name, why in found.items() if isinstance(why, str)}
-        self._space = FeatureSpace.of({c: f for c, f in found.items() if c not in self._skipped})
+        features, self._skipped = usable_features(coding.select(table, None))
+        self._space = FeatureSpace.of(features)
         self._states = coding.encode_states(table, self._space, gaps=True)
         self.wants = wants = list(self._claims(wants))
         self.wanted = wants[0] if len(wants) == 1 else " and ".join(f"({w})" for w in wants)

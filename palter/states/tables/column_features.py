@@ -49,7 +49,7 @@ _COLUMN_FIX = (
     "declare it with .astype('category')."
 )
 
-_EMPTY, _CONSTANT, _DATES = "is empty", "is always", "holds dates"
+_IDLE = _EMPTY, _CONSTANT, _DATES = "is empty", "is always", "holds dates"
 
 
 def infer_space(frame: pd.DataFrame, weighted: bool = False, raw: bool = False) -> FeatureSpace:
@@ -61,18 +61,14 @@ def infer_space(frame: pd.DataFrame, weighted: bool = False, raw: bool = False) 
     """
     found = features_of(frame, weighted, raw)
     causes = {name: why for name, why in found.items() if isinstance(why, str)}
-    idle = {
-        name: why for name, why in causes.items() if why.startswith((_EMPTY, _CONSTANT, _DATES))
-    }
+    idle = {name: why for name, why in causes.items() if why.startswith(_IDLE)}
     if raw and len(idle) < len(found):
         causes = {name: why for name, why in causes.items() if name not in idle}
     if causes:
         raise NotFeaturesError(f"Not every column is a feature: {reasons(causes)}.", _COLUMN_FIX)
     if idle:
         warn(f"Left out, as they tell nothing: {reasons(idle)}.")
-    for name in frame.select_dtypes(["object", "string"]).columns.difference(
-        list(idle), sort=False
-    ):
+    for name in frame.drop(columns=list(idle)).select_dtypes(["object", "string"]):
         warn_of_mixed_units(name, found[name])
         if words := [word for word in _among_amounts(found[name]) if not str(word)[0].isdigit()]:
             warn(
@@ -99,10 +95,15 @@ def features_of(
     if frame.empty:
         raise InputError(f"The table has no {'rows' if len(frame.columns) else 'columns'}.")
     found = {name: _values_of(frame[name], weighted, raw) for name in frame.columns}
-    return {
-        name: each if isinstance(each, str) else in_unit(each, unit_of(frame[name]))
-        for name, each in found.items()
-    }
+    features = {name: each for name, each in found.items() if not isinstance(each, str)}
+    return found | {name: in_unit(each, unit_of(frame[name])) for name, each in features.items()}
+
+
+def usable_features(frame: pd.DataFrame) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values of each column of a raw table that is a feature, and why each other is none."""
+    found = features_of(frame, raw=True)
+    skipped = {name: why for name, why in found.items() if isinstance(why, str)}
+    return {name: each for name, each in found.items() if name not in skipped}, skipped
 
 
 def warn_of_mixed_units(name: Any, cells: Iterable[Any]) -> None:
