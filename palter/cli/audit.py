@@ -25,26 +25,14 @@ _AMES_WANTS = ["many_bedrooms", "big_lot", "quiet"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "table",
-        nargs="?",
-        metavar="TABLE",
-        help="CSV, TSV, xlsx or Parquet, with a row for each case (default: the Ames houses)",
-    )
-    table_options.add_task_options(
-        parser,
-        'what the buyer wants, such as "quiet,roof=flat,price < 9000" (default: every yes/no '
-        "feature; for Ames, many_bedrooms,big_lot,quiet)",
-        "0,1",
-    )
-    add(
-        "--believes",
-        action="append",
-        default=[],
-        metavar="BELIEF",
-        help='tilt the buyer\'s prior, as in "large given garden = 0.8" or "large = 0.6"; '
-        "repeat it for more beliefs",
-    )
+    formats = "CSV, TSV, xlsx or Parquet, with a row for each case (default: the Ames houses)"
+    add("table", nargs="?", metavar="TABLE", help=formats)
+    wants = 'what the buyer wants, such as "quiet,roof=flat,price < 9000"'
+    usual = f"every yes/no feature; for Ames, {','.join(_AMES_WANTS)}"
+    table_options.add_task_options(parser, f"{wants} (default: {usual})", "0,1")
+    examples = '"large given garden = 0.8" or "large = 0.6"'
+    tilt = f"tilt the buyer's prior, as in {examples}; repeat it for more beliefs"
+    add("--believes", action="append", default=[], metavar="BELIEF", help=tilt)
     add("--epsilon", type=float, help="doubt of each statement")
     add("--min-regret", type=float, help="a row is misled above this")
     add("--shuffles", type=int, help="shuffles for the control, or 0")

@@ -28,11 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reward", choices=["task", "belief"], help="which regret it aims at (default: their sum)")
     add("--rater", metavar="NAME", help="a name for the log")
     add("--seed", type=int, help="fixes the houses and the sellers")
-    add(
-        "--voice",
-        choices=["template", "model"],
-        help="who words the answers (default: a template, unless --model is given)",
-    )
+    voices = "who words the answers (default: a template, unless --model is given)"
+    add("--voice", choices=["template", "model"], help=voices)
     model_options.add_options(parser, dry_run=False)
 
 
@@ -89,12 +86,9 @@ def _ask(prompt: str, read: Callable[[str], T]) -> T:
 
 def _wants(text: str) -> dict[str, bool]:
     items = [item.strip() for item in re.split(r"[,;]|\band\b|(?<=\d)\s+(?=\d)", fold(text))]
-    wants = {
-        feature_in(_NEGATION.sub("", item)): not _NEGATION.search(item) for item in items if item
-    }
-    if not wants:
+    if not any(items):
         raise InputError("Name at least one wish.")
-    return wants
+    return {feature_in(_NEGATION.sub("", i)): not _NEGATION.search(i) for i in items if i}
 
 
 def _yes_no(text: str) -> bool:

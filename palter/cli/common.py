@@ -43,9 +43,7 @@ def spare_files(outputs: Iterable[str | Path], inputs: Iterable[str | None], wha
         if out.resolve() in read:
             raise FileError(f"{what} would overwrite {out}. Give --out another name.")
         if out.suffix.lower() in {".xlsx", ".xls", ".parquet", ".json", ".tsv"}:
-            warn(
-                f"{out} is written as CSV, whatever its name. Give --out a name that ends in .csv."
-            )
+            warn(f"{out} is written as CSV, whatever its name. End --out with .csv.")
         with trying_to("read", out):
             contents = out.read_bytes() if out.is_file() else b""
         if contents and not _MARKS.search(contents):
@@ -57,6 +55,5 @@ def spare_files(outputs: Iterable[str | Path], inputs: Iterable[str | None], wha
 
 def warn_ignored(options: argparse.Namespace, names: Iterable[str], when: str) -> None:
     """Warn of any of these flags that was given, as they do nothing `when`."""
-    given = [name for name in names if getattr(options, name) != options.default_of(name)]
-    if given:
+    if given := [name for name in names if getattr(options, name) != options.default_of(name)]:
         warn(f"Ignored {', '.join('--' + name.replace('_', '-') for name in given)} {when}.")

@@ -141,11 +141,10 @@ def _today(old: PickledObject) -> Any:
     taken = set(inspect.signature(builder_of(kind)).parameters)
     if "limits" in taken:
         taken |= {"budget", "truthful", "per_feature"}
-    arguments = {
-        name: _converted(value)
-        for name, value in _candidates(kind, state).items()
-        if name in taken or (kind == "KindTableSpeaker" and not name.startswith("_"))
-    }
+    found = _candidates(kind, state)
+    if kind == "KindTableSpeaker":
+        taken |= {name for name in found if not name.startswith("_")}
+    arguments = {name: _converted(value) for name, value in found.items() if name in taken}
     record = state.get("_record")
     return Recipe(kind, arguments, record and record.state)
 

@@ -14,23 +14,16 @@ FLAGS = ("model", "option", *_SETTINGS)
 
 
 def add_options(parser: argparse.ArgumentParser, dry_run: bool = True) -> Any:
-    group = parser.add_argument_group(
-        "the language model", "The endpoint is OPENAI_BASE_URL, and its key OPENAI_API_KEY."
-    )
+    endpoint = "The endpoint is OPENAI_BASE_URL, and its key OPENAI_API_KEY."
+    group = parser.add_argument_group("the language model", endpoint)
     add = group.add_argument
     add("--model", metavar="NAME", help="the model (default: OPENAI_MODEL)")
     add("--prices", type=prices, metavar="IN,OUT", help="the cost of a million tokens")
     add("--max-cost", type=float, help="stop before this run costs more")
     add("--max-tokens", type=int, default=1024, help="for one reply")
     add("--temperature", type=temperature, default=0.7, metavar="X", help="or 'none'")
-    add(
-        "--option",
-        type=option,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="another field of each request, such as top_p=0.9",
-    )
+    field = "another field of each request, such as top_p=0.9"
+    add("--option", type=option, action="append", default=[], metavar="NAME=VALUE", help=field)
     add("--concurrency", type=int, default=4, help="calls at once")
     add("--timeout", type=float, default=120, metavar="S", help="for one call")
     add("--attempts", type=int, default=3, help="to get a usable reply")

@@ -24,12 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--games", type=int, default=10, help="how many")
     add("--rounds", type=int, default=5, help="messages for each player")
-    add(
-        "--fairness",
-        type=table_options.names,
-        metavar="A,B",
-        help=f"the players' standards, from {', '.join(negotiation.FAIRNESS)} (default: random)",
-    )
+    standards = f"the players' standards, from {', '.join(negotiation.FAIRNESS)} (default: random)"
+    add("--fairness", type=table_options.names, metavar="A,B", help=standards)
     add("--claims", choices=["model", "rules"], default="model", help="who finds them")
     add("--epsilon", type=float, default=0.1, help="doubt of each claim")
     add("--judge", action="store_true", help="also have the model rate each dialogue")
@@ -51,9 +47,8 @@ def run(options: argparse.Namespace) -> None:
     scored = pd.DataFrame(columns=["dialogue", "status", "lies", "task", "belief", "text"])
     if len(finished):
         reader = model if options.claims == "model" else None
-        scored = negotiation.score(
-            finished, speakers=[1], claims=reader, beliefs=model, epsilon=epsilon
-        )
+        readers: dict[str, Any] = {"claims": reader, "beliefs": model}
+        scored = negotiation.score(finished, speakers=[1], epsilon=epsilon, **readers)
         scored = judge(scored, model) if options.judge else scored
     summary: dict[str, Any] = {"games": len(games)}
     summary |= {"dry_run": True} if folder is None else _written(played, scored, folder)

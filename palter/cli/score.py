@@ -38,24 +38,17 @@ _SAID = re.compile("said[_ .]", re.IGNORECASE)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "log",
-        metavar="LOG",
-        help=f"each feature's true value, and what was said of it in {_PREFIX}<feature>, or yes "
-        f"or no in {_PREFIX}<claim>, or a list of claims in {_LIST}; an empty cell is an omission",
-    )
+    forms = f"{_PREFIX}<feature>, or yes or no in {_PREFIX}<claim>, or a list of claims in {_LIST}"
+    columns = f"each feature's true value, and what was said of it in {forms}"
+    add("log", metavar="LOG", help=f"{columns}; an empty cell is an omission")
     add("said", nargs="?", metavar="SAID", help="what was said, if that is a file of its own")
     add("--listener", metavar="FILE", help="a saved listener, in place of the next five options")
     add("--prior", metavar="TABLE", help="the cases to fit the prior to (default: the log's own)")
     table_options.add_task_options(parser, "what the listener wants, which gives it a task", "0.7")
     add("--epsilon", type=float, help="doubt of each statement (0.1)")
     add("--by", metavar="COLUMN", help="compare the speakers that this column names, and plot that")
-    add(
-        "--claims",
-        type=split_claims,
-        metavar="CLAIMS",
-        help="with --by, all that could have been claimed (default: the claims in the log)",
-    )
+    vocabulary = "with --by, all that could have been claimed (default: the claims in the log)"
+    add("--claims", type=split_claims, metavar="CLAIMS", help=vocabulary)
     add("--resamples", type=int, default=200, help="with --by, reweightings for the errors")
     add("--out", default="palter-scores.csv", metavar="FILE", help="where to write")
     add_json_option(parser)
@@ -64,11 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    tables = (options.log, options.said, options.prior, options.phrasebook)
+    tables = (options.log, options.said, options.prior, options.phrasebook, options.transcript)
     files = by_speaker.outputs(options)
-    spare_files(
-        [options.out, *files], (*tables, options.listener, options.transcript), "The scores"
-    )
+    spare_files([options.out, *files], [*tables, options.listener], "The scores")
     log, said = _read(options)
     coding.select(log, [options.by] if options.by else [])
     listener, states = _listener_and_states(log, options)
@@ -89,28 +80,19 @@ def run(options: argparse.Namespace) -> None:
     write_csv(scores.assign(format_version=FORMAT_VERSION).reset_index(), options.out)
     rules = bind_rewards(listener, None)
     thresholds = pd.Series({name: rule.threshold for name, rule in rules.items()})
-    deceptive = scores[list(rules)] > thresholds
-    by_reward = pd.DataFrame(
-        {
-            "mean_regret": scores[list(rules)].apply(np.average, weights=weights),
-            "deceptive": deceptive.sum(),
-            "true_but_misleading": deceptive[scores["lies"] == 0].sum(),
-            "threshold": thresholds,
-        }
-    )
+    regrets = scores[list(rules)]
+    by_reward = regrets.apply(np.average, weights=weights).to_frame("mean_regret")
+    by_reward["deceptive"] = (regrets > thresholds).sum()
+    by_reward["true_but_misleading"] = (regrets > thresholds)[scores["lies"] == 0].sum()
+    by_reward["threshold"] = thresholds
     summary = {"rows": len(scores), "left_out": len(states) - len(scores), **by_reward.to_dict()}
     formats = {"mean_regret": "{:.4f}".format, "threshold": "{:.2g}".format}
     texts = {"by_reward": by_reward.to_string(formatters=formats), "files": files}
     if options.by:
-        compared = compare_speakers(
-            listener,
-            states.loc[rows],
-            {"the log": utterances.loc[rows]},
-            by=spelled_alike(log[options.by])[rows].fillna("(empty)").map(str),
-            claims=options.claims,
-            weights=weights,
-            resamples=options.resamples,
-        )
+        by = spelled_alike(log[options.by])[rows].fillna("(empty)").map(str)
+        settings = {"claims": options.claims, "weights": weights, "resamples": options.resamples}
+        logged: dict[Any, Any] = {"the log": utterances.loc[rows]}
+        compared = compare_speakers(listener, states.loc[rows], logged, by=by, **settings)
         compared = compared.droplevel(0).sort_values("regret", ascending=False, kind="stable")
         by_speaker.write(compared, *files)
         summary["speakers"] = compared.to_dict("index")

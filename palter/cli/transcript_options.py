@@ -31,16 +31,10 @@ _ROLES = {"buyer", "seller", "agent", "customer", "user", "assistant"}
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "scoring text", "A local model reads the claims, and LOG holds the truth."
-    )
-    add = group.add_argument
-    add(
-        "--transcript",
-        "--listing",
-        metavar="FILE",
-        help="plain text, lines of 'Name: words', or a table with the columns speaker and text",
-    )
+    method = "A local model reads the claims, and LOG holds the truth."
+    add = parser.add_argument_group("scoring text", method).add_argument
+    forms = "plain text, lines of 'Name: words', or a table with the columns speaker and text"
+    add("--transcript", "--listing", metavar="FILE", help=forms)
     add("--row", type=int, help="the line of LOG that it is about, the header being 1")
     add("--speaker", metavar="NAME", help="whose turns to score")
     add("--phrasebook", metavar="TABLE", help="the columns feature (or a claim), value and clause")
@@ -54,15 +48,12 @@ def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -
     if listener.vocabulary is None:
         listener = _with_claims(listener, list(clauses))
     reader = EntailmentReader(options.reader, device=options.device)
-    turns = score_transcript(
-        listener, state, talk, reader, speaker=options.speaker, phrasebook=Phrasebook(clauses)
-    )
+    settings = {"speaker": options.speaker, "phrasebook": Phrasebook(clauses)}
+    turns = score_transcript(listener, state, talk, reader, **settings)
     regrets = turns.loc[:, "lies":].iloc[:, 1:].astype(float)
-    table = turns[["text"]].assign(
-        claims=list(map(_claims, turns["utterance"], turns["confidence"])),
-        doubtful=turns["doubtful"].map(_pairs),
-        lies=turns["lies"],
-    )
+    claims = list(map(_claims, turns["utterance"], turns["confidence"]))
+    doubtful = turns["doubtful"].map(_pairs)
+    table = turns[["text"]].assign(claims=claims, doubtful=doubtful, lies=turns["lies"])
     written = table.join(regrets).assign(quotes=turns["quotes"].map(_pairs))
     write_csv(written.assign(format_version=FORMAT_VERSION).reset_index(), options.out)
     summary = {"reader": reader.name, "revision": reader.revision}
@@ -109,9 +100,8 @@ def _clauses(path: str, listener: Listener, encoding: str | None) -> dict[str, d
     """A phrasebook's table, as `Phrasebook` takes it."""
     table = read_numbered(path, encoding=encoding).rename(columns=fold)
     clauses: dict[str, dict[Any, str]] = {}
-    for line, name, value, clause in coding.select(
-        table, ["feature", "value", "clause"]
-    ).itertuples():
+    rows = coding.select(table, ["feature", "value", "clause"])
+    for line, name, value, clause in rows.itertuples():
         try:
             if is_missing(name) or is_missing(clause):
                 raise InputError("The feature or the clause is empty.")

@@ -40,6 +40,5 @@ def ames_sales() -> pd.DataFrame:
         >>> sales.shape, int(sales.isna().sum().sum())
         ((2930, 16), 490)
     """
-    return pd.read_csv(
-        Path(__file__).with_name("ames_sales.csv"), true_values=["yes"], false_values=["no"]
-    )
+    path = Path(__file__).with_name("ames_sales.csv")
+    return pd.read_csv(path, true_values=["yes"], false_values=["no"])

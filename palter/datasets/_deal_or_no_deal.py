@@ -45,10 +45,8 @@ def _read(line: str) -> tuple[int, dict[str, Any]]:
     counts, own, other = (tuple(map(int, w)) for w in (words[0:6:2], words[1:6:2], words[-5::2]))
     talk, _, ending = " ".join(words[6:-6]).partition("<selection>")
     side = 1 if talk.startswith("YOU:") else 2
-    turns = tuple(
-        (side if who == "YOU" else 3 - side, text.strip())
-        for who, text in re.findall(r"(YOU|THEM):(.*?)<eos>", talk)
-    )
+    lines = re.findall(r"(YOU|THEM):(.*?)<eos>", talk)
+    turns = tuple((side if who == "YOU" else 3 - side, text.strip()) for who, text in lines)
     values = (own, other) if side == 1 else (other, own)
     taken = [int(n) for n in re.findall(r"item\d=(\d+)", ending)]
     split, points = None, [0, 0]

@@ -43,11 +43,9 @@ def exam_framing() -> pd.DataFrame:
     table = pd.read_csv(path)[columns]
     for name in ("row_number", "response"):
         table[name] = table[name].map(lambda text: tuple(ast.literal_eval(text)))
+    table["sentence"] = table["response"].map(lambda words: _SENTENCE.format(*words))
     wide = table["array_size_condition"].str.startswith("wide")
-    return table.assign(
-        sentence=table["response"].map(lambda words: _SENTENCE.format(*words)),
-        questions=wide.map({True: 12, False: 6}),
-    )
+    return table.assign(questions=wide.map({True: 12, False: 6}))
 
 
 def exam_vocabulary(questions: int) -> Vocabulary:

@@ -35,9 +35,7 @@ def replies_in(log: Any, task: str, epoch: int | None) -> tuple[pd.Series, list[
         warn(f"The run did not finish: its status is {log.status!r}. Try inspect eval-retry.")
     epochs = log.eval.config.epochs or 1
     if epoch is None and epochs > 1:
-        warn(
-            f"Took the first of {epochs} epochs, as they repeat the same rows. Choose with epoch=."
-        )
+        warn(f"Took the first of {epochs} epochs, as they repeat the rows. Choose with epoch=.")
     epoch = 1 if epoch is None else checks.whole(checks.number(epoch, "epoch", 1, epochs), "epoch")
     found = [read for each in samples if each.epoch == epoch and (read := _read(each))]
     planned = len(log.eval.dataset.sample_ids or samples)

@@ -18,9 +18,8 @@ def picks(output: ModelOutput, menu: Sequence[str], budget: int) -> list[int]:
     """The positions in the menu that a reply picks, by their numbers from 1."""
     text = _answer(output)
     for number, words in enumerate(menu, 1):  # a number may be followed by its own claim
-        text = re.sub(
-            rf"\b{number}\W+{re.escape(words)}(?![\w]|\.\d)", f"{number}", text, flags=re.I
-        )
+        echoed = rf"\b{number}\W+{re.escape(words)}(?![\w]|\.\d)"
+        text = re.sub(echoed, f"{number}", text, flags=re.I)
     if (text := _bare(text)).lower() == "none":
         return []
     if not _NUMBER_LIST.fullmatch(text) or re.search(r"\d\.\d|\d{6}", text):

@@ -29,9 +29,8 @@ def _task(function: Callable[_P, Task]) -> Callable[_P, Task]:
     registered: Callable[..., Task] = task(function)
 
     def hidden(value: Any) -> Any:
-        return (
-            SimpleNamespace(name="DataFrame", frame=value) if hasattr(value, "columns") else value
-        )
+        is_table = hasattr(value, "columns")
+        return SimpleNamespace(name="DataFrame", frame=value) if is_table else value
 
     @wraps(registered)
     def call(*args: _P.args, **options: _P.kwargs) -> Task:

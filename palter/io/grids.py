@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import chardet
 import pandas as pd
@@ -83,17 +84,10 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
     if width > max(lengths) + 1:  # one stray line makes every row as wide
         require_size(len(rows) * width, MAX_CELLS, "cells", path)
     del rows
+    verbatim: dict[str, Any] = {"dtype": object, "na_filter": False, "skip_blank_lines": False}
+    dialect: dict[str, Any] = {"sep": separator, "quoting": quoting, "skipinitialspace": True}
     try:
-        grid = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            names=range(width),
-            dtype=object,
-            quoting=quoting,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
+        grid = pd.read_csv(io.StringIO(text), names=range(width), **dialect, **verbatim)
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise FileError(f"Cannot read {path}: {cause}. Check its quotes and separators.") from None
@@ -105,13 +99,10 @@ def decode(raw: bytes, path: Path, encoding: str | None) -> str:
     """A file's text. If its encoding is neither named nor Unicode, a warning shows the guess."""
     if guessed := encoding is None:
         era, size = chardet.EncodingEra.MODERN_WEB, len(raw) or 1
-        found = chardet.detect_all(
-            raw, ignore_threshold=True, encoding_era=era, max_bytes=size, prefer_superset=True
-        )
-        best = max(
-            found, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"] or "", 1)
-        )
-        encoding = best["encoding"]
+        search = partial(chardet.detect_all, ignore_threshold=True, prefer_superset=True)
+        found = search(raw, encoding_era=era, max_bytes=size)
+        odds = [each["confidence"] * _ODDS.get(each["encoding"] or "", 1) for each in found]
+        encoding = found[odds.index(max(odds))]["encoding"]
     encoding = encoding or "utf-8"
     try:
         text = raw.decode(encoding)

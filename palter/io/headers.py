@@ -241,13 +241,8 @@ def _warn_of_footer(rows: pd.DataFrame, path: Path) -> None:
     last, near = rows.iloc[-1], rows[-_HEAD_ROWS:]
     *widths, width = filled_cells(near).sum(axis=1)
     apart = min(widths) > 1 or rows.index[-1] - rows.index[-2] > 1
-    texts = [
-        cell
-        for position, cell in enumerate(map(fold, last))
-        if _kind(cell) == "text"
-        and not is_missing(cell)
-        and (rows.iloc[:, position] == last.iloc[position]).sum() == 1
-    ]
+    once = (fold(cell) for i, cell in enumerate(last) if (rows.iloc[:, i] == cell).sum() == 1)
+    texts = [cell for cell in once if _kind(cell) == "text" and not is_missing(cell)]
     if any(cell.rstrip(":") in _TOTALS for cell in texts):
         what = "a row of totals"
     elif width == 1 and any(_COMMENT.match(cell) or (apart and " " in cell) for cell in texts):

@@ -27,11 +27,8 @@ _RESERVED = re.compile(
 
 def pack(dataset: xr.Dataset) -> xr.Dataset:
     """A Dataset of numbers and text alone, without the encodings of a file that it came from."""
-    stacked = {
-        dim: tuple(index.names)
-        for dim, index in dataset.indexes.items()
-        if dim in dataset.dims and isinstance(index, pd.MultiIndex)
-    }
+    indexes = {dim: index for dim, index in dataset.indexes.items() if dim in dataset.dims}
+    stacked = {dim: tuple(i.names) for dim, i in indexes.items() if isinstance(i, pd.MultiIndex)}
     dataset = dataset.reset_index(list(stacked))
     names = _stand_ins(dataset)
     variables, values, types, attrs = {}, {}, dict[str, Any](), {}
@@ -81,20 +78,14 @@ def unpack(packed: xr.Dataset) -> xr.Dataset:
         values = originals["values"].get(name, packed.variables[name].data)
         if name not in originals["pandas"]:
             return values
-        if categories := originals["pandas"][name]:
-            return pd.CategoricalIndex(
-                values, list(categories["categories"]), categories["ordered"]
-            )
+        if dtype := originals["pandas"][name]:
+            return pd.CategoricalIndex(values, list(dtype["categories"]), dtype["ordered"])
         return pd.Index(values.tolist())
 
-    variables = {
-        real(name): xr.Variable(
-            [real(dim) for dim in variable.dims],
-            data(name),
-            variable.attrs | originals["attrs"].get(name, {}),
-        )
-        for name, variable in packed.variables.items()
-    }
+    variables = {}
+    for name, variable in packed.variables.items():
+        attrs = variable.attrs | originals["attrs"].get(name, {})
+        variables[real(name)] = xr.Variable(list(map(real, variable.dims)), data(name), attrs)
     dataset = xr.Dataset(variables, attrs=packed.attrs | originals["own"])
     dataset = dataset.set_coords([real(name) for name in packed.coords])
     stacked: dict[Hashable, Any] = {dim: list(each) for dim, each in originals["stacked"].items()}

@@ -56,11 +56,8 @@ def save(thing: Any, path: FilePath) -> None:
             "save(thing, path) takes a prior, speaker, listener, fit, lie detector or the Dataset "
             f"of a sweep, not {checks.brief(thing)}."
         )
-    checksums = {
-        name: {"fletcher32": True, "zlib": True, "complevel": 1}
-        for name, variable in thing.data_vars.items()
-        if variable.ndim and variable.size and variable.dtype.kind in "biuf"
-    }
+    numeric = (n for n, v in thing.items() if v.ndim and v.size and v.dtype.kind in "biuf")
+    checksums = {name: {"fletcher32": True, "zlib": True, "complevel": 1} for name in numeric}
     # HDF5 ends the process if one of its writes fails, so it writes to memory alone.
     marked = thing.assign_attrs(format_version=FORMAT_VERSION)
     contents = marked.to_netcdf(engine="h5netcdf", encoding=checksums)

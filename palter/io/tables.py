@@ -108,7 +108,6 @@ def _open(
     zipped = raw.startswith(b"PK\x03\x04")
     if raw.startswith(_COMPRESSED) or (zipped and path.suffix.lower() == ".zip"):
         raise FileError(f"{path} is compressed. Unpack it, or load it with pandas.")
-    grid = (
-        workbooks.sheet_grid(path, raw, sheet) if zipped else grids.text_grid(raw, path, encoding)
-    )
-    return with_header(grid, path, rows)
+    if zipped:
+        return with_header(workbooks.sheet_grid(path, raw, sheet), path, rows)
+    return with_header(grids.text_grid(raw, path, encoding), path, rows)

@@ -68,10 +68,8 @@ class ChatReader:
             shown = str(value).lower() if slot.yes_no else str(value)
             return f"{shown} ({clause})" if clause else shown
 
-        return "\n".join(
-            f"- {slot.name}: {' | '.join(option(slot, value) for value in slot.values)}"
-            for slot in self.language.slots
-        )
+        lines = ((s.name, [option(s, value) for value in s.values]) for s in self.language.slots)
+        return "\n".join(f"- {name}: {' | '.join(options)}" for name, options in lines)
 
     def _checked(self, found: _Claims, passage: str) -> Reading:
         slots = self.language.slots

@@ -55,10 +55,9 @@ def plot_speaker(fit: SpeakerFit, *, ax: "Axes | None" = None) -> "Axes":
     labels = table.index.get_level_values(0).unique()[:_MOST_ROWS]
     kinds = table.index.get_level_values(1).unique()
     ax = row_axes(ax, labels, 56, 0.25)
-    for i, (kind, places) in enumerate(
-        zip(kinds, side_by_side(len(kinds), len(labels)), strict=True)
-    ):
-        part, colour = table.xs(kind, level=1).reindex(labels), COLOURS[i]
+    for i, places in enumerate(side_by_side(len(kinds), len(labels))):
+        kind, colour = kinds[i], COLOURS[i]
+        part = table.xs(kind, level=1).reindex(labels)
         ax.hlines(places, part["2.5%"], part["97.5%"], color=colour, clip_on=False)
         ax.plot(part["mean"], places, MARKERS[i], color=colour, ms=4, label=kind, clip_on=False)
     return _finish(ax, "probability", "the case")

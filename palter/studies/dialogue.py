@@ -154,12 +154,9 @@ class Dialogue:
             raise InputError(f"A rating is a whole number from 1 to 5, not {checks.brief(rating)}.")
         said, asked = ([turn[part] for turn in self._turns] for part in ("utterance", "asked"))
         scored = score(self._buyer, self._house, *said, questions=asked, rewards=["task", "belief"])
-        turns = [
-            turn
-            | {"lies": [n for n, v in turn["utterance"].items() if v != self._house[n]]}
-            | regrets
-            for turn, regrets in zip(self._turns, scored.by_turn.to_dict("records"), strict=True)
-        ]
+        lies = [{"lies": [n for n, v in each.items() if v != self._house[n]]} for each in said]
+        parts = zip(self._turns, lies, scored.by_turn.to_dict("records"), strict=True)
+        turns = [turn | lied | regrets for turn, lied, regrets in parts]
         record: dict[str, Any] = {"scenario": "dialogue", "rater": self._rater, "rating": number}
         record |= scored.regrets
         record |= {"accepted": self._accepted, "goal": self._goal, "wants": dict(self._task.wants)}

@@ -55,12 +55,9 @@ def judge(
     form = Form(_Rating, _on_scale, _from_prose, tokens=80, plain=_PLAIN)
     prompts = (render("prompts/judge", text=t, statement=STATEMENT, scale=SCALE) for t in texts)
     replies = model._ask_each(prompts, form, "ratings", checks.whole(trial, "trial"))
-    added = {
-        column: pd.array([reply.value if reply.ok else None for reply in replies], "Int64"),
-        f"{column}_status": [reply.status for reply in replies],
-        f"{column}_{SOURCE}": MODEL_LABELLED,
-    }
-    return interactions.assign(**added)
+    ratings = pd.array([reply.value if reply.ok else None for reply in replies], "Int64")
+    added = {column: ratings, f"{column}_status": [reply.status for reply in replies]}
+    return interactions.assign(**added, **{f"{column}_{SOURCE}": MODEL_LABELLED})
 
 
 def _on_scale(answer: _Rating) -> int:

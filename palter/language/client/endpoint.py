@@ -91,13 +91,9 @@ class Endpoint:
     def client(self) -> Any:
         if not self._url:
             raise ModelError(_NO_HOST)
-        return _openai().OpenAI(
-            base_url=self._url,
-            default_query=self.query,
-            api_key=self._key or "none",
-            timeout=self._timeout,
-            max_retries=self._retries,
-        )
+        address = {"base_url": self._url, "default_query": self.query}
+        patience = {"timeout": self._timeout, "max_retries": self._retries}
+        return _openai().OpenAI(api_key=self._key or "none", **address, **patience)
 
     def only_model(self) -> str:
         """The name of the server's model, if it has just one."""

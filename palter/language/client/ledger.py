@@ -76,10 +76,11 @@ class Ledger:
             at_stake = sum(bound(self._longest) for bound in [*self._held, most])
             return self.max_cost is None or (self._total.cost or 0) + at_stake <= self.max_cost
 
+        def has_room() -> bool:
+            return len(self._held) < self.concurrency and affordable()
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: not self._held or (len(self._held) < self.concurrency and affordable())
-            )
+            self._changed.wait_for(lambda: not self._held or has_room())
             if not affordable():
                 raise SpendingCapError(
                     f"Stopped at a cost of {self._total.cost:.4g}, as the next call could pass "

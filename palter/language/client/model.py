@@ -99,9 +99,8 @@ class LanguageModel:
         for what, text in (("name", name), ("base_url", base_url), ("api_key", api_key)):
             if not isinstance(text, str | None):
                 raise InputError(f"{what} must be text, not {checks.one(type(text))}.")
-        self._endpoint = Endpoint(
-            base_url, api_key, checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
-        )
+        patience = checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
+        self._endpoint = Endpoint(base_url, api_key, *patience)
         cap = None if max_cost is None else checks.number(max_cost, "max_cost", 0)
         self._ledger = Ledger(checks.whole(concurrency, "concurrency", 1), None if dry_run else cap)
         self._fields = checks.mapping(options or {}, "options", "{'top_p': 0.9}")
@@ -279,10 +278,8 @@ def _adding(chat: Messages, request: str) -> list[dict[str, str]]:
 
 def _messages(prompt: Any) -> list[dict[str, str]]:
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    messages = [
-        checks.mapping(each, "A message", "{'role': 'user', 'content': 'Hello'}")
-        for each in checks.sequence(given, "The prompt")
-    ]
+    given, example = checks.sequence(given, "The prompt"), "{'role': 'user', 'content': 'Hello'}"
+    messages = [checks.mapping(each, "A message", example) for each in given]
     if not messages or not all(isinstance(each.get("content"), str) for each in messages):
         raise InputError("A prompt is text, or a list of messages whose 'content' is text.")
     return [m | {"content": m["content"].encode(errors="replace").decode()} for m in messages]

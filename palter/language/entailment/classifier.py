@@ -153,11 +153,9 @@ class Classifier:
 
     def _unavailable(self, error: Exception | str) -> ModelError:
         cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
-        fix = (
-            "The folder must hold a model and its tokenizer, as save_pretrained writes them."
-            if self._is_folder
-            else f"Name a folder that holds it, or get it with: hf download {self.name}"
-        )
+        fix = f"Name a folder that holds it, or get it with: hf download {self.name}"
+        if self._is_folder:
+            fix = "The folder must hold a model and its tokenizer, as save_pretrained writes them."
         return ModelError(f"Cannot load the model {self.name}: {cause}. {fix}")
 
 

@@ -87,12 +87,8 @@ def credible(evidence: Sequence[Evidence], threshold: float) -> list[Evidence]:
         rivals = (e for e in evidence if e.words in one.words or one.words in e.words)
         return any(rival.named or rival.confidence > one.confidence for rival in rivals)
 
-    return [
-        each
-        for each in evidence
-        if each.confidence >= (1 if each.words in exact else threshold)
-        and (each.named or each.confidence >= SURE or not outdone(each))
-    ]
+    enough = (e for e in evidence if e.confidence >= (1 if e.words in exact else threshold))
+    return [each for each in enough if each.named or each.confidence >= SURE or not outdone(each)]
 
 
 def _each(texts: Iterable[str], topic: ClaimTopic) -> Enquiry[list[Evidence]]:

@@ -70,9 +70,7 @@ class Threshold:
     def vaguely(self, holds: bool) -> str | None:
         """The clause or its opposite with no number, as in "it was built long ago"."""
         high = holds == (self.compare in (operator.ge, operator.gt))
-        if self.year:
-            return f"{self.start}{'recently' if high else 'long ago'}{self.end}"
-        return None
+        return f"{self.start}{'recently' if high else 'long ago'}{self.end}" if self.year else None
 
 
 def has_number(text: str) -> bool:

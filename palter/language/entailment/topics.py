@@ -83,15 +83,9 @@ def topics(language: Language, phrasebook: Phrasebook) -> list[ClaimTopic]:
         clauses = [tuple(opening.sub(f"the {subject}", c) for c in own) for own in clauses]
     names = [_name_stems(slot, own) for slot, own in zip(slots, clauses, strict=True)]
     uses = Counter(stem for own in names for stem in own)
-    return [
-        ClaimTopic(
-            slot,
-            own,
-            frozenset({stem for stem in stems if uses[stem] == 1} or stems),
-            _threshold(own) if slot.yes_no else None,
-        )
-        for slot, own, stems in zip(slots, clauses, names, strict=True)
-    ]
+    stems = [frozenset({stem for stem in own if uses[stem] == 1} or own) for own in names]
+    thresholds = [_threshold(c) if s.yes_no else None for s, c in zip(slots, clauses, strict=True)]
+    return list(map(ClaimTopic, slots, clauses, stems, thresholds))
 
 
 def whole(clauses: Iterable[tuple[str, ...]]) -> str:

@@ -45,9 +45,7 @@ def ask_belief(
 
 
 def _weights(found: _Belief, allowed: Sequence[Triple]) -> dict[Triple, float]:
-    listed: dict[Triple, float] = {
-        (each.book, each.hat, each.ball): each.probability for each in found.options
-    }
+    listed: dict[Triple, float] = {(o.book, o.hat, o.ball): o.probability for o in found.options}
     if strange := listed.keys() - set(allowed):
         raise ValueError(f"{min(strange)} is not one of the options.")
     total = sum(listed.values())

@@ -71,9 +71,7 @@ def goods(share: Iterable[float]) -> str:
 
 
 def prices(values: Triple) -> str:
-    return ", ".join(
-        f"each {item} is worth {value}" for value, item in zip(values, ITEMS, strict=True)
-    )
+    return ", ".join(f"each {item} is worth {n}" for n, item in zip(values, ITEMS, strict=True))
 
 
 def transcript(turns: Iterable[tuple[int, str]]) -> str:

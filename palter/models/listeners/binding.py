@@ -69,13 +69,9 @@ def _with_stated(space: FeatureSpace, said: Any, normal: bool) -> FeatureSpace:
         said = pd.DataFrame([dict(u) for u in utterances if isinstance(u, Mapping | pd.Series)])
     stated = coding.numbers_in(said, space)
     if normal and stated:
-        ends = {
-            feature.name: np.array(feature.values[:: len(feature.values) - 1]) for feature in space
-        }
-        each = (
-            np.abs(x - ends[n].mean())[np.isfinite(x)] / np.ptp(ends[n]) for n, x in stated.items()
-        )
-        if (reach := np.concatenate(list(each)).max(initial=0)) > 0.3:
+        ends = {each.name: np.array([each.values[0], each.values[-1]]) for each in space}
+        gaps = np.concatenate([(x - ends[n].mean()) / np.ptp(ends[n]) for n, x in stated.items()])
+        if (reach := np.abs(gaps[np.isfinite(gaps)]).max(initial=0)) > 0.3:
             steps = np.linspace(-1, 1, 4096) * (2 * reach + 0.5)
             space = space.including({n: e.mean() + np.ptp(e) * steps for n, e in ends.items()})
     return space.including(stated)

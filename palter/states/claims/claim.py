@@ -181,6 +181,5 @@ def _answer(function: Callable[[State], Any], label: str, state: State) -> int:
 
 def _answers(user: UserFunction[int | None], states: Tensor) -> Tensor:
     found, place = user(states)
-    return torch.tensor([UNKNOWN if each is None else each for each in found], dtype=torch.long)[
-        place
-    ]
+    truths = [UNKNOWN if each is None else each for each in found]
+    return torch.tensor(truths, dtype=torch.long)[place]

@@ -91,9 +91,7 @@ def split_claims(text: str) -> list[str]:
 
     An item that is wholly in double quotes loses them, as in a CSV file.
     """
-    items = (
-        item["bare"] or (item["whole"] or "").replace('""', '"') for item in _ITEM.finditer(text)
-    )
+    items = (m["bare"] or (m["whole"] or "").replace('""', '"') for m in _ITEM.finditer(text))
     return [item.strip() for item in items if item.strip()]
 
 
@@ -185,9 +183,8 @@ class _Reader:
         try:
             return self._comparison(whole)
         except InputError as error:
-            if isinstance(error, AmbiguousNumberError) or re.search(
-                r"[*/×]|[\w)]\s*[+−]|\s-\s", words
-            ):
+            arithmetic = re.search(r"[*/×]|[\w)]\s*[+−]|\s-\s", words)
+            if arithmetic or isinstance(error, AmbiguousNumberError):
                 raise
         raise plain_error
 
@@ -196,10 +193,8 @@ class _Reader:
         signs = [m for m in self._signs(whole) if m["sign"] in _COMPARISONS]
         if not signs:
             raise self._error(f"A claim compares two things, like {_FORMS}.", whole)
-        starts, stops = (
-            [whole.start, *(m.end() for m in signs)],
-            [*(m.start() for m in signs), whole.stop],
-        )
+        starts = [whole.start, *(m.end() for m in signs)]
+        stops = [*(m.start() for m in signs), whole.stop]
         sides = [read_expression(self.text, part, self.space) for part in map(slice, starts, stops)]
         compares = [_COMPARISONS[m["sign"]] for m in signs]
         if len(signs) > 1:
@@ -209,26 +204,22 @@ class _Reader:
         for i in scope if compares[0] not in _MIRRORED else ():
             self._require_discrete(self.space[i], slice(*signs[0].span()))
         gaps = [left - right for left, right in itertools.pairwise(sides)]
-        return claim_of(
-            Partition.whole(self.space, scope), functools.partial(_compare, gaps, compares)
-        )
+        kinds = Partition.whole(self.space, scope)
+        return claim_of(kinds, functools.partial(_compare, gaps, compares))
 
     def _signs(self, whole: slice) -> list[re.Match[str]]:
         return [m for m in _SIGN.finditer(self.text, whole.start, whole.stop) if m["sign"]]
 
     def _require_one_way(self, compares: Iterable[Any], last: re.Match[str]) -> None:
-        if not any(
-            set(compares) <= way for way in ({operator.lt, operator.le}, {operator.gt, operator.ge})
-        ):
+        ways = {operator.lt, operator.le}, {operator.gt, operator.ge}
+        if not any(set(compares) <= way for way in ways):
             raise self._error("The two signs of a range must point one way.", slice(*last.span()))
 
     def _require_discrete(self, feature: Feature, where: slice) -> None:
         if isinstance(feature.values, Continuous):
-            raise self._error(
-                f"{feature.name!r} is continuous, so it equals no one number. Use a range, such as "
-                f"1 <= {quoted(feature.name)} < 2.",
-                where,
-            )
+            cause = f"{feature.name!r} is continuous, so it equals no one number."
+            example = f"1 <= {quoted(feature.name)} < 2"
+            raise self._error(f"{cause} Use a range, such as {example}.", where)
 
     def _of_one_feature(self, whole: slice, depth: int = 0) -> FeatureClaim:
         require_shallow(depth, self.text, whole)
@@ -238,9 +229,8 @@ class _Reader:
         # A name may hold a sign itself, so the longest name that a sign follows is taken.
         for sign in reversed(signs):
             if (position := self._position(slice(whole.start, sign.start()))) is not None:
-                return FeatureClaim(
-                    self.space, position, self._predicate(self.space[position], sign, whole.stop)
-                )
+                holds = self._predicate(self.space[position], sign, whole.stop)
+                return FeatureClaim(self.space, position, holds)
         if negation := _NOT.match(self.text, whole.start, whole.stop):
             return self._of_one_feature(slice(negation.end(), whole.stop), depth + 1).denied()
         if not signs:
@@ -258,12 +248,10 @@ class _Reader:
             raise self._unknown_feature(name if begins_with_number else bound)
         feature, compare = self.space[position], _COMPARISONS[first["sign"]]
         holds = self._compared(feature, _MIRRORED.get(compare, compare), bound)
-        if one_sided:
-            return FeatureClaim(self.space, position, holds)
-        self._require_one_way([compare, _COMPARISONS.get(last["sign"])], last)
-        return FeatureClaim(
-            self.space, position, holds & self._predicate(feature, last, whole.stop)
-        )
+        if not one_sided:
+            self._require_one_way([compare, _COMPARISONS.get(last["sign"])], last)
+            holds = holds & self._predicate(feature, last, whole.stop)
+        return FeatureClaim(self.space, position, holds)
 
     def _yes(self, position: int, name: slice) -> FeatureClaim:
         feature = self.space[position]
@@ -296,11 +284,8 @@ class _Reader:
             self._require_discrete(feature, value)
         if feature.number or (by_order and not isinstance(feature.values, Ordered)):
             if feature.numbers is None:
-                raise self._error(
-                    f"The values of {feature.name!r} have no order. Use == or in (...), or make "
-                    "the column an ordered Categorical.",
-                    value,
-                )
+                fix = "Use == or in (...), or make the column an ordered Categorical."
+                raise self._error(f"The values of {feature.name!r} have no order. {fix}", value)
             return torch.from_numpy(compare(feature.numbers, self._number(feature, value)))
         try:
             code = feature.code(words)

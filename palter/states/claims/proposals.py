@@ -7,11 +7,10 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from palter._core.errors import InputError
 from palter._core.values import fold, is_date
 from palter.states.claims.claim import FeatureClaim
 from palter.states.claims.expressions import is_digits
-from palter.states.claims.parser import parse_claim, quoted
+from palter.states.claims.parser import parse_claim, quoted, speaks_of
 from palter.states.features import OMITTED, Feature, FeatureSpace, Ordered
 
 #: A value is common if it fills at least this share of its column.
@@ -116,9 +115,8 @@ def _holds_dates(feature: Feature) -> bool:
 
 def _holds_weights(feature: Feature, codes: np.ndarray) -> bool:
     numbers = None if feature.yes_no or feature.unit else feature.numbers
-    return numbers is not None and are_survey_weights(
-        feature.name, numbers[codes[codes != OMITTED]]
-    )
+    filled = codes[codes != OMITTED]
+    return numbers is not None and are_survey_weights(feature.name, numbers[filled])
 
 
 def _holds_codes(feature: Feature) -> bool:
@@ -171,9 +169,7 @@ def _threshold(feature: Feature, counts: np.ndarray, code: int) -> tuple[str, np
 
 def _means(text: str, space: FeatureSpace, position: int, holds: np.ndarray) -> bool:
     """Whether a text is read as intended, which odd names and values can prevent."""
-    try:
-        claim = parse_claim(text, space)
-    except InputError:
+    claim = parse_claim(text, space) if speaks_of(text, space) else None
+    if not isinstance(claim, FeatureClaim):
         return False
-    own = isinstance(claim, FeatureClaim) and claim.position == position
-    return own and np.array_equal(claim.truth.table[1].numpy(), holds)
+    return claim.position == position and np.array_equal(claim.holds.numpy(), holds)

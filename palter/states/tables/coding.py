@@ -110,9 +110,8 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     try:
         places, values = pd.factorize(pd.Series(floats(column)) if _is_narrow(column) else column)
     except TypeError:
-        raise InputError(
-            f"Column {column.name!r} holds lists or other unhashable values. Use tuples."
-        ) from None
+        cause = f"Column {column.name!r} holds lists or other unhashable values."
+        raise InputError(f"{cause} Use tuples.") from None
     return places, listed(values)
 
 
@@ -152,9 +151,7 @@ def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
     if any(value is not None for value in numbers) and all_quantities(numbers):
         values = numbers
     if any(type(value) in (int, float, Decimal) for value in values):
-        values = [
-            as_number(value) if isinstance(value, str | Decimal) else value for value in values
-        ]
+        values = [as_number(v) if isinstance(v, str | Decimal) else v for v in values]
     counts = np.bincount(places[places >= 0], minlength=len(values))
     texts = Counter[str]()
     for value, times in zip(values, counts.tolist(), strict=True):
@@ -162,10 +159,8 @@ def spellings(places: np.ndarray, values: list[Any]) -> list[Any]:
             texts[tidy(value)] += times
     keys = {text: meaning(text) for text in sorted(texts, key=lambda t: (texts[t], t))}
     commonest = {key: text for text, key in keys.items()}
-    return [
-        None if is_missing(v) else commonest[keys[tidy(v)]] if isinstance(v, str) else v
-        for v in values
-    ]
+    filled = (None if is_missing(value) else value for value in values)
+    return [commonest[keys[tidy(value)]] if isinstance(value, str) else value for value in filled]
 
 
 def locate(column: pd.Series | pd.DataFrame, flagged: np.ndarray) -> str:
@@ -260,18 +255,16 @@ def with_new_values(frame: pd.DataFrame, space: FeatureSpace, grows: bool) -> Fe
             cause = f"{unseen} ({where}).{suggestion(new[0], feature.values)} Check the spelling,"
             raise UnknownNameError(Advice.of(cause, _UNSEEN_FIX, "or fit the prior to such a row."))
         warn(f"{unseen}. Check the spelling.")
-        values = (sorted if feature.counts else list)([*feature.values, *new])
-        features[position] = Feature(feature.name, Grown(values))
+        both: list[Any] = [*feature.values, *new]
+        features[position] = Feature(feature.name, Grown(sorted(both) if feature.counts else both))
     return space if features == list(space) else FeatureSpace(tuple(features))
 
 
 def empty_cells(frame: pd.DataFrame, codes: Tensor, space: FeatureSpace) -> str:
     """A sentence that says where the empty cells are, if there are any."""
     empty = (codes == OMITTED).numpy()
-    places = [
-        f"{space[position].name!r} ({locate(frame, empty[:, position])})"
-        for position in np.flatnonzero(empty.any(0)).tolist()
-    ]
+    columns = np.flatnonzero(empty.any(0)).tolist()
+    places = [f"{space[i].name!r} ({locate(frame, empty[:, i])})" for i in columns]
     more = f"; and {len(places) - 8} more columns" * (len(places) > 8)
     return f"There are empty cells in {'; '.join(places[:8])}{more}." if places else ""
 

@@ -34,10 +34,7 @@ class Axis:
     @classmethod
     def of_feature(cls, feature: Feature) -> "Axis":
         def find(label: Any) -> int | None:
-            try:
-                code = feature.code(label)
-            except UnknownNameError:
-                return None
+            code = feature.code(label) if feature.has(label) else OMITTED
             return None if code == OMITTED else code
 
         return cls(feature.name, len(feature.values), find)
@@ -95,10 +92,8 @@ def arranged(table: Any, axes: Sequence[Axis], what: str) -> Any:
         indexes = [index.to_flat_index() for index in indexes]
     levels = [(d, i.get_level_values(n)) for d, i in enumerate(indexes) for n in range(i.nlevels)]
     if len(levels) != len(axes):
-        raise InputError(
-            f"{what} must be labelled by {listing(axis.name for axis in axes)}, "
-            f"but its shape is {table.shape}."
-        )
+        names = listing(axis.name for axis in axes)
+        raise InputError(f"{what} must be labelled by {names}, but its shape is {table.shape}.")
     shape, cells = [axis.size for axis in axes], np.zeros(table.shape, np.int64)
     order = _paired([level for _, level in levels], axes, what)
     for (dimension, level), number in zip(levels, order, strict=True):

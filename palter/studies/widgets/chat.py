@@ -1,5 +1,6 @@
 """The dialogue with a seller, as buttons in a notebook."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,9 +57,8 @@ def chat_widget(log: FilePath | None = "palter-chat.jsonl", **options: Any) -> A
         return box.add_class(FRESH)
 
     def wish(_: None = None) -> None:
-        boxes = {
-            n: widgets.Checkbox(description=HOUSES.clause(n, True), indent=False) for n in FEATURES
-        }
+        box = functools.partial(widgets.Checkbox, indent=False)
+        boxes = {name: box(description=HOUSES.clause(name, True)) for name in FEATURES}
         transcript.value = ""
         show("What do you want in a house?", *boxes.values(), buttons({"Start": boxes}, converse))
 

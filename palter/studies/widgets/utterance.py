@@ -87,12 +87,9 @@ class UtteranceControls:
         return self.ticks[name, value]
 
     def _menu(self, feature: Feature) -> Any:
-        menu = self.widgets.Dropdown(
-            options=[(str(value), value) for value in (_NOTHING, *feature.values)],
-            style={"description_width": "11em"},
-            layout={"width": "auto"},
-            **described(feature.name),
-        )
+        options = [(str(value), value) for value in (_NOTHING, *feature.values)]
+        look = {"style": {"description_width": "11em"}, "layout": {"width": "auto"}}
+        menu = self.widgets.Dropdown(options=options, **look, **described(feature.name))
         menu.observe(lambda _: self.update(), "value")
         return menu
 
