@@ -102,7 +102,7 @@ def audit(
         found.append(with_second_seller(market, harm.budget))
         if harm.found:
             ranked = [claim for each in claims.attrs["claims"].values() for claim in each]
-            found += [by_epsilon(market, harm.budget), example(market, harm.budget)]
+            found += [by_epsilon(market, harm), example(market, harm.budget)]
             found.append(find_rule(market, ranked))
     return Audit(*found)  # type: ignore[arg-type]
 

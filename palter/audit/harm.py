@@ -159,9 +159,9 @@ def by_baseline(market: SalesTable, budget: int) -> pd.DataFrame:
     return pd.DataFrame(bands, columns=["low", "high"]).assign(**_with_error(found))
 
 
-def by_epsilon(market: SalesTable, budget: int) -> pd.DataFrame:
+def by_epsilon(market: SalesTable, harm: Harm) -> pd.DataFrame:
     """The regret at each ε, of a buyer to whose doubt the seller adapts."""
-    options = market.resampling
+    options, budget, own = market.resampling, harm.budget, market.settings.epsilon
     options["resamples"] = min(options["resamples"], _FEW_RESAMPLES)
 
     def at(epsilons: list[float]) -> pd.DataFrame:
@@ -170,9 +170,10 @@ def by_epsilon(market: SalesTable, budget: int) -> pd.DataFrame:
         )
         return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
 
-    found = at(sorted({*_EPSILONS, market.settings.epsilon}))
+    known = harm.budgets.loc[[budget], ["regret", "regret_se"]].reset_index().assign(epsilon=own)
+    found = pd.concat([at([each for each in _EPSILONS if each != own]), known], ignore_index=True)
     losing = found["epsilon"][(found["regret"] > THRESHOLD) & found["epsilon"].isin(_EPSILONS[:-1])]
-    if len(losing) and (halfway := round(losing.max() + 0.05, 2)) != market.settings.epsilon:
+    if len(losing) and (halfway := round(losing.max() + 0.05, 2)) != own:
         found = pd.concat([found, at([halfway])])
     return found.sort_values("epsilon", ignore_index=True)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from palter._core.immutable import memoised
 from palter._core.limits import require_work
-from palter._core.tensors import TIE, distinct_rows, first_of, real, zeros
+from palter._core.tensors import TIE, distinct_rows, first_of, real, runs_of, zeros
 from palter.findings.cause_settings import CauseSettings, Log
 from palter.findings.random_truths import RandomTruthSpeaker
 from palter.models.listeners.binding import bind
@@ -27,6 +27,7 @@ from palter.regret.resampling.splits import Split
 from palter.regret.rewards import Reward
 from palter.regret.scorer import Scorer
 from palter.states.features import OMITTED
+from palter.states.statistics import Statistic
 from palter.states.tables import coding
 from palter.states.tables.utterances import encode_utterances
 
@@ -128,22 +129,29 @@ class _Analysis:
             each = real(torch.stack(values))[:, None]
             return block.total(each, torch.arange(len(block.rows)), len(states))
 
-        said = block.options[block.option]
-        false, truths = language.lies(states[block.rows], said), block
+        def counted(statements: Tensor) -> Tensor:
+            return pair[statements].bincount(minlength=len(block.rows))
+
+        # Each statement of each pair, as most of an utterance's slots are empty.
+        filled, truths = block.options != OMITTED, block
+        pair, entry = runs_of(filled.sum(1), block.option)
+        slots, codes = filled.nonzero()[entry, 1], block.options[filled][entry]
+        false, unknown = language.judge(states, block.rows[pair], slots, codes)
         heard, impossible = scored(block, self.heard)
         corrected = truthful = scored(block, self.corrected)[0] if self.split.worlds else heard
         if false.any():
-            options, option = distinct_rows(said.masked_fill(false, OMITTED))
+            said = block.options[block.option]
+            said[pair[false], slots[false]] = OMITTED
+            options, option = distinct_rows(said)
             truths = block._replace(options=options, option=option)
             truthful = scored(truths, self.corrected)[0]
-        lengths = (truths.options != OMITTED).sum(1)[truths.option]
+        lengths, lies = counted(~false), counted(false)
         found: dict[Any, Tensor] = {"heard": heard, "corrected": corrected, "truthful": truthful}
         found |= {each: summed(lengths == each)[0] for each in lengths.unique().tolist()}
         if not details:
             return found
-        unknown = language.unknown(said, states[block.rows]) & ~false
-        slant = self._slant(truths, pitches, lengths.where(lengths > unknown.sum(1), 0))
-        counts = summed(lengths + false.sum(1), false.sum(1), ~slant.isnan(), slant.nan_to_num())
+        slant = self._slant(truths, pitches, lengths.where(lengths > counted(unknown), 0))
+        counts = summed(lengths + lies, lies, ~slant.isnan(), slant.nan_to_num())
         found |= dict(zip(("statements", "false", "ranked", "slant"), counts, strict=True))
         replicas = [scored(block, each)[0] for each in self.heard.replicas]
         return found | {"impossible": impossible, "replicas": torch.cat([heard[:0], *replicas])}
@@ -191,9 +199,9 @@ def _witness(
     return RandomTruthSpeaker(scorer, pool, states, len(settings.whole.table), settings.seed)
 
 
-def _hoped_for(stakes: Acceptance | Estimate) -> Any:
-    """The statistic whose first row is what the listener may expect more or less of."""
-    return stakes.quantity if isinstance(stakes, Estimate) else stakes.payoffs
+def _hoped_for(stakes: Acceptance | Estimate) -> Statistic:
+    """What the listener may expect more or less of."""
+    return stakes.quantity if isinstance(stakes, Estimate) else stakes.gain
 
 
 class RiseInExpectation(Reward):

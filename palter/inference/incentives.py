@@ -15,7 +15,7 @@ from palter._core.tensors import real, zeros
 from palter.inference.kernels.chooser import Chooser
 from palter.inference.kernels.query import InferenceQuery
 from palter.models.listeners.listener import Listener
-from palter.models.listeners.payoffs import Estimate, SpreadAcceptance
+from palter.models.listeners.payoffs import Acceptance, Estimate
 from palter.models.speakers.constraints import SpeechConstraints
 from palter.states.features import Feature, FeatureSpace, State
 from palter.states.quantities import quantity_of
@@ -119,8 +119,8 @@ def _statistic(listener: Listener, goal: Quantity, ordered: tuple[Feature, ...])
         return quantity_of(goal, listener.prior._joint, "The goal")
     if isinstance(stakes, Estimate):
         return stakes.quantity.combined(real([[1.0]]), stakes.centre)
-    if isinstance(stakes, SpreadAcceptance):
-        return stakes.payoffs.combined(real([[1.0, 0.0]]))
+    if isinstance(stakes, Acceptance):
+        return stakes.gain
     if stakes is None or stakes.payoffs.rows > 1:
         raise InputError(
             "Give a goal=: a feature's name, or a function of the state. There is a default only "

@@ -401,21 +401,31 @@ class Language(PicklesItsFields):
             return own.truth.at(states, self.space)
         return own.truth.at(states.clamp(min=0), self.space) & ~own.unknown(states)
 
+    def judge(self, states: Tensor, rows: Tensor, slots: Tensor, codes: Tensor) -> Tensor:
+        """Whether each of `m` statements is false, and whether its truth is unknown, as `[2, m]`.
+
+        Statement i puts `codes[i]` in `slots[i]`, and is made in the state `states[rows[i]]`.
+        """
+        if self.sentences:
+            true, known = (each[codes, rows] for each in self.truths(states))
+        else:
+            true = self.true_fillings(states)[slots, rows] == codes
+            known = ~self._unknown_slots(states)[rows, slots]
+        return torch.stack([known & ~true, ~known])
+
+    def _judge_slots(self, states: Tensor, said: Tensor) -> Tensor:
+        rows, slots = (said != OMITTED).nonzero(as_tuple=True)
+        found = torch.zeros(2, *said.shape, dtype=torch.bool)
+        found[:, rows, slots] = self.judge(states, rows, slots, said[rows, slots])
+        return found
+
     def lies(self, states: Tensor, said: Tensor) -> Tensor:
         """Which slots of `[n, slot]` utterances are known to be false of `[n, feature]` states."""
-        if self.sentences:
-            false = ~self.true(0, states).T.gather(1, said.clamp(min=0))
-        else:
-            false = said != self.true_fillings(states).T
-        return false & (said != OMITTED) & ~self.unknown(said, states)
+        return self._judge_slots(states, said)[0]
 
     def unknown(self, said: Tensor, states: Tensor) -> Tensor:
         """Which slots of `[n, slot]` utterances say something of unknown truth in their state."""
-        if self.sentences:
-            unknown = self.each[0].unknown(states).T.gather(1, said.clamp(min=0))
-        else:
-            unknown = self._unknown_slots(states)
-        return unknown & (said != OMITTED)
+        return self._judge_slots(states, said)[1]
 
     def anything_unknown(self, states: Tensor) -> Tensor:
         """In which of `[n, feature]` states the truth of something that can be said is unknown."""

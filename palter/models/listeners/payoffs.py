@@ -162,9 +162,11 @@ class Acceptance(Choice):
     """Decline or accept. `matches` says whether each want is met, and `shares` weighs them.
 
     The wants are values of the `named` features, and claims, whose truth is in `claimed`. With a
-    gain in place of wants, `named` holds the features of the gain.
+    gain in place of wants, `named` holds the features of the gain. `gain` is what accepting pays
+    beyond the baseline, or beyond the middle of a range of them.
     """
 
+    gain: Statistic
     matches: Statistic
     shares: Tensor
     named: Scope
@@ -182,19 +184,20 @@ class Acceptance(Choice):
 class SpreadAcceptance(Acceptance):
     """Decline or accept, for buyers whose baselines are spread evenly over a range.
 
-    The rows of `payoffs` are what accepting gains at the middle baseline, and half the range's
-    width, which is a constant. A decision earns the first by the share F that accepts. It earns the
-    second in so far as those who decline have the higher baselines: F · (1 − F) at best, and 0 if
-    the baseline plays no part in who accepts.
+    The rows of `payoffs` are the `gain`, and `half` the range's width, which is a constant. A
+    decision earns the first by the share F that accepts. It earns the second in so far as those who
+    decline have the higher baselines: F · (1 − F) at best, and 0 if the baseline plays no part in
+    who accepts.
     """
 
+    half: float
+
     def best(self, outlook: BeliefBatch) -> Tensor:
-        gain, half = outlook.mean(self.payoffs).split(1, 1)
-        share = ((gain + half) / (2 * half)).clamp(0, 1)
+        share = ((outlook.mean(self.gain) + self.half) / (2 * self.half)).clamp(0, 1)
         return torch.cat([share, share * (1 - share)], 1)
 
     def softmax(self, outlook: BeliefBatch, temperature: float | Tensor) -> Tensor:
-        gain, half = (outlook.mean(self.payoffs) / temperature).split(1, 1)
+        gain, half = outlook.mean(self.gain) / temperature, real(self.half / temperature)
         # Integrate each buyer's logistic over the range. Mirroring to a loss keeps the digits.
         top, bottom = half - gain.abs(), -half - gain.abs()
         ends = -logsigmoid(-top) - logsigmoid(-bottom)
@@ -205,8 +208,8 @@ class SpreadAcceptance(Acceptance):
         return pad(super().majority(outlook), (0, 0, 0, 1))
 
     def foregone(self) -> bool:
-        (least, half), (most, _) = self.payoffs.bounds()
-        return bool(least >= half or most <= -half)
+        least, most = self.gain.bounds()
+        return bool(least >= self.half or most <= -self.half)
 
     def acts(self, decisions: Tensor) -> Tensor:
         return super().acts(decisions[:, :1])

@@ -17,7 +17,7 @@ from palter._core.values import YES_NO, plain
 from palter.models.listeners.payoffs import Acceptance, Choice, Estimate, Payoffs, SpreadAcceptance
 from palter.states.claims.claim import Claim, FeatureClaim
 from palter.states.claims.parser import is_claim, parse_claim, quoted
-from palter.states.features import Feature, FeatureSpace, State
+from palter.states.features import Feature, FeatureSpace, Scope, State
 from palter.states.joints.joint import Joint
 from palter.states.quantities import depends_on, quantity_of, statistic_of, truth_of
 from palter.states.statistics import Additive, Computed, Statistic
@@ -123,43 +123,34 @@ class AcceptTask(Task):
         return list(checks.distinct(texts, "want"))
 
     def _bind(self, prior: Joint) -> Payoffs:
-        space, actions, one = prior.space, ("decline", "accept"), real([1.0])
-        low, high = self._ends
-        kind = Acceptance if low == high else SpreadAcceptance
-
-        def payoffs(parts: Statistic, shares: Tensor) -> Statistic:
-            if kind is Acceptance:
-                return parts.combined(shares[None], -low)
-            offsets = real([-(low + high) / 2, (high - low) / 2])
-            return parts.combined(torch.stack([shares, 0 * shares]), offsets)
-
         if self.gain is not None:
             gain = quantity_of(self.gain, prior, "The gain")
-            relevant, pay = depends_on(gain, prior, gain.magnitude), payoffs(gain, one)
-            wants: dict[str, Any] = {"matches": pay, "shares": one, "claimed": None}
-            return kind(pay, relevant, actions, named=relevant, **wants)
+            relevant = depends_on(gain, prior, gain.magnitude)
+            return self._payoffs(gain, real([1.0]), relevant, named=relevant, claimed=None)
         met, weights, named, claimed = [], [], list[int](), []
         for want, value in self.wants.items():
-            claim, by_name = _wanted(want, value, space)
+            claim, by_name = _wanted(want, value, prior.space)
             if weight := (self.weights or {}).get(want, 1.0):
                 met.append(claim)
                 weights.append(weight)
                 named += claim.scope if by_name else ()
                 claimed += [] if by_name else [claim]
-        shares, matches = real(weights) / sum(weights), truth_of(met, space)
-        return kind(
-            payoffs(matches, shares),
-            tuple(sorted({position for claim in met for position in claim.scope})),
-            actions,
-            matches=matches,
-            shares=shares,
-            named=tuple(sorted(named)),
-            claimed=matches
-            if len(claimed) == len(met)
-            else truth_of(claimed, space)
-            if claimed
-            else None,
-        )
+        shares, matches = real(weights) / sum(weights), truth_of(met, prior.space)
+        relevant = tuple(sorted({position for claim in met for position in claim.scope}))
+        truths = (truth_of(claimed, prior.space) if named else matches) if claimed else None
+        return self._payoffs(matches, shares, relevant, named=tuple(sorted(named)), claimed=truths)
+
+    def _payoffs(
+        self, matches: Statistic, shares: Tensor, relevant: Scope, **wants: Any
+    ) -> Payoffs:
+        """The payoffs if accepting pays the rows of `matches`, weighed by their `shares`."""
+        (low, high), actions = self._ends, ("decline", "accept")
+        gain, half = matches.combined(shares[None], -(low + high) / 2), (high - low) / 2
+        wants |= {"gain": gain, "matches": matches, "shares": shares}
+        if not half:
+            return Acceptance(gain, relevant, actions, **wants)
+        both = gain.combined(real([[1.0], [0.0]]), real([0.0, half]))
+        return SpreadAcceptance(both, relevant, actions, half=half, **wants)
 
 
 def _baseline(given: Any) -> Any:

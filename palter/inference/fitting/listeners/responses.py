@@ -97,7 +97,7 @@ class Action(Response):
     def of(cls, stakes: Choice) -> "Action":
         gains, spread = stakes.payoffs, 0.0
         if isinstance(stakes, SpreadAcceptance):
-            gains, spread = gains.combined(real([[1.0, 0.0]])), float(gains.bounds()[0][1])
+            gains, spread = stakes.gain, stakes.half
         return cls("choice", gains, gains.magnitude or 1.0, stakes.actions, spread=spread)
 
     @property

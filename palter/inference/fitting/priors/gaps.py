@@ -40,16 +40,17 @@ def filled_rows(
     pieces = np.where(gappy, np.ceil((total * share).round(9)).clip(1), 1).astype(int)
     # Rows and columns are sorted first, so that their order cannot matter.
     by_name = np.argsort(list(space.names))
-    order = np.lexsort(codes[:, by_name].T)
+    order = distinct_rows(torch.tensor(codes[:, by_name[::-1]]))[1].numpy().argsort(kind="stable")
     sources = order.repeat(pieces[order])
     rows = codes[sources]
     features = [space[i] for i in by_name]
     donors = sources[_fill(features, rows[:, by_name], (cases / pieces)[sources], seed)]
     donors = donors[:, by_name.argsort()]
     rows = np.take_along_axis(codes, donors, 0)
-    distinct, place = distinct_rows(torch.tensor(np.column_stack([sources, rows])))
-    merged = np.bincount(place.numpy(), (weights / pieces)[sources])
-    return distinct[:, 1:].numpy(), merged, distinct[:, 0].numpy(), donors[first_of(place)]
+    fillings = np.column_stack([sources, rows[:, (codes == OMITTED).any(0)]])
+    place = distinct_rows(torch.tensor(fillings))[1]
+    first, merged = first_of(place).numpy(), np.bincount(place.numpy(), (weights / pieces)[sources])
+    return rows[first], merged, sources[first], donors[first]
 
 
 def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
@@ -57,7 +58,7 @@ def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: in
     donors = np.arange(len(rows))[:, None].repeat(len(features), 1)
     random, empty = np.random.default_rng(seed), rows == OMITTED
     tables = [_scores(f, cells, cases) for f, cells in zip(features, rows.T, strict=True)]
-    scores = np.vstack([table[:, cells] for table, cells in zip(tables, rows.T, strict=True)])
+    scores = np.vstack([table.take(cells, 1) for table, cells in zip(tables, rows.T, strict=True)])
     owner = np.arange(len(tables)).repeat([len(table) for table in tables])
     columns = [i for i in empty.sum(0).argsort(kind="stable") if 0 < empty[:, i].sum() < len(rows)]
     for i in columns * (_TURNS if len(columns) > 1 else 1):
@@ -101,7 +102,8 @@ def _predicted(
     links = scores @ ((targets - (targets @ shares)[:, None]) * shares).T
     best = np.argsort(-(links**2).sum(1).round(12), kind="stable")
     best = best[usable[best]][:_PREDICTORS]
-    inputs = scores[best] - (scores[best] @ shares)[:, None]
+    inputs = scores[best]
+    inputs -= (inputs @ shares)[:, None]
     ridge = np.eye(len(best)) / cases.sum()
     slopes = np.linalg.solve((inputs * shares) @ inputs.T + ridge, links[best])
     mixture = np.linalg.eigh(links[best].T @ slopes)[1][:, -1]
