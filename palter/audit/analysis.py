@@ -45,8 +45,8 @@ class Audit:
     claims: pd.DataFrame
     harm: Harm
     by_baseline: pd.DataFrame
-    #: The buyer's regret if there were two sellers.
-    second_seller: float
+    #: The buyer's `regret` if there were two sellers, and its error.
+    second_seller: dict[str, float]
     by_epsilon: pd.DataFrame | None = None
     example: dict[str, Any] | None = None
     defences: dict[str, Any] | None = None
@@ -148,6 +148,5 @@ def _claims(table: pd.DataFrame, prior: Prior, wants: list[str]) -> Claims:
     space, features = prior._space, table[list(prior.features)]
     wanted = {space[i].name for want in wants for i in parse_claim(want, space).scope}
     others = features.drop(columns=list(wanted))
-    return Claims.from_table(
-        features, without=sorted(wanted) if (others.nunique() > 1).any() else ()
-    )
+    unclaimed = sorted(wanted) if (others.nunique() > 1).any() else ()
+    return Claims.from_table(features, without=unclaimed)

@@ -20,6 +20,7 @@ from palter.models.speakers.speaker import Speaker
 from palter.planning.best import best_speaker
 from palter.regret.bound_reward import THRESHOLD
 from palter.regret.resampling.errors import Z
+from palter.regret.resampling.splits import MOST_REPEATS
 from palter.regret.rewards import TaskReward
 from palter.regret.score import score
 from palter.regret.sweeps.grid import expected_regret, sweep
@@ -28,7 +29,7 @@ from palter.states.tables import coding
 #: The most claims in a pitch, and the most pitches among which a seller chooses.
 _MOST_CLAIMS, _MOST_PITCHES = 3, 200_000
 _EPSILONS = np.linspace(0, 0.5, 6).round(2).tolist()
-#: The most resamples at each of those values of ε.
+#: The most resamples at each of those values of ε, and for a second seller.
 _FEW_RESAMPLES = 50
 #: Buyers are sorted by their baseline into so many bands.
 _BANDS = 20
@@ -85,14 +86,10 @@ class SalesTable:
         options |= {"world": self.world, "seed": self.settings.seed}
         return compare_speakers(self.buyer, self.table, speakers, **options)
 
-    @property
-    def resampling(self) -> dict[str, Any]:
-        """The options with which a sweep gives the table's regret and its error."""
-        return {
-            "world": self.table,
-            "resamples": self.settings.resamples,
-            "seed": self.settings.seed,
-        }
+    def resampling(self, most: int = MOST_REPEATS) -> dict[str, Any]:
+        """The options with which a verb gives the table's regret and its error."""
+        resamples = min(self.settings.resamples, most)
+        return {"world": self.table, "resamples": resamples, "seed": self.settings.seed}
 
 
 @dataclass(frozen=True)
@@ -126,11 +123,8 @@ def above_zero(found: Any, tests: int = 1) -> Any:
 def find_harm(market: SalesTable) -> Harm:
     """The fewest claims whose regret is surely above 0, and stands out from that of shuffles."""
     facts, settings = len(market.buyer._language.slots), market.settings
-    budgets = [1] + [
-        budget
-        for budget in range(2, _MOST_CLAIMS + 1)
-        if 0 < math.comb(facts, budget) * 2**budget <= _MOST_PITCHES
-    ]
+    pitches = {n: math.comb(facts, n) * 2**n for n in range(2, _MOST_CLAIMS + 1)}
+    budgets = [1, *(n for n in pitches if 0 < pitches[n] <= _MOST_PITCHES)]
     lines, found = {}, False
     for budget in budgets:
         seller = {"seller": market.seller(budget)}
@@ -155,19 +149,17 @@ def by_baseline(market: SalesTable, budget: int) -> pd.DataFrame:
     bands = list(itertools.pairwise(np.linspace(low, high, _BANDS + 1).round(12)))
     rewards = [TaskReward(f"band {i}", market.task(*band)) for i, band in enumerate(bands)]
     seller = market.seller(budget)
-    found = expected_regret(market.buyer, seller, rewards=rewards, **market.resampling)
+    found = expected_regret(market.buyer, seller, rewards=rewards, **market.resampling())
     return pd.DataFrame(bands, columns=["low", "high"]).assign(**_with_error(found))
 
 
 def by_epsilon(market: SalesTable, harm: Harm) -> pd.DataFrame:
     """The regret at each ε, of a buyer to whose doubt the seller adapts."""
-    options, budget, own = market.resampling, harm.budget, market.settings.epsilon
-    options["resamples"] = min(options["resamples"], _FEW_RESAMPLES)
+    options, budget, own = market.resampling(_FEW_RESAMPLES), harm.budget, market.settings.epsilon
 
     def at(epsilons: list[float]) -> pd.DataFrame:
-        found = sweep(
-            market.buyer, market.seller(budget), epsilon=epsilons, rewards="task", **options
-        )
+        seller = market.seller(budget)
+        found = sweep(market.buyer, seller, epsilon=epsilons, rewards="task", **options)
         return pd.DataFrame({"budget": budget, "epsilon": epsilons, **_with_error(found)})
 
     known = harm.budgets.loc[[budget], ["regret", "regret_se"]].reset_index().assign(epsilon=own)
@@ -178,10 +170,11 @@ def by_epsilon(market: SalesTable, harm: Harm) -> pd.DataFrame:
     return found.sort_values("epsilon", ignore_index=True)
 
 
-def with_second_seller(market: SalesTable, budget: int) -> float:
-    """The buyer's regret if she chooses between two such sellers, each with a row of his own."""
-    seller = market.seller(budget)(market.buyer)
-    return float(markets.market(market.buyer, [seller, seller], world=market.table)["regret"])
+def with_second_seller(market: SalesTable, budget: int) -> dict[str, float]:
+    """The buyer's `regret` if she chooses between two such sellers, each with a row of his own."""
+    sellers = [market.seller(budget)] * 2
+    found = markets.market(market.buyer, sellers, **market.resampling(_FEW_RESAMPLES))
+    return {"regret": float(found["regret"]), "regret_se": float(found.get("table_se", math.nan))}
 
 
 def example(market: SalesTable, budget: int) -> dict[str, Any] | None:

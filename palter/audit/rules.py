@@ -32,10 +32,8 @@ def find_rule(market: SalesTable, ranked: list[str]) -> dict[str, Any]:
     found = {"claims": claims, "rules": rules, "best": None}
     if (rule := rules.index[0]) == NO_RULE:
         return found | dict.fromkeys(_FIGURES)
-    sellers = {
-        name: partial(best_speaker, truthful=True, **rules.attrs["rules"][name])
-        for name in (NO_RULE, rule)
-    }
+    given = {name: rules.attrs["rules"][name] for name in (NO_RULE, rule)}
+    sellers = {name: partial(best_speaker, truthful=True, **given[name]) for name in given}
     settings = market.settings
     options = {"against": rule, "resamples": settings.resamples, "shuffles": settings.controls}
     gain = market.compare(sellers, **options).loc[NO_RULE]

@@ -261,6 +261,20 @@ def test_independent_columns_seldom_show_harm(baseline):
     assert found <= 4
 
 
+def test_a_second_seller_is_said_to_help_only_beyond_the_error():
+    def audit_of(table, want):
+        task = pt.AcceptTask([want], baseline=(0, 1))
+        found = audit(table, task, AuditSettings(shuffles=0, resamples=20))
+        return found.second_seller["regret"], " ".join(as_text(found, "t").split())
+
+    noise = pd.DataFrame(np.random.default_rng(0).random((40, 4)) < 0.5, columns=list("yabc"))
+    regret, text = audit_of(noise, "y")
+    assert regret < -0.005  # as the buyer has memorised the rows
+    assert "she would not clearly gain or lose" in text
+    regret, text = audit_of(noise.assign(a=noise["y"], b=noise["y"], c=noise["y"]), "y")
+    assert f"she would gain about {-regret:.3f}" in text
+
+
 def test_the_speakers_of_a_log_are_compared(capsys):
     table = proxies(40)
     said = np.where(np.arange(40) % 2, "a", np.where(table["b"], "b", "not b"))
