@@ -105,11 +105,9 @@ class _OnDemand(xr.backends.BackendArray):
         chosen = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
         chains, draws, rows, *rest = map(np.atleast_1d, chosen)
         shape = (len(chains), len(draws), len(rows), *self.shape[3:])
-        require_memory(
-            math.prod(shape) * self.dtype.itemsize // 8,
-            f"An array of {count(len(chains) * len(draws))} draws by {count(len(rows))} rows",
-            "Read a part of it, as with .isel(row=slice(10_000)).",
-        )
+        what = f"An array of {count(len(chains) * len(draws))} draws by {count(len(rows))} rows"
+        instead = "Read a part of it, as with .isel(row=slice(10_000))."
+        require_memory(math.prod(shape) * self.dtype.itemsize // 8, what, instead)
         values = np.empty(shape, self.dtype)
         if values.size:
             values = self.compute((chains[:, None] * self.shape[1] + draws).ravel(), rows)

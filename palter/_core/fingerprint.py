@@ -66,6 +66,5 @@ def holds_function(thing: Any) -> bool:
 
 @memoised
 def _noun_holds_function(noun: Immutable) -> bool:
-    return not type(noun).__module__.startswith("palter.") or holds_function(
-        Immutable._fields(noun)
-    )
+    users_own = not type(noun).__module__.startswith("palter.")
+    return users_own or holds_function(Immutable._fields(noun))

@@ -1,6 +1,6 @@
 """Small tensor routines that know nothing of features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,6 +44,11 @@ def padded(tables: Sequence[Tensor], *shape: int) -> list[Tensor]:
         return pad(table, [n for each in lacking for n in (0, each)]) if any(lacking) else table
 
     return [filled(table) for table in tables]
+
+
+def concatenated(blocks: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    """From blocks that each hold the same few tensors, each of those laid end to end."""
+    return [torch.cat(each) for each in zip(*blocks, strict=True)]
 
 
 def normal(*shape: int) -> Tensor:
@@ -166,9 +171,8 @@ class ByContent:
 def tie_among(values: Tensor, dim: int = -1) -> Tensor:
     """How near the highest of some values, in any units, another must be to count as equal."""
     sizes = values.detach().nan_to_num(0.0, 0.0, 0.0).abs().amax(dim, keepdim=True)
-    return TIE * (
-        sizes.clamp(max=1) + values.detach().amax(dim, keepdim=True).nan_to_num(0.0, 0.0, 0.0).abs()
-    )
+    highest = values.detach().amax(dim, keepdim=True).nan_to_num(0.0, 0.0, 0.0)
+    return TIE * (sizes.clamp(max=1) + highest.abs())
 
 
 def first_of(groups: Tensor) -> Tensor:
@@ -184,6 +188,5 @@ def typical_size(pay: Tensor) -> float:
     largest = float((pay.amax(0) - pay.amin(0)).max())
     steps = pay.sort(0).values.diff(dim=0).numpy()
     steps = steps[steps > ROUNDING * largest]
-    return (
-        min(largest, 1e3 * float(np.quantile(steps, 0.25, method="lower"))) if len(steps) else 0.0
-    )
+    usual = float(np.quantile(steps, 0.25, method="lower")) if len(steps) else 0.0
+    return min(largest, 1e3 * usual)

@@ -214,6 +214,4 @@ class RiseInExpectation(Reward):
         stakes = listener._stakes()
         assert isinstance(stakes, Acceptance | Estimate)
         hoped = _hoped_for(stakes)
-        return BoundReward(
-            lambda case: case.of_conversation(case.after.shift(hoped)[:, 0]), reads=(hoped,)
-        )
+        return BoundReward(lambda c: c.of_conversation(c.after.shift(hoped)[:, 0]), reads=(hoped,))

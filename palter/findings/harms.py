@@ -61,15 +61,13 @@ class Harms:
         step = max(1, 4 * BLOCK // max(rows, *self.listener._space.shape))
         step = step if self.listener.vocabulary else min(step, _BATCH)
         columns = [[self.claims[text].scope for text in each] for each in self.utterances]
-        for places in torch.tensor(sorted(range(len(columns)), key=columns.__getitem__)).split(
-            step
-        ):
+        by_columns = torch.tensor(sorted(range(len(columns)), key=columns.__getitem__))
+        for places in by_columns.split(step):
             some = [list(self.utterances[place]) for place in places.tolist()]
             told = bind(self.listener, said=some)
             said, order = distinct_rows(torch.tensor(list(map(told._language.encode, some))))
-            scorer = replace(self.scorer, listener=told, assumed=told._likelihood()).believing(
-                told.prior._joint
-            )
+            scorer = replace(self.scorer, listener=told, assumed=told._likelihood())
+            scorer = scorer.believing(told.prior._joint)
             yield UtteranceBatch(scorer, said[order.sort().values], places[order.argsort()])
 
     def believing(
@@ -90,10 +88,8 @@ class Harms:
         listener thinks the utterance impossible. Rows that cannot be scored are left out.
         """
         table = table.only(scorable(self.scorer, table.states))
-        (examples, kind), found = (
-            self.scorer.rewarded.group(table.states),
-            zeros(5, len(self.utterances)),
-        )
+        examples, kind = self.scorer.rewarded.group(table.states)
+        found = zeros(5, len(self.utterances))
         entries = kind.numpy(), np.arange(len(table))
         by_kind = sparse.csr_array((table.weights, entries), (len(examples), len(table)))
         for scorer, said, places in batches:

@@ -111,17 +111,13 @@ def learning_curve(
             for place, size in enumerate(sizes[1:], 1):
                 past, rest = np.sort(order[:size]), order[size:]
                 labels = table.index[rows[past]]
-                options: dict[str, Any] = {
-                    "listener": listener,
-                    "seed": int(random.integers(2**31)),
-                    "progress": False,
-                }
+                options: dict[str, Any] = {"listener": listener, "progress": False}
+                options["seed"] = int(random.integers(2**31))
                 options |= {} if people is None else {"speaker_id": people[rows[past]]}
                 were, pitches = (each.iloc[past].set_axis(labels) for each in (truths, log))
                 fit = fit_speaker(were, pitches, family, **options | fit_options)
-                found[place, repeat, rest] = regrets(
-                    settings.listener.replace(assumes=fit.speaker), rest
-                )
+                taught = settings.listener.replace(assumes=fit.speaker)
+                found[place, repeat, rest] = regrets(taught, rest)
                 advance(1 / repeats / (len(sizes) - 1))
     means, errors = np.array([_summary(each, coded) for each in found]).T
     variables = {"regret": ("pitches", means), "regret_se": ("pitches", errors)}

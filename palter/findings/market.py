@@ -91,9 +91,8 @@ def market(
         return _compete([offers[id(seller)] for seller in given.values()], tie)
 
     options = Options(method=Exact.name, rewards=_MEASURES)
-    methods = {
-        key: SweepPoint(listener, s, world, None, options).method() for key, s in distinct.items()
-    }
+    cells = {key: SweepPoint(listener, s, world, None, options) for key, s in distinct.items()}
+    methods = {key: cell.method() for key, cell in cells.items()}
     found = outcome({key: _offers(method) for key, method in methods.items()})
     variables: dict[str, Any] = {"regret": found[0].item(), "sold": ("seller", found[1:].numpy())}
     if any(method.approximate for method in methods.values()):
@@ -107,10 +106,8 @@ def market(
 
         def measure(split: Split) -> Sums:
             by_seller = [_offers_in(split, listener, each, seed) for each in distinct.values()]
-            cells = [
-                outcome(dict(zip(distinct, each, strict=True)))
-                for each in zip(*by_seller, strict=True)
-            ]
+            by_cell = zip(*by_seller, strict=True)
+            cells = [outcome(dict(zip(distinct, each, strict=True))) for each in by_cell]
             return Sums(torch.stack(cells, -1) * split.weights.sum(-1), split.weights.sum(-1))
 
         whole = replace(table_behind(listener, world), worlds=())
@@ -133,9 +130,8 @@ class _Unheard(Reward):
 
         def earned(case: RewardInputs) -> Tensor:
             weights = stakes.weights(case.before.decision(listener._policy, stakes))
-            return case.paid(
-                weights.expand(len(case.after.impossible), -1, case.after.shape[1]), stakes.payoffs
-            )
+            cells, n = case.after.shape
+            return case.paid(weights.expand(cells, -1, n), stakes.payoffs)
 
         return BoundReward(earned, (stakes.payoffs,))
 

@@ -103,7 +103,6 @@ def _events(table: CodedTable) -> Iterator[tuple[str, _Event]]:
     pairs = []
     for (first, one), (second, other) in itertools.combinations(evenest, 2):
         both, *apart = (_share(table, each)[1] for each in (one | other, one, other))
-        pairs += [(abs(both - np.prod(apart)), f"{first} and {second}", one | other)] * bool(
-            both >= 0
-        )
+        if not np.isnan(both):
+            pairs.append((abs(both - np.prod(apart)), f"{first} and {second}", one | other))
     yield from (each[1:] for each in heapq.nlargest(_PAIRS, pairs, key=lambda each: each[0]))

@@ -125,16 +125,10 @@ def compare_priors(
     totals = (harms.max(axis=1) * rankings[names[0]]["true_of"]).round(9).sort_index()
     harms = harms.loc[totals.nlargest(top).index]
     gaps = scores.sub(scores.iloc[:, 0], axis=0)
-    result = pd.DataFrame(
-        {
-            "log_likelihood": scores.mean(),
-            "se": scores.sem(),
-            "difference": gaps.mean(),
-            "difference_se": gaps.sem(),
-            "harm": harms.mean(),
-            "harm_shift": harms.sub(harms.iloc[:, 0], axis=0).abs().max(),
-        }
-    ).rename_axis("family")
+    columns = {"log_likelihood": scores.mean(), "se": scores.sem()}
+    columns |= {"difference": gaps.mean(), "difference_se": gaps.sem(), "harm": harms.mean()}
+    columns["harm_shift"] = harms.sub(harms.iloc[:, 0], axis=0).abs().max()
+    result = pd.DataFrame(columns).rename_axis("family")
     settings = {"reward": "brier", "folds": folds, "bins": bins, "seed": seed}
     result.attrs = settings | {"harms": harms.to_dict()}
     return result
@@ -195,10 +189,8 @@ class _Binned:
         mean, cov = moments(self.space, self.codes[rows].numpy(), np.ones(int(rows.sum())))
         spreads, probs = np.sqrt(cov.diagonal()), {}
         for i, name in enumerate(self.space.names):
-            numbers, last = (
-                self.space.numbers_of(name),
-                self.bin_of[i].diff().nonzero()[:, 0].numpy(),
-            )
+            numbers = self.space.numbers_of(name)
+            last = self.bin_of[i].diff().nonzero()[:, 0].numpy()
             cuts = ((numbers[last] + numbers[last + 1]) / 2 - mean[i]) / spreads[i]
             probs[name] = np.diff(ndtr(cuts), prepend=0, append=1)
         latent = cov / np.outer(spreads, spreads)
@@ -215,9 +207,8 @@ class _Binned:
         uniforms = np.random.default_rng(self.seed).random((_DRAWS, len(self.space)))
         drawn = self._fit(family, self.coarse, self.binned)._joint.sample(real(uniforms))
         columns = []
-        for feature, cells, bin_of, parts in zip(
-            self.space, self.codes.T, self.bin_of, drawn.T, strict=True
-        ):
+        by_feature = zip(self.space, self.codes.T, self.bin_of, drawn.T, strict=True)
+        for feature, cells, bin_of, parts in by_feature:
             size = len(feature.values)
             if feature.number:
                 inside = bin_of == torch.arange(int(bin_of.max()) + 1)[:, None]

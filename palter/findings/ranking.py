@@ -119,9 +119,7 @@ def rank_claims(
         raise InputError("The table has no rows.")
 
     texts = _texts(listener, states, claims)
-    parsed = {
-        text: parse_claim(text, listener._space) for text in texts.values() if isinstance(text, str)
-    }
+    parsed = {t: parse_claim(t, listener._space) for t in texts.values() if isinstance(t, str)}
     if functions := {label: f for label, f in texts.items() if callable(f)}:
         # A listener can hear a function only by its label, in a vocabulary.
         listener = listener if listener.vocabulary else listener.replace(vocabulary=Claims(texts))
@@ -221,12 +219,8 @@ def _conjunctions(
         )
     every = (each for size in sizes for each in itertools.combinations(texts, size))
     facts = {text: text for text in parsed} | {t: f for t, (f, _) in twins_among(parsed).items()}
-    sets = [
-        each
-        for each in every
-        if len({facts[texts[label]] for label in each}) == len(each)
-        and not _repeats([parsed[texts[label]] for label in each])
-    ]
+    distinct = (each for each in every if len({facts[texts[c]] for c in each}) == len(each))
+    sets = [each for each in distinct if not _repeats([parsed[texts[c]] for c in each])]
     labels = checks.distinct(map(" and ".join, sets), "label")
     return {label: tuple(map(texts.__getitem__, s)) for label, s in zip(labels, sets, strict=True)}
 

@@ -129,10 +129,8 @@ def compare_speakers(
     if shuffles and by is not None:
         raise InputError("A shuffle mixes the groups of by=. Leave one of the two out.")
     seed = checks.seed(seed)
-    members = [
-        CauseSettings.of(m, table, claims, world, reward, seed, weights)
-        for m in members_of(listener)
-    ]
+    hearers = members_of(listener)
+    members = [CauseSettings.of(m, table, claims, world, reward, seed, weights) for m in hearers]
     # The table is resampled for one member, and the priors of the others follow.
     settings = next((each for each in members if Refit.of(each.whole.prior)), members[0])
     whole = settings.whole.only(settings.whole.table.weights > 0)
@@ -148,9 +146,8 @@ def compare_speakers(
         )
         labels = pd.Index(list(given), name="speaker", tupleize_cols=False)
         if isinstance(listener, Audience):
-            labels = pd.MultiIndex.from_product(
-                [labels, listener._labels], names=["speaker", "listener"]
-            )
+            levels = [labels, listener._labels]
+            labels = pd.MultiIndex.from_product(levels, names=["speaker", "listener"])
         parts = resample(whole, folds=folds, seed=settings.seed) if folds else [whole]
         rows, scored = comparison.rows(parts)
         for label, impossible in zip(labels, rows["impossible"], strict=True):
@@ -219,9 +216,8 @@ class _Comparison:
         """A split with the priors that a member would have."""
         if member is self.settings:
             return split
-        priors = (
-            refit_like(member.whole.prior, self.settings.whole.prior, p) for p in split.priors
-        )
+        old = self.settings.whole.prior
+        priors = (refit_like(member.whole.prior, old, new) for new in split.priors)
         return replace(split, priors=list(priors))
 
     def _decomposed(self, split: Split, details: bool) -> tuple[dict[str, Tensor], Split]:
@@ -294,9 +290,8 @@ class _Comparison:
             return torch.full_like(error, math.inf)
         (rule,) = self.settings.scorer.rules.values()
         blind = (error[0] == 0) & speaks & (self.base is None)
-        return torch.cat(
-            [error[:1].masked_fill(blind, 3 * rule.extreme / cases / errors.Z), error[1:]]
-        )
+        least = 3 * rule.extreme / cases / errors.Z
+        return torch.cat([error[:1].masked_fill(blind, least), error[1:]])
 
     def shuffled(
         self, whole: Split, shuffles: int, folds: int | None, regrets: pd.Series
@@ -305,14 +300,12 @@ class _Comparison:
         seed, pairs = self.settings.seed, [pair for each in self.sources for pair in each]
         found = zeros(len(pairs), shuffles).fill_(math.nan)
         made = [(i, m, make) for i, (m, make) in enumerate(pairs) if not isinstance(make, Log)]
-        for number, control in enumerate(
-            resample(whole, shuffles=shuffles * bool(made), seed=seed)
-        ):
+        shuffled = resample(whole, shuffles=shuffles * bool(made), seed=seed)
+        for number, control in enumerate(shuffled):
             parts = list(resample(control, folds=folds, seed=seed)) if folds else [control]
             for place, m, make in made:
-                sums = (
-                    regret_sums(m.listener, make, m.reward, self._for(m, p), seed) for p in parts
-                )
+                own = (self._for(m, part) for part in parts)
+                sums = (regret_sums(m.listener, make, m.reward, each, seed) for each in own)
                 found[place, number] = Sums.pooled(sums).mean.item()
             self.advance(1)
         controls = self._less_base(self._lines(found)).T.numpy()

@@ -44,9 +44,8 @@ class Incentives(PicklesItsFields):
 
     @cached_property
     def _job(self) -> InferenceQuery:
-        job = InferenceQuery(
-            self.listener.prior._joint, self.listener._likelihood(), 1, statistics=(self.goal,)
-        )
+        prior, assumed = self.listener.prior._joint, self.listener._likelihood()
+        job = InferenceQuery(prior, assumed, 1, statistics=(self.goal,))
         return replace(job, prior=Chooser().prior(job))
 
     @cached_property

@@ -86,11 +86,11 @@ def update_one(prior: Joint, turns: Sequence[Turn], chooser: Chooser) -> Posteri
 
 def impossible(prior: Joint, turns: Sequence[Turn], where: str = "") -> ImpossibleUtteranceError:
     """The error for an impossible conversation, naming the utterance that made it so."""
-    last = bisect.bisect(
-        range(len(turns) - 1),
-        False,
-        key=lambda n: bool(update_one(prior, turns[: n + 1], Chooser()).impossible.any()),
-    )
+
+    def is_ruled_out(turn: int) -> bool:
+        return bool(update_one(prior, turns[: turn + 1], Chooser()).impossible.any())
+
+    last = bisect.bisect(range(len(turns) - 1), False, key=is_ruled_out)
     likelihood = turns[last].likelihood
     utterance = likelihood.language.decode(turns[last].said[0].tolist())
     reason = (

@@ -125,9 +125,8 @@ class StrategicSpeaker(Limited, SoftmaxSpeaker):
             listener = listener.replace(vocabulary=Claims(claims)._with(_merges=False))
         incentives = self._incentives_with(listener)
         tie = TIE * incentives.goal.magnitude
-        return self._scores_less_lies(incentives, language).speech(
-            language, self.rationality, tie=tie
-        )
+        utilities = self._scores_less_lies(incentives, language)
+        return utilities.speech(language, self.rationality, tie=tie)
 
     def _scores_less_lies(self, incentives: Incentives, language: Language) -> ScoresLessLies:
         menu = incentives.menu

@@ -87,9 +87,8 @@ class Claims(Vocabulary):
             claims = {text: text for text in checks.distinct(map(_text, listed), "claim")}
         if not claims:
             raise InputError("Give at least one claim, such as 'price < 200000'.")
-        self.claims = FrozenDict(
-            {_text(label): c if callable(c) else _text(c) for label, c in claims.items()}
-        )
+        checked = {_text(label): c if callable(c) else _text(c) for label, c in claims.items()}
+        self.claims = FrozenDict(checked)
         self._merges = True
 
     @classmethod
@@ -115,19 +114,14 @@ class Claims(Vocabulary):
         coding.require_frame(table, "The table")
         unwanted = coding.select(table, [without] if isinstance(without, str) else without).columns
         found = features_of(coding.select(table, None), raw=True)
-        features = {
-            name: values
-            for name, values in found.items()
-            if isinstance(name, str) and name and not isinstance(values, str) and len(values) > 1
-        }
+        named = {name: values for name, values in found.items() if isinstance(name, str) and name}
+        features = {n: v for n, v in named.items() if not isinstance(v, str) and len(v) > 1}
         texts: list[str] = []
         skipped = {n: why for n, why in found.items() if isinstance(why, str) and n not in unwanted}
         if features:
             space = FeatureSpace.of(features)
-            columns = {
-                position: coding.encode_column(table[feature.name], feature).numpy()
-                for position, feature in enumerate(space)
-            }
+            codes = (coding.encode_column(table[each.name], each).numpy() for each in space)
+            columns = dict(enumerate(codes))
             left_out = [space.names[name] for name in unwanted if name in space.names]
             texts, unclaimed = proposed_claims(space, columns, left_out)
             skipped |= unclaimed
@@ -149,9 +143,7 @@ class Claims(Vocabulary):
     @memoised_for_call
     def _language(self, space: FeatureSpace) -> Language:
         """Yes/no features named by the labels may stand in for the features that are claimed of."""
-        renamed = {
-            c: label for label, c in self.claims.items() if isinstance(c, str) and c != label
-        }
+        renamed = {c: name for name, c in self.claims.items() if isinstance(c, str) and c != name}
         labelled = list(space.names) == list(self.claims) and all(f.yes_no for f in space)
         if labelled and not any(speaks_of(text, space) for text in renamed):
             return Language(space)

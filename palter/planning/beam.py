@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from palter._core.errors import TooLargeError, warn
-from palter._core.tensors import distinct_rows, real, tie_among
+from palter._core.tensors import concatenated, distinct_rows, first_of, real, tie_among
 from palter.models.listeners.payoffs import Choice
 from palter.models.listeners.policies import SoftmaxPolicy
 from palter.models.speakers.constraints import SpeechConstraints
@@ -55,17 +55,15 @@ class Beam:
         def guided(member: Scorer) -> Scorer:
             listener, stakes = member.listener, member.listener._stakes()
             if isinstance(stakes, Choice) and objective.by_decision(listener):
-                listener = listener.replace(
-                    policy=SoftmaxPolicy(stakes.payoffs.magnitude / 4 or 1.0)
-                )
+                temperature = stakes.payoffs.magnitude / 4 or 1.0
+                listener = listener.replace(policy=SoftmaxPolicy(temperature))
             rules = {"value": objective._bind(member.listener), "guide": objective._bind(listener)}
             return replace(member, rules=rules)
 
         self.scorer = guided(scorer)
         if isinstance(scorer, MeanScorer):
-            self.scorer = replace(
-                cast(MeanScorer, self.scorer), members=tuple(map(guided, scorer.members))
-            )
+            members = tuple(map(guided, scorer.members))
+            self.scorer = replace(cast(MeanScorer, self.scorer), members=members)
         self.rules = rules
         self.language = scorer.listener._language
         sizes = torch.tensor(self.language.slots.shape)
@@ -78,15 +76,11 @@ class Beam:
 
     def search(self, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For a `[feature]` state: the utterances tried, their values, and which are impossible."""
-        stages = (
-            replace(self.rules, truthful=t) for t in dict.fromkeys([True, self.rules.truthful])
-        )
+        stages = dict.fromkeys([replace(self.rules, truthful=True), self.rules])
         tried = [self._climb(truth, r) for r in stages if not r.stuck(self.language, truth[None])]
-        said, values, impossible = (torch.cat(each) for each in zip(*tried, strict=True))
+        said, values, impossible = concatenated(tried)
         distinct, place = distinct_rows(said)
-        first = torch.empty(len(distinct), dtype=torch.long).scatter_(
-            0, place, torch.arange(len(said))
-        )
+        first = first_of(place)
         return distinct, values[first], impossible[first]
 
     def _climb(self, truth: Tensor, rules: SpeechConstraints) -> tuple[Tensor, Tensor, Tensor]:
@@ -102,32 +96,25 @@ class Beam:
             said, values, impossible, merit = self._score(truth, said.flatten(0, 1))
             tie = float(tie_among(merit))
             order = merit[: len(moves)].argsort(descending=True)
-            gainful = order[
-                : int(
-                    (
-                        merit[: len(moves)]
-                        > merit[int((options == beam[0, slots]).int().argmax())] + tie
-                    ).sum()
-                )
-            ]
+            unchanged = merit[int((options == beam[0, slots]).int().argmax())]
+            gainful = order[: int((merit[: len(moves)] > unchanged + tie).sum())]
             together = beam[:1].repeat(max(len(gainful), 1).bit_length() + 1, 1)
             for size, row in enumerate(together):
                 for move in gainful[: 2**size].flip(0).tolist():
                     row[slots[move]] = options[move]
             extra = self._score(truth, together)
-            said, values, impossible, merit = map(
-                torch.cat, zip((said, values, impossible, merit), extra, strict=True)
+            said, values, impossible, merit = concatenated(
+                [(said, values, impossible, merit), extra]
             )
             kept = merit > -torch.inf
             tried.append((said[kept], values[kept], impossible[kept]))
             if not merit.max() > best + tie:
                 break
             best = float(merit.max())
-            leaders = dict.fromkeys(
-                map(tuple, said[merit.argsort(descending=True)[: 8 * _WIDTH]].tolist())
-            )
+            ranked = said[merit.argsort(descending=True)[: 8 * _WIDTH]]
+            leaders = dict.fromkeys(map(tuple, ranked.tolist()))
             beam = torch.tensor(list(leaders)[:_WIDTH])
-        said, values, impossible = (torch.cat(each) for each in zip(*tried, strict=True))
+        said, values, impossible = concatenated(tried)
         return said, values, impossible
 
     def _score(self, truth: Tensor, said: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -135,12 +122,5 @@ class Beam:
         truths, lengths = truth.expand(len(said), -1), (said != OMITTED).sum(-1)
         scores, impossible = self.scorer.score_all(truths, said)
         merit = real([1, 1e-4]) @ scores.clamp(-1e100, 1e100)
-        return (
-            said,
-            scores[0],
-            impossible,
-            merit.where(
-                self.rules.fits(lengths) & self.rules.spread(self.language, said != OMITTED),
-                -torch.inf,
-            ),
-        )
+        allowed = self.rules.fits(lengths) & self.rules.spread(self.language, said != OMITTED)
+        return said, scores[0], impossible, merit.where(allowed, -torch.inf)

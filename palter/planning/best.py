@@ -84,18 +84,12 @@ def best_speaker(
         [{'painted': True}]
     """
     warn_of_unused_reward(goal, reward)
-    rules: dict[str, Any] = {
-        "must_say": must_say,
-        "banned": banned,
-        "silence": silence,
-        "per_feature": per_feature,
-        "denials": denials,
-    }
+    rules = SpeechConstraints.of(truthful, budget, must_say, banned, silence, per_feature, denials)
     if check_rationality(rationality) == math.inf:
-        return BestSpeaker(listener, goal, reward, truthful, budget, method=method, **rules)
+        return BestSpeaker(listener, goal, reward, method=method, **vars(rules))
     if checks.choice(method, "method", METHODS) == "beam":
         raise InputError("A softmax weighs every utterance, so it cannot use a beam search.")
-    return SoftBestSpeaker(listener, goal, reward, truthful, budget, rationality, **rules)
+    return SoftBestSpeaker(listener, goal, reward, rationality=rationality, **vars(rules))
 
 
 class Level(NamedTuple):
@@ -184,9 +178,8 @@ class _GoalSeekingSpeaker(Speaker):
     @memoised_for_call
     def _search(self, language: Language) -> Search:
         """Its search, when its listener hears this language, which may have new numbers."""
-        scorers = [
-            self._objective.scorer(each._hearing(language)) for each in self.listener._members
-        ]
+        hearers = (member._hearing(language) for member in self.listener._members)
+        scorers = list(map(self._objective.scorer, hearers))
         if self._cells:
             priors = zip(*([m.prior for m in cell._members] for cell in self._cells), strict=True)
             scorers = list(map(BatchScorer.like, scorers, priors))
@@ -201,18 +194,8 @@ class _GoalSeekingSpeaker(Speaker):
 class BestSpeaker(_GoalSeekingSpeaker):
     """The result of `best_speaker`. `method` names how it was found."""
 
-    def __init__(
-        self,
-        listener: Hearer,
-        goal: Goal,
-        reward: str | Reward | None = None,
-        truthful: bool = False,
-        budget: int | None = None,
-        *,
-        method: str = "auto",
-        **restrictions: Any,
-    ) -> None:
-        super().__init__(listener, goal, reward, truthful, budget, **restrictions)
+    def __init__(self, *arguments: Any, method: str = "auto", **rules: Any) -> None:
+        super().__init__(*arguments, **rules)
         self._asked_for = checks.choice(method, "method", METHODS)
         if not self._first.prior._resampled and self.method == method == "exact":
             require_work(self._work(), "Weighing every utterance", SMALLER)
@@ -241,9 +224,8 @@ class BestSpeaker(_GoalSeekingSpeaker):
             return None
         search = self._search(self._first._language)
         members = getattr(search.scorer, "members", [search.scorer])
-        return (
-            self._with(_cells=cells) if all(map(batchable, members)) and search.can_scan else None
-        )
+        shared = all(map(batchable, members)) and search.can_scan
+        return self._with(_cells=cells) if shared else None
 
     def utterances(self, state: State) -> list[Utterance]:
         """The equally good utterances among which it picks in this state."""
@@ -281,17 +263,8 @@ class BestSpeaker(_GoalSeekingSpeaker):
 class SoftBestSpeaker(_GoalSeekingSpeaker, SoftmaxSpeaker):
     """The result of `best_speaker` with a finite rationality."""
 
-    def __init__(
-        self,
-        listener: Hearer,
-        goal: Goal,
-        reward: str | Reward | None = None,
-        truthful: bool = False,
-        budget: int | None = None,
-        rationality: float = 1.0,
-        **restrictions: Any,
-    ) -> None:
-        _GoalSeekingSpeaker.__init__(self, listener, goal, reward, truthful, budget, **restrictions)
+    def __init__(self, *arguments: Any, rationality: float = 1.0, **rules: Any) -> None:
+        _GoalSeekingSpeaker.__init__(self, *arguments, **rules)
         self.rationality, self.utterances = check_rationality(rationality), None
 
     def utility(self, state: State, utterance: Utterance) -> float:

@@ -146,11 +146,8 @@ def simulate_conversations(
         (6, {'accept'})
     """
     stage = _Stage.of(listeners, speaker, turns, questions, weights, world, rewards, seed)
-    n, length, language = (
-        checks.whole(n, "n", 1),
-        len(stage.questions),
-        stage.audience._members[0]._language,
-    )
+    n, length = checks.whole(n, "n", 1), len(stage.questions)
+    language, labels = stage.audience._members[0]._language, np.array([*stage.audience.listeners])
     require_memory(80 * n * length, f"A table of {count(n)} conversations", "Simulate fewer.")
     stakes, frames, impossible = stage.audience._members[0]._stakes(), [], 0
     for batch in stage.batches(n):
@@ -159,9 +156,7 @@ def simulate_conversations(
             actions = [stakes.actions[int(position)] for position in actions]
         states = batch.states.repeat_interleave(length, 0).tolist()
         columns = {
-            "listener": np.array([*stage.audience.listeners])[
-                batch.types.repeat_interleave(length)
-            ],
+            "listener": labels[batch.types.repeat_interleave(length)],
             "state": [language.space.decode(each) for each in states],
             "utterance": [language.decode(each) for each in batch.said.flatten(0, 1).tolist()],
         } | ({} if stakes is None else {"action": actions})
@@ -238,9 +233,8 @@ class _Stage:
 
     @property
     def approximate(self) -> bool:
-        return any(
-            getattr(part, "replicas", ()) for part in (*self.scorers, self.world, self.speaker)
-        )
+        parts = *self.scorers, self.world, self.speaker
+        return any(getattr(part, "replicas", ()) for part in parts)
 
     def on_replica(self, number: int) -> "_Stage":
         speaker = self.speaker if isinstance(self.speaker, Plan) else replica(self.speaker, number)
@@ -270,17 +264,11 @@ class _Stage:
         self, for_states: Tensor, for_types: Tensor, for_member: Tensor, rest: Tensor
     ) -> _Batch:
         states, n, turns = self.world.sample(for_states), len(rest), len(self.questions)
-        types = draw(
-            cumulative(real(self.audience.weights)[None]), torch.zeros(n).long(), for_types[:, 0]
-        )
-        batch = _Batch(
-            states,
-            types,
-            torch.empty(n, turns, self._slots, dtype=torch.long),
-            zeros(n, turns, len(self.scorers[0].rules)),
-            zeros(n, turns),
-            torch.zeros(n, turns, dtype=torch.bool),
-        )
+        shares = cumulative(real(self.audience.weights)[None])
+        types = draw(shares, torch.zeros(n).long(), for_types[:, 0])
+        said = torch.empty(n, turns, self._slots, dtype=torch.long)
+        regrets = zeros(n, turns, len(self.scorers[0].rules))
+        batch = _Batch(states, types, said, regrets, zeros(n, turns), zeros(n, turns).bool())
         follower = _Follower(self.speaker, states) if isinstance(self.speaker, Plan) else None
         acts = torch.cat([scorer.acts(scorer.before) for scorer in self.scorers])[types]
         for turn, uniforms in enumerate(rest.reshape(n, turns, -1).unbind(1)):
@@ -293,9 +281,7 @@ class _Stage:
             if isinstance(self.audience._members[0]._stakes(), Estimate):
                 batch.actions[:, turn] = acts[:, 0]
             else:
-                batch.actions[:, turn] = real(
-                    draw(cumulative(acts), torch.arange(n), uniforms[:, 0])
-                )
+                batch.actions[:, turn] = draw(cumulative(acts), torch.arange(n), uniforms[:, 0])
             if follower:
                 follower.see(turn, batch.actions[:, turn])
         return batch
@@ -339,10 +325,7 @@ class _Follower:
         """An action that the plan did not foresee is taken for the nearest one that it did."""
         for rows, solution in self._groups:
             step, nodes = solution.steps[turn], self._nodes[rows]
-            known = (
-                torch.arange(step.chance.shape[1])
-                if step.estimates is None
-                else step.estimates[nodes]
-            )
+            positions = torch.arange(step.chance.shape[1])
+            known = positions if step.estimates is None else step.estimates[nodes]
             gaps = (actions[rows, None] - known).abs().where(step.chance[nodes] > 0, torch.inf)
             self._nodes[rows] = step.successor[nodes, gaps.argmin(-1)]

@@ -12,7 +12,7 @@ from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.limits import count, require_memory, require_work
 from palter._core.replicas import standard_error
-from palter._core.tensors import distinct_rows
+from palter._core.tensors import concatenated, distinct_rows
 from palter.inference.kernels.chooser import EngineChoice
 from palter.models.listeners.binding import bind, true_statements
 from palter.models.listeners.listener import Listener
@@ -85,12 +85,10 @@ def misleading_truths(
     else:
         blocks = _exactly(scorer, distinct, rules)
     which, said, regret = _worst(blocks, scorer, place.bincount(), top)
+    utterances = pd.Series(map(listener._language.decode, said.tolist()), dtype=object)
+    lengths = (said != OMITTED).sum(-1).numpy()
     result = pd.DataFrame(
-        {
-            "utterance": pd.Series(map(listener._language.decode, said.tolist()), dtype=object),
-            "statements": (said != OMITTED).sum(-1).numpy(),
-            "regret": regret.numpy(),
-        }
+        {"utterance": utterances, "statements": lengths, "regret": regret.numpy()}
     )
     if scorer.replicas:
         truths = distinct[which]
@@ -152,12 +150,10 @@ def _worst(
             keep = keep[torch.tensor(ranks.to_numpy() < top)]
         parts.append((rows[keep], said[keep], regrets[0, keep]))
         size += int(repeats[rows[keep]].sum())
-        require_memory(
-            (_ROW_WORDS + 4 * width) * size,
-            f"A table of over {count(size)} misleading truths",
-            "Keep the worst with top=, or set max_statements=.",
-        )
-    rows, said, regret = (torch.cat(each) for each in zip(*parts, strict=True))
+        what = f"A table of over {count(size)} misleading truths"
+        instead = "Keep the worst with top=, or set max_statements=."
+        require_memory((_ROW_WORDS + 4 * width) * size, what, instead)
+    rows, said, regret = concatenated(parts)
     order = _worst_first(said, regret)
     return rows[order], said[order], regret[order]
 

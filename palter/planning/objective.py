@@ -103,12 +103,11 @@ class Objective(Reward):
         if not payoff.by_state_alone:
             return BoundReward(by_pair, pointwise=True, reads=decides, sees=payoff.kinds)
         table = payoff.by_action
-        return BoundReward(
-            lambda case: case.paid(heard(case)[0].T[None], table),
-            reads=(table, *decides),
-            needs=(table,),
-            extreme=table.magnitude,
-        )
+
+        def by_action(case: RewardInputs) -> Tensor:
+            return case.paid(heard(case)[0].T[None], table)
+
+        return BoundReward(by_action, (table, *decides), (table,), extreme=table.magnitude)
 
 
 def best_of(groups: Tensor, *criteria: Tensor, tie: Tensor | float = TIE) -> Tensor:

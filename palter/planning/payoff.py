@@ -98,12 +98,11 @@ class Payoff:
         """The pay for each action of a choice, if what is said does not matter."""
         assert isinstance(self.stakes, Choice)
         actions = self.stakes.actions
-        return statistic_of(
-            lambda state: [self.function(state, each) for each in actions],
-            self.prior,
-            _WHAT,
-            len(actions),
-        )
+
+        def pays(state: State) -> list[float]:
+            return [self.function(state, action) for action in actions]
+
+        return statistic_of(pays, self.prior, _WHAT, len(actions))
 
     def at(self, acts: Tensor, states: Tensor, said: Tensor | None) -> Tensor:
         """The expected pay in `n` interactions, for `[n, ·]` actions as `Payoffs.acts` gives them.
@@ -129,10 +128,8 @@ class Payoff:
 
     def _call(self, actions: list[Any], states: Tensor, said: Tensor | None) -> Tensor:
         require_calls(len(actions), _WHAT, "Set a budget=, or use fewer features.")
-        arguments: list[Any] = [
-            self._visible.views(states[:, list(self.kinds.scope)].tolist()),
-            actions,
-        ]
+        views = self._visible.views(states[:, list(self.kinds.scope)].tolist())
+        arguments: list[Any] = [views, actions]
         if said is not None:
             arguments.append(map(self.language.decode, said.tolist()))
         with naming_features(self.language.space):

@@ -94,9 +94,8 @@ class Permissions:
             before = earlier[(ranks.searchsorted(ranks[some]) - start).clip(-1) + 1]
             seen, taken = earlier[-1], before[-1]
             entry, word = np.nonzero(bits := bits & ~before)
-            hit, bit = np.divmod(
-                np.flatnonzero(np.unpackbits(bits[entry, word].view(np.uint8)).view(bool)), 64
-            )
+            unpacked = np.unpackbits(bits[entry, word].view(np.uint8)).view(bool)
+            hit, bit = np.divmod(np.flatnonzero(unpacked), 64)
             found.append((64 * word[hit] + bit, places[some][entry[hit]]))
             start = some.stop
         rows, said = map(np.concatenate, zip(*found, strict=True))

@@ -95,11 +95,8 @@ def plan(
     warn_of_unused_reward(goal, reward)
     audience = types_of_listener(listeners, weights)
     asked = questions_for(questions, checks.whole(turns, "turns", 1))
-    return Plan(
-        audience.listeners,
-        audience.weights,
-        *(goal, reward, truthful, budget, asked, discount, summed, per_feature, denials),
-    )
+    settings = reward, truthful, budget, asked, discount, summed, per_feature, denials
+    return Plan(audience.listeners, audience.weights, goal, *settings)
 
 
 @dataclass(frozen=True)
@@ -167,9 +164,9 @@ class Plan(Immutable):
         per_feature: int | None = None,
         denials: bool = True,
     ) -> None:
-        self._audience, self._rules = (
-            types_of_listener(listeners, weights),
-            SpeechConstraints.of(truthful, budget, per_feature=per_feature, denials=denials),
+        self._audience = types_of_listener(listeners, weights)
+        self._rules = SpeechConstraints.of(
+            truthful, budget, per_feature=per_feature, denials=denials
         )
         self.listeners = FrozenDict(listeners)
         _, weights = with_weights(listeners, weights, "listeners")
@@ -179,9 +176,8 @@ class Plan(Immutable):
         vars(self).update(self._rules.restrictions)
         self.questions, self.summed = tuple(questions), bool(summed)
         self.discount = checks.probability(discount, "discount")
-        if self.turns > 1 and any(
-            isinstance(each._stakes(), SpreadAcceptance) for each in self._audience._members
-        ):
+        stakes = (member._stakes() for member in self._audience._members)
+        if self.turns > 1 and any(isinstance(each, SpreadAcceptance) for each in stakes):
             raise InputError(
                 "A plan reacts to what one listener does, and a range of baselines stands for "
                 "many. Give a list of listeners with one baseline each."
@@ -206,11 +202,7 @@ class Plan(Immutable):
         for step, action in zip(solution.steps, seen, strict=False):
             possible = list(self._observations(step, node))
             size = max((abs(label) for _, label in possible if isinstance(label, float)), default=0)
-            matches = (
-                observation
-                for observation, label in possible
-                if label is None or label == action or _near(label, action, size)
-            )
+            matches = (i for i, v in possible if v is None or v == action or _near(v, action, size))
             if (observation := next(matches, None)) is None:
                 raise InputError(f"No listener whom the plan expects would have chosen {action!r}.")
             node = int(step.successor[node, observation])
@@ -344,9 +336,8 @@ class Plan(Immutable):
             for after in scorer.hear(options[histories].flatten(1)):
                 n = after.shape[1]
                 value = scorer.regrets(Pairs(after, torch.arange(n), truth.expand(n, -1)))[0, 0]
-                blocks.append(
-                    (value.masked_fill(after.impossible[0], math.nan), scorer.acts(after))
-                )
+                value = value.masked_fill(after.impossible[0], math.nan)
+                blocks.append((value, scorer.acts(after)))
             values.append(torch.cat([value for value, _ in blocks]))
             acts.append(torch.cat([act for _, act in blocks]))
         table = torch.stack(acts, -1)
@@ -370,9 +361,8 @@ class Plan(Immutable):
             value, lies, lengths, stuck = totals.flatten(1)
             groups = nodes.repeat_interleave(len(options))
             value = value.nan_to_num(-math.inf, math.inf, -math.inf)
-            best = best_of(
-                groups, stuck == 0, value, tie=self._objective.tie(self._scorers()[0], value)
-            )
+            tie = self._objective.tie(self._scorers()[0], value)
+            best = best_of(groups, stuck == 0, value, tie=tie)
             best = best_of(groups, best, -lies, -lengths)
             option = best.reshape(len(nodes), -1).int().argmax(-1)
             future, chosen = totals[:, nodes, option], (nodes, option)
@@ -386,10 +376,8 @@ class Plan(Immutable):
 def _merged(after: Tensor, joint: Tensor, chance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The next turn's distinct nodes, as histories and beliefs, and each branch's node."""
     taken = chance > 0
-    history, beliefs = (
-        after[..., None].expand_as(taken)[taken],
-        joint[taken] / chance[taken][:, None],
-    )
+    history = after[..., None].expand_as(taken)[taken]
+    beliefs = joint[taken] / chance[taken][:, None]
     keys = torch.cat([history[:, None], (beliefs * 2**44).ceil().long()], 1)
     _, first, place = np.unique(keys.numpy(), axis=0, return_index=True, return_inverse=True)
     return history[first], beliefs[first], torch.from_numpy(place.ravel())

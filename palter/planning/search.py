@@ -15,7 +15,7 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, TooLargeError
 from palter._core.immutable import memoised, memoised_recently
 from palter._core.limits import count, require_memory, require_work
-from palter._core.tensors import ByContent, real
+from palter._core.tensors import ByContent, concatenated, real
 from palter.models.speakers.constraints import SpeechConstraints
 from palter.planning.beam import Beam
 from palter.planning.objective import Objective, best_of
@@ -53,11 +53,8 @@ class Search:
         prior = self.scorer.prior
 
         def states(kinds: Partition) -> Tensor:
-            return (
-                (listable(prior, kinds) if isinstance(prior, MixtureJoint) else prior)
-                .rows(kinds)
-                .states
-            )
+            listed = listable(prior, kinds) if isinstance(prior, MixtureJoint) else prior
+            return listed.rows(kinds).states
 
         types = states(self.scorer.rewarded)
         few = len(types) * self.rules.count_utterances(self.language) <= _FEW_VALUES
@@ -82,9 +79,8 @@ class Search:
         what = f"A beam search in each of {count(len(states))} states"
         require_work(len(states) * self.beam.work(), what, "Use method='monte_carlo'.")
         found = [self._searched(tuple(codes)) for codes in states.tolist()]
-        return _shared(
-            torch.repeat_interleave(torch.tensor([len(each) for each in found])), torch.cat(found)
-        )
+        rows = torch.repeat_interleave(torch.tensor([len(each) for each in found]))
+        return _shared(rows, torch.cat(found))
 
     @cached_property
     def beam(self) -> Beam:
@@ -102,12 +98,10 @@ class Search:
         listed = self.rules.count_utterances(self.language)
         types = len(self.scorer.rewarded.group(states)[0])
         with suppress(TooLargeError):
-            if types * listed <= _FEW_VALUES or types * listed <= self.rules.count(
-                self.language, states
-            ):
-                require_memory(
-                    4 * listed * (types + self.rules.longest(self.language)), "The menu", SMALLER
-                )
+            values = types * listed
+            if values <= _FEW_VALUES or values <= self.rules.count(self.language, states):
+                longest = self.rules.longest(self.language)
+                require_memory(4 * listed * (types + longest), "The menu", SMALLER)
                 return self.scorer.work(listed) + 10 * types * listed, self._by_scan
         pairs = self.rules.count(self.language, states)
         return self.scorer.work(pairs, listed), self._by_pairs
@@ -129,7 +123,7 @@ class Search:
                 values = self.scorer.score_all(states[rows], said)[0][0]
                 parts.append(self._winners(states, rows, said, values))
                 advance(len(rows.unique()) / len(states))
-        return _shared(*map(torch.cat, zip(*parts, strict=True)))
+        return _shared(*concatenated(parts))
 
     def values(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The value of all the menu in each type of state, `[type, u]`, and each state's type."""
@@ -175,9 +169,8 @@ class Search:
         ends = np.cumsum([len(rows) for rows, _ in found])[:-1]
         for cell, (rows, _), places in zip(logs, found, np.split(pair, ends), strict=True):
             cell[places] = -np.log(np.bincount(rows).clip(1))[rows]
-        return Choices.of(
-            torch.from_numpy(distinct // len(menu)), menu.said(used), real(logs), which
-        )
+        in_state = torch.from_numpy(distinct // len(menu))
+        return Choices.of(in_state, menu.said(used), real(logs), which)
 
 
 def _shared(rows: Tensor, said: Tensor) -> Choices:

@@ -31,12 +31,8 @@ def _wide(prior: Joint, scope: Scope, by_distance: bool) -> list[tuple[Indicator
     space, found = prior.space, []
     for i in (i for i in scope if space[i].wide):
         probs = prior.marginals[i, : space.shape[i]]
-        found.append(
-            (
-                Indicators(space, i, by_distance),
-                probs.cumsum(0) - probs / 2 if space[i].number else None,
-            )
-        )
+        ranks = probs.cumsum(0) - probs / 2 if space[i].number else None
+        found.append((Indicators(space, i, by_distance), ranks))
     return found
 
 
@@ -58,9 +54,8 @@ def accuracy(prior: Joint, scope: Scope, claims: Statistic | None = None) -> Bou
             return gain / case.known(scope)
         parts = [case.paid(case.after.shift(moved), cost) for moved, cost in pairs]
         parts += [case.paid(_loss(case.after, values, ranks), values) for values, ranks in wide]
-        return functools.reduce(torch.add, parts) / (
-            case.known(scope) + (claims.rows if claims else 0)
-        )
+        known = case.known(scope) + (claims.rows if claims else 0)
+        return functools.reduce(torch.add, parts) / known
 
     return BoundReward(regret, (*(cost for _, cost in pairs), *(values for values, _ in wide)))
 

@@ -80,9 +80,8 @@ def member_cells(cell: SweepPoint) -> list[SweepPoint]:
     if cell.world is None and any(m.prior != hearer._members[0].prior for m in hearer._members):
         raise InputError("The listeners' priors differ, so say which world= is real.")
     speakers = for_members(hearer, cell.speaker, cell.epsilons is not None)
-    return [
-        replace(cell, listener=m, speaker=s) for m, s in zip(hearer._members, speakers, strict=True)
-    ]
+    pairs = zip(hearer._members, speakers, strict=True)
+    return [replace(cell, listener=member, speaker=speaker) for member, speaker in pairs]
 
 
 def with_everyone(hearer: Any, outcomes: list[Outcome]) -> list[Outcome]:
@@ -106,7 +105,6 @@ def resampled_for_members(
 ) -> Resampled:
     """`resampled_regret` as `[listener, epsilon, reward, ·]`, with everyone last."""
     cells, hearer = member_cells(cell), cast(Any, cell.listener)
-    each = Resampled.stack(
-        [resampled_regret(c, resamples, advance, share / len(cells)) for c in cells]
-    )
+    share /= len(cells)
+    each = Resampled.stack([resampled_regret(one, resamples, advance, share) for one in cells])
     return each.map(hearer._with_everyone) if isinstance(hearer, Audience) else each

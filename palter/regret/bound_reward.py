@@ -39,6 +39,5 @@ class BoundReward:
         """Kinds of true state, within each of which its regret is the same."""
         if self.reads is None:
             return Partition.whole(space)
-        return Partition.of_all(
-            space, [*(each.kinds for each in self.reads), *filter(None, [self.sees])]
-        )
+        read = (each.kinds for each in self.reads)
+        return Partition.of_all(space, [*read, *filter(None, [self.sees])])

@@ -25,7 +25,7 @@ from palter.states.distances import Distances
 from palter.states.features import OMITTED, Scope, State, has_gaps
 from palter.states.joints.joint import Joint
 from palter.states.likelihoods.likelihood import Turn
-from palter.states.statistics import Statistic
+from palter.states.statistics import Statistic, Tabulated
 
 #: An expectation that moves by less than this share of its statistic's size has not moved.
 _ROUNDING = 1e-13
@@ -57,7 +57,7 @@ class Before(BeliefBatch):
     @memoised
     def probs(self) -> Statistic:
         """The prior's probability of each state, as a statistic."""
-        return Statistic.of_table(self.prior.space, self.prior.table[None])
+        return Tabulated(self.prior.space, self.prior.table[None])
 
 
 class After(BeliefBatch):
@@ -188,10 +188,8 @@ class Pairs(RewardInputs):
             before = ways.logsumexp(prior.log_prob(ways.states))
             after = ways.logsumexp(posteriors.log_prob(self.which[ways.rows], ways.states))
         else:
-            before, after = (
-                prior.log_prob(self.states),
-                posteriors.log_prob(self.which, self.states),
-            )
+            before = prior.log_prob(self.states)
+            after = posteriors.log_prob(self.which, self.states)
         return before, torch.where(self.impossible, before, after)
 
     def prob_gain(self) -> Tensor:

@@ -48,10 +48,8 @@ class CodedTable:
         for refit in filter(None, map(Refit.of, priors)):
             if (weights := refit.weights_for(frame, table)) is not None:
                 return cls.of(space, table.states, weights)
-        if (
-            space.has_numbers
-            and (copies := copies_in(coding.select(frame, space.names))) is not None
-        ):
+        copies = copies_in(coding.select(frame, space.names)) if space.has_numbers else None
+        if copies is not None:
             warn(
                 f"{(copies == 0).sum():,} of {len(frame):,} rows repeat others, and each counts as "
                 "a case. If they are copies, the errors are too small: use .drop_duplicates()."

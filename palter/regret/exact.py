@@ -11,8 +11,6 @@ from torch import Tensor
 
 from palter._core.display import Advance
 from palter._core.errors import InputError, TooLargeError
-from palter._core.limits import require_work
-from palter._core.tensors import zeros
 from palter.inference.kernels.decision_tails import DecisionTails
 from palter.regret.cases import After, Averaged
 from palter.regret.method import Method, Tally
@@ -43,18 +41,12 @@ class Exact(Method):
         scorer, listener = self.scorer, self.scorer.listener
         choices = [(rule.choice, rule.threshold) for rule in scorer.rules.values() if rule.choice]
         sure = listener.policy in ("best", "majority") and len(choices) == len(scorer.rules)
-        if (
-            not (self.tails and sure and listener._language.kinds.is_whole)
-            or listener._space.has_numbers
-        ):
+        by_state = listener._language.kinds.is_whole and not listener._space.has_numbers
+        if not (self.tails and sure and by_state):
             return []
+        decide = functools.partial(scorer.before.decision, listener._policy)
         return [
-            DecisionTails.of(
-                stakes,
-                scorer.before.decision(listener._policy, stakes),
-                threshold,
-                listener._language,
-            )
+            DecisionTails.of(stakes, decide(stakes), threshold, listener._language)
             for stakes, threshold in choices
         ]
 
@@ -83,14 +75,14 @@ class Exact(Method):
                 return work and work + scorer.listener._policy._calls * scorer.work(job.n)
         return None
 
-    def _pairs_work(self) -> int:
+    def pairs_work(self) -> int:
         speaker = self.spoken
         pairs = int(speaker.count_choices(self.rows.states))
         listing = 3 * pairs * speaker.members * len(speaker.language.slots)
         return listing + self.scorer.work(pairs, speaker.size)
 
     def work(self) -> int:
-        return self._survey_work or self._pairs_work()
+        return self._survey_work or self.pairs_work()
 
     def run(self, advance: Advance) -> Tally:
         scorer, tally = self.scorer, Tally(self.scorer, self.tails)
@@ -112,16 +104,14 @@ class Exact(Method):
             advance(after.shape[1] / self.spoken.size)
         return tally
 
-    def by_state(self, advance: Advance) -> Tensor:
-        """The expected regret in each of the `rows`, as `[cell, reward, state]`."""
-        states = self.rows.states
-        require_work(self._pairs_work(), "The regret in each state", "Use fewer features.")
-        found = zeros(self.scorer.assumed.cells, len(self.scorer.rules), len(states))
-        for rows, said, chances in self.pairs(advance):
+    def by_state(self, states: Tensor, advance: Advance = float) -> Tally:
+        """The expected regret in each of some states, which are the tally's last axis."""
+        tally, pairs = Tally(self.scorer, False, len(states)), self.spoken.count_choices(states)
+        for rows, said, chances in self.spoken.choices(states):
+            advance(len(rows) / pairs)
             rows, said, chances = (each[chances > 0] for each in (rows, said, chances))
-            for scored in self.scorer.score(states[rows], said):
-                found.index_add_(2, rows[scored.pairs], scored.regrets * chances[scored.pairs])
-        return found
+            tally.add(states[rows], said, chances, rows)
+        return tally
 
     def pairs(self, advance: Advance) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Blocks of one of the `rows`, an utterance, and the probability of saying it there."""

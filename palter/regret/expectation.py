@@ -1,10 +1,11 @@
 """One expected regret: choosing the method, running it, and naming what comes out."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -60,23 +61,21 @@ class Options:
     rewards: Rewards = None
     tails: bool = False
     samples: int | None = None
-    seed: int = 0
+    seed: Any = 0
     target_se: float | None = None
     device: Device = "cpu"
     variance_reduction: bool = False
 
     def __post_init__(self) -> None:
         checks.choice(self.method, "method", ["auto", Exact.name, MonteCarlo.name])
-        vars(self).update(
-            rewards=checks.reusable(self.rewards),
-            tails=bool(self.tails),
-            samples=None if self.samples is None else checks.whole(self.samples, "samples", 2),
-            seed=checks.seed(self.seed),
-            target_se=None
-            if self.target_se is None
-            else checks.positive(self.target_se, "target_se"),
-            device=str(Chooser.of(self.engine, self.device).device),
-        )
+        checked = vars(self)  # as the class is frozen
+        checked.update(rewards=checks.reusable(self.rewards), tails=bool(self.tails))
+        if self.samples is not None:
+            checked["samples"] = checks.whole(self.samples, "samples", 2)
+        if self.target_se is not None:
+            checked["target_se"] = checks.positive(self.target_se, "target_se")
+        checked["seed"] = checks.seed(self.seed)
+        checked["device"] = str(Chooser.of(self.engine, self.device).device)
 
 
 @dataclass(frozen=True)
@@ -180,20 +179,12 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
     for name, values, errors in zip(QUANTITIES, mean.numpy(), error.numpy(), strict=False):
         variables |= {name: values, f"{name}_se": errors}
     if method.approximate:
-        spread = standard_error(
-            mean, lambda n: method.on_replica(n, tally.samples).run(report).mean
-        )
+        redo = functools.partial(method.on_replica, samples=tally.samples)
+        spread = standard_error(mean, lambda number: redo(number).run(report).mean)
         for name, errors in zip(QUANTITIES, spread.numpy(), strict=False):
             variables["inference_se" if name == "regret" else f"{name}_inference_se"] = errors
     variables["impossible"] = tally.impossible.numpy() / (tally.samples or 1)
     off_target = float(error[0].max()) > (options.target_se or math.inf)
     scorer = method.scorer
-    return Outcome(
-        variables,
-        tuple(scorer.rules),
-        method.name,
-        tuple(sorted(scorer.chooser.used)),
-        tally.samples,
-        off_target,
-        left_out=getattr(method.world, "left_out", 0),
-    )
+    how = tuple(scorer.rules), method.name, tuple(sorted(scorer.chooser.used)), tally.samples
+    return Outcome(variables, *how, off_target, left_out=getattr(method.world, "left_out", 0))

@@ -1,5 +1,6 @@
 """Why one conversation has the regret that it has, and what would undo it."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -32,7 +33,7 @@ from palter.states.joints.table import TableJoint
 from palter.states.language import Utterance
 from palter.states.partition import Partition
 from palter.states.quantities import depends_on, truth_of
-from palter.states.statistics import Statistic
+from palter.states.statistics import Tabulated
 
 _MOST_STATEMENTS, _FEW_KINDS = 18, 256
 SILENCE = "(silence)"
@@ -86,19 +87,14 @@ def shapley(
     partial = torch.full((2**n, *said.shape), OMITTED)
     partial[:, turns, slots] = said[turns, slots].where(present == 1, OMITTED)
     regrets = scorer.score_all(truth.expand(2**n, -1), partial.flatten(1))[0]
-    if endless := [
-        name for name, row in zip(scorer.rules, regrets, strict=True) if row.isinf().any()
-    ]:
+    if endless := list(itertools.compress(scorer.rules, regrets.isinf().any(1))):
         raise InputError(f"The {listing(endless)} regret is infinite. Choose other rewards=.")
     weights = real([1 / (n * math.comb(n - 1, size)) for size in range(n)])
     shares = {}
     for i, (turn, slot) in enumerate(zip(turns.tolist(), slots.tolist(), strict=True)):
         without = subsets[present[:, i] == 0]
-        about = (
-            language.decode(said[turn].tolist())
-            if language.sentences
-            else language.slots[slot].name
-        )
+        slot_name = language.slots[slot].name
+        about = language.decode(said[turn].tolist()) if language.sentences else slot_name
         gains = regrets[:, without + 2**i] - regrets[:, without]
         shares[turn, about] = gains @ weights[present[without].sum(-1)]
     if not n or (regrets[:, :1].abs() > scorer.thresholds / 1000).any():
@@ -141,27 +137,22 @@ def spillover(
     total = score(listener, state, *utterances, rewards=rewards, questions=questions).regrets
     heard = bind(listener, world=state, said=utterances, questions=questions)
     language, space = heard._language, heard._space
-    asked = (
-        q._with_good_value(language, heard.task)
-        for q in questions_for(questions, len(utterances))
-        if q
-    )
+    given = filter(None, questions_for(questions, len(utterances)))
+    asked = (question._with_good_value(language, heard.task) for question in given)
     spoken = {i for question in asked for i in question._good_news(language)[1].scope}
     scorer = Scorer.of(heard, rewards, "auto")
     said = language.encode_all(utterances)
     for turn, slot in (said != OMITTED).nonzero().tolist():
         if language.sentences:
             holds = truth_of([language.each[0].claims[said[turn, 0]]], space)
-            holds = Statistic.of_table(space, holds.table) if space.listable else holds
+            holds = Tabulated(space, holds.table) if space.listable else holds
             spoken.update(depends_on(holds, scorer.prior, 1.0))
         else:
             spoken.update(language.each[slot].scope)
     apart = _apart(scorer, spoken)
     control = listener.replace(prior=Prior()._with(_joint=apart))
     direct = score(control, state, *utterances, rewards=rewards, questions=questions).regrets
-    rest = {
-        name: 0.0 if total[name] == part else total[name] - part for name, part in direct.items()
-    }
+    rest = {n: 0.0 if total[n] == part else total[n] - part for n, part in direct.items()}
     return pd.DataFrame([dict(direct), rest, dict(total)], ["direct", "spillover", "total"])
 
 
@@ -176,29 +167,19 @@ def _apart(scorer: Scorer, spoken: set[int]) -> Joint:
         return NormalJoint(space, apart)
     marginals = job.statistics is not None and not job.kinds.scope
     if not isinstance(joint, MixtureJoint) or (space.listable and not marginals):
-        scopes = (
-            tuple(i for i in space.everything if (i in spoken) == side) for side in (True, False)
-        )
+        scopes = tuple(sorted(spoken)), tuple(i for i in space.everything if i not in spoken)
         return TableJoint(space, tuple(Factor(s, joint.marginal(s).log()) for s in scopes if s))
     # On each side, only what the likelihood or a reward tells apart needs to stay together.
-    kinds = (
-        Partition.whole(space)
-        if job.statistics is None
-        else job.kinds & scorer.assumed.state_partition
-    )
+    whole = job.statistics is None
+    kinds = Partition.whole(space) if whole else job.kinds & scorer.assumed.state_partition
     if scorer.listener.assumes is None and marginals:
         left, right = joint, _summary(joint, Partition(space, {}))
     else:
-        left, right = (
-            _summary(
-                joint,
-                Partition(space, {i: c for i, c in kinds.classes.items() if (i in spoken) == side}),
-            )
-            for side in (True, False)
-        )
-    require_memory(
-        8 * len(left) * len(right) * len(space), "The control", "Speak of fewer features."
-    )
+        said = {i: classes for i, classes in kinds.classes.items() if i in spoken}
+        unsaid = {i: classes for i, classes in kinds.classes.items() if i not in spoken}
+        left, right = (_summary(joint, Partition(space, side)) for side in (said, unsaid))
+    size = 8 * len(left) * len(right) * len(space)
+    require_memory(size, "The control", "Speak of fewer features.")
     first, second = torch.cartesian_prod(torch.arange(len(left)), torch.arange(len(right))).T
     pairs = enumerate(zip(left.columns, right.columns, strict=True))
     columns = tuple(a.members(first) if i in spoken else b.members(second) for i, (a, b) in pairs)
@@ -212,9 +193,8 @@ def _summary(joint: MixtureJoint, kinds: Partition) -> MixtureJoint:
         return groups.mixture
     shares = groups.shares[:, None] * (groups.group[:, None] == torch.arange(len(groups.rows)))
     parts = torch.arange(len(groups.rows))
-    columns = (
-        Column.certain(parts + c.size, c.mix(shares).T.log()) for c in groups.mixture.columns
-    )
+    own = groups.mixture.columns
+    columns = (Column.certain(parts + each.size, each.mix(shares).T.log()) for each in own)
     return MixtureJoint(joint.space, groups.rows.log_weights, tuple(columns))
 
 

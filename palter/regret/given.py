@@ -71,11 +71,8 @@ def given_rows(scorer: Scorer, table: pd.DataFrame) -> tuple[Tensor, np.ndarray]
     out = ~scorable(scorer, codes)
     if out.any():
         unpaid = torch.from_numpy(out) & (codes != OMITTED).any(-1)
-        cause = (
-            "a cell that the listener's task depends on is empty"
-            if unpaid.any()
-            else "every cell is empty"
-        )
+        needed = "a cell that the listener's task depends on is empty"
+        cause = needed if unpaid.any() else "every cell is empty"
         cause += " or is a zero divisor" * bool((unpaid & (codes != OMITTED).all(-1)).any())
         warn(
             f"Left out {out.sum():,} of {len(out):,} rows, in which {cause} "

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from scipy.special import stdtrit
@@ -49,10 +49,8 @@ class Tally:
         language = self._scorer.listener._language
         honest = ~language.lies(states, said).any(-1) if self._tails else None
         for scored in self._scorer.score(states, said):
-            weight, values = (
-                weights[scored.pairs],
-                [regrets_of(scored) if regrets_of else scored.regrets],
-            )
+            weight = weights[scored.pairs]
+            values = [regrets_of(scored) if regrets_of else scored.regrets]
             self.impossible += real(scored.impossible) @ weight.detach()
             if honest is not None:
                 deceptive = real(scored.regrets > self._scorer.thresholds)
@@ -116,12 +114,8 @@ class Method(ABC):
 
     def on_replica(self, number: int, samples: int) -> Self:
         """The same work on replicas of the nouns, with as many samples as it took."""
-        return replace(
-            self,
-            scorer=replica(self.scorer, number),
-            world=replica(self.world, number),
-            speaker=replica(self.speaker, number),
-        )
+        nouns = {"scorer": self.scorer, "world": self.world, "speaker": self.speaker}
+        return replace(self, **{name: replica(cast(Any, v), number) for name, v in nouns.items()})
 
 
 def warn_of_impossible(share: float, what: str = "the utterances") -> None:

@@ -52,9 +52,8 @@ class MonteCarlo(Method):
     def run(self, advance: Advance) -> Tally:
         tally = Tally(self.scorer, self.tails, REPLICATES if self.reduced else 1)
         features, slots = len(self.world.space), len(self.scorer.listener._language.slots)
-        uniforms = (sobol_uniforms if self.reduced else _random_uniforms)(
-            self.world, slots, self.seed
-        )
+        source = sobol_uniforms if self.reduced else _random_uniforms
+        uniforms = source(self.world, slots, self.seed)
         goal = self._first_goal
         averaged = self.reduced and averaging(self.scorer, self.world, self.speaker, goal)
         while (n := min(goal - tally.samples, self._batch)) > 0:

@@ -94,16 +94,14 @@ class TaskReward(Reward):
         stakes = self.task._bind(prior) if self.task else _stakes_of(listener, self.name)
 
         def regret(case: RewardInputs) -> Tensor:
-            before, after = (
-                o.decision(listener._policy, stakes) for o in (case.before, case.after)
-            )
+            before = case.before.decision(listener._policy, stakes)
+            after = case.after.decision(listener._policy, stakes)
             return case.paid(stakes.weights(before) - stakes.weights(after), stakes.payoffs)
 
         if isinstance(stakes, Estimate):
             joint = isinstance(stakes.quantity, Computed)
-            scale = (listable(prior, stakes.quantity.kinds) if joint else prior).variance(
-                stakes.quantity
-            )
+            listed = listable(prior, stakes.quantity.kinds) if joint else prior
+            scale = listed.variance(stakes.quantity)
         else:
             scale = 1.0 if stakes.payoffs.magnitude > _SMALL_PAY else stakes.payoffs.magnitude
         sees, threshold = (stakes.payoffs,), THRESHOLD * (scale or 1.0)
@@ -173,9 +171,8 @@ class _BeliefIn(Reward):
         self.name, self.quantity = _own_name(name), checks.function(quantity, "quantity")
 
     def _bind(self, listener: Listener) -> BoundReward:
-        indicators = indicators_of(
-            self.quantity, listener.prior._joint, f"The quantity of {self.name!r}"
-        )
+        what = f"The quantity of {self.name!r}"
+        indicators = indicators_of(self.quantity, listener.prior._joint, what)
 
         def regret(case: RewardInputs) -> Tensor:
             return -case.paid(case.after.shift(indicators), indicators)
@@ -202,14 +199,13 @@ class _Weighted(Reward):
             return total
 
         seen = [rule.reads for rule, _ in rules]
+        scaled = (r.threshold * (1 if r.threshold == THRESHOLD else abs(w)) for r, w in rules)
         return BoundReward(
             regret,
-            None if None in seen else tuple(s for each in seen for s in each or ()),
-            tuple(statistic for rule, _ in rules for statistic in rule.needs),
-            max(
-                rule.threshold * (1 if rule.threshold == THRESHOLD else abs(w)) for rule, w in rules
-            ),
-            any(rule.pointwise for rule, _ in rules),
+            reads=None if None in seen else tuple(s for each in seen for s in each or ()),
+            needs=tuple(statistic for rule, _ in rules for statistic in rule.needs),
+            threshold=max(scaled),
+            pointwise=any(rule.pointwise for rule, _ in rules),
             extreme=sum(abs(weight) * rule.extreme for rule, weight in rules),
         )
 

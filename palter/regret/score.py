@@ -73,12 +73,8 @@ class Score(Tabular, Immutable):
         self._by_turn = FrozenDict({name: tuple(each) for name, each in by_turn.items()})
         self._statements = tuple(statements)
         self.regrets = FrozenDict({name: each[-1] for name, each in by_turn.items()})
-        self.verdicts = FrozenDict(
-            {
-                name: verdict(value, (thresholds or {}).get(name, THRESHOLD))
-                for name, value in self.regrets.items()
-            }
-        )
+        least = dict.fromkeys(by_turn, THRESHOLD) | dict(thresholds or {})
+        self.verdicts = FrozenDict({n: verdict(v, least[n]) for n, v in self.regrets.items()})
         self.inference_se = FrozenDict(inference_se)
         self.decisions = tuple(decisions)
 

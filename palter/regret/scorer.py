@@ -70,18 +70,13 @@ class Scorer:
         assumed = listener._likelihood() if epsilons is None else listener._likelihood_at(epsilons)
         rules = bind_rewards(listener, rewards)
         chooser = Chooser.of(engine, device)
-        return cls(listener, listener.prior._joint, assumed, rules, chooser).believing(
-            listener.prior._joint
-        )
+        prior = listener.prior._joint
+        return cls(listener, prior, assumed, rules, chooser).believing(prior)
 
     def believing(self, prior: Joint) -> "Scorer":
         """The scorer with this prior, in the form in which its engines can serve it."""
-        return replace(
-            self,
-            prior=self.chooser.prior(
-                InferenceQuery(prior, self.assumed, 1, statistics=self._reads)
-            ),
-        )
+        job = InferenceQuery(prior, self.assumed, 1, statistics=self._reads)
+        return replace(self, prior=self.chooser.prior(job))
 
     def asking(self, questions: Sequence[Question | None]) -> "Scorer":
         """The scorer for conversations with a turn for each of these questions, or `None`s."""
@@ -166,9 +161,8 @@ class Scorer:
         step, first = max(1, BLOCK // (self.cells * self.rows)), 0
         for after in self.hear(distinct):
             low, high = torch.searchsorted(which, torch.tensor([first, first + after.shape[1]]))
-            for pairs, heard in zip(
-                *(t[low:high].split(step) for t in (order, which)), strict=True
-            ):
+            for some in torch.arange(int(low), int(high)).split(step):
+                pairs, heard = order[some], which[some]
                 case = Pairs(after, heard - first, states[pairs])
                 yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
@@ -206,9 +200,8 @@ class Scorer:
         """What an engine is asked, to hear `n` conversations or to survey a real speaker."""
         whole = any(rule.reads is None for rule in self.rules.values())
         statistics = None if whole else self._reads
-        return InferenceQuery(
-            self.prior, self.assumed, n, len(self.questions), world, speaker, statistics
-        )
+        turns = len(self.questions)
+        return InferenceQuery(self.prior, self.assumed, n, turns, world, speaker, statistics)
 
     def work(self, pairs: float, utterances: int | None = None) -> int:
         """About how many numbers it takes to score so many pairs, among so many `utterances`."""

@@ -15,7 +15,7 @@ from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError
-from palter._core.limits import count, require_memory
+from palter._core.limits import count, require_memory, require_work
 from palter._core.replicas import standard_error
 from palter._core.version import __version__
 from palter.models.listeners.listener import Listener
@@ -81,8 +81,9 @@ def worst_case(
     states, centre = method.rows.states, method.rows.probs
     what = f"A world over {count(len(states))} states for each radius"
     require_memory((len(radii) + 40 * states.shape[1]) * len(states), what, "Use fewer features.")
+    require_work(method.pairs_work(), "The regret in each state", "Use fewer features.")
     with progress_bar("Worst case", progress) as advance:
-        by_state = method.by_state(advance)[0, 0].numpy()
+        by_state = method.by_state(states, advance).sums[0, 0, 0].numpy()
     worlds = _worst_worlds(centre.numpy(), by_state, radii)
     regrets = _means(worlds, by_state)
     variables: dict[str, Any] = {
@@ -94,15 +95,12 @@ def worst_case(
 
     def again(number: int) -> Tensor:
         other = method.on_replica(number, 0)
-        each = other.by_state(lambda done: None)[0, 0].numpy()
+        each = other.by_state(other.rows.states).sums[0, 0, 0].numpy()
         return _means(_worst_worlds(other.rows.probs.numpy(), each, radii), each)
 
     if method.approximate:
         variables["inference_se"] = "radius", standard_error(regrets, again).numpy()
-    coords: dict[str, Any] = {
-        "radius": radii,
-        "state": describe_states(states, method.kinds),
-    }
+    coords: dict[str, Any] = {"radius": radii, "state": describe_states(states, method.kinds)}
     if method.kinds.is_whole and not method.world.gaps:
         for name, column in decode_frame(states, method.world.space).items():
             if name not in variables and name not in coords:
@@ -110,11 +108,8 @@ def worst_case(
                 if values.dtype == object:  # one at a time, as a value may be a tuple
                     values = np.array([str(value) for value in values])
                 coords[name] = "state", values
-    attrs = {
-        "reward": next(iter(method.scorer.rules)),
-        "method": Exact.name,
-        "version": __version__,
-    }
+    (name,) = method.scorer.rules
+    attrs = {"reward": name, "method": Exact.name, "version": __version__}
     left_out = getattr(method.world, "left_out", 0)
     return xr.Dataset(variables, coords, attrs | ({"left_out": left_out} if left_out else {}))
 

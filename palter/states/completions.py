@@ -22,11 +22,9 @@ class Completions:
     def of(cls, space: FeatureSpace, partial: Tensor) -> "Completions":
         ways = torch.where(partial == OMITTED, real(space.shape), 1.0).prod(-1).sum()
         total = int(ways.clamp(max=1e300))
-        require_memory(
-            3 * total * len(space),
-            f"Summing over the {count(total)} ways to fill in the unknown cells",
-            "Use fewer features, or leave out the rows with the most empty cells.",
-        )
+        what = f"Summing over the {count(total)} ways to fill in the unknown cells"
+        instead = "Use fewer features, or leave out the rows with the most empty cells."
+        require_memory(3 * total * len(space), what, instead)
         rows, states = torch.arange(len(partial)), partial
         for position in (partial == OMITTED).any(0).nonzero()[:, 0].tolist():
             unknown = states[:, position] == OMITTED

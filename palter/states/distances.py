@@ -36,9 +36,8 @@ class Distances:
             for i, each in zip(scope, probs, strict=True)
         ]
         feature = torch.arange(len(scope)).repeat_interleave(sizes)
-        return cls(
-            prior, scope, sizes.cumsum(0) - sizes, feature, torch.cat(places), torch.cat(probs)
-        )
+        starts = sizes.cumsum(0) - sizes
+        return cls(prior, scope, starts, feature, torch.cat(places), torch.cat(probs))
 
     def places(self, states: Tensor) -> Tensor:
         """Where `[n, feature]` states lie, as `[scope, n]`, with NaN for an empty cell."""

@@ -231,9 +231,8 @@ class Feature:
             least = self.values[middle]
             if isinstance(self.values, Continuous):  # whose own values have endless digits
                 quartiles = np.array(self.values[middle // 2 :: middle][:2])
-                least = (
-                    round(cast(float, least), 1 - int(np.log10(np.ptp(quartiles) or 1) // 1)) + 0
-                )
+                digits = 1 - int(np.log10(np.ptp(quartiles) or 1) // 1)
+                least = round(cast(float, least), digits) + 0
                 middle = int(np.searchsorted(cast(np.ndarray, self.numbers), least))
             label = self.name if self.yes_no else f"{self.name} >= {least}"
             return {label: slice(middle, len(self.values))}
@@ -315,12 +314,10 @@ class FeatureSpace(PicklesItsFields):
         not one of features, in which each further value would change how likely each lie is.
         """
         counts = counts and self.has_numbers
-        grown = [
-            f.including(seen[f.name])
-            if f.name in seen and (f.number or (counts and f.counts))
-            else f
-            for f in self
-        ]
+        open_ended = {
+            f.name for f in self if f.name in seen and (f.number or (counts and f.counts))
+        }
+        grown = [f.including(seen[f.name]) if f.name in open_ended else f for f in self]
         same = all(new is old for new, old in zip(grown, self, strict=True))
         return self if same else FeatureSpace(tuple(grown))
 
@@ -361,11 +358,8 @@ class FeatureSpace(PicklesItsFields):
         self, copies: int = 1, what: str = "A table", instead: str = "Use fewer features."
     ) -> None:
         """Refuse `copies` tables over all states if they would not fit in memory."""
-        require_memory(
-            copies * self.size(),
-            f"{what} over the {count(self.size())} states of {len(self)} features",
-            instead,
-        )
+        what += f" over the {count(self.size())} states of {len(self)} features"
+        require_memory(copies * self.size(), what, instead)
 
     def encode_partial(self, values: Any, what: str) -> list[int]:
         """Code a mapping of some features, with `OMITTED` for the others."""
@@ -489,9 +483,8 @@ def _checked(name: object, values: Any) -> Feature:
     if feature.yes_no and feature.values != YES_NO:
         raise InputError(f"List the values of {name!r} as False, True: False always comes first.")
     ordered = isinstance(values, Ordered) and not feature.yes_no
-    return Feature(
-        feature.name, in_unit(Ordered(feature.values) if ordered else feature.values, unit)
-    )
+    checked = Ordered(feature.values) if ordered else feature.values
+    return Feature(feature.name, in_unit(checked, unit))
 
 
 def number_feature(name: str, values: np.ndarray, kind: type = Numbers, unit: str = "") -> Feature:
@@ -499,6 +492,5 @@ def number_feature(name: str, values: np.ndarray, kind: type = Numbers, unit: st
     if len(values) < 2 or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
         raise InputError(f"The number {name!r} needs at least two finite values, lowest first.")
     whole = not (values % 1).any() and np.abs(values).max() < 2**53
-    return Feature(
-        name, in_unit(kind((values.astype(np.int64) if whole else values).tolist()), unit)
-    )
+    numbers = (values.astype(np.int64) if whole else values).tolist()
+    return Feature(name, in_unit(kind(numbers), unit))

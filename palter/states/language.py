@@ -151,9 +151,8 @@ class Language(PicklesItsFields):
     has_numbers: bool = False
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Language) and (self.given, self.space) == (
-            other.given,
-            other.space,
+        return (
+            isinstance(other, Language) and self.given == other.given and self.space == other.space
         )
 
     def __hash__(self) -> int:
@@ -251,9 +250,8 @@ class Language(PicklesItsFields):
                 raise InputError(f"{listed} both asserts and denies one claim.")
         else:
             said = checks.mapping(utterance, "An utterance", f"[{self.slots[0].name!r}]")
-        return self.wordings.encode_partial(
-            {self.label(n): v for n, v in said.items()}, "An utterance"
-        )
+        by_label = {self.label(name): value for name, value in said.items()}
+        return self.wordings.encode_partial(by_label, "An utterance")
 
     def encode_all(self, utterances: Iterable[Utterance]) -> Tensor:
         """`[utterance, slot]` codes for a list of utterances. Each list of claims is read once."""
@@ -336,16 +334,13 @@ class Language(PicklesItsFields):
     @memoised_recently
     def _true_fillings(self, states: ByContent) -> Tensor:
         columns = np.ascontiguousarray(states.tensor.numpy().T)
-        return torch.from_numpy(
-            np.stack(
-                [
-                    slot.true_filling(states.tensor).numpy().astype(self._small_integer)
-                    if table is None
-                    else table.take(columns[slot.scope[0]])
-                    for slot, table in zip(self.given, self._fillings_by_value, strict=True)
-                ]
-            )
-        )
+        fillings = [
+            slot.true_filling(states.tensor)
+            if table is None
+            else table.take(columns[slot.scope[0]])
+            for slot, table in zip(self.given, self._fillings_by_value, strict=True)
+        ]
+        return torch.from_numpy(np.stack(fillings, dtype=self._small_integer))
 
     @property
     def _small_integer(self) -> Any:
@@ -463,11 +458,8 @@ def wording_of(utterance: Any) -> Hashable:
 
 def listed_claims(utterance: Any) -> list[str] | None:
     """The claims that an utterance lists, or `None` if it is no such list."""
-    if (
-        utterance is None
-        or utterance is pd.NA
-        or (isinstance(utterance, float) and math.isnan(utterance))
-    ):
+    not_a_number = isinstance(utterance, float) and math.isnan(utterance)
+    if utterance is None or utterance is pd.NA or not_a_number:
         return []  # an empty cell, in a column of utterances
     if isinstance(utterance, str):
         return [utterance]

@@ -46,11 +46,8 @@ def list_utterances(
     `keep` may rule out some, by the codes of their first slots.
     """
     counts, width = count_utterances(parts, most), sum(part.options.shape[1] for part in parts)
-    require_memory(
-        4 * width * int(counts.max()),
-        f"Listing the {count(int(counts.max()))} utterances of one state",
-        "Use fewer features or fewer statements.",
-    )
+    what = f"Listing the {count(int(counts.max()))} utterances of one state"
+    require_memory(4 * width * int(counts.max()), what, "Use fewer features or fewer statements.")
     widest = max(len(part.options) for part in parts)
     size = BLOCK // 2 // max(1, width // 16)
     block = (counts.clamp(min=widest // 8).cumsum(0) // size).long()

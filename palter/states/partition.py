@@ -43,17 +43,13 @@ class Partition(PicklesItsFields):
         """Tells apart just enough for each factor and its gradient to be constant in a kind."""
         rows, others = defaultdict[int, list[Tensor]](list), []
         for factor in factors:
-            if (
-                (own := getattr(factor, "kinds", None))
-                or len(factor.scope) != 1
-                or factor.table.requires_grad
-            ):
+            own = getattr(factor, "kinds", None)
+            if own or len(factor.scope) != 1 or factor.table.requires_grad:
                 others.append(own or cls.whole(space, factor.scope))
             else:
                 rows[factor.scope[0]].append(torch.atleast_2d(factor.table).flatten(0, -2))
-        return cls.of_all(
-            space, [cls(space, {i: _alike(torch.cat(t)) for i, t in rows.items()}), *others]
-        )
+        by_feature = cls(space, {i: _alike(torch.cat(tables)) for i, tables in rows.items()})
+        return cls.of_all(space, [by_feature, *others])
 
     @classmethod
     def of_all(cls, space: FeatureSpace, partitions: Iterable["Partition"]) -> "Partition":

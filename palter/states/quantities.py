@@ -62,9 +62,8 @@ def indicators_of(function: Callable[[State], Hashable], prior: Joint, what: str
     if not all(isinstance(value, Hashable) and value == value for value in values):
         raise InputError(f"{what} must be hashable, and never NaN.")
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    require_memory(
-        4 * len(places) * len(states), f"{what}, with {len(places):,} values,", "Use fewer."
-    )
+    job = f"{what}, with {len(places):,} values,"
+    require_memory(4 * len(places) * len(states), job, "Use fewer.")
 
     def indicators(states: Tensor) -> Tensor:
         found, place = user(states)
@@ -80,17 +79,14 @@ def quantity_of(quantity: str | Callable[[State], Any], prior: Joint, what: str)
     if callable(quantity):
         return statistic_of(functools.partial(_one, quantity), prior, what)
     if isinstance(quantity, str) and quantity in space.names:
-        return Statistic.per_feature(
-            space, {space.names[quantity]: real(space.numbers_of(quantity))[None]}
-        )
+        numbers = real(space.numbers_of(quantity))
+        return Statistic.per_feature(space, {space.names[quantity]: numbers[None]})
     expression = parse_expression(quantity, space)
     terms = expression.terms()
     if all(len(term.scope) <= 1 for term in terms):
         places = [(term.scope or expression.scope)[0] for term in terms]
-        tables = [
-            t(Partition.whole(space, [i]).states())[None]
-            for i, t in zip(places, terms, strict=True)
-        ]
+        values = (Partition.whole(space, [i]).states() for i in places)
+        tables = [term(each)[None] for term, each in zip(terms, values, strict=True)]
         if all(table.isfinite().all() for table in tables):
             return Statistic.per_feature(space, zip(places, tables, strict=True)).summed()
     kinds = Partition.whole(space, expression.scope)
@@ -155,9 +151,7 @@ def _as_linear(space: FeatureSpace, scope: Scope, states: Tensor, seen: Tensor) 
     start, *slopes = weights = torch.linalg.lstsq(design, seen.nan_to_num().T).solution
     if not (design @ weights - seen.T).abs().max() <= 1e-11 * seen.abs().max():
         return None
-    terms = Statistic.per_feature(
-        space, {i: each[None] for i, each in zip(scope, numbers, strict=True)}
-    )
+    terms = Statistic.per_feature(space, zip(scope, (each[None] for each in numbers), strict=True))
     return terms.combined(torch.stack(slopes, 1), start)
 
 
@@ -165,13 +159,10 @@ def depends_on(statistic: Statistic, prior: Joint, scale: float) -> Scope:
     """The features on which a statistic depends, beyond the rounding of `scale`."""
     if not isinstance(statistic, Computed):
         if not isinstance(statistic, Additive):
-            return dependence(
-                Factor(statistic.space.everything, statistic.table), statistic.space, scale
-            )
-        tables = (
-            Factor((i,), v)
-            for i, (_, v) in statistic.combined(real(torch.eye(statistic.rows))).by_feature.items()
-        )
+            whole = Factor(statistic.space.everything, statistic.table)
+            return dependence(whole, statistic.space, scale)
+        summed = statistic.combined(real(torch.eye(statistic.rows)))
+        tables = (Factor((i,), values) for i, (_, values) in summed.by_feature.items())
         return tuple(i for table in tables for i in dependence(table, statistic.space, scale))
     states = possible_states(prior, statistic.kinds)
     states = states[torch.linspace(0, len(states) - 1, min(len(states), _TRIALS)).long()]
@@ -184,8 +175,7 @@ def depends_on(statistic: Statistic, prior: Joint, scale: float) -> Scope:
         try:
             return bool((statistic.at(changed) - before).abs().max() > 1e-14 * scale)
         except Exception:
-            return (
-                True  # The function fails only in a state that cannot occur, as the value matters.
-            )
+            # The function fails only in a state that cannot occur, as the value matters.
+            return True
 
     return tuple(filter(matters, statistic.scope))

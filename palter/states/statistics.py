@@ -210,9 +210,8 @@ class Additive(Local):
         return float(self._by_row(self.values.abs().amax(1)).max())
 
     def bounds(self) -> tuple[Tensor, Tensor]:
-        exists = (
-            torch.arange(self.values.shape[1]) < torch.tensor(self.space.shape)[self.features, None]
-        )
+        sizes = torch.tensor(self.space.shape)[self.features, None]
+        exists = torch.arange(self.values.shape[1]) < sizes
         low, high = self.values.where(exists, self.values[:, :1]).aminmax(dim=1)
         return self._by_row(low), self._by_row(high)
 

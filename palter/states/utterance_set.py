@@ -74,18 +74,15 @@ class UtteranceSet:
         """Some of the utterances, as `[utterance, slot]` codes."""
         items, width = self.items[which], len(self.language.slots)
         said = torch.full((len(items), width + 1), OMITTED)
-        said.scatter_(
-            1, pad(self.slots, (0, 1), value=width)[items], pad(self.codes, (0, 1))[items]
-        )
+        slots, codes = pad(self.slots, (0, 1), value=width), pad(self.codes, (0, 1))
+        said.scatter_(1, slots[items], codes[items])
         return said[:, :width]
 
     def find(self, said: Tensor) -> Tensor:
         """The place of each of `[n, slot]` utterances, or `OMITTED` if it is not listed."""
         first = torch.searchsorted(self.slots, torch.arange(said.shape[1]))
-        statements, width = (
-            (first + said).masked_fill(said == OMITTED, len(self.slots)),
-            self.items.shape[1],
-        )
+        statements = (first + said).masked_fill(said == OMITTED, len(self.slots))
+        width = self.items.shape[1]
         place = torch.zeros(len(said), dtype=torch.long)
         keys, order = self._keys
         for added in statements.topk(min(width + 1, said.shape[1]), largest=False).values.T:
@@ -128,9 +125,8 @@ class UtteranceSet:
             else:
                 step = max(1, BLOCK // 4 // factors.shape[1])
                 pairs = zip(parent.split(step), last.split(step), strict=True)
-                sums = torch.cat(
-                    [products[a].mul_(factors[least + b]) @ weights.T for a, b in pairs]
-                ).T
+                parts = [products[a].mul_(factors[least + b]) @ weights.T for a, b in pairs]
+                sums = torch.cat(parts).T
             found[:, children] = sums
         return found
 
@@ -147,9 +143,8 @@ class UtteranceSet:
                 low, high = torch.searchsorted(which, torch.stack([some[0], some[-1] + 1])).tolist()
                 last = self._last[children[low:high]]
                 items, least = self.items[parents[some], :length], int(last.min())
-                blocks.append(
-                    (items, least, children[low:high], which[low:high] - some[0], last - least)
-                )
+                parent = which[low:high] - some[0]
+                blocks.append((items, least, children[low:high], parent, last - least))
         return blocks
 
 

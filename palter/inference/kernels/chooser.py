@@ -155,10 +155,8 @@ class Chooser:
                 return probs if statistic is None else probs * groups.means(statistic)
 
             sums = menu_sums(assumed, groups.rows.states, menu, totals)
-            yield (
-                everything,
-                SummedPosteriors(job.prior, sums, lambda: [Turn(assumed, menu.said())]),
-            )
+            posteriors = SummedPosteriors(job.prior, sums, lambda: [Turn(assumed, menu.said())])
+            yield everything, posteriors
             return
         for places in everything.split(max(1, 8 * BLOCK // len(menu.language.slots))):
             said, rank = distinct_rows(menu.said(places))
@@ -230,9 +228,8 @@ def _suited_to(job: InferenceQuery) -> str:
         return "exact" if exact or not assumed.local else "mixture"
     if few_states and not prior.sampled and not space.has_numbers:
         return "exact"
-    shared = job.n * assumed.cells > _FEW and prior.split_size(assumed.state_partition) <= 4 * len(
-        prior
-    )
+    many = job.n * assumed.cells > _FEW
+    shared = many and prior.split_size(assumed.state_partition) <= 4 * len(prior)
     return "rows" if shared else "mixture"
 
 

@@ -17,7 +17,7 @@ from palter.models.listeners.payoffs import Choice
 from palter.models.speakers.epsilon import epsilon_likelihood
 from palter.states.language import Language
 from palter.states.likelihoods.likelihood import Likelihood
-from palter.states.statistics import Statistic
+from palter.states.statistics import Statistic, Tabulated
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,8 @@ class DecisionTails:
         pay = pad(stakes.payoffs.table, (0, 0, 1, 0))
         regret = pay[first] - pay[other]
         rows = [regret, regret.clamp(min=0), real(regret > threshold)]
-        tails, deceptive = (
-            Statistic.of_table(language.space, t) for t in (torch.cat(rows), rows[2])
-        )
+        tails = Tabulated(language.space, torch.cat(rows))
+        deceptive = Tabulated(language.space, rows[2])
         return cls(stakes, other, tails, deceptive, epsilon_likelihood(language, [0.0]))
 
     def sums(self, survey: UtteranceSums, taken: Tensor) -> Tensor:

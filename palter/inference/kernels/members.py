@@ -12,7 +12,7 @@ from torch import Tensor
 
 from palter._core.immutable import memoised
 from palter._core.limits import count, require_memory
-from palter._core.tensors import finite
+from palter._core.tensors import concatenated, finite
 from palter.inference.kernels.full_table import mean_by_table
 from palter.inference.kernels.query import InferenceQuery, Posteriors, in_blocks
 from palter.inference.kernels.rows import warn_of_few_draws
@@ -106,11 +106,9 @@ def members_work(job: InferenceQuery) -> int:
     """How many numbers one conversation takes in one cell. It refuses what would not fit."""
     members, features = mixture_size(job.prior), len(job.prior.space)
     entries = members * job.assumed.members
-    require_memory(
-        8 * entries * job.assumed.cells + 4 * members * features,
-        f"Weighing {count(members)} rows",
-        "Use fewer rows, speakers or values of ε.",
-    )
+    size = 8 * entries * job.assumed.cells + 4 * members * features
+    instead = "Use fewer rows, speakers or values of ε."
+    require_memory(size, f"Weighing {count(members)} rows", instead)
     return entries * min(features, len(job.assumed.channels) + job.rows)
 
 
@@ -132,8 +130,6 @@ def _stacked(columns: Sequence[Column]) -> Column:
     """One column with the members of several that have the same shape."""
     first = columns[0]
     shared = (first.parts >= first.size) * len(first.spreads)
-    return Column(
-        torch.cat([first.parts + number * shared for number in range(len(columns))]),
-        torch.cat([column.logs for column in columns]),
-        torch.cat([column.spreads for column in columns]),
-    )
+    parts = torch.cat([first.parts + number * shared for number in range(len(columns))])
+    logs, spreads = concatenated((column.logs, column.spreads) for column in columns)
+    return Column(parts, logs, spreads)

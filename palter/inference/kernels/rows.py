@@ -131,9 +131,8 @@ class RowPosteriors(Posteriors):
     def joint(self, cell: int, conversation: int) -> Joint:
         mixture = self.groups.mixture
         logs = mixture.log_weights + self._heard[cell, conversation].cpu()[self.groups.group]
-        return MixtureJoint(
-            mixture.space, logs.log_softmax(0), mixture.columns, (), mixture.sampled
-        )
+        logs = logs.log_softmax(0)
+        return MixtureJoint(mixture.space, logs, mixture.columns, sampled=mixture.sampled)
 
 
 def rows_work(job: InferenceQuery) -> int:
@@ -143,11 +142,9 @@ def rows_work(job: InferenceQuery) -> int:
     if isinstance(prior, MixtureJoint):
         members = prior.split_size(assumed.state_partition & job.kinds)
     entries = min(members, assumed.state_partition.size) * assumed.members
-    require_memory(
-        4 * members * len(prior.space) + 8 * entries * assumed.cells,
-        f"Weighing {count(members)} rows",
-        "Use fewer rows, claims, speakers or values of ε.",
-    )
+    size = 4 * members * len(prior.space) + 8 * entries * assumed.cells
+    instead = "Use fewer rows, claims, speakers or values of ε."
+    require_memory(size, f"Weighing {count(members)} rows", instead)
     return entries * (1 + len(assumed.channels) // 30)
 
 

@@ -47,9 +47,8 @@ class SummedPosteriors(Posteriors):
 
     def joint(self, cell: int, conversation: int) -> Joint:
         condition = condition_rows if self.prior.space.has_numbers else condition_table
-        return next(condition(self.prior, self.one(cell, conversation), torch.device("cpu"))).joint(
-            0, 0
-        )
+        blocks = condition(self.prior, self.one(cell, conversation), torch.device("cpu"))
+        return next(blocks).joint(0, 0)
 
 
 def menu_sums(

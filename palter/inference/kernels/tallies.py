@@ -79,9 +79,8 @@ def grouped_prior(
     joint = (each.kinds for each in statistics if not isinstance(each, Local))
     prior = with_rows(prior, Partition.of_all(prior.space, [language.kinds, *joint]))
     if not isinstance(prior, MixtureJoint) or prior.space.listable:
-        rows = prior.rows(
-            Partition.of_all(prior.space, [language.kinds, *(s.kinds for s in statistics)])
-        )
+        kinds = Partition.of_all(prior.space, [language.kinds, *(s.kinds for s in statistics)])
+        rows = prior.rows(kinds)
         return rows, torch.cat([each.at(rows.states) for each in statistics])
     groups = groups_of(prior, language.kinds)
     return groups.rows, torch.cat([groups.means(each) for each in statistics])
@@ -136,9 +135,8 @@ class ByFalseCount(RowPosteriors):
         epsilons = cast(Tensor, self.turns[0].likelihood.epsilons)[:, None, None]
         stated = (self.turns[0].said != OMITTED).sum(1, keepdim=True)
         false = torch.arange(int(stated.max()) + 1)
-        return torch.xlogy(false, epsilons) + torch.xlogy(
-            (stated - false).clamp(min=0), 1 - epsilons
-        )
+        true = (stated - false).clamp(min=0)
+        return torch.xlogy(false, epsilons) + torch.xlogy(true, 1 - epsilons)
 
     def _tallies(self, values: Tensor) -> Tallies:
         probs = self.groups.rows.probs[None]
@@ -158,16 +156,11 @@ class ByFalseCount(RowPosteriors):
         return self._tallies(values).means(self._log_likelihood).nan_to_num().mT.contiguous()
 
     def paired_mean(self, scope: Scope, values: Tensor, which: Tensor) -> Tensor:
-        terms, masses = (
-            self.groups.sums(scope, values).T * self.groups.rows.probs,
-            self._masses[which],
-        )
+        terms = self.groups.sums(scope, values).T * self.groups.rows.probs
+        masses = self._masses[which]
         sums = torch.zeros_like(masses).scatter_add_(1, self._false[which], terms)
-        return (
-            Tallies(masses, sums[:, None])
-            .means(self._log_likelihood[:, which])[..., 0]
-            .nan_to_num()
-        )
+        means = Tallies(masses, sums[:, None]).means(self._log_likelihood[:, which])
+        return means[..., 0].nan_to_num()
 
 
 @memoised_recently

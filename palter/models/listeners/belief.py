@@ -107,13 +107,10 @@ class Belief(Tabular, Prior):
             raise InputError(
                 f"The listener thinks that the state {checks.brief(state)} is impossible."
             )
-        blocks = zip(
-            *(each.split(max(1, BLOCK // who.batch[0])) for each in (rows.states, rows.probs)),
-            strict=True,
-        )
-        return self._assumed._having_heard(
-            torch.stack([who.function(s).exp() @ p for s, p in blocks]).sum(0)
-        )
+        step = max(1, BLOCK // who.batch[0])
+        blocks = zip(rows.states.split(step), rows.probs.split(step), strict=True)
+        weights = torch.stack([who.function(states).exp() @ probs for states, probs in blocks])
+        return self._assumed._having_heard(weights.sum(0))
 
     def _who(self, turns: Sequence[Turn]) -> Formula:
         """ln P(member | state, all that was said)."""
@@ -170,20 +167,14 @@ class Belief(Tabular, Prior):
             return False
         if self.prior._joint.latent:
             return self._epsilons == other._epsilons
-        if self._turns and not (
-            self._space.listable or all(t.likelihood.local for t in self._turns)
-        ):
+        local = all(turn.likelihood.local for turn in self._turns)
+        if not (local or self._space.listable):
             states = possible_states(self.prior._joint, state_partition(self._turns))
-            logs = [member_logs(belief._turns, states) for belief in (self, other)]
-            return logs[0].shape == logs[1].shape and torch.allclose(
-                logs[0], logs[1], rtol=1e-13, atol=1e-13
-            )
+            return _alike(*(member_logs(belief._turns, states) for belief in (self, other)))
         ours, theirs = (member_factors(b._turns) if b._turns else [] for b in (self, other))
-        return len(ours) == len(theirs) and all(
-            (a.scope, a.table.shape) == (b.scope, b.table.shape)
-            and torch.allclose(a.table, b.table, rtol=1e-13, atol=1e-13)
-            for a, b in zip(ours, theirs, strict=True)
-        )
+        pairs = zip(ours, theirs, strict=False)
+        same = (a.scope == b.scope and _alike(a.table, b.table) for a, b in pairs)
+        return len(ours) == len(theirs) and all(same)
 
     __hash__ = Prior.__hash__
 
@@ -218,6 +209,10 @@ class Belief(Tabular, Prior):
         heard = ", ".join(map(repr, self.said)) or "nothing"
         heard = heard if len(heard) <= 120 else f"{len(self._turns)} utterance(s)"
         return f"Belief after {heard}" + " (approximate)" * self.approximate, table
+
+
+def _alike(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, rtol=1e-13, atol=1e-13)
 
 
 def _who(turns: Sequence[Turn], states: Tensor) -> Tensor:

@@ -55,9 +55,8 @@ class Question(Immutable):
     def _weigh(self, likelihood: Likelihood) -> Likelihood:
         """The likelihood of the answer. Like ε, it can no longer be sampled from."""
         slot, good = self._good_news(likelihood.language)
-        return likelihood.with_dodge(
-            slot, good, math.log1p(-self.suspicion) if self.suspicion < 1 else -math.inf
-        )
+        log_weight = math.log1p(-self.suspicion) if self.suspicion < 1 else -math.inf
+        return likelihood.with_dodge(slot, good, log_weight)
 
     def _good_news(self, language: Language) -> tuple[int, Claim]:
         """The slot that answers, and the claim that would be good news."""

@@ -245,13 +245,10 @@ class EstimateTask(Task):
     def _bind(self, prior: Joint) -> Payoffs:
         quantity = quantity_of(self.quantity, prior, "The quantity")
         if isinstance(quantity, Additive):
-            centre = float(
-                sum(values.sum(0).median() for _, values in quantity.by_feature.values())
-            )
+            centre = sum(float(v.sum(0).median()) for _, v in quantity.by_feature.values())
         else:
-            centre = float(
-                (quantity.seen if isinstance(quantity, Computed) else quantity.table).median()
-            )
+            values = quantity.seen if isinstance(quantity, Computed) else quantity.table
+            centre = float(values.median())
         both = quantity.combined(real([[0.0], [1.0]]), real([1.0, -centre]))
         centred = quantity.combined(real([[1.0]]), -centre)
         return Estimate(both, depends_on(quantity, prior, quantity.magnitude), centred, centre)

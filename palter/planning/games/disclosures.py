@@ -110,12 +110,10 @@ def rank_disclosures(
             seller: Any = partial(best_speaker, goal=goal, method="exact", **limits | rule)
             try:
                 if knowing:  # first, as a game that is too large says which limit to lower
-                    known = solve(
-                        first.replace(policy="best"), goal, SpeechConstraints.of(**limits | rule)
-                    )
-                found = _outcome(listener, seller(listener), goal, reward, world).add_suffix(
-                    "_trusting"
-                )
+                    allowed = SpeechConstraints.of(**limits | rule)
+                    known = solve(first.replace(policy="best"), goal, allowed)
+                found = _outcome(listener, seller(listener), goal, reward, world)
+                found = found.add_suffix("_trusting")
             except NothingToSayError:
                 if label == NO_RULE:
                     raise
@@ -125,13 +123,8 @@ def rank_disclosures(
                 found = found.join(other.add_suffix("_knowing")).assign(gap=known.gap)
             rows[label] = found.assign(effect=(found - rows.get(NO_RULE, found))["regret_trusting"])
             if resamples:
-                cell = SweepPoint(
-                    cast(Any, listener),
-                    seller,
-                    world,
-                    None,
-                    Options("exact", rewards=reward, seed=seed),
-                )
+                options = Options("exact", rewards=reward, seed=seed)
+                cell = SweepPoint(cast(Any, listener), seller, world, None, options)
                 resampled.append(resampled_for_members(cell, resamples, lambda _: None, 1.0))
             advance(1 / len(rules))
     if left_out := [label for label in rules if label not in rows]:

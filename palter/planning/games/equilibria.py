@@ -7,7 +7,7 @@ from torch import Tensor
 
 from palter._core.calls import verb
 from palter._core.errors import warn
-from palter._core.tensors import distinct_rows, first_of, zeros
+from palter._core.tensors import concatenated, distinct_rows, first_of, zeros
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.constraints import SpeechConstraints, Topics
 from palter.models.speakers.speaker import Speaker
@@ -143,25 +143,12 @@ def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speake
         every = torch.cat([states, state_partition.states()])
         states = every[first_of(distinct_rows(game.kinds.keys(every))[1]).sort().values]
     else:
-        otherwise = BestSpeaker(
-            listener,
-            game.objective.goal,
-            None,
-            rules.truthful,
-            rules.budget,
-            method="exact",
-            **rules.restrictions,
-        )
-    rows, said = (torch.cat(each) for each in zip(*rules.allowed(language, states), strict=True))
+        otherwise = BestSpeaker(listener, game.objective.goal, method="exact", **vars(rules))
+    rows, said = concatenated(rules.allowed(language, states))
     scorer = game.objective.scorer(listener)
     values = scorer.score_all(states[rows], said)[0][0]
-    best = best_of(
-        rows,
-        values,
-        -(said != OMITTED).sum(-1),
-        -torch.arange(len(rows)),
-        tie=game.objective.tie(scorer, values),
-    )
+    lengths, tie = (said != OMITTED).sum(-1), game.objective.tie(scorer, values)
+    best = best_of(rows, values, -lengths, -torch.arange(len(rows)), tie=tie)
     others = best & (rows >= len(game.states))
     rest: tuple[Tensor, ...] = rows[others], said[others], zeros(int(others.sum())) + 1
     where, what, shares = map(torch.cat, zip(entries(game, play.speech)[1:], rest, strict=True))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -111,9 +110,8 @@ class Game:
     @cached_property
     def true(self) -> Tensor:
         """Whether each utterance is true in each state, as `[state, utterance]`."""
-        return SpeechConstraints(True, None).permits(
-            self.listener._language, self.states, self.said
-        )
+        truthful = SpeechConstraints(True, None)
+        return truthful.permits(self.listener._language, self.states, self.said)
 
     def best(self, expected: Tensor) -> Tensor:
         """Which actions are as good as any, given their expected gains along the last axis."""
@@ -184,11 +182,9 @@ class Game:
         values = torch.cat([pay.flatten(), between]).unique()
         steps = values.diff()[values.diff() > ROUNDING * values.abs().max()]
         # A forbidding penalty on a few choices must not make all other differences look like ties.
-        return (
-            float((values[-1] - values[0]).clamp(max=1e3 * len(steps) * steps.median()))
-            if len(steps)
-            else 1.0
-        )
+        if not len(steps):
+            return 1.0
+        return float((values[-1] - values[0]).clamp(max=1e3 * len(steps) * steps.median()))
 
     @cached_property
     def liking(self) -> Tensor:
@@ -246,19 +242,13 @@ def wanted(listener: Listener) -> list[str]:
 def with_few_words(listener: Listener, rules: SpeechConstraints) -> Listener:
     """A listener with no vocabulary, on a raw table, hears only of what its task depends on."""
     space, stakes = listener._space, listener._stakes()
-    if (
-        listener.vocabulary is not None
-        or not space.wide
-        or space.size() * rules.count_utterances(listener._language) <= MOST_PAIRS
-    ):
+    if stakes is None or listener.vocabulary is not None or not space.wide:
         return listener
-    if stakes is None:
+    if space.size() * rules.count_utterances(listener._language) <= MOST_PAIRS:
         return listener
     claims = listener.task._claims(space) if isinstance(listener.task, AcceptTask) else []
     if not claims:
-        sample = listener.prior._joint.sample(
-            real(np.random.default_rng(0).random((4000, len(space))))
-        )
+        sample = listener.prior._drawn_states(4000, seed=0)
         proposed = (propose(space, i, sample[:, i].numpy()) for i in stakes.relevant)
         claims = [text for each in proposed for text in each[:6:2]]
     by_name = listener.assumes is not None or isinstance(listener.epsilon, Mapping)
@@ -271,16 +261,12 @@ def _kinds(scorer: Scorer) -> BoundKinds:
     (rule,), stakes, space = scorer.rules.values(), listener._stakes(), language.space
     assert stakes is not None
     wants = [parse_claim(text, space) for text in wanted(listener)]
-    read = [
-        s.kinds
-        for s in (stakes.payoffs, *(rule.reads or ()))
-        if not (wants and s is stakes.payoffs)
-    ]
+    statistics = stakes.payoffs, *(rule.reads or ())
+    read = [each.kinds for each in statistics if not (wants and each is stakes.payoffs)]
     read += [language.kinds] * language.of_features + [rule.sees or Partition(space, {})]
     classes = Partition.of_all(space, read)
-    return BoundKinds(
-        classes, (*(claim for slot in language.given for claim in slot.claims), *wants)
-    )
+    spoken = (claim for slot in language.given for claim in slot.claims)
+    return BoundKinds(classes, (*spoken, *wants))
 
 
 def _require_small(kinds: int, utterances: int) -> None:

@@ -69,12 +69,11 @@ def persuade(listener: Listener, goal: Goal = "accept") -> Solution:
         )
     objective, hears = Objective(goal, None), takes_utterance(goal)
     listener = _told_of_first_want(listener) if not hears else listener
-    language, budget = with_few_words(listener, SpeechConstraints(False, None))._language, 1
-    while budget < len(language.slots) and SpeechConstraints(False, budget).count_utterances(
-        language
-    ) < len(stakes.actions):
-        budget += 1
-    game = Game.of(listener, objective, SpeechConstraints(False, None if hears else budget))
+    language = with_few_words(listener, SpeechConstraints(False, None))._language
+    budgets = (SpeechConstraints(False, n) for n in range(1, 1 + len(language.slots)))
+    enough = (each for each in budgets if each.count_utterances(language) >= len(stakes.actions))
+    rules = SpeechConstraints(False, None)
+    game = Game.of(listener, objective, rules if hears else next(enough, rules))
     play = _choosing_words(game) if hears else _recommending(game)
     _check_obedience(game, play)
     speaker = speaker_of(game, *entries(game, play.speech))
@@ -92,13 +91,10 @@ def _check_obedience(game: Game, play: Play) -> None:
 
 def _told_of_first_want(listener: Listener) -> Listener:
     """The listener, with a language small enough to recommend in."""
-    if (
-        listener._language.kinds.size <= _MOST_KINDS
-        or not isinstance(listener.task, AcceptTask)
-        or callable(listener.task.gain)
-    ):
+    small, task = listener._language.kinds.size <= _MOST_KINDS, listener.task
+    if small or not isinstance(task, AcceptTask) or callable(task.gain):
         return listener
-    claims = Claims(listener.task._claims(listener._space)[:1])
+    claims = Claims(task._claims(listener._space)[:1])
     return Listener(listener.prior, epsilon=0, task=listener.task, vocabulary=claims)
 
 
@@ -130,9 +126,8 @@ def _choosing_words(game: Game) -> Play:
     sent = grouping(np.arange(signals).repeat(n), signals).T
     obeyed = obedience @ sparse.diags(probs[state] / probs.max())
     one_each = grouping(words.numpy(), utterances)
-    matrix = sparse.bmat(
-        [[obeyed, None], [-sparse.eye(n * signals), sent], [sums, None], [None, one_each]]
-    )
+    blocks = [[obeyed, None], [-sparse.eye(n * signals), sent], [sums, None], [None, one_each]]
+    matrix = sparse.bmat(blocks)
     equal = np.arange(matrix.shape[0]) >= matrix.shape[0] - n - utterances
     low, high = 1.0 * equal, np.where(equal, 1.0, np.inf)
     gains = np.append((game.probs * pay.T).flatten().numpy(), np.zeros(signals))

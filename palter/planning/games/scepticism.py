@@ -36,9 +36,8 @@ def with_sceptical_beliefs(game: Game, play: Play) -> Play:
             unsettled &= least > margin
     own = (pay - earned).amax(0) < least - margin
     kept = play.used | (unsettled & own)
-    return Play(
-        play.speech, play.beliefs.where(kept, beliefs), play.acts.where(kept[:, None], acts)
-    )
+    acts = play.acts.where(kept[:, None], acts)
+    return Play(play.speech, play.beliefs.where(kept, beliefs), acts)
 
 
 def _lowest(game: Game, values: Tensor, among: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 
 from palter._core.display import Tabular
 from palter._core.immutable import Immutable
-from palter._core.tensors import distinct_rows, zeros
+from palter._core.tensors import concatenated, distinct_rows, zeros
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.policies import TieBreakingPolicy
 from palter.models.speakers.kinds import Kinds
@@ -40,9 +40,7 @@ class Solution(Tabular, Immutable):
         kinds = speech.state_partition & language.kinds
         prior = listable(listener.prior._joint, kinds).rows(kinds)
         states = prior.states
-        rows, said, chances = (
-            torch.cat(each) for each in zip(*speech.choices(states), strict=True)
-        )
+        rows, said, chances = concatenated(speech.choices(states))
         distinct, which = distinct_rows(said)
         decisions = [
             stakes.decode(each)
@@ -101,9 +99,8 @@ def speaker_of(
     utterances = [listener._language.decode(each) for each in options.tolist()]
     classes = {space[i].name: each.numpy() for i, each in game.kinds.classes.classes.items()}
     kinds = None if whole else Kinds(classes, states.numpy(), wanted(listener), otherwise)
-    return TableSpeaker(
-        space.as_written(), utterances, table.numpy(), vocabulary=listener.vocabulary, kinds=kinds
-    )
+    features, vocabulary = space.as_written(), listener.vocabulary
+    return TableSpeaker(features, utterances, table.numpy(), vocabulary=vocabulary, kinds=kinds)
 
 
 def entries(game: Game, speech: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

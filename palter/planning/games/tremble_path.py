@@ -25,9 +25,8 @@ _NEVER = 1e-9
 
 def follow_trembles(game: Game) -> Play | None:
     """The play at the end of the path, or as far as it could be followed. `None` if too large."""
-    if game.allowed.sum() + (not game.estimates) * len(game.said) * game.gains.shape[1] > (
-        _MOST_UNKNOWNS
-    ):
+    actions = 0 if game.estimates else game.gains.shape[1]
+    if game.allowed.sum() + len(game.said) * actions > _MOST_UNKNOWNS:
         return None
     noisy = _NoisyGame(game)
     speech, beliefs, acts = noisy.play(_follow(noisy.residuals, noisy.start))

@@ -81,9 +81,8 @@ class Resampled:
     @classmethod
     def stack(cls, each: Sequence["Resampled"]) -> "Resampled":
         """Several estimates, along a new first dimension."""
-        return cls(
-            *map(torch.stack, zip(*((e.own, e.held_out, e.resampled) for e in each), strict=True))
-        )
+        fields = zip(*((one.own, one.held_out, one.resampled) for one in each), strict=True)
+        return cls(*map(torch.stack, fields))
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Resampled":
         return Resampled(change(self.own), change(self.held_out), change(self.resampled))

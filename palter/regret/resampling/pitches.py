@@ -114,12 +114,11 @@ class Pitches:
             if isinstance(channel := sampler.channels[0], Listed) and sampler.members == 1:
                 return cls(examples, kind, lambda: _listed(channel, examples))
             if sampler.count_choices(examples) * slots <= _MOST_SLOTS:
-                choices = sampler.choices
-                return cls(
-                    examples,
-                    kind,
-                    lambda: (Block.of(r, u, p[None]) for r, u, p in choices(examples)),
-                )
+
+                def listed() -> Iterator[Block]:
+                    return (Block.of(r, u, p[None]) for r, u, p in sampler.choices(examples))
+
+                return cls(examples, kind, listed)
         draws = min(max(1, DRAWN_PAIRS // len(states)), _MOST_DRAWS)
 
         def drawn() -> Iterator[Block]:

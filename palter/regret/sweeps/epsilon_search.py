@@ -176,11 +176,8 @@ def safest_epsilon(
         worst = regrets.max(0)
         tied = np.flatnonzero(worst <= worst.min() + float(tie_among(real(worst))))
         best = tied[len(tied) // 2]
-        found = Safest(
-            float(epsilons[best]),
-            float(worst[best]),
-            dict(zip(speakers, regrets[:, best].tolist(), strict=True)),
-        )
+        by_speaker = dict(zip(speakers, regrets[:, best].tolist(), strict=True))
+        found = Safest(float(epsilons[best]), float(worst[best]), by_speaker)
         around = epsilons[max(best - 1, 0)], epsilons[min(best + 1, len(epsilons) - 1)]
         epsilons = np.union1d(np.linspace(*around, 16), epsilons[best])
     if curve.resamples:
@@ -258,10 +255,8 @@ class _Curve:
     def __call__(self, epsilons: np.ndarray) -> np.ndarray:
         options: dict[str, Any] = {"rewards": self.reward, "world": self.world, "method": "exact"}
         if (key := epsilons.tobytes()) not in self.known:
-            parts, results = (
-                np.array_split(epsilons, -(-len(epsilons) // (8 if self.adapting else _CELLS))),
-                [],
-            )
+            step, results = 8 if self.adapting else _CELLS, []
+            parts = np.array_split(epsilons, math.ceil(len(epsilons) / step))
             with progress_bar("Trying values of ε") as advance:
                 for part in parts:
                     results.append(sweep(self.listener, self.speakers, epsilon=part, **options))
@@ -286,9 +281,8 @@ class _Curve:
         if len(jumps) > _MOST_JUMPS:
             warn(f"The regret jumps {len(jumps):,} times, so only some stretches are looked at.")
             jumps = jumps[:: len(jumps) // _MOST_JUMPS + 1]
-        return np.union1d(
-            np.linspace(low, high, 51 if self.adapting else 201), (jumps[1:] + jumps[:-1]) / 2
-        )
+        grid = np.linspace(low, high, 51 if self.adapting else 201)
+        return np.union1d(grid, (jumps[1:] + jumps[:-1]) / 2)
 
     def edge(self, inside: float, outside: float, kind: str) -> float:
         """The ε between `inside` and `outside` at which the verdict stops being `kind`."""
@@ -307,10 +301,8 @@ class _Curve:
         if self.reward != "task" or self.adapting or not jumps:
             return np.empty(0)
         options = Options(method=Exact.name, rewards=self.reward)
-        methods = [
-            cast(Exact, SweepPoint(listener, s, self.world, None, options).method())
-            for s in self.speakers.values()
-        ]
+        cells = (SweepPoint(listener, s, self.world, None, options) for s in self.speakers.values())
+        methods = [cast(Exact, cell.method()) for cell in cells]
         scorer, spoken = methods[0].scorer, [each.spoken for each in methods]
         prior, language, stakes = scorer.prior, scorer.listener._language, scorer.listener._stakes()
         assert stakes is not None

@@ -184,15 +184,7 @@ def sweep(
         [0.4, 0.2]
     """
     options = Options(
-        method,
-        engine,
-        rewards,
-        tails,
-        samples,
-        checks.seed(seed),
-        target_se,
-        device,
-        variance_reduction,
+        method, engine, rewards, tails, samples, seed, target_se, device, variance_reduction
     )
     epsilons = None if epsilon is None else _epsilons(epsilon)
     resamples = check_repeats(resamples, "resamples")
@@ -241,10 +233,7 @@ def _grid(setup: Any, over: Any) -> tuple[Axes, list[dict[str, Any]]]:
 
 def _assemble(outcomes: Sequence[Outcome], axes: Axes) -> xr.Dataset:
     first = outcomes[0]
-    if any(
-        o.rewards != first.rewards or ("harm" in o.variables) != ("harm" in first.variables)
-        for o in outcomes
-    ):
+    if len({(each.rewards, "harm" in each.variables) for each in outcomes}) > 1:
         raise InputError("Every point of a sweep needs the same rewards and tails. Pass rewards=.")
     coords = axes | {"reward": list(first.rewards)}
     examples = {name: v for outcome in outcomes for name, v in outcome.variables.items()}

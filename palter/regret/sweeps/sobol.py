@@ -115,15 +115,11 @@ def sensitivity(
         where = describe(points[finite.argmin()])
         raise InputError(f"The {variable} is infinite at {where}. Narrow the bounds.")
     even = values[: 2 * n]
-    variables: dict[str, Any] = {
-        name: ("input", each)
-        for name, each in _indices(values.reshape(-1, n), variable, least, seed).items()
-    }
+    indices = _indices(values.reshape(-1, n), variable, least, seed)
+    variables: dict[str, Any] = {name: ("input", each) for name, each in indices.items()}
     variables["share_positive"] = (even > least).mean()
-    variables |= {
-        "outcome": ("point", even),
-        "value": (("point", "input"), np.vstack([*design[:2]])),
-    }
+    variables["outcome"] = "point", even
+    variables["value"] = ("point", "input"), np.vstack([*design[:2]])
     attrs |= {"reward": outcomes[0].rewards[0], "variable": variable, "points": total}
     return xr.Dataset(variables, {"input": list(ranges)}, attrs)
 
@@ -134,10 +130,8 @@ def _ranges(bounds: Any) -> dict[str, tuple[float, float]]:
         raise InputError("bounds is empty. Name at least one input, as in {'epsilon': (0, 0.5)}.")
     ranges = {}
     for name, pair in given.items():
-        ends = [
-            checks.number(e, f"A bound of {name!r}")
-            for e in checks.sequence(pair, f"The bounds of {name!r}")
-        ]
+        listed = checks.sequence(pair, f"The bounds of {name!r}")
+        ends = [checks.number(end, f"A bound of {name!r}") for end in listed]
         if not isinstance(name, str) or len(ends) != 2 or ends[0] >= ends[1]:
             raise InputError(
                 f"The bounds of {name!r} must be (low, high) with low below high, not {pair!r}."
@@ -151,9 +145,8 @@ def _design(ranges: dict[str, tuple[float, float]], n: int, seed: int) -> np.nda
     from scipy import stats  # which is slow to import
 
     width = len(ranges)
-    first, second = np.hsplit(
-        stats.qmc.Sobol(2 * width, seed=seed).random_base2(int(math.log2(n))), 2
-    )
+    points = stats.qmc.Sobol(2 * width, seed=seed).random_base2(int(math.log2(n)))
+    first, second = np.hsplit(points, 2)
     mixed = np.where(np.eye(width, dtype=bool)[:, None], second, first)
     low, high = np.transpose(list(ranges.values()))
     return low + (high - low) * np.concatenate([[first, second], mixed])
@@ -203,9 +196,7 @@ def _indices(values: np.ndarray, variable: str, least: float, seed: int) -> dict
     indices: dict[str, np.ndarray] = {}
     for name, each in zip(("first_order", "total"), found, strict=True):
         low, high = np.quantile(each[:, 1:], [0.025, 0.975], axis=1)
-        ends = {
-            f"{name}_low": np.minimum(low, each[:, 0]),
-            f"{name}_high": np.maximum(high, each[:, 0]),
-        }
-        indices |= {name: each[:, 0], **ends}
+        indices[name] = each[:, 0]
+        indices[f"{name}_low"] = np.minimum(low, each[:, 0])
+        indices[f"{name}_high"] = np.maximum(high, each[:, 0])
     return indices

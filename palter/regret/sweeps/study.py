@@ -63,9 +63,8 @@ class Study:
             for name in ("samples", "target_se"):
                 if getattr(options, name) is not None:
                     warn_unused(name, "method='exact' draws no samples")
-        return cls(
-            cells, places, (axes or {}) | ({} if epsilons is None else {"epsilon": epsilons})
-        )
+        by_epsilon = {} if epsilons is None else {"epsilon": epsilons}
+        return cls(cells, places, (axes or {}) | by_epsilon)
 
     def run(
         self, client: Any, checkpoint: Any, tag: str | None, progress: bool, resamples: int = 0
@@ -178,11 +177,8 @@ def _warn(outcomes: Sequence[Outcome], samples: int) -> None:
 
 
 def _warn_of_few_samples(cells: Sequence[SweepPoint], outcomes: Sequence[Outcome]) -> None:
-    chosen = [
-        outcome.samples
-        for cell, outcome in zip(cells, outcomes, strict=True)
-        if outcome.samples and not (cell.options.samples or cell.options.target_se)
-    ]
+    free = (not (cell.options.samples or cell.options.target_se) for cell in cells)
+    chosen = [each.samples for each in itertools.compress(outcomes, free) if each.samples]
     if (fewest := min(chosen, default=USUAL_SAMPLES)) < USUAL_SAMPLES:
         warn(
             f"Monte Carlo drew {fewest:,} samples, as the usual {USUAL_SAMPLES:,} would take "

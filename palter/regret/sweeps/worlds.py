@@ -17,7 +17,6 @@ from palter._core.replicas import REPLICAS, standard_error
 from palter._core.tensors import distinct_rows, finite, zeros
 from palter.regret.exact import Exact
 from palter.regret.expectation import Outcome, SweepPoint, adapts
-from palter.regret.method import Tally
 from palter.regret.sweeps.points import _joined
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.partition import Partition
@@ -68,31 +67,21 @@ def _at_once(
     if not all(each.can_split(method.kinds) for each in worlds):
         return []
     states, weights = weigh(method.kinds)
-    pooled = replace(
-        method, world=MixtureJoint.of_rows(worlds[0].space, states, zeros(len(states)))
-    )
-    tallies = [_by_kind(pooled, states)]
+    every_kind = MixtureJoint.of_rows(worlds[0].space, states, zeros(len(states)))
+    pooled = replace(method, world=every_kind)
+    tallies = [pooled.by_state(states)]
     if tallies[0].impossible.any() or not tallies[0].sums.isfinite().all():
         return []
     again = range(REPLICAS * pooled.approximate)
-    tallies += [_by_kind(pooled.on_replica(number, 0), states) for number in again]
+    tallies += [pooled.on_replica(number, 0).by_state(states) for number in again]
     outcomes, scorer = [], method.scorer
     for places, probs in weights:
         runs = range(max(len(tallies), len(probs)))
-        mean, *others = (
-            tallies[i % len(tallies)].sums[0][..., places] @ probs[i % len(probs)] for i in runs
-        )
+        regrets = (tallies[i % len(tallies)].sums[0][..., places] for i in runs)
+        mean, *others = (each @ probs[i % len(probs)] for i, each in enumerate(regrets))
         values = {"regret": mean, "regret_se": torch.zeros_like(mean)}
         values |= {"inference_se": standard_error(mean, others.__getitem__)} if others else {}
         arrays = {k: v.numpy() for k, v in (values | {"impossible": zeros(len(mean))}).items()}
         engines = tuple(sorted(scorer.chooser.used))
         outcomes.append(Outcome(arrays, tuple(scorer.rules), method.name, engines, 0, False))
     return outcomes
-
-
-def _by_kind(method: Exact, states: Tensor) -> Tally:
-    tally = Tally(method.scorer, False, len(states))
-    for rows, said, chances in method.spoken.choices(states):
-        rows, said, chances = (each[chances > 0] for each in (rows, said, chances))
-        tally.add(states[rows], said, chances, rows)
-    return tally

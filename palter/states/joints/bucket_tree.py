@@ -108,9 +108,8 @@ class Elimination:
                 above = conditionals[step.parent]
                 table = table * (above.sum(step.spare) if step.spare else above)
             conditionals[number] = table
-            found[step.feature, : len(table)] = table.reshape(len(table), -1, first.shape[-1]).sum(
-                1
-            )
+            by_value = table.reshape(len(table), -1, first.shape[-1])
+            found[step.feature, : len(table)] = by_value.sum(1)
         return found
 
     @cached_property

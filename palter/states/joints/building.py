@@ -36,9 +36,8 @@ def uncorrelated(joint: Joint) -> FactoredJoint:
     """The product of the marginals."""
     logs = zip(joint.marginals.log(), joint.space.shape, strict=True)
     factors = [Factor((i,), table[:size]) for i, (table, size) in enumerate(logs)]
-    return replace(
-        joint_of(joint.space, factors), replicas=tuple(map(uncorrelated, joint.replicas))
-    )
+    replicas = tuple(map(uncorrelated, joint.replicas))
+    return replace(joint_of(joint.space, factors), replicas=replicas)
 
 
 def as_factored(joint: Joint) -> FactoredJoint:

@@ -104,11 +104,9 @@ class Column:
         """Each member keeps its value with probability `keep`, or else draws from `marginal`."""
         kept, redrawn = real([keep, 1 - keep]).log()
         last = torch.full((len(self.parts), 1), self.size + len(self.spreads))
-        return Column(
-            torch.cat([self.parts, last], 1),
-            torch.cat([self.logs + kept, redrawn.expand(len(last), 1)], 1),
-            torch.cat([self.spreads, marginal.log()[None]]),
-        )
+        parts, spreads = torch.cat([self.parts, last], 1), [self.spreads, marginal.log()[None]]
+        logs = torch.cat([self.logs + kept, redrawn.expand(len(last), 1)], 1)
+        return Column(parts, logs, torch.cat(spreads))
 
     def recoded(self, codes: Tensor, size: int) -> "Column":
         """The column with each value v renamed `codes[v]`, of `size` values. Some may merge."""
@@ -166,15 +164,10 @@ class Column:
         member, k = self.logs.isfinite().nonzero(as_tuple=True)
         which, values = self.spreads.isfinite().nonzero(as_tuple=True)
         pairs, entry = runs_of(self._ways_by_part, self.parts[member, k])
-        values, logs = (
-            torch.cat([torch.arange(self.size), values]),
-            pad(self.spreads[which, values], (self.size, 0)),
-        )
-        member, values, logs = (
-            member[pairs],
-            values[entry],
-            self.logs[member, k][pairs] + logs[entry],
-        )
+        logs = pad(self.spreads[which, values], (self.size, 0))
+        values = torch.cat([torch.arange(self.size), values])
+        logs = self.logs[member, k][pairs] + logs[entry]
+        member, values = member[pairs], values[entry]
         if self.parts.shape[1] == 1:
             return member, values, logs
         keys, place = (member * self.size + values).unique(return_inverse=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from palter._core.errors import TooLargeError
 from palter._core.immutable import memoised
-from palter._core.replicas import GROUPS, REPLICAS, group_weights, replica
+from palter._core.replicas import GROUPS, group_weights, replica
 from palter._core.tensors import real, zeros
 from palter.states.joints.joint import Joint
 from palter.states.joints.mixture import MixtureJoint
@@ -70,18 +70,15 @@ def drawn(joint: Joint) -> DrawnRows:
     logs = group_weights().log()[:, torch.arange(_DRAWS) // each]
     if isinstance(joint, MixtureJoint):  # whose own particles, if any, add their error
         members = joint.members_at(uniforms[:, 0])[0]
-        others = (
-            cast(MixtureJoint, replica(cast(Joint, joint), number)).log_weights - joint.log_weights
-            for number in range(REPLICAS)
-        )
+        weights = (cast(MixtureJoint, each).log_weights for each in joint.replicas or [joint])
+        others = (each - joint.log_weights for each in weights)
         logs = logs + torch.stack([other[members] for other in others])
     whole = DrawnRows(
         joint.space, rows.log_weights, rows.columns, latent=joint.latent, source=joint
     )
+    by_replica = enumerate(zip(logs.log_softmax(-1), group_weights(), strict=True))
     replicas = (
-        replace(whole, log_weights=weights, shares=shares, source=replica(joint, number))
-        for number, (weights, shares) in enumerate(
-            zip(logs.log_softmax(-1), group_weights(), strict=True)
-        )
+        replace(whole, log_weights=own, shares=shares, source=replica(joint, number))
+        for number, (own, shares) in by_replica
     )
     return replace(whole, replicas=tuple(replicas), sampled=True)

@@ -66,9 +66,8 @@ class FactoredJoint(Joint):
     @cached_property
     def least_log(self) -> float:
         spans = (factor.table[factor.table.isfinite()].aminmax() for factor in self.factors)
-        return -sum(float((high - low).detach()) for low, high in spans) - math.log(
-            self.space.size()
-        )
+        widest = sum(float((high - low).detach()) for low, high in spans)
+        return -widest - math.log(self.space.size())
 
     def log_weight(self, states: Tensor) -> Tensor:
         """ln p of `[n, feature]` states, up to a constant."""

@@ -143,9 +143,8 @@ class Gibbs:
         chains = settings.chains * min(max(WIDE // (settings.chains * batch), 1), 10)
         walk = _Walk(self, evidence, chains, stream)
         weights = walk.anneal(settings.warmup).reshape(chains, batch).cpu()
-        trace = torch.empty(
-            settings.draws, features, chains * batch, dtype=torch.bool, device=evidence.device
-        )
+        shape = settings.draws, features, chains * batch
+        trace = torch.empty(shape, dtype=torch.bool, device=evidence.device)
         probs = torch.zeros_like(walk.x)
         for draw in trace:
             walk.sweep(1.0)
@@ -153,9 +152,8 @@ class Gibbs:
             probs += walk.logits().sigmoid_()
         trace = trace.reshape(-1, features, chains, batch).cpu()
         probs = probs.cpu().reshape(features, GROUPS, -1, batch) / settings.draws
-        if (
-            settings is self.settings
-        ):  # short chains are too short to check, and rely on the prior's
+        # Short chains are too short to check, and rely on the prior's.
+        if settings is self.settings:
             self._check(trace, probs.flatten(1, 2))
         by_group = weights.reshape(GROUPS, -1, batch).logsumexp(1) - math.log(chains // GROUPS)
         balance = 1 / (chains * weights.softmax(0).square().sum(0).nan_to_num().max())
@@ -173,9 +171,8 @@ class Gibbs:
         """`[n, feature]` independent states, each the end of its own chain."""
         parts = []
         for start in range(0, n, 2 * WIDE):
-            walk = _Walk(
-                self, zeros(len(self.space), 2, 1), min(2 * WIDE, n - start), stream + start
-            )
+            chains = min(2 * WIDE, n - start)
+            walk = _Walk(self, zeros(len(self.space), 2, 1), chains, stream + start)
             walk.anneal(self.settings.warmup)
             for _ in range(self.settings.draws):
                 walk.sweep(1.0)
@@ -199,9 +196,8 @@ class Gibbs:
         features, cases = torch.unravel_index(worst, within.shape)
         series = trace[:, features, :, cases].permute(2, 1, 0).double().numpy()
         names = [f"{self.space[i].name} #{n}" for n, i in enumerate(features.tolist())]
-        table = arviz_adapter.convergence(
-            xr.Dataset({name: (("chain", "draw"), series[..., n]) for n, name in enumerate(names)})
-        )
+        watched = {name: (("chain", "draw"), series[..., n]) for n, name in enumerate(names)}
+        table = arviz_adapter.convergence(xr.Dataset(watched))
         table = table.rename(lambda name: repr(name.rpartition(" #")[0]))
         if arviz_adapter.check_mixing(table, 100, 0, _REMEDY):
             self.warned.add("mixing")
@@ -231,9 +227,8 @@ class _Walk:
             self.runs.append((run, outside, self.x[run].T, inside))
 
     def _noise(self) -> Tensor:
-        uniforms = torch.rand(
-            self.fields.shape, generator=self.random, device=self.fields.device, dtype=torch.float32
-        )
+        uniforms = torch.empty_like(self.fields, memory_format=torch.contiguous_format)
+        uniforms.uniform_(generator=self.random)
         return uniforms.logit_(1e-7)
 
     def logits(self) -> Tensor:

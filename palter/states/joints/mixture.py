@@ -124,9 +124,8 @@ class MixtureJoint(Joint):
         """
         own, shared, spreads = self._sparse(scope)
         found = own @ values.numpy()
-        return torch.from_numpy(
-            found + shared @ (spreads @ values.numpy()) if shared.nnz else found
-        )
+        numbers = found + shared @ (spreads @ values.numpy()) if shared.nnz else found
+        return torch.from_numpy(numbers)
 
     @memoised_recently
     def _sparse(self, scope: Scope) -> tuple[Any, Any, Any]:

@@ -86,11 +86,8 @@ def network_as_written(space: FeatureSpace, factors: Sequence[Factor]) -> list[C
             return None
         waiting = blocked
     children = {child for child, _, _ in found}
-    uniform = [
-        (i, (), zeros(1, size).log_softmax(-1))
-        for i, size in enumerate(space.shape)
-        if i not in children
-    ]
+    others = (i for i in space.everything if i not in children)
+    uniform = [(i, (), zeros(1, space.shape[i]).log_softmax(-1)) for i in others]
     return [*uniform, *reversed(found)]
 
 

@@ -65,9 +65,8 @@ class SampledJoint(FactoredJoint):
 
     def draws(self) -> Tensor:
         """The chains behind the estimates, as `[chain, draw, feature]`."""
-        return self.gibbs.run(zeros(len(self.space), 2, 1), 0, self.gibbs.settings)[1][
-            ..., 0
-        ].permute(2, 0, 1)
+        _, trace = self.gibbs.run(zeros(len(self.space), 2, 1), 0, self.gibbs.settings)
+        return trace[..., 0].permute(2, 0, 1)
 
     def log_weight(self, states: Tensor) -> Tensor:
         """One matrix product takes the place of a term for each pair of features."""
@@ -117,9 +116,8 @@ class SampledJoint(FactoredJoint):
     def sample(self, uniforms: Tensor) -> Tensor:
         _ = self.estimates  # which warns if the chains do not mix
         n = len(uniforms)
-        require_work(
-            n * self.gibbs.work(self.gibbs.settings), f"Drawing {n:,} states", "Draw fewer."
-        )
+        work = n * self.gibbs.work(self.gibbs.settings)
+        require_work(work, f"Drawing {n:,} states", "Draw fewer.")
         stream = int(uniforms[:1, :1].sum() * 2**52)
         if self.gibbs.latest[:2] != (n, stream):
             self.gibbs.latest = n, stream, self.gibbs.sample(n, stream)

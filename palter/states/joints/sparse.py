@@ -31,9 +31,8 @@ class SparseJoint(FactoredJoint):
 
     def marginal(self, scope: Scope) -> Tensor:
         size = self.space.size(scope)
-        require_memory(
-            4 * size * self._plan.cost, f"The joint table of {len(scope)} features", "Use fewer."
-        )
+        what = f"The joint table of {len(scope)} features"
+        require_memory(4 * size * self._plan.cost, what, "Use fewer.")
         values = unravel(torch.arange(size), [self.space.shape[i] for i in scope])
         return self._probs(clamped(self.space, torch.tensor([scope]).long(), values))
 

@@ -58,9 +58,8 @@ def _tilted(joint: Joint, kinds: Partition, constraints: Sequence[Constraint]) -
         logs = parts.log_weights + _log_tilt(constraints, states, parts.log_weights)
         return MixtureJoint(space, logs.log_softmax(0), parts.columns, sampled=joint.sampled)
     scope = kinds.scope or (0,)
-    logs = _log_tilt(
-        constraints, Partition.whole(space, scope).states(), joint.marginal(scope).log()
-    )
+    states = Partition.whole(space, scope).states()
+    logs = _log_tilt(constraints, states, joint.marginal(scope).log())
     return joint_of(space, (*as_factored(joint).factors, Factor(scope, logs)))
 
 

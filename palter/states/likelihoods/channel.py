@@ -233,18 +233,16 @@ class Channel(PicklesItsFields):
     def about(self, language: Language) -> "Channel":
         """The channel of one claim, from a table over that claim's being false and true."""
         meaning = language.each[self.slots[0]]
-        return replace(
-            self._or_silent(), language=language, scope=meaning.truth.scope, kinds=meaning.claim
-        )
+        scope = meaning.truth.scope
+        return replace(self._or_silent(), language=language, scope=scope, kinds=meaning.claim)
 
     @cached_property
     def support(self) -> Tensor:
         """Whether any member ever takes an option, as `[option, combination]`."""
         possible = self.probs > 0 if self.logs is None else self.logs > -math.inf
         # A probability of 0 has a gradient too.
-        return possible.flatten(0, 1).any(0) | (
-            self.probs.requires_grad and torch.is_grad_enabled()
-        )
+        differentiated = self.probs.requires_grad and torch.is_grad_enabled()
+        return possible.flatten(0, 1).any(0) | differentiated
 
     @cached_property
     def cdf(self) -> Tensor:
@@ -262,9 +260,8 @@ class Channel(PicklesItsFields):
         if language == own:
             return self
         said = language.encode_all([own.decode(row) for row in self.options.tolist()])
-        table = self.factor(self.log_probs).moved(
-            own.space, language.space.matching(own.space, "The speaker")
-        )
+        matches = language.space.matching(own.space, "The speaker")
+        table = self.factor(self.log_probs).moved(own.space, matches)
         return Channel.of_logs(language, said, table.table)
 
     def used(self) -> "Channel":
@@ -289,9 +286,8 @@ def slot_by_slot(
             channels.append(made[key])
         else:
             scope = (slot,) if claim is None else claim.truth.scope
-            channels.append(
-                Channel(language, (slot,), scope, twin.options, twin.probs, None, claim)
-            )
+            shared = Channel(language, (slot,), scope, twin.options, twin.probs, kinds=claim)
+            channels.append(shared)
     return tuple(channels)
 
 

@@ -153,11 +153,9 @@ class ComputedChannel(PicklesItsFields, ABC):
         space.require_table(4, "A speaker's table", "Use method='monte_carlo', or fewer features.")
         kinds = self.state_partition
         options = self.options_in(states := kinds.states())
-        require_memory(
-            2 * self.cells * self.members * len(options) * space.size(),
-            f"A table of {count(len(options))} utterances by {count(space.size())} states",
-            "Set a budget=, or use fewer features or utterances.",
-        )
+        what = f"A table of {count(len(options))} utterances by {count(space.size())} states"
+        instead = "Set a budget=, or use fewer features or utterances."
+        require_memory(2 * self.cells * self.members * len(options) * space.size(), what, instead)
         logs = self.cross(options, states)
         logs = logs if kinds.is_whole else logs[..., kinds.index(space.states())]
         return Channel(self.language, self.slots, space.everything, options, logs).with_logs(logs)
@@ -165,13 +163,10 @@ class ComputedChannel(PicklesItsFields, ABC):
     def log_at(self, states: Tensor, said: Tensor, member: Tensor) -> Tensor:
         """ln P(said | state, member) as `[cell, ...]`. The three arguments broadcast."""
         shape = torch.broadcast_shapes(states.shape[:-1], said.shape[:-1])
-        states, said = (
-            each.expand(*shape, -1).reshape(-1, each.shape[-1]) for each in (states, said)
-        )
-        (examples, kind), (distinct, which) = (
-            self.state_partition.group(states),
-            distinct_rows(said),
-        )
+        states = states.expand(*shape, -1).reshape(-1, states.shape[-1])
+        said = said.expand(*shape, -1).reshape(-1, said.shape[-1])
+        examples, kind = self.state_partition.group(states)
+        distinct, which = distinct_rows(said)
         step = max(1, 4 * BLOCK // (self.cells * self.members * max(len(examples), 1)))
         found = zeros(self.cells, self.members, len(said))
         for first in range(0, len(distinct), step):

@@ -48,9 +48,8 @@ class Grid:
             options = [_every_filling(tuple(shape[slot] for slot in each)) for each in slots]
         else:
             options = [channel.options for channel in speaker.by_feature]
-        copies = assumed.cells * max(
-            assumed.members // 8, 1 if speaker is None else speaker.members
-        )
+        speakers = 1 if speaker is None else speaker.members
+        copies = assumed.cells * max(assumed.members // 8, speakers)
         sizes, most = [len(each) for each in options], BLOCK // (2 * max(copies, 4))
         split = next(i for i in range(len(sizes)) if math.prod(sizes[i:]) <= max(most, sizes[-1]))
         return cls(tuple(options), slots, split, device)
@@ -133,9 +132,8 @@ class KroneckerSums:
         matrices = [matrix.to(grid.device) for matrix in matrices]
         self._cells = len(matrices[0])
         shares = (real([1.0]) if shares is None else shares).to(grid.device)
-        self._columns = [
-            matrix.flatten(0, 1)[:, None].unbind(3) for matrix in matrices[: grid.split]
-        ]
+        first = matrices[: grid.split]
+        self._columns = [matrix.flatten(0, 1)[:, None].unbind(3) for matrix in first]
         #: The latest block's options, each with the product of the slots up to it.
         self._path = [(-1, shares.repeat(self._cells)[:, None])]
         groups: list[Tensor] = []

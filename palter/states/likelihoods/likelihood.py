@@ -125,12 +125,9 @@ class Likelihood(PicklesItsFields):
         layout = [(c.slots, len(c.options), c.logs) for c in self.tables]
         if layout != [((slot,), size + 1, None) for slot, size in enumerate(sizes)]:
             return False
-        tables = [
-            each.numpy(force=True) for each in {id(c.probs): c.probs for c in self.tables}.values()
-        ]
-        return all(
-            (t[0, 0, 0] == 1).all() and t.min(initial=1, where=t > 0) > _LEAST for t in tables
-        )
+        tables = [each.numpy(force=True) for each in {channel.probs for channel in self.tables}]
+        least = min(table.min(initial=1, where=table > 0) for table in tables)
+        return least > _LEAST and all((table[0, 0, 0] == 1).all() for table in tables)
 
     @cached_property
     def epsilons(self) -> Tensor | None:
@@ -156,9 +153,7 @@ class Likelihood(PicklesItsFields):
         about: list[list[Channel]] = [[] for _ in self.language.space]
         for channel in self.tables:
             about[channel.scope[0]].append(channel.lifted)
-        each = (
-            merged(self.language, position, channels) for position, channels in enumerate(about)
-        )
+        each = (merged(self.language, position, own) for position, own in enumerate(about))
         shape = self.cells, self.members, -1, -1
         return tuple(channel.picked(lambda table: table.expand(shape)) for channel in each)
 
@@ -166,9 +161,8 @@ class Likelihood(PicklesItsFields):
     def state_partition(self) -> Partition:
         """Kinds of state, within each of which every utterance has one likelihood."""
         weights = Partition.by(self.language.space, [self.weights])
-        return Partition.of_all(
-            weights.space, [weights, *(c.state_partition for c in self.channels)]
-        )
+        others = (channel.state_partition for channel in self.channels)
+        return Partition.of_all(weights.space, [weights, *others])
 
     def about(self, claims: Language) -> "Likelihood":
         """The likelihood over states, from one whose states are the truth values of the claims."""
@@ -209,13 +203,9 @@ class Likelihood(PicklesItsFields):
                 return channel
             if not (isinstance(channel, Channel) and channel.local and channel.scope == good.scope):
                 return Changed(self.language, channel, functools.partial(change, slot), good.kinds)
-            table, values = (
-                channel.lifted,
-                Partition.whole(self.language.space, good.scope).states(),
-            )
-            return table.with_logs(
-                change(table.slots.index(slot), table.options, values, table.log_probs)
-            )
+            table, values = channel.lifted, Partition.whole(good.kinds.space, good.scope).states()
+            logs = change(table.slots.index(slot), table.options, values, table.log_probs)
+            return table.with_logs(logs)
 
         return self._each_channel(weighed)._unnormalised()
 
@@ -258,19 +248,12 @@ class Likelihood(PicklesItsFields):
 
         The logs are `[cell, member, channel, option, column]`.
         """
-        small = [
-            c
-            for c in self.channels
-            if isinstance(c, Channel)
-            and len(c.slots) == 1
-            and self.language.slots.shape[c.slots[0]] == 2
-            and c.probs.shape[-1] <= 3
-        ]
+        single = (c for c in self.channels if isinstance(c, Channel) and len(c.slots) == 1)
+        sizes = self.language.slots.shape
+        small = [c for c in single if sizes[c.slots[0]] == 2 and c.probs.shape[-1] <= 3]
         every = torch.arange(OMITTED, 2)[:, None].expand(-1, len(self.language.slots))
         taken, shared = set(small), {id(c.probs): c for c in small}
-        made = {
-            key: padded([c.log_given(every).clamp(min=NEVER)], 3)[0] for key, c in shared.items()
-        }
+        made = {i: padded([c.log_given(every).clamp(min=NEVER)], 3)[0] for i, c in shared.items()}
         tables = [made[id(c.probs)] for c in small]
         logs = torch.stack(torch.broadcast_tensors(*tables), 2) if small else zeros()
         return small, logs, [c for c in self.channels if c not in taken]
@@ -278,19 +261,16 @@ class Likelihood(PicklesItsFields):
     @memoised_recently
     def _columns(self, states: ByContent) -> tuple[Tensor, Tensor]:
         """Which of the small tables' columns some state is in, and `[column, n]` ones for those."""
-        inside = (
-            self._small_columns(states.tensor).numpy()[:, None]
-            == np.arange(3, dtype=np.int8)[:, None]
-        )
+        columns = self._small_columns(states.tensor).numpy()
+        inside = columns[:, None] == np.arange(3, dtype=np.int8)[:, None]
         used = inside.any(-1)
         return torch.from_numpy(used.ravel()), torch.from_numpy(inside[used].astype(float))
 
     def _small_columns(self, states: Tensor) -> Tensor:
         """Each small table's column for each state. For claims, the language has them ready."""
         small, language = self._small_tables[0], self.language
-        if language.of_claims and all(
-            c.kinds and c.kinds is language.each[c.slots[0]].claim for c in small
-        ):
+        by_truth = (c.kinds and c.kinds is language.each[c.slots[0]].claim for c in small)
+        if language.of_claims and all(by_truth):
             fillings = language.true_fillings(states).numpy()[[c.slots[0] for c in small]]
             return torch.from_numpy(np.where(fillings == OMITTED, np.int8(UNKNOWN), fillings))
         return torch.stack([channel.column(states) for channel in small])
@@ -344,9 +324,8 @@ class Likelihood(PicklesItsFields):
         """Draw `[n, slot]` utterances from given members, with `[n, slot]` uniforms."""
         said = torch.empty(uniforms.shape, dtype=torch.long)
         for channel in self._for(states).channels:
-            said[:, list(channel.slots)] = channel.draw(
-                states, member, uniforms[:, channel.slots[0]]
-            )
+            own = uniforms[:, channel.slots[0]]
+            said[:, list(channel.slots)] = channel.draw(states, member, own)
         return said
 
     def used(self, states: Callable[[Partition], Tensor] | None = None) -> "Likelihood":
@@ -481,8 +460,5 @@ def log_likelihood_in(turns: Sequence[Turn], states: Tensor) -> Tensor:
 def state_partition(turns: Sequence[Turn]) -> Partition:
     """Kinds of state, within each of which a conversation has one likelihood."""
     each = dict.fromkeys(turn.likelihood.state_partition for turn in turns)
-    return (
-        Partition.of_all(turns[0].likelihood.language.space, each)
-        if len(each) > 1
-        else next(iter(each))
-    )
+    space = turns[0].likelihood.language.space
+    return Partition.of_all(space, each) if len(each) > 1 else next(iter(each))

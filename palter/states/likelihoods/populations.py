@@ -30,29 +30,24 @@ def mixture(parts: Sequence[Likelihood], weights: Tensor) -> Likelihood:
     channels: list[AnyChannel] = [Mixed(language, tuple(tables))]
     if len({_layout(part) for part in tables}) == 1 and not tables[0].computed:
         columns = list(zip(*(part.tables for part in tables), strict=True))
-        require_memory(
-            len(parts) * (each := sum(column[0].probs.numel() for column in columns)),
-            f"A population of {len(parts):,} speakers with {count(each)} probabilities each",
-            "Use fewer speakers, or only speakers that treat each feature separately.",
-        )
+        each = sum(column[0].probs.numel() for column in columns)
+        what = f"A population of {len(parts):,} speakers with {count(each)} probabilities each"
+        instead = "Use fewer speakers, or only speakers that treat each feature separately."
+        require_memory(len(parts) * each, what, instead)
         channels = [_side_by_side(column) for column in columns]
     logs = [part.weights.table + w for part, w in zip(parts, log_of(weights), strict=True)]
-    replicas = (
-        mixture([replica(part, number) for part in parts], weights)
-        for number in range(REPLICAS * any(part.replicas for part in parts))
-    )
-    return Likelihood(
-        tuple(channels), Factor((), torch.cat(logs)), parts[0].normalised, tuple(replicas)
-    )
+    numbers = range(REPLICAS * any(part.replicas for part in parts))
+    replicas = (mixture([replica(part, number) for part in parts], weights) for number in numbers)
+    members = Factor((), torch.cat(logs))
+    return Likelihood(tuple(channels), members, parts[0].normalised, tuple(replicas))
 
 
 def _layout(likelihood: Likelihood) -> Hashable:
     """What likelihoods must share for their tables to be laid side by side."""
     if likelihood.computed:
         return None
-    return tuple(
-        (c.slots, c.scope, id(c.kinds), c.options.numpy().tobytes()) for c in likelihood.tables
-    )
+    tables = likelihood.tables
+    return tuple((c.slots, c.scope, id(c.kinds), c.options.numpy().tobytes()) for c in tables)
 
 
 def _side_by_side(channels: Sequence[Channel]) -> Channel:
@@ -74,9 +69,8 @@ class Mixed(ComputedChannel):
 
     @cached_property
     def state_partition(self) -> Partition:
-        return Partition.of_all(
-            self.language.space, {part.state_partition: 0 for part in self.parts}
-        )
+        distinct = dict.fromkeys(part.state_partition for part in self.parts)
+        return Partition.of_all(self.language.space, distinct)
 
     def cross(self, said: Tensor, states: Tensor) -> Tensor:
         return torch.cat([part.cross(said, states) for part in self.parts], 1)

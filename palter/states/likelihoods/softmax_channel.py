@@ -99,11 +99,8 @@ def choice_logits(shortfalls: Tensor, rationality: float, tie: float | Tensor) -
     if rationality == math.inf:
         return real(shortfalls >= -tie).log_()
     if isinstance(rationality, float) and rationality == 1:
-        return (
-            shortfalls.nan_to_num(math.nan, neginf=LOG_TINY)
-            if shortfalls.requires_grad
-            else shortfalls
-        )
+        differentiated = shortfalls.requires_grad
+        return shortfalls.nan_to_num(math.nan, neginf=LOG_TINY) if differentiated else shortfalls
     logits = rationality * finite(shortfalls)
     never = LOG_TINY if logits.requires_grad else -math.inf
     return logits.masked_fill_(shortfalls.isneginf(), never)

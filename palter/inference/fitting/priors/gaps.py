@@ -40,7 +40,8 @@ def filled_rows(
     pieces = np.where(gappy, np.ceil((total * share).round(9)).clip(1), 1).astype(int)
     # Rows and columns are sorted first, so that their order cannot matter.
     by_name = np.argsort(list(space.names))
-    order = distinct_rows(torch.tensor(codes[:, by_name[::-1]]))[1].numpy().argsort(kind="stable")
+    _, ranks = distinct_rows(torch.tensor(codes[:, by_name[::-1]]).long())
+    order = ranks.numpy().argsort(kind="stable")
     sources = order.repeat(pieces[order])
     rows = codes[sources]
     features = [space[i] for i in by_name]
