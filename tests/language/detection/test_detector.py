@@ -38,6 +38,19 @@ def test_it_recovers_the_simulation(detector):
 
 
 @pytest.mark.slow
+def test_arviz_gets_the_labels_and_their_replicates(detector, tmp_path):
+    pt.save(detector, tmp_path / "detector.nc")
+    idata, lies = pt.load(tmp_path / "detector.nc").idata, simulated(5, 0)["lie"].to_numpy()
+    assert (idata.observed_data["lie"].values[:, 0] == lies).all()
+    likelihoods = np.exp(idata.log_likelihood["lie"].values)
+    chances = np.where(lies, likelihoods, 1 - likelihoods)
+    replicates = idata.posterior_predictive["lie"].values[..., 0]
+    assert abs((replicates - chances).mean()) < 4 * 0.5 / np.sqrt(chances.size)
+    assert abs(chances.mean() - lies.mean()) < 0.01  # as the intercept is fitted
+    assert chances[..., lies].mean() > chances[..., ~lies].mean() + 0.05
+
+
+@pytest.mark.slow
 def test_it_is_calibrated_on_new_senders(detector):
     new = simulated(10, 1)
     found = detector.predict(new)
