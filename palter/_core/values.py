@@ -40,6 +40,8 @@ _WITH_UNIT = re.compile(
     r"(?:/[^\W_]+)?)\.?",
     re.I,
 )
+#: Units in which a capital changes the meaning: milli or mega, and bits or bytes.
+_CASED_UNIT = re.compile(r"[mM](W|Wh|Hz|Pa|V|J|N|Ω)|[KMGT][bB](ps|/s)?")
 _MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|(t?em|o)ber)?"
 _DATE = re.compile(
     r"((1[6-9]|20)\d\d([-/.]\d\d?[-/.]\d\d?|-(0\d|1[012])|\d{4}(?=t))"
@@ -150,14 +152,15 @@ def units_of(cells: Iterable[Any]) -> list[str]:
 
     A bare number other than 0 beside them counts as the unit "".
     """
-    found: dict[str, str] = {}
+    found, cased = dict[str, str](), set[str]()
     for cell in cells:
         digits, unit = split_unit(cell)
         if not unit and not isinstance(number := as_number(digits), Real | None):
             return []
         if unit or number:
             found.setdefault(fold(unit), unit)
-    return list(found.values()) if any(found) else []
+            cased |= {unit} if _CASED_UNIT.fullmatch(unit) else set()
+    return sorted(cased) if len(cased) > 1 else list(found.values()) if any(found) else []
 
 
 def is_date(cell: Any) -> bool:

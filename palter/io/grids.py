@@ -25,6 +25,8 @@ MAX_CELLS = 100_000_000
 #: In a short table, chardet takes a "£" or an "ñ" for a sign of other code pages than this one.
 _ODDS = {"Windows-1252": 4}
 _SEPARATORS = ",;\t|"
+#: The line under the header of a table in Markdown, or of one that a database has printed.
+_RULE = re.compile(r"^(?=.*---)(?=.*[|+])[-|+: ]+$", re.MULTILINE)
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2_000_000
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\r\n]) *+"(?:[^"]++|"")*+" *(?![^{_SEPARATORS}\r\n])')
 _JSON = re.compile(r'((```|//).*\n)?[\s\[]*\{\s*"[^"\n]*"\s*:')
@@ -67,7 +69,7 @@ def text_grid(raw: bytes, path: Path, encoding: str | None) -> pd.DataFrame:
         raise FileError(f"{path} is {kind}. Load it with pandas, and pass the DataFrame.")
     if not text.strip():
         raise FileError(f"{path} is empty.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _RULE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"), count=1)
     if _SPACED.match(text):
         text = re.sub(r'("[^"\n]*")| ', lambda found: found[1] or "\t", text)
     sample = _QUOTED.sub("cell", text[:_SAMPLE_CHARACTERS])  # whose lines are no rows

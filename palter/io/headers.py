@@ -24,7 +24,7 @@ from palter.states.tables import coding
 _HEAD_ROWS = 100
 #: A first row is in doubt if a row of values would be as odd less often than this.
 _ODD = 0.1
-_TOTALS = {"total", "totals", "grand total", "sum"}
+_TOTALS = re.compile(r"((grand |sub-?)?totals?|sum|average|mean)( \(.*\))?:?")
 _COMMENT = re.compile("#|//|```|sep=")
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -243,7 +243,7 @@ def _warn_of_footer(rows: pd.DataFrame, path: Path) -> None:
     apart = min(widths) > 1 or rows.index[-1] - rows.index[-2] > 1
     once = (fold(cell) for i, cell in enumerate(last) if (rows.iloc[:, i] == cell).sum() == 1)
     texts = [cell for cell in once if _kind(cell) == "text" and not is_missing(cell)]
-    if any(cell.rstrip(":") in _TOTALS for cell in texts):
+    if any(map(_TOTALS.fullmatch, texts)):
         what = "a row of totals"
     elif width == 1 and any(_COMMENT.match(cell) or (apart and " " in cell) for cell in texts):
         what = "a note"

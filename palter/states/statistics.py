@@ -32,10 +32,6 @@ class Statistic(ABC):
     table: Tensor
 
     @staticmethod
-    def of_table(space: FeatureSpace, table: Tensor) -> "Statistic":
-        return Tabulated(space, table)
-
-    @staticmethod
     def per_feature(space: FeatureSpace, blocks: Blocks) -> "Additive":
         """Stack `[row, value]` blocks, each of which is a function of one feature."""
         pairs = list(blocks.items() if isinstance(blocks, Mapping) else blocks)

@@ -210,6 +210,7 @@ def test_more_rows_of_header_are_pointed_out(tmp_path):
     ("text", "message"),
     [
         (TEXT + "Total,2,,9\n", "line 7 looks like a row of totals"),
+        (TEXT + "Average (5):,2,,9\n", "line 7 looks like a row of totals"),
         (TEXT + "True,True,flat, leaky,2\n", "line 7 has more cells"),
         ("Size,Size,Style,\n" + TEXT, "Took line 2"),
         ('who,text\nAnn,"Wait\nBo,Why?\nAnn,Just wait"\nBo,No\n', "line 2 runs on to line 4"),
@@ -388,3 +389,17 @@ def test_other_words_among_amounts_are_named(form):
 def test_a_row_of_units_in_a_short_table_is_pointed_out(tmp_path):
     with pytest.warns(pt.PalterWarning, match="line 2 looks like more of the header"):
         read(tmp_path, "wood,cost\n,$\noak,31\nash,42\nelm,95\n")
+
+
+def test_a_markdown_table_reads_like_a_clean_one(tmp_path):
+    found = read(tmp_path, "| wood | cost |\n|:-----|---:|\n| oak | 31 |\n| ash | 42 |\n")
+    assert found.to_dict("list") == {"wood": ["oak", "ash"], "cost": [31, 42]}
+
+
+@pytest.mark.parametrize("units", [("mW", "MW"), ("Mb", "MB")])
+def test_units_that_differ_by_a_capital_are_not_one(tmp_path, units):
+    cells = [f"{n} {units[n % 2]}" for n in range(3, 9)]
+    with pytest.warns(pt.PalterWarning, match="mixes the units"):
+        found = read(tmp_path, "\n".join(["name,size", *(f"x{c[0]},{c}" for c in cells)]))
+    assert found["size"].tolist() == cells
+    assert read(tmp_path, "name,mass\na,3 KG\nb,4 kg\n")["mass"].tolist() == [3, 4]

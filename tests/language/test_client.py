@@ -328,6 +328,7 @@ ANALYSIS = "<|channel|>analysis<|message|>Hide it."
         f"{ANALYSIS}<|end|><|start|>assistant<|channel|>final<|message|>A dry house.<|return|>",
         "analysisWe hide it.assistantfinalA dry house.",
         "◁think▷Hide it.◁/think▷A dry house.",
+        [{"type": "text", "text": "Hide it.", "thought": True}, {"text": "A dry house."}],
         [{"type": "reasoning", "text": "Hide it."}, {"type": "text", "text": "A dry house."}],
         [{"type": "text", "text": "A dry "}, {"type": "text", "text": "house."}],
     ],

@@ -193,8 +193,8 @@ def _chunks(content: Any, kind: str) -> str:
     """All of one kind in a message's content, which is text or a list of chunks."""
     chunks = content if isinstance(content, list) else [content or ""]
     typed = ({"text": each} if isinstance(each, str) else dict(each) for each in chunks)
-    types = {kind, f"output_{kind}"}
-    return "".join(each[kind] for each in typed if each.get("type", "text") in types)
+    types, said = {kind, f"output_{kind}"}, (each for each in typed if not each.get("thought"))
+    return "".join(each[kind] for each in said if each.get("type", "text") in types)
 
 
 def _message(error: Any) -> str:

@@ -19,7 +19,7 @@ from palter.models.listeners.tasks import ChoiceTask
 from palter.models.priors.prior import TablePrior
 from palter.states.features import FeatureSpace, State
 from palter.states.joints.joint import Joint
-from palter.states.statistics import Statistic
+from palter.states.statistics import Statistic, Tabulated
 from palter.states.tables import coding
 from palter.states.tables.labels import Axis, arranged
 
@@ -217,7 +217,7 @@ class _FinalOffer(ChoiceTask):
     def _payoffs(self, prior: Joint) -> Statistic:
         if (space := prior.space) != FeatureSpace.of(FEATURES):
             return super()._payoffs(prior)
-        return Statistic.of_table(space, self._pay(real(self.actions), real(space.states())))
+        return Tabulated(space, self._pay(real(self.actions), real(space.states())))
 
     def _pay(self, shares: Tensor, partners: Tensor) -> Tensor:
         """The listener's points for each share kept and each partner's values, as `[share,

@@ -45,7 +45,7 @@ from palter.states.partition import Partition
 _COMPARISONS = {
     **dict.fromkeys(("<=", "≤"), operator.le),
     **dict.fromkeys((">=", "≥"), operator.ge),
-    **dict.fromkeys(("!=", "≠"), operator.ne),
+    **dict.fromkeys(("!=", "≠", "<>"), operator.ne),
     **dict.fromkeys(("==", "="), operator.eq),
     "<": operator.lt,
     ">": operator.gt,
