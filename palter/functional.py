@@ -2,7 +2,7 @@
 
 Gradients reach a speaker's parameters, a listener's ε and a prior's probabilities. Give a tensor
 that requires a gradient in place of the number, and build the noun again after each step, as you
-would a torch distribution.
+would a torch distribution. None reaches into the program of a `PyroSpeaker` or a `PyroPrior`.
 
 A choice at one baseline has no gradient in the belief. Baselines that are spread over a range have
 one, and so does a `SoftmaxPolicy`.
@@ -84,11 +84,8 @@ def _expectation(listener: Listener, speaker: Speaker, world: World, reward: Any
         listener = listener._with(prior=prior)
     with one_call():
         options = Options(method=Exact.name, rewards=reward)
-        tally = (
-            SweepPoint(listener, speaker, _afresh(world), None, options)
-            .method()
-            .run(lambda _: None)
-        )
+        point = SweepPoint(listener, speaker, _afresh(world), None, options)
+        tally = point.method().run(lambda _: None)
     warn_of_impossible(float(tally.impossible))
     return tally.mean.reshape(())
 

@@ -277,6 +277,7 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
             if family and _KINDS.get(name) is family and all(known)
             else None,
         }
+    noun = noun._fixed() if isinstance(noun, PyroSpeaker) else noun
     # The others are left out where they are None, which is their default.
     required = {"prior", "rows", "vocabulary"} if isinstance(noun, OwnFamily) else {"prior", "rows"}
     required |= {"budget"} if isinstance(noun, TorchSpeaker) else set()

@@ -4,6 +4,7 @@ A feature's site holds the position of its value, so a yes/no feature is 0 or 1.
 broadcasts, so that the programs can be enumerated in parallel and put in plates.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -13,12 +14,16 @@ import pyro.distributions as dist
 import torch
 from pyro.ops.provenance import detach_provenance, get_provenance, track_provenance
 from torch import Tensor
+from torch.nn.functional import pad
 
+from palter._core.errors import ImpossibleUtteranceError
+from palter._core.tensors import real
 from palter._core.threads import PROCESS_LOCK
-from palter.states.features import FeatureSpace, Scope
+from palter.states.features import Feature, FeatureSpace, Scope
 from palter.states.joints.joint import Joint
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.joints.networks import Conditional
+from palter.states.joints.normal import NormalJoint
 from palter.states.likelihoods.likelihood import Likelihood, Turn
 
 
@@ -51,6 +56,51 @@ def draw_mixture(joint: MixtureJoint, site: str) -> dict[str, Tensor]:
         logits = depending_on(logits.where(logits.isfinite().any(-1, keepdim=True), 0.0), [member])
         state[feature.name] = pyro.sample(feature.name, dist.Categorical(logits=logits))
     return state
+
+
+def draw_normals(joint: NormalJoint, stated: Iterable[Any] = ()) -> dict[str, Tensor]:
+    """Sample each number given those before it, and hear each `stated` name, value and ε."""
+    normals, doubts = joint.latent.on(joint.space), defaultdict[str, dict[float, float]](dict)
+    for name, value, epsilon in (*joint.latent.heard, *stated):
+        if (
+            epsilon < 1
+        ):  # Chance never draws one number twice, so a number that is repeated is true.
+            doubts[name][value] = 0.0 if value in doubts[name] else epsilon
+    state, noises, root = {}, list[Tensor](), torch.linalg.cholesky(normals.correlation)
+    for feature, scale, row in zip(joint.space, normals.scales, root, strict=True):
+        numbers, scores = real(feature.numbers), scale.ends[0]
+        spread = (numbers[-1] - numbers[0]) / (scores[-1] - scores[0])
+        marginal = dist.Normal(numbers[0] - spread * scores[0], spread)
+        centre = sum((a * b for a, b in zip(spread * row, noises, strict=False) if a), marginal.loc)
+        given = dist.Normal(centre, spread * row[len(noises)])
+        state[feature.name] = _draw_number(feature.name, given, marginal, doubts[feature.name])
+        noises.append((state[feature.name] - centre) / given.scale)
+    return state
+
+
+def _draw_number(name: str, given: Any, marginal: Any, doubts: Mapping[float, float]) -> Tensor:
+    """A number that is `given` by those before it, and was stated as some values, each with an ε.
+
+    The site `said/<name>` holds which of them is true, or one past the last if none is.
+    """
+    certain = [real(value) for value, epsilon in doubts.items() if not epsilon]
+    if len(certain) > 1:
+        raise ImpossibleUtteranceError(f"At this epsilon, {name!r} cannot be stated in two ways.")
+    if certain or not doubts:
+        return pyro.sample(name, given, obs=certain[0] if certain else None)
+    odds = pad(1 / real([*doubts.values()]) - 1, (0, 1), value=1.0)
+    which = pyro.sample(f"said/{name}", dist.Categorical(odds))
+    true, otherwise = which < len(doubts), pyro.sample(f"{name}/otherwise", given)
+    value = real([*doubts, 0.0])[which].where(true, otherwise)
+    pyro.factor(f"said/{name}/fit", true * (given.log_prob(value) - marginal.log_prob(value)))
+    return pyro.deterministic(name, value, event_dim=0)
+
+
+def nearest(feature: Feature, values: Tensor) -> Tensor:
+    """The position of the number's value that is nearest to each of these."""
+    numbers = real(feature.numbers)
+    cuts, plain = (numbers[1:] + numbers[:-1]) / 2, real(_untracked(values)).detach().contiguous()
+    return depending_on(torch.searchsorted(cuts, plain), [values])
 
 
 def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from scipy import stats
 
 import palter as pt
+from palter._core.tensors import seeded
 
 MEAN = pd.Series({"a": 1.0, "b": 0.0, "c": -2.0})
 COV = pd.DataFrame([[1, 0.6, -0.5], [0.6, 2, 0.3], [-0.5, 0.3, 1.5]], MEAN.index, MEAN.index)
@@ -357,3 +358,39 @@ def test_the_other_verbs_hear_numbers():
     )
     error = np.hypot(listed.inference_se.item(), drawn.regret_se.item())
     assert abs(listed.regret.item() - drawn.regret.item()) < 4 * error
+
+
+def weighted_means(listener, *said, n=40_000):
+    """The posterior means and their errors, by Pyro's importance sampling of the program."""
+    with seeded(0), pyro.plate("particles", n):
+        trace = pyro.poutine.trace(listener.model).get_trace(*said)
+    trace.compute_log_prob()
+    weights = sum(trace.nodes[name]["log_prob"] for name in trace.observation_nodes).softmax(0)
+    draws = torch.stack([each.expand(n) for each in trace.nodes["_RETURN"]["value"].values()])
+    found = draws @ weights
+    return found.numpy(), ((draws - found[:, None]) ** 2 @ weights**2).sqrt().numpy()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"epsilon": 0}, [SAID]),
+        ({"epsilon": {"a": 0.2, "b": 0.6, "c": 1}}, [SAID | {"c": 0.5}]),
+        ({"epsilon": 0.3}, [{"b": 2.0, "c": -1.0}, {"b": -1.0}, {"c": -1.0}]),
+        ({"epsilon": 0.1}, [{"a": 2.5, "b + c > 0": True}]),
+        ({"epsilon": 0.1, "vocabulary": pt.Claims(["b > 1", "c < -2"])}, [["b > 1"]]),
+        ({"assumes": pt.BestOfSpeaker(1)}, [{"b": 0.5}]),
+    ],
+)
+def test_a_listeners_program_gives_the_posterior(options, said):
+    listener = pt.Listener(PRIOR, **options)
+    found, errors = weighted_means(listener, *said)
+    assert (abs(found - means(pt.posterior(listener, *said))) < 4 * errors + 0.005).all()
+    assert errors.max() < 0.03
+
+
+def test_a_listeners_program_refuses_numbers_that_it_cannot_hear():
+    with pytest.raises(pt.ImpossibleUtteranceError, match="'a'"):
+        pt.Listener(PRIOR, epsilon=0).model({"a": 1}, {"a": 2})
+    with pytest.raises(pt.InputError, match="fixed epsilon"):
+        pt.Listener(PRIOR, assumes=pt.PyroSpeaker(lambda state: state)).model({"a": 1})

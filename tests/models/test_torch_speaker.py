@@ -275,3 +275,11 @@ def test_a_saved_speaker_keeps_its_weights_and_leaves_the_module_that_load_is_gi
         pt.load(path, functions=[nn.Sequential])
     with pytest.raises(pt.FileError, match="size mismatch"):
         pt.load(path, functions=[nn.Sequential(nn.Linear(5, 9), *fresh[1:])])
+
+
+def test_a_network_that_cannot_be_run_or_fitted_is_named():
+    claims, states = pt.Claims(["big"]), pd.DataFrame({"big": [True, False]})
+    with pytest.raises(pt.InputError, match="nothing to learn"):
+        pt.fit_speaker(states, [["big"], []], pt.TorchSpeaker(lambda x: x, ["big"], claims))
+    with pytest.raises(pt.InputError, match=r"inputs of the shape \[1, 1\].*out of bounds"):
+        pt.TorchSpeaker(lambda x: x[:, [3]], ["big"], claims).prob({"big": True}, [])

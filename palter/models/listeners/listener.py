@@ -1,6 +1,6 @@
 """The listener: a prior, a likelihood, and optionally a task."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -25,8 +25,11 @@ from palter.models.speakers.rates import Rate, per_slot, rate
 from palter.models.speakers.speaker import Speaker
 from palter.models.vocabulary import Vocabulary, language_of, optional_vocabulary
 from palter.states.features import OMITTED, WIDE, FeatureSpace
+from palter.states.joints.normal import NormalJoint
 from palter.states.language import Language, Utterance
 from palter.states.likelihoods.likelihood import Likelihood, Turn
+from palter.states.likelihoods.stated_numbers import BestNumbers, StatedNumbers
+from palter.states.tables import coding
 from palter.states.tables.labels import as_pandas, has_names
 
 #: ε for a conversation: one for all of it, or one for each utterance.
@@ -120,24 +123,32 @@ class Listener(Immutable):
 
         Its sites are `<feature>`, `speaker/<parameter>` and `said/<turn>`.
         """
-        questions, heard = checks.reusable(questions), None
-        if (latent := self.prior._joint.latent) and latent.exact:
-            raise InputError("With a Gaussian prior, apply pyro.condition to listener.prior.model.")
+        questions, space = checks.reusable(questions), self._space
+        normal = isinstance(joint := self.prior._joint, NormalJoint)
         if self.vocabulary is None and self._heard is None:
+            for utterance in utterances if normal else ():
+                space = space.including(coding.numbers_in(utterance, space))
             asked = [q.feature for q in questions_for(questions, len(utterances)) if q]
-            heard = overheard(self._space, utterances, asked, self.assumes is None)
-        if heard:
-            return self._hearing(heard).model(*utterances, epsilon=epsilon, questions=questions)
-        state = self.prior.model()
-        states = programs.stack_state(state, self._space)
+            heard = overheard(space, utterances, asked, self.assumes is None, normal)
+            if heard or space is not self._space:
+                bound = self._hearing(heard or Language(space))
+                return bound.model(*utterances, epsilon=epsilon, questions=questions)
         turns, member = self._turns(utterances, epsilon, questions), torch.tensor(0)
+        if isinstance(joint, NormalJoint):
+            state = programs.draw_normals(joint, [n for t in turns for n in _stated_numbers(t)])
+            codes = {f.name: programs.nearest(f, state[f.name]) for f in space}
+        else:
+            state = codes = self.prior.model()
         if self._assumed is not None and epsilon is None:
+            states = programs.stack_state(codes, space)
             likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
             turns = [Turn(self._answering(t.asked, likelihood), t.said) for t in turns]
         for number, turn in enumerate(turns):
-            one = Turn(turn.likelihood, turn.said[0])
-            behind = programs.states_behind(one.likelihood, state, one.said)
-            programs.hear_turn(number, one, behind, member)
+            said = turn.said[0]
+            if normal and isinstance(first := turn.likelihood.channels[0], StatedNumbers):
+                said = said.index_fill(0, torch.tensor(first.numbers), OMITTED)  # heard already
+            behind = programs.states_behind(turn.likelihood, codes, said)
+            programs.hear_turn(number, Turn(turn.likelihood, said), behind, member)
         return state
 
     def _fields(self) -> dict[str, Any]:
@@ -270,3 +281,15 @@ class Listener(Immutable):
         if question is None:
             return likelihood
         return question._with_good_value(self._language, self.task)._weigh(likelihood)
+
+
+def _stated_numbers(turn: Turn) -> Iterator[tuple[str, Any, float]]:
+    """The name, the value and the ε of each number that is stated under a Gaussian prior."""
+    first, language = turn.likelihood.channels[0], turn.likelihood.language
+    for place, slot in enumerate(language.numbers):
+        if (code := int(turn.said[0, slot])) == OMITTED:
+            continue
+        if not isinstance(first, StatedNumbers | BestNumbers):
+            raise InputError("This program hears numbers by a fixed epsilon=, or a BestOfSpeaker.")
+        epsilon = float(first.epsilons[0, place]) if isinstance(first, StatedNumbers) else 0.0
+        yield language.space[slot].name, language.slots[slot].values[code], epsilon

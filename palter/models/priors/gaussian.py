@@ -6,12 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-import pyro
-import pyro.distributions as dist
 import torch
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from torch import Tensor
 
 from palter._core import checks
 from palter._core.errors import InputError, listing
@@ -93,15 +90,6 @@ class GaussianPrior(Prior):
             list(self._means.values()), self._cov, n, method="cholesky"
         )
         return pd.DataFrame(draws, columns=names)
-
-    def model(self) -> dict[str, Tensor]:
-        """The Pyro program. Each site holds a number, which is normal given those before it."""
-        root, state, noises = np.linalg.cholesky(self._cov), {}, list[Tensor]()
-        for row, (name, mean) in zip(real(root), self._means.items(), strict=True):
-            centre = sum((a * b for a, b in zip(row, noises, strict=False) if a), real(mean))
-            state[name] = pyro.sample(name, dist.Normal(centre, row[len(noises)]))
-            noises.append((state[name] - centre) / row[len(noises)])
-        return state
 
     def _at_dependence(self, t: float) -> Prior:
         correlation = scaled_correlations(self._joint.latent.correlation.numpy(), t)

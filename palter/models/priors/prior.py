@@ -251,7 +251,10 @@ class Prior(Immutable):
 
         Each site depends only on that feature's parents, so `pyro.render_model` draws the real
         structure. In a mixture, such as the rows of a table, the one parent is the member drawn.
+        The site of a Gaussian number holds the number itself, which is normal given those before.
         """
+        if isinstance(self._joint, NormalJoint):
+            return programs.draw_normals(self._joint)
         if isinstance(self._joint, MixtureJoint):
             return programs.draw_mixture(self._joint, self._member_site)
         return programs.draw_network(self._space, self._conditionals())

@@ -24,11 +24,11 @@ from palter._core.threads import isolated
 from palter._core.values import YES_NO
 from palter.models.draws import Draws
 from palter.models.priors.prior import Prior
-from palter.models.programs import depending_on, scratch_parameters
+from palter.models.programs import nearest, scratch_parameters
 from palter.models.tracing.integration import Paths, integrate
-from palter.models.tracing.particles import StatesAreFewer, mixture_of, nearest, together
-from palter.models.tracing.paths import DRAW, Path
-from palter.models.tracing.runs import ProgramRun
+from palter.models.tracing.particles import StatesAreFewer, mixture_of, together
+from palter.models.tracing.paths import DRAW, Path, Program
+from palter.models.tracing.runs import FixedParameters, ProgramRun, arrays_by_name, user_program
 from palter.models.tracing.site_probs import elementwise
 from palter.models.tracing.unread import SiteWasRead
 from palter.states.features import Features, FeatureSpace, Numbers
@@ -98,8 +98,8 @@ class PyroPrior(Prior):
                 "Give the model itself, with what was fitted beside it: PyroPrior(model, features, "
                 "guide=guide), or posterior_samples=mcmc.get_samples(). Neither is a Predictive."
             )
-        self.program = checks.function(model, "model")
-        self._parameters = _tensors(parameters, "parameters", "{'scale': 2.0}")
+        self.program = user_program(model, 0, "no arguments. Give its data a default of None")
+        self._parameters = given = arrays_by_name(parameters)
         self.samples = None if samples is None else checks.whole(samples, "samples", 2 * GROUPS)
         self.seed, self._elements = checks.seed(seed), FrozenDict[str, tuple[str, int]]()
         with isolated(), seeded(self.seed), torch.no_grad():
@@ -107,7 +107,11 @@ class PyroPrior(Prior):
                 self.posterior_samples = _posterior(self._program(), guide, posterior_samples)
             found, self._elements = _features(self._program()(), features)
         self._written = FrozenDict(features) if isinstance(features, Mapping) else None
-        self._unread, mixture = self._explore(FeatureSpace.of(found))
+        used = dict[str, np.ndarray]()
+        self._unread, mixture = self._explore(FeatureSpace.of(found), used)
+        self._parameters = FrozenDict({**given, **used})
+        if unused := [name for name in given if name not in used]:
+            warn(f"The program has no pyro.param named {listing(unused)}, so that has no effect.")
         if mixture.replicas and not mixture.space.has_numbers:
             _warn_of_unreached(mixture, mixture.space.fits_table(3 * GROUPS))
         self._joint = _simplest(mixture)
@@ -137,16 +141,18 @@ class PyroPrior(Prior):
         """The prior under one draw. It keeps these features, so a listener can meet either."""
         drawn = {name: each[number : number + 1] for name, each in self.posterior_samples.items()}
         prior = self._with(posterior_samples=FrozenDict(drawn))
-        unread, mixture = prior._explore(self._space, rounded=True)
+        unread, mixture = prior._explore(self._space, None, rounded=True)
         return prior._with(_unread=unread, _joint=_simplest(mixture))
 
-    def _program(self) -> Callable[..., ProgramRun]:
+    def _program(self, used: dict[str, Any] | None = None) -> Callable[..., ProgramRun]:
+        """What runs the program, and adds the values of its parameters to `used`."""
         posterior = {name: torch.tensor(each) for name, each in self.posterior_samples.items()}
-        known: dict[str, Any] = {"elements": self._elements, "parameters": self._parameters}
+        fixed = FixedParameters(self._parameters, used)
+        known: dict[str, Any] = {"elements": self._elements, "parameters": fixed}
         return functools.partial(ProgramRun, self.program, posterior=posterior, **known)
 
     def _explore(
-        self, space: FeatureSpace, rounded: bool = False
+        self, space: FeatureSpace, used: dict[str, Any] | None, rounded: bool = False
     ) -> tuple[Mapping[str, int], MixtureJoint]:
         """The features that the program never reads, and the mixture in which they do not branch.
 
@@ -156,7 +162,7 @@ class PyroPrior(Prior):
         collect = functools.partial(mixture_of, space=space, rounded=rounded)
         while True:
             try:
-                return FrozenDict(unread), self._run(unread, collect)
+                return FrozenDict(unread), self._run(self._program(used), unread, collect)
             except SiteWasRead as read:
                 del unread[read.name]
             except PalterError:
@@ -168,9 +174,8 @@ class PyroPrior(Prior):
                     raise
                 unread = {}
 
-    def _run(self, unread: Mapping[str, int], collect: Callable[[Paths], T]) -> T:
-        what, run = "the prior's program", self._program()
-        programs = [lambda: run() and None]  # Only its sites matter.
+    def _run(self, run: Program, unread: Mapping[str, int], collect: Callable[[Paths], T]) -> T:
+        programs, what = [lambda: run() and None], "the prior's program"  # Only its sites matter.
         return integrate(programs, collect, what, self.samples, _BATCH, self.seed, unread)
 
     def model(self) -> dict[str, Tensor]:
@@ -179,17 +184,15 @@ class PyroPrior(Prior):
         For a number it returns the position of the nearest value that a particle has.
         """
         values = self._program()().values
-        for feature in (feature for feature in self._space if feature.number):
-            own = values[feature.name]
-            values[feature.name] = depending_on(nearest(feature, own), [own])
-        return {name: values[name] for name in self._space.names}
+        return {
+            f.name: nearest(f, values[f.name]) if f.number else values[f.name] for f in self._space
+        }
 
     def _fields(self) -> dict[str, Any]:
         features = self._written if self._elements else self._space.as_written()
         particles = {"samples": self.samples, "seed": self.seed} if self.approximate else {}
-        posterior = {"posterior_samples": self.posterior_samples} if self.posterior_samples else {}
-        values = FrozenDict((name, each.numpy()) for name, each in self._parameters.items())
-        fitted = posterior | ({"parameters": values} if values else {})
+        arrays = {"posterior_samples": self.posterior_samples, "parameters": self._parameters}
+        fitted = {name: each for name, each in arrays.items() if each}
         return {"model": self.program, "features": features, **particles, **fitted}
 
     def _hidden(self, states: Joint, n: int, seed: int) -> pd.DataFrame:
@@ -220,7 +223,7 @@ class PyroPrior(Prior):
                     columns.setdefault(name, np.full(n, np.nan))[rows] = values
             return pd.DataFrame(columns)
 
-        draws = self._run(self._unread, resample)
+        draws = self._run(self._program(), self._unread, resample)
         if draws.empty:
             raise InputError("Every site of this PyroPrior is a feature, so none is hidden.")
         return draws
@@ -264,14 +267,6 @@ def _values_of(site: Any) -> tuple[Any, ...]:
     return YES_NO if size == 2 else tuple(range(size))
 
 
-def _tensors(given: Any, what: str, example: str) -> dict[str, Tensor]:
-    values = checks.mapping(given, what, example).items()
-    return {
-        k: torch.tensor(v.numpy(force=True) if torch.is_tensor(v) else np.array(v))
-        for k, v in values
-    }
-
-
 def _posterior(
     run: Callable[..., ProgramRun], guide: Any, given: Any
 ) -> FrozenDict[str, np.ndarray]:
@@ -279,7 +274,8 @@ def _posterior(
     if guide is not None and given is not None:
         raise InputError("Give guide= or posterior_samples=, and not both.")
     given = _drawn_from(checks.function(guide, "guide")) if given is None else given
-    draws = _tensors(given, "posterior_samples", "mcmc.get_samples()")
+    arrays = arrays_by_name(given, "posterior_samples")
+    draws = {name: torch.tensor(each) for name, each in arrays.items()}
     if len(lengths := {len(v) if v.dim() else 0 for v in draws.values()}) != 1 or 0 in lengths:
         raise InputError("Each site in posterior_samples needs as many draws, on its first axis.")
     if broken := [name for name, each in draws.items() if not each.isfinite().all()]:
@@ -294,16 +290,21 @@ def _posterior(
         )
     for name in set().union(*(run.hidden for run in runs)):
         logs = [r.distributions[name].log_prob(r.values[name]) for r in runs if name in r.hidden]
-        if len(logs) < len(runs) or not all(
-            each.allclose(logs[0], equal_nan=True) for each in logs
-        ):
+        if len(logs) < len(runs) or not all(x.allclose(logs[0], equal_nan=True) for x in logs):
             raise InputError(
                 f"The observation {name!r} depends on a site that is not in the posterior, so it "
                 "can be neither left out nor counted again. Called with no arguments, the model "
                 "should draw one new item and observe nothing."
             )
-    kept = (name for name in draws if name in used or name not in runs[0].distributions)
-    return FrozenDict((name, draws[name].numpy(force=True).copy()) for name in kept)
+    redrawn = {n: each.shape() for n, each in runs[0].distributions.items() if n not in used}
+    for name in (name for name in draws if name in redrawn):
+        # A site that each row of the data had for itself has one axis fewer in a single item.
+        if draws[name][0].squeeze().dim() <= sum(n != 1 for n in redrawn[name]):
+            warn(
+                f"The posterior of {name!r} is left out, as a draw has the shape "
+                f"{list(draws[name].shape[1:])}, and the model's site {list(redrawn[name])}."
+            )
+    return FrozenDict((name, each) for name, each in arrays.items() if name not in redrawn)
 
 
 def _drawn_from(guide: Callable[[], Any]) -> dict[str, Tensor]:

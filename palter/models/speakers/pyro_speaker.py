@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyro
 import torch
+from numpy.typing import ArrayLike
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
@@ -17,7 +18,7 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.errors import InputError, TooLargeError, warn
-from palter._core.immutable import memoised
+from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import count
 from palter._core.replicas import GROUPS, group_weights
 from palter._core.tensors import logsumexp_by, runs_of, seeded, zeros
@@ -26,6 +27,7 @@ from palter.models.programs import depending_on
 from palter.models.speakers.speaker import Sampler, Speaker
 from palter.models.tracing.integration import MAX_RUNS, Paths, integrate
 from palter.models.tracing.paths import is_altered, is_random
+from palter.models.tracing.runs import FixedParameters, arrays_by_name, user_program
 from palter.models.tracing.site_probs import is_certain
 from palter.models.vocabulary import Vocabulary, optional_vocabulary
 from palter.states.features import OMITTED, Features, FeatureSpace, State
@@ -54,6 +56,8 @@ class PyroSpeaker(Speaker):
         samples: The number of particles for continuous sites. By default 4,000, or fewer if they
             cannot run as a batch.
         seed: The seed of the random numbers, or `None` for a fresh one.
+        parameters: `{name: value}`, which fixes a `pyro.param` of the program. Any other follows
+            Pyro's store. `save` fixes them all, so its file holds all that the store then has.
 
     Example:
         >>> import palter as pt
@@ -72,11 +76,31 @@ class PyroSpeaker(Speaker):
         vocabulary: Vocabulary | None = None,
         samples: int | None = None,
         seed: int | None = 0,
+        parameters: Mapping[str, ArrayLike] = FrozenDict(),
     ) -> None:
-        self.program = checks.function(model, "model")
+        self.program = user_program(model, 1, "one argument, the state")
         self.vocabulary = optional_vocabulary(vocabulary)
         self.samples = None if samples is None else checks.whole(samples, "samples", 2 * GROUPS)
-        self.seed = checks.seed(seed)
+        self.seed, self._parameters = checks.seed(seed), arrays_by_name(parameters)
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | ({"parameters": self._parameters} if self._parameters else {})
+
+    def _fixed(self) -> "PyroSpeaker":
+        """The speaker as it is now. Which parameters it reads may depend on states never met."""
+        stored = arrays_by_name(dict(pyro.get_param_store().items()))
+        return self._with(_parameters=FrozenDict({**stored, **self._parameters}))
+
+    def __eq__(self, other: object) -> bool:
+        """A parameter that is fixed at its value in the store makes no difference."""
+        return isinstance(other, PyroSpeaker) and Speaker.__eq__(self._fixed(), other._fixed())
+
+    __hash__ = Speaker.__hash__
+
+    def _speak(self, state: State) -> Utterance:
+        """One run. It gets its own copy of the state, which a program may well edit and return."""
+        with FixedParameters(self._parameters):
+            return self.program(copy.copy(state))
 
     def model(self, state: State, *, features: Features | None = None, turn: int = 0) -> Any:
         """The user's own program, with what it says recorded as the site `said/<turn>`.
@@ -86,7 +110,7 @@ class PyroSpeaker(Speaker):
         """
         language = self._language_for(state, features)
         values = language.space.decode(language.space.encode(state).tolist())
-        trace = poutine.trace(self.program).get_trace(values)
+        trace = poutine.trace(self._speak).get_trace(values)
         codes = language.encode(trace.nodes["_RETURN"]["value"])
         sites = [trace.nodes[name]["value"] for name in trace.stochastic_nodes]
         inputs = [*sites, *(state[name] for name in values)]
@@ -115,8 +139,7 @@ class PyroSpeaker(Speaker):
         return replace(likelihood(zeros(GROUPS) + 1 if particles else None), replicas=replicas)
 
     def _runs(self, language: Language, states: Iterable[State]) -> list[tuple[Tensor, Tensor]]:
-        # Each run gets its own copy of the state, as a program may well edit it and return it.
-        programs = [functools.partial(_run, self.program, state) for state in states]
+        programs = [functools.partial(self._speak, state) for state in states]
         collect = functools.partial(_tabulate, language=language, states=len(programs))
         what = "the speaker's program"
         return integrate(programs, collect, what, self.samples, _BATCH, self.seed)
@@ -128,7 +151,7 @@ class PyroSpeaker(Speaker):
             for state in map(space.decode, codes.tolist()):
                 # Such a state may be impossible. A fault that matters shows in a real one.
                 with suppress(Exception):
-                    trace = poutine.trace(self.program).get_trace(state)
+                    trace = poutine.trace(self._speak).get_trace(state)
                     sites = (trace.nodes[name] | {"value": None} for name in trace.stochastic_nodes)
                     if any(is_random(site) and not site_is_subsample(site) for site in sites):
                         return True
@@ -140,10 +163,6 @@ class PyroSpeaker(Speaker):
             with suppress(TooLargeError):
                 return self._bind(language)
         return _Runner(self, language)
-
-
-def _run(program: Callable[[State], Utterance], state: State) -> Utterance:
-    return program(copy.copy(state))
 
 
 def _tabulate(paths: Paths, language: Language, states: int) -> list[tuple[Tensor, Tensor]]:
@@ -197,7 +216,7 @@ class _Runner:
             views = VisibleColumns(space, space.everything, shows_gaps=True).views(states.tolist())
             for state, uniform in zip(views, uniforms[:, 1].tolist(), strict=True):
                 torch.default_generator.manual_seed(int(uniform * 2**32))
-                said.append(self.language.encode(self.speaker.program(state)))
+                said.append(self.language.encode(self.speaker._speak(state)))
         if weights.found:
             return self.speaker._bind(self.language).sample(states, uniforms)
         codes = torch.tensor(said).reshape(len(states), -1)

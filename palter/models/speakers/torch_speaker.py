@@ -40,7 +40,8 @@ class TorchSpeaker(Limited, Speaker):
 
     P(u | s) ∝ exp(the sum of the logits of u's statements) over the allowed utterances, so silence
     has a logit of 0. Train the network through `palter.functional`, or fit it to a log with
-    `fit_speaker`. A module is run in evaluation mode, and is never changed.
+    `fit_speaker`. A module is run in evaluation mode, and is never changed. `save` keeps a
+    module's weights, but of a function only the name.
 
     Args:
         network: Any function or module from a `[rows, inputs]` tensor to `[rows, claims]` logits,
@@ -252,8 +253,8 @@ def run_network(network: Network, seen: Tensor, weights: Mapping[str, Tensor]) -
         try:
             with _Sites(weights):
                 return wide(seen)
-        except RuntimeError as error:
-            with suppress(RuntimeError):
+        except (RuntimeError, IndexError, TypeError) as error:
+            with suppress(type(error)):
                 return (wide if weights else network)(seen.float())
             raise InputError(
                 f"The network failed on inputs of the shape {list(seen.shape)}, in which a "

@@ -14,6 +14,7 @@ from palter._core.limits import memory_limit, require_memory
 from palter._core.replicas import GROUPS
 from palter._core.tensors import BLOCK, distinct_rows, logsumexp_by, real, zeros
 from palter._core.values import YES_NO
+from palter.models.programs import nearest
 from palter.models.tracing.integration import Paths
 from palter.models.tracing.paths import Path
 from palter.states.features import Continuous, Feature, FeatureSpace, Numbers, number_feature
@@ -98,12 +99,6 @@ def mixture_of(paths: Paths, space: FeatureSpace, rounded: bool = False) -> Mixt
         return MixtureJoint(space, whole.log_weights.log_softmax(0), columns)
     found = MixtureJoint.of_particles(space, whole.log_weights, columns, whole.groups)
     return replace(found, sampled=space.has_numbers)
-
-
-def nearest(feature: Feature, values: Tensor) -> Tensor:
-    """The position of the number's value that is nearest to each of these."""
-    numbers = real(feature.numbers)
-    return torch.searchsorted((numbers[1:] + numbers[:-1]) / 2, real(values).detach().contiguous())
 
 
 def _with_numbers(space: FeatureSpace, members: _Members) -> tuple[FeatureSpace, _Members]:

@@ -1,9 +1,10 @@
-"""One run of a prior's program, under any posterior and with any interventions made plain."""
+"""One run of a user's program: with fixed parameters, and a prior's under any posterior."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
@@ -13,8 +14,60 @@ from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
+from palter._core import checks
+from palter._core.errors import InputError
+from palter._core.immutable import FrozenDict
 from palter.models.tracing.paths import DRAW
 from palter.models.tracing.site_probs import layers
+
+
+def user_program(model: Any, arguments: int, hint: str) -> Any:
+    """Check that a `model=` can be called with so many arguments."""
+    if not checks.takes(getattr(checks.function(model, "model"), "forward", model), arguments):
+        raise InputError(f"The model must take {hint}.")
+    return model
+
+
+def arrays_by_name(given: Any, what: str = "parameters") -> FrozenDict[str, np.ndarray]:
+    """A copy of `{name: numbers}`, in which each array keeps its type."""
+    found = {}
+    for name, each in checks.mapping(given, what, "{'scale': [2.0, 2.5]}").items():
+        checks.array(each, f"{what}[{name!r}]")
+        found[name] = np.array(each.numpy(force=True) if torch.is_tensor(each) else each)
+    return FrozenDict(found)
+
+
+class FixedParameters(Messenger):
+    """Gives each `pyro.param` any value that it has in `values`, whatever Pyro's store holds.
+
+    Any other is added to `found`. A `pyro.module` reads its own weights and not the store's, so it
+    is lent the values for as long as the program runs.
+    """
+
+    def __init__(self, values: Mapping[str, np.ndarray], found: dict[str, Any] | None = None):
+        super().__init__()
+        self.parameters, self.found, self._lent = values, found, ExitStack()
+
+    def __exit__(self, *error: Any) -> None:
+        self._lent.close()
+        super().__exit__(*error)
+
+    def _pyro_param(self, msg: Any) -> None:
+        if msg["name"] in self.parameters:
+            msg["value"] = torch.tensor(self.parameters[msg["name"]])
+            if (own := _module_weight(msg)) is not None:
+                self._lent.callback(setattr, own, "data", own.data)
+                own.data, msg["value"] = msg["value"].to(own), own
+
+    def _pyro_post_param(self, msg: Any) -> None:
+        if self.found is not None and msg["name"] not in self.found:
+            used = msg["value"] if (own := _module_weight(msg)) is None else own
+            self.found[msg["name"]] = used.numpy(force=True).copy()
+
+
+def _module_weight(msg: Any) -> Tensor | None:
+    """The module's own tensor, if this parameter comes from `pyro.module`."""
+    return msg["args"][-1] if "$$$" in msg["name"] and len(msg["args"]) > 1 else None
 
 
 class ProgramRun(Messenger):
@@ -25,8 +78,7 @@ class ProgramRun(Messenger):
         posterior: `[draw, ...]` values, of which one draw replaces each site of its name and shape.
             Observations are then hidden, as the posterior has counted them.
         elements: The vector site and the position in it of each name that is to become a site.
-        parameters: The value of each `pyro.param`. One that is new is added, with the value that
-            it has now.
+        parameters: What gives each `pyro.param` its value.
     """
 
     def __init__(
@@ -34,16 +86,15 @@ class ProgramRun(Messenger):
         program: Callable[[], Any],
         posterior: Mapping[str, Tensor],
         elements: Mapping[str, tuple[str, int]],
-        parameters: dict[str, Tensor],
+        parameters: FixedParameters,
     ) -> None:
         super().__init__()
-        self.parameters = parameters
         self.posterior, draws = posterior, len(next(iter(posterior.values()), [0]))
         self.values, self.distributions = dict[str, Tensor](), dict[str, Any]()
         self.replaced, self.hidden, self._set = set[str](), set[str](), dict[str, Tensor]()
         place = pyro.sample(DRAW, dist.Uniform(0.0, 1.0)) if draws > 1 else torch.tensor(0.0)
         self._draw = (place * draws).long().clamp(max=draws - 1)
-        with self:
+        with self, parameters:
             self.result = program()
         for name, value in self._set.items():
             self.values[name] = pyro.deterministic(name, value)
@@ -76,12 +127,6 @@ class ProgramRun(Messenger):
 
     def _pyro_post_sample(self, msg: Any) -> None:
         self.values[msg["name"]] = msg["value"]
-
-    def _pyro_param(self, msg: Any) -> None:
-        msg["value"] = self.parameters.get(msg["name"], msg["value"])
-
-    def _pyro_post_param(self, msg: Any) -> None:
-        self.parameters.setdefault(msg["name"], msg["value"].detach().clone())
 
     def _of_posterior(self, name: str, distribution: Any) -> Tensor | None:
         """The posterior's value of a site, after any axes of particles, if it has that shape."""

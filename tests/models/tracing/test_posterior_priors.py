@@ -160,6 +160,8 @@ REFUSED = {
     "the model itself": {"model": Predictive(conjugate, num_samples=1)},
     "Neither is a Predictive": {"guide": Predictive(conjugate, num_samples=1)},
     "'positive' depends on": {"model": truncated, "posterior_samples": {"mu": [0.0]}},
+    "array of numbers": {"posterior_samples": {"mu": ["high", "low"]}},
+    "must take no arguments": {"model": lambda data: None},
     "holds 2 numbers": {"model": vectors},
 }
 
@@ -186,6 +188,56 @@ def test_a_prior_keeps_its_parameters_when_the_store_changes_and_in_a_file(store
     for each in (prior, loaded, *prior.draws(1)):
         assert abs(each.prob("x >= 4") - stats.norm.sf(1)) < 4.5 * each.prob_se("x >= 4") < 0.03
     assert not list(store)
+
+
+def bluff(state):
+    if state["big"]:
+        return state
+    return {"big": bool(pyro.sample("lies", dist.Bernoulli(pyro.param("lie", torch.tensor(0.2)))))}
+
+
+def test_a_saved_speaker_keeps_parameters_that_it_has_not_yet_read(store, tmp_path):
+    store["lie"], lie = torch.tensor(0.7), ({"big": False}, {"big": True})
+    speaker = pt.PyroSpeaker(bluff)
+    pt.save(speaker, tmp_path / "speaker.nc")
+    loaded = pt.load(tmp_path / "speaker.nc", functions=[bluff])
+    assert loaded == speaker
+    store.clear()
+    assert loaded.prob(*lie) == pytest.approx(0.7)
+    assert loaded != speaker
+    assert not list(store)
+    assert speaker.prob(*lie) == pytest.approx(0.2)
+    assert pt.PyroSpeaker(bluff, parameters={"lie": 1.0}).model(lie[0]) == lie[1]
+    assert list(speaker._fields()) == ["program", "vocabulary", "samples", "seed"]
+
+
+def test_a_prior_keeps_the_weights_of_a_pyro_module(store, tmp_path):
+    layer = torch.nn.Linear(1, 1)
+
+    def house():
+        logit = pyro.module("layer", layer)(torch.zeros(1))[0]
+        return {"big": pyro.sample("big", dist.Bernoulli(logits=logit))}
+
+    store["layer$$$bias"] = torch.tensor([5.0])  # of an earlier layer
+    torch.nn.init.constant_(layer.bias, math.log(3))
+    pt.save(pt.PyroPrior(house), tmp_path / "prior.nc")
+    torch.nn.init.zeros_(layer.bias)
+    assert pt.load(tmp_path / "prior.nc", functions=[house]).prob("big") == pytest.approx(0.75)
+    assert layer.bias.item() == 0
+
+
+def test_values_that_the_program_cannot_use_are_named(store):
+    def groups():
+        mu = pyro.sample("mu", dist.Normal(0.0, 1.0))
+        effects = pyro.sample("effects", dist.Normal(mu[..., None], torch.ones(3)).to_event(1))
+        pyro.sample("x", dist.Normal(effects[..., 0], 1.0))
+
+    with pytest.warns(pt.PalterWarning, match=r"'effects' is left out.*\[4\].*\[3\]"):
+        pt.PyroPrior(groups, ["x"], posterior_samples={"mu": [0.0], "effects": np.zeros((1, 4))})
+    with pytest.warns(pt.PalterWarning, match="no pyro.param named 'scael'"):
+        pt.PyroPrior(with_parameter, ["x"], parameters={"scael": 2.0})
+    with pytest.raises(pt.InputError, match="one argument, the state"):
+        pt.PyroSpeaker(groups)
 
 
 def test_a_prior_without_a_posterior_has_no_draws():

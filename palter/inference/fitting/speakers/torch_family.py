@@ -8,6 +8,7 @@ import torch
 from pyro import poutine
 from torch import nn
 
+from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.tensors import real, seeded
 from palter._core.threads import isolated
@@ -109,6 +110,11 @@ class TorchFamily(Family):
 
     def check(self, cases: Cases, index: pd.Index) -> None:
         """A sampler would take a fault of the network for a poor proposal, so it shows here."""
+        if not self.start():
+            raise InputError(
+                "The network has nothing to learn. Give a module with parameters that require a "
+                "gradient, or draw its weights with pyro.sample."
+            )
         require_allowed(self.template._rules, self.language, cases, index)
         with isolated(), torch.no_grad():
             self._given_whole_states(cases[~cases.latent])(with_axis(with_axis(self.start(), 0), 0))
