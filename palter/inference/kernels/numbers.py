@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -55,9 +56,8 @@ def in_closed_form(job: InferenceQuery) -> bool:
 
 def _only_numbers(prior: Joint, assumed: Likelihood) -> bool:
     first, *others = assumed.channels
-    return bool(
-        prior.latent and prior.latent.exact and isinstance(first, StatedNumbers) and not others
-    )
+    exact = prior.latent is not None and prior.latent.exact
+    return exact and isinstance(first, StatedNumbers) and not others
 
 
 class NumberPosteriors(Posteriors):
@@ -107,16 +107,14 @@ class NumberPosteriors(Posteriors):
         if not isinstance(speaker := self.turns[0].likelihood.channels[0], BestNumbers):
             return None
         limits = torch.stack([speaker.ceilings(turn.said) for turn in self.turns]).amin(0)
-        for i, (feature, scale) in enumerate(
-            zip(self.prior.space, self._normals.scales, strict=True)
-        ):
-            sign, numbers = speaker.signs[i], real(feature.numbers if feature.number else [])
+        for i, feature in enumerate(self.prior.space):
+            sign, scale = speaker.signs[i], self._normals.scales[i]
             if not (sign and feature.number):
                 limits[:, i] = math.inf
                 continue
             cuts = pad(pad(scale.cuts, (1, 0), value=-math.inf), (0, 1), value=math.inf)
-            place = torch.bucketize(sign * limits[:, i], numbers[scale.codes], right=bool(sign > 0))
-            limits[:, i] = sign * cuts[place]
+            numbers, right = real(feature.numbers)[scale.codes], bool(sign > 0)
+            limits[:, i] = sign * cuts[torch.bucketize(sign * limits[:, i], numbers, right=right)]
         return speaker.signs, limits.clamp_(min=-1e100)
 
     def _kept(self, key: Hashable, work_out: Callable[[], Tensor]) -> Tensor:
@@ -198,17 +196,21 @@ class NumberPosteriors(Posteriors):
         return NormalJoint(space, replace(self._normals.latent, heard=heard))
 
 
+def _stated(turn: Turn) -> np.ndarray:
+    """Which numbers are stated, as `[n, number]`. NumPy is the quicker with so short an axis."""
+    return (turn.said.numpy() != OMITTED).take(turn.likelihood.language.numbers, 1)
+
+
 def _statements(turn: Turn) -> tuple[Tensor, Tensor, Tensor]:
     """The numbers that are stated in a turn, as `Normals.given` takes them."""
     first, language = turn.likelihood.channels[0], turn.likelihood.language
     numbers = torch.tensor(language.numbers)
-    stated = turn.said[:, numbers] != OMITTED
-    rows, columns = stated.nonzero(as_tuple=True)
-    ranks = stated.cumsum(1)[rows, columns] - 1
-    places = torch.full((int(stated.sum(1).max()), len(stated)), OMITTED)
-    places[ranks, rows] = columns
-    features = numbers[places].masked_fill_(places == OMITTED, OMITTED)
-    codes = turn.said.T.gather(0, numbers[places])
+    rows, columns = _stated(turn).nonzero()
+    counts = np.bincount(rows, minlength=len(turn.said))
+    places = torch.full((counts.max(), len(counts)), OMITTED)
+    places.numpy()[np.arange(len(rows)) - (counts.cumsum() - counts)[rows], rows] = columns
+    slots = numbers.take(places)
+    features, codes = slots.where(places != OMITTED, OMITTED), turn.said.T.gather(0, slots)
     for i in numbers.tolist() if language.given else ():  # whose slots list only some values
         here = features == i
         codes[here] = language.given[i].truth.table.max(1).indices[codes[here]]
@@ -220,20 +222,19 @@ def _statements(turn: Turn) -> tuple[Tensor, Tensor, Tensor]:
 @cache
 def _sobol_points(width: int, draws: int) -> Tensor:
     """`[group × draw, width]` uniform numbers, scrambled afresh in each group."""
-    each = (
-        SobolEngine(width, True, seed).draw(draws, dtype=torch.float64) for seed in range(GROUPS)
+    engines = (SobolEngine(width, True, seed) for seed in range(GROUPS))
+    return torch.cat([e.draw(draws, dtype=torch.float64) for e in engines]).clamp(
+        2**-31, 1 - 2**-31
     )
-    return torch.cat(list(each)).clamp_(2**-31, 1 - 2**-31)
 
 
 def _widths(job: InferenceQuery, components: int, draws: int) -> int:
     """How many numbers one conversation needs at once, in all its cells."""
-    values = [
-        e.rows for e in job.statistics or () if isinstance(e, Indicators) and not e.by_distance
-    ]
+    indicators = (each for each in job.statistics or () if isinstance(each, Indicators))
+    values = sum(each.rows for each in indicators if not each.by_distance)
     cells, features = job.assumed.cells, len(job.prior.space)
     nodes = 0 if in_closed_form(job) else (GROUPS * draws + features) * (cells + features)
-    return components * (cells + nodes) + (cells + components) * sum(values)
+    return components * (cells + nodes) + (cells + components) * values
 
 
 def numbers_work(job: InferenceQuery) -> int:
@@ -248,10 +249,10 @@ def condition_on_numbers(job: InferenceQuery, turns: Sequence[Turn]) -> Iterator
     stated, doubted = len(prior.latent.heard), 0
     for turn in turns:
         _require_true_numbers(prior, turn)
-        said = turn.said[:, list(turn.likelihood.language.numbers)] != OMITTED
-        stated += int(said.sum(1).max())
+        said = _stated(turn).T.copy()
+        stated += int(said.sum(0).max())
         if isinstance(first := turn.likelihood.channels[0], StatedNumbers):
-            doubted += int((said & (first.epsilons > 0).any(0)).sum(1).max())
+            doubted += int(said[first.epsilons.any(0).numpy()].sum(0).max())
     components = 2 ** (doubted + sum(epsilon > 0 for _, _, epsilon in prior.latent.heard))
     draws = _FEWEST_DRAWS << max(0, 9 - (n * components - 1).bit_length())
     draws = min(draws, _MOST_DRAWS)

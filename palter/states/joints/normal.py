@@ -52,11 +52,9 @@ class NormalJoint(Joint):
         return torch.stack(padded(each, max(self.space.shape)))
 
     def marginal(self, scope: Scope) -> Tensor:
-        return (
-            self.marginals[scope[0], : self.space.shape[scope[0]]]
-            if len(scope) == 1
-            else self.table
-        )
+        if len(scope) != 1:
+            raise _too_many()
+        return self.marginals[scope[0], : self.space.shape[scope[0]]]
 
     def _list(self, kinds: Partition) -> Rows:
         if len(kinds.scope) > 1:

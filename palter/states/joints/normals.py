@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from torch.special import log_ndtr, ndtr, ndtri
 
 from palter._core.immutable import PicklesItsFields, memoised_recently
-from palter._core.tensors import BLOCK, finite, padded, real, zeros
+from palter._core.tensors import BLOCK, LOG_TINY, finite, padded, real, zeros
 from palter.states.features import OMITTED, Feature, FeatureSpace
 from palter.states.statistics import Additive, Indicators, Statistic
 
@@ -36,6 +36,18 @@ class Scale:
     cuts: Tensor
     codes: Tensor
     ends: Tensor
+
+    def codes_at(self, variable: Tensor) -> Tensor:
+        """The codes at some values of the variable. An even grid spares most of them a search."""
+        steps = 1 << min(11, (variable.numel() // 64).bit_length())  # in each unit from −4 to 4
+        below = torch.bucketize(real(torch.arange(-4 * steps, 4 * steps)) / steps, self.cuts)
+        below[0], step = 0, (variable * steps).floor_().long().add_(4 * steps)
+        places = below.take(step.clamp_(0, len(below) - 1))
+        later = (pad(self.cuts, (0, 1), value=math.inf).take(places) < variable).nonzero(
+            as_tuple=True
+        )
+        places[later] = torch.bucketize(variable[later], self.cuts)
+        return self.codes.take(places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +90,7 @@ class Normals:
     def codes_at(self, variables: Tensor) -> Tensor:
         """The states at `[..., feature]` values of the variables."""
         columns = zip(self.scales, variables.movedim(-1, 0).contiguous(), strict=True)
-        return torch.stack([s.codes[torch.bucketize(z, s.cuts)] for s, z in columns], -1)
+        return torch.stack([scale.codes_at(z) for scale, z in columns], -1)
 
     def given(self, features: Tensor, codes: Tensor, epsilons: Tensor) -> "NormalMixture":
         """The posteriors after `[k, n]` statements with `[cell, k, n or 1]` ε, and any before.
@@ -152,12 +164,9 @@ class NormalMixture:
             weights = (inverse * among[j]).sum(2)
             left = 1 - (weights * among[j]).sum(1)
             weights[:, j] = -1
-            if_true = (
-                true + real(torch.arange(k) == j),
-                inverse
-                + weights[:, None] * (weights / left.clamp(min=_KNOWN)[:, None])[:, :, None],
-                scale - left.where(left > _KNOWN, math.inf).log() / 2,
-            )
+            update = weights[:, None] * (weights / left.clamp(min=_KNOWN)[:, None])[:, :, None]
+            shrunk = left.where(left > _KNOWN, math.inf).log() / 2
+            if_true = true + real(torch.arange(k) == j), inverse + update, scale - shrunk
             likely = chance + torch.log1p(-epsilon)[:, None]
             if not epsilon.any():
                 (true, inverse, scale), chance = if_true, likely
@@ -167,33 +176,43 @@ class NormalMixture:
         return true, inverse, scale, chance
 
     def _at(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """For `[k, n, m]` stated variables, the inverses times them, and `[cell, c, n, m]` logs.
+        """For `[k, n, m]` stated variables, the inverses times them, and `[c, n, m]` log densities.
 
-        A log weight is taken against the product of the marginal densities, which has no units.
+        A density is taken against the product of the marginal densities, which has no units.
         """
-        true, inverse, scale, chance = self._components
+        true, inverse, scale, _ = self._components
         pulls = zeros(len(true), *points.shape)
         for column, point in zip(inverse.unbind(2), points, strict=True):
             pulls.addcmul_(column[..., None], point)
         squares = (points * (true[..., None, None] * points - pulls)).sum(1)
-        return pulls, chance[..., None] + (scale[..., None] + squares / 2)
+        return pulls, scale[..., None] + squares / 2
 
     @cached_property
-    def _exact(self) -> tuple[Tensor, Tensor, Tensor]:
-        pulls, logs = self._at(self.normals.ends[0][self.features, self.codes][..., None])
-        peak = finite(logs[..., 0].amax(1, keepdim=True))
-        weights = logs[..., 0].sub_(peak).exp_()
-        total = weights.sum(1, keepdim=True)
-        return pulls[..., 0], weights.div_(total.clamp(min=1)), (total.log() + peak)[:, 0]
+    def _exact(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The pulls, the weights as `[cell, c, n or 1]` times `[c, n]`, and the log of their unit.
+
+        The two factors stay apart, so that all cells share the second, unless one might underflow.
+        """
+        points = self.normals.ends[0][self.features, self.codes][..., None]
+        pulls, fits = (each[..., 0] for each in self._at(points))
+        chances, unit = self._components[3], finite(fits.amax(0))
+        if finite(chances).min() + finite(fits - unit).min() > LOG_TINY:
+            return pulls, chances.exp(), (fits - unit).exp_(), unit
+        unit = finite((logs := chances + fits).amax(1))
+        return pulls, logs.sub_(unit[:, None]).exp_(), torch.ones_like(fits), unit
+
+    @cached_property
+    def _total(self) -> Tensor:
+        return torch.einsum("ecn,cn->en", *self._exact[1:3])
 
     @property
     def weights(self) -> Tensor:
         """The probability of each component, as `[cell, component, n]`."""
-        return self._exact[1]
+        return (self._exact[1] * self._exact[2]).div_(self._total[:, None]).nan_to_num_(0.0)
 
     @property
     def log_total(self) -> Tensor:
-        return self._exact[2]
+        return self._total.log().add_(self._exact[3])
 
     def _sums(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         """For `[row, feature]` sums of the variables, their covariances with each statement's
@@ -209,12 +228,8 @@ class NormalMixture:
 
     def mixed(self, values: Tensor) -> Tensor:
         """The means `[cell, row, n]` of the components' own `[component, row, n]` means."""
-        found = zeros(len(self.epsilons), *values.shape[1:])
-        if len(values) > 16:
-            return torch.einsum("ecn,crn->ern", self.weights, values)
-        for weights, each in zip(self.weights.unbind(1), values, strict=True):
-            found.addcmul_(weights[:, None], each)
-        return found
+        sums = torch.einsum("ecn,crn->ern", self._exact[1], values * self._exact[2][:, None])
+        return sums.div_(self._total[:, None]).nan_to_num_(0.0)
 
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectations `[cell, row, n]` of a statistic that is a sum over single features."""
@@ -229,9 +244,8 @@ class NormalMixture:
         for row, position, jumps in steps:
             (mean, spread), cuts = self.normal(position), self.normals.scales[position].cuts
             for some in jumps.nonzero()[:, 0].split(max(1, BLOCK // mean.numel())):
-                found[:, row] += (
-                    ndtr((mean[..., None] - cuts[some]) / spread[..., None]) @ jumps[some]
-                )
+                above = ndtr((mean[..., None] - cuts[some]) / spread[..., None])
+                found[:, row] += above @ jumps[some]
         return self.mixed(found)
 
     def draws(
@@ -243,7 +257,7 @@ class NormalMixture:
         can be. Each is then drawn within its limit, given those before it, and the weight gains
         the chance of that (the simulator of Geweke, Hajivassiliou and Keane).
         """
-        normals, (true, inverse, _, _) = self.normals, self._components
+        normals, (true, inverse, _, chance) = self.normals, self._components
         points, high = normals.ends[:, self.features, self.codes, None]
         if not normals.latent.exact:
             within = torch.lerp(ndtr(points), ndtr(high), uniforms.T[self.features])
@@ -258,22 +272,17 @@ class NormalMixture:
         noise = ndtri(uniforms).expand(*known.shape[:2], -1, -1).clone()
         for i in limits[1].isfinite().any(0).nonzero()[:, 0].tolist() if limits else ():
             assert limits is not None
-            sign, centre = (
-                limits[0][i],
-                means[..., i] + (noise[..., :i] @ root[..., i, :i, None])[..., 0],
-            )
+            sign, moved = limits[0][i], noise[..., :i] @ root[..., i, :i, None]
+            centre = means[..., i] + moved[..., 0]
             room = (limits[1][:, i, None] - sign * centre) / root[..., i, i, None]
             logs = logs + (inside := log_ndtr(room))
             drawn = ndtri(inside.exp_().mul_(uniforms[:, i]).clamp_(min=_TINY))
             noise[..., i] = sign * drawn.minimum(room)
         states = normals.codes_at(means + noise @ root.mT)
-        codes = (
-            (true[:, None, :, None] * stated * self.codes.T[..., None]).amax(2)
-            if len(true.T)
-            else known
-        )
+        heard = true[:, None, :, None] * stated * self.codes.T[..., None]
+        codes = heard.amax(2) if len(true.T) else known
         states = states.where(known[:, :, None] == 0, codes[:, :, None].long())
-        return states, logs.expand(-1, -1, -1, len(uniforms))
+        return states, (chance[..., None] + logs).expand(-1, -1, -1, len(uniforms))
 
     def sample(self, uniforms: Tensor, components: Tensor) -> Tensor:
         """For a single conversation, the variables in some components, as `[m, feature]`."""

@@ -66,12 +66,9 @@ class BestNumbers(Listed):
     @classmethod
     def of(cls, language: Language, k: int, signs: Tensor) -> "BestNumbers":
         space, scope = language.space, signs.nonzero()[:, 0].tolist()
-        each = [
-            signs[i] * real(space.numbers_of(feature.name))
-            if i in scope
-            else real([-math.inf] * size)
-            for i, (feature, size) in enumerate(zip(space, space.shape, strict=True))
-        ]
+        each = [real([-math.inf] * size) for size in space.shape]
+        for i in scope:
+            each[i] = signs[i] * real(space.numbers_of(space[i].name))
         merits = torch.stack(padded(each, max(space.shape) + 1))
         merits[:, OMITTED] = -math.inf
         choose = functools.partial(_choices, k, merits)
@@ -97,7 +94,8 @@ def _choices(k: int, merits: Tensor, states: Tensor) -> Choices:
 
 def _best(k: int, merits: Tensor, states: Tensor) -> Tensor:
     """What is said in `[..., feature]` states."""
-    left = merits.flatten()[states % merits.shape[1] + merits.shape[1] * torch.arange(len(merits))]
+    # An empty cell reads the last merit of the feature before, which is −inf like its own.
+    left = merits.take(states + merits.shape[1] * torch.arange(len(merits)))
     said = torch.full_like(states, OMITTED)
     for _ in range(k):
         merit, best = left.max(-1, keepdim=True)
