@@ -1,7 +1,8 @@
 """The Pyro programs behind every `.model`, and behind `engine="pyro"`.
 
-A feature's site holds the position of its value, so a yes/no feature is 0 or 1. Everything here
-broadcasts, so that the programs can be enumerated in parallel and put in plates.
+A feature's site holds the position of its value, so a yes/no feature is 0 or 1. That of a
+Gaussian number holds the number. Everything here broadcasts, so that the programs can be enumerated
+in parallel and put in plates.
 """
 
 from collections import defaultdict
@@ -19,7 +20,7 @@ from torch.nn.functional import pad
 from palter._core.errors import ImpossibleUtteranceError
 from palter._core.tensors import real
 from palter._core.threads import PROCESS_LOCK
-from palter.states.features import Feature, FeatureSpace, Scope
+from palter.states.features import Continuous, Feature, FeatureSpace, Scope
 from palter.states.joints.joint import Joint
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.joints.networks import Conditional
@@ -106,13 +107,14 @@ def nearest(feature: Feature, values: Tensor) -> Tensor:
 def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:
     """`[..., feature]` codes, from sites' tensors or from plain values."""
     space.require_all(state, "The state")
-    columns = (
-        value.long()
-        if torch.is_tensor(value := state[feature.name])
-        else torch.tensor(feature.required_code(value, "The state"))
-        for feature in space
-    )
-    return torch.stack(torch.broadcast_tensors(*columns), -1)
+    return torch.stack(torch.broadcast_tensors(*(_codes(f, state[f.name]) for f in space)), -1)
+
+
+def _codes(feature: Feature, value: Any) -> Tensor:
+    if not torch.is_tensor(value):
+        return torch.tensor(feature.required_code(value, "The state"))
+    itself = isinstance(feature.values, Continuous) and value.is_floating_point()
+    return nearest(feature, value) if itself else value.long()
 
 
 def states_behind(

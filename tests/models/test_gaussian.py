@@ -315,6 +315,10 @@ def test_the_rows_of_a_sample_refuse_an_exact_number(table):
         (lambda: pt.GaussianPrior({"a": 0, "b": 0}, [[1, 0], [0, 0]]), "'b' has no variance"),
         (lambda: pt.GaussianPrior(MEAN.rename({"c": "d"}), COV), "cov has 'c'"),
         (lambda: pt.GaussianPrior(MEAN, np.eye(2)), "3 rows"),
+        (lambda: pt.GaussianPrior(MEAN, COV.mask(COV == 2)), "finite numbers, not nan"),
+        (lambda: pt.GaussianPrior(MEAN, COV, features={"a": [0, 1, 2]}), "same names as mean"),
+        (lambda: hear(SAID, epsilon=pyro.distributions.Beta(1.0, 9.0)), "cannot learn ε"),
+        (lambda: pt.BestOfSpeaker(1).model({"a": torch.tensor(2)}), "features=prior.features"),
         (lambda: pt.fit_prior(PRIOR.sample(9).assign(kind=list("xyz") * 3), "gaussian"), "'kind'"),
         (lambda: pt.fit_prior(PRIOR.sample(3), "gaussian"), "more rows"),
         (lambda: pt.simulate(PRIOR, pt.BestOfSpeaker(4), 1), "k is 4.*only 3"),
@@ -394,3 +398,26 @@ def test_a_listeners_program_refuses_numbers_that_it_cannot_hear():
         pt.Listener(PRIOR, epsilon=0).model({"a": 1}, {"a": 2})
     with pytest.raises(pt.InputError, match="fixed epsilon"):
         pt.Listener(PRIOR, assumes=pt.PyroSpeaker(lambda state: state)).model({"a": 1})
+
+
+def test_the_best_of_speaker_reads_positions_gaps_and_yes_or_no():
+    speaker, features = pt.BestOfSpeaker(1), {"a": [5, 6, 7], "b": [1, 2, 3]}
+    assert speaker.model({"a": torch.tensor(0), "b": torch.tensor(2)}, features=features) == {
+        "a": 5
+    }
+    assert speaker.prob({"a": 0.2, "b": 0.5, "new": np.True_}, {"a": None, "b": 0.5}) == 1
+
+
+def test_a_speakers_program_takes_gaussian_sites_for_numbers():
+    speaker = pt.NoisySpeaker(vocabulary=pt.Claims(["a > 1"]))
+    state = dict.fromkeys(MEAN.index, torch.tensor(1.5))
+    assert speaker.model(state, features=PRIOR.features) == {"a > 1": True}
+
+
+def test_epsilon_is_fitted_to_beliefs_about_stated_numbers():
+    said = [{"a": PRIOR.features["a"][i], "b": PRIOR.features["b"][900]} for i in (300, 1900)]
+    exact = [sum(w * m["c"] for w, m, _ in components(each, 0.3)) for each in said]
+    beliefs = pd.DataFrame({"c": np.add.outer([-0.01, 0.01] * 5, exact).ravel()})
+    listener = pt.Listener(PRIOR, epsilon=0.1)
+    fit = pt.fit_listener(listener, said * 10, beliefs=beliefs, progress=False)
+    assert fit.listener.epsilon == pytest.approx(0.3, abs=0.005)

@@ -136,18 +136,17 @@ class Listener(Immutable):
         turns, member = self._turns(utterances, epsilon, questions), torch.tensor(0)
         if isinstance(joint, NormalJoint):
             state = programs.draw_normals(joint, [n for t in turns for n in _stated_numbers(t)])
-            codes = {f.name: programs.nearest(f, state[f.name]) for f in space}
         else:
-            state = codes = self.prior.model()
+            state = self.prior.model()
         if self._assumed is not None and epsilon is None:
-            states = programs.stack_state(codes, space)
+            states = programs.stack_state(state, space)
             likelihood, member = self._assumed._draw(self._language, self._likelihood(), states)
             turns = [Turn(self._answering(t.asked, likelihood), t.said) for t in turns]
         for number, turn in enumerate(turns):
             said = turn.said[0]
             if normal and isinstance(first := turn.likelihood.channels[0], StatedNumbers):
                 said = said.index_fill(0, torch.tensor(first.numbers), OMITTED)  # heard already
-            behind = programs.states_behind(turn.likelihood, codes, said)
+            behind = programs.states_behind(turn.likelihood, state, said)
             programs.hear_turn(number, Turn(turn.likelihood, said), behind, member)
         return state
 
@@ -188,6 +187,12 @@ class Listener(Immutable):
     def _likelihood(self) -> Likelihood:
         if self._assumed is None:
             return self._likelihood_at([self.epsilon])
+        normal = isinstance(self.prior._joint, NormalJoint)
+        if normal and self.assumes is None and self._language.numbers:
+            raise InputError(
+                "With a Gaussian prior, a listener cannot learn ε from stated numbers. Give it a "
+                "fixed epsilon=, or speak in claims."
+            )
         likelihood = self._assumed._bind(self._language)
         if self._language.overheard and self.assumes is not None:
             likelihood = likelihood.without_silence()

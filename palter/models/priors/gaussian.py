@@ -69,6 +69,8 @@ class GaussianPrior(Prior):
             space = FeatureSpace(tuple(normal_feature(name, *units[name]) for name in names))
         else:
             space = FeatureSpace(tuple(map(_continuous, FeatureSpace.of(features))))
+            if space.names.keys() != set(names):
+                raise InputError(f"features needs the same names as mean: {listing(names)}.")
         scales = {name: functools.partial(_scale, *units[name]) for name in names}
         self._joint = NormalJoint(space, Latent(real(correlation), scales, exact=True))
 
@@ -85,10 +87,8 @@ class GaussianPrior(Prior):
         """A table of `n` simulated states, which are not rounded."""
         n, names = checks.whole(n, "n"), list(self._means)
         require_memory(3 * n * len(names), f"A table of {count(n)} states", "Draw fewer.")
-        random = np.random.default_rng(checks.seed(seed))
-        draws = random.multivariate_normal(
-            list(self._means.values()), self._cov, n, method="cholesky"
-        )
+        random, means = np.random.default_rng(checks.seed(seed)), list(self._means.values())
+        draws = random.multivariate_normal(means, self._cov, n, method="cholesky")
         return pd.DataFrame(draws, columns=names)
 
     def _at_dependence(self, t: float) -> Prior:
@@ -126,6 +126,8 @@ def _covariances(given: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     cov = checks.array(arranged(given, [Axis.of_names("name in mean", names)] * 2, "cov"), "cov")
     if cov.shape != (len(names),) * 2:
         raise InputError(f"cov needs {len(names)} rows and columns, but its shape is {cov.shape}.")
+    if not np.isfinite(cov).all():
+        raise InputError(f"cov must hold finite numbers, not {cov[~np.isfinite(cov)][0]}.")
     if flat := [name for name, each in zip(names, cov.diagonal(), strict=True) if each <= 0]:
         raise InputError(
             f"cov must be positive definite, but {listing(flat)} has no variance above 0."

@@ -5,14 +5,15 @@ from typing import Any
 
 import pyro
 import torch
+from torch import Tensor
 
 from palter._core import checks
 from palter._core.errors import InputError, listing, unknown
 from palter._core.immutable import FrozenDict
 from palter._core.tensors import real
-from palter._core.values import is_missing
+from palter._core.values import is_missing, plain
 from palter.models.speakers.speaker import Speaker
-from palter.states.features import Features, State
+from palter.states.features import Feature, Features, FeatureSpace, State
 from palter.states.language import Language, Utterance
 from palter.states.likelihoods.likelihood import Likelihood
 from palter.states.likelihoods.stated_numbers import BestNumbers
@@ -44,9 +45,8 @@ class BestOfSpeaker(Speaker):
         self, k: int, among: Iterable[str] | None = None, prefers: bool | Mapping[str, bool] = True
     ) -> None:
         self.k = checks.whole(k, "k", 1)
-        self.among = (
-            None if among is None else checks.distinct(checks.sequence(among, "among"), "feature")
-        )
+        names = None if among is None else checks.sequence(among, "among")
+        self.among = names and checks.distinct(names, "feature")
         if isinstance(prefers, Mapping) or hasattr(prefers, "index"):
             given = checks.mapping(prefers, "prefers", "{'latency': False}")
             prefers = FrozenDict({name: _high_is_good(each) for name, each in given.items()})
@@ -56,21 +56,14 @@ class BestOfSpeaker(Speaker):
 
     def _signs(self, names: Iterable[str]) -> dict[str, float]:
         """Of some features that hold numbers, each that he chooses from, with 1 if high is good."""
-        names = list(names)
-        prefers = (
-            self.prefers
-            if isinstance(self.prefers, Mapping)
-            else dict.fromkeys(names, self.prefers)
-        )
+        names, given = list(names), self.prefers
+        prefers = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
         for name in self.among or prefers:
             if name not in names:
                 raise unknown("number", name, names)
         if self.k > len(among := [name for name in names if name in (self.among or names)]):
-            raise InputError(
-                f"k is {self.k}, but there are only {len(among)} features to choose from"
-                + f": {listing(among)}." * bool(among)
-                + " that hold numbers." * (not among)
-            )
+            which = f"to choose from: {listing(among)}" if among else "that hold numbers"
+            raise InputError(f"k is {self.k}, but there are only {len(among)} features {which}.")
         return {name: 1.0 if prefers.get(name, True) else -1.0 for name in among}
 
     def _likelihood(self, language: Language) -> Likelihood:
@@ -83,9 +76,8 @@ class BestOfSpeaker(Speaker):
             space.numbers_of(name)
         for name in self.prefers if isinstance(self.prefers, Mapping) else ():
             space.position(name)
-        signs = self._signs(
-            f.name for f in space if f.numbers is not None and (self.among or not f.yes_no)
-        )
+        numbers = (f for f in space if f.numbers is not None)
+        signs = self._signs(f.name for f in numbers if self.among or not f.yes_no)
         each = real([signs.get(name, 0.0) for name in space.names])
         return Likelihood((BestNumbers.of(language, self.k, each),))
 
@@ -93,16 +85,13 @@ class BestOfSpeaker(Speaker):
         """The Pyro program, for a state of numbers. The site `said/<turn>` has NaN for omissions.
 
         It returns the utterance, or for a batch of states the site's `[..., feature]` value.
+        `features` is needed only if the state's tensors hold the positions of values.
         """
         cells = checks.mapping(state, "The state", "{'accuracy': 0.9}")
-        signs = self._signs(n for n, v in cells.items() if not isinstance(v, str | bool))
-        each = (
-            torch.nan
-            if cells[n] is None or (not torch.is_tensor(cells[n]) and is_missing(cells[n]))
-            else cells[n]
-            for n in signs
-        )
-        numbers = torch.stack(torch.broadcast_tensors(*map(real, each)), -1)
+        known = {} if features is None else {f.name: f for f in FeatureSpace.of(features)}
+        found = {name: _number(name, cell, known.get(name)) for name, cell in cells.items()}
+        signs = self._signs(name for name, number in found.items() if number is not None)
+        numbers = torch.stack(torch.broadcast_tensors(*(found[name] for name in signs)), -1)
         merits = (numbers * real(list(signs.values()))).nan_to_num(-torch.inf)
         best = merits.argsort(dim=-1, descending=True, stable=True).argsort(-1) < self.k
         said = pyro.deterministic(f"said/{turn}", numbers.where(best, torch.nan), event_dim=1)
@@ -114,8 +103,22 @@ class BestOfSpeaker(Speaker):
         self, state: State, utterance: Utterance, *, features: Features | None = None
     ) -> float:
         """1 if this is what he says in the state, and otherwise 0."""
+        given = checks.mapping(utterance, "An utterance", "{'accuracy': 0.9}")
+        said = {n: x for n, x in given.items() if torch.is_tensor(x) or not is_missing(x)}
         with pyro.poutine.block():
-            return float(self.model(state) == checks.mapping(utterance, "An utterance", "{}"))
+            return float(self.model(state, features=features) == said)
+
+
+def _number(name: str, cell: Any, feature: Feature | None) -> Tensor | None:
+    """A cell or a site as numbers, with NaN if it is empty. A category or a yes/no has none."""
+    if feature is not None and (feature.numbers is None or feature.yes_no):
+        return None
+    if not torch.is_tensor(cell):
+        number = torch.nan if is_missing(cell) else plain(cell)
+        return None if isinstance(number, str | bool) else real(number)
+    if feature is None and not cell.is_floating_point():
+        raise InputError(f"{name!r} holds a value's position, so pass features=prior.features.")
+    return real(feature.numbers)[cell] if feature and not cell.is_floating_point() else real(cell)
 
 
 def _high_is_good(given: Any) -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from palter._core.limits import count, require_memory, require_work
-from palter._core.tensors import distinct_rows
+from palter._core.tensors import distinct_rows, real
 from palter.inference.fitting.parameters import of_one_person
 from palter.inference.fitting.speakers.family import Family
 from palter.inference.fitting.speakers.softmax_family import SoftmaxFamily
@@ -19,8 +19,9 @@ from palter.inference.kernels.tallies import Tallies, by_false_count, grouped_pr
 from palter.inference.sampling.density import Sites
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.speaker import Speaker
+from palter.states.features import OMITTED
 from palter.states.language import Language
-from palter.states.likelihoods.likelihood import Turn
+from palter.states.likelihoods.likelihood import Likelihood, Turn
 from palter.states.rows import Rows
 from palter.states.statistics import Statistic
 
@@ -33,6 +34,9 @@ Assumed = Family | Speaker | None
 
 #: About how many numbers a fit works out for each pair of an utterance and a state.
 _WORK_A_PAIR = 30_000
+#: The logits of ε at which stated numbers are heard.
+_STEP = 0.125
+_LOGITS = real(torch.arange(-10, 10, _STEP))
 
 
 def expectations(
@@ -43,6 +47,8 @@ def expectations(
         return _under_family(template, assumes, said, statistics)
     if assumes is not None:
         return fixed_expectations(template.replace(assumes=assumes), said, statistics)
+    if template.prior._joint.latent and (said[:, template._language.numbers] != OMITTED).any():
+        return _on_a_grid(template, said, statistics)
     tallies = by_false_count(template.prior._joint, template._language, said, statistics)
     false = torch.arange(tallies.masses.shape[1])
     return lambda sites: tallies.means(sites["epsilon"].logit()[:, None, None] * false)
@@ -52,15 +58,32 @@ def fixed_expectations(
     listener: Listener, said: Tensor, statistics: Sequence[Statistic]
 ) -> Expectations:
     """`expectations` for a listener as it is, who has nothing to learn."""
-    assumed = listener._likelihood()
+    means = _means(listener, listener._likelihood(), said, statistics)
+    return lambda sites: means
+
+
+def _on_a_grid(template: Listener, said: Tensor, statistics: Sequence[Statistic]) -> Expectations:
+    """Interpolated between values of ε, as a number's weight depends on more than its truth."""
+    grid = template.replace(epsilon=0.5)._likelihood_at(_LOGITS.sigmoid().tolist())
+    means = _means(template, grid, said, statistics)
+
+    def expect(sites: Sites) -> Tensor:
+        place = (sites["epsilon"].logit().clamp(*_LOGITS[[0, -2]]) - _LOGITS[0]) / _STEP
+        return means[place.long()].lerp(means[place.long() + 1], place.frac()[:, None, None])
+
+    return expect
+
+
+def _means(
+    listener: Listener, assumed: Likelihood, said: Tensor, statistics: Sequence[Statistic]
+) -> Tensor:
     job = InferenceQuery(listener.prior._joint, assumed, len(said), statistics=tuple(statistics))
     job = replace(job, prior=Chooser().prior(job))
     blocks = [
         torch.cat([after.fill_impossible(after.mean(each), math.nan) for each in statistics], 1)
         for after in Chooser().condition(job, [Turn(assumed, said)])
     ]
-    means = torch.cat(blocks, -1).mT
-    return lambda sites: means
+    return torch.cat(blocks, -1).mT
 
 
 def _under_family(
