@@ -189,9 +189,7 @@ def write(thing: Any, what: str, functions: Functions | None = None) -> tuple[An
         if id(noun) in seen:
             return {"same_as": seen[id(noun)][0]}
         recipe = noun if isinstance(noun, Recipe) else _recipe_of(noun)
-        arguments = {
-            name: node_of(value, f"{where}.{name}") for name, value in recipe.arguments.items()
-        }
+        arguments = {name: node_of(v, f"{where}.{name}") for name, v in recipe.arguments.items()}
         seen[id(noun)] = len(seen), noun
         node = {"kind": recipe.kind, "with": arguments}
         if recipe.fitted is not None:
@@ -264,28 +262,20 @@ def _arguments(noun: Immutable) -> dict[str, Any]:
     if isinstance(noun, SpeakerPopulation):
         family, parameters = noun._family or (None, {})
         name = stored_name(family) if isinstance(family, type) else ""
-        known = (
-            type(p).__name__ in DISTRIBUTIONS
-            for p in parameters.values()
-            if isinstance(p, Distribution)
-        )
+        random = {type(p).__name__ for p in parameters.values() if isinstance(p, Distribution)}
+        known = family and _KINDS.get(name) is family and random.issubset(DISTRIBUTIONS)
         return {
             "speakers": dict(zip(noun.labels, noun.speakers, strict=True)),
             "weights": noun.weights,
             "groups": noun._groups,
-            "family": (name, parameters)
-            if family and _KINDS.get(name) is family and all(known)
-            else None,
+            "family": (name, parameters) if known else None,
         }
     noun = noun._fixed() if isinstance(noun, PyroSpeaker) else noun
     # The others are left out where they are None, which is their default.
     required = {"prior", "rows", "vocabulary"} if isinstance(noun, OwnFamily) else {"prior", "rows"}
     required |= {"budget"} if isinstance(noun, TorchSpeaker) else set()
-    return {
-        "model" if name == "program" else name: value
-        for name, value in noun._fields().items()
-        if value is not None or name in required
-    }
+    fields = {name: v for name, v in noun._fields().items() if v is not None or name in required}
+    return {"model" if name == "program" else name: value for name, value in fields.items()}
 
 
 def read(tree: Any, arrays: Arrays, functions: Functions) -> Any:
@@ -359,11 +349,9 @@ def _belief(
 
 
 def _population(speakers: Any, weights: np.ndarray, groups: np.ndarray, family: Any) -> Speaker:
-    return SpeakerPopulation(speakers, weights)._with(
-        weights=checks.distribution(weights, "weights"),
-        _groups=groups,
-        _family=family and (_KINDS[family[0]], FrozenDict(family[1])),
-    )
+    family = family and (_KINDS[family[0]], FrozenDict(family[1]))
+    population = SpeakerPopulation(speakers, weights)._with(_groups=groups, _family=family)
+    return population._with(weights=checks.distribution(weights, "weights"))
 
 
 def _claims(claims: Any, merges: bool = False) -> Claims:

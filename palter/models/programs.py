@@ -145,11 +145,8 @@ def _untracked(value: Any) -> Any:
 def _varying(table: Tensor, space: FeatureSpace, scope: Scope) -> list[int]:
     """The features of `scope` along which a `[..., combination]` table is not constant."""
     grid = detach_provenance(table).reshape(-1, *(space.shape[i] for i in scope))
-    return [
-        position
-        for axis, position in enumerate(scope, 1)
-        if not torch.allclose(grid, grid.narrow(axis, 0, 1), rtol=0, atol=1e-12)
-    ]
+    first = (grid.narrow(axis, 0, 1) for axis in range(1, grid.dim()))
+    return [i for i, at in zip(scope, first, strict=True) if not grid.allclose(at, 0, 1e-12)]
 
 
 def depending_on(value: Tensor, sites: Iterable[Any]) -> Tensor:

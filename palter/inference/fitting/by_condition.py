@@ -64,10 +64,8 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
     @memoised
     def idata(self) -> Any:
         """One ArviZ container for all the rows, whose posterior has a `condition` dimension."""
-        parts = [
-            fit.run.dataset(fit._variables()).drop_dims("speaker", errors="ignore")
-            for fit in self.values()
-        ]
+        datasets = (fit.run.dataset(fit._variables()) for fit in self.values())
+        parts = [each.drop_dims("speaker", errors="ignore") for each in datasets]
         shared = [name for name in parts[0] if all(name in part for part in parts)]
         conditions = pd.Index(coordinate(self.fits), name="condition")
         posterior = xr.concat([part[shared] for part in parts], conditions, join="outer")
@@ -117,10 +115,8 @@ class Fits(Tabular, Immutable, Mapping[Hashable, F]):
     def _joined(self, group: str, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The `_pointwise` function of each fit, as one over the rows of all of them."""
         fits, conditions = list(self.values()), self.condition[rows]
-        values = [
-            fits[place]._pointwise()[group](draws, self._within()[rows[conditions == place]])
-            for place in np.unique(conditions)
-        ]
+        own = {place: self._within()[rows[conditions == place]] for place in np.unique(conditions)}
+        values = [fits[place]._pointwise()[group](draws, each) for place, each in own.items()]
         return np.concatenate(values, 1)[:, np.argsort(conditions, kind="stable").argsort()]
 
     def _display(self) -> tuple[str, pd.DataFrame]:

@@ -126,14 +126,10 @@ class Fit(Tabular, Immutable):
         data = functions["observed_data"](np.arange(1), np.arange(len(rows)))[0]
         replicates = self.run.pointwise(functions["posterior_predictive"], dims, data.dtype)
         filled = np.flatnonzero(~np.isnan(data).all(0))
-        arrays = {
-            "observed_data": xr.DataArray(data, dims, list(dims))[:, filled],
-            "posterior_predictive": replicates[..., filled],
-        }
-        if "log_likelihood" in functions:
-            arrays["log_likelihood"] = self.run.pointwise(
-                functions["log_likelihood"], {"row": rows}
-            )
+        arrays = {"observed_data": xr.DataArray(data, dims, list(dims))[:, filled]}
+        arrays["posterior_predictive"] = replicates[..., filled]
+        if score := functions.get("log_likelihood"):
+            arrays["log_likelihood"] = self.run.pointwise(score, {"row": rows})
         return {group: xr.Dataset({self._observed: array}) for group, array in arrays.items()}
 
     def _summary(self) -> pd.DataFrame:

@@ -165,9 +165,8 @@ class Tables:
 
     def as_claims(self, space: FeatureSpace, claims: Claims) -> "Tables":
         """The log with a yes/no column for each claim, in the states and in what was said."""
-        language = claims._language(
-            space.including(coding.numbers_in(self.states, space), counts=True)
-        )
+        numbers = coding.numbers_in(self.states, space)
+        language = claims._language(space.including(numbers, counts=True))
         said = coding.decode_frame(encode_utterances(self.utterances, language), language.slots)
         states = self.states
         if len(states.columns) and not holds_truths(states, claims):
@@ -201,11 +200,9 @@ class Tables:
 
 def holds_truths(states: pd.DataFrame, claims: Claims) -> bool:
     """Whether a table has a yes/no column under each claim's label."""
-    return all(
-        label in states
-        and all(as_yes_no(v) is not None or is_missing(v) for v in states[label].drop_duplicates())
-        for label in claims
-    )
+    cells = (cell for label in claims for cell in states[label].drop_duplicates())
+    listed = all(label in states for label in claims)
+    return listed and all(as_yes_no(cell) is not None or is_missing(cell) for cell in cells)
 
 
 def _column(given: Any, what: str, states: pd.DataFrame, frames: Sequence[Any]) -> pd.Series:

@@ -223,9 +223,8 @@ def _statements(turn: Turn) -> tuple[Tensor, Tensor, Tensor]:
 def _sobol_points(width: int, draws: int) -> Tensor:
     """`[group × draw, width]` uniform numbers, scrambled afresh in each group."""
     engines = (SobolEngine(width, True, seed) for seed in range(GROUPS))
-    return torch.cat([e.draw(draws, dtype=torch.float64) for e in engines]).clamp(
-        2**-31, 1 - 2**-31
-    )
+    points = torch.cat([each.draw(draws, dtype=torch.float64) for each in engines])
+    return points.clamp_(2**-31, 1 - 2**-31)
 
 
 def _widths(job: InferenceQuery, components: int, draws: int) -> int:

@@ -172,9 +172,8 @@ class Density:
 
     def random_point(self) -> Tensor:
         """The point of one draw from the prior."""
-        return self.point(
-            {n: site["value"] for n, site in latent_sites(self.problem.prior).items()}
-        )
+        sites = latent_sites(self.problem.prior)
+        return self.point({name: site["value"] for name, site in sites.items()})
 
     def entries(self, name: str) -> Tensor:
         """Which of a point's entries belong to a site."""

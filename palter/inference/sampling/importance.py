@@ -114,9 +114,8 @@ class _Proposal:
         t = (points - self.centres[:, None]) @ self.axes.inverse()
         power = (self._freedom + points.shape[1]) / 2
         volumes = self.axes.slogdet().logabsdet[:, None]
-        return (
-            -power * (t.square().sum(-1) / self._freedom).log1p() - volumes - math.log(len(volumes))
-        )
+        distances = (t.square().sum(-1) / self._freedom).log1p()
+        return -power * distances - volumes - math.log(len(volumes))
 
     def stretched(self) -> "_Proposal":
         """Copies of each part that are much longer along its 1, 2, ... longest axes.
@@ -124,9 +123,8 @@ class _Proposal:
         Those are the directions that the data leave open, in which ridges and plateaus lie.
         """
         size = self.centres.shape[1]
-        scales = torch.cat(
-            [1 + stretch * real(torch.ones(size, size).tril()) for stretch in _STRETCHES]
-        )
+        lower = real(torch.ones(size, size).tril())
+        scales = torch.cat([1 + stretch * lower for stretch in _STRETCHES])
         axes = (scales[None, ..., None] * self.axes[:, None]).flatten(0, 1)
         return _Proposal(self.centres.repeat_interleave(len(scales), 0), axes)
 

@@ -1,6 +1,6 @@
 """The draws from one run of a sampler."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,9 +76,7 @@ class Run(Immutable):
             return dim
 
         for name, (values, dims) in variables.items():
-            dims = dims or {
-                f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[1:])
-            }
+            dims = dims or numbered_dims(name, values.shape[1:])
             dims = {free(dim, labels): labels for dim, labels in dims.items()}
             data = np.asarray(values).copy().reshape(*self.shape, *values.shape[1:])
             arrays[name] = xr.DataArray(data, self.coords | dims, ["chain", "draw", *dims])
@@ -96,3 +94,8 @@ class Run(Immutable):
         data = arviz_adapter.on_demand(compute, shape, dtype)
         array = xr.DataArray(xr.Variable(["chain", "draw", *dims], data), self.coords | dict(dims))
         return array.load() if dtype is float and array.size <= _EAGER else array
+
+
+def numbered_dims(name: str, shape: Sequence[int]) -> dict[str, list[Any]]:
+    """The dimensions of a variable that has no labels, named as ArviZ names them."""
+    return {f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(shape)}

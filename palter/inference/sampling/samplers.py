@@ -30,12 +30,8 @@ def sample(problem: Problem, settings: Settings) -> Run:
             "method='exact' is for a speaker of the 'channel' or the 'table' family, with every "
             "state known and no speaker_id. Use method='auto'."
         )
-    with (
-        unvalidated(),
-        seeded(settings.seed),
-        torch.enable_grad(),
-        progress_bar("Fitting", settings.progress) as advance,
-    ):
+    bar = progress_bar("Fitting", settings.progress)
+    with unvalidated(), seeded(settings.seed), torch.enable_grad(), bar as advance:
         density = Density(problem)
         settings.require_room(density.size)
         small = problem.peaked and density.size <= MOST_FOR_NUTS

@@ -202,9 +202,8 @@ class Listener(Immutable):
         """The paper's likelihood, with a cell for each ε."""
         self._require_epsilon()
         rates, language = [rate(each, "epsilon") for each in epsilons], self._language
-        return epsilon_likelihood(
-            language, rates, language.numbers if self.prior._joint.latent else ()
-        )
+        numbers = language.numbers if self.prior._joint.latent else ()
+        return epsilon_likelihood(language, rates, numbers)
 
     def _require_epsilon(self) -> None:
         if self.assumes is not None:
@@ -270,12 +269,8 @@ class Listener(Immutable):
                 fits = language.true(slot, states).any(1)
             name, values = language.slots[slot].name, language.slots[slot].values
             codes = (c for c in said[:, slot].unique().tolist() if c != OMITTED and not fits[c])
-            unseen += [
-                {True: name, False: f"not {name}"}[values[c]]
-                if language.slots[slot].yes_no
-                else f"{name} == {values[c]}"
-                for c in codes
-            ]
+            words = [f"not {name}", name] if language.slots[slot].yes_no else None
+            unseen += [words[code] if words else f"{name} == {values[code]}" for code in codes]
         if unseen and self.epsilon != 0:
             warn(
                 f"No number that the listener's prior allows fits {listing(unseen, 3)}, so that "

@@ -26,7 +26,7 @@ from palter._core.immutable import FrozenDict, memoised
 from palter._core.limits import require_memory
 from palter._core.replicas import GROUPS, group_weights
 from palter._core.tensors import BLOCK, real, zeros
-from palter.models.priors.prior import Prior
+from palter.models.priors.prior import Prior, distributions
 from palter.states.features import OMITTED, Feature, Features, FeatureSpace
 from palter.states.joints.columns import Column
 from palter.states.joints.mixture import MixtureJoint
@@ -72,10 +72,7 @@ class CopulaPrior(Prior):
         seed: int = 0,
     ) -> None:
         space = FeatureSpace.of(features)
-        self.probs = FrozenDict(
-            (name, checks.distribution(probs[name], f"The probabilities of {name!r}"))
-            for name in space.names
-        )
+        self.probs = distributions(probs, space)
         self.latent = checks.array(latent, "latent")
         self.latent.flags.writeable = False
         self.orders = FrozenDict((n, tuple(np.ravel(o).tolist())) for n, o in orders.items())
@@ -157,21 +154,18 @@ class CopulaPrior(Prior):
         rarest = min(each[each > 0].min() for each in self.probs.values())
         n = max(_PARTICLES, int(min(_ON_THE_RAREST / rarest, _MOST_NORMALS / len(space))))
         shared, edges = _balanced_normals(n, len(space), self.seed) @ loadings, _level_edges(n)
-        levels = (
-            edges.searchsorted(shared.argsort(1).argsort(1), "right").reshape(-1, len(space)) - 1
-        )
-        columns = []
+        ranks = shared.argsort(1).argsort(1).reshape(-1, len(space))
+        levels = edges.searchsorted(ranks, "right") - 1
+        columns, scales = [], {}
         for name, position in space.names.items():
-            probs = _by_level(self._cumulative(name), noise[position], edges / n)
-            spreads = real(probs[:, self._order(name).argsort()]).contiguous().log()
+            cumulative, order = self._cumulative(name), self._order(name)
+            scales[name] = functools.partial(_scale, space[position], cumulative, order)
+            probs = _by_level(cumulative, noise[position], edges / n)
+            spreads = real(probs[:, order.argsort()]).contiguous().log()
             parts = torch.tensor(levels[:, position]) + space.shape[position]
             columns.append(Column.certain(parts, spreads))
         groups = torch.arange(len(levels)) // n
         joint = MixtureJoint.of_particles(space, zeros(len(levels)), tuple(columns), groups)
-        scales = {
-            f.name: functools.partial(_scale, f, self._cumulative(f.name), self._order(f.name))
-            for f in space
-        }
         latent = Latent(real(self.latent), scales, exact=False)
         pairs = zip(joint.replicas, group_weights(), strict=True)
         others = tuple(replace(each, latent=latent, shares=shares) for each, shares in pairs)  # type: ignore[type-var]

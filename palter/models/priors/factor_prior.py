@@ -50,9 +50,7 @@ class FactorPrior(Prior):
     def __init__(self, features: Features, factors: Mapping[tuple[str, ...], ArrayLike]) -> None:
         space = FeatureSpace.of(features)
         given = checks.mapping(factors, "factors", "{('rain', 'wet'): [[0.9, 0.1], [0, 1]]}")
-        self.factors = FrozenDict(
-            (names, _checked(names, table, space)) for names, table in given.items()
-        )
+        self.factors = FrozenDict((n, _checked(n, table, space)) for n, table in given.items())
         logs = [_log_factor(names, table, space) for names, table in self.factors.items()]
         covered = {position for factor in logs for position in factor.scope}
         logs += [Factor((i,), zeros(n)) for i, n in enumerate(space.shape) if i not in covered]
@@ -102,11 +100,8 @@ def _require_solvable(space: FeatureSpace, factors: Sequence[Factor]) -> None:
     """Refuse factors that are too dense to sum over, or whose product is 0 in every state."""
     elimination = Elimination.of(space, factors)
     if elimination is None or elimination.cost >= space.size():
-        space.require_table(
-            4,
-            "These factors are too dense for variable elimination, and a table",
-            "Use fewer or smaller factors.",
-        )
+        what = "These factors are too dense for variable elimination, and a table"
+        space.require_table(4, what, "Use fewer or smaller factors.")
     log_total = elimination.log_z if elimination else tabulate(factors, space).logsumexp(0)
     if log_total.isneginf():
         raise InputError(

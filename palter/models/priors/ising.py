@@ -41,9 +41,8 @@ class IsingPrior(Prior):
     ) -> None:
         given = checks.mapping(fields, "fields", "{'large': 0.2}")
         space = FeatureSpace.of(list(given))
-        self.fields = FrozenDict(
-            {name: checks.number(h, f"The field of {name!r}") for name, h in given.items()}
-        )
+        checked = {name: checks.number(h, f"The field of {name!r}") for name, h in given.items()}
+        self.fields = FrozenDict(checked)
         self.couplings = _by_pair(couplings, space, "coupling", math.inf)
         spin = real([-1, 1])
         pairs = {_scope(pair, space): j for pair, j in self.couplings.items() if j}
@@ -63,9 +62,7 @@ class IsingPrior(Prior):
         """
         given = checks.mapping(probs, "probs", "{'large': 0.4}")
         space = FeatureSpace.of(list(given))
-        p = {
-            name: checks.probability(v, f"The probability of {name!r}") for name, v in given.items()
-        }
+        p = {n: checks.probability(v, f"The probability of {n!r}") for n, v in given.items()}
         for name, value in p.items():
             if value in (0, 1):
                 raise InputError(
@@ -101,10 +98,8 @@ def _by_pair(given: Any, space: FeatureSpace, kind: str, bound: float) -> Frozen
         if _scope(pair, space) in seen:
             raise InputError(f"The pair {pair!r} has two {kind}s. Give each pair once.")
         seen.add(_scope(pair, space))
-    return FrozenDict(
-        (pair, checks.number(value, f"The {kind} of {pair!r}", -bound, bound))
-        for pair, value in pairs.items()
-    )
+    checked = {p: checks.number(v, f"The {kind} of {p!r}", -bound, bound) for p, v in pairs.items()}
+    return FrozenDict(checked)
 
 
 def _product_moment(pair: Pair, probs: Mapping[str, float], rho: float) -> float:

@@ -112,12 +112,9 @@ class Prior(Immutable):
     @verb
     def mean(self, name: str | Callable[[State], float]) -> float:
         """The mean of a feature, an expression such as `price / living_area`, or a function."""
-        statistic = quantity_of(name, self._joint, "The quantity")
-        joint = (
-            listable(self._joint, statistic.kinds)
-            if isinstance(statistic, Computed)
-            else self._joint
-        )
+        statistic, joint = quantity_of(name, self._joint, "The quantity"), self._joint
+        if isinstance(statistic, Computed):
+            joint = listable(joint, statistic.kinds)
         return self._reported(joint, lambda each: each.mean(statistic)[0])
 
     def __call__(self, name: str | Callable[[State], float]) -> float:
@@ -130,11 +127,8 @@ class Prior(Immutable):
 
         For a number it is the probability of at least the middle one of its values.
         """
-        probs = {
-            label: row[values].sum()
-            for feature, row in zip(self._space, self._joint.marginals.numpy(), strict=True)
-            for label, values in feature.outcomes().items()
-        }
+        rows = zip(self._space, self._joint.marginals.numpy(), strict=True)
+        probs = {label: row[at].sum() for f, row in rows for label, at in f.outcomes().items()}
         return pd.Series(probs, name="probability", dtype=float)
 
     @verb
@@ -202,10 +196,8 @@ class Prior(Immutable):
         if self._space.has_numbers:
             return self.with_dependence(0)
         joint = uncorrelated(self._joint)
-        probs = {
-            feature.name: feature.by_value(factor.table.softmax(-1).tolist())
-            for feature, factor in zip(self._space, joint.factors, strict=True)
-        }
+        pairs = zip(self._space, joint.factors, strict=True)
+        probs = {f.name: f.by_value(factor.table.softmax(-1).tolist()) for f, factor in pairs}
         return IndependentPrior(probs, ordered=self._space.ordered)._with(_joint=joint)
 
     @verb
@@ -237,9 +229,8 @@ class Prior(Immutable):
             each = -(-checks.whole(n, "n", 1) // 4)
             states = self._drawn_states(4 * each, seed).unflatten(0, (4, each))
         coords = {"chain": range(len(states)), "draw": range(states.shape[1])}
-        array = xr.DataArray(
-            states.int().numpy(), [*coords.items(), ("feature", list(self._space.names))]
-        )
+        dims = [*coords.items(), ("feature", list(self._space.names))]
+        array = xr.DataArray(states.int().numpy(), dims)
         return arviz_adapter.container({"posterior": xr.Dataset({"state": array})})
 
     def hidden(self, n: int = 4000, *, seed: int | None = 0) -> pd.DataFrame:
@@ -283,12 +274,8 @@ class Prior(Immutable):
             asserted = Feature("a claim", YES_NO).required_code(given.pop(text), "prob")
             claims.append(claim if asserted else claim.denied())
         codes = enumerate(space.encode_partial(given, "The state"))
-        stated = (
-            FeatureClaim(space, i, torch.arange(space.shape[i]) == c)
-            for i, c in codes
-            if c != OMITTED
-        )
-        return [*stated, *claims]
+        masks = {i: torch.arange(space.shape[i]) == code for i, code in codes if code != OMITTED}
+        return [*(FeatureClaim(space, i, mask) for i, mask in masks.items()), *claims]
 
     def _prob(self, event: Event) -> tuple[Joint, Callable[[Joint], Tensor]]:
         """The distribution to ask, and how to ask it for the probability of an event."""
@@ -350,10 +337,8 @@ class IndependentPrior(Prior):
             name: each if isinstance(each, Mapping) else {False: 1 - each, True: each}
             for name, each in self.probs.items()
         }
-        factors = (
-            Factor((i,), log_of(checks.tensor(list(table.values()), "probs")))
-            for i, table in enumerate(tables.values())
-        )
+        logs = (log_of(checks.tensor(list(table.values()), "probs")) for table in tables.values())
+        factors = (Factor((i,), each) for i, each in enumerate(logs))
         values: dict[str, Any] = dict(tables)
         for name in (names := checks.sequence(ordered, "ordered")):
             values[name] = Ordered(tables[checks.choice(name, "feature", tables)])
@@ -369,6 +354,12 @@ def _marginal(name: str, given: Any) -> float | FrozenDict[Hashable, float]:
     values = YES_NO if is_yes_no(tuple(by_value)) else tuple(by_value)
     probs = checks.distribution([by_value[v] for v in values], f"The probabilities of {name!r}")
     return FrozenDict(zip(values, probs.tolist(), strict=True))
+
+
+def distributions(probs: Mapping[str, Any], space: FeatureSpace) -> FrozenDict[str, np.ndarray]:
+    """Check the probabilities that are given for each feature."""
+    each = ((n, checks.distribution(probs[n], f"The probabilities of {n!r}")) for n in space.names)
+    return FrozenDict(each)
 
 
 class TablePrior(Prior):

@@ -184,9 +184,8 @@ class PyroPrior(Prior):
         For a number it returns the position of the nearest value that a particle has.
         """
         values = self._program()().values
-        return {
-            f.name: nearest(f, values[f.name]) if f.number else values[f.name] for f in self._space
-        }
+        numbers = {f.name: nearest(f, values[f.name]) for f in self._space if f.number}
+        return {name: values[name] for name in self._space.names} | numbers
 
     def _fields(self) -> dict[str, Any]:
         features = self._written if self._elements else self._space.as_written()

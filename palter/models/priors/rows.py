@@ -63,10 +63,8 @@ class RowsPrior(Prior):
             rows, columns = (self._donors != self.sources[:, None]).nonzero()
             given = np.bincount(rows, np.log(factors)[self._donors[rows, columns]], len(weights))
             shares = weights * np.exp(given)
-            totals = (
-                np.bincount(self.sources, weights) * factors / np.bincount(self.sources, shares)
-            )
-            weights = shares * totals[self.sources]
+            wanted = np.bincount(self.sources, weights) * factors
+            weights = shares * (wanted / np.bincount(self.sources, shares))[self.sources]
         logs = real(np.append(weights, [self.pseudocount] * (self.pseudocount > 0))).log()
         joint = replace(cast(MixtureJoint, self._joint), log_weights=logs.log_softmax(0))
         return self._with(weights=weights, _joint=joint, _record=None)

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from palter._core import checks
 from palter._core.immutable import FrozenDict, memoised
 from palter._core.tensors import real
-from palter.models.priors.prior import Prior
+from palter.models.priors.prior import Prior, distributions
 from palter.states.factors import Factor
 from palter.states.features import Features, FeatureSpace
 from palter.states.joints.building import joint_of
@@ -29,10 +28,7 @@ class TreePrior(Prior):
     ) -> None:
         space = FeatureSpace.of(features)
         self.parents = FrozenDict(parents)
-        self.probs = FrozenDict(
-            (name, checks.distribution(probs[name], f"The probabilities of {name!r}"))
-            for name in space.names
-        )
+        self.probs = distributions(probs, space)
         factors = []
         for name, child in space.names.items():
             logs = real(self.probs[name]).log()

@@ -53,20 +53,16 @@ class AppealSpeaker(Limited, Speaker):
     def _likelihood(self, language: Language) -> Likelihood:
         for name in self.appeals:
             language.slots.position(name)
-        appeals = [
-            self.appeals.get(slot.name, {}).get(value, -math.inf)
-            for slot in language.slots
-            for value in slot.values
-        ]
+        statements = ((slot.name, value) for slot in language.slots for value in slot.values)
+        appeals = [self.appeals.get(name, {}).get(value, -math.inf) for name, value in statements]
         usable = real([appeals]).masked_fill(~self._rules.usable(language), -math.inf)
         penalty = real(self.lie_penalty)[None]
         if independent(self._rules, language):
             return independent_speech(language, self.truthful, usable, penalty)
         menu = self._rules.menu(language)
         distances = functools.partial(lie_sizes, language, self.truthful, {})
-        return ScoresLessLies(menu, total_appeals(menu, usable), penalty, distances).speech(
-            language
-        )
+        utilities = ScoresLessLies(menu, total_appeals(menu, usable), penalty, distances)
+        return utilities.speech(language)
 
 
 def total_appeals(menu: UtteranceSet, appeals: Tensor) -> Tensor:

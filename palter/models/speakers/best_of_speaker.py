@@ -1,7 +1,7 @@
 """The speaker who reports his best results."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import pyro
 import torch
@@ -115,7 +115,8 @@ def _number(name: str, cell: Any, feature: Feature | None) -> Tensor | None:
         return None
     if not torch.is_tensor(cell):
         number = torch.nan if is_missing(cell) else plain(cell)
-        return None if isinstance(number, str | bool) else real(number)
+        is_number = isinstance(number, SupportsFloat) and not isinstance(number, bool)
+        return real(float(number)) if is_number else None
     if feature is None and not cell.is_floating_point():
         raise InputError(f"{name!r} holds a value's position, so pass features=prior.features.")
     return real(feature.numbers)[cell] if feature and not cell.is_floating_point() else real(cell)

@@ -60,9 +60,8 @@ class NoisySpeaker(Speaker):
             rates = [per_slot(self.lie, language, "lie") + per_slot(self.omit, language, "omit")]
             settings = checks.tensor(rates, "The rates")
             return Likelihood((BySentence(language, _noisy_sentences, settings),))
-        return _at_rates(
-            self, language, lambda slot: noisy_moves(language.truth(slot)), language.slots.shape
-        )
+        sizes = language.slots.shape
+        return _at_rates(self, language, lambda slot: noisy_moves(language.truth(slot)), sizes)
 
 
 def _at_rates(
@@ -129,12 +128,10 @@ class SelfServingSpeaker(Speaker):
         omit: Rate = 1.0,
         vocabulary: Vocabulary | None = None,
     ) -> None:
-        by_name = isinstance(prefers, Mapping | pd.Series)
-        self.prefers = (
-            FrozenDict({n: plain(v) for n, v in checks.mapping(prefers, "prefers", "").items()})
-            if by_name
-            else plain(prefers)
-        )
+        if isinstance(prefers, Mapping | pd.Series):
+            given = checks.mapping(prefers, "prefers", "")
+            prefers = FrozenDict({name: plain(value) for name, value in given.items()})
+        self.prefers = plain(prefers)
         self.lie, self.omit = rate(lie, "lie"), rate(omit, "omit")
         if vocabulary is not None:  # set only then, as checkpoints know a speaker by its attributes
             self.vocabulary = optional_vocabulary(vocabulary)
@@ -147,9 +144,8 @@ class SelfServingSpeaker(Speaker):
         if isinstance(lies, Mapping):
             omitted = (omits.get(name) if isinstance(omits, Mapping) else omits for name in lies)
             return any(lie and omit == 1 for lie, omit in zip(lies.values(), omitted, strict=True))
-        return bool(lies) and all(
-            o == 1 for o in (omits.values() if isinstance(omits, Mapping) else [omits])
-        )
+        rates = omits.values() if isinstance(omits, Mapping) else [omits]
+        return bool(lies) and all(omit == 1 for omit in rates)
 
     def _takes_claims_for_features(self, language: Language) -> bool:
         return True
@@ -206,9 +202,8 @@ class ChannelSpeaker(Speaker):
         *,
         vocabulary: Vocabulary | None = None,
     ) -> None:
-        given = checks.mapping(
-            channels, "channels", "{'large': {True: {True: 1}, False: {None: 1}}}"
-        )
+        example = "{'large': {True: {True: 1}, False: {None: 1}}}"
+        given = checks.mapping(channels, "channels", example)
         self.channels = FrozenDict({name: _table(name, table) for name, table in given.items()})
         if self._own_space is not None:
             self._likelihood_on(self._own_space)
@@ -229,9 +224,8 @@ class ChannelSpeaker(Speaker):
 
     def _likelihood(self, language: Language) -> Likelihood:
         tables = self._likelihood_on(_stated_features(self, language), language.twins)
-        return Likelihood(
-            tuple(Channel.of_slot(language, i, t[:, -1], t[:, :-1].T) for i, t in enumerate(tables))
-        )
+        each = (Channel.of_slot(language, i, t[:, -1], t[:, :-1].T) for i, t in enumerate(tables))
+        return Likelihood(tuple(each))
 
     def _likelihood_on(self, space: FeatureSpace, twins: Container[str] = ()) -> list[Tensor]:
         for name in (name for name in self.channels if name not in twins):

@@ -102,17 +102,12 @@ class SpeechConstraints:
         """
         stuck = self.stuck(language, states)
         if stuck.any():
-            yield (
-                stuck.nonzero()[:, 0],
-                torch.full((int(stuck.sum()), len(language.slots)), OMITTED),
-            )
+            silent = torch.full((int(stuck.sum()), len(language.slots)), OMITTED)
+            yield stuck.nonzero()[:, 0], silent
         if len(free := (~stuck).nonzero()[:, 0]):
-            keep = (
-                (lambda said: self.spread(language, said != OMITTED)) if self.per_feature else None
-            )
-            for rows, said in list_utterances(
-                self._parts(language, states[free]), self._most(language), keep
-            ):
+            parts, most = self._parts(language, states[free]), self._most(language)
+            keep = (lambda u: self.spread(language, u != OMITTED)) if self.per_feature else None
+            for rows, said in list_utterances(parts, most, keep):
                 kept = slice(None) if self.silence else (said != OMITTED).any(-1)
                 yield free[rows[kept]], said[kept]
 
@@ -127,9 +122,8 @@ class SpeechConstraints:
         if self.per_feature is None:
             return most
         about = language.about()
-        return min(
-            most, int(about.sum(0).clamp(max=self.per_feature).sum() + (~about.any(1)).sum())
-        )
+        room = about.sum(0).clamp(max=self.per_feature).sum() + (~about.any(1)).sum()
+        return min(most, int(room))
 
     def count_utterances(self, language: Language) -> int:
         """At most how many utterances the `menu` has."""
@@ -157,9 +151,8 @@ class SpeechConstraints:
         """Whether utterances keep to `per_feature`, given which of their first slots are filled."""
         if self.per_feature is None:
             return torch.ones(len(filled), dtype=torch.bool)
-        return (
-            filled.float() @ language.about()[: filled.shape[1]].float() <= self.per_feature
-        ).all(1)
+        mentions = filled.float() @ language.about()[: filled.shape[1]].float()
+        return (mentions <= self.per_feature).all(1)
 
     def permits(self, language: Language, states: Tensor, said: Tensor) -> Tensor:
         """Whether each of some states allows each of some utterances, as `[state, utterance]`."""
@@ -181,12 +174,8 @@ class SpeechConstraints:
         kinds = language.kinds
         if kinds.size > 2**_NAMED_FEATURES and (self.denials or self.silence):
             # Only what the rules name can leave nothing to say.
-            named = (
-                slot
-                for topics in (self.must_say, self.banned)
-                for slot, _ in _named(topics, language)
-            )
-            kinds = Partition.by(language.space, [language.each[slot].truth for slot in named])
+            named = [*_named(self.must_say, language), *_named(self.banned, language)]
+            kinds = Partition.by(language.space, [language.each[slot].truth for slot, _ in named])
         if isinstance(states, Joint):
             states = possible_states(states, kinds)
         if (stuck := self.stuck(language, states)).any():
@@ -245,9 +234,8 @@ class Limited:
 
     @property
     def _rules(self) -> SpeechConstraints:
-        return SpeechConstraints(
-            self.truthful, self.budget, per_feature=self.per_feature, denials=self.denials
-        )
+        others: dict[str, Any] = {"per_feature": self.per_feature, "denials": self.denials}
+        return SpeechConstraints(self.truthful, self.budget, **others)
 
 
 def _topics(given: Topics, what: str) -> tuple[str, ...] | FrozenDict[str, Any]:
@@ -294,9 +282,8 @@ def _implying(text: str, language: Language) -> Iterator[tuple[int, Tensor]]:
         slots = language.about()[:, space.names[text]].nonzero()[:, 0].tolist()
         found = [(slot, torch.ones(language.slots.shape[slot], dtype=torch.bool)) for slot in slots]
     elif isinstance(claim := parse_claim(text, space), FeatureClaim):
-        about = [
-            (i, s.truth.table) for i, s in enumerate(language.each) if s.truth.scope == claim.scope
-        ]
+        truths = (slot.truth for slot in language.each)
+        about = [(i, each.table) for i, each in enumerate(truths) if each.scope == claim.scope]
         found = [(i, named) for i, table in about if (named := (claim.holds | ~table).all(1)).any()]
     if not found:
         raise InputError(

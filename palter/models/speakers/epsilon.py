@@ -86,7 +86,5 @@ def epsilons_of(likelihood: Likelihood) -> dict[str, float]:
     """Read each feature's ε back from a likelihood that `epsilon_likelihood` made."""
     language = likelihood.language
     false = (float(channel.probs[0, 0, 1, 1]) for channel in likelihood.tables)
-    return {
-        feature.name: min(weight / language.each[slot].doubt, 1.0)
-        for slot, (feature, weight) in enumerate(zip(language.slots, false, strict=True))
-    }
+    each = zip(language.slots.names, false, language.each, strict=True)
+    return {name: min(weight / slot.doubt, 1.0) for name, weight, slot in each}

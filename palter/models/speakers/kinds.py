@@ -47,10 +47,8 @@ class Kinds(Immutable):
             states = self._partition(own, own).states()
         else:
             states = torch.tensor(self.examples).reshape(-1, len(own))
-        columns = [
-            torch.tensor(places).argsort()[-own.shape[theirs] :][states[:, theirs]]
-            for theirs, places in space.matching(own, "The speaker")
-        ]
+        matches = space.matching(own, "The speaker")
+        columns = [torch.tensor(to).argsort()[-own.shape[i] :][states[:, i]] for i, to in matches]
         return torch.stack(columns, 1)
 
     def _partition(self, own: FeatureSpace, space: FeatureSpace) -> Partition:

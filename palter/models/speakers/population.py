@@ -68,9 +68,8 @@ class SpeakerPopulation(Speaker):
         if not speakers:
             raise InputError("A population needs at least one speaker.")
         members: list[tuple[str, Speaker, Tensor, int]] = []
-        for (label, speaker), share in zip(
-            speakers.items(), shares_of(weights, speakers, "speakers"), strict=True
-        ):
+        given = shares_of(weights, speakers, "speakers")
+        for (label, speaker), share in zip(speakers.items(), given, strict=True):
             checks.instance(speaker, Speaker, "Each member", "Give weights apart, as weights=.")
             if isinstance(speaker, SpeakerPopulation):
                 nested = (f"{label}/{inner}" for inner in speaker.labels)
@@ -105,16 +104,11 @@ class SpeakerPopulation(Speaker):
         random = {name: p for name, p in parameters.items() if isinstance(p, Distribution)}
         if not random:
             raise InputError("Give a distribution for some parameter, such as lie=Beta(1, 9).")
-        groups = _grouped(samples)
+        sizes = np.bincount(_grouped(samples))
         with seeded(checks.seed(seed)):
-            drawn = {
-                name: torch.cat([_stratified(p, size) for size in np.bincount(groups)]).tolist()
-                for name, p in random.items()
-            }
-        members = [
-            family(**parameters | {name: values[i] for name, values in drawn.items()})
-            for i in range(samples)
-        ]
+            drawn = {k: torch.cat([_stratified(p, n) for n in sizes]) for k, p in random.items()}
+        draws = ({name: each[i].tolist() for name, each in drawn.items()} for i in range(samples))
+        members = [family(**parameters | each) for each in draws]
         return cls._of_particles(members)._with(_family=(family, FrozenDict(parameters)))
 
     @classmethod
@@ -161,10 +155,9 @@ class SpeakerPopulation(Speaker):
 
     def summary(self) -> pd.DataFrame:
         """A row for each member, with its weight and its numeric parameters."""
-        rows = [
-            {"weight": weight} | {k: v for k, v in s._fields().items() if isinstance(v, Real)}
-            for s, weight in zip(self.speakers, self.weights, strict=True)
-        ]
+        pairs = zip(self.speakers, self.weights, strict=True)
+        fields = ({"weight": weight} | speaker._fields() for speaker, weight in pairs)
+        rows = [{k: v for k, v in each.items() if isinstance(v, Real)} for each in fields]
         return pd.DataFrame(rows, index=pd.Index(self.labels, name="speaker"))
 
     def __repr__(self) -> str:
@@ -185,9 +178,8 @@ class SpeakerPopulation(Speaker):
         if language.of_claims and all(s._takes_claims_for_features(language) for s in examples):
             for each in {s.vocabulary: s for s in examples}.values():
                 each._bind(language)
-            return self._mixed(language.seen, lambda s: s._likelihood(language.seen)).about(
-                language
-            )
+            of_truths = self._mixed(language.seen, lambda s: s._likelihood(language.seen))
+            return of_truths.about(language)
         return self._likelihood(language)
 
     def _likelihood(self, language: Language) -> Likelihood:
@@ -202,10 +194,8 @@ class SpeakerPopulation(Speaker):
             return likelihood
         counted = torch.where(torch.tensor(self._groups < 0), 1.0, group_weights()[:, self._groups])
         logs = (counted * real(self.weights)).log().log_softmax(-1)
-        replicas = (
-            replace(replica(likelihood, number), weights=Factor((), logs[number, :, None]))
-            for number in range(REPLICAS)
-        )
+        weights = [Factor((), each[:, None]) for each in logs]
+        replicas = (replace(replica(likelihood, n), weights=weights[n]) for n in range(REPLICAS))
         return replace(likelihood, replicas=tuple(replicas))
 
     def _draw(
@@ -214,11 +204,9 @@ class SpeakerPopulation(Speaker):
         if self._family is None or likelihood.weights.scope:
             return super()._draw(language, likelihood, states)
         family, parameters = self._family
-        drawn = {
-            name: pyro.sample(f"speaker/{name}", p) if isinstance(p, Distribution) else p
-            for name, p in parameters.items()
-        }
-        speaker = family(**drawn)
+        random = {name: p for name, p in parameters.items() if isinstance(p, Distribution)}
+        drawn = {name: pyro.sample(f"speaker/{name}", p) for name, p in random.items()}
+        speaker = family(**{**parameters, **drawn})
         likelihood, member = speaker._draw(language, speaker._bind(language), states)
         return likelihood, programs.depending_on(member, drawn.values())
 

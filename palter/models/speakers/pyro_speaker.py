@@ -93,7 +93,9 @@ class PyroSpeaker(Speaker):
 
     def __eq__(self, other: object) -> bool:
         """A parameter that is fixed at its value in the store makes no difference."""
-        return isinstance(other, PyroSpeaker) and Speaker.__eq__(self._fixed(), other._fixed())
+        if not isinstance(other, PyroSpeaker) or self.program != other.program:
+            return False
+        return self is other or Speaker.__eq__(self._fixed(), other._fixed())
 
     __hash__ = Speaker.__hash__
 
@@ -194,9 +196,8 @@ def _choose(
         raise InputError(_IMPOSSIBLE)
     rows, which = runs_of(torch.tensor([len(each) for each in logs]), place)
     chances = torch.cat([each.log_softmax(0) for each in logs])[which]
-    return Choices.known(
-        language, states, rows, torch.cat([said for said, _ in runs]), chances, which
-    )
+    said = torch.cat([each for each, _ in runs])
+    return Choices.known(language, states, rows, said, chances, which)
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,8 @@ def per_slot(value: Rate, language: Language, what: str) -> list[float]:
         language.wordings.position(name)
     value = {language.fact(name)[0]: each for name, each in value.items()} | dict(value)
     if not language.of_features:
-        pairs = (
-            (s.fillings.name, space[s.scope[0]].name) for s in language.each if len(s.scope) == 1
-        )
+        simple = (slot for slot in language.each if len(slot.scope) == 1)
+        pairs = ((slot.fillings.name, space[slot.scope[0]].name) for slot in simple)
         value = {label: value[name] for label, name in pairs if name in value} | dict(value)
     slots.require_all(value, what)
     return [value[name] for name in slots.names]

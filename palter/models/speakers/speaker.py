@@ -77,10 +77,8 @@ class Speaker(Immutable):
     ) -> float:
         """P(utterance | state). `features` is as for `model`."""
         language = self._language_for(state, features, new_numbers=True)
-        states, said = (
-            language.space.encode(state, gaps=True),
-            torch.tensor(language.encode(utterance)),
-        )
+        states = language.space.encode(state, gaps=True)
+        said = torch.tensor(language.encode(utterance))
         return float(self._bind(language).log_prob(states[None], said[None]).exp())
 
     @property
@@ -154,10 +152,7 @@ class Speaker(Immutable):
         if space is None:
             values = checks.mapping(state, "The state", "{'large': True}")
             for name, value in values.items():
-                binary = (
-                    value.max() <= 1 if torch.is_tensor(value) else as_yes_no(value) is not None
-                )
-                if not binary:
+                if value.max() > 1 if torch.is_tensor(value) else as_yes_no(value) is None:
                     raise InputError(
                         f"{name!r} is not a yes/no feature, so pass features=prior.features."
                     )
@@ -169,9 +164,8 @@ class Speaker(Immutable):
                 )
             space = FeatureSpace.of(list(values))
         if new_numbers:
-            space = space.including(
-                coding.numbers_in(state, space), isinstance(self.vocabulary, Claims)
-            )
+            counts = isinstance(self.vocabulary, Claims)
+            space = space.including(coding.numbers_in(state, space), counts)
         return language_of(space, self.vocabulary)
 
     def _space_of_claims(self, claims: Claims, state: State) -> FeatureSpace | None:
@@ -198,13 +192,10 @@ def _require_same(spoken: Language, heard: Language) -> None:
     else:  # Every value of each feature, beside random values of the others.
         random, size = np.random.default_rng(0), max(*space.shape, 1000)
         states = torch.from_numpy(np.stack([random.permutation(size) % n for n in space.shape], 1))
-    if not all(
-        a is theirs[n] or torch.equal(a.index(states), theirs[n].index(states))
-        for n, a in ours.items()
-    ):
-        cause = (
-            "have different claims" if kind == "claims" else "disagree on when a sentence is true"
-        )
+    pairs = ((claim, theirs[label]) for label, claim in ours.items())
+    if not all(a is b or torch.equal(a.index(states), b.index(states)) for a, b in pairs):
+        of_claims = kind == "claims"
+        cause = "have different claims" if of_claims else "disagree on when a sentence is true"
         raise InputError(f"The speaker and the listener {cause}. Give both one vocabulary=.")
 
 

@@ -96,10 +96,8 @@ class TableSpeaker(Speaker):
         """What it says in some states. One with an empty cell may be of any of several kinds."""
         assert self.kinds is not None
         bound = self.kinds._bind(self._space, language)
-        listed, keys = (
-            bound.keys(self.kinds._states(self._space, language.space)),
-            bound.keys(states),
-        )
+        examples = self.kinds._states(self._space, language.space)
+        listed, keys = bound.keys(examples), bound.keys(states)
         kind = places_among(listed, keys)
         probs = real(self.probs)[kind] * (kind != OMITTED)[:, None]
         for row in ((kind == OMITTED) & (keys == OMITTED).any(-1)).nonzero()[:, 0].tolist():
@@ -108,10 +106,8 @@ class TableSpeaker(Speaker):
         rows, option = probs.nonzero(as_tuple=True)
         parts = [(rows, distinct_codes(self.utterances, language)[option], probs[rows, option])]
         if len(unlisted := (~probs.any(-1)).nonzero()[:, 0]):
-            other = self.kinds.otherwise or NoisySpeaker(omit=1)
-            parts += [
-                (unlisted[r], u, p) for r, u, p in other._bind(language).choices(states[unlisted])
-            ]
+            other = (self.kinds.otherwise or NoisySpeaker(omit=1))._bind(language)
+            parts += [(unlisted[r], u, p) for r, u, p in other.choices(states[unlisted])]
         rows, said, chances = (torch.cat(each) for each in zip(*parts, strict=True))
         return Choices.known(language, states, rows, said, chances.log(), torch.arange(len(said)))
 
@@ -119,10 +115,8 @@ class TableSpeaker(Speaker):
 def every_utterance(language: Language) -> Tensor:
     """All that can be said, as `[utterance, slot]`, for a table against all states."""
     shape = [size + 1 for size in language.slots.shape]
-    total, states = (
-        math.prod(shape),
-        language.space.size() if language.space.listable else len(shape),
-    )
+    total = math.prod(shape)
+    states = language.space.size() if language.space.listable else len(shape)
     require_memory(
         4 * total * states,
         f"A table of {count(total)} utterances by {count(states)} states",

@@ -85,10 +85,8 @@ class TorchSpeaker(Limited, Speaker):
         self.network = checks.function(network, "network")
         if not isinstance(inputs, Mapping):
             inputs = dict.fromkeys(checks.distinct(checks.sequence(inputs, "inputs"), "input"))
-        self.inputs = FrozenDict(
-            (name, None if values is None else FeatureSpace.of({name: values})[0].values)
-            for name, values in inputs.items()
-        )
+        listed = {n: FeatureSpace.of({n: v})[0].values for n, v in inputs.items() if v is not None}
+        self.inputs = FrozenDict((name, listed.get(name)) for name in inputs)
         if not self.inputs or (spoken := optional_vocabulary(vocabulary)) is None:
             raise InputError("A TorchSpeaker needs at least one input, and vocabulary=Claims(...).")
         self.vocabulary, self.covariates, self.weights = spoken, FrozenDict(), FrozenDict()
@@ -132,9 +130,8 @@ class TorchSpeaker(Limited, Speaker):
 
         seen = Partition.whole(space, (i for n, i in space.names.items() if n in self.inputs))
         kinds = seen & language.kinds
-        return equally_likely(
-            [OnMenu(language, menu, kinds, utilities, 1.0, log_totals=log_totals)]
-        )
+        channel = OnMenu(language, menu, kinds, utilities, 1.0, log_totals=log_totals)
+        return equally_likely([channel])
 
     def _covariate(self, name: str, value: Any) -> Tensor:
         """A covariate's value, as the `[input]` numbers that the network sees."""

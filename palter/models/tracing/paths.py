@@ -239,14 +239,12 @@ class PathSearch(Messenger):
         logs = logs.reshape(len(support), -1, shape.numel())  # [value, particle, element]
         alive = ((logs + before[:, None]).amax(1) > -math.inf).T.tolist()
         choices = [[value for value, kept in enumerate(each) if kept] for each in alive]
-        branches = (
-            (
-                support[list(picks)].reshape(shape + site.event_shape),
-                sum((logs[pick, :, element] for element, pick in enumerate(picks)), before),
-            )
-            for picks in itertools.product(*choices)
-        )
-        return math.prod(map(len, choices)), branches
+
+        def branch(picks: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+            weight = sum((logs[pick, :, element] for element, pick in enumerate(picks)), before)
+            return support[list(picks)].reshape(shape + site.event_shape), weight
+
+        return math.prod(map(len, choices)), map(branch, itertools.product(*choices))
 
 
 def is_random(msg: Any) -> bool:
@@ -296,9 +294,5 @@ def replay(program: Program, path: Path, index: int) -> Path | None:
 
 def _generators() -> tuple[Any, ...]:
     legacy: Any = np.random.get_state()  # noqa: NPY002
-    return (
-        random.getstate(),
-        legacy[1].tobytes(),
-        legacy[2],
-        torch.get_rng_state().numpy().tobytes(),
-    )
+    of_torch = torch.get_rng_state().numpy().tobytes()
+    return random.getstate(), legacy[1].tobytes(), legacy[2], of_torch

@@ -32,8 +32,10 @@ def arrays_by_name(given: Any, what: str = "parameters") -> FrozenDict[str, np.n
     """A copy of `{name: numbers}`, in which each array keeps its type."""
     found = {}
     for name, each in checks.mapping(given, what, "{'scale': [2.0, 2.5]}").items():
+        if torch.is_tensor(each):  # NumPy has no bfloat16
+            each = (each.float() if each.dtype == torch.bfloat16 else each).numpy(force=True)
         checks.array(each, f"{what}[{name!r}]")
-        found[name] = np.array(each.numpy(force=True) if torch.is_tensor(each) else each)
+        found[name] = np.array(each)
     return FrozenDict(found)
 
 
@@ -106,11 +108,8 @@ class ProgramRun(Messenger):
         if site_is_subsample(msg):
             return
         self.distributions[name] = distribution
-        if (
-            self.posterior
-            and msg["is_observed"]
-            and not isinstance(layers(distribution)[-1], dist.Delta)
-        ):
+        deterministic = isinstance(layers(distribution)[-1], dist.Delta)
+        if self.posterior and msg["is_observed"] and not deterministic:
             self.hidden.add(name)
             msg["stop"] = True
         for handler in _PYRO_STACK[_PYRO_STACK.index(self) + 1 :]:

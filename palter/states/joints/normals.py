@@ -43,9 +43,8 @@ class Scale:
         below = torch.bucketize(real(torch.arange(-4 * steps, 4 * steps)) / steps, self.cuts)
         below[0], step = 0, (variable * steps).floor_().long().add_(4 * steps)
         places = below.take(step.clamp_(0, len(below) - 1))
-        later = (pad(self.cuts, (0, 1), value=math.inf).take(places) < variable).nonzero(
-            as_tuple=True
-        )
+        next_cuts = pad(self.cuts, (0, 1), value=math.inf).take(places)
+        later = (next_cuts < variable).nonzero(as_tuple=True)
         places[later] = torch.bucketize(variable[later], self.cuts)
         return self.codes.take(places)
 

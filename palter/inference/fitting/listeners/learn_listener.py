@@ -145,9 +145,8 @@ def _assumed(
     if limits and not isinstance(assumes, str):
         raise InputError(f"{next(iter(limits))}= is for assumes='strategic' or 'appeal'.")
     if isinstance(assumes, Speaker) or callable(assumes):
-        listener = bind(
-            listener, speaker=example_speaker(assumes) if callable(assumes) else assumes
-        )
+        speaker = example_speaker(assumes) if callable(assumes) else assumes
+        listener = bind(listener, speaker=speaker)
     elif assumes is not None:
         checks.choice(assumes, "family", FAMILIES)
     by_epsilon = assumes is None and listener.assumes is None

@@ -108,10 +108,8 @@ class ListenerFit(Fit):
         sites, numbers = self._new_person, self.run.spaced(n)
         shares = self.run.sites[SHARE][numbers] if self.mixture else np.zeros(len(numbers))
         literal = np.diff(shares.cumsum().round(), prepend=0) > 0
-        return Draws(
-            self._model.listener({k: v[i] for k, v in sites.items()}, literal=each)
-            for i, each in zip(numbers, literal, strict=True)
-        )
+        pairs = zip(numbers, literal, strict=True)
+        return Draws(self._model.listener(pick(sites, i), literal=each) for i, each in pairs)
 
     def predict(self, utterances: Utterances) -> pd.DataFrame:
         """The mean answer that a new person would give, averaged over the posterior.
@@ -180,9 +178,8 @@ class ListenerFit(Fit):
         return pd.Series(logs.numpy()[place.ravel()], name="log_likelihood")
 
     def _variables(self) -> dict[str, Variable]:
-        return pooled_variables(
-            self.run.tensors(), self._model.report, "listener", self.listener_ids
-        )
+        sites = self.run.tensors()
+        return pooled_variables(sites, self._model.report, "listener", self.listener_ids)
 
     def _watched(self) -> dict[str, Variable]:
         return {name: each for name, each in self._variables().items() if name in self.run.sites}
@@ -191,18 +188,16 @@ class ListenerFit(Fit):
         if self.who is not None:
             codes = (torch.tensor(each).long() for each in (self.place, self.who))
             each = self._model.by_person(real(self.patterns), *codes)
-            blocks = in_blocks(
-                lambda sites: each(sites)[1], personal_sites(self.run.tensors()), draws
-            )
+            everyone = personal_sites(self.run.tensors())
+            blocks = in_blocks(lambda sites: each(sites)[1], everyone, draws)
             return torch.cat(list(blocks)).numpy()[:, rows]
         needed, place = np.unique(self.place[rows], return_inverse=True)
         score = self._model.log_likelihood(real(self.patterns[needed]))
         return torch.cat(list(in_blocks(score, self.run.tensors(), draws))).numpy()[:, place]
 
     def _columns(self) -> dict[str, list[Any]]:
-        return {
-            "answer": ["choice" + "_" * ("choice" in self._subjects), *map(str, self._subjects)]
-        }
+        choice = "choice_" if "choice" in self._subjects else "choice"
+        return {"answer": [choice, *map(str, self._subjects)]}
 
     def _data(self, rows: np.ndarray) -> np.ndarray:
         """The action's position or the estimate, and then each belief. No answer is NaN."""
@@ -220,9 +215,8 @@ class ListenerFit(Fit):
             people = max(map(len, drawn.values()))
             sites = {name: each.expand(people, *each.shape[1:]) for name, each in drawn.items()}
             # A person of a mixture keeps one type for all their answers.
-            types = np.random.default_rng([self.run.attrs["seed"], number, 1]).random(
-                int(who.max()) + 1
-            )
+            random = np.random.default_rng([self.run.attrs["seed"], number, 1])
+            types = random.random(int(who.max()) + 1)
             literal = real(types)[who] < (sites[SHARE][0] if self.mixture else 0)
             person = who.clamp(max=people - 1)
             pairs = zip(self._model.responses.items(), centres(sites), strict=True)

@@ -124,9 +124,8 @@ class PriorFit(Fit, Prior):
         if self.family != "table":
             return self._variables()
         table, states = self.run.tensors()["table"][:, 0], self._space.states()
-        return {
-            "P(first value)": (table @ (states == 0).double(), {"feature": list(self._space.names)})
-        }
+        first = table @ (states == 0).double()
+        return {"P(first value)": (first, {"feature": list(self._space.names)})}
 
     def _log_likelihoods(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         needed, place = np.unique(self.place[rows], return_inverse=True)

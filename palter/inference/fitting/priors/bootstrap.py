@@ -28,10 +28,8 @@ def bootstrap(
 
     A pseudocount above 0 has a share of its own, which comes last.
     """
-    space = prior._space
-    settings.require_room(
-        len(counts) + isinstance(prior, CopulaPrior | GaussianPrior) * len(space) ** 2
-    )
+    space, correlated = prior._space, isinstance(prior, CopulaPrior | GaussianPrior)
+    settings.require_room(len(counts) + correlated * len(space) ** 2)
     cases = real(np.append(counts, [pseudocount] * (pseudocount > 0)))
     with seeded(settings.seed):
         sites = {"shares": dist.Dirichlet(cases).sample((settings.total,))}

@@ -34,9 +34,8 @@ def fit_gaussian(
             f"A Gaussian prior over {len(space)} columns needs more rows than {len(codes)}."
         )
     mean, cov = moments(space, codes, np.ones(len(codes)) if weights is None else weights)
-    return GaussianPrior(
-        dict(zip(space.names, mean, strict=True)), cov, features=space.as_mapping()
-    )
+    means = dict(zip(space.names, mean, strict=True))
+    return GaussianPrior(means, cov, features=space.as_mapping())
 
 
 def moments(
@@ -61,9 +60,8 @@ def moments(
         moved = shares @ table
         mean, table, earlier = mean + moved, table - moved, cov
         cov = table.T * shares @ table + unexplained
-        change = np.abs(cov - earlier).diagonal() / cov.diagonal() + np.abs(moved) / np.sqrt(
-            cov.diagonal()
-        )
+        variances = cov.diagonal()
+        change = np.abs(variances - earlier.diagonal()) / variances + np.abs(moved) / variances**0.5
         if change.max() < _EM_TOLERANCE:
             return mean, cov
     warn(f"The fit had not settled after {_EM_STEPS:,} steps, as so much is missing.")

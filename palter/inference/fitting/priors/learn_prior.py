@@ -190,9 +190,8 @@ def point_estimate(record: FitRecord, space: FeatureSpace, codes: Tensor) -> Pri
 
 def keeps_marginals(family: str, space: FeatureSpace) -> bool:
     """Whether the fit has exactly the table's marginals, and so no pseudocount."""
-    return family in {"rows", "copula", "gaussian"} or (
-        family == "independent" and space.has_numbers
-    )
+    by_columns = family == "independent" and space.has_numbers
+    return by_columns or family in {"rows", "copula", "gaussian"}
 
 
 def _family_and_space(

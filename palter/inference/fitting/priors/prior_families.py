@@ -62,10 +62,8 @@ class ConditionalTables:
         if self.family == "table":
             return TablePrior(self.space.as_mapping(), probs["table"][0])
         if self.family == "independent":
-            return IndependentPrior(
-                {f.name: f.by_value(probs[f.name][0].tolist()) for f in self.space},
-                ordered=self.space.ordered,
-            )
+            marginals = {f.name: f.by_value(probs[f.name][0].tolist()) for f in self.space}
+            return IndependentPrior(marginals, ordered=self.space.ordered)
         parents = {n: self.space[above[0]].name for n, (above, _) in self.tables.items() if above}
         return TreePrior(self.space.as_mapping(), parents, probs)
 

@@ -71,11 +71,8 @@ def warn_of_counts_in_world(world: pd.DataFrame, features: Collection[str]) -> N
     """The same for a table given as a world, of the columns that are none of the `features`."""
     world = coding.select(world, None)
     known = [name for name in world if name in features]
-    names = [
-        name
-        for name in world.columns.drop(known)
-        if _looks_like_counts(world[[*known, name]] if known else world, name)
-    ]
+    tables = ((n, world[[*known, n]] if known else world) for n in world.columns.drop(known))
+    names = [name for name, table in tables if _looks_like_counts(table, name)]
     if names:
         _warn(names, f"Give fit_prior(table, 'rows', weights={names[0]!r}) as the world")
 

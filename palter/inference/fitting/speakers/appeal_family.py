@@ -69,9 +69,8 @@ class AppealFamily(SoftmaxFamily):
         slots = self.language.slots
         each = zip(slots, self._appeals(sites).split(slots.shape), strict=True)
         appeals = {slot.name: dict(zip(slot.values, a.tolist(), strict=True)) for slot, a in each}
-        return AppealSpeaker(
-            appeals, float(self._penalty(sites)), self.vocabulary, **self._rules.limits
-        )
+        penalty = float(self._penalty(sites))
+        return AppealSpeaker(appeals, penalty, self.vocabulary, **self._rules.limits)
 
     def unidentified(self, cases: Cases) -> Iterator[str]:
         yield from super().unidentified(cases)

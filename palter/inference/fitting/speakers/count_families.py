@@ -234,10 +234,8 @@ class DirichletFamily(TabularFamily):
         """`n` independent posterior draws, from cases by one person whose states are known."""
         priors = self.concentrations()
         seen = self._counts(cases, counts).split([each.numel() for each in priors.values()])
-        return {
-            name: dist.Dirichlet(prior + part.reshape(prior.shape)).sample((n,))
-            for (name, prior), part in zip(priors.items(), seen, strict=True)
-        }
+        parts = zip(priors.items(), seen, strict=True)
+        return {name: dist.Dirichlet(a + b.view_as(a)).sample((n,)) for (name, a), b in parts}
 
 
 class ChannelFamily(DirichletFamily):
@@ -264,9 +262,8 @@ class ChannelFamily(DirichletFamily):
         return channel_speaker(self.speech(with_axis(sites, 0)), self.vocabulary)
 
     def start(self) -> Sites:
-        mostly_true = {
-            n: c + 4 * torch.eye(*c.shape[-2:]) for n, c in self.concentrations().items()
-        }
+        tables = self.concentrations().items()
+        mostly_true = {name: each + 4 * torch.eye(*each.shape[-2:]) for name, each in tables}
         return {name: each / each.sum(-1, keepdim=True) for name, each in mostly_true.items()}
 
     def dims(self, site: str) -> dict[str, list[Any]]:

@@ -111,10 +111,8 @@ class Family(Immutable):
         claims = self.vocabulary._language(prior._space)
         space.require_table(4, "A table of which claims are true", "Use fewer claims.")
         rows = listable(prior._joint, claims.kinds).rows(claims.kinds)
-        table = space.index(claims.as_seen(rows.states).clamp(min=0)).bincount(
-            rows.probs, space.size()
-        )
-        return TableJoint.of_table(space, table.log())
+        places = space.index(claims.as_seen(rows.states).clamp(min=0))
+        return TableJoint.of_table(space, places.bincount(rows.probs, space.size()).log())
 
     def priors(self) -> dict[str, Any]:
         """The distribution of each parameter."""

@@ -22,10 +22,8 @@ def habits(fit: SpeakerFit) -> pd.DataFrame:
     # With this many simulated rows, and the same uniforms for each draw, only the posterior varies.
     cases = fit._cases_of(np.resize(checked_rows(fit), _MOST_ROWS))
     uniforms = real(np.random.default_rng(0).random((len(cases), 2 + cases.said.shape[1])))
-    draws = [
-        dict(_habits(fit.family.simulate(pick(fit._people, number), cases, uniforms)))
-        for number in fit.run.spaced(min(_DRAWS // 2, fit.run.total))
-    ]
+    people = (pick(fit._people, n) for n in fit.run.spaced(min(_DRAWS // 2, fit.run.total)))
+    draws = [dict(_habits(fit.family.simulate(each, cases, uniforms))) for each in people]
     table = intervals(pd.DataFrame(draws))
     return table.set_axis(pd.MultiIndex.from_tuples(table.index)).dropna()
 

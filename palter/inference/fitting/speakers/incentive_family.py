@@ -66,12 +66,9 @@ class StrategicFamily(SoftmaxFamily):
         return super().report(self._parameters(sites) | sites)
 
     def speaker(self, sites: Sites) -> Speaker:
-        given: dict[str, Any] = {
-            name: float(value) for name, value in self._parameters(sites).items()
-        }
-        return StrategicSpeaker(
-            self.listener, goal=self.goal, ordered=self.ordered, **given, **self._rules.limits
-        )
+        given: dict[str, Any] = {name: float(v) for name, v in self._parameters(sites).items()}
+        given |= self._rules.limits
+        return StrategicSpeaker(self.listener, goal=self.goal, ordered=self.ordered, **given)
 
     def _parameters(self, sites: Sites) -> Sites:
         """The arguments of `StrategicSpeaker`, from the three weights that are sampled."""

@@ -51,18 +51,8 @@ from palter.states.language import Language
 from palter.states.tables import coding, column_features
 from palter.states.tables.utterances import encode_utterances
 
-FAMILIES: dict[str, Any] = {
-    family.name: family
-    for family in (
-        NoisyFamily,
-        ChannelFamily,
-        StrategicFamily,
-        AppealFamily,
-        ShiftFamily,
-        TableFamily,
-        NeuralFamily,
-    )
-}
+_PARAMETRIC = NoisyFamily, ChannelFamily, StrategicFamily, AppealFamily, ShiftFamily
+FAMILIES: dict[str, Any] = {each.name: each for each in (*_PARAMETRIC, TableFamily, NeuralFamily)}
 
 
 def fit_speaker(

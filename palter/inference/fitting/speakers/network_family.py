@@ -34,10 +34,8 @@ class NeuralFamily(Family):
 
     @memoised
     def priors(self) -> dict[str, Any]:
-        return {
-            name: dist.Normal(zeros(*shape), _SCALES.get(name, 1.0)).to_event(len(shape))
-            for name, shape in weight_shapes(self.language).items()
-        }
+        shapes = weight_shapes(self.language).items()
+        return {n: dist.Normal(zeros(*s), _SCALES.get(n, 1.0)).to_event(len(s)) for n, s in shapes}
 
     def table_size(self) -> int:
         return self._whole_table_size

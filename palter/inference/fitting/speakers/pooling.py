@@ -29,7 +29,7 @@ from palter.inference.sampling.density import (
     unvalidated,
 )
 from palter.inference.sampling.laplace import mode
-from palter.inference.sampling.run import Run, Variable
+from palter.inference.sampling.run import Run, Variable, numbered_dims
 from palter.inference.sampling.samplers import sample
 from palter.inference.sampling.settings import Settings
 
@@ -186,9 +186,7 @@ def typical_sites(sites: Sites) -> Sites:
 
 def personal_sites(sites: Sites) -> Sites:
     """Everyone's parameters `[draw, person, ...]`. Under pooling, the last is a new person."""
-    return {
-        name: sites.get(name + PERSONAL, v[:, None]) for name, v in typical_sites(sites).items()
-    }
+    return {n: sites.get(n + PERSONAL, v[:, None]) for n, v in typical_sites(sites).items()}
 
 
 def pooled_variables(
@@ -199,6 +197,6 @@ def pooled_variables(
     pooled = {n: v[:, :-1] for n, v in personal_sites(sites).items() if n + PERSONAL in sites}
     variables |= {name + SPREAD: (sites[name + SPREAD], {}) for name in pooled}
     for name, (values, dims) in (report(pooled) if pooled else {}).items():
-        dims = dims or {f"{name}_dim_{i}": list(range(n)) for i, n in enumerate(values.shape[2:])}
+        dims = dims or numbered_dims(name, values.shape[2:])
         variables[f"{name}_by_{role}"] = (values, {role: list(coordinate(ids))} | dims)
     return {name: each for name, each in variables.items() if each[0].numel()}

@@ -60,10 +60,9 @@ class ShiftFamily(Family):
     @memoised
     def priors(self) -> dict[str, Any]:
         axes, tenths = self._tenths.dim(), self._tenths
-        return dict.fromkeys(_RATES, UNIFORM) | {
-            "shift_in_tenths": dist.Normal(0 * tenths, 3.0).to_event(axes),
-            "spread": dist.LogNormal(tenths.log(), 1.0).to_event(axes),
-        }
+        shift = dist.Normal(0 * tenths, 3.0).to_event(axes)
+        spread = dist.LogNormal(tenths.log(), 1.0).to_event(axes)
+        return dict.fromkeys(_RATES, UNIFORM) | {"shift_in_tenths": shift, "spread": spread}
 
     def start(self) -> Sites:
         return {"lie": real(0.3), "omit": real(0.1), "spread": self._tenths}
@@ -148,8 +147,7 @@ def _number_line(feature: Feature, ordered: bool) -> tuple[Tensor, Tensor, Tenso
 
 def _laplace_log_mass(start: Tensor, end: Tensor) -> Tensor:
     """The log probability of an interval under a standard Laplace, however far out it lies."""
-    (start_below, start_above), (end_below, end_above) = (
-        (each.clamp(max=0), each.clamp(min=0)) for each in (start, end)
-    )
+    start_below, start_above = start.clamp(max=0), start.clamp(min=0)
+    end_below, end_above = end.clamp(max=0), end.clamp(min=0)
     sides = (start_above - end_above).expm1() + (start_below - end_below).expm1()
     return log_of(-sides) - start_above + end_below - math.log(2)

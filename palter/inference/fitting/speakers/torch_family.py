@@ -54,9 +54,8 @@ class TorchFamily(Family):
             features = {n: v for n, v in found.items() if given is None or n in seen} | features
         space = tables.including_numbers(FeatureSpace.of(features))
         about = speaker.vocabulary._language(space).about().any(0)
-        kept = {
-            f.name: f for f, a in zip(space, about, strict=True) if whole or a or f.name in seen
-        }
+        spoken = zip(space, about, strict=True)
+        kept = {f.name: f for f, of_it in spoken if whole or of_it or f.name in seen}
         # A category keeps its order, whichever prior the fitted speaker later meets.
         orders = {n: f.values for n, f in kept.items() if n in seen and f.numbers is None}
         inputs = FrozenDict((n, values or orders.get(n)) for n, values in speaker.inputs.items())
@@ -67,10 +66,8 @@ class TorchFamily(Family):
 
     @memoised
     def priors(self) -> dict[str, Any]:
-        return {
-            name: dist.Normal(0 * v, _WEIGHT if v.dim() > 1 else _BIAS).to_event(v.dim())
-            for name, v in self._plain.items()
-        }
+        scales = {name: _WEIGHT if v.dim() > 1 else _BIAS for name, v in self._plain.items()}
+        return {n: dist.Normal(0 * v, scales[n]).to_event(v.dim()) for n, v in self._plain.items()}
 
     def prior(self) -> Sites:
         """A network that has Pyro sites is run on one row, so that it draws them."""
