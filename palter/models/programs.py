@@ -20,7 +20,7 @@ from torch.nn.functional import pad
 from palter._core.errors import ImpossibleUtteranceError
 from palter._core.tensors import real
 from palter._core.threads import PROCESS_LOCK
-from palter.states.features import Continuous, Feature, FeatureSpace, Scope
+from palter.states.features import Feature, FeatureSpace, Scope
 from palter.states.joints.joint import Joint
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.joints.networks import Conditional
@@ -63,9 +63,8 @@ def draw_normals(joint: NormalJoint, stated: Iterable[Any] = ()) -> dict[str, Te
     """Sample each number given those before it, and hear each `stated` name, value and ε."""
     normals, doubts = joint.latent.on(joint.space), defaultdict[str, dict[float, float]](dict)
     for name, value, epsilon in (*joint.latent.heard, *stated):
-        if (
-            epsilon < 1
-        ):  # Chance never draws one number twice, so a number that is repeated is true.
+        # Chance never draws one number twice, so a number that is repeated is true.
+        if epsilon < 1:
             doubts[name][value] = 0.0 if value in doubts[name] else epsilon
     state, noises, root = {}, list[Tensor](), torch.linalg.cholesky(normals.correlation)
     for feature, scale, row in zip(joint.space, normals.scales, root, strict=True):
@@ -113,8 +112,7 @@ def stack_state(state: Mapping[str, Any], space: FeatureSpace) -> Tensor:
 def _codes(feature: Feature, value: Any) -> Tensor:
     if not torch.is_tensor(value):
         return torch.tensor(feature.required_code(value, "The state"))
-    itself = isinstance(feature.values, Continuous) and value.is_floating_point()
-    return nearest(feature, value) if itself else value.long()
+    return nearest(feature, value) if feature.number and value.is_floating_point() else value.long()
 
 
 def states_behind(

@@ -128,7 +128,7 @@ class Feature:
 
     def number_in(self, cell: Any) -> Any:
         """The number in a cell, which may repeat this feature's unit, or `None` if it has none."""
-        number, unit = as_quantity(cell)
+        number, unit = as_quantity(self._untensored(cell))
         if not unit or fold(unit) == fold(self.unit):
             return number
         if self.unit:
@@ -139,6 +139,11 @@ class Feature:
             return None
         warn(f"No unit is known for {self.name!r}, so its values are taken to be in {unit!r}.")
         return number
+
+    def _untensored(self, cell: Any) -> Any:
+        """A measurement that comes as a float tensor is the number itself, and no position."""
+        itself = self.number and isinstance(cell, Tensor) and cell.is_floating_point()
+        return cell.numpy(force=True).flat[0] if itself and cell.numel() == 1 else cell
 
     def including(self, seen: np.ndarray) -> "Feature":
         """This number or count, with any of the `seen` values that it lacks."""
@@ -168,9 +173,9 @@ class Feature:
     def code(self, value: Any) -> int:
         """The position of a value, or `OMITTED` for an empty one.
 
-        A tensor is taken to be a position already, as that is what Pyro's sites hold.
+        Any other tensor than a measurement's is a position already, as Pyro's sites hold those.
         """
-        if isinstance(value, Tensor):
+        if isinstance(value := self._untensored(value), Tensor):
             if value.numel() == 1 and value.item() in range(len(self.values)):
                 return int(value.item())
         elif value is None or value is pd.NA:

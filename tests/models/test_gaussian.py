@@ -421,3 +421,9 @@ def test_epsilon_is_fitted_to_beliefs_about_stated_numbers():
     listener = pt.Listener(PRIOR, epsilon=0.1)
     fit = pt.fit_listener(listener, said * 10, beliefs=beliefs, progress=False)
     assert fit.listener.epsilon == pytest.approx(0.3, abs=0.005)
+
+
+def test_a_number_that_comes_as_a_tensor_is_that_number():
+    reader = pt.Listener(pt.GaussianPrior({"a": 0, "b": 0}, [[1, 0.5], [0.5, 1]]), epsilon=0)
+    assert pt.posterior(reader, {"a": torch.tensor(1.0)}).mean("b") == pytest.approx(0.5)
+    assert pt.posterior(reader, {"a": torch.tensor([0.93])}).said == ({"a": 0.93},)
