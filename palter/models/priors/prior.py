@@ -20,7 +20,7 @@ from palter._core.values import YES_NO, is_yes_no, plain
 from palter.models import programs
 from palter.models.priors.fit_record import FitRecord
 from palter.states.claims.claim import Claim, FeatureClaim, joined
-from palter.states.claims.parser import claim_in, is_claim, parse_claim
+from palter.states.claims.parser import claim_in, is_claim, parse_claim, unjoined
 from palter.states.factors import Factor
 from palter.states.features import OMITTED, Feature, Features, FeatureSpace, Ordered, State
 from palter.states.joints.building import joint_of, uncorrelated
@@ -265,7 +265,7 @@ class Prior(Immutable):
             return [claim_in(space, event)]
         if isinstance(event, pd.Series) and set(space.names) <= set(event.index):
             event = event[list(space.names)]
-        if (listed := listed_claims(event)) is not None and event is not None:
+        if (listed := listed_claims(unjoined(event, space))) is not None and event is not None:
             return [parse_claim(text, space) for text in listed]
         given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
         claims: list[Claim] = []
