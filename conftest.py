@@ -15,6 +15,11 @@ from scripted import LiteralModel, ScriptedServer, any_model
 matplotlib.use("agg")
 
 
+def pytest_itemcollected(item):
+    if isinstance(item, pytest.DoctestItem) and "fit_detector(" in item.dtest.docstring:
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def no_figure_left_open():
     yield
