@@ -265,7 +265,9 @@ class Prior(Immutable):
             return [claim_in(space, event)]
         if isinstance(event, pd.Series) and set(space.names) <= set(event.index):
             event = event[list(space.names)]
-        if (listed := listed_claims(unjoined(event, space))) is not None and event is not None:
+        if isinstance(event, str) and "," in event:
+            event = unjoined(event, space)
+        if (listed := listed_claims(event)) is not None and event is not None:
             return [parse_claim(text, space) for text in listed]
         given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
         claims: list[Claim] = []

@@ -97,7 +97,7 @@ def split_claims(text: str) -> list[str]:
 
 def unjoined(utterance: Any, space: FeatureSpace) -> Any:
     """A text of claims with commas between them as their list. All else stays as it is."""
-    if isinstance(utterance, str) and "," in utterance and not speaks_of(utterance, space):
+    if isinstance(utterance, str) and not speaks_of(utterance, space):
         items = split_claims(utterance)
         if all(is_claim(item, space) for item in items):
             return items
