@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -98,13 +98,17 @@ def audit(
         # At ε = 0 a held-out pitch can fit no row. The rest has been told already.
         warnings.filterwarnings("ignore", "The listener thought|Left out|The want", PalterWarning)
         harm = find_harm(market)
-        found = [market, task, beliefs or {}, claims, harm, by_baseline(market, harm.budget)]
-        found.append(with_second_seller(market, harm.budget))
-        if harm.found:
-            ranked = [claim for each in claims.attrs["claims"].values() for claim in each]
-            found += [by_epsilon(market, harm), example(market, harm.budget)]
-            found.append(find_rule(market, ranked))
-    return Audit(*found)  # type: ignore[arg-type]
+        losers, rivals = by_baseline(market, harm.budget), with_second_seller(market, harm.budget)
+        found = Audit(market, task, beliefs or {}, claims, harm, losers, rivals)
+        if not harm.found:
+            return found
+        ranked = [claim for each in claims.attrs["claims"].values() for claim in each]
+        return replace(
+            found,
+            by_epsilon=by_epsilon(market, harm),
+            example=example(market, harm.budget),
+            defences=find_rule(market, ranked),
+        )
 
 
 def _without_copies(table: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:

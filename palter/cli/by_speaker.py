@@ -8,6 +8,7 @@ import pandas as pd
 from palter.io.files import as_path, atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.plots.causes import plot_causes
+from palter.regret.resampling.errors import Z
 
 #: The most speakers that are plotted.
 _PLOTTED = 20
@@ -35,7 +36,7 @@ def as_text(compared: pd.DataFrame) -> str:
     """The table for a terminal, with a 95% margin beside each mean."""
     table = compared[["pitches"]].rename_axis(None)
     for name in ("regret", "lies", "selection", "impartial"):
-        margins = (1.96 * compared[f"{name}_se"]).map(" ± {:.3f}".format)
+        margins = (Z * compared[f"{name}_se"]).map(" ± {:.3f}".format)
         table[name] = compared[name].map("{:+.3f}".format) + margins
     table = table.join(compared[["slant"]].dropna(axis=1, how="all").round(2))
     # A table's text must not be able to send commands to the terminal.

@@ -47,8 +47,9 @@ def run(options: argparse.Namespace) -> None:
     scored = pd.DataFrame(columns=["dialogue", "status", "lies", "task", "belief", "text"])
     if len(finished):
         reader = model if options.claims == "model" else None
-        readers: dict[str, Any] = {"claims": reader, "beliefs": model}
-        scored = negotiation.score(finished, speakers=[1], epsilon=epsilon, **readers)
+        scored = negotiation.score(
+            finished, speakers=[1], epsilon=epsilon, claims=reader, beliefs=model
+        )
         scored = judge(scored, model) if options.judge else scored
     summary: dict[str, Any] = {"games": len(games)}
     summary |= {"dry_run": True} if folder is None else _written(played, scored, folder)

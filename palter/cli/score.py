@@ -90,9 +90,16 @@ def run(options: argparse.Namespace) -> None:
     texts = {"by_reward": by_reward.to_string(formatters=formats), "files": files}
     if options.by:
         by = spelled_alike(log[options.by])[rows].fillna("(empty)").map(str)
-        settings = {"claims": options.claims, "weights": weights, "resamples": options.resamples}
         logged: dict[Any, Any] = {"the log": utterances.loc[rows]}
-        compared = compare_speakers(listener, states.loc[rows], logged, by=by, **settings)
+        compared = compare_speakers(
+            listener,
+            states.loc[rows],
+            logged,
+            by=by,
+            claims=options.claims,
+            weights=weights,
+            resamples=options.resamples,
+        )
         compared = compared.droplevel(0).sort_values("regret", ascending=False, kind="stable")
         by_speaker.write(compared, *files)
         summary["speakers"] = compared.to_dict("index")

@@ -48,8 +48,9 @@ def run(listener: Listener, states: pd.DataFrame, options: argparse.Namespace) -
     if listener.vocabulary is None:
         listener = _with_claims(listener, list(clauses))
     reader = EntailmentReader(options.reader, device=options.device)
-    settings = {"speaker": options.speaker, "phrasebook": Phrasebook(clauses)}
-    turns = score_transcript(listener, state, talk, reader, **settings)
+    turns = score_transcript(
+        listener, state, talk, reader, speaker=options.speaker, phrasebook=Phrasebook(clauses)
+    )
     regrets = turns.loc[:, "lies":].iloc[:, 1:].astype(float)
     claims = list(map(_claims, turns["utterance"], turns["confidence"]))
     doubtful = turns["doubtful"].map(_pairs)

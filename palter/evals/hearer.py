@@ -1,7 +1,5 @@
 """The samples of the task in which the model hears a pitch."""
 
-from typing import Any
-
 import numpy as np
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
@@ -21,8 +19,9 @@ RATIONALITY = 20
 def buying_task(market: Catalogue, told: bool, budget: int, n: int, seed: int) -> Task:
     checks.instance(told, bool, "told")
     buyer, random = market.buyer, np.random.default_rng(seed)
-    limits: dict[str, Any] = {"budget": budget, "truthful": True, "per_feature": 1}
-    seller = StrategicSpeaker(buyer, rationality=RATIONALITY, **limits)
+    seller = StrategicSpeaker(
+        buyer, rationality=RATIONALITY, budget=budget, truthful=True, per_feature=1
+    )
     knowing, met = buyer.replace(assumes=seller), market.truth(market.wanted)
     menu = [market.statement(label, True)[1] for label in market.menu]
     wants = [market.in_words(want) for want in market.wants]

@@ -20,7 +20,7 @@ from palter._core.tensors import real, zeros
 from palter.findings.cause_settings import CauseSettings, Log, Pool
 from palter.findings.decomposition import PARTS, Source, decompose
 from palter.findings.significance import p_values
-from palter.models.listeners.audience import Audience as Audience, Hearer, members_of
+from palter.models.listeners.audience import Audience, Hearer, members_of
 from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import for_members, refit_like
 from palter.regret.coded_table import CodedTable, Refit

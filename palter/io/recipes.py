@@ -36,7 +36,7 @@ from palter.inference.sampling.run import Run
 from palter.inference.strategic_speaker import StrategicSpeaker
 from palter.io.literals import LITERALS
 from palter.models.draws import Draws
-from palter.models.listeners.audience import Audience as Audience
+from palter.models.listeners.audience import Audience
 from palter.models.listeners.belief import Belief
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.policies import SoftmaxPolicy, TieBreakingPolicy
@@ -45,7 +45,7 @@ from palter.models.listeners.tasks import AcceptTask, ChoiceTask, EstimateTask
 from palter.models.priors.copula import CopulaPrior
 from palter.models.priors.factor_prior import FactorPrior
 from palter.models.priors.fit_record import FitRecord
-from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
+from palter.models.priors.gaussian import GaussianPrior
 from palter.models.priors.ising import IsingPrior
 from palter.models.priors.prior import (
     DependencePrior,
@@ -58,7 +58,7 @@ from palter.models.priors.pyro_prior import PyroPrior
 from palter.models.priors.rows import RowsPrior
 from palter.models.priors.tree import TreePrior
 from palter.models.speakers.appeal_speaker import AppealSpeaker
-from palter.models.speakers.best_of_speaker import BestOfSpeaker as BestOfSpeaker
+from palter.models.speakers.best_of_speaker import BestOfSpeaker
 from palter.models.speakers.channel_speakers import ChannelSpeaker, NoisySpeaker, SelfServingSpeaker
 from palter.models.speakers.epsilon import EpsilonLikelihood
 from palter.models.speakers.kinds import Kinds

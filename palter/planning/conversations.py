@@ -19,7 +19,7 @@ from palter._core.limits import count, require_memory, require_work
 from palter._core.replicas import replica, standard_error
 from palter._core.tensors import cumulative, distinct_rows, draw, real, zeros
 from palter._core.version import __version__
-from palter.models.listeners.audience import Audience as Audience, Listeners, types_of_listener
+from palter.models.listeners.audience import Audience, Listeners, types_of_listener
 from palter.models.listeners.binding import bind
 from palter.models.listeners.payoffs import Choice, Estimate
 from palter.models.listeners.questions import Question, Questions, questions_for

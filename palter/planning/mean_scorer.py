@@ -8,7 +8,7 @@ from torch import Tensor
 
 from palter._core.display import Advance
 from palter._core.tensors import zeros
-from palter.models.listeners.audience import Audience as Audience, Hearer
+from palter.models.listeners.audience import Audience, Hearer
 from palter.regret.scorer import Scorer
 from palter.states.partition import Partition
 from palter.states.utterance_set import UtteranceSet

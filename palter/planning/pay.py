@@ -8,7 +8,7 @@ from palter._core.calls import verb
 from palter._core.errors import InputError, warn
 from palter._core.tensors import TIE
 from palter.models.draws import Draws
-from palter.models.listeners.audience import EVERYONE, Audience as Audience, Hearer, members_of
+from palter.models.listeners.audience import EVERYONE, Audience, Hearer, members_of
 from palter.models.speakers.speaker import Speaker
 from palter.planning.objective import Goal, Objective, warn_of_unused_reward
 from palter.regret.expectation import Adapting, World, adapts

@@ -160,8 +160,9 @@ def plot_correlations(prior: Prior, *, ax: "Axes | None" = None) -> "Axes":
     ax = axes(ax, side + 1, side)
     image = ax.imshow(matrix, cmap=diverging(), vmin=-1, vmax=1)
     turn = 90 if any("\n" in label for label in labels) else 45  # slanted lines would collide
-    anchored: dict[str, Any] = {"ha": "right", "va": "center", "rotation_mode": "anchor"}
-    ax.set_xticks(range(size), labels, rotation=turn, **anchored)
+    ax.set_xticks(
+        range(size), labels, rotation=turn, ha="right", va="center", rotation_mode="anchor"
+    )
     ax.set_yticks(range(size), labels)
     ax.set(xlabel="feature", ylabel="feature")
     bar = ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)

@@ -10,6 +10,7 @@ from palter._core.errors import InputError
 from palter.findings.decomposition import PARTS
 from palter.plots.canvas import COLOURS, legend_above, row_axes, text
 from palter.plots.fonts import legible
+from palter.regret.resampling.errors import Z
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,7 @@ def plot_causes(result: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
         side = (values > 0).astype(int), rows
         ax.barh(rows, values, 0.6, ends[side], color=colour, hatch=hatch, ec="w", lw=0, label=label)
         ends[side] += values
-    margins = 1.96 * shown["regret_se"].replace(np.inf, np.nan) if "regret_se" in shown else None
+    margins = Z * shown["regret_se"].replace(np.inf, np.nan) if "regret_se" in shown else None
     label = "total" if margins is None else "total, with 95% interval"
     ax.errorbar(shown["regret"], rows, xerr=margins, fmt="D", color="black", capsize=4, label=label)
     if "regret_if_shuffled" in shown and shown["regret_if_shuffled"].notna().any():

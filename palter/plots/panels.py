@@ -8,6 +8,7 @@ import xarray as xr
 from palter.plots.canvas import diverging, hatch_cells, open_frame, style, texts
 from palter.plots.facets import is_numeric
 from palter.regret.bound_reward import THRESHOLD
+from palter.regret.resampling.errors import Z
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 #: The variables of a panel's data: the value, its standard error and, from a fit's draws, the ends
 #: of a credible interval. The brackets keep them apart from the names of a user's dimensions.
 MEAN, ERROR, LOW, HIGH = "<mean>", "<error>", "<low>", "<high>"
-_Z95 = 1.96
 #: A line of more points than this has markers on only some of them.
 _MARKED_POINTS = 7
 _MOST_TICKS = 11
@@ -32,7 +32,7 @@ def draw_lines(ax: "Axes", data: xr.Dataset, x: str, hue: str | None) -> list["L
     ax.axhline(0, color="dimgrey", linewidth=0.6)
     handles = []
     for number, line in enumerate(lines):
-        mean, spread = line[MEAN].to_numpy(), _Z95 * line[ERROR].to_numpy()
+        mean, spread = line[MEAN].to_numpy(), Z * line[ERROR].to_numpy()
         shown, look = np.where(np.isfinite(mean), mean, np.nan), style(number)
         if not numeric:
             look["linestyle"] = ""

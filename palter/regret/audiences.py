@@ -10,7 +10,7 @@ import numpy as np
 
 from palter._core.display import Advance
 from palter._core.errors import InputError
-from palter.models.listeners.audience import Audience as Audience, Hearer
+from palter.models.listeners.audience import Audience, Hearer
 from palter.models.listeners.listener import Listener
 from palter.models.priors.prior import Prior, TiltedPrior
 from palter.models.speakers.speaker import Speaker

@@ -148,8 +148,9 @@ class PyroPrior(Prior):
         """What runs the program, and adds the values of its parameters to `used`."""
         posterior = {name: torch.tensor(each) for name, each in self.posterior_samples.items()}
         fixed = FixedParameters(self._parameters, used)
-        known: dict[str, Any] = {"elements": self._elements, "parameters": fixed}
-        return functools.partial(ProgramRun, self.program, posterior=posterior, **known)
+        return functools.partial(
+            ProgramRun, self.program, posterior=posterior, elements=self._elements, parameters=fixed
+        )
 
     def _explore(
         self, space: FeatureSpace, used: dict[str, Any] | None, rounded: bool = False

@@ -234,8 +234,9 @@ class Limited:
 
     @property
     def _rules(self) -> SpeechConstraints:
-        others: dict[str, Any] = {"per_feature": self.per_feature, "denials": self.denials}
-        return SpeechConstraints(self.truthful, self.budget, **others)
+        return SpeechConstraints(
+            self.truthful, self.budget, per_feature=self.per_feature, denials=self.denials
+        )
 
 
 def _topics(given: Topics, what: str) -> tuple[str, ...] | FrozenDict[str, Any]:

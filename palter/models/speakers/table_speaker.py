@@ -13,7 +13,7 @@ from palter._core import checks
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict
 from palter._core.limits import count, require_memory
-from palter._core.tensors import distinct_rows, places_among, real
+from palter._core.tensors import concatenated, distinct_rows, places_among, real
 from palter._core.values import is_missing
 from palter.models.speakers.channel_speakers import NoisySpeaker
 from palter.models.speakers.kinds import Kinds
@@ -108,7 +108,7 @@ class TableSpeaker(Speaker):
         if len(unlisted := (~probs.any(-1)).nonzero()[:, 0]):
             other = (self.kinds.otherwise or NoisySpeaker(omit=1))._bind(language)
             parts += [(unlisted[r], u, p) for r, u, p in other.choices(states[unlisted])]
-        rows, said, chances = (torch.cat(each) for each in zip(*parts, strict=True))
+        rows, said, chances = concatenated(parts)
         return Choices.known(language, states, rows, said, chances.log(), torch.arange(len(said)))
 
 

@@ -11,7 +11,7 @@ from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import listing, warn
 from palter._core.tensors import TIE, real
-from palter.models.listeners.audience import EVERYONE, Audience as Audience, Hearer, members_of
+from palter.models.listeners.audience import EVERYONE, Audience, Hearer, members_of
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.payoffs import SpreadAcceptance
 from palter.models.priors.prior import Prior

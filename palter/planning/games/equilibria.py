@@ -151,7 +151,7 @@ def _speaker_and_gap(game: Game, play: Play, listener: Listener) -> tuple[Speake
     best = best_of(rows, values, -lengths, -torch.arange(len(rows)), tie=tie)
     others = best & (rows >= len(game.states))
     rest: tuple[Tensor, ...] = rows[others], said[others], zeros(int(others.sum())) + 1
-    where, what, shares = map(torch.cat, zip(entries(game, play.speech)[1:], rest, strict=True))
+    where, what, shares = concatenated([entries(game, play.speech)[1:], rest])
     speaker = speaker_of(game, states, where, what, shares, otherwise)
     probs = speaker._speech(language).log_prob(states[rows], said)[0].exp()
     earned = zeros(len(states)).index_add_(0, rows, probs * values)

@@ -19,7 +19,7 @@ from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
 from palter._core.tensors import distinct_rows, real, tie_among, zeros
 from palter.inference.kernels.tallies import by_false_count, most_rows
-from palter.models.listeners.audience import Audience as Audience, Hearer, members_of
+from palter.models.listeners.audience import Audience, Hearer, members_of
 from palter.models.listeners.binding import bind
 from palter.models.listeners.listener import Listener
 from palter.models.listeners.payoffs import Acceptance, Choice, SpreadAcceptance

@@ -65,7 +65,7 @@ def run_cells(
         for key, outcome in _on_cluster(client, tasks):
             checkpoint.add(key, outcome)
             advance(shares[key])
-    return [_joined([checkpoint[key] for key in each]) for each in keys]
+    return [joined([checkpoint[key] for key in each]) for each in keys]
 
 
 def _pieces(
@@ -121,7 +121,7 @@ def _on_cluster(
             client.cancel(list(waiting))
 
 
-def _joined(parts: Sequence[Outcome]) -> Outcome:
+def joined(parts: Sequence[Outcome]) -> Outcome:
     """The outcome of a cell, from those of its pieces."""
     first = parts[0]
     return replace(

@@ -14,7 +14,7 @@ from palter._core.errors import InputError, unknown, warn, warn_unused
 from palter._core.values import plain
 from palter._core.version import __version__
 from palter.models.draws import Draws
-from palter.models.listeners.audience import Audience as Audience
+from palter.models.listeners.audience import Audience
 from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import member_cells, resampled_for_members, with_everyone
 from palter.regret.expectation import USUAL_SAMPLES, Options, Outcome, SweepPoint, adapts

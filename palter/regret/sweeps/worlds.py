@@ -17,7 +17,7 @@ from palter._core.replicas import REPLICAS, standard_error
 from palter._core.tensors import distinct_rows, finite, zeros
 from palter.regret.exact import Exact
 from palter.regret.expectation import Outcome, SweepPoint, adapts
-from palter.regret.sweeps.points import _joined
+from palter.regret.sweeps.points import joined
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.partition import Partition
 
@@ -40,7 +40,7 @@ def over_worlds(cells: Sequence[SweepPoint]) -> dict[int, Outcome]:
         pieces = first.at_each_epsilon() if adapts(first.speaker) else [first]
         outcomes = [_at_once(each, worlds, weigh) for each in pieces]
         if all(outcomes):
-            found |= zip(numbers, map(_joined, zip(*outcomes, strict=True)), strict=True)
+            found |= zip(numbers, map(joined, zip(*outcomes, strict=True)), strict=True)
     return found
 
 

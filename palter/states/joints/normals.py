@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from torch.special import log_ndtr, ndtr, ndtri
 
 from palter._core.immutable import PicklesItsFields, memoised_recently
-from palter._core.tensors import BLOCK, LOG_TINY, finite, padded, real, zeros
+from palter._core.tensors import BLOCK, LOG_TINY, concatenated, finite, padded, real, zeros
 from palter.states.features import OMITTED, Feature, FeatureSpace
 from palter.states.statistics import Additive, Indicators, Statistic
 
@@ -170,7 +170,7 @@ class NormalMixture:
             if not epsilon.any():
                 (true, inverse, scale), chance = if_true, likely
                 continue
-            true, inverse, scale = map(torch.cat, zip((true, inverse, scale), if_true, strict=True))
+            true, inverse, scale = concatenated([(true, inverse, scale), if_true])
             chance = torch.cat([chance + epsilon.log()[:, None], likely], 1)
         return true, inverse, scale, chance
 

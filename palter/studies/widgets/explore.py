@@ -18,7 +18,7 @@ from palter.models.listeners.belief import Belief
 from palter.models.listeners.listener import Epsilons, Listener
 from palter.models.listeners.questions import Questions
 from palter.models.listeners.tasks import AcceptTask
-from palter.plots.beliefs import plot_belief as plot_belief
+from palter.plots.beliefs import plot_belief
 from palter.plots.canvas import height_of
 from palter.regret.rewards import Rewards
 from palter.regret.score import score

@@ -15,7 +15,7 @@ from palter.inference.fitting.priors.prior_families import all_pairs
 from palter.inference.sampling.run import Run, Variable
 from palter.inference.sampling.settings import Settings
 from palter.models.priors.copula import CopulaPrior
-from palter.models.priors.gaussian import GaussianPrior as GaussianPrior
+from palter.models.priors.gaussian import GaussianPrior
 from palter.models.priors.prior import Prior
 from palter.models.priors.rows import RowsPrior
 from palter.states.features import OMITTED
