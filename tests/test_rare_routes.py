@@ -203,6 +203,12 @@ def test_kinds_of_state_are_named_by_claims_that_pick_them_out():
         assert TENANT.prior.prob(kind) == pytest.approx(share)
 
 
+@pytest.mark.parametrize("text", ["", ",", " , "])
+def test_a_text_with_no_claim_is_no_event(text):
+    with pytest.raises(pt.InputError):
+        TENANT.prior.prob(text)
+
+
 def test_a_sampled_prior_has_the_correlations_of_the_exact_one():
     listener = chain(3)
     exact, sampled = (pt.posterior(listener, {"x0": True}, engine=e) for e in ("exact", "mcmc"))

@@ -266,7 +266,7 @@ class Prior(Immutable):
         if isinstance(event, pd.Series) and set(space.names) <= set(event.index):
             event = event[list(space.names)]
         if isinstance(event, str) and "," in event:
-            event = unjoined(event, space)
+            event = unjoined(event, space) or event
         if (listed := listed_claims(event)) is not None and event is not None:
             return [parse_claim(text, space) for text in listed]
         given = checks.mapping(event, "The state", f"{{{space[0].name!r}: True}}, or a claim")
