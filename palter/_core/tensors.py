@@ -1,5 +1,6 @@
 """Small tensor routines that know nothing of features."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -71,7 +72,7 @@ def log_of(probs: Tensor) -> Tensor:
 
 def finite(logs: Tensor) -> Tensor:
     """Replace −inf by 0, for a logarithm that is to be subtracted or weighted by zero."""
-    return torch.where(logs.isneginf(), 0.0, logs)
+    return logs.nan_to_num(math.nan, math.inf, 0.0)
 
 
 def weighted_log(mass: Tensor, logs: Tensor) -> Tensor:
@@ -117,19 +118,19 @@ def distinct_rows(codes: Tensor) -> tuple[Tensor, Tensor]:
     """
     if not codes.numel():
         return codes[:1], torch.zeros(len(codes), dtype=torch.long)
-    bits = (int(codes.max()) + 1).bit_length() or 1
+    table, place = codes.numpy(), np.zeros(len(codes), np.int64)
+    bits = (int(table.max()) + 1).bit_length() or 1
     room = (63 - len(codes).bit_length()) // bits  # leaving space for the places found so far
-    place = None
-    for part in codes.split(max(1, room if codes.shape[1] * bits > 62 else 62), 1):
-        shifts = torch.arange(part.shape[1] - 1, -1, -1) * bits
-        keys = torch.mv(part, 1 << shifts) + (1 << shifts).sum()
-        keys = keys if place is None else keys + (place << part.shape[1] * bits)
-        kept, place = keys.unique(return_inverse=True)
+    width = max(1, room if table.shape[1] * bits > 62 else 62)
+    for part in np.split(table, range(width, table.shape[1], width), 1):
+        units = 1 << np.arange(part.shape[1])[::-1] * bits
+        keys = np.einsum("ij,j", part, units) + units.sum() + (place << part.shape[1] * bits)
+        kept, place = np.unique(keys, return_inverse=True)
         if len(kept) == len(codes):
             break
-    assert place is not None
-    example = torch.empty_like(kept).scatter_(0, place, torch.arange(len(codes)))
-    return codes[example], place
+    example = np.empty_like(kept)
+    example[place] = np.arange(len(codes))
+    return torch.from_numpy(table.take(example, 0)), torch.from_numpy(place)
 
 
 def places_among(known: Tensor, codes: Tensor) -> Tensor:
@@ -177,7 +178,8 @@ def tie_among(values: Tensor, dim: int = -1) -> Tensor:
 
 def first_of(groups: Tensor) -> Tensor:
     """The first item of each of the groups 0, 1, …, given each item's group."""
-    return torch.from_numpy(np.unique(groups.numpy(), return_index=True)[1])
+    places, size = torch.arange(len(groups)), int(groups.max()) + 1 if len(groups) else 0
+    return places.new_empty(size).scatter_reduce_(0, groups, places, "amin", include_self=False)
 
 
 def typical_size(pay: Tensor) -> float:

@@ -154,8 +154,7 @@ def _offers_in(split: Split, listener: Listener, seller: Any, seed: int) -> Iter
     """One seller's offers among the rows of a split, in each of its cells."""
     make = seller if adapts(seller) else lambda _: seller
     for part, scorer, pitches in pitches_in(listener, make, _MEASURES, split, seed):
-        weights, parts = zeros(len(part.weights), len(pitches.states)), []
-        weights.index_add_(1, pitches.kind, part.weights / part.weights.sum(1, keepdim=True))
+        weights, parts = pitches.by_kind(part.weights / part.weights.sum(1, keepdim=True)), []
         for block in pitches.blocks():
             values, which = block.score(scorer, pitches.states)
             probs = zeros(len(weights), values.shape[2])

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.calls import memoised_for_call, verb
+from palter._core.calls import verb
 from palter._core.display import Tabular, progress_bar
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable
@@ -29,7 +29,6 @@ from palter.regret.given import given_rows, given_state
 from palter.regret.rewards import Rewards
 from palter.regret.scorer import Scorer
 from palter.states.features import OMITTED, State
-from palter.states.joints.sampled import SampledJoint
 from palter.states.language import Utterance
 from palter.states.likelihoods.likelihood import Turn
 from palter.states.tables import coding
@@ -173,14 +172,8 @@ def score(
     """
     checks.instance(listener, Listener, "listener")
     questions = checks.reusable(questions)
-    if isinstance(state, pd.Series) and state.index.tolist() == list(listener._space.names):
-        state = dict(zip(state.index, state.array, strict=True))  # as a Series is slow to look in
     listener = bind(listener, world=state, said=utterances, questions=questions)
-    sampled = isinstance(listener.prior._joint, SampledJoint)  # its caches must not be kept
-    if isinstance(rewards, str | None) and (engine, device) == ("auto", "cpu") and not sampled:
-        scorer = _kept_scorer(listener, rewards)
-    else:
-        scorer = Scorer.of(listener, rewards, engine, device=device)
+    scorer = Scorer.of(listener, rewards, engine, device=device)
     truth = given_state(scorer, state)
     if not utterances:
         raise InputError("Give at least one utterance to score. Silence is {}.")
@@ -218,12 +211,6 @@ def score(
         decisions,
         {name: rule.threshold for name, rule in scorer.rules.items()},
     )
-
-
-@memoised_for_call
-def _kept_scorer(listener: Listener, reward: str | None) -> Scorer:
-    """A loop over rows then prepares the listener and its rewards only once."""
-    return Scorer.of(listener, reward, "auto")
 
 
 def _summaries(turns: Sequence[Turn]) -> Iterable[Sequence[Turn]]:

@@ -224,6 +224,7 @@ class Language(PicklesItsFields):
             return Partition.whole(self.space)
         return Partition.by(self.space, (slot.truth for slot in self.given))
 
+    @memoised
     def about(self) -> Tensor:
         """Which features each slot is known to be about, as `[slot, feature]`."""
         if self.of_features:

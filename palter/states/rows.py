@@ -1,5 +1,6 @@
 """Weighted states, and Bayes' rule on them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +33,8 @@ class Rows:
     def _scaled(self) -> tuple[Tensor, Tensor, Tensor]:
         """The weights over the greatest of them, their sum, and the log of that greatest."""
         peak = finite(self.log_weights.detach().amax(-1, keepdim=True))
-        weights = (self.log_weights - peak).exp_()
+        # Powers of 2 are several times quicker than `exp`, above all where many weights are 0.
+        weights = (self.log_weights - peak).div_(math.log(2)).exp2_()
         return weights, weights.sum(-1, keepdim=True), peak
 
     @property

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -40,18 +40,23 @@ class Statistic(ABC):
         values = torch.cat(padded([block for _, block in pairs], width))
         return Additive(space, torch.arange(len(features)), features, values)
 
-    @property
-    @abstractmethod
-    def rows(self) -> int: ...
+    @cached_property
+    def seen(self) -> Tensor:
+        """`[row, n]` values that it takes, which include the least and the greatest."""
+        return self.at(self.kinds.states())
 
-    @property
-    @abstractmethod
+    @cached_property
+    def rows(self) -> int:
+        return len(self.seen)
+
+    @cached_property
     def magnitude(self) -> float:
         """A bound on the size of any value."""
+        return float(self.seen.abs().max())
 
-    @abstractmethod
     def bounds(self) -> tuple[Tensor, Tensor]:
         """The least and the greatest value of each row."""
+        return self.seen.aminmax(dim=1)
 
     @cached_property
     @abstractmethod
@@ -89,16 +94,9 @@ class Tabulated(Statistic):
     space: FeatureSpace
     table: Tensor
 
-    @property
-    def rows(self) -> int:
-        return len(self.table)
-
     @cached_property
-    def magnitude(self) -> float:
-        return float(self.table.abs().max())
-
-    def bounds(self) -> tuple[Tensor, Tensor]:
-        return self.table.aminmax(dim=1)
+    def seen(self) -> Tensor:
+        return self.table
 
     @cached_property
     def scope(self) -> Scope:
@@ -115,18 +113,7 @@ class Computed(Statistic):
 
     space: FeatureSpace
     formula: Formula
-    seen: Tensor
-
-    @property
-    def rows(self) -> int:
-        return len(self.seen)
-
-    @cached_property
-    def magnitude(self) -> float:
-        return float(self.seen.abs().max())
-
-    def bounds(self) -> tuple[Tensor, Tensor]:
-        return self.seen.aminmax(dim=1)
+    seen: Tensor = field()
 
     @property
     def kinds(self) -> Partition:
@@ -270,16 +257,9 @@ class Indicators(Local):
     #: Whether they matter only for an expected distance, which a kernel may find without them.
     by_distance: bool = False
 
-    @property
-    def rows(self) -> int:
-        return self.space.shape[self.position]
-
-    @property
-    def magnitude(self) -> float:
-        return 1.0
-
-    def bounds(self) -> tuple[Tensor, Tensor]:
-        return zeros(self.rows), zeros(self.rows) + 1
+    @cached_property
+    def seen(self) -> Tensor:
+        return real([0, 1]).expand(self.space.shape[self.position], 2)
 
     @cached_property
     def scope(self) -> Scope:

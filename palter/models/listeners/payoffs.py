@@ -22,7 +22,7 @@ from palter._core.errors import unknown
 from palter._core.tensors import ROUNDING, TIE, real, typical_size
 from palter.models.priors.prior import Prior
 from palter.states.features import Scope
-from palter.states.statistics import Additive, Computed, Statistic
+from palter.states.statistics import Additive, Statistic
 
 #: Below this, ln(1 + eˣ) is eˣ to the last digit.
 _TAIL = -40.0
@@ -104,14 +104,7 @@ class Choice(Payoffs):
         """The usual difference between two actions' pays."""
         if isinstance(self.payoffs, Additive) and len(self.payoffs.scope) > 1:
             return self.payoffs.magnitude
-        return typical_size(self._each_gain)
-
-    @property
-    def _each_gain(self) -> Tensor:
-        """What each action gains over the first, as `[action, kind of state]`."""
-        payoffs = self.payoffs
-        seen = payoffs.seen if isinstance(payoffs, Computed) else payoffs.at(payoffs.kinds.states())
-        return pad(seen, (0, 0, 1, 0))
+        return typical_size(pad(self.payoffs.seen, (0, 0, 1, 0)))
 
     def gains(self, outlook: BeliefBatch) -> Tensor:
         """What each action is expected to pay, less the first's pay, as `[cell, action, n]`."""
@@ -129,7 +122,7 @@ class Choice(Payoffs):
         if len(self.actions) == 2:
             low, high = self.payoffs.bounds()
             return bool(low > self.tie or high <= self.tie)
-        gains = self._each_gain
+        gains = pad(self.payoffs.seen, (0, 0, 1, 0))
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: BeliefBatch, temperature: float | Tensor) -> Tensor:

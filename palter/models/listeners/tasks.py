@@ -20,7 +20,7 @@ from palter.states.claims.parser import is_claim, parse_claim, quoted
 from palter.states.features import Feature, FeatureSpace, Scope, State
 from palter.states.joints.joint import Joint
 from palter.states.quantities import depends_on, quantity_of, statistic_of, truth_of
-from palter.states.statistics import Additive, Computed, Statistic
+from palter.states.statistics import Additive, Statistic
 
 
 class Task(Immutable):
@@ -247,8 +247,7 @@ class EstimateTask(Task):
         if isinstance(quantity, Additive):
             centre = sum(float(v.sum(0).median()) for _, v in quantity.by_feature.values())
         else:
-            values = quantity.seen if isinstance(quantity, Computed) else quantity.table
-            centre = float(values.median())
+            centre = float(quantity.seen.median())
         both = quantity.combined(real([[0.0], [1.0]]), real([1.0, -centre]))
         centred = quantity.combined(real([[1.0]]), -centre)
         return Estimate(both, depends_on(quantity, prior, quantity.magnitude), centred, centre)

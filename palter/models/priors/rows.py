@@ -27,7 +27,7 @@ class RowsPrior(Prior):
             row that had empty cells by several complete ones. By default, each is its own.
     """
 
-    #: Where `fit_prior` has filled empty cells, the fitted table's row that gave each cell.
+    #: Where `fit_prior` has filled empty cells, the table's row behind each cell of those columns.
     _donors: np.ndarray | None = None
     _member_site = "prior/row"
 
@@ -60,8 +60,7 @@ class RowsPrior(Prior):
         if self._donors is None or self.sources is None:
             weights = weights * factors
         else:
-            rows, columns = (self._donors != self.sources[:, None]).nonzero()
-            given = np.bincount(rows, np.log(factors)[self._donors[rows, columns]], len(weights))
+            given = (np.log(factors)[self._donors] * (self._donors != self.sources[:, None])).sum(1)
             shares = weights * np.exp(given)
             wanted = np.bincount(self.sources, weights) * factors
             weights = shares * (wanted / np.bincount(self.sources, shares))[self.sources]

@@ -29,11 +29,10 @@ def regret_sums(
 ) -> Sums:
     """The regret over the rows of a split that can be scored, as `[reward, cell]`."""
     parts = pitches_in(listener, make, rewards, split, seed)
-    found = [(pitches.mean(scorer)[:-1], part.weights) for part, scorer, pitches in parts]
+    found = [pitches.sums(scorer, part.weights) for part, scorer, pitches in parts]
     if not found:
         return Sums(zeros(len(bind_rewards(listener, rewards)), 1), zeros(1))
-    regrets, weights = zip(*found, strict=True)
-    return Sums.of(torch.cat(regrets, 1), torch.cat(weights))
+    return Sums(torch.cat([e.values for e in found], 1), torch.cat([e.weights for e in found]))
 
 
 def pitches_in(

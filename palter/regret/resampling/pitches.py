@@ -15,6 +15,7 @@ from palter._core.tensors import BLOCK, ByContent, distinct_rows, real, zeros
 from palter.models.listeners.listener import Listener
 from palter.models.speakers.speaker import Speaker
 from palter.regret.expectation import Adapting
+from palter.regret.resampling.errors import Sums
 from palter.regret.resampling.splits import Split
 from palter.regret.scorer import Scorer
 from palter.states.language import Language
@@ -129,10 +130,14 @@ class Pitches:
 
         return cls(states, torch.arange(len(states)), drawn, drawn=True)
 
-    def mean(self, scorer: Scorer) -> Tensor:
-        """Each row's mean of what `Scorer.score_cells` gives, as `[value, cell, row]`."""
+    def sums(self, scorer: Scorer, weights: Tensor) -> Sums:
+        """The `[reward, cell]` regrets, summed over the rows with `[cell, row]` weights."""
         parts = (b.total(*b.score(scorer, self.states), len(self.states)) for b in self.blocks())
-        return sum(parts, zeros())[..., self.kind]
+        return Sums.of(sum(parts, zeros())[:-1], self.by_kind(weights))
+
+    def by_kind(self, weights: Tensor) -> Tensor:
+        """`[cell, row]` weights, added up for each of the `states`."""
+        return zeros(len(weights), len(self.states)).index_add_(1, self.kind, weights)
 
 
 def _listed(channel: Listed, states: Tensor) -> Iterator[Block]:

@@ -1,7 +1,6 @@
 """What the table, sparse and sampled joints share: each is a product of factors."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from palter._core.errors import TooLargeError
 from palter._core.limits import require_memory
 from palter._core.tensors import BLOCK, zeros
 from palter.states.factors import Factor, tabulate
-from palter.states.features import FeatureSpace, strides_of
+from palter.states.features import FeatureSpace
 from palter.states.joints.bucket_tree import Elimination
 from palter.states.joints.joint import Joint
 from palter.states.joints.networks import Conditional, chain_rule, without_idle_parents
@@ -64,35 +63,14 @@ class FactoredJoint(Joint):
         return log_z.cpu() - plan.log_z, plan.marginals(conditionals).cpu()
 
     @cached_property
-    def least_log(self) -> float:
+    def least_log(self) -> float:  # type: ignore[override]
         spans = (factor.table[factor.table.isfinite()].aminmax() for factor in self.factors)
         widest = sum(float((high - low).detach()) for low, high in spans)
         return -widest - math.log(self.space.size())
 
     def log_weight(self, states: Tensor) -> Tensor:
         """ln p of `[n, feature]` states, up to a constant."""
-        total = zeros(len(states))
-        for scopes, strides, starts, entries in self._by_arity:
-            step = max(1, BLOCK // scopes.numel())
-            for some, part in zip(states.split(step), total.split(step), strict=True):
-                part += entries[(some[:, scopes] * strides).sum(-1) + starts].sum(-1)
-        return total
-
-    @cached_property
-    def _by_arity(self) -> list[tuple[Tensor, Tensor, Tensor, Tensor]]:
-        """Factors of the same shape, stacked, so that a thousand cost no more calls than one."""
-        groups: dict[tuple[int, ...], list[Factor]] = defaultdict(list)
-        for factor in self.factors:
-            groups[tuple(self.space.shape[i] for i in factor.scope)].append(factor)
-        return [
-            (
-                torch.tensor([factor.scope for factor in alike]),
-                strides_of(shape),
-                torch.arange(len(alike)) * len(alike[0].table),
-                torch.cat([factor.table for factor in alike]),
-            )
-            for shape, alike in groups.items()
-        ]
+        return sum((factor.at(states, self.space) for factor in self.factors), zeros(len(states)))
 
     @cached_property
     def conditionals(self) -> Sequence[Conditional]:

@@ -1,5 +1,6 @@
 """The contract that every distribution over states fulfils, whatever holds its numbers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from palter._core.immutable import PicklesItsFields, memoised_recently
 from palter._core.tensors import zeros
+from palter.states.factors import marginalise
 from palter.states.features import FeatureSpace, Scope
-from palter.states.joints.networks import Conditional
+from palter.states.joints.networks import Conditional, chain_rule, without_idle_parents
 from palter.states.joints.normals import Latent
 from palter.states.partition import Partition
 from palter.states.rows import Rows
@@ -41,6 +43,8 @@ class Joint(PicklesItsFields, ABC):
     latent: Latent | None = None
     #: In a replica that was made of random draws, how much each group of them counts.
     shares: Tensor | None = None
+    #: A lower bound on the log probability of any possible state, to foresee underflow.
+    least_log = -math.inf
 
     @property
     def gaps(self) -> bool:
@@ -52,9 +56,9 @@ class Joint(PicklesItsFields, ABC):
     def marginals(self) -> Tensor:
         """Each value's probability as `[feature, value]`, and 0 for values that a feature lacks."""
 
-    @abstractmethod
     def marginal(self, scope: Scope) -> Tensor:
         """The probability of each combination of the features in `scope`."""
+        return marginalise(self.table, self.space, scope)
 
     @abstractmethod
     def products(self, statistic: Additive) -> Tensor:
@@ -73,9 +77,9 @@ class Joint(PicklesItsFields, ABC):
         """Turn `[n, feature]` uniform numbers into `[n, feature]` states."""
 
     @cached_property
-    @abstractmethod
     def conditionals(self) -> Sequence[Conditional]:
         """The distribution as a Bayesian network, parents first, with no needless arrow."""
+        return without_idle_parents(self.space, chain_rule(self.space, self.log_table))
 
     @cached_property
     @abstractmethod
@@ -95,19 +99,18 @@ class Joint(PicklesItsFields, ABC):
         """`log_prob` up to a constant, which for some kinds is far cheaper."""
         return self.log_prob(states)
 
-    @cached_property
-    def least_log(self) -> float:
-        """A lower bound on the log probability of any possible state, to foresee underflow."""
-        return float(self.log_table[self.log_table.isfinite()].min())
-
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectation of each row of a statistic."""
         if isinstance(statistic, Local):
-            return statistic.of_marginals(self.marginals)
+            return statistic.of_features(self._marginal)
         if isinstance(statistic, Tabulated):
             return statistic.mean(self.table)
         rows = self.rows(statistic.kinds)
         return rows.mean(statistic.at(rows.states))
+
+    def _marginal(self, position: int) -> Tensor:
+        """One feature's row of `marginals`, which some kinds can find without the others."""
+        return self.marginals[position, : self.space.shape[position]]
 
     def variance(self, statistic: Statistic) -> float:
         """The variance of a statistic that has one row."""

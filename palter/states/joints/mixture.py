@@ -15,7 +15,7 @@ from scipy import sparse
 from torch import Tensor
 
 from palter._core.errors import TooLargeError
-from palter._core.immutable import memoised_recently
+from palter._core.immutable import memoised, memoised_recently
 from palter._core.limits import count, memory_limit, require_memory, require_work
 from palter._core.replicas import group_weights
 from palter._core.tensors import (
@@ -32,7 +32,6 @@ from palter._core.tensors import (
 from palter.states.features import OMITTED, Feature, FeatureSpace, Scope
 from palter.states.joints.columns import Column, draw_and_reuse
 from palter.states.joints.joint import Joint
-from palter.states.joints.networks import Conditional, chain_rule, without_idle_parents
 from palter.states.joints.normals import Latent
 from palter.states.partition import Partition
 from palter.states.rows import Rows
@@ -97,9 +96,12 @@ class MixtureJoint(Joint):
 
     @cached_property
     def marginals(self) -> Tensor:
-        weights = self.log_weights.exp()[:, None]
-        each = [column.mix(weights)[:, 0] for column in self.columns]
+        each = list(map(self._marginal, self.space.everything))
         return torch.stack(padded(each, max(self.space.shape)))
+
+    @memoised
+    def _marginal(self, position: int) -> Tensor:
+        return self.columns[position].mix(self.log_weights.exp()[:, None])[:, 0]
 
     def marginal(self, scope: Scope) -> Tensor:
         return self._coarsened(Partition.whole(self.space, scope)).table
@@ -169,10 +171,6 @@ class MixtureJoint(Joint):
         return cumulative(self.log_weights.exp()[None])
 
     @cached_property
-    def conditionals(self) -> Sequence[Conditional]:
-        return without_idle_parents(self.space, chain_rule(self.space, self.log_table))
-
-    @cached_property
     def log_table(self) -> Tensor:
         """The sum over members is a matrix product, of their tables over two runs of features."""
         space, size = self.space, self.space.size()
@@ -194,7 +192,7 @@ class MixtureJoint(Joint):
         return total.flatten().log_()
 
     @cached_property
-    def least_log(self) -> float:
+    def least_log(self) -> float:  # type: ignore[override]
         least = self.log_weights[self.log_weights.isfinite()].min()
         return float(least + sum(column.least_log for column in self.columns))
 

@@ -13,7 +13,6 @@ from palter.states.features import FeatureSpace, Scope
 from palter.states.joints.columns import draw_and_reuse
 from palter.states.joints.drawn import drawn
 from palter.states.joints.joint import Joint
-from palter.states.joints.networks import Conditional
 from palter.states.joints.normals import Latent, NormalMixture
 from palter.states.partition import Partition
 from palter.states.rows import Rows
@@ -88,10 +87,6 @@ class NormalJoint(Joint):
 
     def log_prob(self, states: Tensor) -> Tensor:
         raise InputError(NO_PROBABILITY)
-
-    @cached_property
-    def conditionals(self) -> Sequence[Conditional]:
-        raise _too_many()
 
     @cached_property
     def log_table(self) -> Tensor:

@@ -12,10 +12,9 @@ from palter._core.limits import require_work
 from palter._core.replicas import GROUPS, group_weights
 from palter._core.tensors import real, zeros
 from palter.states.factors import Factor
-from palter.states.features import FeatureSpace, Scope
+from palter.states.features import FeatureSpace
 from palter.states.joints.factored import FactoredJoint
 from palter.states.joints.gibbs import MCMC, Estimates, Gibbs
-from palter.states.joints.table import TableJoint
 
 #: Short chains need an autocorrelation time below this, and annealing weights at least this even.
 _SHORT_MEMORY, _EVEN_WEIGHTS = 6.0, 0.8
@@ -90,9 +89,6 @@ class SampledJoint(FactoredJoint):
         no, yes = evidence.cpu().unbind(1)
         flat = (no == yes).all(0)
         return no.sum(0).where(flat, log_z - log_before), before.where(flat, marginals)
-
-    def marginal(self, scope: Scope) -> Tensor:
-        return TableJoint(self.space, self.factors).marginal(scope)
 
     def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
         """Multiplies one conditional at a time, so that even a state too rare to draw gets one."""

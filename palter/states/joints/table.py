@@ -6,8 +6,8 @@ from typing import Self
 
 from torch import Tensor
 
-from palter.states.factors import Factor, all_marginals, marginalise
-from palter.states.features import FeatureSpace, Scope
+from palter.states.factors import Factor, all_marginals
+from palter.states.features import FeatureSpace
 from palter.states.joints.factored import FactoredJoint
 from palter.states.joints.joint import Joint
 from palter.states.joints.networks import Conditional, chain_rule, cumulated, sample_network
@@ -29,9 +29,6 @@ class TableJoint(FactoredJoint):
     @cached_property
     def marginals(self) -> Tensor:
         return all_marginals(self.table, self.space)
-
-    def marginal(self, scope: Scope) -> Tensor:
-        return marginalise(self.table, self.space, scope)
 
     def prob(self, allowed: Mapping[int, Tensor]) -> Tensor:
         table = self.table.reshape(self.space.shape)

@@ -239,7 +239,7 @@ class Likelihood(PicklesItsFields):
             else:
                 parts.append(chosen @ ones)
             if (chosen == NEVER).any():
-                parts[-1].masked_fill_(parts[-1] < NEVER / 2, -math.inf)
+                torch.threshold_(parts[-1], NEVER / 2, -math.inf)
         return functools.reduce(torch.add, parts)
 
     @cached_property

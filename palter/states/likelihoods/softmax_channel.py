@@ -7,16 +7,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from palter._core.immutable import memoised, memoised_recently
+from palter._core.immutable import memoised_recently
 from palter._core.limits import count, require_memory
 from palter._core.tensors import (
     BLOCK,
     LOG_TINY,
     TIE,
     ByContent,
-    cumulative,
     distinct_rows,
-    draw,
     finite,
     real,
     zeros,
@@ -55,7 +53,7 @@ class OnMenu(ComputedChannel):
     def options_in(self, states: Tensor) -> Tensor:
         what = f"A list of {count(len(self.menu))} utterances"
         require_memory(3 * len(self.menu) * len(self.slots), what, "Set a lower budget=.")
-        return _sorted(self.menu)[0]
+        return distinct_rows(self.menu.said())[0]
 
     def cross(self, said: Tensor, states: Tensor) -> Tensor:
         places = self.menu.find(said)
@@ -65,18 +63,6 @@ class OnMenu(ComputedChannel):
         peak, log_total = self._normalisers(ByContent(states))
         logs = choice_logits(utilities - peak, self.rationality, self.tie) - log_total
         return logs.masked_fill_(places[:, None] == OMITTED, -math.inf)[None]
-
-    def draw(self, states: Tensor, member: Tensor, uniforms: Tensor) -> Tensor:
-        options, (examples, kind) = self.options_in(states), self.kinds.group(states)
-        places, chosen = _sorted(self.menu)[1], torch.empty_like(kind)
-        step = max(1, BLOCK // (self.members * len(places)))
-        for first in range(0, len(examples), step):
-            _, logits = self._shifted(self.utilities(places, examples[first : first + step]))
-            weights = logits.exp_().mT
-            mine = (kind >= first) & (kind < first + step)
-            rows = member[mine] * weights.shape[1] + kind[mine] - first
-            chosen[mine] = draw(cumulative(weights.flatten(0, 1)), rows, uniforms[mine])
-        return options[chosen]
 
     @memoised_recently
     def _normalisers(self, states: ByContent) -> tuple[Tensor, Tensor]:
@@ -104,10 +90,3 @@ def choice_logits(shortfalls: Tensor, rationality: float, tie: float | Tensor) -
     logits = rationality * finite(shortfalls)
     never = LOG_TINY if logits.requires_grad else -math.inf
     return logits.masked_fill_(shortfalls.isneginf(), never)
-
-
-@memoised
-def _sorted(menu: UtteranceSet) -> tuple[Tensor, Tensor]:
-    """The menu's utterances in sorted order, and the place of each in the menu."""
-    options, rank = distinct_rows(menu.said())
-    return options, rank.argsort()

@@ -20,7 +20,7 @@ from palter.models.listeners.payoffs import Acceptance, Choice
 from palter.states.claims.parser import is_claim, parse_claim
 from palter.states.features import State
 from palter.states.quantities import quantity_of, truth_of
-from palter.states.statistics import Computed, Statistic
+from palter.states.statistics import Statistic
 from palter.states.tables import coding
 from palter.states.tables.labels import aligned, as_pandas, blank_rows, column_for, rows_of
 from palter.states.tables.utterances import encode_utterances
@@ -39,8 +39,7 @@ def topic_of(listener: Listener, subject: Subject) -> tuple[Statistic, bool]:
     space, vocabulary = listener._space, listener.vocabulary
     if callable(subject):
         values = quantity_of(subject, listener.prior._joint, "A function in about=")
-        seen = values.seen if isinstance(values, Computed) else values.at(values.kinds.states())
-        return values, bool(((seen == 0) | (seen == 1)).all())
+        return values, bool(((values.seen == 0) | (values.seen == 1)).all())
     for position, feature in enumerate(space):
         if subject in (outcomes := list(feature.outcomes())):
             row = real(feature.indicators()[outcomes.index(subject)])

@@ -30,7 +30,7 @@ def filled_rows(
 
     Returns:
         The `[row, feature]` codes, their weights, the table's row that each came from, and the
-        table's row that gave each cell.
+        table's row that gave each cell of the columns that had gaps.
     """
     weights = np.ones(len(codes)) if weights is None else weights
     cases = weights / min(1.0, weights.mean())
@@ -43,34 +43,32 @@ def filled_rows(
     _, ranks = distinct_rows(torch.tensor(codes[:, by_name[::-1]]).long())
     order = ranks.numpy().argsort(kind="stable")
     sources = order.repeat(pieces[order])
-    rows = codes[sources]
-    features = [space[i] for i in by_name]
-    donors = sources[_fill(features, rows[:, by_name], (cases / pieces)[sources], seed)]
-    donors = donors[:, by_name.argsort()]
-    rows = np.take_along_axis(codes, donors, 0)
-    fillings = np.column_stack([sources, rows[:, (codes == OMITTED).any(0)]])
-    place = distinct_rows(torch.tensor(fillings))[1]
+    columns = codes.T[by_name].take(sources, 1)
+    donors = _fill([space[i] for i in by_name], columns, (cases / pieces)[sources], seed)
+    columns = columns[by_name.argsort()]
+    fillings = np.column_stack([sources, *columns[(codes == OMITTED).any(0)]])
+    place = distinct_rows(torch.from_numpy(fillings))[1]
     first, merged = first_of(place).numpy(), np.bincount(place.numpy(), (weights / pieces)[sources])
-    return rows[first], merged, sources[first], donors[first]
+    return columns.take(first, 1).T, merged, sources[first], sources[donors.take(first, 1)].T
 
 
-def _fill(features: list[Feature], rows: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
-    """For each cell of `[row, feature]` codes, the row that gives it: a donor, or else its own."""
-    donors = np.arange(len(rows))[:, None].repeat(len(features), 1)
-    random, empty = np.random.default_rng(seed), rows == OMITTED
-    tables = [_scores(f, cells, cases) for f, cells in zip(features, rows.T, strict=True)]
-    scores = np.vstack([table.take(cells, 1) for table, cells in zip(tables, rows.T, strict=True)])
-    owner = np.arange(len(tables)).repeat([len(table) for table in tables])
-    columns = [i for i in empty.sum(0).argsort(kind="stable") if 0 < empty[:, i].sum() < len(rows)]
-    for i in columns * (_TURNS if len(columns) > 1 else 1):
-        gap = empty[:, i]
-        # Until its own turn, a column that is mostly empty in the same rows can predict nothing.
-        usable = (rows[gap] != OMITTED).mean(0) > 0.5
-        usable[i] = False
-        predicted = _predicted(scores[owner == i], scores, usable[owner], cases * ~gap)
-        donors[gap, i] = _matched(predicted, rows[:, i], gap, cases, random)
-        rows[:, i] = rows[donors[:, i], i]
-        scores[owner == i] = tables[i][:, rows[:, i]]
+def _fill(features: list[Feature], columns: np.ndarray, cases: np.ndarray, seed: int) -> np.ndarray:
+    """Fill in `[feature, row]` codes. For each column with gaps, give each cell's donor row."""
+    random, empty = np.random.default_rng(seed), columns == OMITTED
+    tables = [_scores(f, cells, cases) for f, cells in zip(features, columns, strict=True)]
+    scores = np.vstack([table.take(cells, 1) for table, cells in zip(tables, columns, strict=True)])
+    owner, gaps = np.arange(len(tables)).repeat([len(table) for table in tables]), empty.sum(1)
+    gappy = [i for i in gaps.argsort(kind="stable") if 0 < gaps[i] < len(cases)]
+    donors = np.tile(np.arange(len(cases)), (len(gappy), 1))
+    for _ in range(_TURNS if len(gappy) > 1 else 1):
+        for i, givers in zip(gappy, donors, strict=True):
+            # Until its own turn, a column that is mostly empty in the same rows predicts nothing.
+            usable = 2 * ((columns != OMITTED) & empty[i]).sum(1) > gaps[i]
+            usable[i] = False
+            predicted = _predicted(scores[owner == i], scores, usable[owner], cases * ~empty[i])
+            givers[empty[i]] = _matched(predicted, columns[i], empty[i], cases, random)
+            columns[i] = columns[i, givers]
+            scores[owner == i] = tables[i][:, columns[i]]
     return donors
 
 
@@ -88,8 +86,8 @@ def _scores(feature: Feature, cells: np.ndarray, cases: np.ndarray) -> np.ndarra
         scores = (probs.cumsum() - probs / 2)[None]
     else:
         scores = np.argsort(-probs, kind="stable")[:_PREDICTORS, None] == np.arange(len(probs))
-    centred = scores - (scores @ probs)[:, None]
-    return np.pad(centred / np.sqrt(centred**2 @ probs).clip(1e-6)[:, None], ((0, 0), (0, 1)))
+    centred = np.append(scores - (scores @ probs)[:, None], np.zeros((len(scores), 1)), 1)
+    return centred / np.sqrt(centred[:, :-1] ** 2 @ probs).clip(1e-6)[:, None]
 
 
 def _predicted(
@@ -103,12 +101,12 @@ def _predicted(
     links = scores @ ((targets - (targets @ shares)[:, None]) * shares).T
     best = np.argsort(-(links**2).sum(1).round(12), kind="stable")
     best = best[usable[best]][:_PREDICTORS]
-    inputs = scores[best]
-    inputs -= (inputs @ shares)[:, None]
-    ridge = np.eye(len(best)) / cases.sum()
-    slopes = np.linalg.solve((inputs * shares) @ inputs.T + ridge, links[best])
+    means, known = scores @ shares, np.flatnonzero(cases)
+    inputs = (scores.take(known, 1)[best] - means[best, None]) * np.sqrt(shares[known])
+    slopes = np.linalg.solve(inputs @ inputs.T + np.eye(len(best)) / cases.sum(), links[best])
     mixture = np.linalg.eigh(links[best].T @ slopes)[1][:, -1]
-    return (slopes @ mixture * np.sign(mixture[np.abs(mixture).argmax()]) @ inputs).round(9)
+    weights = np.bincount(best, slopes @ mixture, len(scores))
+    return ((weights @ scores - weights @ means) * np.sign(max(mixture, key=abs))).round(9)
 
 
 def _matched(
@@ -132,20 +130,22 @@ def _matched(
     def donor_at(points: np.ndarray) -> np.ndarray:
         return donors[edges[1:-1].searchsorted(points, "right")]
 
-    start, end = tied(predicted[gap])
+    order = np.lexsort([random.random(gap.sum()), predicted[gap]])
+    wanted = predicted[gap][order]
+    start, end = tied(wanted)
     width = np.maximum(end - start, min(_DONORS, edges[-1] / 10))
     low = ((start + end - width) / 2).clip(0, edges[-1] - width)
-    points = low + width * _stratified(predicted[gap], cases[gap], random)
+    points = low + width * _stratified(wanted, cases[gap][order], random)
     # Donors who tie are equally near, so a stretch that reaches some of them draws from them all.
     start, end = tied(predicted[donor_at(points)])
     first, last = np.maximum(start, low), np.minimum(end, low + width)
-    return donor_at(start + (end - start) * (points - first) / (last - first).clip(1e-300))
+    points = start + (end - start) * (points - first) / (last - first).clip(1e-300)
+    return donor_at(points)[order.argsort()]
 
 
 def _stratified(groups: np.ndarray, cases: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A uniform number for each item, such that those of one group cover (0, 1) evenly."""
-    order = np.lexsort([random.random(len(groups)), groups])
-    place = np.unique(groups[order], return_inverse=True)[1]
-    totals = np.bincount(place, cases[order])
-    reached = cases[order].cumsum() - cases[order] * random.random(len(groups))
-    return ((reached - (totals.cumsum() - totals)[place]) / totals[place])[order.argsort()]
+    """A uniform number for each item of sorted groups, such that a group covers (0, 1) evenly."""
+    place = np.append(0, (np.diff(groups) > 0).cumsum())
+    totals = np.bincount(place, cases)
+    reached = cases.cumsum() - cases * random.random(len(groups))
+    return (reached - (totals.cumsum() - totals)[place]) / totals[place]

@@ -121,29 +121,17 @@ class SoftmaxFamily(Limited, Family):
         allowed = ~torch.stack([*faults(self._rules, self._spoken, cases).values()]).any(0)
         return torch.cat([self._terms(cases.said), distances.nan_to_num(posinf=0)], 1), allowed
 
-    def _logits(self, sites: Sites, who: Tensor, statistics: Tensor) -> Tensor:
-        weights = torch.cat([self._weights(sites), -self._penalty(sites)[..., None]], -1)
-        return weighted_sums(weights, who, statistics)
-
     def _given_whole_states(self, cases: Cases) -> LogLikelihood:
         statistics, allowed = self._statistics(cases)
-        (normalisers, which), ruled_out = self._normalised(cases), real(allowed).log()
+        pairs, which = distinct_rows(torch.cat([cases.who[:, None], cases.states], 1))
+        normalisers, ruled_out = self._normalisers(pairs[:, 0], pairs[:, 1:]), real(allowed).log()
 
         def score(sites: Sites) -> Tensor:
-            logits = self._logits(sites, cases.who, statistics)
+            weights = torch.cat([self._weights(sites), -self._penalty(sites)[..., None]], -1)
+            logits = weighted_sums(weights, cases.who, statistics)
             return logits - normalisers(sites).index_select(1, which) + ruled_out
 
         return score
-
-    def total_log_likelihood(self, cases: Cases, counts: Tensor) -> LogLikelihood:
-        """With known states, it needs only each person's sum of each term, and count of states."""
-        if cases.latent.any():
-            return super().total_log_likelihood(cases, counts)
-        people, each = torch.arange(int(cases.who.max()) + 1), self._statistics(cases)[0]
-        sums = zeros(len(people), each.shape[1]).index_add_(0, cases.who, each * counts[:, None])
-        normalisers, which = self._normalised(cases)
-        visits = which.bincount(counts)
-        return lambda sites: self._logits(sites, people, sums).sum(1) - normalisers(sites) @ visits
 
     def expectations(self, cases: Cases, prior: Rows, values: Tensor) -> Callable[[Sites], Tensor]:
         """A listener's `[draw, utterance, row]` expectations of `[row, state]` values.
@@ -163,11 +151,6 @@ class SoftmaxFamily(Limited, Family):
             return prior.reweight(-normalisers(sites)).means_after(tables, shares, values)
 
         return expect
-
-    def _normalised(self, cases: Cases) -> tuple[LogLikelihood, Tensor]:
-        """The normalisers of the distinct pairs of a person and a state, and each case's pair."""
-        pairs, which = distinct_rows(torch.cat([cases.who[:, None], cases.states], 1))
-        return self._normalisers(pairs[:, 0], pairs[:, 1:]), which
 
     def _normalisers(self, who: Tensor, states: Tensor) -> LogLikelihood:
         """ln Σ exp(logit) over the allowed utterances, `[draw, n]`, for each person and state."""
