@@ -16,6 +16,9 @@ from palter._core.tensors import real
 GROUPS = 10
 REPLICAS = GROUPS - 1
 
+#: A 95% interval reaches so many standard errors to each side.
+Z = 1.96
+
 
 class Approximable(Protocol):
     @property

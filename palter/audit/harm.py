@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from palter._core.replicas import Z
 from palter.audit.settings import SIGNIFICANT, AuditSettings
 from palter.findings import market as markets
 from palter.findings.speaker_comparison import compare_speakers
@@ -19,7 +20,6 @@ from palter.models.priors.prior import Prior
 from palter.models.speakers.speaker import Speaker
 from palter.planning.best import best_speaker
 from palter.regret.bound_reward import THRESHOLD
-from palter.regret.resampling.errors import Z
 from palter.regret.resampling.splits import MOST_REPEATS
 from palter.regret.rewards import TaskReward
 from palter.regret.score import score

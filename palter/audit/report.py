@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from palter._core.replicas import Z
 from palter._core.version import __version__
 from palter.audit.analysis import Audit
 from palter.audit.settings import SIGNIFICANT
@@ -18,7 +19,7 @@ from palter.audit.wording import pay, render
 from palter.io.files import atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.plots.canvas import COLOURS, open_frame
-from palter.regret.resampling.errors import FEWEST_CASES, Z
+from palter.regret.resampling.errors import FEWEST_CASES
 
 FILES = ("report.html", "claims.csv", "harm.csv", "baselines.csv")
 #: A paragraph takes at most so many lines of a terminal, of so many characters.

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from palter._core.replicas import Z
 from palter._core.templates import renderer
 from palter.audit.harm import above_zero, denial
 from palter.models.listeners.tasks import AcceptTask
-from palter.regret.resampling.errors import Z
 
 
 def in_words(rule: str) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from palter._core.replicas import Z
 from palter.io.files import as_path, atomically, write_csv
 from palter.io.saving import FORMAT_VERSION
 from palter.plots.causes import plot_causes
-from palter.regret.resampling.errors import Z
 
 #: The most speakers that are plotted.
 _PLOTTED = 20

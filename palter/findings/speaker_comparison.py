@@ -15,7 +15,7 @@ from palter._core.calls import verb
 from palter._core.display import Advance, progress_bar
 from palter._core.errors import InputError, TooLargeError, unknown
 from palter._core.immutable import Immutable
-from palter._core.replicas import standard_error
+from palter._core.replicas import Z, standard_error
 from palter._core.tensors import real, zeros
 from palter.findings.cause_settings import CauseSettings, Log, Pool
 from palter.findings.decomposition import PARTS, Source, decompose
@@ -290,7 +290,7 @@ class _Comparison:
             return torch.full_like(error, math.inf)
         (rule,) = self.settings.scorer.rules.values()
         blind = (error[0] == 0) & speaks & (self.base is None)
-        least = 3 * rule.extreme / cases / errors.Z
+        least = 3 * rule.extreme / cases / Z
         return torch.cat([error[:1].masked_fill(blind, least), error[1:]])
 
     def shuffled(

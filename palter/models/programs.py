@@ -21,16 +21,10 @@ from palter._core.errors import ImpossibleUtteranceError
 from palter._core.tensors import real
 from palter._core.threads import PROCESS_LOCK
 from palter.states.features import Feature, FeatureSpace, Scope
-from palter.states.joints.joint import Joint
 from palter.states.joints.mixture import MixtureJoint
 from palter.states.joints.networks import Conditional
 from palter.states.joints.normal import NormalJoint
 from palter.states.likelihoods.likelihood import Likelihood, Turn
-
-
-def draw_state(joint: Joint) -> dict[str, Tensor]:
-    """Sample one site for each feature of a joint distribution."""
-    return draw_network(joint.space, joint.conditionals)
 
 
 def draw_network(space: FeatureSpace, network: Sequence[Conditional]) -> dict[str, Tensor]:
@@ -187,13 +181,7 @@ class Speech(dist.TorchDistribution):
         return self.likelihood.member_log_prob(self.states, value, self.member)[0]
 
 
-def hear(turns: Sequence[Turn], states: Tensor, member: Tensor) -> None:
-    """Observe a conversation, as the sites `said/0`, `said/1` and so on."""
-    for number, turn in enumerate(turns):
-        hear_turn(number, turn, states, member)
-
-
-def hear_turn(number: int, turn: Turn, states: Tensor, member: Tensor) -> None:
+def hear(number: int, turn: Turn, states: Tensor, member: Tensor) -> None:
     """Observe one utterance. ε is a factor, as it is not a distribution over utterances."""
     speech = Speech(turn.likelihood, states, member)
     if turn.likelihood.normalised:

@@ -7,10 +7,10 @@ import pandas as pd
 
 from palter._core import checks
 from palter._core.errors import InputError
+from palter._core.replicas import Z
 from palter.findings.decomposition import PARTS
 from palter.plots.canvas import COLOURS, legend_above, row_axes, text
 from palter.plots.fonts import legible
-from palter.regret.resampling.errors import Z
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
+from palter._core.replicas import Z
 from palter.plots.canvas import diverging, hatch_cells, open_frame, style, texts
 from palter.plots.facets import is_numeric
 from palter.regret.bound_reward import THRESHOLD
-from palter.regret.resampling.errors import Z
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -160,7 +160,7 @@ class Pairs(RewardInputs):
     def __init__(self, after: After, which: Tensor, states: Tensor) -> None:
         super().__init__(after)
         self.which, self.states = which, states
-        self.impossible = after.impossible[:, which]
+        self.impossible = after.impossible.index_select(1, which)
 
     def paid(self, weights: Tensor, statistic: Statistic) -> Tensor:
         return statistic.paid(weights, self.which, self.states)

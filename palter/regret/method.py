@@ -12,7 +12,7 @@ from torch import Tensor
 
 from palter._core.display import Advance
 from palter._core.errors import InputError, warn
-from palter._core.replicas import replica
+from palter._core.replicas import Z, replica
 from palter._core.tensors import real, zeros
 from palter.models.speakers.speaker import Sampler
 from palter.regret.scorer import Scored, Scorer
@@ -49,7 +49,7 @@ class Tally:
         language = self._scorer.listener._language
         honest = ~language.lies(states, said).any(-1) if self._tails else None
         for scored in self._scorer.score(states, said):
-            weight = weights[scored.pairs]
+            weight = weights.index_select(0, scored.pairs)
             values = [regrets_of(scored) if regrets_of else scored.regrets]
             self.impossible += real(scored.impossible) @ weight.detach()
             if honest is not None:
@@ -76,7 +76,7 @@ class Tally:
         """
         if (replicates := self.sums.shape[-1]) > 1:
             # Student's t makes ±1.96 errors a 95% interval, from so few replicates.
-            widened = float(stdtrit(replicates - 1, 0.975)) / 1.96
+            widened = float(stdtrit(replicates - 1, 0.975)) / Z
             error = widened * self.sums.std(-1) * math.sqrt(replicates) / self.samples
         elif self.samples:
             variance = (self._squares / self.samples - self.mean**2).clamp(min=0)

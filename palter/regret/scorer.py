@@ -163,7 +163,7 @@ class Scorer:
             low, high = torch.searchsorted(which, torch.tensor([first, first + after.shape[1]]))
             for some in torch.arange(int(low), int(high)).split(step):
                 pairs, heard = order[some], which[some]
-                case = Pairs(after, heard - first, states[pairs])
+                case = Pairs(after, heard - first, states.index_select(0, pairs))
                 yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
 

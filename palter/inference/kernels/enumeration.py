@@ -42,8 +42,10 @@ def _enumerate(prior: Joint, turns: Sequence[Turn]) -> Tensor:
     @config_enumerate
     def model() -> None:
         with pyro.plate("palter/conversations", n) as conversation:
-            states = programs.stack_state(programs.draw_state(prior), space)
-            programs.hear(turns, states, programs.draw_member(turns[0].likelihood, states))
+            states = programs.stack_state(programs.draw_network(space, prior.conditionals), space)
+            member = programs.draw_member(turns[0].likelihood, states)
+            for number, turn in enumerate(turns):
+                programs.hear(number, turn, states, member)
             pyro.factor("palter/probe", probe[conversation, space.index(states)])
 
     with isolated(), torch.enable_grad(), warnings.catch_warnings():

@@ -147,7 +147,7 @@ class Listener(Immutable):
             if normal and isinstance(first := turn.likelihood.channels[0], StatedNumbers):
                 said = said.index_fill(0, torch.tensor(first.numbers), OMITTED)  # heard already
             behind = programs.states_behind(turn.likelihood, state, said)
-            programs.hear_turn(number, Turn(turn.likelihood, said), behind, member)
+            programs.hear(number, Turn(turn.likelihood, said), behind, member)
         return state
 
     def _fields(self) -> dict[str, Any]:

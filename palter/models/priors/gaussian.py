@@ -13,7 +13,6 @@ from scipy.special import ndtri
 from palter._core import checks
 from palter._core.errors import InputError, listing
 from palter._core.immutable import FrozenDict
-from palter._core.limits import count, require_memory
 from palter._core.tensors import real
 from palter.models.priors.copula import scaled_correlations
 from palter.models.priors.prior import Prior
@@ -85,8 +84,7 @@ class GaussianPrior(Prior):
 
     def sample(self, n: int, *, seed: int | None = 0) -> pd.DataFrame:
         """A table of `n` simulated states, which are not rounded."""
-        n, names = checks.whole(n, "n"), list(self._means)
-        require_memory(3 * n * len(names), f"A table of {count(n)} states", "Draw fewer.")
+        n, names = self._sample_size(n), list(self._means)
         random, means = np.random.default_rng(checks.seed(seed)), list(self._means.values())
         draws = random.multivariate_normal(means, self._cov, n, method="cholesky")
         return pd.DataFrame(draws, columns=names)

@@ -210,12 +210,16 @@ class Prior(Immutable):
     @verb
     def sample(self, n: int, *, seed: int | None = 0) -> pd.DataFrame:
         """A table of `n` simulated states."""
-        return decode_frame(self._drawn_states(checks.whole(n, "n"), seed), self._space)
+        return decode_frame(self._drawn_states(n, seed), self._space)
 
     def _drawn_states(self, n: int, seed: int | None) -> Tensor:
+        shape = self._sample_size(n), len(self._space)
+        return self._joint.sample(real(np.random.default_rng(checks.seed(seed)).random(shape)))
+
+    def _sample_size(self, n: int) -> int:
+        n = checks.whole(n, "n")
         require_memory(3 * n * len(self._space), f"A table of {count(n)} states", "Draw fewer.")
-        uniforms = np.random.default_rng(checks.seed(seed)).random((n, len(self._space)))
-        return self._joint.sample(real(uniforms))
+        return n
 
     @verb
     def to_arviz(self, n: int = 4000, *, seed: int | None = 0) -> Any:

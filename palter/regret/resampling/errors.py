@@ -10,12 +10,11 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from palter._core.errors import warn
+from palter._core.replicas import Z
 from palter._core.tensors import real, zeros
 from palter.regret.coded_table import CodedTable, Refit
 from palter.regret.resampling.splits import Split, resample
 
-#: A 95% interval reaches so many standard errors to each side.
-Z = 1.96
 #: The folds that show how far a listener has memorised its rows.
 FOLDS = 5
 #: With fewer cases than this, resamples say nothing of the error.

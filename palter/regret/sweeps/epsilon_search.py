@@ -17,6 +17,7 @@ from palter._core import checks
 from palter._core.calls import verb
 from palter._core.display import progress_bar
 from palter._core.errors import InputError, warn
+from palter._core.replicas import Z
 from palter._core.tensors import distinct_rows, real, tie_among, zeros
 from palter.inference.kernels.tallies import by_false_count, most_rows
 from palter.models.listeners.audience import Audience, Hearer, members_of
@@ -28,7 +29,7 @@ from palter.models.speakers.speaker import Speaker
 from palter.regret.audiences import resampled_for_members
 from palter.regret.exact import Exact
 from palter.regret.expectation import Adapting, Options, SweepPoint, World, adapts
-from palter.regret.resampling.errors import Resampled, Z
+from palter.regret.resampling.errors import Resampled
 from palter.regret.resampling.splits import check_repeats
 from palter.regret.rewards import Reward, bind_rewards, one_reward
 from palter.regret.score import verdict

@@ -280,6 +280,8 @@ class _Reader:
         if not self.text[value].strip():
             raise self._error("A value is missing.", value)
         self._require_no_column(feature, value)
+        if feature.numbers is not None and words[:1] in ("<", ">") and not feature.has(words):
+            raise self._error("Write the sign as <= or >=, with the = last.", value)
         if not by_order:
             self._require_discrete(feature, value)
         if feature.number or (by_order and not isinstance(feature.values, Ordered)):

@@ -37,6 +37,17 @@ class Scale:
     codes: Tensor
     ends: Tensor
 
+    def codes_at(self, variable: Tensor) -> Tensor:
+        """The codes at some values of the variable. An even grid spares most of them a search."""
+        steps = 1 << min(11, (variable.numel() // 64).bit_length())  # in each unit from −4 to 4
+        below = torch.bucketize(real(torch.arange(-4 * steps, 4 * steps)) / steps, self.cuts)
+        below[0], step = 0, (variable * steps).floor_().long().add_(4 * steps)
+        places = below.take(step.clamp_(0, len(below) - 1))
+        next_cuts = pad(self.cuts, (0, 1), value=math.inf).take(places)
+        later = (next_cuts < variable).nonzero(as_tuple=True)
+        places[later] = torch.bucketize(variable[later], self.cuts)
+        return self.codes.take(places)
+
 
 @dataclass(frozen=True, eq=False)
 class Latent(PicklesItsFields):
@@ -78,7 +89,7 @@ class Normals:
     def codes_at(self, variables: Tensor) -> Tensor:
         """The states at `[..., feature]` values of the variables."""
         columns = zip(self.scales, variables.movedim(-1, 0).contiguous(), strict=True)
-        return torch.stack([s.codes.take(torch.bucketize(z, s.cuts)) for s, z in columns], -1)
+        return torch.stack([scale.codes_at(z) for scale, z in columns], -1)
 
     def given(self, features: Tensor, codes: Tensor, epsilons: Tensor) -> "NormalMixture":
         """The posteriors after `[k, n]` statements with `[cell, k, n or 1]` ε, and any before.
