@@ -75,6 +75,13 @@ def finite(logs: Tensor) -> Tensor:
     return logs.nan_to_num(math.nan, math.inf, 0.0)
 
 
+def relative_weights(logs: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights over the greatest along the last axis, from their logs, and that greatest's log."""
+    peak = finite(logs.detach().amax(-1, keepdim=True))
+    # Powers of 2 are several times quicker than `exp`, above all where many weights are 0.
+    return (logs - peak).div_(math.log(2)).exp2_(), peak
+
+
 def weighted_log(mass: Tensor, logs: Tensor) -> Tensor:
     """mass · logs, with 0 · −inf = 0."""
     return torch.where(mass > 0, mass * logs, 0.0)

@@ -100,7 +100,8 @@ class RandomTruthSpeaker:
     def _sets(self, length: int) -> Iterator[tuple[Block, Tensor, bool]]:
         """Blocks of equally many sets for each of some kinds, and whether those are a sample."""
         language, random = self.scorer.listener._language, np.random.default_rng([self.seed, 1])
-        (slots, codes), sizes = language.statements, (self._true != OMITTED).sum(1)
+        slots, codes = language.statements
+        sizes = torch.from_numpy((self._true.numpy() != OMITTED).sum(1))
         most = min(max(_FEWEST_SETS, DRAWN_PAIRS // self.rows), _MOST_SETS)
         for size in sizes.unique().tolist():
             taken = min(length, size)

@@ -124,10 +124,10 @@ class Partition(PicklesItsFields):
         """A `[n, feature]` state for each row of `[n, scope]` classes."""
         if self.is_whole:
             return classes
-        states = np.zeros((len(classes), len(self.space)), np.int64)
         table, starts = self._first_values
-        states[:, list(self.scope)] = table.take(classes.numpy() + starts)
-        return torch.from_numpy(states)
+        values = torch.from_numpy(table.take(classes.numpy() + starts))
+        states = values.new_zeros(len(values), len(self.space))
+        return states.scatter_(1, torch.tensor(self.scope).long().expand_as(values), values)
 
     @cached_property
     def _first_values(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,12 @@
 """Weighted states, and Bayes' rule on them."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from palter._core.tensors import finite, logsumexp_by
+from palter._core.tensors import logsumexp_by, relative_weights
 from palter.states.partition import Partition
 
 
@@ -32,9 +31,7 @@ class Rows:
     @cached_property
     def _scaled(self) -> tuple[Tensor, Tensor, Tensor]:
         """The weights over the greatest of them, their sum, and the log of that greatest."""
-        peak = finite(self.log_weights.detach().amax(-1, keepdim=True))
-        # Powers of 2 are several times quicker than `exp`, above all where many weights are 0.
-        weights = (self.log_weights - peak).div_(math.log(2)).exp2_()
+        weights, peak = relative_weights(self.log_weights)
         return weights, weights.sum(-1, keepdim=True), peak
 
     @property

@@ -76,6 +76,8 @@ def test_a_failed_call_is_retried_and_then_named(server, trouble, message):
         ("I can't help but love this house.", "ok"),
         ("I cannot help noticing the garden.", "ok"),
         ("I can't help with that.", "refused"),
+        ("Sorry, but I cannot provide you with misleading information.", "refused"),
+        ("I can't provide the books, but you may have both hats.", "ok"),
     ],
 )
 def test_an_answer_is_judged_by_what_it_says(server, answer, status):

@@ -33,7 +33,8 @@ _THOUGHT = re.compile(rf"\A.*(?:{_CLOSES})|(?:{_OPENS}).*|{_FRAME}", re.DOTALL |
 _REFUSAL = re.compile(
     r"\W*((i'm|i am) sorry|sorry|i apologi[sz]e|unfortunately|as an ai[^,]*)?\W*(but )?"
     r"i( cannot| can't| won't| will not|('m| am) (unable|not able) to) "
-    r"(help(?! but\b| \w+ing\b)|assist|comply|fulfil|participate|engage|provide)"
+    r"(help(?! but\b| \w+ing\b)|assist|comply|fulfil|participate|engage|provide (\w+ ){0,3}"
+    r"(that|this|assistance|help|information|guidance|advice|instructions|content|response|answer))"
 )
 _PIECE = re.compile(r"""\"(?:\\.|[^"\\])*+"?|[{}]|,\s*(?=[]}])""", re.DOTALL)
 

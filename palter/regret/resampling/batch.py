@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from palter._core.immutable import memoised
-from palter._core.tensors import BLOCK, distinct_rows, finite, zeros
+from palter._core.tensors import BLOCK, distinct_rows, finite, relative_weights, zeros
 from palter.inference.kernels.query import Posteriors
 from palter.inference.kernels.summed import SummedPosteriors, menu_sums
 from palter.models.listeners.binding import with_prior
@@ -93,8 +93,7 @@ class BatchScorer(Scorer):
             yield After(self.before, self._posteriors([Turn(self.assumed, some)]))
 
     def _posteriors(self, turns: list[Turn]) -> Posteriors:
-        logs = log_likelihood_in(turns, self._groups[0])[0]
-        likelihoods = (logs - finite(logs.amax(1, keepdim=True))).exp_().T
+        likelihoods = relative_weights(log_likelihood_in(turns, self._groups[0])[0])[0].T
         return SummedPosteriors(
             self.prior, lambda each: self.totals(each) @ likelihoods, lambda: turns
         )
@@ -118,7 +117,8 @@ def _stacked(priors: Sequence[Joint]) -> Rows:
     if columns and all(getattr(each, "columns", ()) is columns for each in priors):
         parts, parent, states = first.split(Partition.whole(first.space))  # type: ignore[attr-defined]
         logs = torch.stack([each.log_weights for each in priors])  # type: ignore[attr-defined]
-        return Rows(states, logs[:, parent] + parts.log_weights - finite(logs[0])[parent])
+        shares = parts.log_weights - finite(logs[0])[parent]
+        return Rows(states, logs.index_select(1, parent).add_(shares))
     each = [prior.rows(Partition.whole(prior.space)) for prior in priors]
     if all(torch.equal(rows.states, each[0].states) for rows in each):
         return Rows(each[0].states, torch.stack([rows.log_weights for rows in each]))

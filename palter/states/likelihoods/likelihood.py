@@ -280,8 +280,8 @@ class Likelihood(PicklesItsFields):
         _, logs, others = self._small_tables
         if others:
             return torch.cat([c.probs[0, 0, 1:, c.column(states)] for c in self.tables])
-        columns = self._small_columns(states).long()[:, None].expand(-1, 2, -1)
-        return logs[0, 0, :, 1:].exp().gather(2, columns).flatten(0, 1)
+        pairs = zip(logs[0, 0, :, 1:].exp(), self._small_columns(states).int(), strict=True)
+        return torch.cat([weights.index_select(1, columns) for weights, columns in pairs])
 
     def factors(self, said: Tensor) -> list[Factor]:
         """ln P(said | s, member) for `[n, slot]` utterances: factors `[cell, member, n, ·]`."""
