@@ -10,6 +10,8 @@ from contextlib import contextmanager
 import pandas as pd
 from tqdm import tqdm
 
+from palter._core.calls import kept_for_call
+
 #: Called with the share of the whole job that has just been finished.
 Advance = Callable[[float], object]
 
@@ -19,7 +21,13 @@ _MOST_ROWS = 24
 
 @contextmanager
 def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
-    """A bar for a terminal or a notebook, which appears once the work has proved to be long."""
+    """A bar for a terminal or a notebook, which appears once the work has proved to be long.
+
+    One call of a verb has one bar at a time. A step within it only keeps that bar's clock running.
+    """
+    if outer := (kept := kept_for_call()).get(progress_bar):
+        yield lambda share: outer(0.0)
+        return
     notebook = type(sys.stdout).__module__.startswith("ipykernel")
     stream = sys.stdout if notebook else sys.stderr  # a notebook paints standard error pink
     show = show and (notebook or (stream is not None and stream.isatty()))
@@ -29,10 +37,15 @@ def progress_bar(label: str, show: bool = True) -> Iterator[Advance]:
         desc=label,
         delay=_QUIET_SECONDS,
         leave=False,
+        miniters=0,
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
         **({} if show else {"disable": True}),  # so that TQDM_DISABLE=1 can hide every bar
     ) as bar:
-        yield lambda share: bar.update(min(share, 1.0 - bar.n))
+        kept[progress_bar] = lambda share: bar.update(min(share, 1.0 - bar.n))
+        try:
+            yield kept[progress_bar]
+        finally:
+            kept.pop(progress_bar, None)
 
 
 #: The HTML classes that keep Jupyter from reading a "$" in a user's text as mathematics.

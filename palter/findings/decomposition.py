@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from palter._core.display import progress_bar
 from palter._core.immutable import memoised
 from palter._core.limits import require_work
 from palter._core.tensors import TIE, distinct_rows, first_of, real, runs_of, zeros
@@ -102,9 +103,11 @@ class _Analysis:
 
     def of(self, pitches: Pitches, details: bool) -> dict[str, Tensor]:
         sums: dict[Any, Tensor] = defaultdict(zeros)
-        for block in pitches.blocks():
-            for name, values in self._of_block(block, pitches, details).items():
-                sums[name] = sums[name] + values
+        with progress_bar("Finding the causes") as advance:
+            for block in pitches.blocks():
+                for name, values in self._of_block(block, pitches, details).items():
+                    sums[name] = sums[name] + values
+                advance(float(block.probs[0].sum()) / len(pitches.states))
         found = {name: values[..., pitches.kind] for name, values in sums.items()}
         impartial = variance = zeros()
         for length in [name for name in found if isinstance(name, int)]:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from torch import Tensor
 
-from palter._core.display import Advance
 from palter._core.tensors import zeros
 from palter.models.listeners.audience import Audience, Hearer
 from palter.regret.scorer import Scorer
@@ -41,7 +40,7 @@ class MeanScorer(Scorer):
         pairs = zip(self.weights, self.members, strict=True)
         return sum((weight * measure(each) for weight, each in pairs if weight), zeros())
 
-    def score_cells(self, states: Tensor, said: Tensor, advance: Advance = float) -> Tensor:
+    def score_cells(self, states: Tensor, said: Tensor) -> Tensor:
         return self._mean(lambda each: each.score_cells(states, said))
 
     def score_menu(self, menu: UtteranceSet, states: Tensor) -> Tensor:

@@ -19,10 +19,11 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.calls import verb
+from palter._core.display import progress_bar
 from palter._core.errors import InputError
 from palter._core.immutable import FrozenDict, Immutable, memoised
 from palter._core.limits import count, require_memory, require_work
-from palter._core.tensors import distinct_rows, real, zeros
+from palter._core.tensors import concatenated, distinct_rows, real, zeros
 from palter.models.listeners.audience import Listeners, types_of_listener
 from palter.models.listeners.binding import bind
 from palter.models.listeners.listener import Listener
@@ -327,23 +328,23 @@ class Plan(Immutable):
         That is the speaker's values `[history, type]`, NaN if impossible; the probabilities of what
         it then sees, `[history, observation, type]`; and the estimates, if the task has any.
         """
-        values, acts = [], []
-        for scorer in self._scorers():
-            scorer = scorer.asking(self.questions[: histories.shape[1]])
-            blocks = []
-            for after in scorer.hear(options[histories].flatten(1)):
-                n = after.shape[1]
-                value = scorer.regrets(Pairs(after, torch.arange(n), truth.expand(n, -1)))[0, 0]
-                value = value.masked_fill(after.impossible[0], math.nan)
-                blocks.append((value, scorer.acts(after)))
-            values.append(torch.cat([value for value, _ in blocks]))
-            acts.append(torch.cat([act for _, act in blocks]))
-        table = torch.stack(acts, -1)
+        outcomes = []
+        with progress_bar(f"Planning turn {histories.shape[1]}") as advance:
+            for scorer in self._scorers():
+                scorer, blocks = scorer.asking(self.questions[: histories.shape[1]]), []
+                for after in scorer.hear(options[histories].flatten(1)):
+                    n = after.shape[1]
+                    case = Pairs(after, torch.arange(n), truth.expand(n, -1))
+                    value = scorer.regrets(case)[0, 0].masked_fill(after.impossible[0], math.nan)
+                    blocks.append((value, scorer.acts(after)))
+                    advance(n / len(histories) / len(self.weights))
+                outcomes.append(concatenated(blocks))
+        values, table = (torch.stack(each, -1) for each in zip(*outcomes, strict=True))
         if not isinstance(self._audience._members[0]._stakes(), Estimate):
-            return torch.stack(values, -1), table, None
+            return values, table, None
         # The observation is the first type that gives the same estimate.
         same = (table[:, 0, :, None] - table).abs() <= _SAME * table.abs().max()
-        return torch.stack(values, -1), real(same & (same.cumsum(1) == 1)), table[:, 0]
+        return values, real(same & (same.cumsum(1) == 1)), table[:, 0]
 
     def _backwards(self, options: Tensor, costs: Tensor, layers: list[Any]) -> SolvedPlan:
         """Choose each node's utterance by backward induction, from the last turn to the first.

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from palter._core import checks
 from palter._core.calls import verb
-from palter._core.display import Tabular, progress_bar
+from palter._core.display import Tabular
 from palter._core.errors import InputError, unknown
 from palter._core.immutable import FrozenDict, Immutable
 from palter._core.limits import require_work
@@ -314,9 +314,7 @@ def score_table(
     listener._warn_of_unseen_numbers(said)
     work = scorer.work(len(said), scorer.assumed.most_utterances)
     require_work(work, f"Scoring {len(said):,} rows", "Score the table in parts.")
-    with progress_bar("Scoring") as advance:
-        found = scorer.score_cells(truths, said, advance)[:, 0]
-    regrets, ruled_out = found[:-1], found[-1] > 0
+    regrets, ruled_out = scorer.score_all(truths, said)
     if ruled_out.any():
         where = f" in {coding.locate(states, ruled_out.numpy())}"
         raise impossible(scorer.prior, [Turn(scorer.assumed, said[ruled_out][:1])], where)

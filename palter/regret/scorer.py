@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from palter._core import checks
-from palter._core.display import Advance
+from palter._core.display import progress_bar
 from palter._core.limits import count, require_memory
 from palter._core.replicas import REPLICAS, replica
 from palter._core.tensors import BLOCK, distinct_rows, real, zeros
@@ -167,13 +167,14 @@ class Scorer:
                 yield Scored(pairs, self.regrets(case), case)
             first += after.shape[1]
 
-    def score_cells(self, states: Tensor, said: Tensor, advance: Advance = float) -> Tensor:
+    def score_cells(self, states: Tensor, said: Tensor) -> Tensor:
         """`score` in one piece, as `[reward, cell, n]`, with a last row of 1 where impossible."""
         found = zeros(len(self.rules) + 1, self.cells, len(said))
-        for scored in self.score(states, said):
-            found[:-1, :, scored.pairs] = scored.regrets.transpose(0, 1)
-            found[-1, :, scored.pairs] = real(scored.impossible)
-            advance(len(scored.pairs) / len(said))
+        with progress_bar("Scoring") as advance:
+            for scored in self.score(states, said):
+                found[:-1, :, scored.pairs] = scored.regrets.transpose(0, 1)
+                found[-1, :, scored.pairs] = real(scored.impossible)
+                advance(len(scored.pairs) / len(said))
         return found
 
     def score_menu(self, menu: UtteranceSet, states: Tensor) -> Tensor:
@@ -182,11 +183,13 @@ class Scorer:
         require_memory(2 * len(menu) * len(states), what, "Set a lower budget=.")
         found = zeros(self.cells, len(states), len(menu))
         step = max(1, BLOCK // (self.cells * self.rows + states.shape[1]))
-        for places, after in self.hear_menu(menu):
-            for pairs in torch.arange(len(states) * len(places)).split(step):
-                kind, which = pairs // len(places), pairs % len(places)
-                regrets = self.regrets(Pairs(after, which, states[kind]))
-                found[:, kind, places[which]] = regrets[:, 0]
+        with progress_bar("Weighing utterances") as advance:
+            for places, after in self.hear_menu(menu):
+                for pairs in torch.arange(len(states) * len(places)).split(step):
+                    kind, which = pairs // len(places), pairs % len(places)
+                    regrets = self.regrets(Pairs(after, which, states[kind]))
+                    found[:, kind, places[which]] = regrets[:, 0]
+                    advance(len(pairs) / len(states) / len(menu))
         return found
 
     def score_all(self, states: Tensor, said: Tensor) -> tuple[Tensor, Tensor]:

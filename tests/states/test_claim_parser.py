@@ -60,6 +60,7 @@ def test_a_claim_is_true_of_the_rows_that_pandas_finds(claim):
         ("mpg < 2,000", "not one", "      ^^^^^"),
         ("mpg <", "missing", "     ^"),
         ("10 < mpg > 20", "one way", "         ^"),
+        ("mpg => 20", "<= or >=", "     ^^^^"),
         ("doors in (2, 4", "closing bracket", "              ^"),
         ("mpg", "not yes/no", "^^^"),
         ("mpg < exit()", "not one", "      ^^^^^^"),

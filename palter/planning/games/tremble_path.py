@@ -11,6 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from palter._core.display import Advance, progress_bar
 from palter._core.tensors import real, zeros
 from palter.planning.games.game import Game, Play
 
@@ -29,7 +30,8 @@ def follow_trembles(game: Game) -> Play | None:
     if game.allowed.sum() + len(game.said) * actions > _MOST_UNKNOWNS:
         return None
     noisy = _NoisyGame(game)
-    speech, beliefs, acts = noisy.play(_follow(noisy.residuals, noisy.start))
+    with progress_bar("Seeking an equilibrium") as advance:
+        speech, beliefs, acts = noisy.play(_follow(noisy.residuals, noisy.start, advance))
     rare = speech < _NEVER
     speech = speech.where(~(rare & (rare.all(0) | (beliefs < _NEVER))), 0.0)
     speech = speech / speech.sum(1, keepdim=True)
@@ -100,7 +102,7 @@ def _imbalance(probs: Tensor, weights: Tensor, pay: Tensor, log_odds: Tensor) ->
     return (-log_odds).sigmoid() * gain + log_odds.sigmoid() * (weights / probs - 1) + (1 - total)
 
 
-def _follow(residuals: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
+def _follow(residuals: Callable[[Tensor], Tensor], point: Tensor, advance: Advance) -> Tensor:
     """Follow the curve where the residuals are 0, by steps along its tangent and back to it."""
     tangent, last = -real(torch.arange(len(point)) == len(point) - 1), len(point) - 1
     length = 0.0  # The first step only finds the curve.
@@ -110,6 +112,7 @@ def _follow(residuals: Callable[[Tensor], Tensor], point: Tensor) -> Tensor:
             turned = torch.linalg.solve_ex(system, real(torch.arange(len(point)) == last))[0]
             turned = turned / turned.norm()
             if not length or turned @ tangent > 0.9:
+                advance(float(point[-1] - ahead[-1]) / (_START - _END))
                 point, tangent, length = ahead, turned, 1.5 * length or 1.0
                 if point[-1] < _END:
                     break

@@ -9,6 +9,7 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
+from palter._core.display import progress_bar
 from palter._core.errors import warn
 from palter._core.replicas import Z
 from palter._core.tensors import real, zeros
@@ -73,7 +74,11 @@ class Resampled:
         gapless = Refit.to(whole.table, whole.prior) is None
         if not (gapless or held_out):
             held_out = Sums.pooled(map(measure, resample(whole, folds=FOLDS, seed=seed)))
-        again = [measure(each).mean for each in resample(whole, resamples=resamples, seed=seed)]
+        again = []
+        with progress_bar("Resampling the table") as advance:
+            for split in resample(whole, resamples=resamples, seed=seed):
+                again.append(measure(split).mean)
+                advance(len(split.weights) / resamples)
         elsewhere = estimate if gapless or held_out is None else held_out.mean
         return cls(estimate, elsewhere, torch.cat(again or [estimate], -1))
 
