@@ -96,8 +96,19 @@ def plan(
     warn_of_unused_reward(goal, reward)
     audience = types_of_listener(listeners, weights)
     asked = questions_for(questions, checks.whole(turns, "turns", 1))
-    settings = reward, truthful, budget, asked, discount, summed, per_feature, denials
-    return Plan(audience.listeners, audience.weights, goal, *settings)
+    return Plan(
+        audience.listeners,
+        audience.weights,
+        goal,
+        reward=reward,
+        truthful=truthful,
+        budget=budget,
+        questions=asked,
+        discount=discount,
+        summed=summed,
+        per_feature=per_feature,
+        denials=denials,
+    )
 
 
 @dataclass(frozen=True)

@@ -157,8 +157,8 @@ def _sampled(scorer: Scorer, world: Joint, speaker: Speaker, options: Options) -
     samples, sampler = options.samples or usual, speaker._sampler(scorer.listener._language)
     if options.engine == "auto" and isinstance(scorer.prior, SampledJoint) and samples >= _MANY:
         scorer = replace(scorer, prior=scorer.prior.for_averaging())
-    settings = options.seed, options.target_se, options.variance_reduction
-    method = MonteCarlo(scorer, world, sampler, options.tails, samples, *settings)
+    seed, target_se, reduced = options.seed, options.target_se, options.variance_reduction
+    method = MonteCarlo(scorer, world, sampler, options.tails, samples, seed, target_se, reduced)
     if not (options.samples or options.target_se):
         while method.samples > _FEWEST and method.work() > _MUCH_WORK:
             method = replace(method, samples=method.samples // 10)
@@ -185,6 +185,6 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
             variables["inference_se" if name == "regret" else f"{name}_inference_se"] = errors
     variables["impossible"] = tally.impossible.numpy() / (tally.samples or 1)
     off_target = float(error[0].max()) > (options.target_se or math.inf)
-    scorer = method.scorer
-    how = tuple(scorer.rules), method.name, tuple(sorted(scorer.chooser.used)), tally.samples
-    return Outcome(variables, *how, off_target, left_out=getattr(method.world, "left_out", 0))
+    rewards, engines = tuple(method.scorer.rules), tuple(sorted(method.scorer.chooser.used))
+    outcome = Outcome(variables, rewards, method.name, engines, tally.samples, off_target)
+    return replace(outcome, left_out=getattr(method.world, "left_out", 0))

@@ -63,8 +63,14 @@ class MonteCarlo(Method):
             replicate = torch.arange(len(states))[:, None] % tally.sums.shape[-1]
             pairs, place = distinct_rows(torch.cat([states, said, replicate], -1))
             tally.samples += len(states)
-            drawn = pairs[:, :features], pairs[:, features:-1], real(place.bincount())
-            tally.add(*drawn, pairs[:, -1] if self.reduced else None, averaged or None)
+            states, said, counts = (
+                pairs[:, :features],
+                pairs[:, features:-1],
+                real(place.bincount()),
+            )
+            tally.add(
+                states, said, counts, pairs[:, -1] if self.reduced else None, averaged or None
+            )
             if self.target_se is not None:
                 goal = self._needed(tally, self.target_se)
             advance(n / goal)

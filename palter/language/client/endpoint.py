@@ -91,9 +91,13 @@ class Endpoint:
     def client(self) -> Any:
         if not self._url:
             raise ModelError(_NO_HOST)
-        address = {"base_url": self._url, "default_query": self.query}
-        patience = {"timeout": self._timeout, "max_retries": self._retries}
-        return _openai().OpenAI(api_key=self._key or "none", **address, **patience)
+        return _openai().OpenAI(
+            api_key=self._key or "none",
+            base_url=self._url,
+            default_query=self.query,
+            timeout=self._timeout,
+            max_retries=self._retries,
+        )
 
     def only_model(self) -> str:
         """The name of the server's model, if it has just one."""

@@ -99,8 +99,8 @@ class LanguageModel:
         for what, text in (("name", name), ("base_url", base_url), ("api_key", api_key)):
             if not isinstance(text, str | None):
                 raise InputError(f"{what} must be text, not {checks.one(type(text))}.")
-        patience = checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
-        self._endpoint = Endpoint(base_url, api_key, *patience)
+        timeout, retries = checks.positive(timeout, "timeout"), checks.whole(retries, "retries")
+        self._endpoint = Endpoint(base_url, api_key, timeout, retries)
         cap = None if max_cost is None else checks.number(max_cost, "max_cost", 0)
         self._ledger = Ledger(checks.whole(concurrency, "concurrency", 1), None if dry_run else cap)
         self._fields = checks.mapping(options or {}, "options", "{'top_p': 0.9}")

@@ -216,8 +216,9 @@ class _Curve:
         for speaker in (each for each in speakers.values() if not adapts(each)):
             checks.instance(speaker, Speaker, "The speaker")
             listener = listener._each(functools.partial(bind, speaker=speaker))
-        settings = check_repeats(resamples, "resamples"), checks.seed(seed)
-        return cls(listener, speakers, one_reward(listener._members[0], reward), world, *settings)
+        resamples, seed = check_repeats(resamples, "resamples"), checks.seed(seed)
+        reward = one_reward(listener._members[0], reward)
+        return cls(listener, speakers, reward, world, resamples, seed)
 
     @property
     def adapting(self) -> bool:

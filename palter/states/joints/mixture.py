@@ -6,7 +6,7 @@ many states there are.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -307,8 +307,8 @@ class MixtureJoint(Joint):
             column, known = self.columns[theirs], torch.tensor(places)
             codes = known.argsort()[-column.size :]  # values that are new here come first, as −1
             columns.append(column.recoded(codes, len(places)))
-        kept = self.sampled, self.latent, self.shares
-        return MixtureJoint(space, self.log_weights, tuple(columns), (), *kept)
+        moved = MixtureJoint(space, self.log_weights, tuple(columns))
+        return replace(moved, sampled=self.sampled, latent=self.latent, shares=self.shares)
 
 
 class Parts(NamedTuple):

@@ -155,8 +155,8 @@ def fit_speaker(
         _require_possible(chosen, distinct, place, index[rows])
         check_identified(chosen, distinct, place)
         run = _draw(chosen, distinct, tally(place, len(distinct)), len(ids), settings)
-        log = distinct.codes.int().numpy(), place.int().numpy(), row_labels(index[rows])
-        return SpeakerFit(chosen, run, prior, *log, ids)
+        patterns, labels = distinct.codes.int().numpy(), row_labels(index[rows])
+        return SpeakerFit(chosen, run, prior, patterns, place.int().numpy(), labels, ids)
 
     return SpeakerFits._fitted(tables, settings, fit)
 
