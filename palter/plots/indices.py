@@ -49,7 +49,7 @@ def plot_sensitivity(result: xr.Dataset, *, ax: "Axes | None" = None) -> "Axes":
     outcome = in_words(result.attrs.get("variable", "regret"), result.attrs.get("reward"))
     label = f"share of the variance in the {outcome}"
     if "share_positive" in result:
-        label += f",\nwhich is above 0 in {result['share_positive'].item():.0%} of the box"
+        label += f",\nwhich is above 0 in {result['share_positive'].item():.0%} of the settings"
     ax.set(xlabel=text(label), ylabel="input")
     ax.set_xlim(min(0.0, float(shown["first_order_low"].min())), max(1.0, ax.get_xlim()[1]))
     ax.grid(axis="x", color=GREY, linewidth=0.4)

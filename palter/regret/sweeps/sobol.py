@@ -68,7 +68,7 @@ def sensitivity(
 
     Returns:
         `first_order` and `total` over `input`, each with the ends `_low` and `_high` of a 95%
-        bootstrap interval, and `share_positive`: the share of the box in which the variable exceeds
+        bootstrap interval, and `share_positive`: the share of settings where the variable exceeds
         1e-9. `outcome` is the variable at each `point` of an even sample, and `value` the inputs.
 
     Notes:
