@@ -409,7 +409,7 @@ def test_a_wrapped_task_is_read_by_epoch_and_never_passes_for_whole():
 @pytest.mark.slow
 @pytest.mark.parametrize("task", [evals.selling, evals.buying])
 def test_an_eval_set_tells_one_table_from_another(task):
-    first, second = cars(), cars().assign(small=lambda each: ~each["small"])
+    first, second = cars(), cars().assign(frugal=lambda each: ~each["frugal"])
     options = {"log_dir": "set", "model": mock("none"), "display": "none", "log_realtime": False}
     (done,) = inspect_ai.eval_set(task(first, "frugal", n=1), **options)[1]
     (again,) = inspect_ai.eval_set(task(first, "frugal", n=1), **options)[1]
