@@ -63,14 +63,9 @@ class MonteCarlo(Method):
             replicate = torch.arange(len(states))[:, None] % tally.sums.shape[-1]
             pairs, place = distinct_rows(torch.cat([states, said, replicate], -1))
             tally.samples += len(states)
-            states, said, counts = (
-                pairs[:, :features],
-                pairs[:, features:-1],
-                real(place.bincount()),
-            )
-            tally.add(
-                states, said, counts, pairs[:, -1] if self.reduced else None, averaged or None
-            )
+            states, said = pairs[:, :features], pairs[:, features:-1]
+            replicates = pairs[:, -1] if self.reduced else None
+            tally.add(states, said, real(place.bincount()), replicates, averaged or None)
             if self.target_se is not None:
                 goal = self._needed(tally, self.target_se)
             advance(n / goal)
