@@ -84,7 +84,7 @@ def best_speaker(
         [{'painted': True}]
     """
     warn_of_unused_reward(goal, reward)
-    rules = SpeechConstraints(truthful, budget, must_say, banned, silence, per_feature, denials)
+    rules = SpeechConstraints.of(truthful, budget, must_say, banned, silence, per_feature, denials)
     if check_rationality(rationality) == math.inf:
         return BestSpeaker(listener, goal, reward, method=method, **vars(rules))
     if checks.choice(method, "method", METHODS) == "beam":
@@ -151,7 +151,7 @@ class _GoalSeekingSpeaker(Speaker):
         **restrictions: Any,
     ) -> None:
         self._objective = Objective(goal, reward)
-        self._rules = SpeechConstraints(truthful, budget, **restrictions)
+        self._rules = SpeechConstraints.of(truthful, budget, **restrictions)
         self._first = members_of(listener)[0]
         self.listener, self.goal, self.reward = listener, goal, reward
         if not self._first.prior._resampled:

@@ -177,7 +177,9 @@ class Plan(Immutable):
         denials: bool = True,
     ) -> None:
         self._audience = types_of_listener(listeners, weights)
-        self._rules = SpeechConstraints(truthful, budget, per_feature=per_feature, denials=denials)
+        self._rules = SpeechConstraints.of(
+            truthful, budget, per_feature=per_feature, denials=denials
+        )
         self.listeners = FrozenDict(listeners)
         _, weights = with_weights(listeners, weights, "listeners")
         self.weights = checks.distribution(weights, "weights")

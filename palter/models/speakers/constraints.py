@@ -40,19 +40,27 @@ class SpeechConstraints:
 
     truthful: bool
     budget: int | None
-    must_say: Any = ()
-    banned: Any = ()
+    must_say: tuple[str, ...] | FrozenDict[str, Any] = ()
+    banned: tuple[str, ...] | FrozenDict[str, Any] = ()
     silence: bool = True
     per_feature: int | None = None
     denials: bool = True
 
-    def __post_init__(self) -> None:
-        checked = vars(self)  # as the class is frozen
-        checked |= {name: bool(checked[name]) for name in ("truthful", "silence", "denials")}
-        checked |= {name: _topics(checked[name], name) for name in ("must_say", "banned")}
-        for name, least in (("budget", 0), ("per_feature", 1)):
-            if checked[name] is not None:
-                checked[name] = checks.whole(checked[name], name, least)
+    @classmethod
+    def of(
+        cls,
+        truthful: bool,
+        budget: int | None,
+        must_say: Topics = None,
+        banned: Topics = None,
+        silence: bool = True,
+        per_feature: int | None = None,
+        denials: bool = True,
+    ) -> "SpeechConstraints":
+        most = None if budget is None else checks.whole(budget, "budget")
+        topics = _topics(must_say, "must_say"), _topics(banned, "banned")
+        each = None if per_feature is None else checks.whole(per_feature, "per_feature", 1)
+        return cls(bool(truthful), most, *topics, bool(silence), each, bool(denials))
 
     @property
     def restrictions(self) -> dict[str, Any]:
@@ -222,7 +230,7 @@ class Limited:
     truthful, denials = False, True
 
     def _limit(self, budget: int | None = None, truthful: bool = False, **others: Any) -> None:
-        vars(self).update(SpeechConstraints(truthful, budget, **others).limits)
+        vars(self).update(SpeechConstraints.of(truthful, budget, **others).limits)
 
     @property
     def _rules(self) -> SpeechConstraints:

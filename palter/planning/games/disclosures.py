@@ -95,7 +95,7 @@ def rank_disclosures(
     """
     members_of(listener)
     if isinstance(listener, Listener):
-        listener = with_few_words(listener, SpeechConstraints(truthful, budget))
+        listener = with_few_words(listener, SpeechConstraints.of(truthful, budget))
     first, reward = listener._members[0], one_reward(listener._members[0], reward)
     knowing &= listener is first and not isinstance(first._stakes(), SpreadAcceptance)
     limits: Any = {"truthful": truthful, "budget": budget, "silence": silence}
@@ -110,7 +110,7 @@ def rank_disclosures(
             seller: Any = partial(best_speaker, goal=goal, method="exact", **limits | rule)
             try:
                 if knowing:  # first, as a game that is too large says which limit to lower
-                    allowed = SpeechConstraints(**limits | rule)
+                    allowed = SpeechConstraints.of(**limits | rule)
                     known = solve(first.replace(policy="best"), goal, allowed)
                 found = _outcome(listener, seller(listener), goal, reward, world)
                 found = found.add_suffix("_trusting")

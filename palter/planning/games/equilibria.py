@@ -90,7 +90,7 @@ def equilibrium(
         >>> round(pt.posterior(found.listener, {}).mean("stars"), 6), found.gap < 1e-9
         (1.0, True)
     """
-    rules = SpeechConstraints(truthful, budget, must_say, banned, silence, per_feature, denials)
+    rules = SpeechConstraints.of(truthful, budget, must_say, banned, silence, per_feature, denials)
     found = solve(listener, goal, rules)
     pay = expected_pay(found.listener, found.speaker, goal, progress=False)
     return Equilibrium(pay=pay, **found._asdict())

@@ -165,7 +165,7 @@ def given_limits(
     budget: int | None, truthful: bool, per_feature: int | None, denials: bool | None
 ) -> dict[str, Any]:
     """The limits that a fit was given. Without `denials`, that one is left to the log."""
-    limits = SpeechConstraints(truthful, budget, per_feature=per_feature).limits
+    limits = SpeechConstraints.of(truthful, budget, per_feature=per_feature).limits
     return limits if denials is None else limits | {"denials": bool(denials)}
 
 
