@@ -30,7 +30,7 @@ def _wide(prior: Joint, scope: Scope, by_distance: bool) -> list[tuple[Indicator
     """Each feature that has many values, and for a number its mid-ranks."""
     space, found = prior.space, []
     for i in (i for i in scope if space[i].wide):
-        probs = prior.marginals[i, : space.shape[i]]
+        probs = prior.feature_probs(i)
         ranks = probs.cumsum(0) - probs / 2 if space[i].number else None
         found.append((Indicators(space, i, by_distance), ranks))
     return found

@@ -30,7 +30,7 @@ class Distances:
     @classmethod
     def of(cls, prior: Joint, scope: Scope) -> "Distances":
         sizes = torch.tensor([prior.space.shape[i] for i in scope])
-        probs = [prior.marginals[i, : prior.space.shape[i]] for i in scope]
+        probs = [prior.feature_probs(i) for i in scope]
         places = [
             each.cumsum(0) - each / 2 if prior.space[i].number else real(torch.arange(len(each)))
             for i, each in zip(scope, probs, strict=True)

@@ -244,7 +244,7 @@ class Listener(Immutable):
         """Refuse any exact number in `[n, slot]` utterances that would give its row away."""
         for i in self._language.numbers if self.prior._recognises_rows else ():
             feature, stated = self._space[i], said[:, i :: len(self._language.slots)] != OMITTED
-            if stated.any() and (self.prior._joint.marginals[i] > 0).sum() > WIDE:
+            if stated.any() and (self.prior._joint.feature_probs(i) > 0).sum() > WIDE:
                 raise InputError(
                     f"The 'rows' prior would recognise a row by its exact {feature.name!r}, which "
                     f"has over {WIDE} distinct values, and so would know all else about it. State "
@@ -262,7 +262,7 @@ class Listener(Immutable):
                 continue
             if language.sentences or len(scope) != 1 or not space[scope[0]].number:
                 continue
-            fits = self.prior._joint.marginals[scope[0], : space.shape[scope[0]]] > 0
+            fits = self.prior._joint.feature_probs(scope[0]) > 0
             if not language.of_features:
                 states = torch.zeros(int(fits.sum()), len(space), dtype=torch.long)
                 states[:, scope[0]] = fits.nonzero()[:, 0]

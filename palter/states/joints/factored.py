@@ -63,7 +63,7 @@ class FactoredJoint(Joint):
         return log_z.cpu() - plan.log_z, plan.marginals(conditionals).cpu()
 
     @cached_property
-    def least_log(self) -> float:  # type: ignore[override]
+    def least_log(self) -> float:
         spans = (factor.table[factor.table.isfinite()].aminmax() for factor in self.factors)
         widest = sum(float((high - low).detach()) for low, high in spans)
         return -widest - math.log(self.space.size())

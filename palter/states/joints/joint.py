@@ -43,8 +43,6 @@ class Joint(PicklesItsFields, ABC):
     latent: Latent | None = None
     #: In a replica that was made of random draws, how much each group of them counts.
     shares: Tensor | None = None
-    #: A lower bound on the log probability of any possible state, to foresee underflow.
-    least_log = -math.inf
 
     @property
     def gaps(self) -> bool:
@@ -99,16 +97,21 @@ class Joint(PicklesItsFields, ABC):
         """`log_prob` up to a constant, which for some kinds is far cheaper."""
         return self.log_prob(states)
 
+    @cached_property
+    def least_log(self) -> float:
+        """A lower bound on the log probability of any possible state, to foresee underflow."""
+        return -math.inf
+
     def mean(self, statistic: Statistic) -> Tensor:
         """The expectation of each row of a statistic."""
         if isinstance(statistic, Local):
-            return statistic.of_features(self._marginal)
+            return statistic.of_features(self.feature_probs)
         if isinstance(statistic, Tabulated):
             return statistic.mean(self.table)
         rows = self.rows(statistic.kinds)
         return rows.mean(statistic.at(rows.states))
 
-    def _marginal(self, position: int) -> Tensor:
+    def feature_probs(self, position: int) -> Tensor:
         """One feature's row of `marginals`, which some kinds can find without the others."""
         return self.marginals[position, : self.space.shape[position]]
 

@@ -6,7 +6,7 @@ many states there are.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -96,11 +96,11 @@ class MixtureJoint(Joint):
 
     @cached_property
     def marginals(self) -> Tensor:
-        each = list(map(self._marginal, self.space.everything))
+        each = list(map(self.feature_probs, self.space.everything))
         return torch.stack(padded(each, max(self.space.shape)))
 
     @memoised
-    def _marginal(self, position: int) -> Tensor:
+    def feature_probs(self, position: int) -> Tensor:
         return self.columns[position].mix(self.log_weights.exp()[:, None])[:, 0]
 
     def marginal(self, scope: Scope) -> Tensor:
@@ -115,8 +115,7 @@ class MixtureJoint(Joint):
         found = (means.T * weights) @ means
         # Within a member features are independent of each other, but not of themselves.
         for position, (rows, values) in terms.items():
-            own = self.marginals[position, : values.shape[1]]
-            found[rows[:, None], rows] = (values * own) @ values.T
+            found[rows[:, None], rows] = (values * self.feature_probs(position)) @ values.T
         return found
 
     def sums(self, scope: Scope, values: Tensor) -> Tensor:
@@ -192,7 +191,7 @@ class MixtureJoint(Joint):
         return total.flatten().log_()
 
     @cached_property
-    def least_log(self) -> float:  # type: ignore[override]
+    def least_log(self) -> float:
         least = self.log_weights[self.log_weights.isfinite()].min()
         return float(least + sum(column.least_log for column in self.columns))
 
@@ -307,8 +306,14 @@ class MixtureJoint(Joint):
             column, known = self.columns[theirs], torch.tensor(places)
             codes = known.argsort()[-column.size :]  # values that are new here come first, as −1
             columns.append(column.recoded(codes, len(places)))
-        moved = MixtureJoint(space, self.log_weights, tuple(columns))
-        return replace(moved, sampled=self.sampled, latent=self.latent, shares=self.shares)
+        return MixtureJoint(
+            space,
+            self.log_weights,
+            tuple(columns),
+            sampled=self.sampled,
+            latent=self.latent,
+            shares=self.shares,
+        )
 
 
 class Parts(NamedTuple):

@@ -53,7 +53,7 @@ class NormalJoint(Joint):
     def marginal(self, scope: Scope) -> Tensor:
         if len(scope) != 1:
             raise _too_many()
-        return self.marginals[scope[0], : self.space.shape[scope[0]]]
+        return self.feature_probs(scope[0])
 
     def _list(self, kinds: Partition) -> Rows:
         if len(kinds.scope) > 1:
