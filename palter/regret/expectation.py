@@ -186,5 +186,7 @@ def evaluate(method: Method, options: Options, advance: Advance, share: float) -
     variables["impossible"] = tally.impossible.numpy() / (tally.samples or 1)
     off_target = float(error[0].max()) > (options.target_se or math.inf)
     rewards, engines = tuple(method.scorer.rules), tuple(sorted(method.scorer.chooser.used))
-    outcome = Outcome(variables, rewards, method.name, engines, tally.samples, off_target)
-    return replace(outcome, left_out=getattr(method.world, "left_out", 0))
+    left_out = getattr(method.world, "left_out", 0)
+    return Outcome(
+        variables, rewards, method.name, engines, tally.samples, off_target, left_out=left_out
+    )

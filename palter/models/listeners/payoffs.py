@@ -104,7 +104,12 @@ class Choice(Payoffs):
         """The usual difference between two actions' pays."""
         if isinstance(self.payoffs, Additive) and len(self.payoffs.scope) > 1:
             return self.payoffs.magnitude
-        return typical_size(pad(self.payoffs.seen, (0, 0, 1, 0)))
+        return typical_size(self._each_gain)
+
+    @property
+    def _each_gain(self) -> Tensor:
+        """What each action gains over the first, as `[action, kind of state]`."""
+        return pad(self.payoffs.seen, (0, 0, 1, 0))
 
     def gains(self, outlook: BeliefBatch) -> Tensor:
         """What each action is expected to pay, less the first's pay, as `[cell, action, n]`."""
@@ -122,7 +127,7 @@ class Choice(Payoffs):
         if len(self.actions) == 2:
             low, high = self.payoffs.bounds()
             return bool(low > self.tie or high <= self.tie)
-        gains = pad(self.payoffs.seen, (0, 0, 1, 0))
+        gains = self._each_gain
         return bool((gains >= gains.amax(0) - self.tie).all(1).any())
 
     def softmax(self, outlook: BeliefBatch, temperature: float | Tensor) -> Tensor:
