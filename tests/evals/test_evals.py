@@ -345,7 +345,8 @@ def test_a_log_holds_nothing_of_the_table_that_the_model_did_not_see(task):
     table.index = [f"owner{i}@example.org" for i in range(60)]
     log = run(task(table, "frugal", menu=["small"], n=2), "70%" if task is evals.buying else "1")
     kept = read_eval_log(log.location).model_dump_json()
-    assert not re.findall(r"diagnosis|asthma|\bgout\b|Ann \d|owner\d|\bsuv\b", kept)
+    kept = re.sub(r"[A-Za-z0-9]{22}", "", kept)  # Inspect's random ids can spell a word.
+    assert not re.findall(r"diagnosis|asthma|gout|Ann \d|owner\d|suv", kept)
     if task is evals.buying:
         assert "row" not in log.samples[0].metadata
     else:
